@@ -1,0 +1,73 @@
+package main
+
+type (
+	gpr int // a general register, of numGPRs
+	vec int // a vector register
+)
+
+const (
+	numGPRs     = 14
+	stack   gpr = -1 // the base of the kernel's frame
+)
+
+// addr is base + index*scale + offset. A scale of 0 means no index.
+type addr struct {
+	base, index   gpr
+	scale, offset int
+}
+
+func at(base gpr, offset int) addr { return addr{base: base, offset: offset} }
+
+// vop is a vector instruction on registers: d = a op b unless noted.
+type vop int
+
+const (
+	opAdd vop = iota
+	opSub
+	opMul
+	opDiv
+	opMax  // a NaN in b comes through
+	opFMA  // d += a*b
+	opFMS  // d -= a*b
+	opSqrt // d = sqrt(a)
+	opMove // d = a
+	opZero // d = 0
+)
+
+// machine is an instruction set, as far as the kernels use it.
+type machine interface {
+	lanes() int
+	// vectors is how many vector registers kernels may use.
+	vectors() int
+	// enter starts a kernel, with the address of its Call in r.
+	enter(name string, r gpr)
+	leave(frame int)
+	source() ([]byte, error)
+
+	loadInt(r gpr, a addr)
+	storeInt(a addr, r gpr)
+	// addInt is r += the integer at a.
+	addInt(r gpr, a addr)
+	address(r gpr, a addr)
+	shiftLeft(r gpr, bits int)
+	alignDown(r gpr, to int)
+	label(name string)
+	// countDown subtracts by from r, and jumps while it stays positive.
+	countDown(r gpr, by int, label string)
+	jumpIfZero(r gpr, label string)
+	prefetch(a addr)
+
+	load(d vec, a addr)
+	// loadBytes converts one byte for each lane.
+	loadBytes(d vec, a addr)
+	broadcast(d vec, a addr)
+	store(a addr, v vec)
+	// constant may overwrite scratch.
+	constant(d vec, value float32, scratch gpr)
+	do(op vop, d, a, b vec)
+	// choose is d = yes where a > b, or a == b if equal is set; elsewhere d stays.
+	// It may overwrite scratch.
+	choose(d, yes, a, b, scratch vec, equal bool)
+	// scaleAdd is sums[i] += rows[i] * the float at a. It may overwrite scratch.
+	scaleAdd(sums, rows []vec, a addr, scratch vec)
+}

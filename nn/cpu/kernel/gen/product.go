@@ -1,0 +1,92 @@
+package main
+
+// product keeps a rows x cols block of X[0] in registers while it sums over
+// X[1] times X[2], and then adds X[3] if there is one.
+func product(f *function, rows, cols int) {
+	wide := cols / f.lanes()
+	var next vec
+	take := func(n int) (regs []vec) {
+		for range n {
+			regs, next = append(regs, next), next+1
+		}
+		return regs
+	}
+	sums := make([][]vec, rows)
+	for r := range sums {
+		sums[r] = take(wide)
+	}
+	right, scratch := take(wide), take(2)
+	lane := func(base gpr, j int) addr { return at(base, 4*f.lanes()*j) }
+
+	down := f.multiplesOf(&layout.X[1].Row, rows)
+	a := make([]gpr, (rows+5)/6)
+	for i := range a {
+		a[i] = f.register()
+	}
+	b, aStep, bStep := f.register(), f.register(), f.register()
+	f.loadBytesOf(aStep, &layout.X[1].Col)
+	f.loadBytesOf(bStep, &layout.X[2].Row)
+	segment := cursor{1: f.bytesOf(&layout.X[1].Step[3]), 2: f.bytesOf(&layout.X[2].Step[3])}
+	outRow, addRow := f.bytesOf(&layout.X[0].Row), f.bytesOf(&layout.X[3].Row)
+	move := func(r, by gpr) { f.address(r, addr{base: r, index: by, scale: 1}) }
+
+	// A block one vector wide is limited by its loads, and has none to spare.
+	var ahead, aheadStep gpr
+	if wide > 1 {
+		ahead, aheadStep = f.register(), f.register()
+		f.loadInt(ahead, field(&layout.X[2].Data))
+		f.addInt(ahead, field(&layout.Ahead))
+		f.loadInt(aheadStep, field(&layout.AheadStep))
+	}
+
+	terms := func(c cursor) {
+		f.loadInt(a[0], c[1])
+		f.loadInt(b, c[2])
+		for i := 1; i < len(a); i++ {
+			f.address(a[i], addr{base: a[i-1], index: down[1], scale: 2})
+		}
+		top := f.newLabel()
+		f.loadInt(tmpReg, field(&layout.Width))
+		f.label(top)
+		for j, v := range right {
+			f.load(v, lane(b, j))
+		}
+		if wide > 1 {
+			f.prefetch(at(ahead, 0))
+			move(ahead, aheadStep)
+		}
+		for r, row := range sums {
+			f.scaleAdd(row, right, down.at(a[r/6], r%6), scratch[r%2])
+		}
+		for _, r := range a {
+			move(r, aStep)
+		}
+		move(b, bStep)
+		f.countDown(tmpReg, 1, top)
+	}
+	eachSum := func(start, stride addr, do func(sum vec, place addr)) {
+		f.loadInt(b, start)
+		for _, row := range sums {
+			for j, v := range row {
+				do(v, lane(b, j))
+			}
+			f.addInt(b, stride)
+		}
+	}
+
+	f.loops(0b1111, func(c cursor) {
+		for v := range vec(rows * wide) {
+			f.do(opZero, v, v, v)
+		}
+		f.repeat(&layout.Segments, 1, cursor{1: c[1], 2: c[2]}, func(o int) { f.addInt(tmpReg, segment[o]) }, terms)
+		plain := f.newLabel()
+		f.loadInt(tmpReg, c[3])
+		f.jumpIfZero(tmpReg, plain)
+		eachSum(c[3], addRow, func(sum vec, place addr) {
+			f.load(scratch[0], place)
+			f.do(opAdd, sum, sum, scratch[0])
+		})
+		f.label(plain)
+		eachSum(c[0], outRow, func(sum vec, place addr) { f.store(place, sum) })
+	})
+}

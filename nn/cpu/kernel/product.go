@@ -1,0 +1,95 @@
+package kernel
+
+import "fmt"
+
+// Product is a batch of matrix products, C = A B + Add.
+//
+// A is M x K, with any strides. B is K x N, stored as panels of TileFor(N).Cols
+// contiguous columns: B.Row is the stride of k, and B.Col that between panels,
+// or 0 if the panels lie side by side as in a plain matrix. C and Add have
+// contiguous rows; Add may be absent, be C, or have a Row of 0 to act as a bias.
+// Step[0] of each operand is the stride between the products of the batch.
+type Product struct {
+	M, N, K      int
+	A, B, C, Add Operand
+	// Batch is the number of products; 0 means 1.
+	Batch int
+	// Segments splits the sum into that many runs of K terms, which lie
+	// Step[1] apart in A and in B; 0 means 1.
+	Segments int
+	// Stream says that B is packed in the order of use and is not in cache, so
+	// each panel is fetched while the one before it is multiplied.
+	Stream bool
+}
+
+// EvenRows is the least M, not below m, that Multiply covers efficiently in a
+// single pass over B.
+func (s Set) EvenRows(m, n int) int {
+	tile, _ := s.TileFor(n)
+	rows := blockRows(m, tile)
+	return (m + rows - 1) / rows * rows
+}
+
+// blockRows picks the height of the blocks that cover m rows: one that divides
+// m if there is one large enough to keep the multipliers busy.
+func blockRows(m int, tile Tile) int {
+	if m <= tile.Rows {
+		return m
+	}
+	least := tile.Rows * 2 / 3
+	if tile.Rows <= 6 && tile.Cols == Align {
+		least = tile.Rows - 1
+	}
+	for rows := tile.Rows; rows >= least; rows-- {
+		if m%rows == 0 {
+			return rows
+		}
+	}
+	blocks := (m + tile.Rows - 1) / tile.Rows
+	return (m + blocks - 1) / blocks
+}
+
+// Multiply computes p. Each element is summed in the order of k, so it does
+// not depend on which other rows and columns are computed with it.
+func (s Set) Multiply(p *Product) {
+	if p.M <= 0 || p.N <= 0 {
+		return
+	}
+	if p.N%Align != 0 || p.K <= 0 {
+		panic(fmt.Sprintf("kernel: product of %d columns and %d terms", p.N, p.K))
+	}
+	tile, first := s.TileFor(p.N)
+	rows := blockRows(p.M, tile)
+	whole := p.M / rows
+	s.blocks(p, first, 0, whole, rows, tile.Cols)
+	if rest := p.M - whole*rows; rest > 0 {
+		s.blocks(p, first, whole*rows, 1, rest, tile.Cols)
+	}
+}
+
+// blocks computes n blocks of the given height, from row top down.
+func (s Set) blocks(p *Product, first, top, n, rows, cols int) {
+	c := Call{N: [3]int{max(p.Batch, 1), p.N / cols, n}, Width: p.K, Segments: max(p.Segments, 1)}
+	panel := p.B.Col
+	if panel == 0 {
+		panel = cols
+	}
+	c.X[0] = Operand{Data: p.C.Data[top*p.C.Row:], Row: p.C.Row, Step: [4]int{p.C.Step[0], cols, rows * p.C.Row}}
+	c.X[1] = Operand{Data: p.A.Data[top*p.A.Row:], Row: p.A.Row, Col: p.A.Col, Step: [4]int{p.A.Step[0], 0, rows * p.A.Row, p.A.Step[1]}}
+	c.X[2] = Operand{Data: p.B.Data, Row: p.B.Row, Step: [4]int{p.B.Step[0], panel, 0, p.B.Step[1]}}
+	c.check(0, (rows-1)*p.C.Row+cols)
+	c.check(1, (rows-1)*p.A.Row+(p.K-1)*p.A.Col+(c.Segments-1)*p.A.Step[1]+1)
+	c.check(2, (p.K-1)*p.B.Row+(c.Segments-1)*p.B.Step[1]+cols)
+	if p.Add.Data != nil {
+		c.X[3] = Operand{Data: p.Add.Data[top*p.Add.Row:], Row: p.Add.Row, Step: [4]int{p.Add.Step[0], cols, rows * p.Add.Row}}
+		c.check(3, (rows-1)*p.Add.Row+cols)
+	}
+	if p.Stream {
+		c.Ahead, c.AheadStep = 4*p.K*cols, (4*cols+n-1)/n
+	}
+	if s == Go {
+		twinProduct(&c, rows)
+	} else {
+		vector(s, first+rows-1, &c)
+	}
+}

@@ -1,0 +1,7 @@
+//go:build !purego
+
+package kernel
+
+func supported(s Set) bool { return s == NEON }
+
+func vector(_ Set, kernel int, c *Call) { neon(kernel, c) }

@@ -1,0 +1,7 @@
+//go:build purego || !(amd64 || arm64)
+
+package kernel
+
+func supported(Set) bool { return false }
+
+func vector(s Set, _ int, _ *Call) { panic("kernel: this build has no " + s.String() + " kernels") }

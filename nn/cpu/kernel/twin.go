@@ -1,0 +1,150 @@
+package kernel
+
+import (
+	"math"
+	"unsafe"
+)
+
+// each calls body for every pass of the three loops, with the operands moved
+// to where that pass starts.
+func (c *Call) each(body func(x0, x1, x2, x3 []float32)) {
+	for i := range c.N[0] {
+		for j := range c.N[1] {
+			for k := range c.N[2] {
+				var x [4][]float32
+				for o := range x {
+					if v := &c.X[o]; v.Data != nil {
+						x[o] = v.Data[i*v.Step[0]+j*v.Step[1]+k*v.Step[2]:]
+					}
+				}
+				body(x[0], x[1], x[2], x[3])
+			}
+		}
+	}
+}
+
+func twin(op Op, c *Call) {
+	c.each(func(x0, x1, x2, x3 []float32) {
+		switch {
+		case op >= Spread:
+			twinTransform(&Transforms[op], c, x0, x1, x2, x3)
+		case op >= Pool:
+			twinPool(op, c, x0, x1, x2)
+		default:
+			twinLanes(op, &c.Scalars, x0[:c.Width], x1, x2, x3)
+		}
+	})
+}
+
+func masked(v, by float32) float32 {
+	if by > 0 {
+		return v
+	}
+	return 0
+}
+
+func twinLanes(op Op, s *[6]float32, x0, x1, x2, x3 []float32) {
+	for i := range x0 {
+		switch op {
+		case ReLU:
+			x0[i] = max(x1[i], 0)
+		case Add:
+			x0[i] = x1[i] + x2[i]
+		case Mask:
+			x0[i] = masked(x1[i], x3[i])
+		case MaskAdd:
+			x0[i] = masked(x1[i], x3[i]) + x2[i]
+		case Blend:
+			x0[i] = s[0]*x1[i] + s[1]*x2[i]
+		case Adam:
+			x2[i] += s[0] * (x1[i] - x2[i])
+			x3[i] += s[1] * (x1[i]*x1[i] - x3[i])
+			x0[i] = s[2]*x0[i] - s[3]*x2[i]/(float32(math.Sqrt(float64(x3[i])))+s[4])
+		case Unit:
+			x0[i] = float32((*[4]byte)(unsafe.Pointer(&x1[i/4]))[i%4]) / 255
+		}
+	}
+}
+
+func twinPool(op Op, c *Call, out, window, which []float32) {
+	rows, cols := [3]int{0, c.X[1].Row, c.LastRow}, [3]int{0, c.X[1].Col, c.LastCol}
+	at := func(k int) int { return rows[k/3] + cols[k%3] }
+	for i := range c.Width {
+		if op == PoolBack {
+			window[i+at(int(which[i]))] += out[i]
+			continue
+		}
+		best := 0
+		for k := 1; k < 9; k++ {
+			if window[i+at(k)] > window[i+at(best)] {
+				best = k
+			}
+		}
+		out[i] = window[i+at(best)]
+		if op == PoolWhich {
+			which[i] = float32(best)
+		}
+	}
+}
+
+func twinTransform(t *Transform, c *Call, dst, src, add, other []float32) {
+	m, to, from := t.Matrix, &c.X[0], &c.X[1]
+	for lane := range c.Width {
+		var half [6][6]float64
+		for r := range m[0] {
+			for k := range m[0] {
+				v := src[lane+r*from.Row+k*from.Col]
+				if t.ReLU {
+					v = max(v, 0)
+				}
+				for j := range m {
+					half[j][r] += m[j][k] * float64(v)
+				}
+			}
+		}
+		for i := range m {
+			for j := range m {
+				sum := 0.0
+				for r, coefficient := range m[i] {
+					if coefficient != 0 {
+						sum += coefficient * half[j][r]
+					}
+				}
+				v, at := float32(sum), lane+i*to.Row+j*to.Col
+				if t.Bias {
+					v += other[lane]
+				}
+				if t.Mask {
+					v = masked(v, other[at])
+				}
+				if t.Add {
+					v += add[at]
+				}
+				dst[at] = v
+			}
+		}
+	}
+}
+
+func twinProduct(c *Call, rows int) {
+	out, left, right := &c.X[0], &c.X[1], &c.X[2]
+	c.each(func(dst, a, b, add []float32) {
+		for r := range rows {
+			var sum [Align]float32
+			for s := range c.Segments {
+				for k := range c.Width {
+					v := a[r*left.Row+s*left.Step[3]+k*left.Col]
+					for j, w := range (*[Align]float32)(b[s*right.Step[3]+k*right.Row:]) {
+						sum[j] += v * w
+					}
+				}
+			}
+			for j, v := range sum {
+				if add != nil {
+					v += add[r*c.X[3].Row+j]
+				}
+				dst[r*out.Row+j] = v
+			}
+		}
+	})
+}
