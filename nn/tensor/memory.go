@@ -1,0 +1,34 @@
+package tensor
+
+import (
+	"fmt"
+	"sync"
+	"unsafe"
+
+	"github.com/pbnjay/memory"
+)
+
+var machineBytes = sync.OnceValue(func() float64 {
+	if total := memory.TotalMemory(); total > 0 {
+		return float64(total)
+	}
+	return 1 << 40
+})
+
+// Fits refuses a number of values that would not leave a fifth of the
+// machine's memory free. Its error completes a sentence that names them.
+func Fits(values float64) error {
+	if 4*values > 0.8*machineBytes() {
+		return fmt.Errorf("needs %.1f GB, and this machine has %.1f GB", 4*values/1e9, machineBytes()/1e9)
+	}
+	return nil
+}
+
+// Alloc returns n zeros that start on a cache line.
+func Alloc(n int) []float32 {
+	const line = 16
+	buffer := make([]float32, n+line-1)
+	skip := int(-uintptr(unsafe.Pointer(&buffer[0])) / 4 % line)
+	useHugePages(buffer)
+	return buffer[skip : skip+n : skip+n]
+}
