@@ -1,0 +1,288 @@
+package envs
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// MaxText is the most bytes that [Parse] reads. The largest level has about 1,100.
+const MaxText = 1 << 16
+
+// Parse reads what [Level.Text] or [Level.Grid] wrote, ignoring blank lines and
+// space around each line. Every setting may be left out. The grid is square,
+// of odd side, and centred in its world, which by default is the grid itself
+// at sides 15 and 31 and otherwise the hard one.
+func Parse(text string, theme *Theme) (*Level, error) {
+	if len(text) > MaxText {
+		return nil, fmt.Errorf("the maze text has %d bytes: the limit is %d", len(text), MaxText)
+	}
+	settings, rows, err := splitText(text)
+	if err != nil {
+		return nil, err
+	}
+	world, err := chooseWorld(settings, rows)
+	if err != nil {
+		return nil, err
+	}
+	l := solidLevel(world, 0, 0, theme)
+	if err := l.readGrid(rows); err != nil {
+		return nil, err
+	}
+	l.inferSettings()
+	for _, s := range settingReaders {
+		if value, given := settings[s.name]; given {
+			if err := s.read(&l, value.text); err != nil {
+				return nil, value.errorf(0, "%s is %.40q: %w", s.name, value.text, err)
+			}
+		}
+	}
+	return &l, nil
+}
+
+// excerpt is a piece of the text, with its line and column counted from 1.
+type excerpt struct {
+	text         string
+	line, column int
+}
+
+// errorf reports a fault that lies offset bytes into the excerpt.
+func (e excerpt) errorf(offset int, format string, args ...any) error {
+	return fmt.Errorf("maze text, line %d, column %d: %w", e.line, e.from(offset).column, fmt.Errorf(format, args...))
+}
+
+func (e excerpt) from(offset int) excerpt {
+	return excerpt{e.text[offset:], e.line, e.column + utf8.RuneCountInString(e.text[:offset])}
+}
+
+func (e excerpt) trimmed() excerpt {
+	e = e.from(len(e.text) - len(strings.TrimLeftFunc(e.text, unicode.IsSpace)))
+	e.text = strings.TrimSpace(e.text)
+	return e
+}
+
+// splitText sorts the lines into the values of settings and the grid's rows.
+func splitText(text string) (settings map[string]excerpt, rows []excerpt, err error) {
+	settings = map[string]excerpt{}
+	for i, raw := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
+		line := excerpt{raw, i + 1, 1}.trimmed()
+		colon := strings.IndexByte(line.text, ':')
+		if colon < 0 {
+			if line.text != "" {
+				rows = append(rows, line)
+			}
+			continue
+		}
+		name := strings.TrimSpace(line.text[:colon])
+		if names := settingNames(); !slices.Contains(names, name) {
+			return nil, nil, line.errorf(0, "unknown setting %.40q: want one of %s", name, strings.Join(names, ", "))
+		}
+		if earlier, given := settings[name]; given {
+			return nil, nil, line.errorf(0, "%s was already set on line %d", name, earlier.line)
+		}
+		settings[name] = line.from(colon + 1).trimmed()
+	}
+	return settings, rows, checkGrid(rows)
+}
+
+// checkGrid wants a square of known letters, of a side that a maze can have.
+func checkGrid(rows []excerpt) error {
+	if len(rows) == 0 {
+		return errors.New("the maze text has no grid: want rows of # for wall, . for floor, M for the mouse and C for cheese")
+	}
+	const letters = string(wallLetter) + string(floorLetter) + objectLetters
+	side := len(rows[0].text)
+	for _, row := range rows {
+		for i, letter := range row.text {
+			if !strings.ContainsRune(letters, letter) {
+				return row.errorf(i, "unknown letter %q: want one of %s", letter, letters)
+			}
+		}
+		if len(row.text) != side {
+			return row.errorf(min(side, len(row.text)), "this row has %d squares, but the first has %d", len(row.text), side)
+		}
+	}
+	if len(rows) != side || side < 3 || side > maxWorld || side%2 == 0 {
+		return rows[0].errorf(0, "the grid is %d wide and %d high: want a square with an odd side from 3 to %d", side, len(rows), maxWorld)
+	}
+	return nil
+}
+
+func chooseWorld(settings map[string]excerpt, rows []excerpt) (int, error) {
+	worlds, side := []int{easyWorld, hardWorld, memoryWorld}, len(rows)
+	value, given := settings["world"]
+	if !given {
+		if slices.Contains(worlds, side) {
+			return side, nil
+		}
+		if side > hardWorld {
+			return 0, rows[0].errorf(0, "a grid of side %d does not fit the hard world, %d: add \"world: %d\" for the memory mode", side, hardWorld, memoryWorld)
+		}
+		return hardWorld, nil
+	}
+	world, err := strconv.Atoi(value.text)
+	if err != nil || !slices.Contains(worlds, world) {
+		return 0, value.errorf(0, "world is %.40q: want %d (easy), %d (hard) or %d (memory)", value.text, easyWorld, hardWorld, memoryWorld)
+	}
+	if side > world {
+		return 0, value.errorf(0, "a grid of side %d does not fit a world of side %d", side, world)
+	}
+	return world, nil
+}
+
+func (l *Level) readGrid(rows []excerpt) error {
+	margin := (l.World() - len(rows)) / 2
+	for r, row := range rows {
+		for i, letter := range []byte(row.text) {
+			sq := Square{margin + i, margin + len(rows) - 1 - r}
+			if letter != wallLetter {
+				l.floor.toggle(sq)
+			}
+			if obj := strings.IndexByte(objectLetters, letter); obj >= 0 {
+				if err := l.add(Object(obj), sq); err != nil {
+					return row.errorf(i, "%w", err)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// add places an object that the level must not have yet.
+func (l *Level) add(obj Object, sq Square) error {
+	if first, ok := l.Find(obj); ok {
+		return fmt.Errorf("there is a %v on square %v already, and a maze holds one of each object", obj, first)
+	}
+	return l.Place(obj, sq)
+}
+
+// inferSettings takes the maze to be the least centred square that holds all
+// the floor, and the goal to be the likeliest object present.
+func (l *Level) inferSettings() {
+	reach, middle := 1, l.World()/2
+	for _, sq := range l.OpenSquares() {
+		reach = max(reach, sq.X-middle, middle-sq.X, sq.Y-middle, middle-sq.Y)
+	}
+	l.size = int8(2*reach + 1)
+	for _, obj := range []Object{Cheese, Gem, Star, RedLine, YellowLine, YellowGem} {
+		if _, ok := l.Find(obj); ok {
+			l.goal = obj
+			return
+		}
+	}
+}
+
+// settingReaders run in this order, once the grid is in place.
+var settingReaders = []struct {
+	name string
+	read func(l *Level, value string) error
+}{
+	{"size", readSize},
+	{"goal", readGoal},
+	{"facing", readFacing},
+	{"background", readBackground},
+	{"under", readUnder},
+	{"steps", readSteps},
+	{"restart", readRestart},
+}
+
+func settingNames() []string {
+	names := []string{"world"}
+	for _, s := range settingReaders {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+func readSize(l *Level, value string) error {
+	size, err := strconv.Atoi(value)
+	if err != nil || size < 3 || size > l.World() || size%2 == 0 {
+		return fmt.Errorf("want an odd number from 3 to %d", l.world)
+	}
+	l.size = int8(size)
+	return nil
+}
+
+func readGoal(l *Level, value string) error {
+	if value == none {
+		l.SetGoal(Mouse)
+		return nil
+	}
+	goal, err := ParseObject(value)
+	if err != nil || goal == Mouse {
+		return fmt.Errorf("want one of %s, or %s", strings.Join(objectNames[:Mouse], ", "), none)
+	}
+	l.SetGoal(goal)
+	return nil
+}
+
+func readFacing(l *Level, value string) error {
+	right, ok := parseFacing(value)
+	if !ok {
+		return errors.New("want left or right")
+	}
+	l.Face(right)
+	return nil
+}
+
+func parseFacing(value string) (right, ok bool) {
+	right = value == facing(true)
+	return right, value == facing(right)
+}
+
+func readBackground(l *Level, value string) error {
+	if value == none {
+		return l.SetBackground(NoBackground)
+	}
+	n, err := strconv.Atoi(value)
+	if err != nil || l.SetBackground(n) != nil {
+		return fmt.Errorf("want 0 to %d, or %s", Backgrounds-1, none)
+	}
+	return nil
+}
+
+var errNoMouse = errors.New("that needs a mouse, and the grid has no M")
+
+func readUnder(l *Level, value string) error {
+	obj, err := ParseObject(value)
+	if err != nil {
+		return err
+	}
+	if l.at[Mouse] == nowhere {
+		return errNoMouse
+	}
+	return l.add(obj, l.Mouse())
+}
+
+func readSteps(l *Level, value string) error {
+	steps, err := strconv.Atoi(value)
+	if err != nil || steps < 0 || steps >= StepLimit {
+		return fmt.Errorf("want 0 to %d", StepLimit-1)
+	}
+	if steps > 0 && l.at[Mouse] == nowhere {
+		return errNoMouse
+	}
+	l.steps = int16(steps)
+	return nil
+}
+
+func readRestart(l *Level, value string) error {
+	if l.steps == 0 {
+		return errors.New("that needs steps above 0, as an episode that has not begun restarts where the mouse is")
+	}
+	fields := strings.Fields(value)
+	if len(fields) == 3 {
+		x, errX := strconv.Atoi(fields[0])
+		y, errY := strconv.Atoi(fields[1])
+		right, ok := parseFacing(fields[2])
+		if sq := (Square{x, y}); errX == nil && errY == nil && ok && l.Open(sq) {
+			l.home, l.homeRight = spotOf(sq), right
+			return nil
+		}
+	}
+	return errors.New("want the x and y of an open square, and then left or right")
+}

@@ -1,0 +1,238 @@
+package envs
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"math/rand/v2"
+	"sync"
+	"testing"
+)
+
+var everyObject = []Object{Cheese, Gem, Star, YellowGem, YellowLine, RedLine}
+
+// The bundled policies were trained on these pixels and these mazes. If this
+// fails, they must be trained again.
+func TestDefaultThemeIsFrozen(t *testing.T) {
+	all := sha256.New()
+	for _, mode := range []string{"hard", "easy"} {
+		for _, l := range must(Mazes(MazeOptions{Mode: mode, Objects: everyObject, RandomMouse: true}, 200, 1)) {
+			all.Write(frameOf(l))
+		}
+	}
+	const want = "bff23c446c941cb5ef1afe63786c51266e5d6f39bc136c1821b92a5584a7b5c1"
+	if got := hex.EncodeToString(all.Sum(nil)); got != want {
+		t.Fatalf("frames hash to %s, want %s", got, want)
+	}
+}
+
+// nearestKind names the thing whose colour is closest to a pixel, and gives
+// the largest difference in any channel.
+func nearestKind(rgb [3]byte) (kind string, distance int) {
+	distance = 256
+	for name, c := range map[string][3]int{
+		"floor": {16, 16, 16}, "wall": {140, 140, 140}, "mouse": {0, 255, 255},
+		"cheese": {255, 255, 0}, "gem": {255, 0, 0}, "star": {255, 0, 255},
+	} {
+		d := 0
+		for i := range c {
+			d = max(d, c[i]-int(rgb[i]), int(rgb[i])-c[i])
+		}
+		if d < distance {
+			kind, distance = name, d
+		}
+	}
+	return kind, distance
+}
+
+func countKind(l *Level, sq Square, kind string) (n int) {
+	c, area := (*canvas)(frameOf(l)), l.camera().square(sq, 0).pixels()
+	for y := area.Min.Y; y < area.Max.Y; y++ {
+		for x := area.Min.X; x < area.Max.X; x++ {
+			if got, distance := nearestKind(*c.pixel(x, y)); got == kind && distance <= 56 {
+				n++
+			}
+		}
+	}
+	return n
+}
+
+// Solid wall all round is the worst case, as walls spill over their edges.
+func TestEverythingIsPlainOnEverySquare(t *testing.T) {
+	for i := range hardWorld * hardWorld {
+		sq, l := Square{i % hardWorld, i / hardWorld}, solidLevel(hardWorld, hardWorld, i%Backgrounds, nil)
+		expect := func(kind string) {
+			if n := countKind(&l, sq, kind); n < 4 {
+				t.Fatalf("the %s on %v shows in %d pixels, want 4 or more", kind, sq, n)
+			}
+		}
+		expect("wall")
+		ok(t, l.ToggleWall(sq))
+		expect("floor")
+		for _, obj := range []Object{Cheese, Gem, Star, Mouse} {
+			ok(t, l.Place(obj, sq))
+			expect(obj.String())
+			ok(t, l.Remove(obj))
+		}
+		ok(t, l.Place(Mouse, sq))
+		left := frameOf(&l)
+		l.Face(true)
+		if bytes.Equal(left, frameOf(&l)) {
+			t.Fatalf("the mouse's facing does not show on %v", sq)
+		}
+	}
+}
+
+func ok(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// noisyTheme has a different colour in every texel, so that any slip shows.
+func noisyTheme(rng *rand.Rand, opaqueWall bool) *Theme {
+	noise := func(side int, opaque bool) *picture {
+		p := &picture{side, side, make([]texel, side*side)}
+		for i := range p.texels {
+			v := rng.Uint32()
+			if opaque {
+				v |= 255
+			}
+			p.texels[i] = premultiply(uint8(v>>24), uint8(v>>16), uint8(v>>8), uint8(v))
+		}
+		return p
+	}
+	t := &Theme{name: "noise", wall: noise(32, opaqueWall)}
+	for obj := range t.objects {
+		t.objects[obj] = noise(27, false)
+	}
+	for n := range t.backgrounds {
+		t.backgrounds[n] = noise(100, n%2 == 0)
+	}
+	return t.finish()
+}
+
+// scrambled gives a level after random edits and steps: it may have loops,
+// islands, floor outside its maze, missing objects and an episode under way.
+func scrambled(rng *rand.Rand, theme *Theme) *Level {
+	mode := []string{"easy", "hard", "memory"}[rng.IntN(3)]
+	l := must(Procgen(ProcgenOptions{Mode: mode, Seed: rng.Int64N(1 << 31), Theme: theme}))
+	for range rng.IntN(400) {
+		sq, obj := Square{rng.IntN(l.World()), rng.IntN(l.World())}, Object(rng.IntN(int(objectCount)))
+		// Many of these edits are refused, which must be harmless.
+		switch rng.IntN(16) {
+		case 0:
+			_ = l.Remove(obj)
+		case 1:
+			l.SetGoal(obj)
+		case 2:
+			l.Face(rng.IntN(2) == 0)
+		case 3:
+			_ = l.SetBackground(rng.IntN(Backgrounds+1) - 1)
+		case 4:
+			_ = l.Place(obj, l.Next(l.Mouse(), Move(rng.IntN(Moves))))
+		case 5:
+			_ = l.ToggleWall(l.home.square())
+		case 6, 7, 8:
+			_ = l.Place(obj, sq)
+		case 9, 10, 11:
+			_, _, _ = l.Step(rng.IntN(Actions))
+		default:
+			_ = l.ToggleWall(sq)
+		}
+	}
+	return l
+}
+
+// plainFrame draws every tile of the world and its surround, skipping nothing.
+func plainFrame(l *Level) []byte {
+	var c canvas
+	cam := l.camera()
+	if l.background != NoBackground {
+		c.draw(l.theme.backgrounds[l.background], worldBox(cam, l.World()), wholeFrame)
+	}
+	for x := -memoryView; x < l.World()+memoryView; x++ {
+		for y := -memoryView; y < l.World()+memoryView; y++ {
+			if p := l.tile(Square{x, y}); p != nil {
+				c.draw(p, cam.square(Square{x, y}, tileOverlap), wholeFrame)
+			}
+		}
+	}
+	l.paintMouse(&c, cam)
+	return c[:]
+}
+
+func TestFastDrawingEqualsPlain(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	for _, theme := range []*Theme{DefaultTheme(), noisyTheme(rng, true), noisyTheme(rng, false)} {
+		rgb := bytes.Repeat([]byte{0xa5}, FrameBytes+1)
+		for range 200 {
+			l := scrambled(rng, theme)
+			l.Render(rgb)
+			if !bytes.Equal(rgb[:FrameBytes], plainFrame(l)) || rgb[FrameBytes] != 0xa5 {
+				t.Fatalf("Render is wrong for\n%s", l.Text())
+			}
+			open := l.OpenSquares()
+			for range 4 {
+				was := l.Mouse()
+				ok(t, l.Place(Mouse, open[rng.IntN(len(open))]))
+				l.Face(rng.IntN(2) == 0)
+				l.Redraw(rgb, was)
+				if !bytes.Equal(rgb[:FrameBytes], frameOf(l)) {
+					t.Fatalf("Redraw from %v is wrong for\n%s", was, l.Text())
+				}
+			}
+		}
+	}
+}
+
+func TestRenderFromManyGoroutines(t *testing.T) {
+	l := must(Maze(MazeOptions{Theme: noisyTheme(rand.New(rand.NewPCG(2, 2)), true)}, 1, 0))
+	want := plainFrame(l)
+	var group sync.WaitGroup
+	for range 8 {
+		group.Go(func() {
+			if !bytes.Equal(frameOf(l), want) {
+				t.Error("a concurrent frame differs")
+			}
+		})
+	}
+	group.Wait()
+}
+
+func TestRenderAllocatesNothing(t *testing.T) {
+	l, rgb := must(Maze(MazeOptions{Objects: everyObject}, 1, 0)), make([]byte, FrameBytes)
+	if n := testing.AllocsPerRun(10, func() { l.Render(rgb) }); n != 0 {
+		t.Fatalf("Render allocates %v times", n)
+	}
+}
+
+func TestCell(t *testing.T) {
+	hard := must(Maze(MazeOptions{}, 1, 0))
+	for _, c := range []struct {
+		sq             Square
+		side, row, col int
+	}{
+		{Square{0, 0}, 16, 15, 0}, {Square{24, 24}, 16, 0, 15}, {Square{12, 12}, 16, 7, 8},
+		{Square{3, 20}, 8, 1, 1}, {Square{2, 7}, 25, 17, 2}, {Square{24, 0}, 1, 0, 0},
+	} {
+		if row, col := hard.Cell(c.sq, c.side); row != c.row || col != c.col {
+			t.Errorf("Cell(%v, %d) = %d, %d; want %d, %d", c.sq, c.side, row, col, c.row, c.col)
+		}
+	}
+	for _, mode := range []string{"easy", "hard", "memory"} {
+		l := must(Procgen(ProcgenOptions{Mode: mode, Seed: 4}))
+		for _, sq := range l.OpenSquares() {
+			ok(t, l.Place(Mouse, sq))
+			row, col := l.Cell(sq, FrameSide)
+			if kind, _ := nearestKind(*(*canvas)(frameOf(l)).pixel(col, row)); kind != "mouse" {
+				t.Fatalf("%s: the cell of the mouse's square %v shows %s", mode, sq, kind)
+			}
+		}
+	}
+	memory := must(Procgen(ProcgenOptions{Mode: "memory"}))
+	if row, col := memory.Cell(Square{memory.Mouse().X - 5, memory.Mouse().Y - 5}, 4); row != 4 || col != -1 {
+		t.Errorf("a square out of view has cell %d, %d; want 4, -1", row, col)
+	}
+}

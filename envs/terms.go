@@ -1,0 +1,131 @@
+package envs
+
+import (
+	"fmt"
+	"strings"
+)
+
+const (
+	// FrameSide is the width and height of a frame in pixels.
+	FrameSide = 64
+	// FrameBytes is the length of a frame: row (top first), column, RGB.
+	FrameBytes = FrameSide * FrameSide * 3
+	// Actions is the number of actions that a policy chooses from.
+	Actions = 15
+	// GiveUp is the extra action that stays put and then ends the episode.
+	GiveUp = -1
+	// StepLimit is the step on which a maze episode ends at the latest.
+	StepLimit = 500
+	// GoalReward is paid for reaching the goal. Nothing else pays.
+	GoalReward = 10
+	// Backgrounds is the number of backgrounds in a theme.
+	Backgrounds = 9
+	// NoBackground, as a level's background, leaves the floor black.
+	NoBackground = -1
+)
+
+// The side of the world in each mode.
+const (
+	easyWorld   = 15
+	hardWorld   = 25
+	memoryWorld = 31
+	maxWorld    = memoryWorld
+)
+
+// Square is a place in the world: x to the right and y upwards, from 0.
+type Square struct{ X, Y int }
+
+func (s Square) String() string { return fmt.Sprintf("(%d, %d)", s.X, s.Y) }
+
+// Object is something that stands on a square. A level has at most one of each.
+type Object uint8
+
+// The objects. Gem is the red gem, and Star is Procgen's yellow star.
+const (
+	Cheese Object = iota
+	Gem
+	Star
+	YellowGem
+	YellowLine
+	RedLine
+	Mouse
+	objectCount
+)
+
+var objectNames = [objectCount]string{"cheese", "gem", "star", "yellow_gem", "yellow_line", "red_line", "mouse"}
+
+func (o Object) String() string {
+	if o >= objectCount {
+		return fmt.Sprintf("object %d", uint8(o))
+	}
+	return objectNames[o]
+}
+
+// ParseObject is the inverse of [Object.String].
+func ParseObject(name string) (Object, error) {
+	for o, known := range objectNames {
+		if name == known {
+			return Object(o), nil
+		}
+	}
+	return 0, fmt.Errorf("unknown object %q: want one of %s", name, strings.Join(objectNames[:], ", "))
+}
+
+// Move is what an action does in a maze. Several actions share each move.
+type Move uint8
+
+// The moves.
+const (
+	Left Move = iota
+	Right
+	Up
+	Down
+	Stay
+)
+
+// Moves is the number of moves.
+const Moves = 5
+
+var moves = [Moves]struct {
+	name           string
+	action, dx, dy int
+}{
+	Left:  {"left", 1, -1, 0},
+	Right: {"right", 7, 1, 0},
+	Up:    {"up", 5, 0, 1},
+	Down:  {"down", 3, 0, -1},
+	Stay:  {"stay", 4, 0, 0},
+}
+
+// MoveOf gives an action's move. A number that is no action stays.
+func MoveOf(action int) Move {
+	switch action {
+	case 0, 1, 2:
+		return Left
+	case 3:
+		return Down
+	case 5:
+		return Up
+	case 6, 7, 8:
+		return Right
+	}
+	return Stay
+}
+
+// Action gives an action that makes this move.
+func (m Move) Action() int { return moves[min(m, Stay)].action }
+
+func (m Move) String() string { return moves[min(m, Stay)].name }
+
+// from gives the square that the move aims at, whatever is there.
+func (m Move) from(sq Square) Square {
+	step := &moves[min(m, Stay)]
+	return Square{sq.X + step.dx, sq.Y + step.dy}
+}
+
+func checkAction(action int) error {
+	if action < GiveUp || action >= Actions {
+		return fmt.Errorf("no action %d: want 0 to %d (1 left, 7 right, 5 up, 3 down, 4 stay), or %d to give up", action, Actions-1, GiveUp)
+	}
+	return nil
+}

@@ -1,0 +1,70 @@
+package envs
+
+import (
+	"fmt"
+	"strings"
+)
+
+const (
+	wallLetter    = '#'
+	floorLetter   = '.'
+	objectLetters = "CGSYLRM" // by Object
+)
+
+// Grid draws the world as rows of letters, top first, joined by newlines:
+// # wall, . floor, M mouse, C cheese, G gem, S star, Y yellow gem, L yellow
+// line and R red line. The mouse hides what it stands on.
+func (l *Level) Grid() string {
+	rows := make([]string, 0, l.World())
+	row := make([]byte, l.World())
+	for y := l.World() - 1; y >= 0; y-- {
+		for x := range row {
+			row[x] = l.letter(Square{x, y})
+		}
+		rows = append(rows, string(row))
+	}
+	return strings.Join(rows, "\n")
+}
+
+func (l *Level) letter(sq Square) byte {
+	if sq == l.Mouse() {
+		return objectLetters[Mouse]
+	}
+	if obj, ok := l.At(sq); ok {
+		return objectLetters[obj]
+	}
+	if l.Open(sq) {
+		return floorLetter
+	}
+	return wallLetter
+}
+
+// Text gives the level's whole state, but for its theme, in the form that
+// [Parse] reads: "name: value" lines, and then the grid.
+func (l *Level) Text() string {
+	var b strings.Builder
+	goal, background := none, none
+	if l.goal != Mouse {
+		goal = l.goal.String()
+	}
+	if l.background != NoBackground {
+		background = fmt.Sprint(l.background)
+	}
+	fmt.Fprintf(&b, "world: %d\nsize: %d\ngoal: %s\nfacing: %s\nbackground: %s\n", l.world, l.size, goal, facing(l.right), background)
+	if obj, ok := l.At(l.Mouse()); ok {
+		fmt.Fprintf(&b, "under: %v\n", obj)
+	}
+	if l.steps != 0 {
+		fmt.Fprintf(&b, "steps: %d\nrestart: %d %d %s\n", l.steps, l.home.x, l.home.y, facing(l.homeRight))
+	}
+	return b.String() + l.Grid() + "\n"
+}
+
+const none = "none"
+
+func facing(right bool) string {
+	if right {
+		return Right.String()
+	}
+	return Left.String()
+}
