@@ -20,7 +20,7 @@ const (
 	GoalReward = 10
 	// Backgrounds is the number of backgrounds in a theme.
 	Backgrounds = 9
-	// NoBackground, as a level's background, leaves the floor black.
+	// NoBackground is the background number that leaves the floor black.
 	NoBackground = -1
 )
 
