@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"image"
@@ -20,11 +21,12 @@ import (
 // MaxPanels is the most panels in one figure.
 const MaxPanels = 36
 
-// Figure is a row of panels, three across, under one title and one legend.
+// Figure is a grid of panels under one title and one legend.
 // Series that share a name share a colour.
 type Figure struct {
 	Title  string
 	Panels []Panel
+	Across int // panels in a row; by default 3
 }
 
 // Panel is one pair of axes.
@@ -77,7 +79,7 @@ func (f Figure) Draw() (image.Image, error) {
 					names, keys = append(names, s.Name), append(keys, m)
 				}
 			}
-			if s.Points && len(panel.Labels) > 0 {
+			if s.Points && s.X == nil {
 				m.dodge = 0.5 * (float64(i) - float64(len(panel.Series)-1)/2) / float64(len(panel.Series))
 			}
 			p.Add(m)
@@ -86,10 +88,7 @@ func (f Figure) Draw() (image.Image, error) {
 		plots = append(plots, p)
 	}
 
-	across := min(len(plots), 3)
-	if len(plots) == 4 {
-		across = 2
-	}
+	across := min(len(plots), cmp.Or(f.Across, 3))
 	down := (len(plots) + across - 1) / across
 	width := max(vg.Length(across)*panelWidth, 1.3*panelWidth)
 	legend := legendRows(keys, width-2*margin)
@@ -255,7 +254,9 @@ func drawLegendRow(c draw.Canvas, row []marks, y vg.Length) {
 		if !m.Points {
 			c.StrokeLine2(m.line(), x, y, x+swatch, y)
 		}
-		c.DrawGlyph(m.glyph(), vg.Point{X: x + swatch/2, Y: y})
+		if m.Points || !m.Dashed {
+			c.DrawGlyph(m.glyph(), vg.Point{X: x + swatch/2, Y: y})
+		}
 		c.FillText(style, vg.Point{X: x + swatch + margin/2, Y: y + 1}, Escape(m.Name))
 		x += legendWidth(m)
 	}

@@ -107,7 +107,7 @@ func (m marks) Plot(c draw.Canvas, p *plot.Plot) {
 		if y < p.Y.Min || y > p.Y.Max {
 			tip := vg.Length(math.Copysign(6, y-p.Y.Min))
 			c.FillPolygon(m.colour(), []vg.Point{{X: point.X - 3, Y: point.Y}, {X: point.X + 3, Y: point.Y}, {X: point.X, Y: point.Y + tip}})
-		} else if m.Points || len(m.Y) <= mostGlyphs {
+		} else if m.Points || len(m.Y) == 1 || (len(m.Y) <= mostGlyphs && !m.Dashed) {
 			c.DrawGlyphNoClip(m.glyph(), point)
 		}
 		if m.Points {
