@@ -81,6 +81,11 @@ func New(o Options) *lua.LState {
 	m.openLoaders()
 	m.openCoroutine()
 	m.openDebug()
+	m.openOS()
+	m.openIO()
+	m.openMath()
+	m.openTable()
+	m.openString()
 	return L
 }
 

@@ -1,0 +1,168 @@
+package interp
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+)
+
+// A file buffers reads only, so nothing is lost if a script never closes it.
+type file struct {
+	name   string
+	in     *bufio.Reader
+	out    io.Writer
+	disk   *os.File // nil for the standard streams
+	closed bool
+}
+
+var openFlags = map[string]int{
+	"r": os.O_RDONLY, "w": os.O_WRONLY | os.O_CREATE | os.O_TRUNC, "a": os.O_WRONLY | os.O_CREATE | os.O_APPEND,
+}
+
+func (m *machine) openIO() {
+	methods := m.root.SetFuncs(m.root.NewTable(), map[string]lua.LGFunction{
+		"read": fileRead, "write": fileWrite, "close": fileClose,
+		"flush": func(L *lua.LState) int { return status(L, checkFile(L).name, nil) },
+		"lines": func(L *lua.LState) int { return checkFile(L).lines(L, false) },
+	})
+	methods.RawSetString("__index", methods)
+	wrap := func(f *file) lua.LValue { return &lua.LUserData{Value: f, Env: m.root.Env, Metatable: methods} }
+	stdin, stdout := &file{name: "stdin", in: m.stdin}, wrap(&file{name: "stdout", out: m.Stdout})
+	on := func(f lua.LValue, method lua.LGFunction) lua.LGFunction {
+		return func(L *lua.LState) int { L.Insert(f, 1); return method(L) }
+	}
+	lib := m.library("io", map[string]lua.LGFunction{
+		"read": on(wrap(stdin), fileRead), "write": on(stdout, fileWrite), "close": fileClose,
+		"flush": func(L *lua.LState) int { return results(L, lua.LTrue) },
+		"open": func(L *lua.LState) int {
+			name := checkString(L, 1)
+			flags, ok := openFlags[strings.TrimSuffix(optString(L, 2, "r"), "b")]
+			if !ok {
+				L.ArgError(2, `the mode must be "r", "w" or "a"`)
+			}
+			disk, err := m.openFile(name, flags)
+			if err != nil {
+				return results(L, lua.LNil, lua.LString(err.Error()))
+			}
+			return results(L, wrap(&file{name: name, in: bufio.NewReader(disk), out: disk, disk: disk}))
+		},
+		"lines": func(L *lua.LState) int {
+			if L.Get(1) == lua.LNil {
+				return stdin.lines(L, false)
+			}
+			name := checkString(L, 1)
+			disk, err := m.openFile(name, os.O_RDONLY)
+			if err != nil {
+				Raise(L, err)
+			}
+			return (&file{name: name, in: bufio.NewReader(disk), disk: disk}).lines(L, true)
+		},
+	})
+	lib.RawSetString("stdin", wrap(stdin))
+	lib.RawSetString("stdout", stdout)
+	lib.RawSetString("stderr", wrap(&file{name: "stderr", out: m.Stderr}))
+}
+
+func checkFile(L *lua.LState) *file {
+	f, ok := L.CheckUserData(1).Value.(*file)
+	if !ok {
+		L.ArgError(1, "file expected")
+	} else if f.closed {
+		L.RaiseError("attempt to use a closed file")
+	}
+	return f
+}
+
+func fileClose(L *lua.LState) int {
+	f := checkFile(L)
+	if f.disk == nil {
+		return status(L, f.name, errors.New("cannot close a standard stream"))
+	}
+	f.closed = true
+	return status(L, f.name, f.disk.Close())
+}
+
+func fileWrite(L *lua.LState) int {
+	f := checkFile(L)
+	if f.out == nil {
+		return status(L, f.name, errors.New("not open for writing"))
+	}
+	var err error
+	for i := 2; i <= L.GetTop() && err == nil; i++ {
+		_, err = io.WriteString(f.out, checkString(L, i))
+	}
+	return status(L, f.name, err)
+}
+
+func fileRead(L *lua.LState) int {
+	f, formats := checkFile(L), arguments(L, 2)
+	if len(formats) == 0 {
+		formats = append(formats, lua.LString("*l"))
+	}
+	for i, format := range formats {
+		v, err := f.read(format)
+		if errors.Is(err, io.EOF) {
+			return i + results(L, lua.LNil)
+		} else if err != nil {
+			return status(L, f.name, err)
+		}
+		L.Push(v)
+	}
+	return len(formats)
+}
+
+// read returns io.EOF if nothing of the format is left.
+func (f *file) read(format lua.LValue) (lua.LValue, error) {
+	if f.in == nil {
+		return nil, errors.New("not open for reading")
+	}
+	if n, ok := format.(lua.LNumber); ok {
+		if _, err := f.in.Peek(1); err != nil {
+			return nil, err
+		}
+		data, err := io.ReadAll(io.LimitReader(f.in, int64(min(n, maxString))))
+		return lua.LString(data), err
+	}
+	switch name := format.String(); name[:min(2, len(name))] {
+	case "*l":
+		line, err := f.in.ReadString('\n')
+		if line != "" {
+			err = nil
+		}
+		return lua.LString(strings.TrimSuffix(line, "\n")), err
+	case "*a":
+		data, err := io.ReadAll(io.LimitReader(f.in, maxString+1))
+		if len(data) > maxString {
+			return nil, fmt.Errorf("longer than the limit of %d bytes", maxString)
+		}
+		return lua.LString(data), err
+	case "*n":
+		var x float64
+		if _, err := fmt.Fscan(f.in, &x); err != nil {
+			return nil, io.EOF
+		}
+		return lua.LNumber(x), nil
+	}
+	return nil, fmt.Errorf(`invalid format %q: want "*l", "*a", "*n" or a count`, format.String())
+}
+
+func (f *file) lines(L *lua.LState, closeAtEnd bool) int {
+	return results(L, L.NewFunction(func(L *lua.LState) int {
+		line, err := f.read(lua.LString("*l"))
+		if err == nil {
+			return results(L, line)
+		}
+		if closeAtEnd {
+			f.disk.Close()
+		}
+		if !errors.Is(err, io.EOF) {
+			Raise(L, fileError(f.name, err))
+		}
+		return 0
+	}))
+}
