@@ -13,6 +13,7 @@ import (
 func (m *machine) openString() {
 	lib := m.library("string", map[string]lua.LGFunction{
 		"byte": stringByte, "format": stringFormat, "lower": shiftCase('A', 'a'), "upper": shiftCase('a', 'A'),
+		"find": finder(true), "match": finder(false), "gmatch": stringGmatch, "gfind": stringGmatch, "gsub": stringGsub,
 		"rep": func(L *lua.LState) int {
 			s, n := checkString(L, 1), max(0, checkInt(L, 2))
 			checkLength(L, float64(len(s))*float64(n))
