@@ -39,7 +39,7 @@ type Call struct {
 	Scalars          [6]float32
 
 	// A product sums over Segments runs of Width terms. It prefetches from
-	// Ahead bytes into X[2] onwards, moving AheadStep bytes for each term.
+	// Ahead bytes past each panel of X[2] onwards, moving AheadStep bytes for each term.
 	Segments, Ahead, AheadStep int
 }
 

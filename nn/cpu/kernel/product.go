@@ -1,24 +1,29 @@
 package kernel
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
 // Product is a batch of matrix products, C = A B + Add.
 //
-// A is M x K, with any strides. B is K x N, stored as panels of TileFor(N).Cols
-// contiguous columns: B.Row is the stride of k, and B.Col that between panels,
-// or 0 if the panels lie side by side as in a plain matrix. C and Add have
-// contiguous rows; Add may be absent, be C, or have a Row of 0 to act as a bias.
+// A is M x K, with any strides. B is K x N, and B.Row is the stride of k. B, C
+// and Add have contiguous rows; Add may be absent, be C, or have a Row of 0 to
+// act as a bias.
 // Step[0] of each operand is the stride between the products of the batch.
 type Product struct {
 	M, N, K      int
 	A, B, C, Add Operand
+	// Panel, if set, says that B is cut into panels of that many columns, which
+	// lie B.Col apart. It is the Cols of one of the set's Tiles.
+	Panel int
 	// Batch is the number of products; 0 means 1.
 	Batch int
 	// Segments splits the sum into that many runs of K terms, which lie
 	// Step[1] apart in A and in B; 0 means 1.
 	Segments int
-	// Stream says that B is packed in the order of use and is not in cache, so
-	// each panel is fetched while the one before it is multiplied.
+	// Stream says that B is in panels and not in cache, so that each panel is
+	// fetched while its like in the product before is multiplied.
 	Stream bool
 }
 
@@ -58,7 +63,7 @@ func (s Set) Multiply(p *Product) {
 	if p.N%Align != 0 || p.K <= 0 {
 		panic(fmt.Sprintf("kernel: product of %d columns and %d terms", p.N, p.K))
 	}
-	tile, first := s.TileFor(p.N)
+	tile, first := s.TileFor(cmp.Or(p.Panel, p.N))
 	rows := blockRows(p.M, tile)
 	whole := p.M / rows
 	s.blocks(p, first, 0, whole, rows, tile.Cols)
@@ -70,9 +75,9 @@ func (s Set) Multiply(p *Product) {
 // blocks computes n blocks of the given height, from row top down.
 func (s Set) blocks(p *Product, first, top, n, rows, cols int) {
 	c := Call{N: [3]int{max(p.Batch, 1), p.N / cols, n}, Width: p.K, Segments: max(p.Segments, 1)}
-	panel := p.B.Col
-	if panel == 0 {
-		panel = cols
+	panel := cols
+	if p.Panel != 0 {
+		panel = p.B.Col
 	}
 	c.X[0] = Operand{Data: p.C.Data[top*p.C.Row:], Row: p.C.Row, Step: [4]int{p.C.Step[0], cols, rows * p.C.Row}}
 	c.X[1] = Operand{Data: p.A.Data[top*p.A.Row:], Row: p.A.Row, Col: p.A.Col, Step: [4]int{p.A.Step[0], 0, rows * p.A.Row, p.A.Step[1]}}
@@ -85,7 +90,7 @@ func (s Set) blocks(p *Product, first, top, n, rows, cols int) {
 		c.check(3, (rows-1)*p.Add.Row+cols)
 	}
 	if p.Stream {
-		c.Ahead, c.AheadStep = 4*p.K*cols, (4*cols+n-1)/n
+		c.Ahead, c.AheadStep = 4*p.B.Step[0], (4*p.B.Row+n-1)/n
 	}
 	if s == Go {
 		twinProduct(&c, rows)

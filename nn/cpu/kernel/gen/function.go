@@ -127,7 +127,8 @@ func (f *function) repeat(count *int, by int, from cursor, advance func(operand 
 }
 
 // loops emits the three loops of a Call over the operands whose bits are set.
-func (f *function) loops(operands int, body func(cursor)) {
+// Before the innermost loop starts, it emits setUp, if there is one.
+func (f *function) loops(operands int, setUp, body func(cursor)) {
 	start, steps := cursor{}, [3]cursor{{}, {}, {}}
 	for o := range layout.X {
 		if operands>>o&1 != 0 {
@@ -142,6 +143,9 @@ func (f *function) loops(operands int, body func(cursor)) {
 		if level == len(steps) {
 			body(from)
 			return
+		}
+		if level == len(steps)-1 && setUp != nil {
+			setUp(from)
 		}
 		f.repeat(&layout.N[level], 1, from,
 			func(o int) { f.addInt(tmpReg, steps[level][o]) },

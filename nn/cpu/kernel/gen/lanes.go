@@ -15,7 +15,7 @@ func pointers(f *function, op kernel.Op) (x [4]gpr) {
 // acrossLanes emits b inside the loops of the Call and one more over its
 // width, with the operands' addresses in x.
 func acrossLanes(f *function, op kernel.Op, x [4]gpr, b *block) {
-	f.loops(op.Operands(), func(c cursor) {
+	f.loops(op.Operands(), nil, func(c cursor) {
 		for o, r := range x {
 			if r != 0 {
 				f.loadInt(r, c[o])

@@ -32,11 +32,14 @@ func product(f *function, rows, cols int) {
 
 	// A block one vector wide is limited by its loads, and has none to spare.
 	var ahead, aheadStep gpr
+	var newPanel func(cursor)
 	if wide > 1 {
 		ahead, aheadStep = f.register(), f.register()
-		f.loadInt(ahead, field(&layout.X[2].Data))
-		f.addInt(ahead, field(&layout.Ahead))
 		f.loadInt(aheadStep, field(&layout.AheadStep))
+		newPanel = func(c cursor) {
+			f.loadInt(ahead, c[2])
+			f.addInt(ahead, field(&layout.Ahead))
+		}
 	}
 
 	terms := func(c cursor) {
@@ -74,7 +77,7 @@ func product(f *function, rows, cols int) {
 		}
 	}
 
-	f.loops(0b1111, func(c cursor) {
+	f.loops(0b1111, newPanel, func(c cursor) {
 		for v := range vec(rows * wide) {
 			f.do(opZero, v, v, v)
 		}

@@ -53,7 +53,7 @@ func transform(f *function, op kernel.Op) {
 		}
 	}
 
-	f.loops(op.Operands(), func(c cursor) {
+	f.loops(op.Operands(), nil, func(c cursor) {
 		nextLanes := func(int) { f.address(tmpReg, at(tmpReg, 4*f.lanes())) }
 		f.repeat(&layout.Width, f.lanes(), c, nextLanes, func(c cursor) {
 			for o, r := range x {

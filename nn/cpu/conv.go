@@ -1,0 +1,132 @@
+package cpu
+
+import (
+	"loupe/nn/cpu/kernel"
+	"loupe/nn/graph"
+)
+
+func oneWider(r rect) rect { return rect{r.y0 - 1, r.y1 + 1, r.x0 - 1, r.x1 + 1} }
+
+func (c *compiler) conv(s graph.Step, in, skip *value) *value {
+	if in.thin() {
+		out := c.directConv(in, s.Out.Shape, c.pack(s.Layer, direct))
+		if skip != nil {
+			return c.lanes(kernel.Add, out, skip, nil)
+		}
+		return out
+	}
+	v := &winograd{in: in, out: c.newValue(s.Out.Shape), add: skip, weights: c.pack(s.Layer, winogradForward),
+		spread: kernel.Spread, gather: kernel.GatherBias}
+	if s.Rectify {
+		v.spread = kernel.SpreadReLU
+	}
+	if skip != nil {
+		v.gather = kernel.GatherBiasAdd
+	}
+	// Threads divide whichever is larger between them: the map or the weights.
+	how := byRows
+	if in.h*in.w < kernel.Points*v.out.pixel/2 {
+		how = byChannels
+	}
+	return c.emit(&instruction{out: v.out, reads: []*value{in, skip}, over: skip, split: how, reach: oneWider, run: v.run})
+}
+
+// convBack emits the gradients of a convolution, and returns that of its input
+// added to sum; or just sum unless onward is set.
+//
+// The input's gradient is a convolution of grad by the weights turned about.
+// The turned weights' gradient is found as if in were the gradient of that
+// convolution's result, so that both use one transform of grad.
+func (c *compiler) convBack(s graph.Step, in, grad, sum *value, onward bool) *value {
+	v := &winograd{in: grad, spread: kernel.Spread}
+	code := &instruction{reads: []*value{grad, sum}, group: c.groupFor(grad), run: v.run}
+	if c.weights {
+		index := len(c.convs)
+		c.convs = append(c.convs, convGradient{layer: s.Layer, direct: in.thin()})
+		c.biasGradient(grad, index)
+		if in.thin() {
+			c.directGradient(in, grad, index)
+		} else {
+			v.against, v.lift, v.index = in, kernel.Lift, index
+			if s.Rectify {
+				v.lift = kernel.LiftReLU
+			}
+			v.sums = c.sumsBuffer(kernel.Points*v.sumsPlane(), code.group)
+			code.reads = append(code.reads, in)
+		}
+	}
+	if !onward {
+		if v.against != nil {
+			c.emit(code)
+		}
+		return sum
+	}
+	v.out, v.add, v.weights = c.newValue(in.Shape), sum, c.pack(s.Layer, winogradBackward)
+	gathers := [2]kernel.Op{kernel.Gather, kernel.GatherAdd}
+	if s.Rectify {
+		v.mask, gathers = in, [2]kernel.Op{kernel.GatherMask, kernel.GatherMaskAdd}
+	}
+	if v.gather = gathers[0]; sum != nil {
+		v.gather = gathers[1]
+	}
+	code.out, code.over, code.reads = v.out, sum, append(code.reads, v.mask)
+	return c.emit(code)
+}
+
+// sumsBuffer is where a layer adds up its weights' gradient. Layers that take
+// the whole shard in one pass can take turns with one buffer.
+func (c *compiler) sumsBuffer(size, group int) int {
+	if group < c.shard {
+		return c.newBuffer(size)
+	}
+	if _, ok := c.sums[size]; !ok {
+		c.sums[size] = c.newBuffer(size)
+	}
+	return c.sums[size]
+}
+
+// directConv convolves a thin image, whose three pixels in a row of the window
+// are one contiguous run of terms.
+func (c *compiler) directConv(in *value, shape graph.Shape, weights *pack) *value {
+	out := c.newValue(shape)
+	return c.emit(&instruction{out: out, reads: []*value{in}, split: byRows, reach: oneWider, run: func(w *worker, r region) {
+		terms := 3 * in.pixel
+		for f := range r.n {
+			w.set.Multiply(&kernel.Product{M: r.x1 - r.x0, N: out.pixel, K: terms, Segments: 3, Batch: r.y1 - r.y0,
+				A:   kernel.Operand{Data: w.at(in, r, r.y0-1, r.x0-1, f*in.frame), Row: in.pixel, Col: 1, Step: [4]int{in.row, in.row}},
+				B:   kernel.Operand{Data: weights.data, Row: out.pixel, Step: [4]int{0, terms * out.pixel}},
+				C:   kernel.Operand{Data: w.at(out, r, r.y0, r.x0, f*out.frame), Row: out.pixel, Step: [4]int{out.row}},
+				Add: kernel.Operand{Data: weights.bias}})
+		}
+	}})
+}
+
+func (c *compiler) directGradient(in, grad *value, index int) {
+	terms, band := 3*in.pixel, max(1, 8192/grad.row) // rows of grad that fit in L1
+	c.emit(&instruction{reads: []*value{in, grad}, group: c.groupFor(grad), run: func(w *worker, r region) {
+		sums := kernel.Operand{Data: w.convSums(index).weights, Row: grad.pixel, Step: [4]int{terms * grad.pixel}}
+		for f := range r.n {
+			for y := 0; y < in.h; y += band {
+				w.set.Multiply(&kernel.Product{M: terms, N: grad.pixel, K: in.w, Segments: min(band, in.h-y), Batch: 3,
+					A: kernel.Operand{Data: w.at(in, r, y-1, -1, f*in.frame), Row: 1, Col: in.pixel, Step: [4]int{in.row, in.row}},
+					B: kernel.Operand{Data: w.at(grad, r, y, 0, f*grad.frame), Row: grad.pixel, Step: [4]int{0, grad.row}},
+					C: sums, Add: sums})
+			}
+		}
+	}})
+}
+
+// biasGradient sums grad over its pixels: down the columns, and then across.
+func (c *compiler) biasGradient(grad *value, index int) {
+	c.emit(&instruction{reads: []*value{grad}, group: c.groupFor(grad), run: func(w *worker, r region) {
+		sums := w.convSums(index)
+		if r.first == 0 {
+			clear(sums.all)
+		}
+		row, bias := kernel.Operand{Data: w.floats(grad.w * grad.pixel)}, kernel.Operand{Data: sums.bias}
+		clear(row.Data)
+		w.set.Run(kernel.Add, &kernel.Call{N: [3]int{r.n, grad.h, 1}, Width: len(row.Data), X: [4]kernel.Operand{row, row, w.lines(grad, r)}})
+		row.Step[2] = grad.pixel
+		w.set.Run(kernel.Add, &kernel.Call{N: [3]int{1, 1, grad.w}, Width: grad.pixel, X: [4]kernel.Operand{bias, bias, row}})
+	}})
+}

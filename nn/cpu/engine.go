@@ -1,0 +1,144 @@
+// Package cpu runs graphs on the processor.
+//
+// A job is cut into shards of a few examples. One thread takes a shard through
+// the whole network, forwards and back, in buffers that stay in its own cache.
+// A job too small to shard has each layer split between the threads instead.
+//
+// An example's activations do not depend on the examples beside it (unless the
+// job is Alike), and gradients are summed in an order fixed by the job's size,
+// so no result depends on the number of threads.
+package cpu
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"loupe/nn/cpu/kernel"
+	"loupe/nn/graph"
+)
+
+var chosen atomic.Int32
+
+func init() { chosen.Store(int32(kernel.Best())) }
+
+// Kernels is the instruction set in use: the best available, unless changed.
+func Kernels() kernel.Set { return kernel.Set(chosen.Load()) }
+
+// SetKernels picks the instruction set for later products and new engines.
+func SetKernels(set kernel.Set) error {
+	if !set.Available() {
+		return fmt.Errorf("this machine cannot run %s kernels", set)
+	}
+	chosen.Store(int32(set))
+	return nil
+}
+
+const (
+	forwardShard  = 32
+	backwardShard = 16
+	// waveSize is how many examples' weight gradients are held before summing.
+	waveSize = 512
+	// maxPrograms bounds the plans that an engine remembers.
+	maxPrograms = 64
+)
+
+// Engine is the CPU back end for one graph.
+type Engine struct {
+	graph *graph.Graph
+	set   kernel.Set
+
+	mu       sync.Mutex // held to look up, build or repack, never to run
+	programs map[string]*program
+	packs    map[packKey]*pack
+}
+
+// New makes an engine that uses the current instruction set.
+func New(g *graph.Graph) *Engine {
+	return &Engine{graph: g, set: Kernels(), programs: map[string]*program{}, packs: map[packKey]*pack{}}
+}
+
+// Run implements graph.Backend.
+func (e *Engine) Run(ctx context.Context, job *graph.Job) error {
+	p, err := e.prepare(job)
+	if err != nil {
+		return err
+	}
+	if job.Weights == nil {
+		return p.runShards(ctx, job, nil, 0, job.N)
+	}
+	t := p.tallies.Get().(*tally)
+	defer p.tallies.Put(t)
+	for _, w := range job.Weights {
+		clear(w)
+	}
+	for first := 0; first < job.N; first += waveSize {
+		n := min(waveSize, job.N-first)
+		t.resize(p, n)
+		if err := p.runShards(ctx, job, t, first, n); err != nil {
+			return err
+		}
+		t.addTo(p, job.Weights, n)
+	}
+	return nil
+}
+
+// shardSize depends on the thread count only where the result cannot.
+func shardSize(job *graph.Job) int {
+	switch {
+	case job.Weights != nil:
+		return min(backwardShard, max(ceilDiv(job.N, 8), min(4, ceilDiv(job.N, 2))))
+	case job.Alike:
+		return min(forwardShard, ceilDiv(job.N, 2))
+	case 2*job.N <= Threads():
+		return job.N
+	}
+	most := forwardShard
+	if job.Loss != nil {
+		most = backwardShard
+	}
+	return ceilDiv(job.N, roundUp(ceilDiv(job.N, most), Threads()))
+}
+
+// prepare finds or compiles the job's program, and packs the weights it reads.
+func (e *Engine) prepare(job *graph.Job) (*program, error) {
+	want := request{shard: shardSize(job), alike: job.Alike, loss: job.Loss != nil, weights: job.Weights != nil}
+	want.flags = make([]graph.Flags, len(job.Sites))
+	for id := range job.Sites {
+		want.flags[id] = job.Sites[id].Flags()
+	}
+	key := want.key()
+
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	p := e.programs[key]
+	if p == nil {
+		var err error
+		if p, err = e.compile(want); err != nil {
+			return nil, err
+		}
+		if len(e.programs) == maxPrograms {
+			clear(e.programs)
+		}
+		e.programs[key] = p
+	}
+	e.repack(p.packs)
+	return p, nil
+}
+
+func (p *program) runShards(ctx context.Context, job *graph.Job, t *tally, first, n int) error {
+	shards := ceilDiv(n, p.shard)
+	Parallel(shards, func(i int) {
+		if ctx.Err() != nil {
+			return
+		}
+		s := p.shards.Get().(*shard)
+		s.job, s.tally, s.index = job, t, i
+		s.first, s.n = first+i*p.shard, min(p.shard, n-i*p.shard)
+		s.run(shards == 1 && !p.alike)
+		s.job, s.tally = nil, nil
+		p.shards.Put(s)
+	})
+	return ctx.Err()
+}

@@ -1,0 +1,189 @@
+package cpu
+
+import (
+	"fmt"
+	"sync"
+
+	"loupe/nn/cpu/kernel"
+	"loupe/nn/tensor"
+)
+
+// A product is cut into blocks that one thread multiplies at a time. A few rows
+// of A stay in L1 while a packed block of B streams past them from L2.
+const (
+	blockRows  = 96
+	blockCols  = 256
+	blockTerms = 256
+	// slabFloats bounds how much of B is packed at once.
+	slabFloats = 1 << 20
+)
+
+// scratch is a buffer that grows to the largest size asked of it.
+type scratch struct{ data []float32 }
+
+func (s *scratch) floats(n int) []float32 {
+	if len(s.data) < n {
+		s.data = tensor.Alloc(n)
+	}
+	return s.data[:n]
+}
+
+var slabs, blockScratch = sync.Pool{New: newScratch}, sync.Pool{New: newScratch}
+
+func newScratch() any { return new(scratch) }
+
+func ceilDiv(n, by int) int { return (n + by - 1) / by }
+func roundUp(n, to int) int { return ceilDiv(n, to) * to }
+
+// MatMul is c = a b. Like all products here it uses every thread, gives the
+// same bits at any thread count, and needs c to overlap neither a nor b.
+func MatMul(c, a, b Matrix) { matMul{c: c, a: a, b: b, alpha: 1}.run() }
+
+// MatMulAdd is c += alpha a b.
+func MatMulAdd(c Matrix, alpha float32, a, b Matrix) {
+	matMul{c: c, a: a, b: b, alpha: alpha, add: true}.run()
+}
+
+// Gram is c = a aᵀ, for half the work of MatMul.
+func Gram(c, a Matrix) { matMul{c: c, a: a, b: a.T(), alpha: 1, symmetric: true}.run() }
+
+// GramAdd is c += a aᵀ, for a symmetric c.
+func GramAdd(c, a Matrix) { matMul{c: c, a: a, b: a.T(), alpha: 1, add: true, symmetric: true}.run() }
+
+type matMul struct {
+	c, a, b        Matrix
+	alpha          float32
+	add, symmetric bool
+	set            kernel.Set
+}
+
+func (m matMul) run() {
+	if m.a.Cols != m.b.Rows || m.c.Rows != m.a.Rows || m.c.Cols != m.b.Cols {
+		panic(fmt.Sprintf("cannot multiply %dx%d by %dx%d into %dx%d", m.a.Rows, m.a.Cols, m.b.Rows, m.b.Cols, m.c.Rows, m.c.Cols))
+	}
+	if m.c.ColStride != 1 && m.c.RowStride == 1 {
+		m.c, m.a, m.b = m.c.T(), m.b.T(), m.a.T()
+	}
+	if m.c.Rows == 0 || m.c.Cols == 0 {
+		return
+	}
+	if m.a.Cols == 0 && !m.add {
+		m.c.CopyFrom(Matrix{zero[:], m.c.Rows, m.c.Cols, 0, 0})
+	}
+	m.set = Kernels()
+	down, across := ceilDiv(m.c.Rows, blockRows), ceilDiv(m.c.Cols, blockCols)
+	blockSize := min(m.a.Cols, blockTerms) * min(roundUp(m.c.Cols, kernel.Align), blockCols)
+	deep := max(1, slabFloats/max(across*blockSize, 1))
+	slab := slabs.Get().(*scratch)
+	defer slabs.Put(slab)
+
+	for k0 := 0; k0 < m.a.Cols; k0 += deep * blockTerms {
+		depth := min(deep, ceilDiv(m.a.Cols-k0, blockTerms))
+		packed := slab.floats(depth * across * blockSize)
+		terms := func(d int) (int, int) { return k0 + d*blockTerms, min(k0+(d+1)*blockTerms, m.a.Cols) }
+		Parallel(depth*across, func(i int) {
+			from, to := terms(i % depth)
+			j := i / depth * blockCols
+			m.pack(packed[i*blockSize:], m.b.View(from, to, j, min(j+blockCols, m.c.Cols)))
+		})
+		Parallel(across*down, func(i int) {
+			top, left := i%down*blockRows, i/down*blockCols
+			bottom, right := min(top+blockRows, m.c.Rows), min(left+blockCols, m.c.Cols)
+			if m.symmetric {
+				right = min(right, roundUp(bottom, m.set.Tiles()[0].Cols))
+			}
+			s := blockScratch.Get().(*scratch)
+			for d := 0; d < depth && left < right; d++ {
+				from, to := terms(d)
+				m.block(s, m.c.View(top, bottom, left, right), m.a.View(top, bottom, from, to),
+					packed[(i/down*depth+d)*blockSize:], m.add || from > 0)
+			}
+			blockScratch.Put(s)
+		})
+	}
+	if m.symmetric {
+		mirror(m.c)
+	}
+}
+
+// panels calls visit for each run of equal panels that covers cols columns: the
+// widest that fit, and then those of one cache line.
+func (m *matMul) panels(cols int, visit func(from, to, panel int)) {
+	widest := m.set.Tiles()[0].Cols
+	whole := cols / widest * widest
+	if whole > 0 {
+		visit(0, whole, widest)
+	}
+	if whole < cols {
+		visit(whole, cols, kernel.Align)
+	}
+}
+
+func (m *matMul) pack(dst []float32, b Matrix) {
+	dst = dst[:b.Rows*roundUp(b.Cols, kernel.Align)]
+	if b.Cols%kernel.Align != 0 {
+		clear(dst[len(dst)-b.Rows*kernel.Align:])
+	}
+	m.panels(b.Cols, func(from, to, panel int) {
+		for j := from; j < to; j += panel {
+			cols := min(panel, to-j)
+			Matrix{dst[j*b.Rows:], b.Rows, cols, panel, 1}.CopyFrom(b.View(0, b.Rows, j, j+cols))
+		}
+	})
+	if m.alpha != 1 {
+		m.set.Map(kernel.Blend, [4][]float32{dst, dst, dst}, m.alpha, 0)
+	}
+}
+
+// block is c = a times packed, plus c if add is set.
+func (m *matMul) block(s *scratch, c, a Matrix, packed []float32, add bool) {
+	spare := s.floats(blockRows * (blockTerms + blockCols))
+	if a.ColStride != 1 {
+		near := MatrixOf(spare, a.Cols, a.Rows).T()
+		near.CopyFrom(a)
+		a = near
+	}
+	m.panels(c.Cols, func(from, to, panel int) {
+		want := c.View(0, c.Rows, from, to)
+		out, cols := want, roundUp(to-from, panel)
+		indirect := cols != to-from || c.ColStride != 1
+		if indirect {
+			out = MatrixOf(spare[blockRows*blockTerms:], c.Rows, cols).View(0, c.Rows, 0, to-from)
+			if add {
+				out.CopyFrom(want)
+			}
+		}
+		tile, _ := m.set.TileFor(panel)
+		for top := 0; top < c.Rows; {
+			rows := min(tile.Rows, c.Rows-top)
+			p := kernel.Product{M: rows, N: cols, K: a.Cols, Panel: panel, Batch: (c.Rows - top) / rows,
+				A: kernel.Operand{Data: a.Data[top*a.RowStride:], Row: a.RowStride, Col: a.ColStride, Step: [4]int{rows * a.RowStride}},
+				B: kernel.Operand{Data: packed[from*a.Cols:], Row: panel, Col: panel * a.Cols},
+				C: kernel.Operand{Data: out.Data[top*out.RowStride:], Row: out.RowStride, Step: [4]int{rows * out.RowStride}}}
+			if add {
+				p.Add = p.C
+			}
+			m.set.Multiply(&p)
+			top += rows * p.Batch
+		}
+		if indirect {
+			want.CopyFrom(out)
+		}
+	})
+}
+
+// mirror copies the lower triangle of c over the upper.
+func mirror(c Matrix) {
+	const band = 32
+	Parallel(ceilDiv(c.Rows, band), func(b int) {
+		top, bottom := b*band, min((b+1)*band, c.Rows)
+		for i := top; i < bottom; i++ {
+			for j := i + 1; j < bottom; j++ {
+				c.Data[i*c.RowStride+j*c.ColStride] = c.At(j, i)
+			}
+		}
+		if bottom < c.Rows {
+			c.View(top, bottom, bottom, c.Rows).CopyFrom(c.View(bottom, c.Rows, top, bottom).T())
+		}
+	})
+}

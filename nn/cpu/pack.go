@@ -1,0 +1,136 @@
+package cpu
+
+import (
+	"slices"
+
+	"loupe/nn/cpu/kernel"
+	"loupe/nn/graph"
+	"loupe/nn/tensor"
+)
+
+type packKind int
+
+const (
+	direct packKind = iota
+	winogradForward
+	winogradBackward
+	denseForward
+	denseBackward
+)
+
+type packKey struct {
+	layer *graph.Node
+	kind  packKind
+}
+
+// pack is a layer's weights in the order that a product reads them: a batch of
+// k x n matrices, each as panels of [k][panel]. The batch is the 36 Winograd
+// points, or for a dense layer the blocks of its inputs.
+type pack struct {
+	packKey
+	batch, k, n, panel int
+	data               []float32
+	bias               []float32 // zeros for a backward kind
+	version            int
+}
+
+func (p *pack) backward() bool { return p.kind == winogradBackward || p.kind == denseBackward }
+func (p *pack) stride() int    { return p.k*p.n + kernel.Align }
+
+// pack registers weights that the program reads.
+func (c *compiler) pack(layer *graph.Node, kind packKind) *pack {
+	key := packKey{layer, kind}
+	p := c.engine.packs[key]
+	if p == nil {
+		p = &pack{packKey: key, batch: kernel.Points, version: -1}
+		w := p.matrix(0)
+		p.k, p.n = padded(w.Rows), padded(w.Cols)
+		tile, _ := c.set.TileFor(p.n)
+		p.panel = tile.Cols
+		switch kind {
+		case direct:
+			p.batch, p.k, p.panel = 1, 9*w.Rows, p.n
+		case denseForward, denseBackward:
+			block := min(128, p.k&-p.k)
+			p.batch, p.k = p.k/block, block
+		}
+		p.data, p.bias = tensor.Alloc(p.batch*p.stride()), tensor.Alloc(p.n)
+		c.engine.packs[key] = p
+	}
+	c.packs = append(c.packs, p)
+	return p
+}
+
+// matrix is the weights from inputs (rows) to results (columns), for one of a
+// convolution's nine taps.
+func (p *pack) matrix(tap int) Matrix {
+	w, taps := p.layer.Weight, 1
+	if p.layer.Op == graph.Conv {
+		taps = 9
+	}
+	if p.backward() {
+		return Matrix{w.Data[taps-1-tap:], w.Shape[0], w.Shape[1], w.Shape[1] * taps, taps}
+	}
+	return Matrix{w.Data[tap:], w.Shape[1], w.Shape[0], taps, w.Shape[1] * taps}
+}
+
+// product multiplies rows rows by the columns of the weights that r asks for.
+// The caller fills in A and C.
+func (p *pack) product(r region, rows int) kernel.Product {
+	return kernel.Product{M: rows, N: r.c1 - r.c0, K: p.k, Batch: p.batch, Panel: min(p.panel, r.c1-r.c0), Stream: true,
+		B: kernel.Operand{Data: p.data[r.c0/p.panel*p.k*p.panel+r.c0%p.panel:], Row: p.panel, Col: p.k * p.panel, Step: [4]int{p.stride()}}}
+}
+
+// repack brings packs up to date with the weights.
+func (e *Engine) repack(packs []*pack) {
+	type task struct {
+		*pack
+		column int
+	}
+	var tasks []task
+	for _, p := range slices.Backward(packs) {
+		if p.version == e.graph.Version {
+			continue
+		}
+		p.version = e.graph.Version
+		if !p.backward() {
+			copy(p.bias, p.layer.Bias.Data)
+		}
+		for column := 0; column < p.n; column += p.panel {
+			tasks = append(tasks, task{p, column})
+		}
+	}
+	Parallel(len(tasks), func(i int) { tasks[i].fill(e.set, tasks[i].column) })
+}
+
+// fill packs the panel that starts at a column.
+func (p *pack) fill(set kernel.Set, column int) {
+	put := func(dst []float32, tap, top, rows int) {
+		w := p.matrix(tap)
+		w = w.View(top, min(top+rows, w.Rows), column, min(column+p.panel, w.Cols))
+		Matrix{dst, w.Rows, w.Cols, p.panel, 1}.CopyFrom(w)
+	}
+	switch p.kind {
+	case direct:
+		for tap := range 9 {
+			put(p.data[tap*p.k/9*p.n:], tap, 0, p.k)
+		}
+	case denseForward, denseBackward:
+		for b := range p.batch {
+			put(p.data[b*p.stride()+column*p.k:], 0, b*p.k, p.k)
+		}
+	default:
+		const rows = kernel.Align // few enough for their nine taps to stay in L1
+		s, size := blockScratch.Get().(*scratch), rows*p.panel
+		defer blockScratch.Put(s)
+		taps := s.floats(9 * size)
+		for top := 0; top < p.k; top += rows {
+			clear(taps)
+			for tap := range 9 {
+				put(taps[tap*size:], tap, top, rows)
+			}
+			set.Run(kernel.SpreadWeights, &kernel.Call{N: [3]int{1, 1, 1}, Width: size, X: [4]kernel.Operand{
+				{Data: p.data[column*p.k+top*p.panel:], Row: 6 * p.stride(), Col: p.stride()}, {Data: taps, Row: 3 * size, Col: size}}})
+		}
+	}
+}

@@ -1,0 +1,124 @@
+package cpu
+
+import (
+	"bytes"
+	"slices"
+
+	"loupe/nn/cpu/kernel"
+	"loupe/nn/graph"
+)
+
+// runs calls visit for each contiguous run of v, with the same run of a job's
+// unpadded array.
+func (w *worker) runs(v *value, r region, array []float32, visit func(inside, outside []float32)) {
+	size := v.C
+	if v.pixel == v.C {
+		size *= v.w
+	}
+	array = array[(w.first+r.first)*v.Len():]
+	for f := range r.n {
+		for y := range v.h {
+			row := w.at(v, r, y, 0, f*v.frame)
+			for x := 0; x < v.w*v.C; x += size {
+				visit(row[x/v.C*v.pixel:][:size], array[:size])
+				array = array[size:]
+			}
+		}
+	}
+}
+
+func (c *compiler) load(out *value, array func(*graph.Job) []float32) *value {
+	return c.emit(&instruction{out: out, run: func(w *worker, r region) {
+		w.runs(out, r, array(w.job), func(inside, outside []float32) { copy(inside, outside) })
+	}})
+}
+
+func (c *compiler) store(v *value, array func(*graph.Job) []float32) {
+	c.emit(&instruction{reads: []*value{v}, group: c.groupFor(v), run: func(w *worker, r region) {
+		w.runs(v, r, array(w.job), func(inside, outside []float32) { copy(outside, inside) })
+	}})
+}
+
+// draw has the job draw each frame, and converts its bytes.
+func (c *compiler) draw(out *value, id int) *value {
+	line := out.w * out.C
+	return c.emit(&instruction{out: out, run: func(w *worker, r region) {
+		for f := range r.n {
+			now, before := slices.Grow(w.pixels[1][:0], out.Len())[:out.Len()], w.pixels[0]
+			w.pixels = [2][]byte{now, before}
+			w.job.Sites[id].Frames(w.first+r.first+f, now)
+			if w.alike && r.first > 0 {
+				w.changed[out.id] = difference(now, before, out.w, out.C)
+			}
+			dst := w.at(out, r, 0, 0, f*out.frame)
+			if out.pixel == out.C && line%kernel.Align == 0 {
+				w.set.Run(kernel.Unit, &kernel.Call{N: [3]int{1, 1, out.h}, Width: line, X: [4]kernel.Operand{
+					{Data: dst, Step: [4]int{2: out.row}}, {Data: kernel.Bytes(now), Step: [4]int{2: line / 4}}}})
+				continue
+			}
+			for i, b := range now {
+				dst[i/line*out.row+i%line/out.C*out.pixel+i%out.C] = float32(b) / 255
+			}
+		}
+	}})
+}
+
+// difference bounds the pixels in which two frames differ.
+func difference(a, b []byte, width, channels int) (changed rect) {
+	line := width * channels
+	for y := range len(a) / line {
+		p, q := a[y*line:][:line], b[y*line:][:line]
+		if bytes.Equal(p, q) {
+			continue
+		}
+		left, right := 0, line-1
+		for p[left] == q[left] {
+			left++
+		}
+		for p[right] == q[right] {
+			right--
+		}
+		changed = changed.union(rect{y, y + 1, left / channels, right/channels + 1})
+	}
+	return changed
+}
+
+// edit applies a site's edits to v, or their derivative if v is its gradient.
+func (c *compiler) edit(v *value, id int, gradient bool) {
+	if len(c.stages) == 1 {
+		c.alike = false // the last frame's result is lost
+	}
+	c.emit(&instruction{reads: []*value{v}, group: c.groupFor(v), run: func(w *worker, r region) {
+		for _, e := range w.job.Sites[id].Edits {
+			if gradient && e.Kind == graph.Shift {
+				continue
+			}
+			if gradient && e.Kind == graph.Set {
+				e.Value, e.Strides = zero[:], [4]int{}
+			}
+			for f := range r.n {
+				applyEdit(&e, v, w.at(v, r, 0, 0, f*v.frame), e.Value[(w.first+r.first+f)*e.Strides[0]:])
+			}
+		}
+	}})
+}
+
+var zero [1]float32
+
+func applyEdit(e *graph.Edit, v *value, frame, values []float32) {
+	for _, y := range e.Y {
+		for _, x := range e.X {
+			pixel, from := frame[y*v.row+x*v.pixel:], values[y*e.Strides[1]+x*e.Strides[2]:]
+			for _, c := range e.C {
+				switch value := from[c*e.Strides[3]]; e.Kind {
+				case graph.Set:
+					pixel[c] = value
+				case graph.Shift:
+					pixel[c] += value
+				case graph.Scale:
+					pixel[c] *= value
+				}
+			}
+		}
+	}
+}

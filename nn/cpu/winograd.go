@@ -1,0 +1,168 @@
+package cpu
+
+import (
+	"os"
+	"strconv"
+
+	"loupe/nn/cpu/kernel"
+)
+
+func tune(name string, def int) int {
+	if v, err := strconv.Atoi(os.Getenv(name)); err == nil {
+		return v
+	}
+	return def
+}
+
+var t16, t32, t64, t128, tb16, tb32, tb64, tb128 = tune("T16", 64), tune("T32", 64), tune("T64", 64), tune("T128", 32), tune("TB16", 64), tune("TB32", 64), tune("TB64", 32), tune("TB128", 64)
+
+// winograd convolves in, a block of tiles at a time. A block is spread into 36
+// planes of [tile][channel], each plane is multiplied by its weights, and the
+// products are gathered into out.
+type winograd struct {
+	in, out        *value // out is nil if only the weights' gradient is wanted
+	add, mask      *value // optional operands of gather
+	spread, gather kernel.Op
+	weights        *pack
+
+	// If against is set, it is lifted and multiplied with the spread planes to
+	// give the gradient of the program's conv number index, via buffer sums.
+	against     *value
+	lift        kernel.Op
+	index, sums int
+}
+
+func (v *winograd) sumsPlane() int { return v.in.pixel*v.against.pixel + kernel.Align }
+
+// blockTiles is how many tiles a block holds.
+func (v *winograd) blockTiles(channels int) int {
+	t := [...]int{t16, t32, t64, t128}
+	if v.against != nil {
+		t = [...]int{tb16, tb32, tb64, tb128}
+	}
+	switch {
+	case channels <= 16:
+		return t[0]
+	case channels <= 32:
+		return t[1]
+	case channels <= 64:
+		return t[2]
+	}
+	return t[3]
+}
+
+func (v *winograd) run(w *worker, r region) {
+	const side = kernel.TileSide
+	channels := v.in.pixel
+	for _, other := range [...]*value{v.out, v.against} {
+		if other != nil {
+			channels = max(channels, other.pixel)
+		}
+	}
+	if v.out == nil {
+		r = v.in.whole(r.first, r.n)
+	}
+	// Tiles may start anywhere, so long as they end within the padding.
+	down, across := ceilDiv(r.y1-r.y0, side), ceilDiv(r.x1-r.x0, side)
+	r.y0, r.x0 = min(r.y0, roundUp(v.in.h, side)-side*down), min(r.x0, roundUp(v.in.w, side)-side*across)
+
+	most := v.blockTiles(channels)
+	rows := min(down, max(1, most/across))
+	frames := max(1, most/(down*across))
+	for f := 0; f < r.n; f += frames {
+		for y := 0; y < down; y += rows {
+			b := block{w: w, region: r, frame: f, tiles: [3]int{min(frames, r.n-f), min(rows, down-y), across}, channels: channels}
+			b.y0 += side * y
+			v.convolve(&b, r.first+f == 0 && y == 0)
+		}
+	}
+	if v.out != nil && (v.out.h%side != 0 || v.out.w%side != 0) {
+		w.clearPadding(v.out, r, r.y0+side*down)
+	}
+	if v.against != nil && r.first+r.n == w.n {
+		size, plane := v.in.pixel*v.against.pixel, v.sumsPlane()
+		w.set.Run(kernel.GatherWeights, &kernel.Call{N: [3]int{1, 1, 1}, Width: size, X: [4]kernel.Operand{
+			{Data: w.convSums(v.index).weights, Row: 3 * size, Col: size},
+			{Data: w.buffers[v.sums], Row: 6 * plane, Col: plane}}})
+	}
+}
+
+// block is tiles[0] frames of tiles[1] by tiles[2] tiles, from the corner of the
+// region in its frame number frame.
+type block struct {
+	w *worker
+	region
+	frame    int
+	tiles    [3]int
+	channels int // the most that any of its planes has
+	plane    int // the stride between planes
+}
+
+// of steps over the block's tiles in v, which start border pixels early.
+func (b *block) of(v *value, border, channel int) kernel.Operand {
+	if v == nil {
+		return kernel.Operand{}
+	}
+	return kernel.Operand{Data: b.w.at(v, b.region, b.y0-border, b.x0-border, b.frame*v.frame+channel), Row: v.row, Col: v.pixel,
+		Step: [4]int{v.frame, kernel.TileSide * v.row, kernel.TileSide * v.pixel}}
+}
+
+// planes steps over the block's tiles in planes of the given width.
+func (b *block) planes(data []float32, width int) kernel.Operand {
+	return kernel.Operand{Data: data, Row: 6 * b.plane, Col: b.plane,
+		Step: [4]int{b.tiles[1] * b.tiles[2] * width, b.tiles[2] * width, width}}
+}
+
+func (v *winograd) convolve(b *block, first bool) {
+	w, tiles, width := b.w, b.tiles[0]*b.tiles[1]*b.tiles[2], b.c1-b.c0
+	rows := tiles
+	if v.out != nil {
+		rows = w.set.EvenRows(tiles, min(v.weights.panel, width))
+	}
+	b.plane = rows*b.channels | kernel.Align // an odd number of lines, to use every cache set
+	// Each product overwrites the plane before its own, which is finished with.
+	products := w.floats((2*kernel.Points + 1) * b.plane)
+	spread, lifted := products[b.plane:], products[(kernel.Points+1)*b.plane:]
+	w.set.Run(v.spread, &kernel.Call{N: b.tiles, Width: v.in.pixel, X: [4]kernel.Operand{b.planes(spread, v.in.pixel), b.of(v.in, 1, 0)}})
+
+	if x := v.against; x != nil {
+		w.set.Run(v.lift, &kernel.Call{N: b.tiles, Width: x.pixel, X: [4]kernel.Operand{b.planes(lifted, x.pixel), b.of(x, 0, 0)}})
+		p := kernel.Product{M: v.in.pixel, N: x.pixel, K: tiles, Batch: kernel.Points,
+			A: kernel.Operand{Data: spread, Row: 1, Col: v.in.pixel, Step: [4]int{b.plane}},
+			B: kernel.Operand{Data: lifted, Row: x.pixel, Step: [4]int{b.plane}},
+			C: kernel.Operand{Data: w.buffers[v.sums], Row: x.pixel, Step: [4]int{v.sumsPlane()}}}
+		if !first {
+			p.Add = p.C
+		}
+		w.set.Multiply(&p)
+	}
+	if v.out == nil {
+		return
+	}
+	p := v.weights.product(b.region, rows)
+	p.A = kernel.Operand{Data: spread, Row: v.in.pixel, Col: 1, Step: [4]int{b.plane}}
+	p.C = kernel.Operand{Data: products, Row: width, Step: [4]int{b.plane}}
+	w.set.Multiply(&p)
+
+	last := kernel.Operand{Data: v.weights.bias[b.c0:]}
+	if v.mask != nil {
+		last = b.of(v.mask, 0, b.c0)
+	}
+	w.set.Run(v.gather, &kernel.Call{N: b.tiles, Width: width,
+		X: [4]kernel.Operand{b.of(v.out, 0, b.c0), b.planes(products, width), b.of(v.add, 0, b.c0), last}})
+}
+
+// clearPadding zeroes what tiles wrote beyond the edge of v, in rows up to end.
+func (w *worker) clearPadding(v *value, r region, end int) {
+	for f := range r.n {
+		for y := r.y0; y < end; y++ {
+			x := v.w
+			if y >= v.h {
+				x = 0
+			}
+			for ; x < roundUp(v.w, kernel.TileSide); x++ {
+				clear(w.at(v, r, y, x, f*v.frame)[r.c0:r.c1])
+			}
+		}
+	}
+}

@@ -1,0 +1,84 @@
+package graph
+
+import "context"
+
+// Backend runs jobs on one graph. Jobs may run at the same time as each other,
+// but not while the weights change.
+type Backend interface {
+	Run(ctx context.Context, job *Job) error
+}
+
+// Job is one run over N examples.
+type Job struct {
+	N int
+	// Sites says, by node ID, what the run does at each node.
+	Sites []Use
+	// Alike says that each frame differs from the last in only a few pixels, so
+	// that a back end may recompute just what they reach.
+	Alike bool
+	// Loss, if set, fills the Seed of n examples once their Keep is written.
+	// It is called concurrently, on ranges that do not overlap.
+	Loss func(first, n int)
+	// Weights, if set, receives each parameter's gradient, summed over examples.
+	Weights [][]float32
+}
+
+// Use is what a job does at one node. Each slice covers all N examples.
+type Use struct {
+	// Given is the node's value, which is then not computed. Frames gives it
+	// instead as bytes of 0 to 255 for 0 to 1, and is called concurrently.
+	Given  []float32
+	Frames func(example int, pixels []byte)
+	// Edits change the value, in order, before anything reads it.
+	Edits []Edit
+	// Keep receives the edited value.
+	Keep []float32
+	// Seed is the gradient that the loss adds directly to the edited value.
+	Seed []float32
+	// Grad receives the whole gradient with respect to the edited value.
+	Grad []float32
+}
+
+// EditKind is what an edit does with its value v.
+type EditKind int
+
+// The kinds of edit.
+const (
+	Set   EditKind = iota // x = v
+	Shift                 // x += v
+	Scale                 // x *= v
+)
+
+// Edit is an intervention on part of a site.
+type Edit struct {
+	Kind EditKind
+	// Y, X and C list the rows, columns and channels that are edited.
+	Y, X, C []int
+	// Value is read with Strides for example, row, column and channel.
+	Value   []float32
+	Strides [4]int
+}
+
+// Flags is the part of a Use that planning depends on.
+type Flags uint8
+
+// One flag for each field of Use.
+const (
+	Given Flags = 1 << iota
+	Drawn
+	Edited
+	Kept
+	Seeded
+	Derived
+)
+
+// Flags tells which fields of u are set.
+func (u *Use) Flags() Flags {
+	var f Flags
+	for bit, set := range [...]bool{u.Given != nil, u.Frames != nil, len(u.Edits) > 0, u.Keep != nil, u.Seed != nil, u.Grad != nil} {
+		if set {
+			f |= 1 << bit
+		}
+	}
+	return f
+}

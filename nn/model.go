@@ -1,0 +1,142 @@
+package nn
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"loupe/internal/suggest"
+	"loupe/nn/cpu"
+	"loupe/nn/graph"
+)
+
+// Model is a policy network and its weights.
+type Model struct {
+	// Theme names the sprites that the weights were trained on. It is empty for
+	// an untrained model, which may be shown any.
+	Theme string
+	// Notes are saved with the weights, such as how they were trained.
+	Notes map[string]string
+
+	graph                *graph.Graph
+	input, logits, value *graph.Node
+	backend              graph.Backend
+	rebuild              func() *Model // the same architecture, with zero weights
+	hooks                []Hook
+}
+
+func newModel(g *graph.Graph, input, logits, value *graph.Node, rebuild func() *Model) *Model {
+	return &Model{Notes: map[string]string{}, graph: g, input: input, logits: logits, value: value, backend: cpu.New(g), rebuild: rebuild}
+}
+
+// Clone copies m, with weights of its own.
+func (m *Model) Clone() *Model {
+	c := m.rebuild()
+	c.Theme, c.hooks = m.Theme, m.hooks
+	for key, note := range m.Notes {
+		c.Notes[key] = note
+	}
+	for i, p := range m.graph.Params {
+		copy(c.graph.Params[i].Data, p.Data)
+	}
+	return c
+}
+
+// With is a view of m, sharing its weights, that applies hooks in every run,
+// after any that m has and before those of the call.
+func (m *Model) With(hooks ...Hook) (*Model, error) {
+	view := *m
+	view.hooks = slices.Concat(m.hooks, hooks)
+	for _, h := range hooks {
+		if _, err := m.match(h.Site); err != nil {
+			return nil, err
+		}
+	}
+	return &view, nil
+}
+
+// Hooked reports whether m is a view with hooks.
+func (m *Model) Hooked() bool { return len(m.hooks) > 0 }
+
+// Param is a weight tensor, with PyTorch's name and shape.
+type Param = graph.Param
+
+// Params lists the weights. Change them only inside Update.
+func (m *Model) Params() []*Param { return m.graph.Params }
+
+// Update runs change, which may write to the weights.
+func (m *Model) Update(change func(params []*Param)) {
+	m.graph.Version++
+	change(m.graph.Params)
+}
+
+// NumParams counts the weights.
+func (m *Model) NumParams() (n int) {
+	for _, p := range m.graph.Params {
+		n += len(p.Data)
+	}
+	return n
+}
+
+// Site is a place where a run can be read or edited. Axes and Shape leave out
+// the batch.
+type Site struct {
+	Name  string
+	Axes  []string
+	Shape []int
+}
+
+func siteOf(n *graph.Node) Site {
+	if n.Shape.Flat() {
+		return Site{n.Site, []string{"feature"}, []int{n.Shape.C}}
+	}
+	return Site{n.Site, []string{"channel", "y", "x"}, []int{n.Shape.C, n.Shape.H, n.Shape.W}}
+}
+
+// Sites lists the input and every op's output, in the order they run.
+func (m *Model) Sites() []Site {
+	sites := make([]Site, len(m.graph.Nodes))
+	for i, n := range m.graph.Nodes {
+		sites[i] = siteOf(n)
+	}
+	return sites
+}
+
+// Match lists, in the order they run, the sites that match any pattern. In a
+// pattern, * stands for any text, ? for one character and [12] for one of
+// those. A pattern that matches nothing is an error.
+func (m *Model) Match(patterns ...string) ([]string, error) {
+	nodes, err := m.match(patterns...)
+	names := make([]string, len(nodes))
+	for i, n := range nodes {
+		names[i] = n.Site
+	}
+	return names, err
+}
+
+func (m *Model) match(patterns ...string) ([]*graph.Node, error) {
+	var nodes []*graph.Node
+	for _, pattern := range patterns {
+		before, literal := len(nodes), !strings.ContainsAny(pattern, "*?[")
+		for _, n := range m.graph.Nodes {
+			ok := n.Site == pattern
+			if !literal {
+				var err error
+				if ok, err = path.Match(pattern, n.Site); err != nil {
+					return nil, fmt.Errorf("site pattern %q: %w", pattern, err)
+				}
+			}
+			if ok {
+				nodes = append(nodes, n)
+			}
+		}
+		if len(nodes) == before {
+			all, _ := m.Match("*")
+			near := suggest.Nearest(strings.Trim(pattern, "*"), all, 3)
+			return nil, fmt.Errorf("no site matches %q; the nearest are %s", pattern, strings.Join(near, ", "))
+		}
+	}
+	slices.SortFunc(nodes, func(a, b *graph.Node) int { return a.ID - b.ID })
+	return slices.Compact(nodes), nil
+}

@@ -1,0 +1,54 @@
+// Package nn runs, inspects, edits and trains neural networks.
+//
+// A Model is a graph whose every activation is a named site. A run is planned
+// from what was asked for: it fuses what nobody observes, stops at the last
+// site needed and can resume from a cached one. Hooks belong to a call, or to a
+// view made by With, and never to the weights.
+//
+// Map sites have the axes batch, channel, y and x, with y counting image rows
+// from the top; flat sites have batch and feature. Maps are stored with channels
+// innermost, so Permute("batch", "y", "x", "channel").Floats() copies nothing.
+//
+// Runs may overlap each other, but not a change of the weights.
+package nn
+
+import (
+	"loupe/nn/cpu"
+	"loupe/nn/tensor"
+)
+
+// Tensor is an array with named axes.
+type Tensor = tensor.Tensor
+
+// Matrix is a strided view for the products below.
+type Matrix = cpu.Matrix
+
+// NewMatrix makes a row-major matrix of zeros.
+func NewMatrix(rows, cols int) Matrix { return cpu.NewMatrix(rows, cols) }
+
+// MatrixOf views data as a row-major matrix.
+func MatrixOf(data []float32, rows, cols int) Matrix { return cpu.MatrixOf(data, rows, cols) }
+
+// MatMul is c = a b. No product's c may overlap its a or b.
+func MatMul(c, a, b Matrix) { cpu.MatMul(c, a, b) }
+
+// MatMulAdd is c += alpha a b.
+func MatMulAdd(c Matrix, alpha float32, a, b Matrix) { cpu.MatMulAdd(c, alpha, a, b) }
+
+// Gram is c = a aᵀ, for half the work of MatMul.
+func Gram(c, a Matrix) { cpu.Gram(c, a) }
+
+// GramAdd is c += a aᵀ, for a symmetric c.
+func GramAdd(c, a Matrix) { cpu.GramAdd(c, a) }
+
+// Parallel calls fn for each i below n, on all threads. Calls may nest.
+func Parallel(n int, fn func(i int)) { cpu.Parallel(n, fn) }
+
+// SetThreads sets how many threads share the work. 0 means one for each core.
+func SetThreads(n int) { cpu.SetThreads(n) }
+
+// Threads is how many threads share the work.
+func Threads() int { return cpu.Threads() }
+
+// Kernels names the instruction set in use: avx512, avx2, neon or go.
+func Kernels() string { return cpu.Kernels().String() }
