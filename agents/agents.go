@@ -1,0 +1,96 @@
+// Package agents is where a network meets a world: it shows mazes to a policy,
+// evaluates it and trains it, and holds the bundled policies.
+//
+// A policy has no memory, so its behaviour in a maze is a Markov chain over the
+// mouse's square and facing. No function here changes the levels it is given.
+package agents
+
+import (
+	"errors"
+	"fmt"
+
+	"loupe/envs"
+	"loupe/nn"
+	"loupe/nn/tensor"
+)
+
+// Input shows levels to a policy. It refuses sprites that the policy was not
+// trained on, unless its Theme has been cleared.
+func Input(policy *nn.Model, levels []*envs.Level) (nn.Input, error) {
+	if err := checkLevels(policy, levels); err != nil {
+		return nn.Input{}, err
+	}
+	return nn.Frames(len(levels), func(i int, rgb []byte) { levels[i].Render(rgb) }), nil
+}
+
+func checkLevels(policy *nn.Model, levels []*envs.Level) error {
+	if len(levels) == 0 {
+		return errors.New("there are no mazes: at least one is needed")
+	}
+	for _, l := range levels {
+		if err := CheckTheme(policy, l.Theme()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CheckTheme refuses a theme that the policy was not trained on.
+func CheckTheme(policy *nn.Model, theme *envs.Theme) error {
+	if policy.Theme == "" || policy.Theme == theme.Name() {
+		return nil
+	}
+	cure := "leave out assets, and unset LOUPE_PROCGEN_ASSETS"
+	if policy.Theme == nn.ForeignTheme {
+		cure = "set assets or LOUPE_PROCGEN_ASSETS to the folder of Procgen's sprites, which is data/assets in the procgen Python package"
+	}
+	return fmt.Errorf(`wrong sprite theme: the policy was trained on %q sprites, and these mazes have %q ones, so its output would be nonsense. `+
+		`To match them, %s. To mismatch them on purpose, load it with nn.load(name, { theme = "any" })`, policy.Theme, theme.Name(), cure)
+}
+
+// Moves is a probability for each envs.Move.
+type Moves [envs.Moves]float32
+
+// MovesOf sums the probabilities of the actions that make each move.
+func MovesOf(logits []float32) (moves Moves) {
+	var p [envs.Actions]float32
+	tensor.Softmax(p[:], logits)
+	for action, v := range p {
+		moves[envs.MoveOf(action)] += v
+	}
+	return moves
+}
+
+// TopRight names the maze's top-right square as a target.
+const TopRight = "top-right"
+
+// target is where the mouse should go: an object, the corner, or by default the
+// level's own goal.
+type target struct {
+	name   string
+	object envs.Object
+}
+
+func parseTarget(name string) (target, error) {
+	if name == "" || name == TopRight {
+		return target{name: name}, nil
+	}
+	object, err := envs.ParseObject(name)
+	if err != nil {
+		return target{}, fmt.Errorf("the target is %q or an object: %w", TopRight, err)
+	}
+	if object == envs.Mouse {
+		return target{}, errors.New("the mouse cannot be its own target")
+	}
+	return target{name, object}, nil
+}
+
+func (t target) find(l *envs.Level) (envs.Square, bool) {
+	switch t.name {
+	case "":
+		return l.Find(l.Goal())
+	case TopRight:
+		return l.Corner(), true
+	}
+	return l.Find(t.object)
+}

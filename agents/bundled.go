@@ -1,0 +1,43 @@
+package agents
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+
+	"loupe/nn"
+	"loupe/nn/checkpoint"
+)
+
+//go:embed policies
+var bundled embed.FS
+
+const extension = ".safetensors"
+
+// Bundled lists the names of the policies inside the binary.
+func Bundled() []string {
+	names, _ := fs.Glob(bundled, "policies/*"+extension) // the pattern is valid
+	for i, name := range names {
+		names[i] = strings.TrimSuffix(path.Base(name), extension)
+	}
+	return names
+}
+
+// Load gives a fresh copy of a bundled policy, or else reads a file.
+func Load(name string) (*nn.Model, error) {
+	if data, err := bundled.ReadFile("policies/" + name + extension); err == nil {
+		f, err := checkpoint.Decode(data)
+		if err != nil {
+			return nil, err
+		}
+		return nn.FromCheckpoint(f)
+	}
+	m, err := nn.Load(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%q is neither a file nor a bundled policy (%s)", name, strings.Join(Bundled(), ", "))
+	}
+	return m, err
+}

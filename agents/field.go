@@ -1,0 +1,110 @@
+package agents
+
+import (
+	"context"
+
+	"loupe/envs"
+	"loupe/nn"
+)
+
+// pose is all of a maze's state that changes during an episode.
+type pose struct {
+	envs.Square
+	right bool
+}
+
+func poseOf(l *envs.Level) pose { return pose{l.Mouse(), l.FacingRight()} }
+
+// after is the pose that a move leads to. Left and right turn the mouse even
+// when a wall stops it.
+func (p pose) after(l *envs.Level, move envs.Move) pose {
+	return pose{l.Next(p.Square, move), move == envs.Right || p.right && move != envs.Left}
+}
+
+// view is a level with the mouse in some pose, on an open square.
+type view struct {
+	level *envs.Level
+	pose
+}
+
+func (v view) render(rgb []byte) {
+	l := *v.level
+	_ = l.Place(envs.Mouse, v.Square) // the square is open
+	l.Face(v.right)
+	l.Render(rgb)
+}
+
+func frames(views []view) nn.Input {
+	return nn.Frames(len(views), func(i int, rgb []byte) { views[i].render(rgb) })
+}
+
+// tour lists the open squares depth first, so that most are beside the last and
+// their frames differ little.
+func tour(l *envs.Level) []envs.Square {
+	open := l.OpenSquares()
+	squares, seen := make([]envs.Square, 0, len(open)), make([]bool, l.World()*l.World())
+	var visit func(sq envs.Square)
+	visit = func(sq envs.Square) {
+		if i := sq.Y*l.World() + sq.X; !seen[i] {
+			seen[i], squares = true, append(squares, sq)
+			for move := range envs.Stay {
+				visit(l.Next(sq, move))
+			}
+		}
+	}
+	for _, sq := range open {
+		visit(sq)
+	}
+	return squares
+}
+
+// Arrow is what a policy does with the mouse on one square.
+type Arrow struct {
+	Square envs.Square
+	Moves  Moves
+	Value  float32
+}
+
+// Field runs the policy with the mouse on every open square of each level,
+// facing as it does there. Progress, if set, is told the share done.
+func Field(ctx context.Context, policy *nn.Model, levels []*envs.Level, progress func(float64)) ([][]Arrow, error) {
+	if err := checkLevels(policy, levels); err != nil {
+		return nil, err
+	}
+	var views []view
+	ends := make([]int, len(levels))
+	for i, l := range levels {
+		for _, sq := range tour(l) {
+			views = append(views, view{l, pose{sq, l.FacingRight()}})
+		}
+		ends[i] = len(views)
+	}
+	arrows, err := look(ctx, policy, views, frames(views).Alike(), progress)
+	if err != nil {
+		return nil, err
+	}
+	fields, start := make([][]Arrow, len(levels)), 0
+	for i, end := range ends {
+		fields[i], start = arrows[start:end:end], end
+	}
+	return fields, nil
+}
+
+// look runs the policy on the frames of views.
+func look(ctx context.Context, policy *nn.Model, views []view, in nn.Input, progress func(float64)) ([]Arrow, error) {
+	arrows := make([]Arrow, len(views))
+	return arrows, policy.Stream(ctx, in, nn.RunOptions{}, func(first int, r *nn.Result) error {
+		logits, values := r.Logits.Floats(), r.Value.Floats()
+		for i, value := range values {
+			arrows[first+i] = Arrow{views[first+i].Square, MovesOf(logits[i*envs.Actions:][:envs.Actions]), value}
+		}
+		report(progress, first+len(values), len(views))
+		return nil
+	})
+}
+
+func report(progress func(float64), done, total int) {
+	if progress != nil {
+		progress(float64(done) / float64(total))
+	}
+}
