@@ -1,0 +1,222 @@
+package probes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"loupe/nn"
+)
+
+// Data is activations with labels of the caller's choosing. It is never modified.
+type Data struct {
+	// Activations has one row along its first axis for each example. For Conv, a
+	// row is one channel vector.
+	Activations *nn.Tensor
+	// Labels holds, for each output, one value a row. Classifiers take 0 and 1.
+	Labels [][]float64
+	// Groups, if given, names the maze that each row came from. By default each row
+	// is its own group.
+	Groups []int
+	// Site, if given, is remembered by a probe and checked when it is applied.
+	Site string
+}
+
+// FitOptions are the options of Fit and Train.
+type FitOptions struct {
+	Spec
+	Holdout float64 // the share of groups that Fit holds out; default DefaultHoldout
+	Seed    uint64
+}
+
+// Fitted is a probe with its score on the rows that were held out.
+type Fitted struct {
+	Probe *Probe
+	Score Score
+	Test  []int // the rows held out
+}
+
+// Fit splits data by group, fits a probe to one side and scores it on the other.
+func Fit(ctx context.Context, data Data, o FitOptions) (_ *Fitted, err error) {
+	defer wrap(&err, "fit probe")
+	t, err := newTable(data, o.Kind, o.Seed)
+	if err != nil {
+		return nil, err
+	}
+	train, test, err := split(t.members, o.Holdout)
+	if err != nil {
+		return nil, err
+	}
+	p, err := t.train(ctx, train, o.Spec)
+	if err != nil {
+		return nil, err
+	}
+	score, err := t.score(p, t.x, test, o.Seed)
+	if err != nil {
+		return nil, err
+	}
+	return &Fitted{Probe: p, Score: score, Test: test.rows}, nil
+}
+
+// Train fits a probe to all of data, for callers who keep their own test set.
+func Train(ctx context.Context, data Data, o FitOptions) (_ *Probe, err error) {
+	defer wrap(&err, "train probe")
+	t, err := newTable(data, o.Kind, o.Seed)
+	if err != nil {
+		return nil, err
+	}
+	if err := enoughGroups(t.members); err != nil {
+		return nil, err
+	}
+	return t.train(ctx, sideOf(t.members), o.Spec)
+}
+
+// Score scores the probe on all of data. The seed is the bootstrap's.
+func (p *Probe) Score(data Data, seed uint64) (_ Score, err error) {
+	defer wrap(&err, "score probe")
+	x, _, err := p.read(data.Activations, data.Site)
+	if err != nil {
+		return Score{}, err
+	}
+	t, err := newTable(data, p.Kind, seed)
+	if err != nil {
+		return Score{}, err
+	}
+	if len(data.Labels) != len(p.heads) {
+		return Score{}, fmt.Errorf("there are labels for %d outputs; the probe has %d", len(data.Labels), len(p.heads))
+	}
+	return t.score(p, x, sideOf(t.members), seed)
+}
+
+// Ranked is a feature with the F statistic of its correlation with a label.
+type Ranked struct {
+	Feature int
+	F       float64
+}
+
+// Rank orders all features by falling F statistic against one label a row. For labels
+// of 0 and 1 this is the ANOVA's F. A constant feature scores 0 and ranks last.
+func Rank(activations *nn.Tensor, labels []float64) (_ []Ranked, err error) {
+	defer wrap(&err, "rank features")
+	t, err := newTable(Data{Activations: activations, Labels: [][]float64{labels}}, Full, 0)
+	if err != nil {
+		return nil, err
+	}
+	if len(labels) < 3 {
+		return nil, fmt.Errorf("there are %d rows; want at least 3", len(labels))
+	}
+	set, err := t.trainingSet(sideOf(t.members))
+	if err != nil {
+		return nil, err
+	}
+	f := set.fStatistics(set.responses, len(labels)).Row(0)
+	ranking := make([]Ranked, len(f))
+	for i, column := range set.ranked(f) {
+		ranking[i] = Ranked{Feature: t.layout.feature(column), F: float64(f[column])}
+	}
+	return ranking, nil
+}
+
+func wrap(err *error, call string) {
+	if *err != nil {
+		*err = fmt.Errorf("%s: %w", call, *err)
+	}
+}
+
+// table is Data that has been checked.
+type table struct {
+	Data
+	x       nn.Matrix
+	layout  layout
+	members [][]int
+}
+
+func newTable(data Data, kind Kind, seed uint64) (*table, error) {
+	l, err := layoutOf(data.Activations)
+	if err != nil {
+		return nil, err
+	}
+	rows, groups := data.Activations.Shape()[0], data.Groups
+	if groups == nil {
+		groups = sequence(rows)
+	}
+	switch {
+	case kind == Conv && len(l.Axes) > 1:
+		return nil, fmt.Errorf("a conv probe is fitted and scored on one channel vector a row, not %v; pick the places, or scan mazes", l)
+	case l.features() > maxFeatures:
+		return nil, fmt.Errorf("a row has %d features; the limit is %d", l.features(), maxFeatures)
+	case len(groups) != rows:
+		return nil, fmt.Errorf("there are %d groups for %d rows; want one for each row", len(groups), rows)
+	case len(data.Labels) == 0:
+		return nil, errors.New("no labels were given")
+	}
+	for _, labels := range data.Labels {
+		if err := checkLabels(labels, rows, kind); err != nil {
+			return nil, err
+		}
+	}
+	x, err := l.rows(data.Activations)
+	return &table{Data: data, x: x, layout: l, members: shuffledGroups(groups, seed)}, err
+}
+
+func checkLabels(labels []float64, rows int, kind Kind) error {
+	if len(labels) != rows {
+		return fmt.Errorf("there are %d labels for %d rows; want one for each row", len(labels), rows)
+	}
+	for _, v := range labels {
+		if !(math.Abs(v) <= math.MaxFloat32) {
+			return fmt.Errorf("a label is %g; want finite numbers", v)
+		}
+		if kind.classifies() && v != 0 && v != 1 {
+			return fmt.Errorf("a label is %g; a %s probe wants 0 or 1", v, kind)
+		}
+	}
+	return nil
+}
+
+func (t *table) trainingSet(s side) (trainingSet, error) {
+	x := new(arena).matrix(len(s.rows), t.x.Cols)
+	nn.Parallel(x.Rows, func(i int) { copy(x.Row(i), t.x.Row(s.rows[i])) })
+	return newTrainingSet(x, t.layout, pickRows(t.Labels, s.rows), s.groups)
+}
+
+func (t *table) train(ctx context.Context, s side, spec Spec) (*Probe, error) {
+	spec, err := spec.resolved()
+	if err != nil {
+		return nil, err
+	}
+	if err := spec.fits(t.layout); err != nil {
+		return nil, err
+	}
+	if err := checkMemory(workingFloats(spec, t.layout, len(s.rows), len(t.Labels))); err != nil {
+		return nil, err
+	}
+	set, err := t.trainingSet(s)
+	if err != nil {
+		return nil, err
+	}
+	p := &Probe{Kind: spec.Kind, Site: t.Site, layout: t.layout, heads: make([]head, len(t.Labels))}
+	if err := runJobs(set.prepare(ctx, spec, p.heads, &arena{})); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// score scores p on some rows of x, which is the table's matrix in p's column order.
+func (t *table) score(p *Probe, x nn.Matrix, s side, seed uint64) (Score, error) {
+	predicted, err := p.predict(x)
+	if err != nil {
+		return Score{}, err
+	}
+	return newBootstrap(s.groupCount(), seed).score(p.Kind, s.groups, pickRows(predicted, s.rows), pickRows(t.Labels, s.rows))
+}
+
+// pickRows picks the same rows of each output.
+func pickRows(outputs [][]float64, rows []int) [][]float64 {
+	out := make([][]float64, len(outputs))
+	for i, values := range outputs {
+		out[i] = pick(values, rows)
+	}
+	return out
+}

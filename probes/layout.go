@@ -1,0 +1,100 @@
+package probes
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"loupe/nn"
+	"loupe/nn/tensor"
+)
+
+// layout is the axes and shape of one row's activations. Inside the package a row
+// is stored with its channel axis last, as the engine stores maps; "column" means
+// a place in that order and "feature" a place in the order of Axes.
+type layout struct {
+	Axes  []string
+	Shape []int
+}
+
+// layoutOf returns the layout of t, whose first axis counts rows.
+func layoutOf(t *nn.Tensor) (layout, error) {
+	if t == nil {
+		return layout{}, errors.New("no activations were given")
+	}
+	if len(t.Shape()) < 2 || t.Len() == 0 {
+		return layout{}, fmt.Errorf("the activations have the shape %v; want one row of features for each example", t.Shape())
+	}
+	return layout{slices.Clone(t.Axes()[1:]), slices.Clone(t.Shape()[1:])}, nil
+}
+
+func (l layout) String() string { return fmt.Sprintf("%q %v", l.Axes, l.Shape) }
+
+func (l layout) features() int { return product(l.Shape) }
+
+// channelAxis is the axis named channel, or else the last.
+func (l layout) channelAxis() int {
+	if i := slices.Index(l.Axes, "channel"); i >= 0 {
+		return i
+	}
+	return len(l.Axes) - 1
+}
+
+func (l layout) channels() int { return l.Shape[l.channelAxis()] }
+
+// isMap reports whether l is a picture with channels.
+func (l layout) isMap() bool { return slices.Equal(l.Axes, []string{"channel", "y", "x"}) }
+
+// vector is the layout of one channel vector of l.
+func (l layout) vector() layout {
+	return layout{[]string{l.Axes[l.channelAxis()]}, []int{l.channels()}}
+}
+
+// places is l without its channel axis.
+func (l layout) places() layout {
+	c := l.channelAxis()
+	return layout{slices.Delete(slices.Clone(l.Axes), c, c+1), slices.Delete(slices.Clone(l.Shape), c, c+1)}
+}
+
+// feature converts a column's number to its feature's.
+func (l layout) feature(column int) int {
+	channels, inner := l.channels(), product(l.Shape[l.channelAxis()+1:])
+	place, channel := column/channels, column%channels
+	return (place/inner*channels+channel)*inner + place%inner
+}
+
+// rows returns t as a matrix of columns, which may share t's memory.
+func (l layout) rows(t *nn.Tensor) (nn.Matrix, error) {
+	stored, err := t.Permute(slices.Concat(t.Axes()[:1], l.places().Axes, l.vector().Axes)...)
+	if err != nil || !slices.Equal(stored.Shape()[1:], append(l.places().Shape, l.channels())) {
+		return nn.Matrix{}, fmt.Errorf("the activations are %q %v; want rows of %v", t.Axes(), t.Shape(), l)
+	}
+	return nn.MatrixOf(stored.Floats(), t.Shape()[0], l.features()), nil
+}
+
+func product(shape []int) int {
+	n := 1
+	for _, side := range shape {
+		n *= side
+	}
+	return n
+}
+
+// arena hands out the large matrices of a scan from memory that every pass reuses.
+// It is not safe for concurrent use. When it runs out, it allocates.
+type arena []float32
+
+// stride pads a row to an odd number of cache lines. Rows a power of two apart
+// would all fall in the same cache sets.
+func stride(cols int) int { return ((cols+15)/16 | 1) * 16 }
+
+// matrix returns a matrix with arbitrary contents.
+func (a *arena) matrix(rows, cols int) nn.Matrix {
+	m := nn.Matrix{Rows: rows, Cols: cols, RowStride: stride(cols), ColStride: 1}
+	if n := rows * m.RowStride; n <= len(*a) {
+		m.Data, *a = (*a)[:n:n], (*a)[n:]
+	} else {
+		m.Data = tensor.Alloc(n)
+	}
+	return m
+}

@@ -1,0 +1,241 @@
+package probes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"loupe/agents"
+	"loupe/envs"
+	"loupe/nn"
+	"loupe/nn/tensor"
+)
+
+// reader takes what it needs from a batch of a site's activations, one row a maze,
+// which begins at maze first.
+type reader struct {
+	site   string
+	layout layout
+	read   func(first int, x nn.Matrix) error
+}
+
+// stream runs the model over levels once, and shows each batch to every reader.
+func stream(ctx context.Context, m *nn.Model, levels []*envs.Level, readers []reader, work *meter) error {
+	input, err := agents.Input(m, levels)
+	if err != nil {
+		return err
+	}
+	var sites []string
+	for _, r := range readers {
+		if !slices.Contains(sites, r.site) {
+			sites = append(sites, r.site)
+		}
+	}
+	return m.Stream(ctx, input, nn.RunOptions{Cache: sites, NoOutputs: true}, func(first int, batch *nn.Result) error {
+		for _, r := range readers {
+			x, err := r.layout.rows(batch.Cache[r.site])
+			if err == nil {
+				err = r.read(first, x)
+			}
+			if err != nil {
+				return fmt.Errorf("at %s: %w", r.site, err)
+			}
+		}
+		work.advance(batch.Cache[sites[0]].Shape()[0])
+		return nil
+	})
+}
+
+func (c *contrast) reader(site string, l layout) reader {
+	return reader{site, l, func(first int, x nn.Matrix) error {
+		c.gather(first, x)
+		return nil
+	}}
+}
+
+// kept is what a pass keeps of one site's training activations.
+type kept struct {
+	site
+	whole     nn.Matrix   // for ridge probes
+	contrasts []*contrast // for conv probes, by target
+}
+
+// fitPass runs the model over the training mazes and fits every probe at some sites.
+func (s *scanner) fitPass(ctx context.Context, m *nn.Model, sites []site) ([]Row, error) {
+	if s.buffer == nil {
+		s.buffer = tensor.Alloc(s.floats)
+	}
+	memory := arena(s.buffer)
+	var readers []reader
+	stores := make([]kept, len(sites))
+	for i, at := range sites {
+		stores[i].site = at
+		own, err := stores[i].reserve(s.train, &memory)
+		if err != nil {
+			return nil, err
+		}
+		readers = append(readers, own...)
+	}
+	if err := stream(ctx, m, s.train.levels, readers, s.meter); err != nil {
+		return nil, err
+	}
+	var rows []Row
+	var ridges, logistics []job
+	for _, k := range stores {
+		own, large, small, err := k.prepare(ctx, s.train, &memory)
+		if err = errors.Join(err, ctx.Err()); err != nil {
+			return nil, fmt.Errorf("at %s: %w", k.name, err)
+		}
+		rows, ridges, logistics = append(rows, own...), append(ridges, large...), append(logistics, small...)
+		s.meter.advance(s.fittingWork(k.site))
+	}
+	// The short jobs go last, to even out the cores' loads.
+	return rows, runJobs(append(ridges, logistics...))
+}
+
+// reserve makes room for the site's activations, and returns the readers that fill it.
+func (k *kept) reserve(train *sample, memory *arena) (readers []reader, _ error) {
+	if k.floats > 0 {
+		k.whole = memory.matrix(len(train.levels), k.layout.features())
+		readers = append(readers, reader{k.name, k.layout, func(first int, x nn.Matrix) error {
+			nn.Parallel(x.Rows, func(i int) { copy(k.whole.Row(first+i), x.Row(i)) })
+			return nil
+		}})
+	}
+	if !slices.ContainsFunc(k.specs, func(spec Spec) bool { return spec.Kind == Conv }) {
+		return readers, nil
+	}
+	for _, t := range train.targets {
+		c, err := newContrast(train, t, k.layout)
+		if err != nil {
+			return nil, err
+		}
+		k.contrasts, readers = append(k.contrasts, c), append(readers, c.reader(k.name, k.layout))
+	}
+	return readers, nil
+}
+
+// prepare returns the site's rows, whose probes are complete once the jobs have run.
+func (k *kept) prepare(ctx context.Context, train *sample, memory *arena) (rows []Row, ridges, logistics []job, err error) {
+	var whole trainingSet
+	if k.floats > 0 {
+		var labels [][]float64
+		for _, t := range train.targets {
+			labels = append(labels, t.coordinates()...)
+		}
+		if whole, err = newTrainingSet(k.whole, k.layout, labels, train.groups); err != nil {
+			return nil, nil, nil, err
+		}
+	}
+	vectors := make([]trainingSet, len(k.contrasts))
+	for i, c := range k.contrasts {
+		if vectors[i], err = newTrainingSet(c.x, k.layout.vector(), [][]float64{c.labels}, c.groups); err != nil {
+			return nil, nil, nil, err
+		}
+	}
+	for _, spec := range k.specs {
+		heads := make([]head, 2*len(train.targets))
+		if spec.Kind != Conv {
+			ridges = append(ridges, whole.prepare(ctx, spec, heads, memory)...)
+		}
+		for i, t := range train.targets {
+			p := &Probe{Kind: spec.Kind, Site: k.name, Target: t.name, layout: k.layout, heads: heads[2*i : 2*i+2]}
+			if spec.Kind == Conv {
+				p.layout, p.heads = k.layout.vector(), p.heads[:1]
+				logistics = append(logistics, vectors[i].prepare(ctx, spec, p.heads, &arena{})...)
+			}
+			rows = append(rows, Row{Site: k.name, Target: t.name, Spec: spec, Probe: p})
+		}
+	}
+	return rows, ridges, logistics, nil
+}
+
+// scoreRows runs the model over a sample once, and sets the score of each row's probe.
+func scoreRows(ctx context.Context, m *nn.Model, s *sample, rows []Row, b bootstrap, work *meter) error {
+	readers, jobs := make([]reader, len(rows)), make([]job, len(rows))
+	for i, row := range rows {
+		var score func(bootstrap) (Score, error)
+		var err error
+		if readers[i], score, err = row.Probe.watch(m, s); err != nil {
+			return err
+		}
+		jobs[i] = func() (err error) {
+			rows[i].Score, err = score(b)
+			return err
+		}
+	}
+	if err := stream(ctx, m, s.levels, readers, work); err != nil {
+		return err
+	}
+	return runJobs(jobs)
+}
+
+// watch returns a reader of the probe's site, and a function that scores what it has read.
+func (p *Probe) watch(m *nn.Model, s *sample) (reader, func(bootstrap) (Score, error), error) {
+	sites := m.Sites()
+	at := slices.IndexFunc(sites, func(site nn.Site) bool { return site.Name == p.Site })
+	if at < 0 {
+		return reader{}, nil, fmt.Errorf("the model has no site %q", p.Site)
+	}
+	t := s.targets[slices.IndexFunc(s.targets, func(t target) bool { return t.name == p.Target })]
+	l := layoutOfSite(sites[at])
+	if p.Kind != Conv {
+		predicted := [][]float64{make([]float64, len(s.levels)), make([]float64, len(s.levels))}
+		read := func(first int, x nn.Matrix) error {
+			batch, err := p.predict(x)
+			for i := range batch {
+				copy(predicted[i][first:], batch[i])
+			}
+			return err
+		}
+		return reader{p.Site, p.layout, read}, func(b bootstrap) (Score, error) {
+			return b.score(p.Kind, s.groups, predicted, t.coordinates())
+		}, nil
+	}
+	if !l.isMap() || l.channels() != p.layout.features() {
+		return reader{}, nil, fmt.Errorf("%s is %v in this model; the probe reads %v", p.Site, l, p.layout)
+	}
+	c, err := newContrast(s, t, l)
+	if err != nil {
+		return reader{}, nil, err
+	}
+	return c.reader(p.Site, l), func(b bootstrap) (Score, error) {
+		predicted, err := p.predict(c.x)
+		if err != nil {
+			return Score{}, err
+		}
+		return b.score(p.Kind, c.groups, predicted, [][]float64{c.labels})
+	}, nil
+}
+
+// EvaluateOptions are the options of Probe.Evaluate, which mean what they do in a scan.
+type EvaluateOptions struct {
+	KeepMouse bool
+	Seed      uint64
+	Progress  Progress
+}
+
+// Evaluate scores a probe that a scan fitted on all of some other mazes, or in
+// another model of the same shape.
+func (p *Probe) Evaluate(ctx context.Context, m *nn.Model, mazes []*envs.Level, o EvaluateOptions) (_ Score, err error) {
+	defer wrap(&err, "evaluate probe")
+	outputs := 2
+	if p.Kind == Conv {
+		outputs = 1
+	}
+	switch {
+	case m == nil:
+		return Score{}, errors.New("no model was given")
+	case p.Target == "" || p.Kind == Logistic || len(p.heads) != outputs:
+		return Score{}, errors.New("this probe was fitted to given labels and not by a scan, so score it on activations and labels")
+	}
+	all, err := newSample(mazes, []string{p.Target}, o.KeepMouse, o.Seed)
+	if err != nil {
+		return Score{}, err
+	}
+	whole := sideOf(mazeGroups(all.levels, o.Seed))
+	rows := []Row{{Probe: p}}
+	err = scoreRows(ctx, m, all.part(whole), rows, newBootstrap(whole.groupCount(), o.Seed), &meter{total: len(mazes), report: o.Progress})
+	return rows[0].Score, err
+}

@@ -1,0 +1,178 @@
+package probes
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"loupe/nn"
+	"loupe/nn/tensor"
+)
+
+// Probe is a fitted probe. It is safe for concurrent use.
+type Probe struct {
+	Kind   Kind
+	Site   string // where its activations come from; empty if that was never said
+	Target string // what it locates, if a scan fitted it
+
+	layout layout // for Conv, of one channel vector
+	heads  []head
+}
+
+// head predicts one output: bias + Σ weights × (x - centre, clipped to ±reach).
+type head struct {
+	columns                []int // nil for all
+	centre, reach, weights []float32
+	bias, penalty          float64
+}
+
+func (h *head) predict(x []float32) float64 {
+	if h.columns != nil {
+		x = pick(x, h.columns)
+	}
+	const run = 256 // short enough for float32 to sum accurately
+	sum := h.bias
+	for from := 0; from < len(x); from += run {
+		sum += float64(clippedDot(x[from:min(from+run, len(x))], h.centre[from:], h.reach[from:], h.weights[from:]))
+	}
+	return sum
+}
+
+func clippedDot(x, centre, reach, weights []float32) (sum float32) {
+	centre, reach, weights = centre[:len(x)], reach[:len(x)], weights[:len(x)]
+	for j, v := range x {
+		d, r := v-centre[j], reach[j]
+		if d > r {
+			d = 0*d + r // an infinity becomes NaN instead of being hidden
+		} else if d < -r {
+			d = 0*d - r
+		}
+		sum += d * weights[j]
+	}
+	return sum
+}
+
+// predict returns, for each output and row, a label or the log odds of a 1.
+func (p *Probe) predict(x nn.Matrix) ([][]float64, error) {
+	out := make([][]float64, len(p.heads))
+	for h := range out {
+		out[h] = make([]float64, x.Rows)
+	}
+	nn.Parallel(x.Rows, func(i int) {
+		for h := range p.heads {
+			out[h][i] = p.heads[h].predict(x.Row(i))
+		}
+	})
+	for _, values := range out {
+		if slices.ContainsFunc(values, math.IsNaN) {
+			return nil, errNotFinite
+		}
+	}
+	return out, nil
+}
+
+// Outputs counts what the probe predicts: from a scan, x and y, or one probability.
+func (p *Probe) Outputs() int { return len(p.heads) }
+
+// Penalties returns the penalty that each output was fitted with.
+func (p *Probe) Penalties() []float64 {
+	out := make([]float64, len(p.heads))
+	for i, h := range p.heads {
+		out[i] = h.penalty
+	}
+	return out
+}
+
+func (p *Probe) String() string {
+	s := fmt.Sprintf("%s probe", p.Kind)
+	if p.Target != "" {
+		s += fmt.Sprintf(" for %q", p.Target)
+	}
+	if p.Site != "" {
+		s += fmt.Sprintf(" at %q", p.Site)
+	}
+	return s + fmt.Sprintf(", reading %d of %d features", len(p.heads[0].weights), p.layout.features())
+}
+
+// Apply returns the predictions for activations whose first axis counts rows: labels
+// for ridge and probabilities otherwise, with the axes batch and output. A Conv
+// probe is applied at every place of a map, giving batch, y and x. If site is not
+// empty and the probe knows its own, they must agree.
+func (p *Probe) Apply(activations *nn.Tensor, site string) (*nn.Tensor, error) {
+	x, each, err := p.read(activations, site)
+	if err != nil {
+		return nil, fmt.Errorf("apply probe: %w", err)
+	}
+	predicted, err := p.predict(x)
+	if err != nil {
+		return nil, fmt.Errorf("apply probe: %w", err)
+	}
+	values := make([]float32, 0, x.Rows*len(predicted))
+	for i := range x.Rows {
+		for _, output := range predicted {
+			v := output[i]
+			if p.Kind.classifies() {
+				v = 1 / (1 + math.Exp(-v))
+			}
+			values = append(values, float32(v))
+		}
+	}
+	if len(each.Axes) == 0 || len(predicted) > 1 {
+		each = layout{append(each.Axes, "output"), append(each.Shape, len(predicted))}
+	}
+	return tensor.From(values, append([]string{"batch"}, each.Axes...), append([]int{activations.Shape()[0]}, each.Shape...))
+}
+
+// read returns the vectors that the probe sees in activations, and how those of
+// one row are arranged.
+func (p *Probe) read(activations *nn.Tensor, site string) (x nn.Matrix, each layout, err error) {
+	if site != "" && p.Site != "" && site != p.Site {
+		return x, each, fmt.Errorf("the probe was fitted at %q but the activations come from %q", p.Site, site)
+	}
+	given, err := layoutOf(activations)
+	if err != nil {
+		return x, each, err
+	}
+	if p.Kind != Conv && len(given.Axes) > 1 {
+		x, err = p.layout.rows(activations)
+		return x, each, err
+	}
+	n := p.layout.features()
+	if given.channels() != n || len(p.layout.Axes) > 1 {
+		return x, each, fmt.Errorf("the activations are rows of %v; the probe reads %v", given, p.layout)
+	}
+	if x, err = given.rows(activations); err != nil {
+		return x, each, err
+	}
+	return nn.MatrixOf(x.Data, activations.Len()/n, n), given.places(), nil
+}
+
+// Direction returns the gradient of one output (for a classifier, of its log odds)
+// in raw activation units. It has the site's axes without batch; for Conv, only channel.
+func (p *Probe) Direction(output int) (*nn.Tensor, error) {
+	features, err := p.Features(output)
+	if err != nil {
+		return nil, err
+	}
+	values := make([]float32, p.layout.features())
+	for i, feature := range features {
+		values[feature] = p.heads[output].weights[i]
+	}
+	return tensor.From(values, slices.Clone(p.layout.Axes), slices.Clone(p.layout.Shape))
+}
+
+// Features returns the features (for Conv, the channels) that one output reads.
+// If K chose them, they are in order of falling F statistic.
+func (p *Probe) Features(output int) ([]int, error) {
+	if output < 0 || output >= len(p.heads) {
+		return nil, fmt.Errorf("the probe has no output %d; want 0 to %d", output, len(p.heads)-1)
+	}
+	features := slices.Clone(p.heads[output].columns)
+	if features == nil {
+		features = sequence(p.layout.features())
+	}
+	for i, column := range features {
+		features[i] = p.layout.feature(column)
+	}
+	return features, nil
+}

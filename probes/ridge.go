@@ -1,0 +1,179 @@
+package probes
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"loupe/nn"
+)
+
+// ridge fits several responses to one design, sharing one Gram matrix between
+// them and between penalties, and one factorisation for each penalty.
+//
+// With more features than rows it works in the dual. The factorisation then yields
+// each row's error when predicted from the rows before it, which validates the
+// penalty at no extra cost. Otherwise it validates on the last fifth of the rows.
+type ridge struct {
+	*design
+	responses []response
+	groups    []int
+	y         nn.Matrix // response, row
+	gram      nn.Matrix
+	sides     nn.Matrix // the right-hand side for each response
+	solver    *cholesky
+	trials    map[float64]trial
+
+	validateFrom int       // the first row that validates
+	summed       int       // rows that the primal gram and sides cover
+	zMean, yMean nn.Matrix // of those rows, as columns
+}
+
+// ridgeFloats is the memory that newRidge takes.
+func ridgeFloats(rows, features, responses int) int {
+	n := min(rows, features)
+	return n*stride(n) + choleskyFloats(n, responses)
+}
+
+// newRidge does the part of the work that uses every core by itself.
+func newRidge(ctx context.Context, d *design, responses []response, groups []int, validateFrom int, memory *arena) *ridge {
+	n := min(d.z.Rows, d.z.Cols)
+	r := &ridge{
+		design: d, responses: responses, groups: groups, y: stack(responses),
+		gram: memory.matrix(n, n), solver: newCholesky(n, len(responses), memory),
+		trials: map[float64]trial{}, validateFrom: validateFrom,
+	}
+	if !r.dual() {
+		clear(r.gram.Data)
+		r.sides = nn.NewMatrix(len(responses), n)
+		r.zMean, r.yMean = nn.NewMatrix(n, 1), nn.NewMatrix(len(responses), 1)
+		r.validateFrom = validationStart(groups)
+		r.sumRows(ctx, r.validateFrom)
+		return r
+	}
+	// A constant in the kernel stands for the intercept. Centred rows sum to zero, so
+	// without it the earlier rows would give away the later ones' labels. It leaves
+	// the solution unchanged.
+	intercept := float32(d.live())
+	for i := range r.gram.Data {
+		r.gram.Data[i] = intercept
+	}
+	r.sides = r.y
+	gramAdd(ctx, r.gram, d.z)
+	return r
+}
+
+func (r *ridge) dual() bool { return r.z.Cols >= r.z.Rows }
+
+// sumRows extends the primal system to the rows before end, centred on their own
+// means. Those of all rows would give away the mean of the validation labels.
+func (r *ridge) sumRows(ctx context.Context, end int) {
+	centre := func(sign float32) {
+		nn.MatMulAdd(r.gram, sign*float32(r.summed), r.zMean, r.zMean.T())
+		nn.MatMulAdd(r.sides, sign*float32(r.summed), r.yMean, r.zMean.T())
+	}
+	centre(+1)
+	z := r.z.View(r.summed, end, 0, r.z.Cols)
+	gramAdd(ctx, r.gram, z.T())
+	nn.MatMulAdd(r.sides, 1, r.y.View(0, r.y.Rows, r.summed, end), z)
+	r.summed = end
+	average := nn.MatrixOf(slices.Repeat([]float32{1 / float32(end)}, end), 1, end)
+	nn.MatMul(r.zMean.T(), average, r.z.View(0, end, 0, r.z.Cols))
+	nn.MatMul(r.yMean, r.y.View(0, r.y.Rows, 0, end), average.T())
+	centre(-1)
+	clear(r.trials)
+}
+
+// gramAdd is nn.GramAdd in pieces of a fraction of a second, stopping if ctx ends.
+func gramAdd(ctx context.Context, c, a nn.Matrix) {
+	const flopsPerPiece = 1e11
+	piece := max(512, int(flopsPerPiece/float64(a.Rows*a.Rows)))
+	for from := 0; from < a.Cols && ctx.Err() == nil; from += piece {
+		nn.GramAdd(c, a.View(0, a.Rows, from, min(from+piece, a.Cols)))
+	}
+}
+
+// trial is the outcome of one penalty, for each response.
+type trial struct {
+	solutions [][]float32 // nil if the penalty is too small to solve with
+	losses    []float64
+}
+
+// rungs has as its unit the mean eigenvalue of the dual Gram matrix, whose rounding
+// errors lie well below the lowest rung.
+func (r *ridge) rungs() ladder {
+	return ladder{unit: float64(max(r.live(), 1)), lowest: -3, first: 0, top: 4}
+}
+
+func (r *ridge) choose(ctx context.Context) []float64 {
+	penalties := make([]float64, len(r.responses))
+	for i := range penalties {
+		penalties[i] = r.rungs().choose(func(p float64) float64 { return r.try(ctx, p).losses[i] })
+	}
+	return penalties
+}
+
+func (r *ridge) fit(ctx context.Context, penalties []float64) ([]head, error) {
+	if !r.dual() {
+		r.sumRows(ctx, r.z.Rows)
+	}
+	weights := nn.NewMatrix(len(penalties), r.gram.Rows)
+	for i, p := range penalties {
+		solutions := r.try(ctx, p).solutions
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		if solutions == nil {
+			return nil, fmt.Errorf("the penalty %g is too small for %d features in float32; try %g, or none to have it chosen",
+				p, r.z.Cols, r.rungs().unit*math.Pow10(r.rungs().lowest))
+		}
+		axpy(float32(r.responses[i].spread), solutions[i], weights.Row(i))
+	}
+	if r.dual() {
+		coefficients := weights
+		weights = nn.NewMatrix(len(penalties), r.z.Cols)
+		nn.MatMul(weights, coefficients, r.z)
+	}
+	heads := make([]head, len(penalties))
+	for i, p := range penalties {
+		heads[i] = r.head(weights.Row(i), r.responses[i].mean, p)
+	}
+	return heads, nil
+}
+
+func (r *ridge) try(ctx context.Context, penalty float64) trial {
+	if t, ok := r.trials[penalty]; ok {
+		return t
+	}
+	t := trial{losses: make([]float64, len(r.responses))}
+	solved := r.solver.factor(ctx, r.gram, penalty, r.sides)
+	for i := range t.losses {
+		if t.losses[i] = math.Inf(1); solved {
+			t.solutions = append(t.solutions, r.solver.solution(i))
+			t.losses[i] = r.validate(i, t.solutions[i])
+		}
+	}
+	r.trials[penalty] = t
+	return t
+}
+
+// validate returns the mean squared error of one response on rows whose groups
+// played no part in predicting them.
+func (r *ridge) validate(response int, solution []float32) float64 {
+	sum, count := 0.0, 0
+	add := func(e float64) { sum, count = sum+e*e, count+1 }
+	if r.dual() {
+		for i := r.validateFrom; i < r.z.Rows; i++ {
+			if i == 0 || r.groups[i] != r.groups[i-1] {
+				add(r.solver.innovation(response, i))
+			}
+		}
+	} else {
+		intercept := r.yMean.Data[response] - dot(r.zMean.Data, solution)
+		for i := r.summed; i < r.z.Rows; i++ {
+			add(float64(r.y.Row(response)[i] - intercept - dot(r.z.Row(i), solution)))
+		}
+	}
+	return sum / float64(max(count, 1))
+}

@@ -1,0 +1,210 @@
+package probes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"loupe/envs"
+	"loupe/nn"
+)
+
+// Untrained is the name of the baseline network that a scan adds.
+const Untrained = "untrained"
+
+// Subject is a model under the name that its rows will carry.
+type Subject struct {
+	Name  string
+	Model *nn.Model
+}
+
+// ScanOptions are the options of Scan. Only Models and Mazes are required.
+type ScanOptions struct {
+	Models []Subject
+	// Mazes must hold every target. They are not modified. Levels with the same
+	// walls and background count as one maze.
+	Mazes []*envs.Level
+	// Targets are names of objects, "mouse" or Control. The default is the cheese.
+	Targets []string
+	// Sites are names or patterns. The default is DefaultSites.
+	Sites []string
+	// Probes default to Full and Conv. Conv is left out at sites that are not maps.
+	Probes []Spec
+	// KeepMouse leaves each mouse where it is instead of on a random square. The
+	// start square gives away a maze's size.
+	KeepMouse bool
+	// NoBaselines stops the scan from adding the input to the sites and, if no model
+	// is named Untrained, a fresh network as wide as the first to the models.
+	NoBaselines bool
+	Holdout     float64 // default DefaultHoldout
+	Seed        uint64
+	Progress    Progress
+}
+
+// Progress is told how much work is done, in arbitrary units, never concurrently.
+type Progress func(done, total int)
+
+// DefaultSites returns the default ladder: the residual stream, then the last hidden layer.
+func DefaultSites() []string {
+	return []string{"*.maxpool_out", "*.resadd_out", "embedder.relufc_out"}
+}
+
+// Row is one probe of a scan, with its score on the held-out mazes.
+type Row struct {
+	Model, Site, Target string
+	Spec                Spec // with its defaults filled in
+	Depth               int  // the site's place among those scanned in this model
+	Pixels              bool // the site is the input, so every model has this same row
+	Score               Score
+	Probe               *Probe
+}
+
+// Scan fits a probe for every model, site, spec and target, and returns them in that
+// order. All share one split of the mazes and one set of bootstrap resamples.
+func Scan(ctx context.Context, o ScanOptions) (_ []Row, err error) {
+	defer wrap(&err, "scan")
+	s, err := newScanner(o)
+	if err != nil {
+		return nil, err
+	}
+	return s.run(ctx)
+}
+
+// Gain returns how far a scores above b, with a paired interval. They must be scores
+// on the same held-out mazes, as are those of one scan.
+func Gain(a, b Score) (Estimate, error) {
+	if a.draws == nil || b.draws == nil || a.resampled != b.resampled {
+		return Estimate{}, errors.New("the two scores were not taken on the same held-out mazes; take them from one scan")
+	}
+	return meanGain([]Score{a}, []Score{b}), nil
+}
+
+// scanner is a scan that has been checked and planned.
+type scanner struct {
+	train, test *sample
+	specs       []Spec
+	pixels      *plan // nil if the input is not probed
+	plans       []*plan
+	bootstrap   bootstrap
+	meter       *meter
+	floats      int       // the most that a pass keeps
+	buffer      []float32 // the arena of every pass
+}
+
+func newScanner(o ScanOptions) (*scanner, error) {
+	s := &scanner{meter: &meter{report: o.Progress}}
+	if len(o.Targets) == 0 {
+		o.Targets = []string{envs.Cheese.String()}
+	}
+	if len(o.Sites) == 0 {
+		o.Sites = DefaultSites()
+	}
+	if len(o.Probes) == 0 {
+		o.Probes = []Spec{{Kind: Full}, {Kind: Conv}}
+	}
+	for _, spec := range o.Probes {
+		spec, err := spec.resolved()
+		if err != nil {
+			return nil, err
+		}
+		if spec.Kind == Logistic {
+			return nil, errors.New("a logistic probe needs labels of 0 and 1; to locate an object use full, sparse or conv")
+		}
+		s.specs = append(s.specs, spec)
+	}
+	all, err := newSample(o.Mazes, o.Targets, o.KeepMouse, o.Seed)
+	if err != nil {
+		return nil, err
+	}
+	train, test, err := split(mazeGroups(all.levels, o.Seed), o.Holdout)
+	if err != nil {
+		return nil, err
+	}
+	s.train, s.test, s.bootstrap = all.part(train), all.part(test), newBootstrap(test.groupCount(), o.Seed)
+	subjects, err := subjectsOf(o)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.planAll(subjects, o.Sites, !o.NoBaselines)
+}
+
+func subjectsOf(o ScanOptions) ([]Subject, error) {
+	if len(o.Models) == 0 {
+		return nil, errors.New("no models were given")
+	}
+	named := map[string]bool{}
+	for _, subject := range o.Models {
+		if subject.Model == nil {
+			return nil, fmt.Errorf("the model %q is missing", subject.Name)
+		}
+		if named[subject.Name] {
+			return nil, fmt.Errorf("two models are named %q", subject.Name)
+		}
+		named[subject.Name] = true
+	}
+	if o.NoBaselines || named[Untrained] {
+		return o.Models, nil
+	}
+	fresh, err := untrainedLike(o.Models[0].Model, o.Seed)
+	return append(slices.Clone(o.Models), Subject{Untrained, fresh}), err
+}
+
+// untrainedLike returns a fresh IMPALA as wide as m, whose first layer has 16 channels
+// for each unit of width.
+func untrainedLike(m *nn.Model, seed uint64) (*nn.Model, error) {
+	return nn.Impala(layoutOfSite(m.Sites()[1]).channels()/16, seed)
+}
+
+func (s *scanner) run(ctx context.Context) ([]Row, error) {
+	var rows, shared []Row
+	if s.pixels != nil {
+		var err error
+		if shared, err = s.probe(ctx, s.pixels); err != nil {
+			return nil, fmt.Errorf("the input: %w", err)
+		}
+	}
+	for _, p := range s.plans {
+		own, err := s.probe(ctx, p)
+		if err != nil {
+			return nil, fmt.Errorf("model %q: %w", p.Name, err)
+		}
+		depth := -1
+		for _, row := range slices.Concat(shared, own) {
+			if depth < 0 || row.Site != rows[len(rows)-1].Site {
+				depth++
+			}
+			row.Model, row.Depth, row.Pixels = p.Name, depth, s.pixels != nil && row.Site == s.pixels.passes[0][0].name
+			rows = append(rows, row)
+		}
+	}
+	return rows, nil
+}
+
+// probe fits and scores every probe of one model.
+func (s *scanner) probe(ctx context.Context, p *plan) ([]Row, error) {
+	var rows []Row
+	for _, pass := range p.passes {
+		fitted, err := s.fitPass(ctx, p.Model, pass)
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, fitted...)
+	}
+	if len(rows) == 0 {
+		return nil, nil
+	}
+	return rows, scoreRows(ctx, p.Model, s.test, rows, s.bootstrap, s.meter)
+}
+
+// meter counts work, roughly in frames.
+type meter struct {
+	done, total int
+	report      Progress
+}
+
+func (m *meter) advance(work int) {
+	if m.done += work; m.report != nil {
+		m.report(m.done, m.total)
+	}
+}

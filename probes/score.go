@@ -1,0 +1,182 @@
+package probes
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
+
+	"loupe/internal/stats"
+	"loupe/nn"
+)
+
+// Estimate is a value with its 95% interval.
+type Estimate = stats.Estimate
+
+func show(e Estimate) string { return fmt.Sprintf("%.2f [%.2f, %.2f]", e.Value, e.Low, e.High) }
+
+// Score is a probe's result on held-out rows: its Kind's Metric, averaged over outputs.
+type Score struct {
+	Estimate
+	Outputs []float64 // the metric for each output
+	// Bits is a classifier's usable information: a coin's log loss minus its own.
+	Bits         float64
+	Rows, Groups int
+
+	draws     draws
+	resampled *nn.Matrix // the bootstrap's identity
+}
+
+func (s Score) String() string { return show(s.Estimate) }
+
+// meanGain returns the mean of a[i] minus b[i], for scores from one bootstrap.
+func meanGain(a, b []Score) Estimate {
+	d := make(draws, len(a[0].draws))
+	for i := range a {
+		floats.AddScaled(d, 1/float64(len(a)), floats.SubTo(make(draws, len(d)), a[i].draws, b[i].draws))
+	}
+	return d.estimate()
+}
+
+// Independent random streams drawn from one seed.
+const (
+	splitStream = iota + 1
+	resampleStream
+	mouseStream
+	controlStream
+	negativeStream
+	pairStream
+)
+
+func random(seed uint64, stream int) *rand.Rand {
+	// Neighbouring PCG seeds start with related values, so they are spread first.
+	return rand.New(rand.NewPCG(seed*0x9e3779b97f4a7c15+1, uint64(stream)*0xd1342543de82ef95))
+}
+
+const resamples = 1000
+
+// draws holds a statistic of the sample itself, then of each resample. Draws from
+// one bootstrap are paired, so they may be added and subtracted entry by entry.
+type draws []float64
+
+// estimate leaves out resamples on which the statistic is undefined.
+func (d draws) estimate() Estimate {
+	sorted := slices.DeleteFunc(slices.Clone(d), math.IsNaN)
+	if len(sorted) == 0 {
+		return Estimate{Value: d[0], Low: d[0], High: d[0]}
+	}
+	slices.Sort(sorted)
+	return Estimate{Value: d[0], Low: stat.Quantile(0.025, stat.Empirical, sorted, nil), High: stat.Quantile(0.975, stat.Empirical, sorted, nil)}
+}
+
+// bootstrap is a fixed set of resamples of some groups.
+type bootstrap struct {
+	counts *nn.Matrix // draw, group: how often the group appears
+}
+
+// maxBlocks bounds a bootstrap's memory. Further groups share blocks, which are
+// still independent of each other.
+const maxBlocks = 4096
+
+func newBootstrap(groups int, seed uint64) bootstrap {
+	blocks := min(groups, maxBlocks)
+	counts := nn.NewMatrix(1+resamples, blocks)
+	b, rng := bootstrap{&counts}, random(seed, resampleStream)
+	for i := range blocks {
+		b.counts.Data[i] = 1
+	}
+	for draw := 1; draw <= resamples; draw++ {
+		row := b.counts.Row(draw)
+		for range blocks {
+			row[rng.IntN(blocks)]++
+		}
+	}
+	return b
+}
+
+// sums is a few quantities summed over rows.
+type sums [4]float32
+
+// apply returns the draws of statistic, a function of terms summed over rows.
+// groups numbers each row's group from 0.
+func (b bootstrap) apply(groups []int, terms func(row int) sums, statistic func(total sums) float64) draws {
+	const width = len(sums{})
+	byBlock, totals := nn.NewMatrix(b.counts.Cols, width), nn.NewMatrix(b.counts.Rows, width)
+	for row, group := range groups {
+		block := byBlock.Row(group % byBlock.Rows)
+		for k, v := range terms(row) {
+			block[k] += v
+		}
+	}
+	nn.MatMul(totals, *b.counts, byBlock)
+	d := make(draws, totals.Rows)
+	for i := range d {
+		d[i] = statistic(sums(totals.Row(i)))
+	}
+	return d
+}
+
+func (b bootstrap) rSquared(groups []int, predicted, labels []float64) draws {
+	mean, spread := stat.PopMeanStdDev(labels, nil)
+	return b.apply(groups, func(i int) sums {
+		y, e := float32((labels[i]-mean)/spread), float32((labels[i]-predicted[i])/spread)
+		return sums{1, y, y * y, e * e}
+	}, func(t sums) float64 {
+		variation := t[2] - t[1]*t[1]/t[0]
+		if variation <= 1e-5*t[2] { // one label, up to rounding
+			return math.NaN()
+		}
+		return 1 - float64(t[3]/variation)
+	})
+}
+
+// balanced returns the draws of the mean of value, with the two classes counting equally.
+func (b bootstrap) balanced(groups []int, logOdds, labels []float64, value func(logOdds float64, positive bool) float64) draws {
+	return b.apply(groups, func(i int) sums {
+		if labels[i] == 1 {
+			return sums{1, float32(value(logOdds[i], true))}
+		}
+		return sums{0, 0, 1, float32(value(logOdds[i], false))}
+	}, func(t sums) float64 { return float64(t[1]/t[0]+t[3]/t[2]) / 2 })
+}
+
+func correct(logOdds float64, positive bool) float64 {
+	if (logOdds > 0) == positive {
+		return 1
+	}
+	return 0
+}
+
+func bitsGained(logOdds float64, positive bool) float64 {
+	if positive {
+		logOdds = -logOdds
+	}
+	return 1 - (max(logOdds, 0)+math.Log1p(math.Exp(-math.Abs(logOdds))))/math.Ln2
+}
+
+// score compares predictions with labels, both by output and row.
+func (b bootstrap) score(kind Kind, groups []int, predicted, labels [][]float64) (Score, error) {
+	s := Score{Rows: len(groups), draws: make(draws, b.counts.Rows), resampled: b.counts}
+	s.Groups = len(slices.Compact(slices.Sorted(slices.Values(groups))))
+	share := 1 / float64(len(labels))
+	for i, y := range labels {
+		if len(y) == 0 || slices.Min(y) == slices.Max(y) {
+			return Score{}, errors.New("the held-out rows do not have two different labels, so there is no score; use more, or more varied, data")
+		}
+		var d draws
+		if kind.classifies() {
+			d = b.balanced(groups, predicted[i], y, correct)
+			s.Bits += share * b.balanced(groups, predicted[i], y, bitsGained)[0]
+		} else {
+			d = b.rSquared(groups, predicted[i], y)
+		}
+		s.Outputs = append(s.Outputs, d[0])
+		floats.AddScaled(s.draws, share, d)
+	}
+	s.Estimate = s.draws.estimate()
+	return s, nil
+}

@@ -1,0 +1,62 @@
+package probes
+
+import (
+	"fmt"
+	"math"
+	"slices"
+)
+
+// side is some rows, with those of a group adjacent.
+type side struct {
+	rows   []int
+	groups []int // for each of rows, numbered from 0 in order
+}
+
+func (s side) groupCount() int { return s.groups[len(s.groups)-1] + 1 }
+
+// sideOf lists the rows of each group in turn.
+func sideOf(members [][]int) side {
+	s := side{rows: slices.Concat(members...)}
+	for group, rows := range members {
+		s.groups = append(s.groups, slices.Repeat([]int{group}, len(rows))...)
+	}
+	return s
+}
+
+// shuffledGroups returns the rows that share each key, with the groups in random order.
+func shuffledGroups[K comparable](keys []K, seed uint64) [][]int {
+	var members [][]int
+	index := map[K]int{}
+	for row, key := range keys {
+		if _, ok := index[key]; !ok {
+			index[key] = len(members)
+			members = append(members, nil)
+		}
+		members[index[key]] = append(members[index[key]], row)
+	}
+	return pick(members, random(seed, splitStream).Perm(len(members)))
+}
+
+func enoughGroups(members [][]int) error {
+	if len(members) < MinGroups {
+		return fmt.Errorf("there are %d distinct mazes or groups of rows; want at least %d", len(members), MinGroups)
+	}
+	return nil
+}
+
+// split holds out a share of the groups.
+func split(members [][]int, holdout float64) (train, test side, err error) {
+	if holdout == 0 {
+		holdout = DefaultHoldout
+	}
+	if err := enoughGroups(members); err != nil {
+		return train, test, err
+	}
+	const fewest = 4
+	held := math.Round(holdout * float64(len(members)))
+	if !(held >= fewest && held <= float64(len(members)-fewest)) {
+		return train, test, fmt.Errorf("holdout is %g; want a share between 0 and 1 that leaves at least %d of the %d mazes or groups on each side",
+			holdout, fewest, len(members))
+	}
+	return sideOf(members[int(held):]), sideOf(members[:int(held)]), nil
+}

@@ -1,0 +1,125 @@
+package probes
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"loupe/nn"
+	"loupe/nn/tensor"
+)
+
+// job is a fit that may run beside others, on one core.
+type job func() error
+
+// runJobs runs jobs in parallel and returns the error of the first that failed.
+func runJobs(jobs []job) error {
+	errs := make([]error, len(jobs))
+	nn.Parallel(len(jobs), func(i int) { errs[i] = jobs[i]() })
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// trainingSet is standardised activations with the labels to predict from them.
+// The rows of a group are adjacent, and the groups are in random order.
+type trainingSet struct {
+	*design
+	layout    layout
+	responses []response
+	groups    []int
+}
+
+// newTrainingSet overwrites x. Labels are by output and row.
+func newTrainingSet(x nn.Matrix, l layout, labels [][]float64, groups []int) (t trainingSet, err error) {
+	t = trainingSet{layout: l, responses: make([]response, len(labels)), groups: groups}
+	for i, y := range labels {
+		if t.responses[i], err = newResponse(y); err != nil {
+			return t, err
+		}
+	}
+	t.design, err = standardise(x)
+	return t, err
+}
+
+// fitter fits one design to some responses.
+type fitter interface {
+	// choose returns the penalty that validates best for each response.
+	choose(ctx context.Context) []float64
+	// fit returns a head for each response. It is the fitter's last call.
+	fit(ctx context.Context, penalties []float64) ([]head, error)
+}
+
+// prepare does the work for spec that is large enough to use every core, and returns
+// the jobs that finish it by setting heads[i] for response i.
+func (t trainingSet) prepare(ctx context.Context, spec Spec, heads []head, memory *arena) (jobs []job) {
+	d, rows, lastFifth := t.onChannels(t.layout, spec.Channels, memory), t.z.Rows, validationStart(t.groups)
+	newFitter := func(d *design, responses []response, validateFrom int) fitter {
+		if spec.Kind.classifies() {
+			return newLogistic(d, responses[0], lastFifth)
+		}
+		return newRidge(ctx, d, responses, t.groups, validateFrom, memory)
+	}
+	add := func(pilot, final fitter, heads []head) {
+		jobs = append(jobs, func() error {
+			penalties := slices.Repeat([]float64{spec.Penalty}, len(heads))
+			if spec.Penalty == 0 {
+				penalties = pilot.choose(ctx)
+			}
+			fitted, err := final.fit(ctx, penalties)
+			copy(heads, fitted)
+			return err
+		})
+	}
+	if spec.K == 0 && !spec.Kind.classifies() {
+		shared := newFitter(d, t.responses, min(rows/2, lastFifth))
+		add(shared, shared, heads[:len(t.responses)])
+		return jobs
+	}
+	for i := range t.responses {
+		y := t.responses[i : i+1]
+		// selecting returns a fitter to the best features as judged on the first rows.
+		selecting := func(rows int) fitter {
+			if spec.K == 0 {
+				return newFitter(d, y, lastFifth)
+			}
+			best := d.ranked(d.fStatistics(y, rows).Data)[:spec.width(t.layout)]
+			return newFitter(d.keep(slices.Clone(best), memory), y, lastFifth)
+		}
+		final := selecting(rows)
+		pilot := final
+		if spec.K > 0 && spec.Penalty == 0 {
+			// Features ranked with the validation rows would fit them too well, and so
+			// favour too small a penalty.
+			pilot = selecting(lastFifth)
+		}
+		add(pilot, final, heads[i:i+1])
+	}
+	return jobs
+}
+
+// workingFloats is the memory that prepare takes for a ridge probe, beyond the activations.
+func workingFloats(spec Spec, l layout, rows, responses int) int {
+	n := 0
+	if len(spec.Channels) > 0 {
+		n = rows * stride(Spec{Channels: spec.Channels}.width(l))
+	}
+	width := spec.width(l)
+	if spec.K == 0 {
+		return n + ridgeFloats(rows, width, responses)
+	}
+	if spec.Penalty == 0 {
+		responses *= 2 // each has a pilot
+	}
+	return n + responses*(rows*stride(width)+ridgeFloats(rows, width, 1))
+}
+
+func checkMemory(floats int) error {
+	if err := tensor.Fits(float64(floats)); err != nil {
+		return fmt.Errorf("the fit %w; use fewer rows or mazes, a smaller site, or a conv probe", err)
+	}
+	return nil
+}
