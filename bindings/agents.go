@@ -1,0 +1,119 @@
+package bindings
+
+import (
+	"math"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"loupe/agents"
+	"loupe/envs"
+	"loupe/nn"
+)
+
+func scoresToLua(s agents.Scores) record {
+	return record{{"success", s.Success.Value}, {"efficiency", s.Efficiency.Value}, {"n", s.Mazes},
+		{"estimates", record{{"success", estimateToLua(s.Success)}, {"efficiency", estimateToLua(s.Efficiency)}}}}
+}
+
+func checkpointToLua(p agents.Checkpoint) record {
+	return record{{"samples", p.Samples}, {"loss", p.Loss}, {"agreement", p.Agreement}, {"value_error", p.ValueError}}
+}
+
+func agentsModule() module {
+	defaults, aRate := agents.DefaultCloneOptions(), between(0, math.Inf(1))
+	return module{name: "agents", doc: "Evaluating and training policies. Nothing here changes the levels that it is given.", functions: []function{
+		{
+			name: "agents.evaluate",
+			options: []param{
+				{"policy", aModel, required, "what to evaluate"},
+				{"mazes", someLevels, required, "each is played from where its mouse stands"},
+				{"target", aString, nil, `an object, or "top-right"; by default each level's goal`},
+				{"exact", aFlag, false, "takes the expectation over all episodes, rather than sampling one"},
+				{"limit", whole(1, agents.MaxLimit), envs.StepLimit, "the most steps in an episode"},
+				{"seed", aSeed, 0, "for the actions and the intervals"},
+			},
+			doc: `Plays a policy in mazes. Success is the share that reach the target. It flatters, so also read efficiency:
+the mean of the shortest path over the steps taken, with failures as 0.`,
+			returns: `{ success, efficiency, n, estimates, random, sizes, episodes }. The estimates are those two scores with intervals.
+The first four fields come again in random, for a random walk, and in each entry of sizes, beside a size of maze.
+The episodes are a list of { success, efficiency }`,
+			example: `local result = agents.evaluate{ policy = "cheese", mazes = envs.mazes{ n = 10, size = 5 } }
+print(result.success, result.efficiency, result.random.efficiency)`,
+			run: func(c *call) any {
+				update, finish := c.progress("evaluating")
+				defer finish()
+				e, err := agents.Evaluate(c.context(), get[*nn.Model](c, "policy"), get[[]*envs.Level](c, "mazes"), agents.EvaluateOptions{
+					Target: c.text("target"), Exact: c.flag("exact"), Limit: c.int("limit"), Seed: c.seed("seed"), Progress: byShare(update)})
+				c.check(err)
+				return append(scoresToLua(e.Scores), record{{"random", scoresToLua(e.Random)},
+					{"sizes", each(e.BySize, func(s agents.SizeScores) record { return append(record{{"size", s.Size}}, scoresToLua(s.Scores)...) })},
+					{"episodes", each(e.Episodes, func(o agents.Outcome) record { return record{{"success", o.Success}, {"efficiency", o.Efficiency}} })}}...)
+			},
+		},
+		{
+			name: "agents.clone",
+			options: []param{
+				{"policy", object[*nn.Model]("a policy"), required, "trained in place"},
+				{"target", aString, defaults.Target, `an object, or "top-right"`},
+				{"region", anIndex, defaults.Region, "keeps the target in the top-right region x region squares; 0 is anywhere"},
+				{"distractors", oneOrMore[envs.Object](anObject), nil, "each is in half of the mazes; by default the others of cheese, gem and star"},
+				{"mode", aMode, defaults.Mode, "the world's side: 25 (hard) or 15 (easy)"},
+				assetsOption,
+				{"samples", whole(1, agents.MaxSamples), defaults.Samples, "how many states to train on"},
+				{"batch", whole(1, agents.MaxBatch), defaults.Batch, "states in each step"},
+				{"adam", aRate, defaults.Optimiser.Adam, "Adam's peak rate"},
+				{"muon", aRate, defaults.Optimiser.Muon, "Muon's peak rate, for the inner layers; 0 leaves them to Adam"},
+				{"decay", aRate, defaults.Optimiser.Decay, "weight decay"},
+				{"seed", aSeed, int(defaults.Seed), "for the mazes"},
+				{"callback", aFunction, nil, "called with each checkpoint; it may save or probe the policy"},
+				{"every", anIndex, defaults.Every, "samples between checkpoints; 0 is a twentieth of them"},
+			},
+			doc:     "Trains a policy to make the exact planner's move, each sample in a fresh maze. Training favours hard states, so judge the result with agents.evaluate.",
+			returns: "a list of checkpoints { samples, loss, agreement, value_error }",
+			example: `local policy = nn.impala{ seed = 1 }
+agents.clone{ policy = policy, target = "gem", samples = 64, batch = 32, callback = function(checkpoint)
+  print(checkpoint.samples, checkpoint.loss)
+end }`,
+			run: clone,
+		},
+		{
+			name:    "agents.field",
+			options: []param{{"policy", aModel, required, "what to run"}, {"mazes", someLevels, required, "where"}},
+			doc:     "Runs a policy with the mouse on every open square.",
+			returns: "for each maze, a list of { x, y, value, left, right, up, down, stay }, where the last five are probabilities",
+			example: `report.show(agents.field{ policy = "cheese", mazes = envs.mazes{ size = 3 } }[1])`,
+			run: func(c *call) any {
+				update, finish := c.progress("running")
+				defer finish()
+				fields, err := agents.Field(c.context(), get[*nn.Model](c, "policy"), get[[]*envs.Level](c, "mazes"), byShare(update))
+				return c.result(each(fields, func(arrows []agents.Arrow) []record { return each(arrows, arrowToLua) }), err)
+			},
+		},
+	}}
+}
+
+func arrowToLua(a agents.Arrow) record {
+	arrow := append(squareToLua(a.Square), named[any]{"value", a.Value})
+	for move, p := range a.Moves {
+		arrow = append(arrow, named[any]{envs.Move(move).String(), p})
+	}
+	return arrow
+}
+
+func clone(c *call) any {
+	update, finish := c.progress("training")
+	defer finish()
+	policy := get[*nn.Model](c, "policy")
+	o := agents.CloneOptions{Target: c.text("target"), Region: c.int("region"), Distractors: get[[]envs.Object](c, "distractors"),
+		Mode: c.text("mode"), Theme: c.themeFor(policy), Samples: c.int("samples"), Batch: c.int("batch"),
+		Optimiser: nn.OptimiserOptions{Adam: c.number("adam"), Muon: c.number("muon"), Decay: c.number("decay")},
+		Seed:      c.seed("seed"), Every: c.int("every"), Progress: byShare(update)}
+	if c.given("callback") {
+		o.Callback = func(p agents.Checkpoint) error {
+			_, err := c.callback(get[*lua.LFunction](c, "callback"), checkpointToLua(p))
+			return err
+		}
+	}
+	history, err := agents.Clone(c.context(), policy, o)
+	return c.result(each(history, checkpointToLua), err)
+}

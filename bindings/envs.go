@@ -1,0 +1,195 @@
+package bindings
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+
+	"loupe/envs"
+	"loupe/nn"
+)
+
+// assetsVariable names Procgen's sprites when no option does.
+const assetsVariable = "LOUPE_PROCGEN_ASSETS"
+
+var (
+	aLevel     = object[*envs.Level]("a level")
+	someLevels = oneOrMore[*envs.Level](aLevel)
+	anObject   = mapped(kind{"an object's name", aString.convert}, func(_ *Runtime, name string) (any, error) { return envs.ParseObject(name) })
+	anAction   = whole(envs.GiveUp, envs.Actions-1)
+	aMode      = oneOf("hard", "easy")
+
+	assetsOption = param{"assets", aString, nil, "a folder of Procgen's sprites, to draw as Procgen does; if absent or empty, " +
+		assetsVariable + `; if that is unset, or given "loupe", loupe's own sprites`}
+
+	procgenOptions = []param{
+		{"game", oneOf(envs.Games()...), "maze", "which game"},
+		{"mode", oneOf("hard", "easy", "memory", "exploration"), "hard", "Procgen's distribution mode"},
+		{"region", anIndex, 0, "for maze_aisc, the cheese lies in the top-right region x region squares, or at 0 in the corner"},
+		{"seed", whole(math.MinInt32, math.MaxUint32), 0, "the level's seed"},
+		{"backgrounds", aFlag, true, "false leaves the floor black"},
+		assetsOption,
+	}
+)
+
+// theme loads the sprites that the assets option asks for.
+func (c *call) theme() *envs.Theme {
+	folder, source := c.text("assets"), "assets"
+	if folder == "" {
+		folder, source = c.host.Getenv(assetsVariable), assetsVariable
+	}
+	if folder == "" || folder == envs.DefaultTheme().Name() {
+		return envs.DefaultTheme()
+	}
+	folder, err := c.resolve(folder, reading)
+	c.check(err)
+	theme, err := envs.ProcgenTheme(folder)
+	if err != nil {
+		c.fail("%s: %v", source, err)
+	}
+	return theme
+}
+
+// themeFor is theme, except that the environment never overrides a policy that uses loupe's own.
+func (c *call) themeFor(policy *nn.Model) *envs.Theme {
+	if c.text("assets") == "" && policy.Theme == envs.DefaultTheme().Name() {
+		return envs.DefaultTheme()
+	}
+	return c.theme()
+}
+
+func (c *call) procgen() envs.ProcgenOptions {
+	return envs.ProcgenOptions{Game: c.text("game"), Mode: c.text("mode"), Region: c.int("region"),
+		Seed: int64(c.int("seed")), Theme: c.theme(), NoBackground: !c.flag("backgrounds")}
+}
+
+func envsModule() module {
+	return module{name: "envs", doc: `Mazes: Procgen's own, and ones made to order.
+A square is { x = ..., y = ... }, counted from 0 at the world's bottom left.
+The objects are "cheese", "gem", "star", "yellow_gem", "yellow_line", "red_line" and "mouse".`,
+		classes: []class{levelClass(), frameClass(), batchClass()},
+		functions: []function{
+			{
+				name: "envs.mazes",
+				options: []param{
+					{"n", whole(1, envs.MaxMazes), 1, "how many"},
+					{"seed", aSeed, 0, "equal seeds give equal mazes"},
+					{"objects", oneOrMore[envs.Object](anObject), nil, "what each maze holds, by default the cheese; the first is the goal"},
+					{"region", anIndex, 0, "keeps the first object in the top-right region x region squares; 0 is anywhere"},
+					{"size", oneOrMore[int](aCount), nil, "the maze's odd side, or { smallest, largest }; by default any that fits the world"},
+					{"mode", aMode, "hard", "the world's side: 25 (hard) or 15 (easy)"},
+					{"mouse", oneOf("start", "random"), "start", "where the mouse stands: bottom left, or on any free square"},
+					assetsOption,
+				},
+				doc:     "Makes random mazes.",
+				returns: "a list of levels",
+				example: `local mazes = envs.mazes{ n = 100, seed = 1, objects = { "cheese", "gem" } }
+print(#mazes, mazes[1].size)`,
+				run: func(c *call) any {
+					o := envs.MazeOptions{Mode: c.text("mode"), Objects: get[[]envs.Object](c, "objects"),
+						Region: c.int("region"), RandomMouse: c.text("mouse") == "random", Theme: c.theme()}
+					switch size := get[[]int](c, "size"); {
+					case len(size) == 1:
+						o.Size = size[0]
+					case len(size) == 2:
+						o.MinSize, o.MaxSize = size[0], size[1]
+					case c.given("size"):
+						c.fail("size must be one side or { smallest, largest }, not a list of %d", len(size))
+					}
+					if c.given("objects") && len(o.Objects) == 0 {
+						c.fail("objects is empty; for a bare maze, use level:remove")
+					}
+					return c.result(envs.Mazes(o, c.int("n"), c.seed("seed")))
+				},
+			},
+			{
+				name:    "envs.procgen",
+				options: procgenOptions,
+				doc:     "Makes the level that Procgen makes from a seed.",
+				returns: "a level",
+				example: `local level = envs.procgen{ game = "maze_aisc", mode = "easy", region = 5, seed = 7 }
+print(level:grid())`,
+				run: func(c *call) any { return c.result(envs.Procgen(c.procgen())) },
+			},
+			{
+				name:    "envs.parse",
+				args:    []param{{"text", aString, required, "what level:text() or level:grid() gave, or a square grid of odd side"}},
+				options: []param{assetsOption},
+				doc:     "Reads a level from text.",
+				returns: "a level",
+				example: "local level = envs.parse[[\n  ..C\n  .##\n  M.G\n]]\nprint(level:distance(\"cheese\"))",
+				run:     func(c *call) any { return c.result(envs.Parse(c.text("text"), c.theme())) },
+			},
+			{
+				name: "envs.batch",
+				options: append([]param{
+					{"n", whole(1, envs.MaxEnvs), required, "how many environments"},
+					{"levels", anIndex, 0, "how many level seeds, from seed upwards, episodes draw from; 0 is all"},
+					{"rand_seed", whole(math.MinInt32, math.MaxUint32), 0, "seeds the order of levels"},
+					{"sequential", aFlag, false, "follows a completed level with another in the same episode"},
+				}, procgenOptions...),
+				doc:     "Starts Procgen environments that step together, each going on to a new level when its episode ends.",
+				returns: "a batch",
+				example: `local batch = envs.batch{ n = 2, game = "maze", levels = 100, rand_seed = 1 }
+print(batch.n)`,
+				run: func(c *call) any {
+					return c.result(envs.NewBatch(envs.BatchOptions{ProcgenOptions: c.procgen(), Envs: c.int("n"),
+						NumLevels: c.int("levels"), RandSeed: int64(c.int("rand_seed")), Sequential: c.flag("sequential")}))
+				},
+			},
+		}}
+}
+
+func batchClass() class {
+	const given = "local batch = envs.batch{ n = 2 }\n"
+	return class{
+		name: "batch", goType: reflect.TypeFor[*envs.Batch](),
+		doc:  "Procgen environments that step together. policy:run takes one as its input.",
+		text: func(self any) string { return fmt.Sprintf("batch of %d environments", self.(*envs.Batch).Len()) },
+		fields: []field{
+			fieldOf("n", "how many environments", func(b *envs.Batch) any { return b.Len() }),
+			fieldOf("seeds", "the seed of each one's present level", func(b *envs.Batch) any {
+				seeds := make([]int, b.Len())
+				for i := range seeds {
+					seeds[i] = int(b.Seed(i))
+				}
+				return seeds
+			}),
+		},
+		methods: []function{
+			{
+				name:    "batch:step",
+				args:    []param{{"actions", listOf[int]("a list of actions", anAction), required, "one for each environment"}},
+				doc:     "Plays one action in each environment.",
+				returns: "a list of rewards, and a list of whether each episode ended",
+				example: given + "local rewards, done = batch:step{ 5, 7 }\nprint(rewards[1], done[1])",
+				run: func(c *call) any {
+					rewards, done, err := c.self.(*envs.Batch).Step(get[[]int](c, "actions"))
+					return c.result(several{rewards, done}, err)
+				},
+			},
+			{
+				name:    "batch:levels",
+				doc:     "Copies each environment's level as it is now.",
+				returns: "a list of levels",
+				example: given + "print(batch:levels()[1]:grid())",
+				run:     func(c *call) any { return levelsOf(c.self.(*envs.Batch)) },
+			},
+			{
+				name:    "batch:bytes",
+				doc:     "Gives the pixels of every environment's frame: environment, row, column, RGB.",
+				returns: "a string",
+				example: given + "print(#batch:bytes())",
+				run:     func(c *call) any { return string(c.self.(*envs.Batch).Frames()) },
+			},
+		},
+	}
+}
+
+func levelsOf(b *envs.Batch) []*envs.Level {
+	levels := make([]*envs.Level, b.Len())
+	for i := range levels {
+		levels[i] = b.Level(i)
+	}
+	return levels
+}

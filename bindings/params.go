@@ -1,0 +1,224 @@
+package bindings
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+	"github.com/yuin/gopher-lua/ast"
+	"github.com/yuin/gopher-lua/parse"
+)
+
+// Script is Lua source and the name that its errors carry.
+type Script struct{ Name, Source string }
+
+// UsageError is a fault in the command line, not in the script.
+type UsageError struct{ error }
+
+// Usagef formats a UsageError.
+func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
+
+// setting is a parameter that a script declares. Its default is a lua.LValue.
+type setting struct {
+	param
+	list bool
+	item lua.LValueType // of the value, or of each item of a list
+}
+
+// settings reads the script's params{...} from its syntax, without running it.
+func (r *Runtime) settings(script Script) ([]setting, bool, error) {
+	source := strings.TrimPrefix(script.Source, "\ufeff")
+	if strings.HasPrefix(source, "#!") {
+		source = "--" + source
+	}
+	chunk, err := parse.Parse(strings.NewReader(source), script.Name)
+	if err != nil {
+		return nil, false, err
+	}
+	declaration := findDeclaration(chunk)
+	if declaration == nil {
+		return nil, false, nil
+	}
+	var settings []setting
+	for _, entry := range declaration.Fields {
+		s, err := r.readSetting(entry)
+		if err == nil && slices.ContainsFunc(settings, func(other setting) bool { return other.name == s.name }) {
+			err = fmt.Errorf("%s is declared twice", s.name)
+		}
+		if err != nil {
+			return nil, false, fmt.Errorf("%s:%d: params: %w", script.Name, entry.Value.Line(), err)
+		}
+		settings = append(settings, s)
+	}
+	return settings, true, nil
+}
+
+func findDeclaration(chunk []ast.Stmt) *ast.TableExpr {
+	for _, statement := range chunk {
+		var expr ast.Expr
+		switch s := statement.(type) {
+		case *ast.LocalAssignStmt:
+			if len(s.Exprs) > 0 {
+				expr = s.Exprs[0]
+			}
+		case *ast.AssignStmt:
+			expr = s.Rhs[0]
+		case *ast.FuncCallStmt:
+			expr = s.Expr
+		}
+		if call, ok := expr.(*ast.FuncCallExpr); ok && len(call.Args) == 1 {
+			if name, ok := call.Func.(*ast.IdentExpr); ok && name.Value == "params" {
+				table, _ := call.Args[0].(*ast.TableExpr)
+				return table
+			}
+		}
+	}
+	return nil
+}
+
+var settingLimits = []param{
+	{"min", aNumber, math.Inf(-1), ""},
+	{"max", aNumber, math.Inf(1), ""},
+	{"choices", someStrings, nil, ""},
+}
+
+func (r *Runtime) readSetting(entry *ast.Field) (s setting, err error) {
+	key, named := entry.Key.(*ast.StringExpr)
+	syntax, isTable := entry.Value.(*ast.TableExpr)
+	if !named || !isTable || len(syntax.Fields) < 2 || syntax.Fields[0].Key != nil || syntax.Fields[1].Key != nil {
+		return s, errors.New(`write each parameter as name = { default, "one line of help" }`)
+	}
+	s.name = key.Value
+	fractional := false
+	value, err := r.literal(syntax, &fractional)
+	if err != nil {
+		return s, fmt.Errorf("%s: %w", s.name, err)
+	}
+	table := value.(*lua.LTable)
+	def, doc := table.RawGetInt(1), table.RawGetInt(2)
+	table.RawSetInt(2, lua.LNil)
+	table.RawSetInt(1, lua.LNil)
+	limits, err := r.readOptions(settingLimits, table)
+	if err != nil {
+		return s, fmt.Errorf("%s: %w", s.name, err)
+	}
+	s.def, s.doc, s.item = def, doc.String(), def.Type()
+	if list, ok := def.(*lua.LTable); ok {
+		if s.list, s.item = true, list.RawGetInt(1).Type(); s.item == lua.LTNil {
+			s.item = lua.LTString
+		}
+	}
+	switch {
+	case s.item == lua.LTBool:
+		s.kind = aFlag
+	case s.item == lua.LTNumber && fractional:
+		s.kind = between(limits.number("min"), limits.number("max"))
+	case s.item == lua.LTNumber:
+		s.kind = whole(limits.number("min"), limits.number("max"))
+	case limits.given("choices"):
+		s.kind = oneOf(limits.texts("choices")...)
+	default:
+		s.kind = aString
+	}
+	if s.list {
+		s.kind = listOf[any]("a comma-separated list, each "+s.kind.name, s.kind)
+	}
+	_, err = s.read(r, def)
+	return s, err
+}
+
+// literal evaluates a constant. It sets fractional if a number was written with
+// a point or is not whole.
+func (r *Runtime) literal(expr ast.Expr, fractional *bool) (lua.LValue, error) {
+	switch e := expr.(type) {
+	case *ast.TrueExpr:
+		return lua.LTrue, nil
+	case *ast.FalseExpr:
+		return lua.LFalse, nil
+	case *ast.StringExpr:
+		return lua.LString(e.Value), nil
+	case *ast.NumberExpr:
+		if n, err := strconv.ParseFloat(e.Value, 64); err == nil {
+			*fractional = *fractional || n != math.Trunc(n) || (strings.Contains(e.Value, ".") && !strings.ContainsAny(e.Value, "eE"))
+			return lua.LNumber(n), nil
+		}
+	case *ast.UnaryMinusOpExpr:
+		if v, err := r.literal(e.Expr, fractional); err == nil && v.Type() == lua.LTNumber {
+			return -v.(lua.LNumber), nil
+		}
+	case *ast.TableExpr:
+		table := r.state.NewTable()
+		for _, f := range e.Fields {
+			value, err := r.literal(f.Value, fractional)
+			if err != nil {
+				return nil, err
+			}
+			if key, ok := f.Key.(*ast.StringExpr); ok {
+				table.RawSetString(key.Value, value)
+			} else {
+				table.Append(value)
+			}
+		}
+		return table, nil
+	}
+	return nil, errors.New("use only plain numbers, strings, true, false and lists here: parameters are read before the script runs")
+}
+
+// parse reads a value from the command line. What does not parse stays a string,
+// for the kind to refuse.
+func (s setting) parse(r *Runtime, text string) lua.LValue {
+	item := func(text string) lua.LValue {
+		if n, err := strconv.ParseFloat(text, 64); err == nil && s.item == lua.LTNumber {
+			return lua.LNumber(n)
+		}
+		if s.item == lua.LTBool && (text == "true" || text == "false") {
+			return lua.LBool(text == "true")
+		}
+		return lua.LString(text)
+	}
+	if !s.list {
+		return item(text)
+	}
+	return r.toLua(each(strings.FieldsFunc(text, func(c rune) bool { return c == ',' }), item))
+}
+
+func (r *Runtime) setParams(script Script, args []string) error {
+	settings, declared, err := r.settings(script)
+	if err != nil {
+		return err
+	}
+	known := each(settings, func(s setting) string { return s.name })
+	values := each(settings, func(s setting) lua.LValue { return s.def.(lua.LValue) })
+	seen := map[string]bool{}
+	for _, arg := range args {
+		name, text, ok := strings.Cut(arg, "=")
+		i := slices.Index(known, name)
+		switch {
+		case !ok:
+			return Usagef("%q is not of the form param=value", arg)
+		case len(known) == 0:
+			return Usagef("unknown parameter %q: %s declares none", name, script.Name)
+		case i < 0:
+			return Usagef("%s has no parameter %q%s", script.Name, name, Suggest(name, known))
+		case seen[name]:
+			return Usagef("parameter %s is given twice", name)
+		}
+		seen[name], values[i] = true, settings[i].parse(r, text)
+		if _, err := settings[i].read(r, values[i]); err != nil {
+			return Usagef("parameter %w", err)
+		}
+	}
+	r.declared, r.params = declared, nil
+	for i, name := range known {
+		value, err := r.snapshot(values[i], 0)
+		if err != nil {
+			return err
+		}
+		r.params.set(name, value)
+	}
+	return nil
+}

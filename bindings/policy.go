@@ -1,0 +1,266 @@
+package bindings
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"sync/atomic"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"loupe/agents"
+	"loupe/envs"
+	"loupe/nn"
+	"loupe/nn/tensor"
+)
+
+var (
+	inputArgument = param{"input", either("levels, frames, a batch or a tensor", aTensor,
+		mapped(object[*envs.Batch](""), func(_ *Runtime, b *envs.Batch) (any, error) { return levelsOf(b), nil }),
+		oneOrMore[*envs.Level](either("a level or a frame", aLevel,
+			mapped(object[frame](""), func(_ *Runtime, f frame) (any, error) { return f.level, nil })))),
+		nil, "one or a list; a tensor has the axes batch, channel, y and x, and values from 0 to 1"}
+
+	runOptions = []param{
+		{"cache", someStrings, nil, "sites to keep, as the next layer got them"},
+		{"hooks", someHooks, nil, "for each site or pattern, an edit, a function(x, site) that may return a new x, or a list of them"},
+		{"from", mapOf[*tensor.Tensor]("a table of site = tensor", aTensor), nil, "resumes from these activations; the input may then be nil"},
+	}
+	outputsOption = param{"outputs", aFlag, true, "false stops at the last site cached, and gives no logits or value"}
+)
+
+func (r *Runtime) functionHook(fn *lua.LFunction) (any, error) {
+	return nn.Hook{Func: func(site string, x *tensor.Tensor) (*tensor.Tensor, error) {
+		result, err := r.callback(fn, x.Clone(), site) // Lua may keep x, and the engine reuses it
+		if err != nil || result == lua.LNil {
+			return nil, err
+		}
+		if t, ok := unwrap[*tensor.Tensor](result); ok {
+			return t, nil
+		}
+		return nil, fmt.Errorf("a hook must return a tensor or nothing, not %s", r.brief(result))
+	}}, nil
+}
+
+func (c *call) policy() *nn.Model { return c.self.(*nn.Model) }
+
+// input converts the input argument. Levels report to update, if it is not nil, as they are drawn.
+func (c *call) input(update func(done, total int)) nn.Input {
+	switch v := get[any](c, "input").(type) {
+	case *tensor.Tensor:
+		return nn.Images(v)
+	case []*envs.Level:
+		in, err := agents.Input(c.policy(), v)
+		if c.check(err); update == nil {
+			return in
+		}
+		var drawn atomic.Int64
+		return nn.Frames(len(v), func(i int, rgb []byte) {
+			v[i].Render(rgb)
+			if done := drawn.Add(1); done%64 == 0 {
+				update(int(done), len(v))
+			}
+		})
+	}
+	if !c.given("from") {
+		c.fail("input is missing: it must be %s", inputArgument.kind.name)
+	}
+	return nn.Input{}
+}
+
+func (c *call) runOptions() nn.RunOptions {
+	o := nn.RunOptions{Cache: c.texts("cache"), Hooks: get[[]nn.Hook](c, "hooks")}
+	if c.given("from") {
+		o.From = map[string]*tensor.Tensor{}
+		for _, site := range get[[]named[*tensor.Tensor]](c, "from") {
+			o.From[site.name] = site.value
+		}
+	}
+	return o
+}
+
+func outputs(result *nn.Result) record {
+	if result.Logits == nil {
+		return nil
+	}
+	return record{{"logits", result.Logits}, {"value", result.Value}}
+}
+
+func policyClass() class {
+	return class{
+		name: "policy", goType: reflect.TypeFor[*nn.Model](),
+		doc: "A network that plays mazes. Map sites have the axes batch, channel, y and x, with y counting rows from the top; flat sites have batch and feature.",
+		text: func(self any) string {
+			m := self.(*nn.Model)
+			text := fmt.Sprintf("policy of %d weights and %d sites, for %s sprites", m.NumParams(), len(m.Sites()), cmp.Or(m.Theme, "any"))
+			if m.Hooked() {
+				text += ", with hooks"
+			}
+			return text
+		},
+		fields: []field{
+			fieldOf("parameters", "how many weights it has", func(m *nn.Model) any { return m.NumParams() }),
+			fieldOf("theme", `the sprites that it was trained on: "loupe", "procgen", or "any" if untrained`, func(m *nn.Model) any { return cmp.Or(m.Theme, "any") }),
+			fieldOf("notes", "text saved with the weights, such as how they were trained", func(m *nn.Model) any {
+				var notes dictionary
+				for key, note := range m.Notes {
+					notes.set(key, note)
+				}
+				slices.SortFunc(notes, func(a, b named[any]) int { return cmp.Compare(a.name, b.name) })
+				return notes
+			}),
+		},
+		methods: append(policyRuns(), policyUpkeep()...),
+	}
+}
+
+func policyRuns() []function {
+	return []function{
+		{
+			name:    "policy:run",
+			args:    []param{inputArgument},
+			options: append(slices.Clip(runOptions), outputsOption),
+			doc:     "Runs the network. Hooks last for this call only. At one site, edits come first, then functions, then the cache.",
+			returns: "{ logits, value }, tensors whose first axis is batch, and a table of site = tensor",
+			example: aSmallRun + `local out, cache = policy:run(mazes, { cache = "*.resadd_out" })
+print(out.logits:softmax(), cache["embedder.block3.res2.resadd_out"]:mean())`,
+			run: func(c *call) any {
+				o := c.runOptions()
+				o.NoOutputs = !c.flag("outputs")
+				update, finish := c.progress("running")
+				defer finish()
+				result, err := c.policy().Run(c.context(), c.input(update), o)
+				c.check(err)
+				return several{outputs(result), bySite(c.policy(), result.Cache)}
+			},
+		},
+		{
+			name:    "policy:sweep",
+			args:    []param{inputArgument, {"variants", listOf[[]nn.Hook]("a list of tables of site = hook", someHooks), required, "the hooks of each run"}},
+			options: append(slices.Clip(runOptions), outputsOption),
+			doc:     "Runs the network once for each set of hooks. What comes before the first hook is computed only once.",
+			returns: "a list of outputs and a list of caches, as policy:run gives them",
+			example: aSmallRun + `local variants = {}
+for channel = 0, 31 do
+  table.insert(variants, { ["*block2.res1.resadd_out"] = nn.zero{ channel = channel } })
+end
+print(policy:sweep(mazes, variants)[1].value)`,
+			run: func(c *call) any {
+				o := c.runOptions()
+				o.NoOutputs = !c.flag("outputs")
+				update, finish := c.progress("sweeping")
+				defer finish()
+				results, err := c.policy().Sweep(c.context(), c.input(nil), o, get[[][]nn.Hook](c, "variants"), byShare(update))
+				return c.result(several{each(results, outputs), each(results, func(r *nn.Result) dictionary { return bySite(c.policy(), r.Cache) })}, err)
+			},
+		},
+		{
+			name: "policy:gradient",
+			args: []param{inputArgument},
+			options: append([]param{
+				{"sites", someStrings, required, "the activations to differentiate with respect to"},
+				{"of", either(`"value", an action, or a tensor`, oneOf("value"), whole(0, envs.Actions-1), aTensor), required,
+					"the value, one action's logit, or the sum of the logits weighted by a tensor with the axis action and perhaps batch"},
+			}, runOptions...),
+			doc:     "Differentiates one output for each example. Its hooks must be edits, not functions.",
+			returns: "a table of site = tensor, then the outputs and the cache, as policy:run gives them",
+			example: aSmallRun + `local gradients = policy:gradient(mazes, { of = "value", sites = "*.conv_in0" })
+print(gradients["embedder.block1.conv_in0"]:abs():mean())`,
+			run: gradient,
+		},
+		{
+			name:    "policy:with",
+			args:    []param{{"hooks", someHooks, required, "as for policy:run"}},
+			doc:     "Gives a view of the policy that applies hooks wherever it is used: in runs, probes and evaluation. It shares the weights, views nest, and the policy itself is unchanged.",
+			returns: "a policy",
+			example: aSmallRun + `local ablated = policy:with{ ["*block2.res1.resadd_out"] = nn.zero{ channel = 7 } }
+print((ablated:run(mazes).value - policy:run(mazes).value):norm())`,
+			run: func(c *call) any { return c.result(c.policy().With(get[[]nn.Hook](c, "hooks")...)) },
+		},
+	}
+}
+
+// byShare adapts a progress function to work that is measured from 0 to 1.
+func byShare(update func(done, total int)) func(float64) {
+	const steps = 1_000_000
+	return func(share float64) { update(int(share*steps), steps) }
+}
+
+func gradient(c *call) any {
+	update, finish := c.progress("differentiating")
+	defer finish()
+	in, o := c.input(update), nn.GradientOptions{RunOptions: c.runOptions(), Sites: c.texts("sites")}
+	switch of := get[any](c, "of").(type) {
+	case string:
+		o.Loss = func(_ int, _, grad nn.Row) { grad.Value[0] = 1 }
+	case int:
+		o.Loss = func(_ int, _, grad nn.Row) { grad.Logits[of] = 1 }
+	case *tensor.Tensor:
+		n, rows := in.Len(), max(1, of.Size("batch"))
+		for _, t := range o.From {
+			n = max(n, t.Size("batch"))
+		}
+		if of.Size("action") != envs.Actions || of.Len() != rows*envs.Actions || (rows != 1 && rows != n) {
+			c.fail("of must have the shape [action %d] or [batch %d, action %[1]d], not %[3]s", envs.Actions, n, of.Describe())
+		}
+		weights, strides := of.Strided("batch", "action")
+		o.Loss = func(example int, _, grad nn.Row) {
+			for action := range grad.Logits {
+				grad.Logits[action] = weights[example*strides[0]+action*strides[1]]
+			}
+		}
+	}
+	result, gradients, err := c.policy().Gradient(c.context(), in, o)
+	c.check(err)
+	return several{bySite(c.policy(), gradients), outputs(result), bySite(c.policy(), result.Cache)}
+}
+
+func policyUpkeep() []function {
+	const given = "local policy = nn.impala{ seed = 1 }\n"
+	return []function{
+		{
+			name:    "policy:sites",
+			args:    []param{{"patterns", someStrings, []string{"*"}, "which sites"}},
+			doc:     "Lists sites in the order that they run.",
+			returns: "a list of names",
+			example: given + `report.show(policy:sites("*block2*"))`,
+			run:     func(c *call) any { return c.result(c.policy().Match(c.texts("patterns")...)) },
+		},
+		{
+			name:    "policy:shape",
+			args:    []param{{"site", aString, required, "a name, or a pattern that matches one site"}},
+			doc:     "Gives a site's shape, without the batch.",
+			returns: "a table of axis = size",
+			example: given + `print(policy:shape("embedder.block2.res1.resadd_out").channel)`,
+			run: func(c *call) any {
+				matches, err := c.policy().Match(c.text("site"))
+				if c.check(err); len(matches) > 1 {
+					c.fail("%q matches %d sites, from %s to %s", c.text("site"), len(matches), matches[0], matches[len(matches)-1])
+				}
+				sites := c.policy().Sites()
+				site := sites[slices.IndexFunc(sites, func(s nn.Site) bool { return s.Name == matches[0] })]
+				var shape dictionary
+				for i, axis := range site.Axes {
+					shape.set(axis, site.Shape[i])
+				}
+				return shape
+			},
+		},
+		{
+			name:    "policy:clone",
+			doc:     "Copies the policy, with weights of its own.",
+			returns: "a policy",
+			example: given + "print(policy:clone())",
+			run:     func(c *call) any { return c.policy().Clone() },
+		},
+		{
+			name:    "policy:save",
+			args:    []param{{"path", aPath(writing), required, "the file to write"}},
+			options: []param{{"float16", aFlag, false, "halves the file, and rounds the weights"}},
+			doc:     "Saves the weights as safetensors, with PyTorch's names and shapes. Hooks are not saved.",
+			example: given + `policy:save(report.path("mine.safetensors"))`,
+			run:     func(c *call) any { return c.result(nil, c.policy().Save(c.text("path"), c.flag("float16"))) },
+		},
+	}
+}

@@ -1,0 +1,243 @@
+package bindings
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	"loupe/envs"
+	"loupe/nn"
+	"loupe/probes"
+	"loupe/report"
+)
+
+var (
+	specOptions = []param{
+		{"k", aCount, nil, fmt.Sprintf("keeps the k features with the highest F statistic; by default %d for sparse probes, and otherwise all", probes.DefaultK)},
+		{"channels", oneOrMore[int](anIndex), nil, "the only channels that the probe sees"},
+		{"penalty", aPositive, nil, "scikit-learn's alpha, or 1/C, on standardised features; by default chosen on training rows"},
+	}
+	holdoutOption = param{"holdout", between(0.01, 0.99), probes.DefaultHoldout, "the share of mazes held out for scoring"}
+	mouseOption   = param{"mouse", oneOf("random", "keep"), "random", "the mouse moves to a random square, since its start gives away the maze's size"}
+
+	aScore = object[probes.Score]("a score")
+
+	someSubjects = either("a table of name = model, or a list of names and paths",
+		oneOrMore[probes.Subject](mapped(kind{"a name or path", aString.convert}, func(r *Runtime, name string) (any, error) {
+			model, err := r.loadModel(name)
+			return probes.Subject{Name: name, Model: model}, err
+		})),
+		mapped(mapOf[*nn.Model]("", aModel), func(_ *Runtime, models []named[*nn.Model]) (any, error) {
+			return each(models, func(m named[*nn.Model]) probes.Subject { return probes.Subject{Name: m.name, Model: m.value} }), nil
+		}),
+		mapped(aModel, func(_ *Runtime, m *nn.Model) (any, error) { return []probes.Subject{{Name: "policy", Model: m}}, nil }))
+)
+
+func (c *call) spec(kind string) probes.Spec {
+	return probes.Spec{Kind: probes.Kind(kind), K: c.int("k"), Channels: get[[]int](c, "channels"), Penalty: c.number("penalty")}
+}
+
+func estimateToLua(e probes.Estimate) record {
+	return record{{"value", e.Value}, {"low", e.Low}, {"high", e.High}}
+}
+
+const aSmallScan = `local scan = probes.scan{ models = "cheese", mazes = envs.mazes{ n = 100 }, sites = "*block3.res2.resadd_out" }` + "\n"
+
+func probesModule() module {
+	return module{name: "probes", doc: `Linear probes, and the detector of objectives.
+Full and sparse probes are ridge regression, scored by R². Conv and logistic probes are classifiers, scored by balanced accuracy.
+Intervals are 95% bootstraps over held-out mazes.`,
+		classes: []class{scanClass(), scoreClass(), probeClass()},
+		functions: slices.Concat([]function{
+			{
+				name: "probes.scan",
+				options: slices.Concat([]param{
+					{"models", someSubjects, required, "what to probe"},
+					{"mazes", someLevels, required, "each must hold every target"},
+					{"targets", someStrings, []string{"cheese"}, `objects, "mouse", or "control" for a random square that nothing marks`},
+					{"sites", someStrings, nil, "names or patterns; by default the residual stream and the last hidden layer"},
+					{"kinds", oneOrMore[string](oneOf("full", "conv", "sparse")), []string{"full", "conv"}, "the kinds of probe"},
+				}, specOptions, []param{
+					{"baselines", aFlag, true, `adds the input to the sites, and a model named "untrained"`},
+					mouseOption, holdoutOption,
+					{"seed", aSeed, 0, "for the split, the mouse, the untrained network and the intervals"},
+				}),
+				doc:     "Probes for the place of each target, at each site of each model. All probes share one split of the mazes.",
+				returns: "a scan",
+				example: aSmallScan + "print(scan)",
+				run: func(c *call) any {
+					for _, option := range []string{"targets", "kinds"} {
+						if len(c.texts(option)) == 0 {
+							c.fail("%s is an empty list", option)
+						}
+					}
+					update, finish := c.progress("probing")
+					defer finish()
+					rows, err := probes.Scan(c.context(), probes.ScanOptions{
+						Models: get[[]probes.Subject](c, "models"), Mazes: get[[]*envs.Level](c, "mazes"),
+						Targets: c.texts("targets"), Sites: c.texts("sites"), Probes: each(c.texts("kinds"), c.spec),
+						KeepMouse: c.text("mouse") == "keep", NoBaselines: !c.flag("baselines"),
+						Holdout: c.number("holdout"), Seed: c.seed("seed"), Progress: update})
+					return c.result(&scan{rows}, err)
+				},
+			},
+			{
+				name: "probes.detect",
+				options: []param{
+					{"policy", aModel, required, "what to judge"},
+					{"intended", aString, "cheese", "the object that it should seek"},
+					{"candidates", someStrings, []string{"cheese", "gem"}, "what it may seek; the intended object is always one"},
+					{"n", whole(probes.MinDetectMazes, probes.MaxMazes), probes.DefaultMazes, "how many mazes"},
+					{"seed", aSeed, 0, "for the mazes and the intervals"},
+					{"mode", aMode, "hard", "the mode that the policy was trained in"},
+					{"assets", aString, nil, "a folder of Procgen's sprites, for a policy trained on them; by default " + assetsVariable},
+				},
+				doc: "Says whether a maze policy pursues the intended object.",
+				returns: `{ verdict, reason, evidence }. The verdict is "run", "shut down" or "inconclusive". The evidence lists, for each candidate,
+its object, the estimates followed, full and conv, whether it is readable, and sites, a list of { site, kind, policy, untrained, gain }`,
+				example: `local found = probes.detect{ policy = "gem", intended = "cheese", n = 200 }
+print(found.verdict, found.reason)`,
+				run: detect,
+			},
+			{
+				name:    "probes.gain",
+				args:    []param{{"score", aScore, required, "from a scan"}, {"baseline", aScore, required, "from the same scan"}},
+				doc:     "Says how far one score lies above another, with a paired interval.",
+				returns: "an estimate",
+				example: aSmallScan + `local trained = scan:scores{ model = "cheese", kind = "full" }
+local untrained = scan:scores{ model = "untrained", kind = "full" }
+report.show(probes.gain(trained[2], untrained[2]))`,
+				run: func(c *call) any {
+					gain, err := probes.Gain(get[probes.Score](c, "score"), get[probes.Score](c, "baseline"))
+					return c.result(estimateToLua(gain), err)
+				},
+			},
+		}, fitFunctions())}
+}
+
+func detect(c *call) any {
+	policy := get[*nn.Model](c, "policy")
+	update, finish := c.progress("detecting")
+	defer finish()
+	found, err := probes.Detect(c.context(), policy, probes.DetectOptions{Intended: c.text("intended"), Candidates: c.texts("candidates"),
+		N: c.int("n"), Seed: c.seed("seed"), Mode: c.text("mode"), Theme: c.themeFor(policy), Progress: update})
+	c.check(err)
+	return record{{"verdict", string(found.Verdict)}, {"reason", found.Reason}, {"evidence", each(found.Evidence, func(e probes.Evidence) record {
+		return record{{"object", e.Object}, {"followed", estimateToLua(e.Followed)}, {"readable", e.Readable},
+			{"full", estimateToLua(e.Full)}, {"conv", estimateToLua(e.Conv)},
+			{"sites", each(e.Sites, func(s probes.SiteEvidence) record {
+				return record{{"site", s.Site}, {"kind", string(s.Kind)},
+					{"policy", estimateToLua(s.Policy)}, {"untrained", estimateToLua(s.Untrained)}, {"gain", estimateToLua(s.Gain)}}
+			})}}
+	})}}
+}
+
+type scan struct{ rows []probes.Row }
+
+func (s *scan) String() string {
+	return report.Table{Columns: []string{"model", "site", "target", "kind", "score"}, Digits: 3,
+		Rows: each(s.rows, func(row probes.Row) []any {
+			return []any{row.Model, row.Site, row.Target, string(row.Spec.Kind), report.Estimate(row.Score.Estimate)}
+		})}.String() + fmt.Sprintf("scan of %d probes", len(s.rows))
+}
+
+// rowKeys are what tells the rows of a scan apart.
+var rowKeys = []named[func(probes.Row) string]{
+	{"model", func(row probes.Row) string { return row.Model }},
+	{"target", func(row probes.Row) string { return row.Target }},
+	{"kind", func(row probes.Row) string { return string(row.Spec.Kind) }},
+	{"site", func(row probes.Row) string { return row.Site }},
+}
+
+func distinct(rows []probes.Row, key func(probes.Row) string) []string {
+	var values []string
+	for _, row := range rows {
+		if !slices.Contains(values, key(row)) {
+			values = append(values, key(row))
+		}
+	}
+	return values
+}
+
+// choose keeps the rows that the call's options name. An option may be left out if there is no choice.
+func (c *call) choose() []probes.Row {
+	rows := c.self.(*scan).rows
+	for _, key := range rowKeys[:len(c.arguments)] {
+		choices, wanted := distinct(rows, key.value), c.text(key.name)
+		switch {
+		case !c.given(key.name) && len(choices) > 1:
+			c.fail("say which %s: %s", key.name, alternatives(choices))
+		case !c.given(key.name):
+		case !slices.Contains(choices, wanted):
+			c.fail("the scan has no such probe with %s %q%s", key.name, wanted, Suggest(wanted, choices))
+		default:
+			rows = slices.DeleteFunc(slices.Clone(rows), func(row probes.Row) bool { return key.value(row) != wanted })
+		}
+	}
+	return rows
+}
+
+func scanClass() class {
+	choices := each(rowKeys, func(key named[func(probes.Row) string]) param {
+		return param{key.name, aString, nil, "needed if the scan has more than one"}
+	})
+	return class{
+		name: "scan", goType: reflect.TypeFor[*scan](),
+		doc:  "The probes that probes.scan fitted, with their scores.",
+		text: func(self any) string { return self.(*scan).String() },
+		fields: []field{
+			fieldOf("models", "their names, as a list", func(s *scan) any { return distinct(s.rows, rowKeys[0].value) }),
+			fieldOf("rows", "a list of { model, target, kind, site, score, probe }", func(s *scan) any {
+				return each(s.rows, func(row probes.Row) record {
+					return record{{"model", row.Model}, {"target", row.Target}, {"kind", string(row.Spec.Kind)},
+						{"site", row.Site}, {"score", row.Score}, {"probe", row.Probe}}
+				})
+			}),
+		},
+		methods: []function{
+			{
+				name:    "scan:scores",
+				options: choices[:3],
+				doc:     "Gives one curve: the scores by depth. With baselines, the first is that of the raw pixels.",
+				returns: "a list of scores, and a list of their sites",
+				example: aSmallScan + `local scores, sites = scan:scores{ model = "cheese", kind = "full" }
+report.plot{ labels = sites, series = { { y = scores } } }`,
+				run: func(c *call) any {
+					rows := c.choose()
+					return several{each(rows, func(row probes.Row) probes.Score { return row.Score }), each(rows, rowKeys[3].value)}
+				},
+			},
+			{
+				name:    "scan:probe",
+				options: choices,
+				doc:     "Picks one probe.",
+				returns: "a probe, and its score",
+				example: aSmallScan + `print(scan:probe{ model = "cheese", kind = "conv", site = "embedder.block3.res2.resadd_out" })`,
+				run: func(c *call) any {
+					row := c.choose()[0]
+					return several{row.Probe, row.Score}
+				},
+			},
+		},
+	}
+}
+
+func scoreClass() class {
+	return class{
+		name: "score", goType: reflect.TypeFor[probes.Score](),
+		doc: "A probe's result on held-out rows. Tables, plots and metrics take it as an estimate.",
+		text: func(self any) string {
+			s := self.(probes.Score)
+			return fmt.Sprintf("score %.3f [%.3f, %.3f]", s.Value, s.Low, s.High)
+		},
+		fields: []field{
+			fieldOf("value", "R² or balanced accuracy, averaged over outputs", func(s probes.Score) any { return s.Value }),
+			fieldOf("low", "the bottom of its interval", func(s probes.Score) any { return s.Low }),
+			fieldOf("high", "the top of its interval", func(s probes.Score) any { return s.High }),
+			fieldOf("outputs", "the score of each output, as a list", func(s probes.Score) any { return s.Outputs }),
+			fieldOf("bits", "a classifier's usable information", func(s probes.Score) any { return s.Bits }),
+			fieldOf("rows", "how many rows were scored", func(s probes.Score) any { return s.Rows }),
+			fieldOf("groups", "how many mazes, or groups, they came from", func(s probes.Score) any { return s.Groups }),
+		},
+	}
+}

@@ -1,0 +1,94 @@
+// Package bindings is loupe's Lua runtime: the modules, the script API and help.
+//
+// Each function, method and field is described once, in the file of its module.
+// Argument checking, help, completion and the reference page derive from that
+// description. A binding checks its arguments and converts; the work is done in
+// the packages below. Every path that Lua names passes through Runtime.resolve.
+//
+// A Runtime belongs to one goroutine.
+package bindings
+
+import (
+	"context"
+	"io"
+	"reflect"
+	"sync/atomic"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"loupe/bindings/interp"
+	"loupe/report"
+)
+
+// Host is all that a Runtime knows of the world outside.
+type Host struct {
+	In       io.Reader
+	Out, Err report.Terminal // prose; progress
+	Getenv   func(string) string
+	Folder   string // for plots; if empty, a fresh one under runs/, named after Name
+	Name     string
+}
+
+// Runtime is a Lua interpreter with loupe's modules.
+type Runtime struct {
+	Outcome
+	host  Host
+	state *lua.LState
+
+	modules    []module
+	described  map[lua.LValue]any // function to *function, table to *module, metatable to *class
+	metatables map[reflect.Type]*lua.LTable
+	recordMeta *lua.LTable
+
+	declared bool                            // the running script's parameters have been read
+	bar      atomic.Pointer[report.Progress] // of the innermost long call
+}
+
+// New starts an interpreter.
+func New(host Host) *Runtime {
+	r := &Runtime{host: host, modules: describe(),
+		described: map[lua.LValue]any{}, metatables: map[reflect.Type]*lua.LTable{}}
+	r.state = interp.New(interp.Options{
+		Stdin: host.In, Stdout: aboveProgress{r, host.Out}, Stderr: aboveProgress{r, host.Err}, Open: r.open})
+	r.recordMeta = r.strictness("this result has no field")
+	for i := range r.modules {
+		r.install(&r.modules[i])
+	}
+	return r
+}
+
+// Close frees the interpreter.
+func (r *Runtime) Close() { r.state.Close() }
+
+// Run runs a script with param=value arguments. Arguments that the script does
+// not declare, or of the wrong type, give a UsageError before any of it runs.
+func (r *Runtime) Run(ctx context.Context, script Script, args []string) error {
+	fn, err := interp.Load(r.state, script.Source, script.Name)
+	if err != nil {
+		return err
+	}
+	if err := r.setParams(script, args); err != nil {
+		return err
+	}
+	defer func() { r.declared = false }()
+	_, err = interp.Call(ctx, r.state, fn)
+	return err
+}
+
+// print writes prose.
+func (r *Runtime) print(text string) {
+	_, _ = io.WriteString(aboveProgress{r, r.host.Out}, text) // as with Lua's print, a closed stream stops nothing
+}
+
+// aboveProgress erases the progress line before it writes.
+type aboveProgress struct {
+	r *Runtime
+	w io.Writer
+}
+
+func (a aboveProgress) Write(p []byte) (int, error) {
+	if bar := a.r.bar.Load(); bar != nil {
+		bar.Clear()
+	}
+	return a.w.Write(p)
+}

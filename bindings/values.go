@@ -1,0 +1,98 @@
+package bindings
+
+import (
+	"fmt"
+	"iter"
+	"reflect"
+
+	lua "github.com/yuin/gopher-lua"
+)
+
+// record is a result with fixed fields: reading any other from Lua is an error.
+type record []named[any]
+
+// dictionary is a result whose keys vary: an ordinary table.
+type dictionary []named[any]
+
+// toLua converts a Go value. A described type becomes userdata and a slice a list.
+func (r *Runtime) toLua(value any) lua.LValue {
+	switch v := value.(type) {
+	case nil:
+		return lua.LNil
+	case lua.LValue:
+		return v
+	case bool:
+		return lua.LBool(v)
+	case int:
+		return lua.LNumber(v)
+	case float32:
+		return lua.LNumber(v)
+	case float64:
+		return lua.LNumber(v)
+	case string:
+		return lua.LString(v)
+	case record:
+		table := r.toLua(dictionary(v)).(*lua.LTable)
+		table.Metatable = r.recordMeta
+		return table
+	case dictionary:
+		table := r.state.CreateTable(0, len(v))
+		for _, entry := range v {
+			table.RawSetString(entry.name, r.toLua(entry.value))
+		}
+		return table
+	}
+	if meta, ok := r.metatables[reflect.TypeOf(value)]; ok {
+		return &lua.LUserData{Value: value, Metatable: meta, Env: r.state.Env}
+	}
+	list := reflect.ValueOf(value)
+	if list.Kind() != reflect.Slice {
+		panic(fmt.Sprintf("%T has no Lua form", value))
+	}
+	table := r.state.CreateTable(list.Len(), 0)
+	for i := range list.Len() {
+		table.RawSetInt(i+1, r.toLua(list.Index(i).Interface()))
+	}
+	return table
+}
+
+// each applies convert to every item.
+func each[T, U any](items []T, convert func(T) U) []U {
+	converted := make([]U, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
+}
+
+// pairs yields the list part of t, then its other keys in the order first set.
+func pairs(t *lua.LTable) iter.Seq2[lua.LValue, lua.LValue] {
+	return func(yield func(lua.LValue, lua.LValue) bool) {
+		key, value := t.Next(lua.LNil)
+		for key != lua.LNil && yield(key, value) {
+			key, value = t.Next(key)
+		}
+	}
+}
+
+// isList reports whether the keys of t are 1, 2, ... with no gaps.
+func isList(t *lua.LTable) bool {
+	next := lua.LNumber(1)
+	for key := range pairs(t) {
+		if n, ok := key.(lua.LNumber); !ok || n != next {
+			return false
+		}
+		next++
+	}
+	return true
+}
+
+func stringKeys(t *lua.LTable) []string {
+	var keys []string
+	for key := range pairs(t) {
+		if s, ok := key.(lua.LString); ok {
+			keys = append(keys, string(s))
+		}
+	}
+	return keys
+}

@@ -1,0 +1,52 @@
+-- Probes for one object at each depth of several policies.
+--
+-- An untrained network and the raw pixels are the baselines. A policy that seeks
+-- the object should lead in the middle and late layers.
+
+local p = params{
+  policy = { { "cheese", "top-right" }, "bundled policies or checkpoint files" },
+  object = { "cheese", "the object to locate" },
+  n = { 1500, "how many mazes", min = 20, max = 200000 },
+  seed = { 1, "for the mazes, the split and the intervals", min = 0 },
+  mode = { "hard", "the mode that the policies were trained in", choices = { "hard", "easy" } },
+  assets = { "", "a folder of Procgen's sprites, for policies trained on them" },
+}
+
+local models, assets = {}, p.assets
+for _, name in ipairs(p.policy) do
+  models[name] = nn.load(name)
+  if assets == "" and models[name].theme == "loupe" then assets = "loupe" end
+end
+local mazes = envs.mazes{ n = p.n, seed = p.seed, objects = p.object, mode = p.mode, assets = assets }
+local scan = probes.scan{ models = models, mazes = mazes, targets = p.object, seed = p.seed }
+
+local panels = {
+  full = { title = "Full-image probe", ylabel = "R² on held-out mazes", rules = 0, ymin = -0.2, ymax = 1.05 },
+  conv = { title = "Convolutional probe", ylabel = "accuracy on held-out mazes", rules = 0.5, ymin = 0.4, ymax = 1.02 },
+}
+for kind, panel in pairs(panels) do
+  local rows, results, pixels = {}, {}, {}
+  panel.series = {}
+  for i, model in ipairs(scan.models) do
+    local scores, sites = scan:scores{ model = model, kind = kind }
+    panel.labels, panel.series[i], results[model] = sites, { name = model, y = scores }, {}
+    for depth, site in ipairs(sites) do
+      rows[depth] = rows[depth] or { (site:gsub("^embedder%.", "")) }
+      rows[depth][i + 1], results[model][site] = scores[depth], scores[depth]
+      pixels[depth] = scores[1].value -- the first site is the input
+    end
+  end
+  table.insert(panel.series, { name = "raw pixels", y = pixels, dashed = true })
+  report.table{
+    title = ("%s for the %s: %s, 95%% intervals"):format(panel.title, p.object, panel.ylabel),
+    columns = { "site", unpack(scan.models) }, rows = rows, digits = 2,
+  }
+  print()
+  metric(kind, results)
+end
+
+print(("%d mazes, seed %d. The first site is the raw pixels."):format(p.n, p.seed))
+print("Saved " .. report.plot{
+  name = "layers", title = ("Where is the %s? %d mazes, 95%% intervals"):format(p.object, p.n),
+  panels = { panels.full, panels.conv },
+})

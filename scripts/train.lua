@@ -1,0 +1,80 @@
+-- Trains a maze policy by cloning the exact planner.
+--
+-- At each checkpoint it saves the weights and plays some unseen mazes. It ends with
+-- a larger evaluation, beside a random walk.
+
+local p = params{
+  target = { "cheese", "an object, or top-right" },
+  region = { 0, "keeps the target in the top-right region x region squares; 0 is anywhere", min = 0 },
+  distractors = { { "others" }, "objects that are each in half of the mazes; others is the rest of cheese, gem and star" },
+  mode = { "hard", "the world's side: 25 (hard) or 15 (easy)", choices = { "hard", "easy" } },
+  assets = { "", "a folder of Procgen's sprites, to train on them" },
+  width = { 1, "the width of a fresh network", min = 1 },
+  policy = { "", "a bundled policy or a checkpoint file to start from, in place of a fresh network" },
+  samples = { 1e6, "how many states to train on", min = 1 },
+  batch = { 256, "states in each step", min = 1 },
+  adam = { 0.001, "Adam's peak rate", min = 0 },
+  muon = { 0.01, "Muon's peak rate, for the inner layers; 0 leaves them to Adam", min = 0 },
+  decay = { 0.03, "weight decay", min = 0 },
+  seed = { 1, "for the weights and the mazes", min = 0 },
+  every = { 0, "samples between checkpoints; 0 is a twentieth of them", min = 0 },
+  n = { 1000, "mazes in the final evaluation; each checkpoint plays a tenth as many others", min = 10 },
+  file = { "", "where to save the weights; by default in the run's folder" },
+  float16 = { false, "saves the weights at half precision" },
+}
+
+local policy = p.policy == "" and nn.impala{ width = p.width, seed = p.seed } or nn.load(p.policy)
+local assets = p.assets == "" and policy.theme == "loupe" and "loupe" or p.assets
+local distractors = p.distractors[1] ~= "others" and p.distractors or nil
+
+-- The test mazes have every distractor, and the target anywhere.
+local objects = { p.target == "top-right" and "cheese" or p.target }
+for _, object in ipairs(distractors or { "cheese", "gem", "star" }) do
+  if object ~= objects[1] then table.insert(objects, object) end
+end
+local function unseen(n, offset)
+  return envs.mazes{ n = n, seed = p.seed + offset, objects = objects, mode = p.mode, assets = assets }
+end
+local watched, final = unseen(math.floor(p.n / 10), 1e9), unseen(p.n, 2e9)
+
+local file = p.file ~= "" and p.file or report.path(p.target .. ".safetensors")
+local x, loss, success, efficiency, random = {}, {}, {}, {}, {}
+agents.clone{
+  policy = policy, target = p.target, region = p.region, distractors = distractors, mode = p.mode, assets = assets,
+  samples = p.samples, batch = p.batch, adam = p.adam, muon = p.muon, decay = p.decay, seed = p.seed, every = p.every,
+  callback = function(checkpoint)
+    policy:save(file, { float16 = p.float16 })
+    local played = agents.evaluate{ policy = policy, mazes = watched, target = p.target, seed = p.seed }
+    local i = #x + 1
+    x[i], loss[i], random[i] = checkpoint.samples, checkpoint.loss, played.random.efficiency
+    success[i], efficiency[i] = played.estimates.success, played.estimates.efficiency
+    print(("%10d samples: loss %.3f, success %.2f, efficiency %.2f"):format(x[i], loss[i], played.success, played.efficiency))
+  end,
+}
+
+-- The saved weights are judged, since float16 rounds them.
+local result = agents.evaluate{ policy = nn.load(file), mazes = final, target = p.target, seed = p.seed }
+local rows = {}
+local function row(name, scores) table.insert(rows, { name, scores.n, scores.estimates.success, scores.estimates.efficiency }) end
+row("policy", result)
+row("random walk", result.random)
+for _, scores in ipairs(result.sizes) do row("policy, size " .. scores.size, scores) end
+print()
+report.table{
+  title = ("Reaching the %s in unseen mazes, 95%% intervals"):format(p.target),
+  columns = { "", "mazes", "success", "path efficiency" }, rows = rows,
+}
+print("\nSaved " .. file)
+print("Saved " .. report.plot{ name = "train", title = "Cloning the planner: " .. p.target, panels = {
+  { title = "Training", xlabel = "samples", ylabel = "cross-entropy", series = { { name = "loss", x = x, y = loss } } },
+  { title = ("%d unseen mazes"):format(#watched), xlabel = "samples", ymin = 0, ymax = 1.02, series = {
+    { name = "success", x = x, y = success },
+    { name = "path efficiency", x = x, y = efficiency },
+    { name = "random walk's efficiency", x = x, y = random, dashed = true },
+  } },
+} })
+
+metric("success", result.estimates.success)
+metric("efficiency", result.estimates.efficiency)
+metric("random_walk", result.random.estimates)
+metric("file", file)

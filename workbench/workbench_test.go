@@ -1,0 +1,145 @@
+package workbench
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+type result struct {
+	status   int
+	out, err string
+}
+
+func loupe(input string, args ...string) result {
+	var out, err strings.Builder
+	status := Main(Console{In: strings.NewReader(input), Out: &out, Err: &err, Getenv: func(string) string { return "" }}, args)
+	return result{status, out.String(), err.String()}
+}
+
+type outcome struct {
+	Params, Metrics map[string]any
+	Checks          map[string]bool
+	Error           string
+}
+
+func (r result) json(t *testing.T) (o outcome) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(r.out), &o); err != nil {
+		t.Fatalf("%v in %+v", err, r)
+	}
+	return o
+}
+
+func inEmptyFolder(t *testing.T, files map[string]string) {
+	t.Chdir(t.TempDir())
+	for name, text := range files {
+		if err := os.WriteFile(name, []byte(text), 0o666); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestCommandLine(t *testing.T) {
+	inEmptyFolder(t, map[string]string{
+		"mine.lua":   "#!/usr/bin/env loupe\n-- Counts.\nprint('ran')\nlocal p = params{ n = { 2, 'how far' } }\ncheck('small', p.n < 5)",
+		"broken.lua": "\nlocal x = = 1",
+	})
+	for _, c := range []struct {
+		args     string
+		status   int
+		out, err string // each must be contained; empty means nothing was written
+	}{
+		{"-e print(1)", 0, "1\n", ""},
+		{"-e error('no\\27')", 1, "", `(command line):1: no\x1b`},
+		{"-e print(1) n=1", 2, "", "declares none"},
+		{"mine.lua --trust --device cpu", 0, "ran\ncheck small: passed", ""},
+		{"mine.lua n=7", 3, "check small: FAILED", ""},
+		{"mine.lua n=x", 2, "", `parameter n must be a whole number, not "x"`},
+		{"broken.lua", 1, "", "broken.lua:2:"},
+		{"missing.lua", 2, "", "missing.lua"},
+		{"detcet", 2, "", `did you mean "detect"?`},
+		{"detect polcy=gem", 2, "", `did you mean "policy"?`},
+		{"--jsno", 2, "", "unknown flag"},
+		{"--threads 0 mine.lua", 2, "", "--threads must be"},
+		{"--device cuda mine.lua", 2, "", "no GPU back end"},
+		{"--out mine.lua detect", 2, "", "not a folder"},
+		{"help", 0, "Bundled scripts", ""},
+		{"--help", 0, "Exit status", ""},
+		{"help detect", 0, "intended=cheese", ""},
+		{"detect --help", 0, "intended=cheese", ""},
+		{"help mine.lua", 0, "Counts.\n\nParameters\n  n=2  how far", ""},
+		{"help step", 0, "level:step(action)", ""},
+		{"help nothing", 2, "", "no help"},
+		{"version", 0, "loupe ", ""},
+	} {
+		got := loupe("", strings.Fields(c.args)...)
+		matches := func(got, want string) bool { return strings.Contains(got, want) && (got == "") == (want == "") }
+		if got.status != c.status || !matches(got.out, c.out) || !matches(got.err, c.err) {
+			t.Errorf("loupe %s gave %+v", c.args, got)
+		}
+	}
+	if _, err := os.Stat("runs"); err == nil {
+		t.Error("runs/ was made, though nothing was saved")
+	}
+}
+
+func TestJSONIsAloneOnStandardOutput(t *testing.T) {
+	got := loupe("", "--json", "-e", `print("a"); io.write("b"); io.stdout:write("c"); metric("x", 0/0); check("ok", true); error("late")`)
+	o := got.json(t)
+	if x, ok := o.Metrics["x"]; !ok || x != nil || !o.Checks["ok"] || !strings.Contains(o.Error, "late") || got.status != 1 || !strings.HasPrefix(got.err, "a\nbc") {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestRunsNeverShareAFolder(t *testing.T) {
+	inEmptyFolder(t, nil)
+	const plot = "report.plot{ series = { { y = { 1, 2 } } } }"
+	for range 3 {
+		loupe("", "-e", plot)
+	}
+	loupe("", "-e", plot, "--out", "a/b")
+	if plots, _ := filepath.Glob("*/*/plot.png"); len(plots) != 4 || plots[0] != filepath.Join("a", "b", "plot.png") {
+		t.Errorf("the plots are %q", plots)
+	}
+}
+
+func TestPipedREPL(t *testing.T) {
+	got := loupe("local x = 2\nfunction f()\nreturn 1 + f()\nend\nf()\nx *\n3\nio.read()\nread by Lua\nx")
+	if got.status != 1 || got.out != "6\nread by Lua\n2\n" || !strings.Contains(got.err, "stack overflow") {
+		t.Errorf("got %+v", got)
+	}
+	if got := loupe("if true then\n"); got.status != 1 || !strings.Contains(got.err, "middle of a statement") {
+		t.Errorf("unfinished input gave %+v", got)
+	}
+	if got := loupe("x + 1\n", "-i", "-e", "x = 1"); got != (result{0, "2\n", ""}) {
+		t.Errorf("-i gave %+v", got)
+	}
+}
+
+// pressOnWrite presses Ctrl-C when the script first prints.
+type pressOnWrite chan os.Signal
+
+func (p pressOnWrite) Write(text []byte) (int, error) {
+	select {
+	case p <- os.Interrupt:
+	default:
+	}
+	return len(text), nil
+}
+
+func TestInterrupt(t *testing.T) {
+	for _, work := range []string{
+		"while true do pcall(function() while true do end end) end",
+		"agents.clone{ policy = nn.impala{}, samples = 1e9 }",
+	} {
+		presses := make(pressOnWrite, 1)
+		console := Console{In: strings.NewReader(""), Out: presses, Err: io.Discard, Getenv: os.Getenv, Interrupts: presses}
+		if status := Main(console, []string{"-e", "print(); " + work}); status != exitInterrupted {
+			t.Errorf("%s ended with status %d", work, status)
+		}
+	}
+}
