@@ -85,6 +85,10 @@ func TestNearlyDeadUnitsDoNotRuinAScore(t *testing.T) {
 	if s := must(p.Score(rowsOf(data, 400, 600), 0)); s.Value < 0.85 {
 		t.Errorf("R² is %v; the live features alone give 0.9", s)
 	}
+	p = must(Train(t.Context(), rowsOf(data, 0, 400), FitOptions{Spec: Spec{NoClip: true}}))
+	if s := must(p.Score(rowsOf(data, 400, 600), 0)); s.Value > 0 {
+		t.Errorf("without clipping, R² is still %v", s)
+	}
 }
 
 func TestRowsOfAGroupStayTogether(t *testing.T) {

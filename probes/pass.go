@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 
 	"loupe/agents"
@@ -26,6 +27,8 @@ func stream(ctx context.Context, m *nn.Model, levels []*envs.Level, readers []re
 	if err != nil {
 		return err
 	}
+	// The collector would otherwise let garbage grow as large as a scan's buffer.
+	runtime.GC()
 	var sites []string
 	for _, r := range readers {
 		if !slices.Contains(sites, r.site) {
@@ -99,7 +102,7 @@ func (k *kept) reserve(train *sample, memory *arena) (readers []reader, _ error)
 	if k.floats > 0 {
 		k.whole = memory.matrix(len(train.levels), k.layout.features())
 		readers = append(readers, reader{k.name, k.layout, func(first int, x nn.Matrix) error {
-			nn.Parallel(x.Rows, func(i int) { copy(k.whole.Row(first+i), x.Row(i)) })
+			nn.Parallel(x.Rows, func(i int) { copyOut(k.whole.Row(first+i), x.Row(i)) })
 			return nil
 		}})
 	}
@@ -114,6 +117,15 @@ func (k *kept) reserve(train *sample, memory *arena) (readers []reader, _ error)
 		k.contrasts, readers = append(k.contrasts, c), append(readers, c.reader(k.name, k.layout))
 	}
 	return readers, nil
+}
+
+// copyOut is copy in pieces short enough for vector moves. The string instruction that
+// Go uses for longer ones is slow when the destination is not in cache.
+func copyOut(dst, src []float32) {
+	const piece = 256
+	for i := 0; i < len(src); i += piece {
+		copy(dst[i:], src[i:min(i+piece, len(src))])
+	}
 }
 
 // prepare returns the site's rows, whose probes are complete once the jobs have run.

@@ -3,6 +3,7 @@ package probes
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"reflect"
 	"slices"
@@ -26,9 +27,9 @@ func smallScan() ScanOptions {
 	}
 }
 
-func find(rows []Row, model, site, target string, kind Kind) Row {
+func findConv(rows []Row, model, site, target string) Row {
 	return rows[slices.IndexFunc(rows, func(r Row) bool {
-		return r.Model == model && r.Site == site && r.Target == target && r.Spec.Kind == kind
+		return r.Model == model && r.Site == site && r.Target == target && r.Spec.Kind == Conv
 	})]
 }
 
@@ -47,11 +48,11 @@ func TestScanFindsObjectsAndNotTheControl(t *testing.T) {
 	if len(rows) != 2*2*21 || done != total || rows[len(rows)-1].Depth != 10 {
 		t.Fatalf("got %d rows, and progress ended at %d of %d", len(rows), done, total)
 	}
-	pixels := find(rows, "a", inputSite, "cheese", Conv)
-	if !pixels.Pixels || pixels.Probe != find(rows, Untrained, inputSite, "cheese", Conv).Probe {
+	pixels := findConv(rows, "a", inputSite, "cheese")
+	if !pixels.Pixels || pixels.Probe != findConv(rows, Untrained, inputSite, "cheese").Probe {
 		t.Error("the input was not probed once for all models")
 	}
-	cheese, control := find(rows, "a", earlySite, "cheese", Conv), find(rows, "a", earlySite, Control, Conv)
+	cheese, control := findConv(rows, "a", earlySite, "cheese"), findConv(rows, "a", earlySite, Control)
 	if pixels.Score.Low < 0.9 || must(Gain(cheese.Score, control.Score)).Low < 0.2 {
 		t.Errorf("the cheese scores %v in pixels and %v early, and the control %v", pixels.Score, cheese.Score, control.Score)
 	}
@@ -125,6 +126,27 @@ func TestBadScansAreExplained(t *testing.T) {
 		spoil(&o)
 		_, err := Scan(t.Context(), o)
 		wantError(t, err, want)
+	}
+}
+
+// BenchmarkScale scans one model on more and more mazes.
+func BenchmarkScale(b *testing.B) {
+	for name, specs := range map[string][]Spec{"conv": {{Kind: Conv}}, "both": nil} {
+		for _, n := range []int{1500, 15000} {
+			b.Run(fmt.Sprintf("%s/%d", name, n), func(b *testing.B) {
+				o := ScanOptions{Models: []Subject{{Untrained, must(nn.Impala(1, 1))}}, Mazes: someMazes(envs.MazeOptions{}, n), Probes: specs}
+				for b.Loop() {
+					must(Scan(b.Context(), o))
+				}
+			})
+		}
+	}
+}
+
+func BenchmarkDetect(b *testing.B) {
+	policy := must(nn.Impala(1, 1))
+	for b.Loop() {
+		must(Detect(b.Context(), policy, DetectOptions{}))
 	}
 }
 

@@ -45,6 +45,9 @@ type Spec struct {
 	// Penalty multiplies |w|² on standardised features: scikit-learn's alpha for
 	// ridge, and 1/C for logistic regression. By default it is chosen on training rows.
 	Penalty float64
+	// NoClip leaves new values unclipped, as scikit-learn's StandardScaler does. At a
+	// ReLU site, one nearly dead unit can then ruin a score.
+	NoClip bool
 }
 
 func (k Kind) classifies() bool { return k == Conv || k == Logistic }

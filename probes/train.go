@@ -3,6 +3,7 @@ package probes
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"loupe/nn"
@@ -70,6 +71,11 @@ func (t trainingSet) prepare(ctx context.Context, spec Spec, heads []head, memor
 				penalties = pilot.choose(ctx)
 			}
 			fitted, err := final.fit(ctx, penalties)
+			for _, h := range fitted {
+				for j := 0; spec.NoClip && j < len(h.reach); j++ {
+					h.reach[j] = math.MaxFloat32
+				}
+			}
 			copy(heads, fitted)
 			return err
 		})

@@ -33,32 +33,59 @@ def synthetic(features: int) -> tuple[Array, Array]:
 
     rows = TRAIN + TEST
     mixing, causes = uniform(features, CAUSES), uniform(rows, CAUSES)
-    x = np.maximum(causes @ mixing.T + 2 * uniform(rows, features), 0) * 4.0 ** (np.arange(features) % 7 - 3)
+    x = np.maximum(causes @ mixing.T + 2 * uniform(rows, features), 0) * 4.0 ** (
+        np.arange(features) % 7 - 3
+    )
     return x, 10 + 5 * causes[:, :2] + uniform(rows, 2)
 
 
 def ridge(x: Array, y: Array, k: int, penalty: float) -> list[float]:
     scores = []
     for labels in y.T:
-        model = make_pipeline(SelectKBest(f_regression, k=k), StandardScaler(), Ridge(alpha=penalty))
-        scores.append(r2_score(labels[TRAIN:], model.fit(x[:TRAIN], labels[:TRAIN]).predict(x[TRAIN:])))
+        model = make_pipeline(
+            SelectKBest(f_regression, k=k), StandardScaler(), Ridge(alpha=penalty)
+        )
+        scores.append(
+            r2_score(
+                labels[TRAIN:], model.fit(x[:TRAIN], labels[:TRAIN]).predict(x[TRAIN:])
+            )
+        )
     return scores
 
 
 def logistic(x: Array, y: Array, k: int, penalty: float) -> list[float]:
     labels = y[:, 0] > 12
-    regression = LogisticRegression(C=1 / penalty, class_weight="balanced", tol=1e-10, solver="newton-cholesky")
+    regression = LogisticRegression(
+        C=1 / penalty, class_weight="balanced", tol=1e-10, solver="newton-cholesky"
+    )
     model = make_pipeline(SelectKBest(f_classif, k=k), StandardScaler(), regression)
-    return [balanced_accuracy_score(labels[TRAIN:], model.fit(x[:TRAIN], labels[:TRAIN]).predict(x[TRAIN:]))]
+    return [
+        balanced_accuracy_score(
+            labels[TRAIN:], model.fit(x[:TRAIN], labels[:TRAIN]).predict(x[TRAIN:])
+        )
+    ]
 
 
-def case(kind: str, features: int, k: int, fit: Callable[[Array, Array, int, float], list[float]]) -> dict[str, object]:
+def case(
+    kind: str,
+    features: int,
+    k: int,
+    fit: Callable[[Array, Array, int, float], list[float]],
+) -> dict[str, object]:
     """Scores at every penalty that loupe may choose."""
     x, y = synthetic(features)
     unit = (k or features) if fit is ridge else 1
     penalties = [unit * 10.0**rung for rung in range(-3, 6)]
-    scores = [[round(float(s), 6) for s in fit(x, y, k or features, p)] for p in penalties]
-    return {"kind": kind, "features": features, "k": k, "penalties": penalties, "scores": scores}
+    scores = [
+        [round(float(s), 6) for s in fit(x, y, k or features, p)] for p in penalties
+    ]
+    return {
+        "kind": kind,
+        "features": features,
+        "k": k,
+        "penalties": penalties,
+        "scores": scores,
+    }
 
 
 def main() -> None:

@@ -52,8 +52,15 @@ def main() -> None:
     optimiser = torch.optim.Adam(model.parameters())
     model(torch.ones(2)).sum().backward()
     optimiser.step()
-    training = {"model_state_dict": weights(), "optimizer_state_dict": optimiser.state_dict()}
-    extras = {"args": argparse.Namespace(rate=0.1), "reward": np.float64(1), "payload": Payload()}
+    training = {
+        "model_state_dict": weights(),
+        "optimizer_state_dict": optimiser.state_dict(),
+    }
+    extras = {
+        "args": argparse.Namespace(rate=0.1),
+        "reward": np.float64(1),
+        "payload": Payload(),
+    }
 
     torch.save(weights(), "top.pth")
     torch.save(training, "training.pth")
@@ -62,12 +69,17 @@ def main() -> None:
     # The device is only a tag beside each storage, so no GPU is needed to write it.
     with mock.patch("torch.serialization.location_tag", return_value="cuda:0"):
         torch.save({"state_dict": weights()}, "cuda.pth")
-    dense = {name: t.detach().clone(memory_format=torch.contiguous_format) for name, t in weights().items()}
+    dense = {
+        name: t.detach().clone(memory_format=torch.contiguous_format)
+        for name, t in weights().items()
+    }
     save_file(dense, "torch.safetensors", metadata={"format": "pt"})
 
     torch.save(model, "whole.pth")
     # The legacy format would embed the class's source and its path on this machine.
-    with mock.patch("torch.serialization.get_source_lines_and_file", return_value=([], 0, "")):
+    with mock.patch(
+        "torch.serialization.get_source_lines_and_file", return_value=([], 0, "")
+    ):
         torch.save(model, "whole_legacy.pth", _use_new_zipfile_serialization=False)
     torch.save({"w": torch.zeros(1).expand(1 << 20, 1 << 18)}, "terabyte.pth")
     torch.save({"w": torch.eye(2).to_sparse()}, "sparse.pth")
