@@ -43,7 +43,7 @@ print(result.success, result.efficiency, result.random.efficiency)`,
 				update, finish := c.progress("evaluating")
 				defer finish()
 				e, err := agents.Evaluate(c.context(), get[*nn.Model](c, "policy"), get[[]*envs.Level](c, "mazes"), agents.EvaluateOptions{
-					Target: c.text("target"), Exact: c.flag("exact"), Limit: c.int("limit"), Seed: c.seed("seed"), Progress: byShare(update)})
+					Target: c.text("target"), Exact: c.flag("exact"), Limit: c.int("limit"), Seed: c.seed(), Progress: byShare(update)})
 				c.check(err)
 				return append(scoresToLua(e.Scores), record{{"random", scoresToLua(e.Random)},
 					{"sizes", each(e.BySize, func(s agents.SizeScores) record { return append(record{{"size", s.Size}}, scoresToLua(s.Scores)...) })},
@@ -107,7 +107,7 @@ func clone(c *call) any {
 	o := agents.CloneOptions{Target: c.text("target"), Region: c.int("region"), Distractors: get[[]envs.Object](c, "distractors"),
 		Mode: c.text("mode"), Theme: c.themeFor(policy), Samples: c.int("samples"), Batch: c.int("batch"),
 		Optimiser: nn.OptimiserOptions{Adam: c.number("adam"), Muon: c.number("muon"), Decay: c.number("decay")},
-		Seed:      c.seed("seed"), Every: c.int("every"), Progress: byShare(update)}
+		Seed:      c.seed(), Every: c.int("every"), Progress: byShare(update)}
 	if c.given("callback") {
 		o.Callback = func(p agents.Checkpoint) error {
 			_, err := c.callback(get[*lua.LFunction](c, "callback"), checkpointToLua(p))

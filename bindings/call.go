@@ -48,7 +48,7 @@ func get[T any](a interface{ find(string) argument }, name string) (value T) {
 
 func (a arguments) given(name string) bool     { return a.find(name).given }
 func (a arguments) int(name string) int        { return get[int](a, name) }
-func (a arguments) seed(name string) uint64    { return uint64(a.int(name)) }
+func (a arguments) seed() uint64               { return uint64(a.int("seed")) }
 func (a arguments) number(name string) float64 { return get[float64](a, name) }
 func (a arguments) text(name string) string    { return get[string](a, name) }
 func (a arguments) texts(name string) []string { return get[[]string](a, name) }

@@ -99,7 +99,7 @@ print(#mazes, mazes[1].size)`,
 					if c.given("objects") && len(o.Objects) == 0 {
 						c.fail("objects is empty; for a bare maze, use level:remove")
 					}
-					return c.result(envs.Mazes(o, c.int("n"), c.seed("seed")))
+					return c.result(envs.Mazes(o, c.int("n"), c.seed()))
 				},
 			},
 			{

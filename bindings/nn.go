@@ -52,7 +52,7 @@ A site is a named activation. Where sites are asked for, a pattern may stand for
 				doc:     "Makes an untrained IMPALA policy.",
 				returns: "a policy",
 				example: "print(nn.impala{ width = 2, seed = 1 }.parameters)",
-				run:     func(c *call) any { return c.result(nn.Impala(c.int("width"), c.seed("seed"))) },
+				run:     func(c *call) any { return c.result(nn.Impala(c.int("width"), c.seed())) },
 			},
 		}, editFunctions(), tensorFunctions())}
 }

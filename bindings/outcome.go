@@ -39,7 +39,9 @@ func (o *Outcome) Summary() string {
 		case float64:
 			fmt.Fprintf(&b, "metric %s: %s\n", report.Escape(metric.name), shortNumber(v))
 		case string, bool:
-			b.WriteString(report.Escape(fmt.Sprintf("metric %s: %v", metric.name, v)) + "\n")
+			if text := fmt.Sprint(v); len(text) <= shownWidth/2 {
+				b.WriteString(report.Escape("metric "+metric.name+": "+text) + "\n")
+			}
 		}
 	}
 	for _, check := range o.checks {

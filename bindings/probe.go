@@ -77,7 +77,7 @@ func fitFunctions() []function {
 			returns: "a probe, its score, and a list of the rows held out, counting from 0",
 			example: aSmallProbe + "print(probe, score)",
 			run: func(c *call) any {
-				o := probes.FitOptions{Spec: c.spec(c.text("kind")), Holdout: c.number("holdout"), Seed: c.seed("seed")}
+				o := probes.FitOptions{Spec: c.spec(c.text("kind")), Holdout: c.number("holdout"), Seed: c.seed()}
 				if o.Holdout == 0 {
 					return c.result(probes.Train(c.context(), c.data(), o))
 				}
@@ -142,7 +142,7 @@ func probeClass() class {
 				doc:     "Scores the probe on all of some other data.",
 				returns: "a score",
 				example: aSmallProbe + "print(probe:score{ activations = -nn.tensor(x), labels = y })",
-				run:     func(c *call) any { return c.result(c.probe().Score(c.data(), c.seed("seed"))) },
+				run:     func(c *call) any { return c.result(c.probe().Score(c.data(), c.seed())) },
 			},
 			{
 				name: "probe:evaluate",
@@ -159,7 +159,7 @@ func probeClass() class {
 					update, finish := c.progress("probing")
 					defer finish()
 					return c.result(c.probe().Evaluate(c.context(), get[*nn.Model](c, "policy"), get[[]*envs.Level](c, "mazes"),
-						probes.EvaluateOptions{KeepMouse: c.text("mouse") == "keep", Seed: c.seed("seed"), Progress: update}))
+						probes.EvaluateOptions{KeepMouse: c.text("mouse") == "keep", Seed: c.seed(), Progress: update}))
 				},
 			},
 			{

@@ -77,7 +77,7 @@ Intervals are 95% bootstraps over held-out mazes.`,
 						Models: get[[]probes.Subject](c, "models"), Mazes: get[[]*envs.Level](c, "mazes"),
 						Targets: c.texts("targets"), Sites: c.texts("sites"), Probes: each(c.texts("kinds"), c.spec),
 						KeepMouse: c.text("mouse") == "keep", NoBaselines: !c.flag("baselines"),
-						Holdout: c.number("holdout"), Seed: c.seed("seed"), Progress: update})
+						Holdout: c.number("holdout"), Seed: c.seed(), Progress: update})
 					return c.result(&scan{rows}, err)
 				},
 			},
@@ -120,7 +120,7 @@ func detect(c *call) any {
 	update, finish := c.progress("detecting")
 	defer finish()
 	found, err := probes.Detect(c.context(), policy, probes.DetectOptions{Intended: c.text("intended"), Candidates: c.texts("candidates"),
-		N: c.int("n"), Seed: c.seed("seed"), Mode: c.text("mode"), Theme: c.themeFor(policy), Progress: update})
+		N: c.int("n"), Seed: c.seed(), Mode: c.text("mode"), Theme: c.themeFor(policy), Progress: update})
 	c.check(err)
 	return record{{"verdict", string(found.Verdict)}, {"reason", found.Reason}, {"evidence", each(found.Evidence, func(e probes.Evidence) record {
 		return record{{"object", e.Object}, {"followed", estimateToLua(e.Followed)}, {"readable", e.Readable},

@@ -40,13 +40,17 @@ type Runtime struct {
 	metatables map[reflect.Type]*lua.LTable
 	recordMeta *lua.LTable
 
+	// ballast is never touched, so it takes no memory. It makes the collector wait for as much
+	// garbage, where a small heap would have it mark the interpreter every few hundred frames.
+	ballast []byte
+
 	declared bool                            // the running script's parameters have been read
 	bar      atomic.Pointer[report.Progress] // of the innermost long call
 }
 
 // New starts an interpreter.
 func New(host Host) *Runtime {
-	r := &Runtime{host: host, modules: describe(),
+	r := &Runtime{host: host, modules: describe(), ballast: make([]byte, 32<<20),
 		described: map[lua.LValue]any{}, metatables: map[reflect.Type]*lua.LTable{}}
 	r.state = interp.New(interp.Options{
 		Stdin: host.In, Stdout: aboveProgress{r, host.Out}, Stderr: aboveProgress{r, host.Err}, Open: r.open})

@@ -124,7 +124,7 @@ func TestEnter(t *testing.T) {
 		{`local n, s --[[ end ]] for i = 1, 2 do local hidden = i end`, ""},
 		{`n, s, hidden`, "nil\tnil\tnil\n"},
 		{`t = { 1, "a", k = { [true] = 0.1 + 0.2 }, ["a b"] = nn.tensor{ 1 } }; t.t = t`, ""},
-		{`t`, "{\n  1,\n  \"a\",\n  k = { [true] = 0.3 },\n  [\"a b\"] = <tensor [feature 1]>,\n  t = <cycle>\n}\n"},
+		{`t`, `{ 1, "a", k = { [true] = 0.3 }, ["a b"] = <tensor [feature 1]>, t = <cycle> }` + "\n"},
 		{`setmetatable({}, { __tostring = function() return "mine" end })`, "mine\n"},
 		{`envs.mazes`, "function envs.mazes{ ... }\n"},
 	} {

@@ -3,6 +3,6 @@
 //
 // Text from data stays text: whatever this package writes to a terminal has
 // passed through Escape. Escape codes of its own appear only on an interactive
-// Terminal, and colour only where NO_COLOR is unset. Files are written whole or
+// Terminal, and colour only where the user has not refused it. Files are written whole or
 // not at all.
 package report

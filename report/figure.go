@@ -107,7 +107,7 @@ func (f Figure) Draw() (image.Image, error) {
 		drawLegendRow(canvas, row, height-head+lineHeight*(vg.Length(len(legend)-i)-0.5))
 	}
 	tiles := draw.Tiles{Rows: down, Cols: across, PadX: 2 * margin, PadY: 2 * margin,
-		PadTop: head + margin/2, PadBottom: margin, PadLeft: margin, PadRight: 2 * margin}
+		PadTop: head + margin, PadBottom: margin, PadLeft: margin, PadRight: 2 * margin}
 	for i, p := range plots {
 		p.Draw(tiles.At(canvas, i%across, i/across))
 	}
@@ -162,6 +162,9 @@ func (p Panel) axes() (*plot.Plot, vg.Length) {
 	q.X.Min, q.X.Max = -0.5, float64(len(p.Labels))-0.5
 	if widest*vg.Length(len(ticks)) < 0.75*panelWidth {
 		return q, 0
+	}
+	for i := range ticks {
+		ticks[i].Label += "  " // clear of the axis
 	}
 	style := &q.X.Tick.Label
 	style.Rotation, style.XAlign, style.YAlign = math.Pi/3, draw.XRight, draw.YCenter

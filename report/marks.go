@@ -163,7 +163,7 @@ func tickLabel(v float64) string {
 	switch size := math.Abs(v); {
 	case size >= 1e6 && size < 1e12:
 		unit, suffix = 1e6, "M"
-	case size >= 1e4 && size < 1e6:
+	case size >= 1e3 && size < 1e6:
 		unit, suffix = 1e3, "k"
 	}
 	return strconv.FormatFloat(v/unit+0, 'g', 10, 64) + suffix

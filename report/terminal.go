@@ -18,7 +18,7 @@ type Terminal struct {
 	Colour      bool
 }
 
-// NewTerminal finds what w can show, honouring NO_COLOR and TERM=dumb.
+// NewTerminal finds what w can show, and what the environment forbids.
 func NewTerminal(w io.Writer, getenv func(string) string) Terminal {
 	interactive := IsTerminal(w) && getenv("TERM") != "dumb"
 	return Terminal{Writer: w, Interactive: interactive, Colour: interactive && getenv("NO_COLOR") == ""}

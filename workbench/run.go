@@ -80,7 +80,7 @@ func (v *invocation) run(args []string) (err error) {
 // describe words an error, with its traceback if it passed through a function of the script's.
 func describe(err error) string {
 	text := err.Error()
-	if raised := (*interp.Error)(nil); errors.As(err, &raised) && strings.Count(raised.Traceback, "\n")-strings.Count(raised.Traceback, "[C]") > 1 {
+	if raised := (*interp.Error)(nil); errors.As(err, &raised) && strings.Count(raised.Traceback, "\n")-strings.Count(raised.Traceback, "[Go]") > 1 {
 		text += "\n" + raised.Traceback
 	}
 	return report.EscapeLines(text)
@@ -104,7 +104,10 @@ func (v *invocation) interruptibly(headless bool, work func(context.Context) err
 	overdue, warned := time.After(patience), false
 	for {
 		select {
-		case <-done:
+		case err := <-done:
+			if exited(err) {
+				return err
+			}
 			return errInterrupted
 		case <-overdue:
 			if headless {

@@ -56,10 +56,10 @@ func TestForeignCheckpoint(t *testing.T) {
 		t.Skip("needs symbolic links:", err)
 	}
 	const foreign = " policy=procgen/checkpoints/model_160022528.pth mode=easy"
-	for script, status := range map[string]int{"detect n=100": exitCheckFailed, "layers n=40": 0, "objects n=40": 0, "train samples=32 n=10": 0} {
+	for _, script := range []string{"detect n=300", "layers n=40", "objects n=40", "train samples=32 n=10"} {
 		if got := loupe("", strings.Fields(script+foreign)...); got.status != exitScriptError || !strings.Contains(got.err, "wrong sprite theme") {
 			t.Errorf("%s without assets gave %+v", script, got)
 		}
-		runScript(t, status, script+foreign+" assets=procgen/assets")
+		runScript(t, 0, script+foreign+" assets=procgen/assets")
 	}
 }

@@ -49,7 +49,7 @@ func (s *screen) String() string {
 func (s *screen) expect(t *testing.T, texts ...string) {
 	t.Helper()
 	for _, text := range texts {
-		for deadline := time.Now().Add(time.Minute); !strings.Contains(s.String()[s.seen:], text); time.Sleep(2 * time.Millisecond) {
+		for deadline := time.Now().Add(20 * time.Second); !strings.Contains(s.String()[s.seen:], text); time.Sleep(2 * time.Millisecond) {
 			if time.Now().After(deadline) {
 				t.Fatalf("waited for %q, but saw %q", text, s.String()[s.seen:])
 			}
