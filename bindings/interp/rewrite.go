@@ -38,14 +38,13 @@ func (r *rewriter) descend(n ast.PositionHolder) bool {
 	return r.err == nil
 }
 
-func (r *rewriter) block(stmts []ast.Stmt) []ast.Stmt {
+func (r *rewriter) block(stmts []ast.Stmt) {
 	for i, s := range stmts {
 		if r.descend(s) {
 			stmts[i] = r.stmt(s)
 		}
 		r.depth--
 	}
-	return stmts
 }
 
 func (r *rewriter) stmt(stmt ast.Stmt) ast.Stmt {
