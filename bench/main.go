@@ -1,0 +1,168 @@
+// Command bench times loupe against its Python peers: go run ./bench
+//
+// Every side is a process of its own, with the same threads, weights and inputs.
+// Sides take turns, round after round, and a ratio is the median over rounds.
+// A row whose outputs disagree fails the run. A missed target does not.
+//
+// Doubts go the peer's way. It is handed float tensors, while loupe draws its
+// frames on the clock, and neither compiling nor calibrating is timed.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+)
+
+type bench struct {
+	threads, rounds  int
+	round            time.Duration
+	quick, prepare   bool
+	policies, engine string
+
+	root, cache, dir string // the repository, what outlives a run, and what does not
+	versions         string
+	peer             *side
+	peerAVX2         bool
+	limits           map[bool]float64 // FLOP/s, by whether held to AVX2
+	report           report
+}
+
+func main() {
+	var b bench
+	flag.IntVar(&b.threads, "threads", runtime.GOMAXPROCS(0), "threads on each side")
+	flag.IntVar(&b.rounds, "rounds", 5, "turns that each side takes")
+	flag.DurationVar(&b.round, "round", 300*time.Millisecond, "the least length of a turn")
+	flag.BoolVar(&b.quick, "quick", false, "check the bench itself at tiny sizes; the figures mean nothing")
+	flag.BoolVar(&b.prepare, "prepare", false, "only install, compile and export the peers, which needs no quiet machine")
+	flag.StringVar(&b.policies, "policies", "cheese,top-right", "names or files of the policies that layers probes")
+	flag.StringVar(&b.engine, "engine", "", `hold the peer to "eager", "torch.compile" or "ONNX Runtime", where the case has it`)
+	pattern := flag.String("cases", "", "run only the cases that match this `regexp`")
+	markdown := flag.String("markdown", "", "the `file` for the Markdown table (default .cache/bench.md)")
+	list := flag.Bool("list", false, "list the cases")
+	worker := flag.Bool("worker", false, "serve as loupe's side; the bench does this itself")
+	flag.Parse()
+
+	var err error
+	switch {
+	case *worker:
+		err = serve(os.Stdin, os.Stdout)
+	case *list:
+		for _, c := range cases() {
+			fmt.Println(c.name)
+		}
+	case flag.NArg() > 0 || b.threads < 1 || b.rounds < 1 || b.round <= 0:
+		err = errors.New("it takes only flags, and -threads, -rounds and -round are above 0; try -help")
+	case !slices.Contains([]string{"", "eager", "torch.compile", "ONNX Runtime"}, b.engine):
+		err = fmt.Errorf("there is no engine %q; try -help", b.engine)
+	default:
+		err = b.run(*pattern, *markdown)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func choose(pattern string) (chosen []trial, err error) {
+	re, err := regexp.Compile(pattern)
+	if err != nil {
+		return nil, fmt.Errorf("-cases: %w", err)
+	}
+	for _, c := range cases() {
+		if re.MatchString(c.name) && (!c.byName || strings.Contains(pattern, c.name)) {
+			chosen = append(chosen, c)
+		}
+	}
+	if chosen == nil {
+		return nil, fmt.Errorf("no case matches %q; -list names them", pattern)
+	}
+	return chosen, nil
+}
+
+func (b *bench) run(pattern, markdown string) error {
+	chosen, err := choose(pattern)
+	if err != nil {
+		return err
+	}
+	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "loupe").Output()
+	if err != nil {
+		return fmt.Errorf("run it inside loupe's repository: %w", err)
+	}
+	b.root = strings.TrimSpace(string(root))
+	b.cache, b.limits = filepath.Join(b.root, ".cache"), map[bool]float64{}
+	if err := os.MkdirAll(b.cache, 0o755); err != nil {
+		return err
+	}
+	if b.dir, err = os.MkdirTemp("", "loupe-bench"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(b.dir)
+	defer b.dismissPeer()
+	if b.quick {
+		b.rounds, b.round = 2, 10*time.Millisecond
+	}
+	if b.report.path = markdown; markdown == "" {
+		b.report.path = filepath.Join(b.cache, "bench.md")
+	}
+	if !b.prepare {
+		if err := loudly("go", "build", "-o", b.binary(), "loupe"); err != nil {
+			return fmt.Errorf("building loupe: %w", err)
+		}
+		if err := b.describe(); err != nil {
+			return err
+		}
+	}
+	var failures []error
+	for _, c := range chosen {
+		if b.prepare && !c.prepares {
+			continue
+		}
+		start := time.Now()
+		rows, err := c.run(b)
+		for _, r := range rows {
+			r.name = c.name + r.name
+			err = errors.Join(err, b.report.add(r))
+		}
+		if err != nil {
+			b.dismissPeer()
+			failures = append(failures, fmt.Errorf("%s: %w", c.name, err))
+		}
+		fmt.Fprintf(os.Stderr, "(%s took %.0f s)\n", c.name, time.Since(start).Seconds())
+	}
+	if !b.prepare {
+		fmt.Printf("\n%s\nSaved %s\n", legend, b.report.path)
+	}
+	return errors.Join(failures...)
+}
+
+func (b *bench) binary() string { return filepath.Join(b.dir, "loupe.exe") }
+
+// describe opens the report with the machine and versions.
+func (b *bench) describe() error {
+	if _, err := b.peerCache(false); err != nil {
+		return err
+	}
+	limit, kernels, err := b.measureLimit(false)
+	if err != nil {
+		return err
+	}
+	about := fmt.Sprintf("%s, %d threads, %s kernels, multiply-add limit %.0f GFLOP/s.\n%s, %s. %d rounds.",
+		cpuName(), b.threads, kernels, limit/1e9, runtime.Version(), b.versions, b.rounds)
+	if b.quick {
+		about += "\nThis is a quick run: its figures mean nothing."
+	}
+	if b.engine != "" {
+		about += "\nThe peer is held to " + b.engine + ", which may not be its fastest engine."
+	}
+	b.report.open(about)
+	return nil
+}

@@ -1,0 +1,98 @@
+"""PyTorch eager, torch.compile and ONNX Runtime, and the choice of the fastest."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+import torch
+from protocol import Job
+from torch import Tensor, nn
+
+EAGER, COMPILE, ORT = "eager", "torch.compile", "ONNX Runtime"
+Choice = tuple[str, int]  # an engine and a batch
+
+
+def held_to_avx2() -> bool:
+    return os.environ.get("ATEN_CPU_CAPABILITY") == "avx2"
+
+
+def compiled(module: nn.Module) -> Callable[..., Any]:
+    """Compiles for one shape. Freezing acts only where gradients are off."""
+    return torch.compile(module, dynamic=False, fullgraph=True, options={"freezing": True})
+
+
+class Runner:
+    """Runs an inference module, whose first argument is a batch of frames, on one engine."""
+
+    def __init__(self, job: Job, module: nn.Module, choice: Choice, example: Sequence[Tensor]) -> None:
+        self.engine, self.batch = choice
+        self.call: Callable[..., Any] = module
+        if self.engine == COMPILE:
+            self.call = compiled(module)
+        elif self.engine == ORT:
+            names = [f"in{i}" for i in range(len(example))]
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = job.threads
+            options.add_free_dimension_override_by_name("batch", self.batch)
+            session = onnxruntime.InferenceSession(export(job, module, names, example), options)
+            self.call = lambda *args: session.run(None, dict(zip(names, args)))
+
+    def ready(self, x: Tensor) -> Any:
+        """Puts an argument in the form that the engine reads fastest."""
+        return x.contiguous().numpy() if self.engine == ORT else x
+
+    def chunks(self, frames: Tensor) -> list[Any]:
+        """Cuts frames into batches. The last is padded, so that there is only one shape."""
+        parts = list(frames.split(self.batch))
+        if len(parts[-1]) < self.batch:
+            padded = parts[-1][torch.arange(self.batch) % len(parts[-1])]
+            parts[-1] = padded.contiguous(memory_format=torch.channels_last)
+        return [self.ready(p) for p in parts]
+
+
+def export(job: Job, module: nn.Module, names: list[str], example: Sequence[Tensor]) -> Path:
+    path = Path(job.cache, f"{type(module).__name__}-{job.width}.onnx")
+    if not path.exists():
+        draft, axes = path.with_suffix(".draft"), {names[0]: {0: "batch"}}
+        torch.onnx.export(module, tuple(example), draft, input_names=names, dynamic_axes=axes, dynamo=False)
+        draft.replace(path)
+    return path
+
+
+def best_time(step: Callable[[], object]) -> float:
+    step()
+    times: list[float] = []
+    while len(times) < 2 or sum(times) < 0.12:
+        start = time.perf_counter()
+        step()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def fastest(job: Job, key: str, choices: list[Choice], build: Callable[[Choice], Callable[[], object]]) -> Choice:
+    """Times one batch of each choice, and remembers the winner under key."""
+    if held_to_avx2():
+        choices = [c for c in choices if c[0] != ORT]  # it has no such switch
+    choices = [c for c in choices if c[0] == job.engine] or choices
+    if job.prepare:
+        for choice in [c for c in choices if c[0] == COMPILE] + [c for c in choices if c[0] == ORT][:1]:
+            build(choice)()
+        return choices[0]
+    if job.quick:
+        return choices[0]
+    path = Path(job.cache, f"{key}{job.engine}-width{job.width}-batch{job.batch}-threads{job.threads}.json")
+    if not path.exists():
+        rates = []
+        for i, choice in enumerate(choices):
+            if i and choice[0] != choices[i - 1][0]:
+                time.sleep(0.25)  # the last engine's threads stop spinning
+            rates.append((round(choice[1] / best_time(build(choice))), *choice))
+        print(f"{path.stem}, frames/s: {rates}", file=sys.stderr)
+        path.write_text(json.dumps(sorted(rates, reverse=True)))
+    _, engine, batch = json.loads(path.read_text())[0]
+    return engine, batch

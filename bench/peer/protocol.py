@@ -1,0 +1,61 @@
+"""The peer's end of the worker protocol, which ../side.go describes."""
+
+import json
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+MAX_VALUES = 20_000
+
+
+@dataclass
+class Job:
+    """The fields of job in ../job.go."""
+
+    task: str
+    n: int
+    batch: int
+    width: int
+    threads: int
+    dir: str
+    cache: str
+    assets: str
+    engine: str
+    quick: bool
+    prepare: bool
+
+
+@dataclass
+class Work:
+    """A job made ready. Each call of run does `items` frames or steps."""
+
+    run: Callable[[], object]
+    items: int
+    label: str
+    outputs: Sequence[Any] = field(default_factory=list)
+    batch: int = 0
+    assets: str = ""
+
+
+def thin(array: Any) -> list[float]:
+    flat = np.asarray(array, dtype=np.float64).ravel()
+    return [float(v) for v in flat[:: len(flat) // MAX_VALUES + 1]]
+
+
+def serve(start: Callable[[Job], Work], about: str) -> None:
+    replies, sys.stdout = sys.stdout, sys.stderr
+    work = None
+    for line in sys.stdin:
+        reply = {}
+        if line.startswith("{"):
+            work = None  # frees the last job's memory first
+            work = start(Job(**json.loads(line)))
+            reply = {k: getattr(work, k) for k in ("items", "label", "batch", "assets")}
+            reply.update(about=about, outputs=[thin(a) for a in work.outputs])
+        elif work is not None:
+            for _ in range(int(line)):
+                work.run()
+        print(json.dumps(reply), file=replies, flush=True)

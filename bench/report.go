@@ -1,0 +1,127 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strings"
+)
+
+const legend = `Figures are medians over rounds, with the lowest and highest ratio in brackets.
+GFLOP/s counts the operations of a direct, complete computation, so doing less work can pass the limit.
+Difference is the largest gap between the two sides' outputs, relative to their scale; for layers, between mean scores.
+ONNX Runtime cannot be held to AVX2, so it is left out of those rows.`
+
+// sample holds one measurement for each round.
+type sample []float64
+
+func (s sample) median() float64 {
+	sorted := slices.Sorted(slices.Values(s))
+	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
+}
+
+// over divides round by round.
+func (s sample) over(other sample) (ratios sample) {
+	for i, v := range s {
+		ratios = append(ratios, v/other[i])
+	}
+	return ratios
+}
+
+func (s sample) times(factor float64) (scaled sample) {
+	for _, v := range s {
+		scaled = append(scaled, v*factor)
+	}
+	return scaled
+}
+
+// row is one line of the table.
+type row struct {
+	name         string // added to the case's
+	ours, theirs string
+	peer         string
+	result       sample
+	unit         string  // of result and target; "x" if empty
+	target       float64 // 0 for none
+	atMost       bool
+	flops, limit float64 // a second
+	// The outputs were compared if tolerance is above 0.
+	difference, tolerance float64
+}
+
+func (r row) disagrees() bool { return r.tolerance > 0 && !(r.difference <= r.tolerance) }
+
+func (r row) cells() []string {
+	unit, sign, met := r.unit, "≥", r.result.median() >= r.target
+	if unit == "" {
+		unit = "x"
+	}
+	if r.atMost {
+		sign, met = "≤", r.result.median() <= r.target
+	}
+	result := fmt.Sprintf("%.2f%s", r.result.median(), unit)
+	if len(r.result) > 1 {
+		result += fmt.Sprintf(" (%.2f–%.2f)", slices.Min(r.result), slices.Max(r.result))
+	}
+	var target, verdict, flops, difference string
+	if r.target > 0 {
+		target, verdict = fmt.Sprintf("%s %g%s", sign, r.target, unit), "MISSED"
+		if met {
+			verdict = "met"
+		}
+	}
+	if r.disagrees() {
+		verdict = "WRONG"
+	}
+	if r.flops > 0 {
+		flops = fmt.Sprintf("%.0f (%.0f%%)", r.flops/1e9, 100*r.flops/r.limit)
+	}
+	if r.tolerance > 0 {
+		difference = fmt.Sprintf("%.1g", r.difference)
+	}
+	return []string{r.name, r.ours, r.theirs, r.peer, result, target, verdict, flops, difference}
+}
+
+func perSecond(rate sample) string {
+	digits := fmt.Sprint(int64(math.Round(rate.median())))
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits + "/s"
+}
+
+var (
+	columns = []string{"Case", "loupe", "Against", "Which is", "Result", "Target", "Verdict", "GFLOP/s (of limit)", "Difference"}
+	widths  = []int{22, 12, 11, 28, 22, 8, 7, 18, 0}
+)
+
+// report prints rows as they come, and keeps a Markdown copy up to date.
+type report struct{ path, markdown string }
+
+func (r *report) open(about string) {
+	fmt.Print(about, "\n\n")
+	r.markdown = about + "\n\n"
+	r.line(columns)
+	r.markdown += strings.Repeat("|---", len(columns)) + "|\n"
+}
+
+func (r *report) line(cells []string) {
+	var text string
+	for i, cell := range cells {
+		text += fmt.Sprintf("%-*s  ", widths[i], cell)
+	}
+	fmt.Println(strings.TrimRight(text, " "))
+	r.markdown += "| " + strings.Join(cells, " | ") + " |\n"
+}
+
+func (r *report) add(next row) error {
+	r.line(next.cells())
+	if err := os.WriteFile(r.path, []byte(r.markdown+"\n"+legend+"\n"), 0o644); err != nil {
+		return err
+	}
+	if next.disagrees() {
+		return fmt.Errorf("the outputs differ by %.2g, and %g is allowed", next.difference, next.tolerance)
+	}
+	return nil
+}

@@ -1,0 +1,292 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+
+	"loupe/agents"
+	"loupe/envs"
+	"loupe/nn"
+	"loupe/nn/cpu/kernel"
+	"loupe/probes"
+)
+
+const (
+	ablated   = "embedder.block2.res1.resadd_out"
+	adamRate  = 1e-5
+	maxValues = 20_000 // of each output that is compared
+)
+
+// work is a job made ready. Each call of run does that many items. Outputs, if
+// set, describes the first call.
+type work struct {
+	run     func() error
+	items   int
+	outputs func() [][]float32
+}
+
+// serve is loupe's end of the worker protocol. It takes one job.
+func serve(in io.Reader, out io.Writer) error {
+	lines, replies := bufio.NewScanner(in), json.NewEncoder(out)
+	var j job
+	lines.Scan()
+	if err := json.Unmarshal(lines.Bytes(), &j); err != nil {
+		return err
+	}
+	nn.SetThreads(j.Threads)
+	w, err := start(j)
+	if err != nil {
+		return err
+	}
+	first := reply{Items: w.items, About: nn.Kernels()}
+	if w.outputs != nil {
+		if err := w.run(); err != nil {
+			return err
+		}
+		for _, output := range w.outputs() {
+			first.Outputs = append(first.Outputs, thin(output))
+		}
+	}
+	for err = replies.Encode(first); err == nil && lines.Scan(); {
+		var times int
+		for times, err = strconv.Atoi(lines.Text()); err == nil && times > 0; times-- {
+			err = w.run()
+		}
+		if err == nil {
+			err = replies.Encode(struct{}{})
+		}
+	}
+	return err
+}
+
+func thin(values []float32) (kept []float64) {
+	for i := 0; i < len(values); i += len(values)/maxValues + 1 {
+		kept = append(kept, float64(values[i]))
+	}
+	return kept
+}
+
+func start(j job) (work, error) {
+	switch j.Task {
+	case "kernel":
+		return multiply(), nil
+	case "maze":
+		return stepMazes(j)
+	}
+	m, err := nn.Load(j.weights())
+	if err != nil {
+		return work{}, err
+	}
+	levels, err := j.mazes()
+	if err != nil {
+		return work{}, err
+	}
+	in, err := agents.Input(m, levels)
+	if err != nil {
+		return work{}, err
+	}
+	switch j.Task {
+	case "forward":
+		return forward(m, in), nil
+	case "cache":
+		return cacheAll(m, in), nil
+	case "train":
+		return train(m, in)
+	case "ablate":
+		return ablate(m, in, 32*j.Width), nil
+	case "field":
+		return field(m, levels), nil
+	case "conv":
+		o := probes.ScanOptions{
+			Models: []probes.Subject{{Name: probes.Untrained, Model: m}}, Mazes: levels, Probes: []probes.Spec{{Kind: probes.Conv}},
+		}
+		return work{items: j.N, run: func() error { _, err := probes.Scan(ctx, o); return err }}, nil
+	}
+	return work{}, fmt.Errorf("there is no task %q", j.Task)
+}
+
+// multiply runs the widest micro-kernel on each thread, on operands that stay
+// in the first-level cache. Its items are floating-point operations.
+func multiply() work {
+	const depth, repeats = 64, 200
+	set := kernel.Best()
+	tile := set.Tiles()[0]
+	operand := func(rows, cols int) kernel.Operand {
+		return kernel.Operand{Data: slices.Repeat([]float32{0.5}, max(rows*cols, 1<<14)), Row: cols, Col: 1}
+	}
+	products := make([]kernel.Product, nn.Threads())
+	for i := range products {
+		products[i] = kernel.Product{
+			M: tile.Rows, N: tile.Cols, K: depth, Segments: repeats,
+			A: operand(tile.Rows, depth), B: operand(depth, tile.Cols), C: operand(tile.Rows, tile.Cols),
+		}
+	}
+	return work{items: len(products) * repeats * 2 * tile.Rows * tile.Cols * depth * repeats, run: func() error {
+		nn.Parallel(len(products), func(i int) {
+			for range repeats {
+				set.Multiply(&products[i])
+			}
+		})
+		return nil
+	}}
+}
+
+func outputsOf(results ...*nn.Result) (outputs [][]float32) {
+	for _, r := range results {
+		outputs = append(outputs, r.Logits.Floats(), r.Value.Floats())
+	}
+	return outputs
+}
+
+func forward(m *nn.Model, in nn.Input) work {
+	var r *nn.Result
+	return work{
+		items:   in.Len(),
+		run:     func() (err error) { r, err = m.Run(ctx, in, nn.RunOptions{}); return err },
+		outputs: func() [][]float32 { return outputsOf(r) },
+	}
+}
+
+// cacheAll keeps every site but the input, which the peer has for nothing.
+func cacheAll(m *nn.Model, in nn.Input) work {
+	var o nn.RunOptions
+	for _, site := range m.Sites()[1:] {
+		o.Cache = append(o.Cache, site.Name)
+	}
+	var r *nn.Result
+	return work{
+		items: in.Len(),
+		run: func() (err error) {
+			r = nil
+			r, err = m.Run(ctx, in, o)
+			return err
+		},
+		outputs: func() (outputs [][]float32) {
+			for _, site := range o.Cache {
+				last, _ := r.Cache[site].Select("batch", in.Len()-1) // every site has a batch
+				outputs = append(outputs, last.Floats())
+			}
+			return outputs
+		},
+	}
+}
+
+// train takes Adam steps on the loss of train in peer/network.py. Its outputs
+// are the first gradients, by name, and how the first step moved the logits.
+func train(m *nn.Model, in nn.Input) (work, error) {
+	optimiser, err := nn.NewOptimiser(m, nn.OptimiserOptions{Adam: adamRate})
+	if err != nil {
+		return work{}, err
+	}
+	initial, n := m.Clone(), float32(in.Len())
+	o := nn.GradientOptions{Weights: m.NewGradients(), Loss: func(i int, out, grad nn.Row) {
+		var sum float32
+		top := slices.Max(out.Logits)
+		for a, logit := range out.Logits {
+			grad.Logits[a] = float32(math.Exp(float64(logit - top)))
+			sum += grad.Logits[a]
+		}
+		for a := range grad.Logits {
+			grad.Logits[a] /= sum * n
+		}
+		grad.Logits[i%envs.Actions] -= 1 / n
+		grad.Value[0] = 2 * (out.Value[0] - 1) / n
+	}}
+	run := func() error {
+		if _, _, err := m.Gradient(ctx, in, o); err != nil {
+			return err
+		}
+		optimiser.Step(o.Weights, 1)
+		return nil
+	}
+	return work{run, in.Len(), func() (outputs [][]float32) {
+		params := slices.SortedFunc(slices.Values(m.Params()), func(a, b *nn.Param) int { return cmp.Compare(a.Name, b.Name) })
+		for _, p := range params {
+			outputs = append(outputs, o.Weights[p.ID])
+		}
+		before, _ := initial.Run(ctx, in, nn.RunOptions{}) // run has accepted this input
+		after, _ := m.Run(ctx, in, nn.RunOptions{})
+		moved := slices.Clone(after.Logits.Floats())
+		for i, logit := range before.Logits.Floats() {
+			moved[i] -= logit
+		}
+		return append(outputs, moved)
+	}}, nil
+}
+
+func ablate(m *nn.Model, in nn.Input, channels int) work {
+	variants := make([][]nn.Hook, channels)
+	for c := range variants {
+		variants[c] = []nn.Hook{{Site: ablated, Edit: nn.Zero(nn.Where{"channel": {c}})}}
+	}
+	var results []*nn.Result
+	return work{
+		items:   in.Len() * channels,
+		run:     func() (err error) { results, err = m.Sweep(ctx, in, nn.RunOptions{}, variants, nil); return err },
+		outputs: func() [][]float32 { return outputsOf(results...) },
+	}
+}
+
+func field(m *nn.Model, levels []*envs.Level) work {
+	var fields [][]agents.Arrow
+	w := work{run: func() (err error) { fields, err = agents.Field(ctx, m, levels, nil); return err }}
+	for _, l := range levels {
+		w.items += len(l.OpenSquares())
+	}
+	w.outputs = func() [][]float32 {
+		var moves, values []float32
+		for _, arrows := range fields {
+			slices.SortFunc(arrows, func(a, b agents.Arrow) int { return cmp.Or(a.Square.Y-b.Square.Y, a.Square.X-b.Square.X) })
+			for _, a := range arrows {
+				moves, values = append(moves, a.Moves[:]...), append(values, a.Value)
+			}
+		}
+		return [][]float32{moves, values}
+	}
+	return w
+}
+
+// stepMazes plays Procgen's hard mazes. Its outputs are each environment's
+// total reward and last frame.
+func stepMazes(j job) (w work, err error) {
+	o := envs.BatchOptions{Envs: j.Batch, RandSeed: seed}
+	if j.Assets != "" {
+		if o.Theme, err = envs.ProcgenTheme(j.Assets); err != nil {
+			return w, err
+		}
+	}
+	batch, err := envs.NewBatch(o)
+	if err != nil {
+		return w, err
+	}
+	var actions []int
+	for _, a := range j.actions() {
+		actions = append(actions, int(a))
+	}
+	totals := make([]float32, j.Batch)
+	run := func() error {
+		for step := range slices.Chunk(actions, j.Batch) {
+			rewards, _, err := batch.Step(step)
+			if err != nil {
+				return err
+			}
+			for i, reward := range rewards {
+				totals[i] += reward
+			}
+		}
+		return nil
+	}
+	return work{run, len(actions), func() [][]float32 {
+		var pixels []float32
+		for _, b := range batch.Frames() {
+			pixels = append(pixels, float32(b))
+		}
+		return [][]float32{totals, pixels}
+	}}, nil
+}
