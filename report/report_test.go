@@ -138,9 +138,9 @@ func TestShortenKeepsWhatDiffers(t *testing.T) {
 	}
 }
 
-func TestWriteFileNamesThePath(t *testing.T) {
+func TestSavePNGNamesThePath(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "missing", "a.png")
-	if err := WriteFile(path, nil); err == nil || !strings.HasPrefix(err.Error(), "cannot write "+path+": ") {
+	if err := SavePNG(path, RGB(make([]byte, 3), 1, 1)); err == nil || !strings.HasPrefix(err.Error(), "cannot write "+path+": ") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/nlpodyssey/safetensors"
 	"github.com/x448/float16"
+
+	"loupe/internal/files"
 )
 
 // Decode parses the bytes of a safetensors file.
@@ -50,13 +50,10 @@ func Decode(data []byte) (*File, error) {
 // A finite value too large for float16 is an error.
 func Write(path string, f *File, half bool) error {
 	data, err := encode(f, half)
-	if err == nil {
-		err = replace(path, data)
-	}
 	if err != nil {
-		return fmt.Errorf("write %q: %w", path, err)
+		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	return nil
+	return files.Write(path, data)
 }
 
 // encoded is a safetensors.View. The library's own view rejects scalars.
@@ -113,18 +110,4 @@ func encodeTensor(t Tensor, half bool) (encoded, error) {
 		e.data = binary.LittleEndian.AppendUint16(e.data, h.Bits())
 	}
 	return e, nil
-}
-
-// replace renames a finished sibling file over path.
-func replace(path string, data []byte) error {
-	tmp, err := os.CreateTemp(filepath.Dir(path), ".loupe-*")
-	if err != nil {
-		return errors.Unwrap(err)
-	}
-	defer os.Remove(tmp.Name())
-	_, err = tmp.Write(data)
-	if err = errors.Join(err, tmp.Chmod(0o644), tmp.Sync(), tmp.Close()); err != nil {
-		return err
-	}
-	return errors.Unwrap(os.Rename(tmp.Name(), path))
 }
