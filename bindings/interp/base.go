@@ -38,7 +38,11 @@ func (m *machine) print(L *lua.LState) int {
 	for i := range fields {
 		fields[i] = ToString(L, L.Get(i+1))
 	}
-	if _, err := io.WriteString(m.Stdout, strings.Join(fields, "\t")+"\n"); err != nil {
+	line := strings.Join(fields, "\t")
+	if m.Printable != nil {
+		line = m.Printable(line)
+	}
+	if _, err := io.WriteString(m.Stdout, line+"\n"); err != nil {
 		L.RaiseError("print: %s", err)
 	}
 	return 0

@@ -33,6 +33,8 @@ type Options struct {
 	// A nil Stdin is empty, and a nil Stdout or Stderr discards.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// Printable, if set, rewrites each line of print. It does not see io.write.
+	Printable func(string) string
 	// Open, if set, is the gate that every path named to the standard library
 	// passes. It returns the path to use, or why the file is refused.
 	// os.execute would pass around a gate, so it exists only without one.

@@ -10,7 +10,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-func run(ctx context.Context, t *testing.T, L *lua.LState, source string) error {
+func run(ctx context.Context, t testing.TB, L *lua.LState, source string) error {
 	t.Helper()
 	fn, err := Load(L, source, "test")
 	if err != nil {
