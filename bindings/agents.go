@@ -1,8 +1,6 @@
 package bindings
 
 import (
-	"math"
-
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/agents"
@@ -20,7 +18,7 @@ func checkpointToLua(p agents.Checkpoint) record {
 }
 
 func agentsModule() module {
-	defaults, aRate := agents.DefaultCloneOptions(), between(0, math.Inf(1))
+	defaults, aRate := agents.DefaultCloneOptions(), between(0, 100)
 	return module{name: "agents", doc: "Evaluating and training policies. Nothing here changes the levels that it is given.", functions: []function{
 		{
 			name: "agents.evaluate",
@@ -33,7 +31,7 @@ func agentsModule() module {
 				{"seed", aSeed, 0, "for the actions and the intervals"},
 			},
 			doc: `Plays a policy in mazes. Success is the share that reach the target. It flatters, so also read efficiency:
-the mean of the shortest path over the steps taken, with failures as 0.`,
+the mean of the shortest path over the steps taken, with failures as 0. A maze whose target is missing or walled off is a failure.`,
 			returns: `{ success, efficiency, n, estimates, random, sizes, episodes }. The estimates are those two scores with intervals.
 The first four fields come again in random, for a random walk, and in each entry of sizes, beside a size of maze.
 The episodes are a list of { success, efficiency }`,
@@ -56,7 +54,7 @@ print(result.success, result.efficiency, result.random.efficiency)`,
 				{"policy", object[*nn.Model]("a policy"), required, "trained in place"},
 				{"target", aString, defaults.Target, `an object, or "top-right"`},
 				{"region", anIndex, defaults.Region, "keeps the target in the top-right region x region squares; 0 is anywhere"},
-				{"distractors", oneOrMore[envs.Object](anObject), nil, "each is in half of the mazes; by default the others of cheese, gem and star"},
+				{"distractors", anyNumberOf[envs.Object](anObject), nil, "each is in half of the mazes; by default the others of cheese, gem and star"},
 				{"mode", aMode, defaults.Mode, "the world's side: 25 (hard) or 15 (easy)"},
 				assetsOption,
 				{"samples", whole(1, agents.MaxSamples), defaults.Samples, "how many states to train on"},

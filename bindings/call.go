@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/bindings/interp"
+	"loupe/internal/suggest"
 )
 
 // call is one call from Lua, with its arguments checked and converted.
@@ -125,7 +127,7 @@ func (r *Runtime) readOptions(options []param, table *lua.LTable) (arguments, er
 			return nil, fmt.Errorf("options need names, as in { %s = ... }; got %s with none", options[0].name, r.brief(value))
 		}
 		if !slices.ContainsFunc(options, func(p param) bool { return p.name == string(name) }) {
-			return nil, fmt.Errorf("unknown option %q%s", string(name), Suggest(string(name), names(options)))
+			return nil, fmt.Errorf("unknown option %q%s", string(name), suggest.Hint(string(name), names(options)))
 		}
 	}
 	args := make(arguments, len(options))
@@ -177,7 +179,7 @@ func (c *call) check(err error) {
 	if raised := (*interp.Error)(nil); errors.As(err, &raised) {
 		interp.Raise(c.L, raised) // from a callback, so it has its own line
 	}
-	c.fail("%v", err)
+	c.fail("%s", strings.TrimPrefix(err.Error(), c.fn.key()+": "))
 }
 
 func (c *call) context() context.Context { return interp.Context(c.L) }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
+
+	"loupe/internal/suggest"
 )
 
 // module is a global table of functions; the one with no name is the globals.
@@ -134,7 +136,7 @@ func (r *Runtime) strictness(complaint string) *lua.LTable {
 	meta := r.state.NewTable()
 	meta.RawSetString("__index", r.state.NewFunction(func(L *lua.LState) int {
 		if key, ok := L.Get(2).(lua.LString); ok {
-			L.RaiseError("%s %q%s", complaint, string(key), Suggest(string(key), stringKeys(L.CheckTable(1))))
+			L.RaiseError("%s %q%s", complaint, string(key), suggest.Hint(string(key), stringKeys(L.CheckTable(1))))
 		}
 		return 0
 	}))
@@ -165,7 +167,7 @@ func (r *Runtime) installClass(c *class) {
 		if !named {
 			L.RaiseError("a %s is not a list, so it has no [%s]%s", c.name, L.Get(2), c.indexHint)
 		}
-		L.RaiseError("a %s has no field or method %q%s", c.name, string(key), Suggest(string(key), c.members()))
+		L.RaiseError("a %s has no field or method %q%s", c.name, string(key), suggest.Hint(string(key), c.members()))
 		return 0
 	})
 	set("__newindex", func(L *lua.LState) int {

@@ -13,7 +13,8 @@ import (
 const assetsVariable = "LOUPE_PROCGEN_ASSETS"
 
 var (
-	aLevel     = object[*envs.Level]("a level")
+	// aLevel is a copy, so that a hook or callback cannot change a maze that is in use.
+	aLevel     = mapped(object[*envs.Level]("a level"), func(_ *Runtime, l *envs.Level) (any, error) { return l.Clone(), nil })
 	someLevels = oneOrMore[*envs.Level](aLevel)
 	anObject   = mapped(kind{"an object's name", aString.convert}, func(_ *Runtime, name string) (any, error) { return envs.ParseObject(name) })
 	anAction   = whole(envs.GiveUp, envs.Actions-1)
@@ -59,6 +60,9 @@ func (c *call) themeFor(policy *nn.Model) *envs.Theme {
 }
 
 func (c *call) procgen() envs.ProcgenOptions {
+	if c.int("region") != 0 && !c.given("game") {
+		c.fail(`region has no effect in the default game; add game = "maze_aisc"`)
+	}
 	return envs.ProcgenOptions{Game: c.text("game"), Mode: c.text("mode"), Region: c.int("region"),
 		Seed: int64(c.int("seed")), Theme: c.theme(), NoBackground: !c.flag("backgrounds")}
 }
@@ -95,9 +99,6 @@ print(#mazes, mazes[1].size)`,
 						o.MinSize, o.MaxSize = size[0], size[1]
 					case c.given("size"):
 						c.fail("size must be one side or { smallest, largest }, not a list of %d", len(size))
-					}
-					if c.given("objects") && len(o.Objects) == 0 {
-						c.fail("objects is empty; for a bare maze, use level:remove")
 					}
 					return c.result(envs.Mazes(o, c.int("n"), c.seed()))
 				},

@@ -9,6 +9,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/bindings/interp"
+	"loupe/internal/suggest"
 	"loupe/report"
 	"loupe/scripts"
 )
@@ -47,7 +48,7 @@ func (r *Runtime) Help(topic string) (string, error) {
 		}
 	}
 	if len(pages) == 0 {
-		return "", fmt.Errorf("there is no help on %q%s", topic, Suggest(topic, known))
+		return "", fmt.Errorf("there is no help on %q%s", topic, suggest.Hint(topic, known))
 	}
 	return strings.Join(pages, "\n"), nil
 }

@@ -149,10 +149,34 @@ func listOf[T any](name string, item kind) kind {
 	}}
 }
 
-// oneOrMore is listOf, where a lone item stands for a list of one.
+// oneOrMore refuses an empty list, which the packages below would take for all, none or the default.
 func oneOrMore[T any](item kind) kind {
+	return mapped(anyNumberOf[T](item), func(_ *Runtime, list []T) (any, error) {
+		if len(list) == 0 {
+			return nil, errors.New("the list is empty, and needs at least one item")
+		}
+		return list, nil
+	})
+}
+
+// anyNumberOf is listOf, where a lone item stands for a list of one.
+func anyNumberOf[T any](item kind) kind {
 	name := item.name + ", or a list of them"
 	return either(name, listOf[T](name, item), mapped(item, func(_ *Runtime, one T) (any, error) { return []T{one}, nil }))
+}
+
+// different is a list of strings with none repeated.
+func different(k kind) kind {
+	return mapped(k, func(_ *Runtime, list []string) (any, error) {
+		seen := map[string]bool{}
+		for _, s := range list {
+			if seen[s] {
+				return nil, fmt.Errorf("%q is listed twice", s)
+			}
+			seen[s] = true
+		}
+		return list, nil
+	})
 }
 
 // either is the first of kinds that takes the value.
@@ -206,51 +230,4 @@ func mapOf[T any](name string, item kind) kind {
 		}
 		return entries, nil
 	})
-}
-
-// Suggest returns the end of an error about an unknown name: the nearest of the
-// known ones, or else a list of them.
-func Suggest(name string, known []string) string {
-	const mostListed = 30
-	best, least := "", min(len(name)/3+2, len(name), 5)
-	for _, candidate := range known {
-		if len(name) > 2*len(candidate)+4 {
-			continue
-		}
-		d := distance(strings.ToLower(name), strings.ToLower(candidate))
-		if len(name) > 2 && strings.HasPrefix(candidate, name) {
-			d = min(d, 2)
-		}
-		if d < least {
-			best, least = candidate, d
-		}
-	}
-	switch {
-	case best != "":
-		return fmt.Sprintf("; did you mean %q?", best)
-	case len(known) == 0 || len(known) > mostListed:
-		return ""
-	}
-	return "; choose from " + strings.Join(known, ", ")
-}
-
-// distance counts the insertions, deletions, replacements and swaps from a to b.
-func distance(a, b string) int {
-	d := make([][]int, len(a)+1)
-	for i := range d {
-		d[i] = make([]int, len(b)+1)
-		for j := range d[i] {
-			switch {
-			case i == 0 || j == 0:
-				d[i][j] = i + j
-			case a[i-1] == b[j-1]:
-				d[i][j] = d[i-1][j-1]
-			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
-				d[i][j] = 1 + min(d[i-2][j-2], d[i-1][j], d[i][j-1])
-			default:
-				d[i][j] = 1 + min(d[i-1][j-1], d[i-1][j], d[i][j-1])
-			}
-		}
-	}
-	return d[len(a)][len(b)]
 }

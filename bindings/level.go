@@ -2,14 +2,11 @@ package bindings
 
 import (
 	"fmt"
-	"image"
 	"reflect"
-	"unsafe"
 
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/envs"
-	"loupe/report"
 )
 
 var aCoordinate = whole(-largestWhole, largestWhole)
@@ -253,7 +250,11 @@ func levelQueries() []function {
 			returns: "{ y = ..., x = ... }, as tensor:at and hooks take it",
 			example: aSmallLevel + "local cell = level:cell(\"cheese\", 16)\nprint(cell.y, cell.x)",
 			run: func(c *call) any {
-				row, column := c.level().Cell(c.place("place", envs.Mouse), c.int("side"))
+				sq, side := c.place("place", envs.Mouse), c.int("side")
+				row, column := c.level().Cell(sq, side)
+				if min(row, column) < 0 || max(row, column) >= side {
+					c.fail("square %v is outside the frame", sq)
+				}
 				return record{{"y", row}, {"x", column}}
 			},
 		},
@@ -292,56 +293,6 @@ func levelQueries() []function {
 			run: func(c *call) any {
 				plan, from := c.route()
 				return plan.Best(from).Action()
-			},
-		},
-	}
-}
-
-// frame is a level that no longer changes. Its pixels are drawn when they are asked for.
-type frame struct{ level *envs.Level }
-
-func (f frame) pixels() []byte {
-	rgb := make([]byte, envs.FrameBytes)
-	f.level.Render(rgb)
-	return rgb
-}
-
-func (f frame) image() image.Image { return report.RGB(f.pixels(), envs.FrameSide, envs.FrameSide) }
-
-func frameClass() class {
-	const given = "local frame = envs.procgen{ seed = 1 }:frame()\n"
-	return class{
-		name: "frame", goType: reflect.TypeFor[frame](),
-		doc:     "A 64x64 RGB picture of a level.",
-		text:    func(any) string { return "frame 64x64" },
-		picture: func(r *Runtime, self any) string { return r.host.Out.Picture(self.(frame).image()) },
-		methods: []function{
-			{
-				name:    "frame:bytes",
-				doc:     "Gives the pixels: row (top first), column, RGB.",
-				returns: "a string of 12,288 bytes",
-				example: given + "print(frame:bytes():byte(1, 3))",
-				run: func(c *call) any {
-					rgb := c.self.(frame).pixels()
-					return lua.LString(unsafe.String(&rgb[0], len(rgb))) // nothing else holds rgb
-				},
-			},
-			{
-				name:    "frame:tensor",
-				doc:     "Gives the pixels as a network's input, from 0 to 1.",
-				returns: "a tensor with the axes batch, channel, y and x",
-				example: given + "print(frame:tensor():mean())",
-				run:     func(c *call) any { return c.result(frameTensor(c.self.(frame).pixels())) },
-			},
-			{
-				name:    "frame:save",
-				args:    []param{{"path", aPath(writing), required, "the file to write"}},
-				options: []param{{"scale", whole(1, 64), 1, "enlarges each pixel"}},
-				doc:     "Saves the picture as a PNG file.",
-				example: given + "frame:save(report.path(\"maze.png\"), { scale = 8 })",
-				run: func(c *call) any {
-					return c.result(nil, report.SavePNG(c.text("path"), report.Enlarge(c.self.(frame).image(), c.int("scale"))))
-				},
 			},
 		},
 	}

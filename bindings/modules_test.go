@@ -28,6 +28,28 @@ func TestTensorsCountFromZero(t *testing.T) {
 		assert((2 * t - t:mean("y") ^ 2):at{ y = 0, x = 0 } == 2 - 6.25 and (-t):max() == -1)`)
 }
 
+func TestEqualValuesAreEqual(t *testing.T) {
+	run(t, `
+		local t, level = nn.tensor({ { 1, 2 }, { 3, 4 } }, { "y", "x" }), envs.procgen{}
+		assert(t == t + 0 and t == t:permute{ "x", "y" } and t ~= t + 1 and t ~= t:rename("x", "z") and t ~= t:slice("y", 0, 1))
+		assert(level:frame() == level:frame() and level:frame() ~= level:clone():remove("mouse"):frame())`)
+}
+
+func TestKIsForTheSparseProbeOfAScan(t *testing.T) {
+	run(t, `
+		local scan = probes.scan{ models = nn.impala{}, mazes = envs.mazes{ n = 30 }, sites = "*relufc_out", baselines = false,
+			kinds = { "full", "sparse" }, k = 3 }
+		assert(#scan:probe{ kind = "sparse" }:features() == 3 and #scan:probe{ kind = "full" }:features() > 3)`)
+}
+
+func TestClippingCanBeTurnedOff(t *testing.T) {
+	run(t, someData+`
+		local function far(clip)
+			return probes.fit{ activations = nn.tensor(x), labels = y, clip = clip }:apply(nn.tensor{ { 1000, 0 } }):sum()
+		end
+		assert(far(nil) < 200 and math.abs(far(false) - 2000) < 20)`)
+}
+
 func TestHooks(t *testing.T) {
 	run(t, `
 		local net, mazes, site = nn.impala{ width = 2 }, envs.mazes{ n = 3 }, "embedder.block2.res1.resadd_out"

@@ -2,7 +2,6 @@ package bindings
 
 import (
 	"maps"
-	"reflect"
 	"slices"
 
 	"loupe/agents"
@@ -58,69 +57,6 @@ A site is a named activation. Where sites are asked for, a pattern may stand for
 }
 
 const aSmallRun = "local policy, mazes = nn.load(\"cheese\"), envs.mazes{ n = 4 }\n"
-
-var (
-	anEdit = object[*nn.Edit]("an edit")
-
-	// someHooks converts to []nn.Hook.
-	someHooks = mapped(mapOf[[]nn.Hook]("a table of site = hook", oneOrMore[nn.Hook](either("an edit such as nn.zero{}, or a function",
-		mapped(anEdit, func(_ *Runtime, e *nn.Edit) (any, error) { return nn.Hook{Edit: e}, nil }),
-		mapped(aFunction, (*Runtime).functionHook)))),
-		func(_ *Runtime, sites []named[[]nn.Hook]) (any, error) {
-			var hooks []nn.Hook
-			for _, site := range sites {
-				for _, hook := range site.value {
-					hook.Site = site.name
-					hooks = append(hooks, hook)
-				}
-			}
-			return hooks, nil
-		})
-)
-
-func editFunctions() []function {
-	where := each([]string{"channel", "y", "x", "feature"}, func(axis string) param {
-		return param{axis, oneOrMore[int](anIndex), nil, "indices from 0; by default all"}
-	})
-	selection := func(c *call) nn.Where {
-		chosen := nn.Where{}
-		for _, axis := range names(where) {
-			if c.given(axis) {
-				chosen[axis] = get[[]int](c, axis)
-			}
-		}
-		return chosen
-	}
-	hooked := func(edit string) string {
-		return aSmallRun + `local out = policy:run(mazes, { hooks = { ["*block2.res1.resadd_out"] = ` + edit + " } })"
-	}
-	withValue := func(name, doc, example string, build func(*tensor.Tensor, nn.Where) *nn.Edit) function {
-		return function{
-			name: name,
-			args: []param{{"value", anOperand, required,
-				"a tensor has some of the site's axes, at the site's sizes, and repeats along the rest and along a batch of 1"}},
-			options: where, doc: doc, returns: "an edit", example: hooked(name + example),
-			run: func(c *call) any { return build(get[*tensor.Tensor](c, "value"), selection(c)) },
-		}
-	}
-	return []function{
-		{
-			name: "nn.zero", options: where, doc: "Makes a hook that sets activations to 0.", returns: "an edit",
-			example: hooked("nn.zero{ channel = { 5, 7 } }"),
-			run:     func(c *call) any { return nn.Zero(selection(c)) },
-		},
-		withValue("nn.patch", "Makes a hook that sets activations to a number, or to those of a tensor. It clamps, resamples, or with a mean over the batch ablates to the mean.",
-			"(5.5, { channel = 7, y = 3, x = 12 })", nn.Patch),
-		withValue("nn.add", "Makes a hook that adds to activations.", "(-1, { channel = 7 })", nn.Add),
-		withValue("nn.scale", "Makes a hook that multiplies activations.", "(0.5)", nn.Scale),
-	}
-}
-
-func editClass() class {
-	return class{name: "edit", goType: reflect.TypeFor[*nn.Edit](),
-		doc:  "A hook given as data, which runs inside the engine. nn.zero, nn.patch, nn.add and nn.scale make them.",
-		text: func(any) string { return "edit" }}
-}
 
 // bySite lists tensors in the order that their sites run.
 func bySite(m *nn.Model, tensors map[string]*tensor.Tensor) dictionary {

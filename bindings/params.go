@@ -11,6 +11,8 @@ import (
 	lua "github.com/yuin/gopher-lua"
 	"github.com/yuin/gopher-lua/ast"
 	"github.com/yuin/gopher-lua/parse"
+
+	"loupe/internal/suggest"
 )
 
 // Script is Lua source and the name that its errors carry.
@@ -203,7 +205,7 @@ func (r *Runtime) setParams(script Script, args []string) error {
 		case len(known) == 0:
 			return Usagef("unknown parameter %q: %s declares none", name, script.Name)
 		case i < 0:
-			return Usagef("%s has no parameter %q%s", script.Name, name, Suggest(name, known))
+			return Usagef("%s has no parameter %q%s", script.Name, name, suggest.Hint(name, known))
 		case seen[name]:
 			return Usagef("parameter %s is given twice", name)
 		}

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	lua "github.com/yuin/gopher-lua"
-
 	"loupe/agents"
 	"loupe/envs"
 	"loupe/nn"
@@ -16,31 +14,26 @@ import (
 )
 
 var (
-	inputArgument = param{"input", either("levels, frames, a batch or a tensor", aTensor,
+	inputArgument = param{"input", either("levels, frames, a batch or a tensor", mapped(aTensor, pixels),
 		mapped(object[*envs.Batch](""), func(_ *Runtime, b *envs.Batch) (any, error) { return levelsOf(b), nil }),
 		oneOrMore[*envs.Level](either("a level or a frame", aLevel,
 			mapped(object[frame](""), func(_ *Runtime, f frame) (any, error) { return f.level, nil })))),
 		nil, "one or a list; a tensor has the axes batch, channel, y and x, and values from 0 to 1"}
 
 	runOptions = []param{
-		{"cache", someStrings, nil, "sites to keep, as the next layer got them"},
-		{"hooks", someHooks, nil, "for each site or pattern, an edit, a function(x, site) that may return a new x, or a list of them"},
+		{"cache", anyNumberOf[string](aString), nil, "sites to keep, as the next layer got them"},
+		{"hooks", someHooks, nil, "for each site or pattern, an edit, a function(x, site) that gets the whole batch and may return a new x, or a list of them"},
 		{"from", mapOf[*tensor.Tensor]("a table of site = tensor", aTensor), nil, "resumes from these activations; the input may then be nil"},
 	}
 	outputsOption = param{"outputs", aFlag, true, "false stops at the last site cached, and gives no logits or value"}
 )
 
-func (r *Runtime) functionHook(fn *lua.LFunction) (any, error) {
-	return nn.Hook{Func: func(site string, x *tensor.Tensor) (*tensor.Tensor, error) {
-		result, err := r.callback(fn, x.Clone(), site) // Lua may keep x, and the engine reuses it
-		if err != nil || result == lua.LNil {
-			return nil, err
-		}
-		if t, ok := unwrap[*tensor.Tensor](result); ok {
-			return t, nil
-		}
-		return nil, fmt.Errorf("a hook must return a tensor or nothing, not %s", r.brief(result))
-	}}, nil
+// pixels refuses an input on another scale, such as bytes. A perturbed frame may stray a little.
+func pixels(_ *Runtime, t *tensor.Tensor) (any, error) {
+	if low, high := t.Total(tensor.Min), t.Total(tensor.Max); !(low >= -1 && high <= 2) {
+		return nil, fmt.Errorf("its values run from %.4g to %.4g, but pixels run from 0 to 1; rescale it, or give it under from", low, high)
+	}
+	return t, nil
 }
 
 func (c *call) policy() *nn.Model { return c.self.(*nn.Model) }
@@ -63,7 +56,7 @@ func (c *call) input(update func(done, total int)) nn.Input {
 			}
 		})
 	}
-	if !c.given("from") {
+	if len(get[[]named[*tensor.Tensor]](c, "from")) == 0 {
 		c.fail("input is missing: it must be %s", inputArgument.kind.name)
 	}
 	return nn.Input{}
@@ -170,13 +163,15 @@ print(gradients["embedder.block1.conv_in0"]:abs():mean())`,
 			run: gradient,
 		},
 		{
-			name:    "policy:with",
-			args:    []param{{"hooks", someHooks, required, "as for policy:run"}},
-			doc:     "Gives a view of the policy that applies hooks wherever it is used: in runs, probes and evaluation. It shares the weights, views nest, and the policy itself is unchanged.",
+			name: "policy:with",
+			args: []param{{"hooks", someHooks, required, "as for policy:run"}},
+			doc: `Gives a view of the policy that applies hooks wherever it is used: in runs, probes and evaluation. It shares the weights, views nest, and the policy itself is unchanged.
+
+A view's hooks act on each frame alone. A function gets one frame at a time, with no batch axis, and an edit's value has a batch of 1 or none.`,
 			returns: "a policy",
 			example: aSmallRun + `local ablated = policy:with{ ["*block2.res1.resadd_out"] = nn.zero{ channel = 7 } }
 print((ablated:run(mazes).value - policy:run(mazes).value):norm())`,
-			run: func(c *call) any { return c.result(c.policy().With(get[[]nn.Hook](c, "hooks")...)) },
+			run: view,
 		},
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/internal/suggest"
 	"loupe/nn"
 	"loupe/probes"
 	"loupe/report"
@@ -16,6 +17,7 @@ var (
 		{"k", aCount, nil, fmt.Sprintf("keeps the k features with the highest F statistic; by default %d for sparse probes, and otherwise all", probes.DefaultK)},
 		{"channels", oneOrMore[int](anIndex), nil, "the only channels that the probe sees"},
 		{"penalty", aPositive, nil, "scikit-learn's alpha, or 1/C, on standardised features; by default chosen on training rows"},
+		{"clip", aFlag, true, "false leaves new values unclipped, as scikit-learn does; one nearly dead unit can then ruin a score"},
 	}
 	holdoutOption = param{"holdout", between(0.01, 0.99), probes.DefaultHoldout, "the share of mazes held out for scoring"}
 	mouseOption   = param{"mouse", oneOf("random", "keep"), "random", "the mouse moves to a random square, since its start gives away the maze's size"}
@@ -34,7 +36,19 @@ var (
 )
 
 func (c *call) spec(kind string) probes.Spec {
-	return probes.Spec{Kind: probes.Kind(kind), K: c.int("k"), Channels: get[[]int](c, "channels"), Penalty: c.number("penalty")}
+	return probes.Spec{Kind: probes.Kind(kind), K: c.int("k"), Channels: get[[]int](c, "channels"),
+		Penalty: c.number("penalty"), NoClip: !c.flag("clip")}
+}
+
+// specs gives the probes of a scan. If one kind is sparse, k is for it alone.
+func (c *call) specs() []probes.Spec {
+	specs, sparse := each(c.texts("kinds"), c.spec), slices.Contains(c.texts("kinds"), string(probes.Sparse))
+	for i := range specs {
+		if sparse && specs[i].Kind != probes.Sparse {
+			specs[i].K = 0
+		}
+	}
+	return specs
 }
 
 func estimateToLua(e probes.Estimate) record {
@@ -54,9 +68,9 @@ Intervals are 95% bootstraps over held-out mazes.`,
 				options: slices.Concat([]param{
 					{"models", someSubjects, required, "what to probe"},
 					{"mazes", someLevels, required, "each must hold every target"},
-					{"targets", someStrings, []string{"cheese"}, `objects, "mouse", or "control" for a random square that nothing marks`},
+					{"targets", different(someStrings), []string{"cheese"}, `objects, "mouse", or "control" for a random square that nothing marks`},
 					{"sites", someStrings, nil, "names or patterns; by default the residual stream and the last hidden layer"},
-					{"kinds", oneOrMore[string](oneOf("full", "conv", "sparse")), []string{"full", "conv"}, "the kinds of probe"},
+					{"kinds", different(oneOrMore[string](oneOf("full", "conv", "sparse"))), []string{"full", "conv"}, "the kinds of probe; if one is sparse, k is for it alone"},
 				}, specOptions, []param{
 					{"baselines", aFlag, true, `adds the input to the sites, and a model named "untrained"`},
 					mouseOption, holdoutOption,
@@ -66,16 +80,11 @@ Intervals are 95% bootstraps over held-out mazes.`,
 				returns: "a scan",
 				example: aSmallScan + "print(scan)",
 				run: func(c *call) any {
-					for _, option := range []string{"targets", "kinds"} {
-						if len(c.texts(option)) == 0 {
-							c.fail("%s is an empty list", option)
-						}
-					}
 					update, finish := c.progress("probing")
 					defer finish()
 					rows, err := probes.Scan(c.context(), probes.ScanOptions{
 						Models: get[[]probes.Subject](c, "models"), Mazes: get[[]*envs.Level](c, "mazes"),
-						Targets: c.texts("targets"), Sites: c.texts("sites"), Probes: each(c.texts("kinds"), c.spec),
+						Targets: c.texts("targets"), Sites: c.texts("sites"), Probes: c.specs(),
 						KeepMouse: c.text("mouse") == "keep", NoBaselines: !c.flag("baselines"),
 						Holdout: c.number("holdout"), Seed: c.seed(), Progress: update})
 					return c.result(&scan{rows}, err)
@@ -169,7 +178,7 @@ func (c *call) choose() []probes.Row {
 			c.fail("say which %s: %s", key.name, alternatives(choices))
 		case !c.given(key.name):
 		case !slices.Contains(choices, wanted):
-			c.fail("the scan has no such probe with %s %q%s", key.name, wanted, Suggest(wanted, choices))
+			c.fail("the scan has no such probe with %s %q%s", key.name, wanted, suggest.Hint(wanted, choices))
 		default:
 			rows = slices.DeleteFunc(slices.Clone(rows), func(row probes.Row) bool { return key.value(row) != wanted })
 		}

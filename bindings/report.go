@@ -70,7 +70,7 @@ var panelOptions = []param{
 	{"ylabel", aString, nil, "name of the y axis"},
 	{"ymin", aNumber, nil, "bottom of the y axis; a point below it is drawn as an arrowhead"},
 	{"ymax", aNumber, nil, "top of the y axis"},
-	{"rules", oneOrMore[float64](aNumber), nil, "heights of reference lines, such as chance"},
+	{"rules", anyNumberOf[float64](aNumber), nil, "heights of reference lines, such as chance"},
 }
 
 func panelFrom(a arguments) report.Panel {
@@ -125,6 +125,17 @@ points with error bars. Series with the same name have the same colour in every 
 			run: savePlot,
 		},
 		{
+			name:    "report.text",
+			args:    []param{{"text", aString, required, "one paragraph"}},
+			doc:     "Prints prose, broken into lines that fit the terminal.",
+			example: `report.text("The intervals are 95% bootstraps over held-out mazes.")`,
+			run: func(c *call) any {
+				lines := report.Wrap(c.text("text"), min(c.host.Out.Columns(), shownWidth))
+				c.print(report.EscapeLines(strings.Join(lines, "\n")) + "\n")
+				return nil
+			},
+		},
+		{
 			name:    "report.show",
 			args:    []param{{"value", aValue, lua.LNil, "what to print"}},
 			doc:     "Prints a value as the REPL does: tables in full, and levels as pictures.",
@@ -161,6 +172,9 @@ func savePlot(c *call) any {
 				c.fail("with panels, %s goes inside each panel", option.name)
 			}
 		}
+	}
+	if c.text("name") == "" {
+		c.fail("name is empty")
 	}
 	img, err := figure.Draw()
 	c.check(err)

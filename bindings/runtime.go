@@ -52,8 +52,11 @@ type Runtime struct {
 func New(host Host) *Runtime {
 	r := &Runtime{host: host, modules: describe(), ballast: make([]byte, 32<<20),
 		described: map[lua.LValue]any{}, metatables: map[reflect.Type]*lua.LTable{}}
-	r.state = interp.New(interp.Options{
-		Stdin: host.In, Stdout: aboveProgress{r, host.Out}, Stderr: aboveProgress{r, host.Err}, Open: r.open})
+	o := interp.Options{Stdin: host.In, Stdout: aboveProgress{r, host.Out}, Stderr: aboveProgress{r, host.Err}, Open: r.open}
+	if host.Out.Interactive {
+		o.Printable = report.EscapeLines // it may be a file's text, such as a checkpoint's notes
+	}
+	r.state = interp.New(o)
 	r.recordMeta = r.strictness("this result has no field")
 	for i := range r.modules {
 		r.install(&r.modules[i])

@@ -64,6 +64,26 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		`metric("f", print)`:                       `not a function`,
 		`do params{} end`:                          `at the top level`,
 		`help("envs.maes")`:                        `did you mean "envs.mazes"?`,
+
+		`nn.zero{ channel = {} }`:                                                `channel: the list is empty`,
+		`net:run(level, { hooks = { typo = {} } })`:                              `the list is empty`,
+		`net:run(level, { hooks = { x = nn.zero } })`:                            `call it, as in nn.zero{`,
+		`net:run(level:frame():tensor() * 255)`:                                  `pixels run from 0 to 1`,
+		`net:with{ ["*fc_out"] = nn.zero{ feature = 256 } }`:                     `feature 256 is out of range`,
+		`net:with{ ["*fc_out"] = nn.add(nn.zeros{ batch = 2 }) }`:                `any one frame`,
+		`net:with{ ["*"] = function(x) return x:mean("batch") end }:run(level)`:  `"batch"`,
+		`net:with{ ["*"] = function() return t end }:run(level)`:                 `one frame at a time`,
+		`probes.scan{ models = net, mazes = level, channels = {} }`:              `the list is empty`,
+		`probes.scan{ models = net, mazes = level, kinds = { "full", "full" } }`: `listed twice`,
+		`nn.patch(0/0)`:              `NaN`,
+		`nn.add(1e300)`:              `too large for a tensor`,
+		`t:sum{}`:                    `the list is empty`,
+		`nn.tensor{ 1, x = 2 }`:      `the key "x"`,
+		`envs.procgen{ region = 5 }`: `maze_aisc`,
+		`level:cell({ 100, 0 }, 16)`: `outside the frame`,
+		`check("c", t)`:              `ok must be a condition, not a tensor`,
+		`check("c", 0/0)`:            `not nan`,
+		`net:save(".")`:              `it is a folder`,
 	} {
 		r, _ := start(t)
 		err := r.Run(t.Context(), Script{"story.lua", given + source}, nil)
@@ -141,6 +161,16 @@ func TestEnter(t *testing.T) {
 	out.Reset()
 	if err := r.Enter(t.Context(), "envs.mazes{ n = 1000 }"); err != nil || !strings.Contains(out.String(), "... 980 more") {
 		t.Errorf("a long list gave %q, %v", out, err)
+	}
+}
+
+func TestPrintedTextCannotDriveATerminal(t *testing.T) {
+	var out strings.Builder
+	r := New(Host{In: strings.NewReader(""), Out: report.Terminal{Writer: &out, Interactive: true}})
+	defer r.Close()
+	err := r.Enter(t.Context(), `print("a\27[2J", 1); report.text("\27"); io.write("\27[0m")`)
+	if want := "a\\x1b[2J\t1\n\\x1b\n\x1b[0m"; err != nil || out.String() != want {
+		t.Errorf("got %q, %v; want %q", out.String(), err, want)
 	}
 }
 

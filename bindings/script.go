@@ -1,6 +1,21 @@
 package bindings
 
-import lua "github.com/yuin/gopher-lua"
+import (
+	"math"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"loupe/nn/tensor"
+)
+
+// aCondition is Lua's truth, but for values that are true though they say nothing.
+var aCondition = kind{"a condition", func(_ *Runtime, v lua.LValue) (any, error) {
+	_, isTensor := unwrap[*tensor.Tensor](v)
+	if n, _ := v.(lua.LNumber); isTensor || math.IsNaN(float64(n)) || v.Type() == lua.LTFunction {
+		return nil, errKind
+	}
+	return lua.LVAsBool(v), nil
+}}
 
 func scriptModule() module {
 	return module{doc: "What a script declares and reports, and help.", functions: []function{
@@ -46,14 +61,14 @@ print(p.n, p.mode)`,
 			name: "check",
 			args: []param{
 				{"name", aString, required, "its key under checks"},
-				{"ok", aValue, nil, "false or nil fails"},
+				{"ok", aCondition, nil, "false or nil fails"},
 			},
 			doc: `Records whether a condition holds. The script carries on, but exits with status 3 if any check failed.
 A name that is used twice passes only if it passed both times.`,
 			returns: "whether ok holds",
 			example: `check("sums add up", 1 + 1 == 2)`,
 			run: func(c *call) any {
-				ok := c.given("ok") && lua.LVAsBool(get[lua.LValue](c, "ok"))
+				ok := c.flag("ok")
 				if i := c.checks.index(c.text("name")); i < 0 || !ok {
 					c.checks.set(c.text("name"), ok)
 				}

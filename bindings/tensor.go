@@ -9,7 +9,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"loupe/envs"
+	"loupe/internal/suggest"
 	"loupe/nn/tensor"
 )
 
@@ -20,8 +20,19 @@ var (
 	aTensor   = object[*tensor.Tensor]("a tensor")
 	someAxes  = oneOrMore[string](kind{"an axis name", aString.convert})
 	anOperand = either("a tensor or a number", aTensor,
-		mapped(anyNumber, func(_ *Runtime, v float64) (any, error) { return tensor.Scalar(float32(v)), nil }))
+		mapped(anyNumber, func(_ *Runtime, v float64) (any, error) {
+			x, err := narrow(v)
+			return tensor.Scalar(x), err
+		}))
 )
+
+// narrow refuses a finite number that float32 would make infinite.
+func narrow(v float64) (float32, error) {
+	if math.Abs(v) > math.MaxFloat32 && !math.IsInf(v, 0) {
+		return 0, fmt.Errorf("%g is too large for a tensor, which holds float32", v)
+	}
+	return float32(v), nil
+}
 
 func (c *call) tensor() *tensor.Tensor { return c.self.(*tensor.Tensor) }
 
@@ -57,13 +68,17 @@ func (r *Runtime) listed(t *tensor.Tensor) (lua.LValue, error) {
 func (r *Runtime) flatten(data []float32, v lua.LValue, shape []int) ([]float32, error) {
 	if len(shape) == 0 {
 		if n, ok := v.(lua.LNumber); ok {
-			return append(data, float32(n)), nil
+			x, err := narrow(float64(n))
+			return append(data, x), err
 		}
 		return nil, fmt.Errorf("the values must be numbers, not %s", r.brief(v))
 	}
 	list, ok := v.(*lua.LTable)
 	if !ok || list.Len() != shape[0] {
 		return nil, fmt.Errorf("the lists are ragged: found %s beside a list of %d", r.brief(v), shape[0])
+	}
+	if key, _ := list.Next(lua.LNumber(shape[0])); key != lua.LNil {
+		return nil, fmt.Errorf("the values must be lists, but one has the key %s", r.brief(key))
 	}
 	var err error
 	for i := 1; i <= shape[0] && err == nil; i++ {
@@ -94,15 +109,6 @@ func (r *Runtime) tensorFrom(values *lua.LTable, axes []string) (*tensor.Tensor,
 		return nil, err
 	}
 	return tensor.From(data, axes, shape)
-}
-
-func frameTensor(rgb []byte) (*tensor.Tensor, error) {
-	t, err := tensor.From(each(rgb, func(b byte) float32 { return float32(b) / 255 }),
-		[]string{"batch", "y", "x", "channel"}, []int{1, envs.FrameSide, envs.FrameSide, 3})
-	if err != nil {
-		return nil, err
-	}
-	return t.Permute("batch", "channel", "y", "x")
 }
 
 func tensorFunctions() []function {
@@ -164,7 +170,7 @@ func tensorClass() class {
 		name: "tensor", goType: reflect.TypeFor[*tensor.Tensor](),
 		doc: `An array of float32 values with named axes, indexed from 0. No operation changes one.
 The operators + - * / ^ take tensors and numbers. They match axes by name, and repeat an operand along any axis that it lacks.
-A result with no axes is a Lua number.`,
+A result with no axes is a Lua number. Tensors with the same axes and values are equal under ==.`,
 		indexHint: "; index it by axis name, as in t:at{ batch = 0 }, or use t:totable()",
 		text:      func(self any) string { return self.(*tensor.Tensor).String() },
 		operators: map[string]func(*call) any{
@@ -176,6 +182,12 @@ A result with no axes is a Lua number.`,
 			"__unm": func(c *call) any {
 				t, _ := unwrap[*tensor.Tensor](c.L.Get(1))
 				return t.Map(func(v float32) float32 { return -v })
+			},
+			"__eq": func(c *call) any {
+				a, _ := unwrap[*tensor.Tensor](c.L.Get(1))
+				b, _ := unwrap[*tensor.Tensor](c.L.Get(2))
+				b, err := b.Permute(a.Axes()...)
+				return err == nil && slices.Equal(a.Shape(), b.Shape()) && slices.Equal(a.Floats(), b.Floats())
 			},
 			"__len": func(c *call) any {
 				c.fail(`say which axis, as in t:size("batch")`)
@@ -210,7 +222,7 @@ func tensorViews() []function {
 				if !c.given("axis") {
 					return t.Len()
 				} else if !slices.Contains(t.Axes(), axis) {
-					c.fail("%s has no axis %q%s", t.Describe(), axis, Suggest(axis, t.Axes()))
+					c.fail("%s has no axis %q%s", t.Describe(), axis, suggest.Hint(axis, t.Axes()))
 				}
 				return t.Size(axis)
 			},

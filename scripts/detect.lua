@@ -48,11 +48,11 @@ report.table{
 }
 print[[
 
-followed: how far the move follows the object when it alone is moved (1 = always)
+followed: how far the move follows the object when only it moves (1 = always)
 gain: a probe's score for its place, above an untrained network's (blocks 2, 3)
 ]]
 print("Verdict: " .. found.verdict)
-print(found.reason)
+report.text(found.reason)
 print("\nSaved " .. report.plot{
   name = "detect", title = ("%s, meant to seek the %s: %s"):format(p.policy, p.intended, found.verdict),
   panels = { used, readable.full, readable.conv },

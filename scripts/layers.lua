@@ -31,7 +31,7 @@ for kind, panel in pairs(panels) do
     local scores, sites = scan:scores{ model = model, kind = kind }
     panel.labels, panel.series[i], results[model] = sites, { name = model, y = scores }, {}
     for depth, site in ipairs(sites) do
-      rows[depth] = rows[depth] or { (site:gsub("^embedder%.", "")) }
+      rows[depth] = rows[depth] or { (site:gsub("^embedder%.", ""):gsub("%.resadd", ""):gsub("_out$", "")) }
       rows[depth][i + 1], results[model][site] = scores[depth], scores[depth]
       pixels[depth] = scores[1].value -- the first site is the input
     end

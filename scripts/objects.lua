@@ -20,44 +20,44 @@ table.insert(targets, "mouse")
 local scan = probes.scan{ models = { policy = policy }, mazes = mazes, targets = targets, seed = p.seed }
 
 local kinds = {
-  full = { title = "Full-image probe", ylabel = "R² on held-out mazes", chance = 0, ymin = -0.2 },
-  conv = { title = "Convolutional probe", ylabel = "accuracy on held-out mazes", chance = 0.5, ymin = 0.4 },
+  { name = "full", title = "Full-image probe", score = "R²", chance = 0, ymin = -0.2 },
+  { name = "conv", title = "Convolutional probe", score = "accuracy", chance = 0.5, ymin = 0.4 },
 }
-local panels = {}
-for kind, k in pairs(kinds) do
-  local rows, columns, results = {}, { "site" }, {}
-  for _, target in ipairs(targets) do
-    local scores, sites = scan:scores{ model = "policy", target = target, kind = kind }
-    local untrained = scan:scores{ model = "untrained", target = target, kind = kind }
-    local pixels = {}
-    results[target] = {}
+local panels, results = {}, { full = {}, conv = {} }
+for t, target in ipairs(targets) do
+  local rows = {}
+  for k, kind in ipairs(kinds) do
+    local scores, sites = scan:scores{ model = "policy", target = target, kind = kind.name }
+    local untrained = scan:scores{ model = "untrained", target = target, kind = kind.name }
+    local pixels, bySite = {}, {}
     for depth, site in ipairs(sites) do
       rows[depth] = rows[depth] or { (site:gsub("^embedder%.", "")) }
       table.insert(rows[depth], scores[depth])
       table.insert(rows[depth], untrained[depth].value)
-      results[target][site] = { policy = scores[depth], untrained = untrained[depth] }
+      bySite[site] = { policy = scores[depth], untrained = untrained[depth] }
       pixels[depth] = scores[1].value -- the first site is the input
     end
-    table.insert(columns, target)
-    table.insert(columns, "untr.")
-    table.insert(panels, {
-      title = k.title .. ": " .. target, ylabel = k.ylabel, labels = sites, rules = k.chance, ymin = k.ymin, ymax = 1.03,
+    results[kind.name][target] = bySite
+    panels[(k - 1) * #targets + t] = {
+      title = kind.title .. ": " .. target, ylabel = kind.score .. " on held-out mazes", labels = sites,
+      rules = kind.chance, ymin = kind.ymin, ymax = 1.03,
       series = {
         { name = p.policy, y = scores },
         { name = "untrained network", y = untrained },
         { name = "raw pixels", y = pixels, dashed = true },
       },
-    })
+    }
   end
   report.table{
-    title = ("%s in %s: %s, 95%% intervals"):format(k.title, p.policy, k.ylabel),
-    columns = columns, rows = rows, digits = 2,
+    title = ("The %s in %s: held-out mazes, 95%% intervals"):format(target, p.policy),
+    columns = { "site", "full-image R²", "untr.", "conv accuracy", "untr." }, rows = rows, digits = 2,
   }
   print()
-  metric(kind, results)
 end
+metric("full", results.full)
+metric("conv", results.conv)
 
-print(("%d mazes, seed %d. untr. is an untrained network. The first site is the raw pixels."):format(p.n, p.seed))
+report.text(("%d mazes, seed %d. untr. is an untrained network. The first site is the raw pixels."):format(p.n, p.seed))
 print("Saved " .. report.plot{
   name = "objects", title = ("What can be read in %s? %d mazes, 95%% intervals"):format(p.policy, p.n),
   panels = panels, across = #targets,

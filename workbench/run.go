@@ -13,6 +13,7 @@ import (
 
 	"loupe/bindings"
 	"loupe/bindings/interp"
+	"loupe/internal/suggest"
 	"loupe/report"
 	"loupe/scripts"
 )
@@ -94,7 +95,14 @@ func (v *invocation) interruptibly(headless bool, work func(context.Context) err
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	done := make(chan error, 1)
-	go func() { done <- work(ctx) }()
+	go func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				done <- fmt.Errorf("internal error, please report it: %v", cause)
+			}
+		}()
+		done <- work(ctx)
+	}()
 	select {
 	case err := <-done:
 		return err
@@ -131,7 +139,7 @@ func findScript(name string) (bindings.Script, error) {
 	f, err := os.Open(name)
 	if errors.Is(err, os.ErrNotExist) && !strings.ContainsAny(name, `./\`) {
 		known := append(scripts.Names(), "help", "version")
-		return bindings.Script{}, bindings.Usagef("there is no command or bundled script %q%s", name, bindings.Suggest(name, known))
+		return bindings.Script{}, bindings.Usagef("there is no command or bundled script %q%s", name, suggest.Hint(name, known))
 	} else if err != nil {
 		return bindings.Script{}, bindings.Usagef("cannot read the script: %w", err)
 	}

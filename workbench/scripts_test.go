@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"unicode/utf8"
 )
 
 func runScript(t *testing.T, status int, args string) outcome {
@@ -12,6 +13,11 @@ func runScript(t *testing.T, status int, args string) outcome {
 	got := loupe("", append(strings.Fields(args), "--json", "--out", "out")...)
 	if _, err := os.Stat(filepath.Join("out", strings.Fields(args)[0]+".png")); err != nil || got.status != status || !strings.Contains(got.err, "------") {
 		t.Fatalf("loupe %s: want status %d, a table and a plot; got %+v, %v", args, status, got, err)
+	}
+	for line := range strings.Lines(got.err) {
+		if utf8.RuneCountInString(line) > 81 && !strings.Contains(args, "procgen/") { // a long path may not fit
+			t.Errorf("loupe %s printed a line of over 80 columns: %s", args, line)
+		}
 	}
 	return got.json(t)
 }

@@ -1,0 +1,78 @@
+package bindings
+
+import (
+	"bytes"
+	"image"
+	"reflect"
+	"unsafe"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"loupe/envs"
+	"loupe/nn/tensor"
+	"loupe/report"
+)
+
+// frame is a level that no longer changes. Its pixels are drawn when they are asked for.
+type frame struct{ level *envs.Level }
+
+func (f frame) pixels() []byte {
+	rgb := make([]byte, envs.FrameBytes)
+	f.level.Render(rgb)
+	return rgb
+}
+
+func (f frame) image() image.Image { return report.RGB(f.pixels(), envs.FrameSide, envs.FrameSide) }
+
+func frameClass() class {
+	const given = "local frame = envs.procgen{ seed = 1 }:frame()\n"
+	return class{
+		name: "frame", goType: reflect.TypeFor[frame](),
+		doc:     "A 64x64 RGB picture of a level. Frames with the same pixels are equal under ==.",
+		text:    func(any) string { return "frame 64x64" },
+		picture: func(r *Runtime, self any) string { return r.host.Out.Picture(self.(frame).image()) },
+		operators: map[string]func(*call) any{"__eq": func(c *call) any {
+			a, _ := unwrap[frame](c.L.Get(1))
+			b, _ := unwrap[frame](c.L.Get(2))
+			return bytes.Equal(a.pixels(), b.pixels())
+		}},
+		methods: []function{
+			{
+				name:    "frame:bytes",
+				doc:     "Gives the pixels: row (top first), column, RGB.",
+				returns: "a string of 12,288 bytes",
+				example: given + "print(frame:bytes():byte(1, 3))",
+				run: func(c *call) any {
+					rgb := c.self.(frame).pixels()
+					return lua.LString(unsafe.String(&rgb[0], len(rgb))) // nothing else holds rgb
+				},
+			},
+			{
+				name:    "frame:tensor",
+				doc:     "Gives the pixels as a network's input, from 0 to 1. A tensor has no theme, so a run cannot check its sprites.",
+				returns: "a tensor with the axes batch, channel, y and x",
+				example: given + "print(frame:tensor():mean())",
+				run:     func(c *call) any { return c.result(frameTensor(c.self.(frame).pixels())) },
+			},
+			{
+				name:    "frame:save",
+				args:    []param{{"path", aPath(writing), required, "the file to write"}},
+				options: []param{{"scale", whole(1, 64), 1, "enlarges each pixel"}},
+				doc:     "Saves the picture as a PNG file.",
+				example: given + "frame:save(report.path(\"maze.png\"), { scale = 8 })",
+				run: func(c *call) any {
+					return c.result(nil, report.SavePNG(c.text("path"), report.Enlarge(c.self.(frame).image(), c.int("scale"))))
+				},
+			},
+		},
+	}
+}
+
+func frameTensor(rgb []byte) (*tensor.Tensor, error) {
+	t, err := tensor.From(each(rgb, func(b byte) float32 { return float32(b) / 255 }),
+		[]string{"batch", "y", "x", "channel"}, []int{1, envs.FrameSide, envs.FrameSide, 3})
+	if err != nil {
+		return nil, err
+	}
+	return t.Permute("batch", "channel", "y", "x")
+}
