@@ -23,9 +23,9 @@ func (c *compiler) conv(s graph.Step, in, skip *value) *value {
 	if skip != nil {
 		v.gather = kernel.GatherBiasAdd
 	}
-	// Threads divide whichever is larger between them: the map or the weights.
+	// Threads divide whichever costs more to fetch: the map or the weights.
 	how := byRows
-	if in.h*in.w < kernel.Points*v.out.pixel/2 {
+	if in.h*in.w < 4*v.out.pixel {
 		how = byChannels
 	}
 	return c.emit(&instruction{out: v.out, reads: []*value{in, skip}, over: skip, split: how, reach: oneWider, run: v.run})

@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"slices"
+
 	"loupe/nn/cpu/kernel"
 	"loupe/nn/graph"
 )
@@ -42,8 +44,24 @@ func (c *compiler) linear(in, sum *value, shape graph.Shape, weights *pack) *val
 			}
 			copy(p.C.Data[f*out.frame:][:p.N], start)
 		}
-		w.set.Multiply(&p)
+		if r.n > 1 {
+			w.set.Multiply(&p)
+		} else {
+			w.multiplySparse(&p)
+		}
 	}})
+}
+
+// multiplySparse is Multiply for one row that adds to C. Its time goes in
+// fetching weights, so it skips those of the inputs that a ReLU zeroed.
+func (w *worker) multiplySparse(p *kernel.Product) {
+	w.terms = slices.Grow(w.terms[:0], p.K)
+	for b := range p.Batch {
+		terms := kernel.Terms(w.terms, p.A.Data[b*p.K:][:p.K], p.B.Row)
+		for j := 0; j < p.N; j += p.Panel {
+			w.set.AddTerms(p.C.Data[j:][:p.Panel], terms, p.B.Data[b*p.B.Step[0]+j/p.Panel*p.B.Col:])
+		}
+	}
 }
 
 // linearGradient saves a layer's inputs and output gradients. Its weights are

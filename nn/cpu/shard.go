@@ -25,6 +25,7 @@ type shard struct {
 type worker struct {
 	*shard
 	scratch
+	terms []kernel.Term
 }
 
 func newShard(p *program) *shard {

@@ -1,20 +1,6 @@
 package cpu
 
-import (
-	"os"
-	"strconv"
-
-	"loupe/nn/cpu/kernel"
-)
-
-func tune(name string, def int) int {
-	if v, err := strconv.Atoi(os.Getenv(name)); err == nil {
-		return v
-	}
-	return def
-}
-
-var t16, t32, t64, t128, tb16, tb32, tb64, tb128 = tune("T16", 64), tune("T32", 64), tune("T64", 64), tune("T128", 32), tune("TB16", 64), tune("TB32", 64), tune("TB64", 32), tune("TB128", 64)
+import "loupe/nn/cpu/kernel"
 
 // winograd convolves in, a block of tiles at a time. A block is spread into 36
 // planes of [tile][channel], each plane is multiplied by its weights, and the
@@ -34,21 +20,13 @@ type winograd struct {
 
 func (v *winograd) sumsPlane() int { return v.in.pixel*v.against.pixel + kernel.Align }
 
-// blockTiles is how many tiles a block holds.
+// blockTiles is how many tiles a block holds. More of them fetch the weights less
+// often, but wide planes must also stay in L2 if they are to be read only once.
 func (v *winograd) blockTiles(channels int) int {
-	t := [...]int{t16, t32, t64, t128}
-	if v.against != nil {
-		t = [...]int{tb16, tb32, tb64, tb128}
+	if v.against == nil && channels > 64 || v.against != nil && channels == 64 {
+		return 32
 	}
-	switch {
-	case channels <= 16:
-		return t[0]
-	case channels <= 32:
-		return t[1]
-	case channels <= 64:
-		return t[2]
-	}
-	return t[3]
+	return 64
 }
 
 func (v *winograd) run(w *worker, r region) {

@@ -51,16 +51,18 @@ func avx2(kernel int, c *Call) {
 	case 21:
 		avx2GatherWeights(c)
 	case 22:
-		avx2Product1x16(c)
+		avx2AddTerms(c)
 	case 23:
-		avx2Product2x16(c)
+		avx2Product1x16(c)
 	case 24:
-		avx2Product3x16(c)
+		avx2Product2x16(c)
 	case 25:
-		avx2Product4x16(c)
+		avx2Product3x16(c)
 	case 26:
-		avx2Product5x16(c)
+		avx2Product4x16(c)
 	case 27:
+		avx2Product5x16(c)
+	case 28:
 		avx2Product6x16(c)
 	}
 }
@@ -130,6 +132,9 @@ func avx2SpreadWeights(c *Call)
 
 //go:noescape
 func avx2GatherWeights(c *Call)
+
+//go:noescape
+func avx2AddTerms(c *Call)
 
 //go:noescape
 func avx2Product1x16(c *Call)

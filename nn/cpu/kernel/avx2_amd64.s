@@ -6286,6 +6286,129 @@ l4:
 	VZEROUPPER
 	RET
 
+// func avx2AddTerms(c *Call)
+// Requires: AVX, FMA3
+TEXT ·avx2AddTerms(SB), $168-8
+	MOVQ c+0(FP), AX
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 72(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 80(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 88(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 96(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 112(SP)
+	MOVQ 88(SP), CX
+	MOVQ CX, 120(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 128(SP)
+	MOVQ 104(SP), CX
+	MOVQ CX, 136(SP)
+	MOVQ 112(SP), CX
+	MOVQ CX, 144(SP)
+	MOVQ 120(SP), CX
+	MOVQ CX, 152(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 160(SP)
+	VXORPS X1, X1, X1
+	VXORPS X3, X3, X3
+	MOVQ   144(SP), DX
+	MOVQ   152(SP), BX
+	MOVQ   24(AX), CX
+
+l4:
+	MOVQ         (DX), SI
+	VMOVUPS      (BX)(SI*4), Y2
+	VMOVUPS      32(BX)(SI*4), Y4
+	VBROADCASTSS 8(DX), Y0
+	VFMADD231PS  Y0, Y2, Y1
+	VFMADD231PS  Y0, Y4, Y3
+	LEAQ         16(DX), DX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         136(SP), BX
+	VMOVUPS      (BX), Y2
+	VADDPS       Y2, Y1, Y1
+	VMOVUPS      Y1, (BX)
+	VMOVUPS      32(BX), Y4
+	VADDPS       Y4, Y3, Y3
+	VMOVUPS      Y3, 32(BX)
+	MOVQ         136(SP), CX
+	ADDQ         16(SP), CX
+	MOVQ         CX, 136(SP)
+	MOVQ         144(SP), CX
+	ADDQ         40(SP), CX
+	MOVQ         CX, 144(SP)
+	MOVQ         152(SP), CX
+	ADDQ         64(SP), CX
+	MOVQ         CX, 152(SP)
+	MOVQ         160(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         104(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 104(SP)
+	MOVQ         112(SP), CX
+	ADDQ         32(SP), CX
+	MOVQ         CX, 112(SP)
+	MOVQ         120(SP), CX
+	ADDQ         56(SP), CX
+	MOVQ         CX, 120(SP)
+	MOVQ         128(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         72(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 72(SP)
+	MOVQ         80(SP), CX
+	ADDQ         24(SP), CX
+	MOVQ         CX, 80(SP)
+	MOVQ         88(SP), CX
+	ADDQ         48(SP), CX
+	MOVQ         CX, 88(SP)
+	MOVQ         96(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
 // func avx2Product1x16(c *Call)
 // Requires: AVX, FMA3, MMX+
 TEXT ·avx2Product1x16(SB), $272-8

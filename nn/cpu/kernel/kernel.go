@@ -76,8 +76,11 @@ const (
 	SpreadWeights
 	GatherWeights
 
-	// NumOps counts the kernels above. Product kernels are numbered after them.
+	// NumOps counts the kernels above, which are those that Run takes.
 	NumOps
+
+	addTerms     = NumOps
+	firstProduct = NumOps + 1
 )
 
 // Operands lists, as bits, which of X the kernel uses.

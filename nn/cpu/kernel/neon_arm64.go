@@ -51,16 +51,18 @@ func neon(kernel int, c *Call) {
 	case 21:
 		neonGatherWeights(c)
 	case 22:
-		neonProduct1x16(c)
+		neonAddTerms(c)
 	case 23:
-		neonProduct2x16(c)
+		neonProduct1x16(c)
 	case 24:
-		neonProduct3x16(c)
+		neonProduct2x16(c)
 	case 25:
-		neonProduct4x16(c)
+		neonProduct3x16(c)
 	case 26:
-		neonProduct5x16(c)
+		neonProduct4x16(c)
 	case 27:
+		neonProduct5x16(c)
+	case 28:
 		neonProduct6x16(c)
 	}
 }
@@ -130,6 +132,9 @@ func neonSpreadWeights(c *Call)
 
 //go:noescape
 func neonGatherWeights(c *Call)
+
+//go:noescape
+func neonAddTerms(c *Call)
 
 //go:noescape
 func neonProduct1x16(c *Call)

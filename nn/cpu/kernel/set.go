@@ -47,7 +47,7 @@ func (s Set) Tiles() []Tile { return tiles[s] }
 // TileFor is the widest tile whose columns divide n, and the number of its
 // one-row kernel.
 func (s Set) TileFor(n int) (tile Tile, first int) {
-	first = int(NumOps)
+	first = int(firstProduct)
 	for _, tile = range tiles[s] {
 		if n%tile.Cols == 0 {
 			break

@@ -1,5 +1,11 @@
 package main
 
+import (
+	"unsafe"
+
+	"loupe/nn/cpu/kernel"
+)
+
 // product keeps a rows x cols block of X[0] in registers while it sums over
 // X[1] times X[2], and then adds X[3] if there is one.
 func product(f *function, rows, cols int) {
@@ -91,5 +97,39 @@ func product(f *function, rows, cols int) {
 		})
 		f.label(plain)
 		eachSum(c[0], outRow, func(sum vec, place addr) { f.store(place, sum) })
+	})
+}
+
+// addTerms adds to a cache line of X[0] the lines of X[2] that the Terms in
+// X[1] pick, each times its value.
+func addTerms(f *function) {
+	var term kernel.Term
+	var sums, row []vec
+	for j := range vec(kernel.Align / f.lanes()) {
+		sums, row = append(sums, 1+2*j), append(row, 2+2*j)
+	}
+	terms, rows, offset := f.register(), f.register(), f.register()
+	f.loops(0b111, nil, func(c cursor) {
+		for _, v := range sums {
+			f.do(opZero, v, v, v)
+		}
+		f.loadInt(terms, c[1])
+		f.loadInt(rows, c[2])
+		top := f.newLabel()
+		f.loadInt(tmpReg, field(&layout.Width))
+		f.label(top)
+		f.loadInt(offset, at(terms, int(unsafe.Offsetof(term.Offset))))
+		for j, v := range row {
+			f.load(v, addr{base: rows, index: offset, scale: 4, offset: 4 * f.lanes() * j})
+		}
+		f.scaleAdd(sums, row, at(terms, int(unsafe.Offsetof(term.Value))), 0)
+		f.address(terms, at(terms, int(unsafe.Sizeof(term))))
+		f.countDown(tmpReg, 1, top)
+		f.loadInt(rows, c[0])
+		for j, v := range sums {
+			f.load(row[j], at(rows, 4*f.lanes()*j))
+			f.do(opAdd, v, v, row[j])
+			f.store(at(rows, 4*f.lanes()*j), v)
+		}
 	})
 }
