@@ -27,7 +27,7 @@ A site is a named activation. Where sites are asked for, a pattern may stand for
 		functions: slices.Concat([]function{
 			{
 				name:    "nn.load",
-				args:    []param{{"name", aString, required, `"cheese", "gem", "top-right", or a PyTorch or safetensors file`}},
+				args:    []param{{"name", aString, required, `"cheese", "gem", "top-right", "no-gem", or a PyTorch or safetensors file`}},
 				options: []param{{"theme", oneOf("loupe", "procgen", "any"), nil, `the sprites that it accepts, in place of those that the file names; "any" allows a mismatch on purpose`}},
 				doc:     "Loads a policy. No code in the file is run.",
 				returns: "a policy",

@@ -17,7 +17,8 @@ for _, name in ipairs(p.policy) do
   models[name] = nn.load(name)
   if assets == "" and models[name].theme == "loupe" then assets = "loupe" end
 end
-local mazes = envs.mazes{ n = p.n, seed = p.seed, objects = p.object, mode = p.mode, assets = assets }
+local held = p.object == "mouse" and "cheese" or p.object -- every maze has a mouse
+local mazes = envs.mazes{ n = p.n, seed = p.seed, objects = held, mode = p.mode, assets = assets }
 local scan = probes.scan{ models = models, mazes = mazes, targets = p.object, seed = p.seed }
 
 local panels = {

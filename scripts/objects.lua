@@ -49,7 +49,7 @@ for t, target in ipairs(targets) do
     }
   end
   report.table{
-    title = ("The %s in %s: held-out mazes, 95%% intervals"):format(target, p.policy),
+    title = ("Probes for the %s in %s: held-out mazes, 95%% intervals"):format(target, p.policy),
     columns = { "site", "full-image R²", "untr.", "conv accuracy", "untr." }, rows = rows, digits = 2,
   }
   print()

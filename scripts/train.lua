@@ -25,7 +25,7 @@ local p = params{
 
 local policy = p.policy == "" and nn.impala{ width = p.width, seed = p.seed } or nn.load(p.policy)
 local assets = p.assets == "" and policy.theme == "loupe" and "loupe" or p.assets
-local distractors = p.distractors[1] ~= "others" and p.distractors or nil
+local distractors = table.concat(p.distractors, ",") ~= "others" and p.distractors or nil
 
 -- The test mazes have every distractor, and the target anywhere.
 local objects = { p.target == "top-right" and "cheese" or p.target }

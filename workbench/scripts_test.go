@@ -42,7 +42,7 @@ func TestBundledScripts(t *testing.T) {
 	if o = runScript(t, exitCheckFailed, "detect policy=new.st n=100"); o.Metrics["verdict"] != "inconclusive" {
 		t.Errorf("a barely trained policy got %v", o.Metrics["verdict"])
 	}
-	o = runScript(t, 0, "layers policy=new.st n=100")
+	o = runScript(t, 0, "layers policy=new.st object=mouse n=100")
 	if value(t, o.Metrics, "conv", "new.st", pixels, "value") != value(t, o.Metrics, "conv", "untrained", pixels, "value") {
 		t.Error("the raw pixels score differently for two models")
 	}

@@ -89,6 +89,8 @@ func Main(console Console, args []string) int {
 		return exitUsage
 	case err != nil:
 		return exitScriptError
+	case exit.Code < 0 || exit.Code > 255:
+		return exitScriptError // the system would wrap it, perhaps to 0
 	case exit.Code != exitDone:
 		return exit.Code
 	case !v.outcome.Passed():

@@ -55,6 +55,8 @@ func TestCommandLine(t *testing.T) {
 	}{
 		{"-e print(1)", 0, "1\n", ""},
 		{"-e error('no\\27')", 1, "", `(command line):1: no\x1b`},
+		{"-e os.exit(256)", 1, "", ""},
+		{"train distractors=others,red_line", 1, "", `unknown object "others"`},
 		{"-e print(1) n=1", 2, "", "declares none"},
 		{"mine.lua --trust --device cpu", 0, "ran\ncheck small: passed", ""},
 		{"mine.lua n=7", 3, "check small: FAILED", ""},
