@@ -15,7 +15,12 @@ func (c *compiler) conv(s graph.Step, in, skip *value) *value {
 		}
 		return out
 	}
-	v := &winograd{in: in, out: c.newValue(s.Out.Shape), add: skip, weights: c.pack(s.Layer, winogradForward),
+	// For a few tiles, transforming large weights again is quicker than fetching them.
+	kind := winogradForward
+	if c.shard*in.h*in.w <= 256 && in.C*s.Out.Shape.C > 64*64 {
+		kind = winogradTaps
+	}
+	v := &winograd{in: in, out: c.newValue(s.Out.Shape), add: skip, weights: c.pack(s.Layer, kind),
 		spread: kernel.Spread, gather: kernel.GatherBias}
 	if s.Rectify {
 		v.spread = kernel.SpreadReLU

@@ -13,6 +13,7 @@ type packKind int
 const (
 	direct packKind = iota
 	winogradForward
+	winogradTaps // winogradForward before its transform, at a quarter of the size
 	winogradBackward
 	denseForward
 	denseBackward
@@ -25,7 +26,7 @@ type packKey struct {
 
 // pack is a layer's weights in the order that a product reads them: a batch of
 // k x n matrices, each as panels of [k][panel]. The batch is the 36 Winograd
-// points, or for a dense layer the blocks of its inputs.
+// points, the 9 taps, or for a dense layer the blocks of its inputs.
 type pack struct {
 	packKey
 	batch, k, n, panel int
@@ -50,6 +51,8 @@ func (c *compiler) pack(layer *graph.Node, kind packKind) *pack {
 		switch kind {
 		case direct:
 			p.batch, p.k, p.panel = 1, 9*w.Rows, p.n
+		case winogradTaps:
+			p.batch, p.panel = 9, min(p.panel, 32)
 		case denseForward, denseBackward:
 			block := min(128, p.k&-p.k)
 			p.batch, p.k = p.k/block, block
@@ -114,6 +117,10 @@ func (p *pack) fill(set kernel.Set, column int) {
 	case direct:
 		for tap := range 9 {
 			put(p.data[tap*p.k/9*p.n:], tap, 0, p.k)
+		}
+	case winogradTaps:
+		for tap := range 9 {
+			put(p.data[tap*p.stride()+column*p.k:], tap, 0, p.k)
 		}
 	case denseForward, denseBackward:
 		for b := range p.batch {

@@ -25,7 +25,8 @@ type shard struct {
 type worker struct {
 	*shard
 	scratch
-	terms []kernel.Term
+	points scratch // for weights transformed on the way
+	terms  []kernel.Term
 }
 
 func newShard(p *program) *shard {

@@ -117,10 +117,20 @@ func (v *winograd) convolve(b *block, first bool) {
 	if v.out == nil {
 		return
 	}
-	p := v.weights.product(b.region, rows)
-	p.A = kernel.Operand{Data: spread, Row: v.in.pixel, Col: 1, Step: [4]int{b.plane}}
-	p.C = kernel.Operand{Data: products, Row: width, Step: [4]int{b.plane}}
-	w.set.Multiply(&p)
+	step := width
+	if v.weights.kind == winogradTaps {
+		step, products = min(width, v.weights.panel), lifted // spread is read once for each step
+	}
+	for part := b.region; part.c0 < b.c1; part.c0 += step {
+		part.c1 = part.c0 + step
+		p := v.weights.product(part, rows)
+		p.A = kernel.Operand{Data: spread, Row: v.in.pixel, Col: 1, Step: [4]int{b.plane}}
+		p.C = kernel.Operand{Data: products[part.c0-b.c0:], Row: width, Step: [4]int{b.plane}}
+		if v.weights.kind == winogradTaps {
+			w.spreadWeights(&p)
+		}
+		w.set.Multiply(&p)
+	}
 
 	last := kernel.Operand{Data: v.weights.bias[b.c0:]}
 	if v.mask != nil {
@@ -128,6 +138,16 @@ func (v *winograd) convolve(b *block, first bool) {
 	}
 	w.set.Run(v.gather, &kernel.Call{N: b.tiles, Width: width,
 		X: [4]kernel.Operand{b.of(v.out, 0, b.c0), b.planes(products, width), b.of(v.add, 0, b.c0), last}})
+}
+
+// spreadWeights turns a product by one panel of taps into one by their transform.
+func (w *worker) spreadWeights(p *kernel.Product) {
+	taps, plane := p.B, p.K*p.N+kernel.Align
+	p.B = kernel.Operand{Data: w.points.floats(kernel.Points * plane), Row: p.N, Step: [4]int{plane}}
+	p.Batch, p.Stream = kernel.Points, false
+	w.set.Run(kernel.SpreadWeights, &kernel.Call{N: [3]int{1, 1, p.K}, Width: p.N, X: [4]kernel.Operand{
+		{Data: p.B.Data, Row: 6 * plane, Col: plane, Step: [4]int{2: p.N}},
+		{Data: taps.Data, Row: 3 * taps.Step[0], Col: taps.Step[0], Step: [4]int{2: taps.Row}}}})
 }
 
 // clearPadding zeroes what tiles wrote beyond the edge of v, in rows up to end.

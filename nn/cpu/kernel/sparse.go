@@ -28,7 +28,7 @@ func (s Set) AddTerms(dst []float32, terms []Term, b []float32) {
 	if len(terms) == 0 {
 		return
 	}
-	b = b[:terms[len(terms)-1].Offset+len(dst) : len(b)]
+	b = b[: terms[len(terms)-1].Offset+len(dst) : len(b)]
 	if s == Go {
 		for j := range dst {
 			var sum float32
