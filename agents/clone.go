@@ -89,7 +89,7 @@ func Clone(ctx context.Context, policy *nn.Model, o CloneOptions) ([]Checkpoint,
 			sum.ValueError += float64(b.valueError[i])
 		}
 		if total := sum.Loss + sum.ValueError; math.IsNaN(total) || math.IsInf(total, 0) {
-			return history, fmt.Errorf("training diverged after %d samples: lower the rates", done)
+			return history, diverged(done)
 		}
 		step := float64(done / o.Batch)
 		optimiser.Step(grads, min((step+1)/min(100, math.Ceil(steps/20)), 1)*(1-step/steps))
@@ -99,6 +99,9 @@ func Clone(ctx context.Context, policy *nn.Model, o CloneOptions) ([]Checkpoint,
 		done, since = done+n, since+n
 		report(o.Progress, done, o.Samples)
 		if done/o.Every > (done-n)/o.Every || done == o.Samples {
+			if !policy.Finite() {
+				return history, diverged(done)
+			}
 			count := float64(since)
 			history = append(history, Checkpoint{done, sum.Loss / count, sum.Agreement / count, sum.ValueError / count})
 			sum, since = Checkpoint{}, 0
@@ -110,6 +113,10 @@ func Clone(ctx context.Context, policy *nn.Model, o CloneOptions) ([]Checkpoint,
 		}
 	}
 	return history, nil
+}
+
+func diverged(samples int) error {
+	return fmt.Errorf("training diverged after %d samples: lower the rates", samples)
 }
 
 // newTeacher checks the options, and fills in those that depend on others.

@@ -2,6 +2,8 @@ package agents
 
 import (
 	"context"
+	"errors"
+	"math"
 
 	"loupe/envs"
 	"loupe/nn"
@@ -96,7 +98,11 @@ func look(ctx context.Context, policy *nn.Model, views []view, in nn.Input, prog
 	return arrows, policy.Stream(ctx, in, nn.RunOptions{}, func(first int, r *nn.Result) error {
 		logits, values := r.Logits.Floats(), r.Value.Floats()
 		for i, value := range values {
-			arrows[first+i] = Arrow{views[first+i].Square, MovesOf(logits[i*envs.Actions:][:envs.Actions]), value}
+			moves := MovesOf(logits[i*envs.Actions:][:envs.Actions])
+			if math.IsNaN(float64(moves[0])) {
+				return errors.New("the policy's logits hold NaN or infinity, so it has no move: check its hooks and weights")
+			}
+			arrows[first+i] = Arrow{views[first+i].Square, moves, value}
 		}
 		report(progress, first+len(values), len(views))
 		return nil

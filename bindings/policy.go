@@ -95,14 +95,6 @@ func policyClass() class {
 		fields: []field{
 			fieldOf("parameters", "how many weights it has", func(m *nn.Model) any { return m.NumParams() }),
 			fieldOf("theme", `the sprites that it was trained on: "loupe", "procgen", or "any" if untrained`, func(m *nn.Model) any { return cmp.Or(m.Theme, "any") }),
-			fieldOf("notes", "text saved with the weights, such as how they were trained", func(m *nn.Model) any {
-				var notes dictionary
-				for key, note := range m.Notes {
-					notes.set(key, note)
-				}
-				slices.SortFunc(notes, func(a, b named[any]) int { return cmp.Compare(a.name, b.name) })
-				return notes
-			}),
 		},
 		methods: append(policyRuns(), policyUpkeep()...),
 	}

@@ -12,11 +12,10 @@ import (
 // ForeignTheme is the theme of weights that loupe did not save.
 const ForeignTheme = "procgen"
 
-// Keys of a file's metadata. A model's notes go under notePrefix.
+// Keys of a file's metadata.
 const (
 	versionKey = "loupe.version"
 	themeKey   = "loupe.theme"
-	notePrefix = "loupe.note."
 	version    = "1"
 )
 
@@ -54,11 +53,6 @@ func FromCheckpoint(f *checkpoint.File) (*Model, error) {
 		m.Theme = f.Metadata[themeKey]
 	default:
 		return nil, fmt.Errorf("it is in format version %q, and this loupe reads version %s: use a newer loupe", v, version)
-	}
-	for key, note := range f.Metadata {
-		if name, ok := strings.CutPrefix(key, notePrefix); ok {
-			m.Notes[name] = note
-		}
 	}
 	return m, nil
 }
@@ -105,10 +99,10 @@ func some(items []string) string {
 // Save writes the weights as safetensors, with PyTorch's names and shapes, in
 // float32 or, if half is set, float16. Hooks are not saved.
 func (m *Model) Save(path string, half bool) error {
-	f := &checkpoint.File{Tensors: map[string]checkpoint.Tensor{}, Metadata: map[string]string{versionKey: version, themeKey: m.Theme}}
-	for name, note := range m.Notes {
-		f.Metadata[notePrefix+name] = note
+	if !m.Finite() {
+		return fmt.Errorf("%s was not written: the weights hold NaN or infinity, so they would not load", path)
 	}
+	f := &checkpoint.File{Tensors: map[string]checkpoint.Tensor{}, Metadata: map[string]string{versionKey: version, themeKey: m.Theme}}
 	for _, p := range m.graph.Params {
 		f.Tensors[p.Name] = checkpoint.Tensor{Shape: p.Shape, Data: p.Data}
 	}

@@ -15,11 +15,12 @@ import (
 	"loupe/nn/tensor"
 )
 
-func TestSavingKeepsWeightsThemeAndNotes(t *testing.T) {
+func TestSavingKeepsWeightsAndTheme(t *testing.T) {
 	m, path := untrained(t), filepath.Join(t.TempDir(), "policy.safetensors")
 	for _, theme := range []string{"", "loupe"} {
-		m.Theme = theme
-		if err := m.Save(path, false); err != nil {
+		view, _ := m.With()
+		m.Theme = theme // as training does, which the view must see
+		if err := view.Save(path, false); err != nil {
 			t.Fatal(err)
 		}
 		loaded, err := Load(path)

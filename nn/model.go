@@ -13,30 +13,30 @@ import (
 
 // Model is a policy network and its weights.
 type Model struct {
+	*network
+	hooks []Hook
+}
+
+// network is what a model shares with its views.
+type network struct {
 	// Theme names the sprites that the weights were trained on. It is empty for
 	// an untrained model, which may be shown any.
 	Theme string
-	// Notes are saved with the weights, such as how they were trained.
-	Notes map[string]string
 
 	graph                *graph.Graph
 	input, logits, value *graph.Node
 	backend              graph.Backend
 	rebuild              func() *Model // the same architecture, with zero weights
-	hooks                []Hook
 }
 
 func newModel(g *graph.Graph, input, logits, value *graph.Node, rebuild func() *Model) *Model {
-	return &Model{Notes: map[string]string{}, graph: g, input: input, logits: logits, value: value, backend: cpu.New(g), rebuild: rebuild}
+	return &Model{network: &network{graph: g, input: input, logits: logits, value: value, backend: cpu.New(g), rebuild: rebuild}}
 }
 
 // Clone copies m, with weights of its own.
 func (m *Model) Clone() *Model {
 	c := m.rebuild()
 	c.Theme, c.hooks = m.Theme, m.hooks
-	for key, note := range m.Notes {
-		c.Notes[key] = note
-	}
 	for i, p := range m.graph.Params {
 		copy(c.graph.Params[i].Data, p.Data)
 	}
@@ -69,6 +69,11 @@ func (m *Model) Params() []*Param { return m.graph.Params }
 func (m *Model) Update(change func(params []*Param)) {
 	m.graph.Version++
 	change(m.graph.Params)
+}
+
+// Finite reports whether no weight is NaN or infinite.
+func (m *Model) Finite() bool {
+	return !slices.ContainsFunc(m.graph.Params, func(p *Param) bool { return !finite(p.Data) })
 }
 
 // NumParams counts the weights.
