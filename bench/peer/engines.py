@@ -4,14 +4,16 @@ import json
 import os
 import sys
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import onnxruntime
 import torch
-from protocol import Job
 from torch import Tensor, nn
+
+from protocol import Job
 
 EAGER, COMPILE, ORT = "eager", "torch.compile", "ONNX Runtime"
 Choice = tuple[str, int]  # an engine and a batch
@@ -56,7 +58,8 @@ class Runner:
 
 
 def export(job: Job, module: nn.Module, names: list[str], example: Sequence[Tensor]) -> Path:
-    path = Path(job.cache, f"{type(module).__name__}-{job.width}.onnx")
+    weights = zlib.crc32(Path(job.dir, "weights.safetensors").read_bytes())  # an export holds its weights
+    path = Path(job.cache, f"{type(module).__name__}-{weights:08x}.onnx")
     if not path.exists():
         draft, axes = path.with_suffix(".draft"), {names[0]: {0: "batch"}}
         torch.onnx.export(module, tuple(example), draft, input_names=names, dynamic_axes=axes, dynamo=False)

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 import sklearn
 import torch
-from impala import Impala, read_frames
 from matplotlib.figure import Figure
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.model_selection import PredefinedSplit
 from torch import Tensor
+
+from impala import Impala, read_frames
 
 PIXELS = "embedder.block1.conv_in0"
 PROBED = ("maxpool_out", "resadd_out", "relufc_out")

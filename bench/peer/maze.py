@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import procgen
+
 from protocol import Job, Work, serve
 
 

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
 from engines import COMPILE, EAGER, ORT, Choice, Runner, compiled, fastest
 from impala import Impala, read_frames
 from protocol import Job, Work, serve
-from torch import Tensor, nn
-from torch.nn import functional as F
 
 ABLATED = "embedder.block2.res1.resadd_out"
 RATE = 1e-5
