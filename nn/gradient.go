@@ -64,6 +64,8 @@ func (m *Model) Gradient(ctx context.Context, in Input, o GradientOptions) (*Res
 	}
 	keep, seed, grad := room[0], room[1], room[2]
 	for id := range p.uses {
+		clear(seed[id])
+		clear(grad[id])
 		p.uses[id].Keep, p.uses[id].Seed, p.uses[id].Grad = keep[id], seed[id], grad[id]
 	}
 	row := func(b buffers, i int) Row {

@@ -167,7 +167,7 @@ func fits(nodes []*graph.Node, n int) error {
 	return nil
 }
 
-// allocate makes room for n examples of the nodes.
+// allocate makes room for n examples of the nodes, and does not clear it.
 func (p *pass) allocate(nodes []*graph.Node, n int) (buffers, error) {
 	if err := fits(nodes, n); err != nil {
 		return nil, err
@@ -175,7 +175,7 @@ func (p *pass) allocate(nodes []*graph.Node, n int) (buffers, error) {
 	b := make(buffers, len(p.uses))
 	for _, node := range nodes {
 		if b[node.ID] == nil {
-			b[node.ID] = tensor.Alloc(n * node.Shape.Len())
+			b[node.ID] = tensor.AllocDirty(n * node.Shape.Len())
 		}
 	}
 	return b, nil

@@ -148,6 +148,26 @@ func TestResumingStreamingAndSweepingMatchPlainRuns(t *testing.T) {
 	}
 }
 
+func TestALargeCacheMatchesASmallOne(t *testing.T) {
+	m, o := untrained(t), RunOptions{Cache: []string{"embedder.block1.conv_out"}, NoOutputs: true}
+	large, small := run(t, m, randomFrames(40), o).Cache[o.Cache[0]], run(t, m, randomFrames(20), o).Cache[o.Cache[0]]
+	if !same(must(large.Slice("batch", 0, 20)), small) {
+		t.Error("the first frames differ")
+	}
+}
+
+func TestFramesCostNoAllocations(t *testing.T) {
+	m := untrained(t)
+	count := func(n int) float64 {
+		in := randomFrames(n)
+		return testing.AllocsPerRun(2, func() { run(t, m, in, RunOptions{}) })
+	}
+	// A collection may empty the pool of buffers, so there is a little slack.
+	if few, many := count(64), count(256); many > few+50 {
+		t.Errorf("%g allocations for 64 frames, and %g for 256", few, many)
+	}
+}
+
 func TestHooksEndWithTheirCallOrView(t *testing.T) {
 	m, in := untrained(t), randomFrames(2)
 	plain, broken := run(t, m, in, RunOptions{}), errors.New("broken")

@@ -61,12 +61,12 @@ func New(g *graph.Graph) *Engine {
 
 // Run implements graph.Backend.
 func (e *Engine) Run(ctx context.Context, job *graph.Job) error {
-	p, err := e.prepare(job)
+	if job.Weights == nil {
+		return e.runPlain(ctx, job)
+	}
+	p, err := e.prepare(job, job.N)
 	if err != nil {
 		return err
-	}
-	if job.Weights == nil {
-		return p.runShards(ctx, job, nil, 0, job.N)
 	}
 	t := p.tallies.Get().(*tally)
 	defer p.tallies.Put(t)
@@ -84,26 +84,51 @@ func (e *Engine) Run(ctx context.Context, job *graph.Job) error {
 	return nil
 }
 
+// runPlain runs a job without weight gradients. If a small one would leave most
+// threads idle while its last examples finish, they share those instead.
+func (e *Engine) runPlain(ctx context.Context, job *graph.Job) error {
+	first, last := 0, job.N%Threads()
+	if job.Alike || job.N > 8*Threads() || 2*last > Threads() {
+		last = 0
+	}
+	for _, n := range [...]int{job.N - last, last} {
+		if n == 0 {
+			continue
+		}
+		p, err := e.prepare(job, n)
+		if err == nil {
+			err = p.runShards(ctx, job, nil, first, n)
+		}
+		if err != nil {
+			return err
+		}
+		first += n
+	}
+	return nil
+}
+
 // shardSize depends on the thread count only where the result cannot.
-func shardSize(job *graph.Job) int {
+func shardSize(job *graph.Job, n int) int {
 	switch {
 	case job.Weights != nil:
-		return min(backwardShard, max(ceilDiv(job.N, 8), min(4, ceilDiv(job.N, 2))))
+		// Small shards fetch the weights too often, and few shards leave cores idle.
+		return min(backwardShard, max(ceilDiv(n, 16), min(8, ceilDiv(n, 8)), min(4, ceilDiv(n, 2))))
 	case job.Alike:
-		return min(forwardShard, ceilDiv(job.N, 2))
-	case 2*job.N <= Threads():
-		return job.N
+		return min(forwardShard, ceilDiv(n, 2))
+	case 2*n <= Threads():
+		return n
 	}
 	most := forwardShard
 	if job.Loss != nil {
 		most = backwardShard
 	}
-	return ceilDiv(job.N, roundUp(ceilDiv(job.N, most), Threads()))
+	return ceilDiv(n, roundUp(ceilDiv(n, most), Threads()))
 }
 
-// prepare finds or compiles the job's program, and packs the weights it reads.
-func (e *Engine) prepare(job *graph.Job) (*program, error) {
-	want := request{shard: shardSize(job), alike: job.Alike, loss: job.Loss != nil, weights: job.Weights != nil}
+// prepare finds or compiles the program for n of the job's examples, and packs
+// the weights it reads.
+func (e *Engine) prepare(job *graph.Job, n int) (*program, error) {
+	want := request{shard: shardSize(job, n), alike: job.Alike, loss: job.Loss != nil, weights: job.Weights != nil}
 	want.flags = make([]graph.Flags, len(job.Sites))
 	for id := range job.Sites {
 		want.flags[id] = job.Sites[id].Flags()

@@ -71,7 +71,9 @@ func (m matMul) run() {
 		m.c.CopyFrom(Matrix{zero[:], m.c.Rows, m.c.Cols, 0, 0})
 	}
 	m.set = Kernels()
-	down, across := ceilDiv(m.c.Rows, blockRows), ceilDiv(m.c.Cols, blockCols)
+	across := ceilDiv(m.c.Cols, blockCols)
+	height := min(blockRows, roundUp(ceilDiv(m.c.Rows*across, 2*Threads()), 24)) // enough blocks for every thread
+	down := ceilDiv(m.c.Rows, height)
 	blockSize := min(m.a.Cols, blockTerms) * min(roundUp(m.c.Cols, kernel.Align), blockCols)
 	deep := max(1, slabFloats/max(across*blockSize, 1))
 	slab := slabs.Get().(*scratch)
@@ -87,8 +89,8 @@ func (m matMul) run() {
 			m.pack(packed[i*blockSize:], m.b.View(from, to, j, min(j+blockCols, m.c.Cols)))
 		})
 		Parallel(across*down, func(i int) {
-			top, left := i%down*blockRows, i/down*blockCols
-			bottom, right := min(top+blockRows, m.c.Rows), min(left+blockCols, m.c.Cols)
+			top, left := i%down*height, i/down*blockCols
+			bottom, right := min(top+height, m.c.Rows), min(left+blockCols, m.c.Cols)
 			if m.symmetric {
 				right = min(right, roundUp(bottom, m.set.Tiles()[0].Cols))
 			}

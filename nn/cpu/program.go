@@ -123,8 +123,12 @@ func (c *compiler) valueOf(l layout) *value {
 	return v
 }
 
-// groupFor gives each pass about 64 Winograd tiles.
+// groupFor gives each pass about 64 Winograd tiles, or one frame if it may need
+// only part of that.
 func (c *compiler) groupFor(v *value) int {
+	if c.alike && v.h*v.w >= 256 {
+		return 1
+	}
 	return min(c.shard, max(1, 1024/(v.h*v.w)))
 }
 

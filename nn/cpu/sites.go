@@ -3,6 +3,7 @@ package cpu
 import (
 	"bytes"
 	"slices"
+	"unsafe"
 
 	"loupe/nn/cpu/kernel"
 	"loupe/nn/graph"
@@ -33,9 +34,19 @@ func (c *compiler) load(out *value, array func(*graph.Job) []float32) *value {
 	}})
 }
 
+// farFloats is the size from which a kept site would leave the cache before it
+// is read, so that it is better written straight to memory.
+const farFloats = 2 << 20
+
 func (c *compiler) store(v *value, array func(*graph.Job) []float32) {
 	c.emit(&instruction{reads: []*value{v}, group: c.groupFor(v), run: func(w *worker, r region) {
-		w.runs(v, r, array(w.job), func(inside, outside []float32) { copy(outside, inside) })
+		dst := array(w.job)
+		if len(dst) < farFloats || v.C%kernel.Align != 0 || uintptr(unsafe.Pointer(&dst[0]))%(4*kernel.Align) != 0 {
+			w.runs(v, r, dst, func(inside, outside []float32) { copy(outside, inside) })
+			return
+		}
+		w.set.Run(kernel.Evict, &kernel.Call{N: [3]int{r.n, v.h, 1}, Width: v.w * v.C, X: [4]kernel.Operand{
+			{Data: dst[(w.first+r.first)*v.Len():], Step: [4]int{v.Len(), v.w * v.C}}, w.lines(v, v.whole(r.first, r.n))}})
 	}})
 }
 

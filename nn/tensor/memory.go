@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -25,9 +26,21 @@ func Fits(values float64) error {
 }
 
 // Alloc returns n zeros that start on a cache line.
-func Alloc(n int) []float32 {
-	const line = 16
-	buffer := make([]float32, n+line-1)
+func Alloc(n int) []float32 { return aligned(make([]float32, n+line-1), n) }
+
+// AllocDirty is Alloc for a caller that will write every value. It saves
+// clearing them, which for a large cache takes as long as filling it.
+func AllocDirty(n int) []float32 {
+	var room strings.Builder // the standard library's one way to memory that is not cleared
+	room.Grow(4 * (n + line))
+	room.WriteByte(0)
+	return aligned(unsafe.Slice((*float32)(unsafe.Pointer(unsafe.StringData(room.String()))), n+line), n)
+}
+
+// line is the floats in a cache line.
+const line = 16
+
+func aligned(buffer []float32, n int) []float32 {
 	skip := int(-uintptr(unsafe.Pointer(&buffer[0])) / 4 % line)
 	useHugePages(buffer)
 	return buffer[skip : skip+n : skip+n]

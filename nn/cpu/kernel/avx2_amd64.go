@@ -19,50 +19,52 @@ func avx2(kernel int, c *Call) {
 	case 5:
 		avx2Adam(c)
 	case 6:
-		avx2Unit(c)
+		avx2Evict(c)
 	case 7:
-		avx2Pool(c)
+		avx2Unit(c)
 	case 8:
-		avx2PoolWhich(c)
+		avx2Pool(c)
 	case 9:
-		avx2PoolBack(c)
+		avx2PoolWhich(c)
 	case 10:
-		avx2Spread(c)
+		avx2PoolBack(c)
 	case 11:
-		avx2SpreadReLU(c)
+		avx2Spread(c)
 	case 12:
-		avx2Gather(c)
+		avx2SpreadReLU(c)
 	case 13:
-		avx2GatherAdd(c)
+		avx2Gather(c)
 	case 14:
-		avx2GatherBias(c)
+		avx2GatherAdd(c)
 	case 15:
-		avx2GatherBiasAdd(c)
+		avx2GatherBias(c)
 	case 16:
-		avx2GatherMask(c)
+		avx2GatherBiasAdd(c)
 	case 17:
-		avx2GatherMaskAdd(c)
+		avx2GatherMask(c)
 	case 18:
-		avx2Lift(c)
+		avx2GatherMaskAdd(c)
 	case 19:
-		avx2LiftReLU(c)
+		avx2Lift(c)
 	case 20:
-		avx2SpreadWeights(c)
+		avx2LiftReLU(c)
 	case 21:
-		avx2GatherWeights(c)
+		avx2SpreadWeights(c)
 	case 22:
-		avx2AddTerms(c)
+		avx2GatherWeights(c)
 	case 23:
-		avx2Product1x16(c)
+		avx2AddTerms(c)
 	case 24:
-		avx2Product2x16(c)
+		avx2Product1x16(c)
 	case 25:
-		avx2Product3x16(c)
+		avx2Product2x16(c)
 	case 26:
-		avx2Product4x16(c)
+		avx2Product3x16(c)
 	case 27:
-		avx2Product5x16(c)
+		avx2Product4x16(c)
 	case 28:
+		avx2Product5x16(c)
+	case 29:
 		avx2Product6x16(c)
 	}
 }
@@ -84,6 +86,9 @@ func avx2Blend(c *Call)
 
 //go:noescape
 func avx2Adam(c *Call)
+
+//go:noescape
+func avx2Evict(c *Call)
 
 //go:noescape
 func avx2Unit(c *Call)

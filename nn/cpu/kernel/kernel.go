@@ -56,6 +56,7 @@ const (
 	// Adam updates weight x0 and moments x2 and x3 from gradient x1:
 	// x2 += s0*(x1-x2); x3 += s1*(x1*x1-x3); x0 = s2*x0 - s3*x2/(sqrt(x3)+s4).
 	Adam
+	Evict     // x0 = x1, written past the cache; x0 must start each run on a cache line
 	Unit      // x0 = x1/255, where x1 holds bytes: see Bytes
 	Pool      // x0 = the maximum of window x1
 	PoolWhich // Pool, and x2 = the index in the window of its first maximum
@@ -86,7 +87,7 @@ const (
 // Operands lists, as bits, which of X the kernel uses.
 func (op Op) Operands() int {
 	switch op {
-	case ReLU, Unit, Pool:
+	case ReLU, Evict, Unit, Pool:
 		return 0b0011
 	case Add, Blend, PoolWhich, PoolBack:
 		return 0b0111

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"unsafe"
 )
 
 // forVectorSets runs a subtest for each vector instruction set.
@@ -57,6 +58,9 @@ func TestKernelsMatchTheirTwins(t *testing.T) {
 					}
 				}
 				got.X[i] = Operand{Data: data[1+i:], Row: 311, Col: 51, Step: [4]int{13001, 4003 + i, 1901}}
+				if op == Evict && i == 0 {
+					got.X[i] = Operand{Data: data[-uintptr(unsafe.Pointer(&data[0]))/4%Align:], Step: [4]int{1600, 320, 64}}
+				}
 				want.X[i] = got.X[i]
 				want.X[i].Data = slices.Clone(got.X[i].Data)
 			}

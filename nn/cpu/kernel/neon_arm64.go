@@ -19,50 +19,52 @@ func neon(kernel int, c *Call) {
 	case 5:
 		neonAdam(c)
 	case 6:
-		neonUnit(c)
+		neonEvict(c)
 	case 7:
-		neonPool(c)
+		neonUnit(c)
 	case 8:
-		neonPoolWhich(c)
+		neonPool(c)
 	case 9:
-		neonPoolBack(c)
+		neonPoolWhich(c)
 	case 10:
-		neonSpread(c)
+		neonPoolBack(c)
 	case 11:
-		neonSpreadReLU(c)
+		neonSpread(c)
 	case 12:
-		neonGather(c)
+		neonSpreadReLU(c)
 	case 13:
-		neonGatherAdd(c)
+		neonGather(c)
 	case 14:
-		neonGatherBias(c)
+		neonGatherAdd(c)
 	case 15:
-		neonGatherBiasAdd(c)
+		neonGatherBias(c)
 	case 16:
-		neonGatherMask(c)
+		neonGatherBiasAdd(c)
 	case 17:
-		neonGatherMaskAdd(c)
+		neonGatherMask(c)
 	case 18:
-		neonLift(c)
+		neonGatherMaskAdd(c)
 	case 19:
-		neonLiftReLU(c)
+		neonLift(c)
 	case 20:
-		neonSpreadWeights(c)
+		neonLiftReLU(c)
 	case 21:
-		neonGatherWeights(c)
+		neonSpreadWeights(c)
 	case 22:
-		neonAddTerms(c)
+		neonGatherWeights(c)
 	case 23:
-		neonProduct1x16(c)
+		neonAddTerms(c)
 	case 24:
-		neonProduct2x16(c)
+		neonProduct1x16(c)
 	case 25:
-		neonProduct3x16(c)
+		neonProduct2x16(c)
 	case 26:
-		neonProduct4x16(c)
+		neonProduct3x16(c)
 	case 27:
-		neonProduct5x16(c)
+		neonProduct4x16(c)
 	case 28:
+		neonProduct5x16(c)
+	case 29:
 		neonProduct6x16(c)
 	}
 }
@@ -84,6 +86,9 @@ func neonBlend(c *Call)
 
 //go:noescape
 func neonAdam(c *Call)
+
+//go:noescape
+func neonEvict(c *Call)
 
 //go:noescape
 func neonUnit(c *Call)

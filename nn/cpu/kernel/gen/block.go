@@ -78,8 +78,10 @@ func (b *block) load(a addr) value {
 	return b.result(false, func(d vec, _ []vec) { b.f.load(d, a) })
 }
 
-func (b *block) store(a addr, v value) {
-	b.code = append(b.code, instruction{out: noValue, in: []value{v}, emit: func(_ vec, in []vec) { b.f.store(a, in[0]) }})
+func (b *block) store(a addr, v value) { b.storeBy(b.f.store, a, v) }
+
+func (b *block) storeBy(store func(addr, vec), a addr, v value) {
+	b.code = append(b.code, instruction{out: noValue, in: []value{v}, emit: func(_ vec, in []vec) { store(a, in[0]) }})
 }
 
 func (b *block) do(op vop, x, y value) value {

@@ -42,7 +42,11 @@ func lanes(f *function, op kernel.Op) {
 	b, x := newBlock(f, 0), pointers(f, op)
 	get := func(o int) value { return b.load(at(x[o], 0)) }
 	var out value
+	store := f.store
 	switch op {
+	case kernel.Evict:
+		out, store = get(1), f.storeFar
+		defer f.fence()
 	case kernel.ReLU:
 		out = b.relu(get(1))
 	case kernel.Add:
@@ -65,7 +69,7 @@ func lanes(f *function, op kernel.Op) {
 		step := b.do(opDiv, mean, b.do(opAdd, b.do(opSqrt, square, square), b.scalar(4)))
 		out = b.fused(opFMS, b.do(opMul, b.scalar(2), get(0)), b.scalar(3), step)
 	}
-	b.store(at(x[0], 0), out)
+	b.storeBy(store, at(x[0], 0), out)
 	acrossLanes(f, op, x, b)
 }
 

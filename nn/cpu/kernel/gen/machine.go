@@ -62,6 +62,9 @@ type machine interface {
 	loadBytes(d vec, a addr)
 	broadcast(d vec, a addr)
 	store(a addr, v vec)
+	// storeFar stores past the cache, to an aligned address. A fence must follow.
+	storeFar(a addr, v vec)
+	fence()
 	// constant may overwrite scratch.
 	constant(d vec, value float32, scratch gpr)
 	do(op vop, d, a, b vec)

@@ -84,6 +84,10 @@ func (n *neon) jumpIfZero(r gpr, label string) { n.put("CBZ R%d, %s", r, label) 
 func (n *neon) load(d vec, a addr)  { n.put("FMOVQ %s, F%d", n.mem(a), d) }
 func (n *neon) store(a addr, v vec) { n.put("FMOVQ F%d, %s", v, n.mem(a)) }
 
+// Arm cores notice a run of whole-line stores by themselves.
+func (n *neon) storeFar(a addr, v vec) { n.store(a, v) }
+func (n *neon) fence()                 {}
+
 func (n *neon) broadcast(d vec, a addr) {
 	n.put("FMOVS %s, F%d", n.mem(a), d)
 	n.put("VDUP V%d.S[0], V%[1]d.S4", d)

@@ -101,6 +101,9 @@ func (x *x86) load(d vec, a addr)      { x.VMOVUPS(mem(a), x.v(d)) }
 func (x *x86) broadcast(d vec, a addr) { x.VBROADCASTSS(mem(a), x.v(d)) }
 func (x *x86) store(a addr, v vec)     { x.VMOVUPS(x.v(v), mem(a)) }
 
+func (x *x86) storeFar(a addr, v vec) { x.VMOVNTPS(x.v(v), mem(a)) }
+func (x *x86) fence()                 { x.SFENCE() }
+
 func (x *x86) loadBytes(d vec, a addr) {
 	x.VPMOVZXBD(mem(a), x.v(d))
 	x.VCVTDQ2PS(x.v(d), x.v(d))
