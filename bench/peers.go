@@ -22,9 +22,9 @@ type environment struct {
 
 var (
 	torchEnv = environment{name: "torch", variable: "LOUPE_PYTHON", conda: []string{
-		"python=3.12.15", "pytorch-cpu=2.10.0", "onnxruntime=1.24.2=*cpu", "onnx=1.21.0", "numpy=2.5.4", "scipy=1.18.1",
-		"scikit-learn=1.9.1", "safetensors=0.8.0", "matplotlib-base=3.11.2", "setuptools=84.0.0",
-	}}
+		"python=3.13.16", "pytorch-cpu=2.14.1", "numpy=2.5.4", "scipy=1.18.1", "scikit-learn=1.9.1",
+		"safetensors=0.7.0", "matplotlib-base=3.11.2", "setuptools=84.0.0", "pip",
+	}, pip: []string{"onnxruntime==1.32.0", "onnx==1.24.0"}}
 	// Procgen's wheels stop at Python 3.10 and NumPy 1.
 	procgenEnv = environment{
 		name: "procgen", variable: "LOUPE_PROCGEN_PYTHON",
