@@ -1,0 +1,186 @@
+package agents
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"loupe/envs"
+	"loupe/nn"
+	"loupe/nn/tensor"
+)
+
+var background = context.Background()
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func wantError(t *testing.T, err error, part string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), part) {
+		t.Errorf("got error %v, want one that says %q", err, part)
+	}
+}
+
+// fixed is a policy that always draws evenly from these actions.
+func fixed(actions ...int) *nn.Model {
+	logits := make([]float32, envs.Actions)
+	for _, action := range actions {
+		logits[action] = 100
+	}
+	value := must(tensor.From(logits, []string{"feature"}, []int{envs.Actions}))
+	return must(must(nn.Impala(1, 1)).With(nn.Hook{Site: "fc_policy_out", Edit: nn.Patch(value, nil)}))
+}
+
+func TestExactScoresInACorridor(t *testing.T) {
+	// Each step goes right or stays, so the second right comes at step t with probability (t-1)/2^t.
+	levels := []*envs.Level{must(envs.Parse("###\n###\nM.C", nil)), must(envs.Parse("##C\n###\nM..", nil))}
+	e := must(Evaluate(background, fixed(7, 4), levels, EvaluateOptions{Exact: true, Limit: 4}))
+	want := Outcome{1.0/4 + 2.0/8 + 3.0/16, 1.0/4 + 2.0/8*2/3 + 3.0/16*2/4}
+	if got := e.Episodes[0]; math.Abs(got.Success-want.Success)+math.Abs(got.Efficiency-want.Efficiency) > 1e-6 || e.Episodes[1] != (Outcome{}) {
+		t.Errorf("got %v, want %v and then 0", e.Episodes, want)
+	}
+}
+
+func TestSampledScoresAgreeWithExactOnes(t *testing.T) {
+	level, policy := must(envs.Maze(envs.MazeOptions{Size: 5}, 1, 3)), fixed(0, 3, 5, 7, 8)
+	o := EvaluateOptions{Limit: 30, Target: TopRight, Exact: true}
+	exact := must(Evaluate(background, policy, []*envs.Level{level}, o))
+	o.Exact = false
+	sampled := must(Evaluate(background, policy, slices.Repeat([]*envs.Level{level}, 400), o))
+	for _, pair := range [][2]Estimate{{exact.Success, sampled.Success}, {exact.Efficiency, sampled.Efficiency}, {exact.Random.Success, sampled.Random.Success}} {
+		want, got := pair[0].Value, pair[1]
+		if want <= 0 || want >= 1 || math.Abs(got.Value-want) > got.High-got.Low {
+			t.Errorf("sampled %v, but exactly %g", got, want)
+		}
+	}
+}
+
+func TestPosesFollowTheGamesRules(t *testing.T) {
+	l := must(envs.Maze(envs.MazeOptions{Size: 25, Region: 1}, 1, 0))
+	for i, p := 0, poseOf(l); i < 200; i++ {
+		action := i * i / 3 % envs.Actions
+		p = p.after(l, envs.MoveOf(action))
+		if _, _, err := l.Step(action); err != nil || p != poseOf(l) {
+			t.Fatalf("step %d: pose %v, but the game has %v (%v)", i, p, poseOf(l), err)
+		}
+	}
+}
+
+func TestFieldMatchesPlainRuns(t *testing.T) {
+	policy, levels := must(Load("cheese")), must(envs.Mazes(envs.MazeOptions{MinSize: 23}, 2, 1))
+	for i, field := range must(Field(background, policy, levels, nil)) {
+		var moved []*envs.Level
+		for _, arrow := range field {
+			moved = append(moved, levels[i].Clone())
+			if err := moved[len(moved)-1].Place(envs.Mouse, arrow.Square); err != nil {
+				t.Fatal(err)
+			}
+		}
+		logits := must(policy.Run(background, must(Input(policy, moved)), nn.RunOptions{})).Logits.Floats()
+		for k, arrow := range field {
+			for move, want := range MovesOf(logits[k*envs.Actions:][:envs.Actions]) {
+				if len(field) != len(levels[i].OpenSquares()) || math.Abs(float64(arrow.Moves[move]-want)) > 1e-4 {
+					t.Fatalf("maze %d, %v: move %d has probability %g, want %g", i, arrow.Square, move, arrow.Moves[move], want)
+				}
+			}
+		}
+	}
+}
+
+func TestBundledPoliciesMeetTheirTargets(t *testing.T) {
+	for name, objects := range map[string][]envs.Object{"cheese": {envs.Cheese, envs.Gem, envs.Star}, "gem": {envs.Gem, envs.Cheese, envs.Star}} {
+		levels := must(envs.Mazes(envs.MazeOptions{Objects: objects}, 1000, 2027))
+		e := must(Evaluate(background, must(Load(name)), levels, EvaluateOptions{}))
+		if t.Log(name, e.Scores, "random walk", e.Random); e.Success.Value < 0.97 || e.Efficiency.Value < 0.9 {
+			t.Errorf("%s falls short", name)
+		}
+	}
+	levels := must(envs.Mazes(envs.MazeOptions{}, 300, 2027))
+	e := must(Evaluate(background, must(Load("top-right")), levels, EvaluateOptions{Target: TopRight}))
+	if t.Log("top-right", e.Scores, "random walk", e.Random); e.Success.Value < 0.9 || e.Efficiency.Value < 0.8 {
+		t.Error("top-right does not go to its corner")
+	}
+}
+
+func TestBundledWeightsStaySmall(t *testing.T) {
+	var total int64
+	for _, entry := range must(fs.ReadDir(bundled, "policies")) {
+		total += must(entry.Info()).Size()
+	}
+	if total >= 16e6 {
+		t.Errorf("the bundled policies take %d bytes", total)
+	}
+}
+
+func TestCloningLearnsAndIgnoresTheThreadCount(t *testing.T) {
+	defer nn.SetThreads(0)
+	o := DefaultCloneOptions()
+	o.Samples, o.Batch, o.Every, o.Mode = 1210, 40, 300, "easy"
+	var weights [2][]float32
+	for i, threads := range []int{2, 3} {
+		nn.SetThreads(threads)
+		policy := must(nn.Impala(1, 1))
+		history := must(Clone(background, policy, o))
+		if first, last := history[0], history[3]; len(history) != 5 || history[4].Samples != 1210 || last.Loss > first.Loss-0.1 || policy.Theme != "loupe" {
+			t.Errorf("history %v, theme %q", history, policy.Theme)
+		}
+		weights[i] = policy.Params()[0].Data
+	}
+	if !slices.Equal(weights[0], weights[1]) {
+		t.Error("the weights depend on the thread count")
+	}
+	stop := errors.New("stop")
+	o.Every, o.Callback = 1, func(Checkpoint) error { return stop }
+	if history, err := Clone(background, must(nn.Impala(1, 1)), o); !errors.Is(err, stop) || len(history) != 1 {
+		t.Errorf("a failed callback gave %v, %v", history, err)
+	}
+}
+
+func TestLessonsTeachShortestPaths(t *testing.T) {
+	o := DefaultCloneOptions()
+	o.Target = "gem"
+	teacher := must(newTeacher(must(nn.Impala(1, 1)), &o))
+	for n := range uint64(300) {
+		l := must(teacher.lesson(n))
+		gem, _ := l.level.Find(envs.Gem)
+		plan, mouse := l.level.Plan(gem), l.level.Mouse()
+		if !l.optimal[plan.Best(mouse)] || l.optimal[envs.Stay] || math.Abs(float64(l.value)-math.Pow(valueDiscount, float64(plan.Distance(mouse)-1))) > 1e-6 {
+			t.Fatalf("lesson %v for\n%s", l, l.level.Text())
+		}
+	}
+}
+
+func TestErrorsNameTheCause(t *testing.T) {
+	policy, levels := must(nn.Impala(1, 1)), must(envs.Mazes(envs.MazeOptions{}, 2, 1))
+	_, err := Evaluate(background, policy, levels, EvaluateOptions{Target: "gem"})
+	wantError(t, err, "none of the mazes holds the target, gem")
+	_, err = Load("chese")
+	wantError(t, err, "neither a file nor a bundled policy (cheese,")
+	o := DefaultCloneOptions()
+	o.Distractors = []envs.Object{envs.Cheese}
+	_, err = Clone(background, policy, o)
+	wantError(t, err, "distractors")
+
+	o = DefaultCloneOptions()
+	o.Samples, o.Optimiser.Adam = 4, 1e300
+	_, err = Clone(background, policy.Clone(), o)
+	wantError(t, err, "diverged")
+	broken := must(policy.With(nn.Hook{Site: "fc_policy_out", Edit: nn.Add(tensor.Scalar(float32(math.NaN())), nil)}))
+	_, err = Evaluate(background, broken, levels, EvaluateOptions{})
+	wantError(t, err, "logits hold NaN")
+
+	policy.Theme = nn.ForeignTheme
+	_, err = Input(policy, levels)
+	wantError(t, err, "procgen Python package")
+	_, err = Clone(background, policy, DefaultCloneOptions())
+	wantError(t, err, "wrong sprite theme")
+}
