@@ -17,7 +17,7 @@ func (c *compiler) conv(s graph.Step, in, skip *value) *value {
 	}
 	// For a few tiles, transforming large weights again is quicker than fetching them.
 	kind := winogradForward
-	if c.shard*in.h*in.w <= 256 && in.C*s.Out.Shape.C > 64*64 {
+	if c.shard*in.h*in.w <= 64 && in.C*s.Out.Shape.C > 64*64 {
 		kind = winogradTaps
 	}
 	v := &winograd{in: in, out: c.newValue(s.Out.Shape), add: skip, weights: c.pack(s.Layer, kind),

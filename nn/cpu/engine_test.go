@@ -44,7 +44,7 @@ var opCases = []opCase{
 	{"ragged conv", graph.Shape{C: 5, H: 7, W: 10}, 3, conv(40)},
 	{"large conv", graph.Shape{C: 5, H: 40, W: 36}, 2, conv(2)},
 	{"wide conv", graph.Shape{C: 70, H: 4, W: 4}, 1, conv(128)},
-	{"wide convs", graph.Shape{C: 40, H: 13, W: 12}, 3, conv(140)},
+	{"wide convs", graph.Shape{C: 40, H: 7, W: 6}, 3, conv(140)},
 	{"one pixel", graph.Shape{C: 5, H: 1, W: 1}, 2, func(g *graph.Graph, x *graph.Node) { pool(g, g.Conv("conv", x, 3)) }},
 	{"pool", graph.Shape{C: 20, H: 8, W: 6}, 3, pool},
 	{"odd pool", graph.Shape{C: 3, H: 7, W: 9}, 1, pool},

@@ -53,7 +53,7 @@ func avx2(kernel int, c *Call) {
 	case 22:
 		avx2GatherWeights(c)
 	case 23:
-		avx2AddTerms(c)
+		avx2AddTerms16(c)
 	case 24:
 		avx2Product1x16(c)
 	case 25:
@@ -139,7 +139,7 @@ func avx2SpreadWeights(c *Call)
 func avx2GatherWeights(c *Call)
 
 //go:noescape
-func avx2AddTerms(c *Call)
+func avx2AddTerms16(c *Call)
 
 //go:noescape
 func avx2Product1x16(c *Call)

@@ -6374,9 +6374,9 @@ l4:
 	VZEROUPPER
 	RET
 
-// func avx2AddTerms(c *Call)
+// func avx2AddTerms16(c *Call)
 // Requires: AVX, FMA3
-TEXT ·avx2AddTerms(SB), $168-8
+TEXT ·avx2AddTerms16(SB), $168-8
 	MOVQ c+0(FP), AX
 	MOVQ 72(AX), CX
 	SHLQ $0x02, CX

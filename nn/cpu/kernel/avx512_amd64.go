@@ -53,7 +53,7 @@ func avx512(kernel int, c *Call) {
 	case 22:
 		avx512GatherWeights(c)
 	case 23:
-		avx512AddTerms(c)
+		avx512AddTerms64(c)
 	case 24:
 		avx512Product1x64(c)
 	case 25:
@@ -67,60 +67,64 @@ func avx512(kernel int, c *Call) {
 	case 29:
 		avx512Product6x64(c)
 	case 30:
-		avx512Product1x32(c)
+		avx512AddTerms32(c)
 	case 31:
-		avx512Product2x32(c)
+		avx512Product1x32(c)
 	case 32:
-		avx512Product3x32(c)
+		avx512Product2x32(c)
 	case 33:
-		avx512Product4x32(c)
+		avx512Product3x32(c)
 	case 34:
-		avx512Product5x32(c)
+		avx512Product4x32(c)
 	case 35:
-		avx512Product6x32(c)
+		avx512Product5x32(c)
 	case 36:
-		avx512Product7x32(c)
+		avx512Product6x32(c)
 	case 37:
-		avx512Product8x32(c)
+		avx512Product7x32(c)
 	case 38:
-		avx512Product9x32(c)
+		avx512Product8x32(c)
 	case 39:
-		avx512Product10x32(c)
+		avx512Product9x32(c)
 	case 40:
-		avx512Product11x32(c)
+		avx512Product10x32(c)
 	case 41:
-		avx512Product12x32(c)
+		avx512Product11x32(c)
 	case 42:
-		avx512Product1x16(c)
+		avx512Product12x32(c)
 	case 43:
-		avx512Product2x16(c)
+		avx512AddTerms16(c)
 	case 44:
-		avx512Product3x16(c)
+		avx512Product1x16(c)
 	case 45:
-		avx512Product4x16(c)
+		avx512Product2x16(c)
 	case 46:
-		avx512Product5x16(c)
+		avx512Product3x16(c)
 	case 47:
-		avx512Product6x16(c)
+		avx512Product4x16(c)
 	case 48:
-		avx512Product7x16(c)
+		avx512Product5x16(c)
 	case 49:
-		avx512Product8x16(c)
+		avx512Product6x16(c)
 	case 50:
-		avx512Product9x16(c)
+		avx512Product7x16(c)
 	case 51:
-		avx512Product10x16(c)
+		avx512Product8x16(c)
 	case 52:
-		avx512Product11x16(c)
+		avx512Product9x16(c)
 	case 53:
-		avx512Product12x16(c)
+		avx512Product10x16(c)
 	case 54:
-		avx512Product13x16(c)
+		avx512Product11x16(c)
 	case 55:
-		avx512Product14x16(c)
+		avx512Product12x16(c)
 	case 56:
-		avx512Product15x16(c)
+		avx512Product13x16(c)
 	case 57:
+		avx512Product14x16(c)
+	case 58:
+		avx512Product15x16(c)
+	case 59:
 		avx512Product16x16(c)
 	}
 }
@@ -195,7 +199,7 @@ func avx512SpreadWeights(c *Call)
 func avx512GatherWeights(c *Call)
 
 //go:noescape
-func avx512AddTerms(c *Call)
+func avx512AddTerms64(c *Call)
 
 //go:noescape
 func avx512Product1x64(c *Call)
@@ -214,6 +218,9 @@ func avx512Product5x64(c *Call)
 
 //go:noescape
 func avx512Product6x64(c *Call)
+
+//go:noescape
+func avx512AddTerms32(c *Call)
 
 //go:noescape
 func avx512Product1x32(c *Call)
@@ -250,6 +257,9 @@ func avx512Product11x32(c *Call)
 
 //go:noescape
 func avx512Product12x32(c *Call)
+
+//go:noescape
+func avx512AddTerms16(c *Call)
 
 //go:noescape
 func avx512Product1x16(c *Call)

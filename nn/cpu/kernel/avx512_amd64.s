@@ -5982,9 +5982,9 @@ l4:
 	VZEROUPPER
 	RET
 
-// func avx512AddTerms(c *Call)
+// func avx512AddTerms64(c *Call)
 // Requires: AVX, AVX512F
-TEXT ·avx512AddTerms(SB), $168-8
+TEXT ·avx512AddTerms64(SB), $168-8
 	MOVQ c+0(FP), AX
 	MOVQ 72(AX), CX
 	SHLQ $0x02, CX
@@ -6044,57 +6044,76 @@ l2:
 l3:
 	MOVQ   CX, 160(SP)
 	VXORPS X1, X1, X1
+	VXORPS X3, X3, X3
+	VXORPS X5, X5, X5
+	VXORPS X7, X7, X7
 	MOVQ   144(SP), DX
 	MOVQ   152(SP), BX
 	MOVQ   24(AX), CX
 
 l4:
-	MOVQ             (DX), SI
-	VMOVUPS          (BX)(SI*4), Z2
-	VFMADD231PS.BCST 8(DX), Z2, Z1
-	LEAQ             16(DX), DX
-	SUBQ             $0x01, CX
-	JG               l4
-	MOVQ             136(SP), BX
-	VMOVUPS          (BX), Z2
-	VADDPS           Z2, Z1, Z1
-	VMOVUPS          Z1, (BX)
-	MOVQ             136(SP), CX
-	ADDQ             16(SP), CX
-	MOVQ             CX, 136(SP)
-	MOVQ             144(SP), CX
-	ADDQ             40(SP), CX
-	MOVQ             CX, 144(SP)
-	MOVQ             152(SP), CX
-	ADDQ             64(SP), CX
-	MOVQ             CX, 152(SP)
-	MOVQ             160(SP), CX
-	SUBQ             $0x01, CX
-	JG               l3
-	MOVQ             104(SP), CX
-	ADDQ             8(SP), CX
-	MOVQ             CX, 104(SP)
-	MOVQ             112(SP), CX
-	ADDQ             32(SP), CX
-	MOVQ             CX, 112(SP)
-	MOVQ             120(SP), CX
-	ADDQ             56(SP), CX
-	MOVQ             CX, 120(SP)
-	MOVQ             128(SP), CX
-	SUBQ             $0x01, CX
-	JG               l2
-	MOVQ             72(SP), CX
-	ADDQ             (SP), CX
-	MOVQ             CX, 72(SP)
-	MOVQ             80(SP), CX
-	ADDQ             24(SP), CX
-	MOVQ             CX, 80(SP)
-	MOVQ             88(SP), CX
-	ADDQ             48(SP), CX
-	MOVQ             CX, 88(SP)
-	MOVQ             96(SP), CX
-	SUBQ             $0x01, CX
-	JG               l1
+	MOVQ         (DX), SI
+	VMOVUPS      (BX)(SI*4), Z2
+	VMOVUPS      64(BX)(SI*4), Z4
+	VMOVUPS      128(BX)(SI*4), Z6
+	VMOVUPS      192(BX)(SI*4), Z8
+	VBROADCASTSS 8(DX), Z0
+	VFMADD231PS  Z0, Z2, Z1
+	VFMADD231PS  Z0, Z4, Z3
+	VFMADD231PS  Z0, Z6, Z5
+	VFMADD231PS  Z0, Z8, Z7
+	LEAQ         16(DX), DX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         136(SP), BX
+	VMOVUPS      (BX), Z2
+	VADDPS       Z2, Z1, Z1
+	VMOVUPS      Z1, (BX)
+	VMOVUPS      64(BX), Z4
+	VADDPS       Z4, Z3, Z3
+	VMOVUPS      Z3, 64(BX)
+	VMOVUPS      128(BX), Z6
+	VADDPS       Z6, Z5, Z5
+	VMOVUPS      Z5, 128(BX)
+	VMOVUPS      192(BX), Z8
+	VADDPS       Z8, Z7, Z7
+	VMOVUPS      Z7, 192(BX)
+	MOVQ         136(SP), CX
+	ADDQ         16(SP), CX
+	MOVQ         CX, 136(SP)
+	MOVQ         144(SP), CX
+	ADDQ         40(SP), CX
+	MOVQ         CX, 144(SP)
+	MOVQ         152(SP), CX
+	ADDQ         64(SP), CX
+	MOVQ         CX, 152(SP)
+	MOVQ         160(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         104(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 104(SP)
+	MOVQ         112(SP), CX
+	ADDQ         32(SP), CX
+	MOVQ         CX, 112(SP)
+	MOVQ         120(SP), CX
+	ADDQ         56(SP), CX
+	MOVQ         CX, 120(SP)
+	MOVQ         128(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         72(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 72(SP)
+	MOVQ         80(SP), CX
+	ADDQ         24(SP), CX
+	MOVQ         CX, 80(SP)
+	MOVQ         88(SP), CX
+	ADDQ         48(SP), CX
+	MOVQ         CX, 88(SP)
+	MOVQ         96(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
 	VZEROUPPER
 	RET
 
@@ -7686,6 +7705,129 @@ l6:
 	MOVQ    160(SP), CX
 	SUBQ    $0x01, CX
 	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512AddTerms32(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512AddTerms32(SB), $168-8
+	MOVQ c+0(FP), AX
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 72(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 80(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 88(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 96(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 112(SP)
+	MOVQ 88(SP), CX
+	MOVQ CX, 120(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 128(SP)
+	MOVQ 104(SP), CX
+	MOVQ CX, 136(SP)
+	MOVQ 112(SP), CX
+	MOVQ CX, 144(SP)
+	MOVQ 120(SP), CX
+	MOVQ CX, 152(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 160(SP)
+	VXORPS X1, X1, X1
+	VXORPS X3, X3, X3
+	MOVQ   144(SP), DX
+	MOVQ   152(SP), BX
+	MOVQ   24(AX), CX
+
+l4:
+	MOVQ         (DX), SI
+	VMOVUPS      (BX)(SI*4), Z2
+	VMOVUPS      64(BX)(SI*4), Z4
+	VBROADCASTSS 8(DX), Z0
+	VFMADD231PS  Z0, Z2, Z1
+	VFMADD231PS  Z0, Z4, Z3
+	LEAQ         16(DX), DX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         136(SP), BX
+	VMOVUPS      (BX), Z2
+	VADDPS       Z2, Z1, Z1
+	VMOVUPS      Z1, (BX)
+	VMOVUPS      64(BX), Z4
+	VADDPS       Z4, Z3, Z3
+	VMOVUPS      Z3, 64(BX)
+	MOVQ         136(SP), CX
+	ADDQ         16(SP), CX
+	MOVQ         CX, 136(SP)
+	MOVQ         144(SP), CX
+	ADDQ         40(SP), CX
+	MOVQ         CX, 144(SP)
+	MOVQ         152(SP), CX
+	ADDQ         64(SP), CX
+	MOVQ         CX, 152(SP)
+	MOVQ         160(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         104(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 104(SP)
+	MOVQ         112(SP), CX
+	ADDQ         32(SP), CX
+	MOVQ         CX, 112(SP)
+	MOVQ         120(SP), CX
+	ADDQ         56(SP), CX
+	MOVQ         CX, 120(SP)
+	MOVQ         128(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         72(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 72(SP)
+	MOVQ         80(SP), CX
+	ADDQ         24(SP), CX
+	MOVQ         CX, 80(SP)
+	MOVQ         88(SP), CX
+	ADDQ         48(SP), CX
+	MOVQ         CX, 88(SP)
+	MOVQ         96(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
 	VZEROUPPER
 	RET
 
@@ -10912,6 +11054,122 @@ l6:
 	MOVQ    160(SP), CX
 	SUBQ    $0x01, CX
 	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512AddTerms16(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512AddTerms16(SB), $168-8
+	MOVQ c+0(FP), AX
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 72(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 80(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 88(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 96(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 112(SP)
+	MOVQ 88(SP), CX
+	MOVQ CX, 120(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 128(SP)
+	MOVQ 104(SP), CX
+	MOVQ CX, 136(SP)
+	MOVQ 112(SP), CX
+	MOVQ CX, 144(SP)
+	MOVQ 120(SP), CX
+	MOVQ CX, 152(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 160(SP)
+	VXORPS X1, X1, X1
+	MOVQ   144(SP), DX
+	MOVQ   152(SP), BX
+	MOVQ   24(AX), CX
+
+l4:
+	MOVQ             (DX), SI
+	VMOVUPS          (BX)(SI*4), Z2
+	VFMADD231PS.BCST 8(DX), Z2, Z1
+	LEAQ             16(DX), DX
+	SUBQ             $0x01, CX
+	JG               l4
+	MOVQ             136(SP), BX
+	VMOVUPS          (BX), Z2
+	VADDPS           Z2, Z1, Z1
+	VMOVUPS          Z1, (BX)
+	MOVQ             136(SP), CX
+	ADDQ             16(SP), CX
+	MOVQ             CX, 136(SP)
+	MOVQ             144(SP), CX
+	ADDQ             40(SP), CX
+	MOVQ             CX, 144(SP)
+	MOVQ             152(SP), CX
+	ADDQ             64(SP), CX
+	MOVQ             CX, 152(SP)
+	MOVQ             160(SP), CX
+	SUBQ             $0x01, CX
+	JG               l3
+	MOVQ             104(SP), CX
+	ADDQ             8(SP), CX
+	MOVQ             CX, 104(SP)
+	MOVQ             112(SP), CX
+	ADDQ             32(SP), CX
+	MOVQ             CX, 112(SP)
+	MOVQ             120(SP), CX
+	ADDQ             56(SP), CX
+	MOVQ             CX, 120(SP)
+	MOVQ             128(SP), CX
+	SUBQ             $0x01, CX
+	JG               l2
+	MOVQ             72(SP), CX
+	ADDQ             (SP), CX
+	MOVQ             CX, 72(SP)
+	MOVQ             80(SP), CX
+	ADDQ             24(SP), CX
+	MOVQ             CX, 80(SP)
+	MOVQ             88(SP), CX
+	ADDQ             48(SP), CX
+	MOVQ             CX, 88(SP)
+	MOVQ             96(SP), CX
+	SUBQ             $0x01, CX
+	JG               l1
 	VZEROUPPER
 	RET
 

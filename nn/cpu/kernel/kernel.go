@@ -77,11 +77,8 @@ const (
 	SpreadWeights
 	GatherWeights
 
-	// NumOps counts the kernels above, which are those that Run takes.
+	// NumOps counts the kernels above. Those of each Tile are numbered after them.
 	NumOps
-
-	addTerms     = NumOps
-	firstProduct = NumOps + 1
 )
 
 // Operands lists, as bits, which of X the kernel uses.

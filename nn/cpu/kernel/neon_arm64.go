@@ -53,7 +53,7 @@ func neon(kernel int, c *Call) {
 	case 22:
 		neonGatherWeights(c)
 	case 23:
-		neonAddTerms(c)
+		neonAddTerms16(c)
 	case 24:
 		neonProduct1x16(c)
 	case 25:
@@ -139,7 +139,7 @@ func neonSpreadWeights(c *Call)
 func neonGatherWeights(c *Call)
 
 //go:noescape
-func neonAddTerms(c *Call)
+func neonAddTerms16(c *Call)
 
 //go:noescape
 func neonProduct1x16(c *Call)

@@ -6693,8 +6693,8 @@ l4:
 	BGT l1
 	RET
 
-// func neonAddTerms(c *Call)
-TEXT ·neonAddTerms(SB), $176-8
+// func neonAddTerms16(c *Call)
+TEXT ·neonAddTerms16(SB), $176-8
 	MOVD c+0(FP), R0
 	MOVD 72(R0), R1
 	LSL $2, R1

@@ -95,6 +95,6 @@ func (s Set) blocks(p *Product, first, top, n, rows, cols int) {
 	if s == Go {
 		twinProduct(&c, rows)
 	} else {
-		vector(s, first+rows-1, &c)
+		vector(s, first+rows, &c)
 	}
 }

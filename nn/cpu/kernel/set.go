@@ -45,14 +45,14 @@ var tiles = [...][]Tile{
 func (s Set) Tiles() []Tile { return tiles[s] }
 
 // TileFor is the widest tile whose columns divide n, and the number of its
-// one-row kernel.
+// first kernel: that of AddTerms, which those of 1, 2 and more rows follow.
 func (s Set) TileFor(n int) (tile Tile, first int) {
-	first = int(firstProduct)
+	first = int(NumOps)
 	for _, tile = range tiles[s] {
 		if n%tile.Cols == 0 {
 			break
 		}
-		first += tile.Rows
+		first += 1 + tile.Rows
 	}
 	return tile, first
 }

@@ -1,6 +1,9 @@
 package kernel
 
-import "unsafe"
+import (
+	"math"
+	"unsafe"
+)
 
 // Term is one weight of a sparse row: Value times the row of B that starts
 // Offset floats in.
@@ -14,9 +17,7 @@ func Terms(room []Term, x []float32, stride int) []Term {
 	n, room := 0, room[:len(x)]
 	for k, v := range x {
 		room[n] = Term{k * stride, v}
-		if v != 0 {
-			n++
-		}
+		n += int((uint64(math.Float32bits(v)<<1) + 1<<32 - 1) >> 32) // 1 unless v is zero, with no branch to mispredict
 	}
 	return room[:n]
 }
@@ -39,7 +40,8 @@ func (s Set) AddTerms(dst []float32, terms []Term, b []float32) {
 		}
 		return
 	}
-	lanes := [4]int{2: Align}
-	vector(s, int(addTerms), &Call{N: [3]int{1, 1, len(dst) / Align}, Width: len(terms), X: [4]Operand{
+	tile, first := s.TileFor(len(dst))
+	lanes := [4]int{2: tile.Cols}
+	vector(s, first, &Call{N: [3]int{1, 1, len(dst) / tile.Cols}, Width: len(terms), X: [4]Operand{
 		{Data: dst, Step: lanes}, {Data: unsafe.Slice((*float32)(unsafe.Pointer(&terms[0])), 1)}, {Data: b, Step: lanes}}})
 }

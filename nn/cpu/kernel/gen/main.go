@@ -55,8 +55,8 @@ func generate(set kernel.Set, arch string, m machine) error {
 			}
 		})
 	}
-	emit("AddTerms", addTerms)
 	for _, tile := range set.Tiles() {
+		emit(fmt.Sprint("AddTerms", tile.Cols), func(f *function) { addTerms(f, tile.Cols) })
 		for rows := 1; rows <= tile.Rows; rows++ {
 			emit(fmt.Sprintf("Product%dx%d", rows, tile.Cols), func(f *function) { product(f, rows, tile.Cols) })
 		}

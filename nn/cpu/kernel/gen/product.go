@@ -100,12 +100,12 @@ func product(f *function, rows, cols int) {
 	})
 }
 
-// addTerms adds to a cache line of X[0] the lines of X[2] that the Terms in
+// addTerms adds to cols floats of X[0] the rows of X[2] that the Terms in
 // X[1] pick, each times its value.
-func addTerms(f *function) {
+func addTerms(f *function, cols int) {
 	var term kernel.Term
 	var sums, row []vec
-	for j := range vec(kernel.Align / f.lanes()) {
+	for j := range vec(cols / f.lanes()) {
 		sums, row = append(sums, 1+2*j), append(row, 2+2*j)
 	}
 	terms, rows, offset := f.register(), f.register(), f.register()
