@@ -41,6 +41,9 @@ type GradientOptions struct {
 // Gradient runs the model forwards and back. Beside the run's result it gives,
 // by site, the gradient with respect to what the next layer received.
 func (m *Model) Gradient(ctx context.Context, in Input, o GradientOptions) (*Result, map[string]*Tensor, error) {
+	if o.Loss == nil {
+		return nil, nil, errors.New("a gradient needs a loss")
+	}
 	o.NoOutputs = false
 	p, err := m.newPass(in, o.RunOptions)
 	if err != nil {

@@ -65,9 +65,9 @@ type Param = graph.Param
 // Params lists the weights. Change them only inside Update.
 func (m *Model) Params() []*Param { return m.graph.Params }
 
-// Update runs change, which may write to the weights.
+// Update runs change, which may write to the weights. Runs see them once it returns.
 func (m *Model) Update(change func(params []*Param)) {
-	m.graph.Version++
+	defer func() { m.graph.Version++ }()
 	change(m.graph.Params)
 }
 

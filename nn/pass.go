@@ -37,6 +37,16 @@ func (m *Model) newPass(in Input, o RunOptions) (*pass, error) {
 	if err := p.give(in, o.From); err != nil {
 		return nil, err
 	}
+	// A cached value may or may not have been through the view's hook already.
+	for _, h := range m.hooks {
+		sites, _ := m.Match(h.Site) // With has checked it
+		for site := range o.From {
+			if from, _ := m.Match(site); slices.Contains(sites, from[0]) {
+				return nil, fmt.Errorf("this view has a hook at %s, where the run resumes, so it might act twice: "+
+					"resume the policy itself, and give the hook to the call if it should act", from[0])
+			}
+		}
+	}
 	return p, p.attach(slices.Concat(m.hooks, o.Hooks))
 }
 

@@ -51,8 +51,11 @@ func (p *pass) chunk(nodes []*graph.Node) int {
 	for _, node := range nodes {
 		size += node.Shape.Len()
 	}
-	if p.alike {
-		return min(p.n, 128*unit) // results depend on where chunks start, so threads may not matter
+	for id := range p.funcs {
+		size += p.graph.Nodes[id].Shape.Len()
+	}
+	if p.alike { // results depend on where chunks start, so threads may not matter
+		return min(p.n, unit*max(2, min(floats/size/unit, 128)))
 	}
 	round := unit * Threads()
 	return min(p.n, round*max(1, min(floats/size/round, 32)))

@@ -190,6 +190,33 @@ func TestHooksEndWithTheirCallOrView(t *testing.T) {
 	}
 }
 
+func TestAViewRefusesToResumeAtItsHook(t *testing.T) {
+	view, _ := untrained(t).With(Hook{Site: middle, Edit: Add(tensor.Scalar(1), nil)})
+	_, err := view.Run(background, Input{}, RunOptions{From: run(t, view, randomFrames(1), RunOptions{Cache: []string{middle}}).Cache})
+	wantError(t, err, "might act twice")
+}
+
+func TestNaNSurvivesPooling(t *testing.T) {
+	m, nan := untrained(t), tensor.Scalar(float32(math.NaN()))
+	for i := range 4 {
+		hook := Hook{Site: "embedder.block1.conv_out", Edit: Patch(nan, Where{"y": {10 + i/2}, "x": {10 + i%2}})}
+		if r := run(t, m, randomFrames(1), RunOptions{Hooks: []Hook{hook}}); finite(r.Logits.Floats()) {
+			t.Errorf("a NaN in cell %d of a window was dropped", i)
+		}
+	}
+}
+
+func TestRunsSeeAnUpdateThatRanTheModel(t *testing.T) {
+	m, in := untrained(t), randomFrames(1)
+	m.Update(func(params []*Param) {
+		run(t, m, in, RunOptions{})
+		params[len(params)-1].Data[0] += 100
+	})
+	if got := run(t, m, in, RunOptions{}).Value; !same(got, run(t, m.Clone(), in, RunOptions{}).Value) {
+		t.Errorf("the value is %v, from stale weights", got)
+	}
+}
+
 func TestBadRunsNameTheCause(t *testing.T) {
 	m, in := untrained(t), randomFrames(2)
 	x := run(t, m, in, RunOptions{Cache: []string{middle}}).Cache[middle]

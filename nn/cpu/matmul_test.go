@@ -28,10 +28,11 @@ func TestProductsMatchAPlainLoop(t *testing.T) {
 					b = a.T()
 				}
 				c := anyMatrix(rng, a.Rows, b.Cols)
-				if kind == 3 {
-					mirror(c)
-				} else if kind == 1 {
+				switch kind {
+				case 1:
 					alpha = -0.5
+				case 3:
+					mirror(c)
 				}
 				want := make([]float64, len(c.Data))
 				for i, v := range c.Data {

@@ -1018,29 +1018,39 @@ l4:
 	FMOVQ 0(R8), F1
 	ADD R6<<0, R8, R15
 	FMOVQ 0(R15), F2
+	WORD $0x4e22d423 // fadd v3, v1, v2
 	WORD $0x4e21f441 // fmax v1, v2, v1
 	ADD R7<<0, R8, R15
 	FMOVQ 0(R15), F2
+	WORD $0x4e22d463 // fadd v3, v3, v2
 	WORD $0x4e21f441 // fmax v1, v2, v1
 	ADD R4<<0, R3, R8
 	FMOVQ 0(R8), F2
+	WORD $0x4e22d463 // fadd v3, v3, v2
 	WORD $0x4e21f441 // fmax v1, v2, v1
 	ADD R6<<0, R8, R15
 	FMOVQ 0(R15), F2
+	WORD $0x4e22d463 // fadd v3, v3, v2
 	WORD $0x4e21f441 // fmax v1, v2, v1
 	ADD R7<<0, R8, R15
 	FMOVQ 0(R15), F2
+	WORD $0x4e22d463 // fadd v3, v3, v2
 	WORD $0x4e21f441 // fmax v1, v2, v1
 	ADD R5<<0, R3, R8
 	FMOVQ 0(R8), F2
+	WORD $0x4e22d463 // fadd v3, v3, v2
 	WORD $0x4e21f441 // fmax v1, v2, v1
 	ADD R6<<0, R8, R15
 	FMOVQ 0(R15), F2
+	WORD $0x4e22d463 // fadd v3, v3, v2
 	WORD $0x4e21f441 // fmax v1, v2, v1
 	ADD R7<<0, R8, R15
 	FMOVQ 0(R15), F2
+	WORD $0x4e22d463 // fadd v3, v3, v2
 	WORD $0x4e21f441 // fmax v1, v2, v1
-	FMOVQ F1, 0(R2)
+	WORD $0x4e23e462 // fcmeq v2, v3, v3
+	VBIT V2.B16, V1.B16, V3.B16
+	FMOVQ F3, 0(R2)
 	ADD $16, R2, R2
 	ADD $16, R3, R3
 	SUBS $4, R1
@@ -1172,47 +1182,57 @@ l4:
 	FMOVQ 0(R9), F9
 	ADD R7<<0, R9, R15
 	FMOVQ 0(R15), F10
-	VMOV V0.B16, V12.B16
-	WORD $0x6ea9e54b // fcmgt v11, v10, v9
-	VBIT V11.B16, V1.B16, V12.B16
+	WORD $0x4e2ad52b // fadd v11, v9, v10
+	VMOV V0.B16, V13.B16
+	WORD $0x6ea9e54c // fcmgt v12, v10, v9
+	VBIT V12.B16, V1.B16, V13.B16
 	WORD $0x4e29f549 // fmax v9, v10, v9
 	ADD R8<<0, R9, R15
 	FMOVQ 0(R15), F10
-	WORD $0x6ea9e54b // fcmgt v11, v10, v9
-	VBIT V11.B16, V2.B16, V12.B16
+	WORD $0x4e2ad56b // fadd v11, v11, v10
+	WORD $0x6ea9e54c // fcmgt v12, v10, v9
+	VBIT V12.B16, V2.B16, V13.B16
 	WORD $0x4e29f549 // fmax v9, v10, v9
 	ADD R5<<0, R3, R9
 	FMOVQ 0(R9), F10
-	WORD $0x6ea9e54b // fcmgt v11, v10, v9
-	VBIT V11.B16, V3.B16, V12.B16
+	WORD $0x4e2ad56b // fadd v11, v11, v10
+	WORD $0x6ea9e54c // fcmgt v12, v10, v9
+	VBIT V12.B16, V3.B16, V13.B16
 	WORD $0x4e29f549 // fmax v9, v10, v9
 	ADD R7<<0, R9, R15
 	FMOVQ 0(R15), F10
-	WORD $0x6ea9e54b // fcmgt v11, v10, v9
-	VBIT V11.B16, V4.B16, V12.B16
+	WORD $0x4e2ad56b // fadd v11, v11, v10
+	WORD $0x6ea9e54c // fcmgt v12, v10, v9
+	VBIT V12.B16, V4.B16, V13.B16
 	WORD $0x4e29f549 // fmax v9, v10, v9
 	ADD R8<<0, R9, R15
 	FMOVQ 0(R15), F10
-	WORD $0x6ea9e54b // fcmgt v11, v10, v9
-	VBIT V11.B16, V5.B16, V12.B16
+	WORD $0x4e2ad56b // fadd v11, v11, v10
+	WORD $0x6ea9e54c // fcmgt v12, v10, v9
+	VBIT V12.B16, V5.B16, V13.B16
 	WORD $0x4e29f549 // fmax v9, v10, v9
 	ADD R6<<0, R3, R9
 	FMOVQ 0(R9), F10
-	WORD $0x6ea9e54b // fcmgt v11, v10, v9
-	VBIT V11.B16, V6.B16, V12.B16
+	WORD $0x4e2ad56b // fadd v11, v11, v10
+	WORD $0x6ea9e54c // fcmgt v12, v10, v9
+	VBIT V12.B16, V6.B16, V13.B16
 	WORD $0x4e29f549 // fmax v9, v10, v9
 	ADD R7<<0, R9, R15
 	FMOVQ 0(R15), F10
-	WORD $0x6ea9e54b // fcmgt v11, v10, v9
-	VBIT V11.B16, V7.B16, V12.B16
+	WORD $0x4e2ad56b // fadd v11, v11, v10
+	WORD $0x6ea9e54c // fcmgt v12, v10, v9
+	VBIT V12.B16, V7.B16, V13.B16
 	WORD $0x4e29f549 // fmax v9, v10, v9
 	ADD R8<<0, R9, R15
 	FMOVQ 0(R15), F10
-	WORD $0x6ea9e54b // fcmgt v11, v10, v9
-	VBIT V11.B16, V8.B16, V12.B16
+	WORD $0x4e2ad56b // fadd v11, v11, v10
+	WORD $0x6ea9e54c // fcmgt v12, v10, v9
+	VBIT V12.B16, V8.B16, V13.B16
 	WORD $0x4e29f549 // fmax v9, v10, v9
-	FMOVQ F9, 0(R2)
-	FMOVQ F12, 0(R4)
+	WORD $0x4e2be56a // fcmeq v10, v11, v11
+	VBIT V10.B16, V9.B16, V11.B16
+	FMOVQ F11, 0(R2)
+	FMOVQ F13, 0(R4)
 	ADD $16, R2, R2
 	ADD $16, R3, R3
 	ADD $16, R4, R4

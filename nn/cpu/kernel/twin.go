@@ -78,7 +78,7 @@ func twinPool(op Op, c *Call, out, window, which []float32) {
 		}
 		best := 0
 		for k := 1; k < 9; k++ {
-			if window[i+at(k)] > window[i+at(best)] {
+			if v := window[i+at(k)]; v > window[i+at(best)] || math.IsNaN(float64(v)) {
 				best = k
 			}
 		}

@@ -102,14 +102,16 @@ func pool(f *function, op kernel.Op) {
 		}
 	} else {
 		best, which := b.load(cell(0)), b.constant(0)
+		sum := best // is NaN if any value is, which a maximum may drop
 		for k := 1; k < 9; k++ {
 			v := b.load(cell(k))
+			sum = b.do(opAdd, sum, v)
 			if op == kernel.PoolWhich {
 				which = b.choose(which, b.constant(float32(k)), v, best, false)
 			}
 			best = b.do(opMax, v, best)
 		}
-		b.store(at(x[0], 0), best)
+		b.store(at(x[0], 0), b.choose(sum, best, sum, sum, true))
 		if op == kernel.PoolWhich {
 			b.store(at(x[2], 0), which)
 		}
