@@ -159,5 +159,5 @@ func scores(outcomes []Outcome, seed uint64) Scores {
 	for i, o := range outcomes {
 		success[i], efficiency[i] = o.Success, o.Efficiency
 	}
-	return Scores{len(outcomes), stats.Mean(success, seed), stats.Mean(efficiency, seed)}
+	return Scores{len(outcomes), stats.Share(success, seed), stats.Share(efficiency, seed)}
 }

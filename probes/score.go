@@ -63,15 +63,7 @@ const resamples = 1000
 // one bootstrap are paired, so they may be added and subtracted entry by entry.
 type draws []float64
 
-// estimate leaves out resamples on which the statistic is undefined.
-func (d draws) estimate() Estimate {
-	sorted := slices.DeleteFunc(slices.Clone(d), math.IsNaN)
-	if len(sorted) == 0 {
-		return Estimate{Value: d[0], Low: d[0], High: d[0]}
-	}
-	slices.Sort(sorted)
-	return Estimate{Value: d[0], Low: stat.Quantile(0.025, stat.Empirical, sorted, nil), High: stat.Quantile(0.975, stat.Empirical, sorted, nil)}
-}
+func (d draws) estimate() Estimate { return stats.Percentile(d[0], d) }
 
 // bootstrap is a fixed set of resamples of some groups.
 type bootstrap struct {
