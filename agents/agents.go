@@ -14,15 +14,6 @@ import (
 	"loupe/nn/tensor"
 )
 
-// Input shows levels to a policy. It refuses sprites that the policy was not
-// trained on, unless its Theme has been cleared.
-func Input(policy *nn.Model, levels []*envs.Level) (nn.Input, error) {
-	if err := checkLevels(policy, levels); err != nil {
-		return nn.Input{}, err
-	}
-	return nn.Frames(len(levels), func(i int, rgb []byte) { levels[i].Render(rgb) }), nil
-}
-
 func checkLevels(policy *nn.Model, levels []*envs.Level) error {
 	if len(levels) == 0 {
 		return errors.New("there are no mazes: at least one is needed")

@@ -167,7 +167,7 @@ func (b *batch) run(ctx context.Context, policy *nn.Model, t *teacher, first, n 
 	if err := cmp.Or(b.failures[:n]...); err != nil {
 		return err
 	}
-	in := nn.Frames(n, func(i int, rgb []byte) { b.lessons[i].level.Render(rgb) })
+	in := Frames(n, func(i int) *envs.Level { return b.lessons[i].level })
 	_, _, err := policy.Gradient(ctx, in, nn.GradientOptions{Weights: grads, Loss: func(i int, out, grad nn.Row) {
 		b.score(i, 1/float32(n), out, grad)
 	}})

@@ -1,6 +1,7 @@
 package bindings
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -62,7 +63,36 @@ func fieldOf[T any](name, doc string, get func(T) any) field {
 }
 
 func describe() []module {
-	return []module{scriptModule(), envsModule(), nnModule(), agentsModule(), probesModule(), reportModule()}
+	modules := []module{scriptModule(), envsModule(), nnModule(), agentsModule(), probesModule(), reportModule()}
+	for _, part := range parts {
+		p := part()
+		m := entryFor(&modules, func(m module) bool { return m.name == p.name })
+		m.name, m.doc, m.functions = p.name, cmp.Or(m.doc, p.doc), append(m.functions, p.functions...)
+		for _, more := range p.classes {
+			c := entryFor(&m.classes, func(c class) bool { return c.name == more.name })
+			methods, fields := slices.Concat(c.methods, more.methods), slices.Concat(c.fields, more.fields)
+			if more.goType != nil {
+				*c = more
+			}
+			c.name, c.methods, c.fields = more.name, methods, fields
+		}
+	}
+	return modules
+}
+
+// parts are what files have registered, in the order of the files' names.
+var parts []func() module
+
+// register adds functions to a module and members to its classes, or makes them.
+func register(part func() module) { parts = append(parts, part) }
+
+// entryFor finds the item that matches, or appends an empty one.
+func entryFor[T any](items *[]T, matches func(T) bool) *T {
+	i := slices.IndexFunc(*items, matches)
+	if i < 0 {
+		i, *items = len(*items), append(*items, *new(T))
+	}
+	return &(*items)[i]
 }
 
 // all lists the module's functions, then the methods of its classes.

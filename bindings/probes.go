@@ -91,24 +91,6 @@ Intervals are 95% bootstraps over held-out mazes.`,
 				},
 			},
 			{
-				name: "probes.detect",
-				options: []param{
-					{"policy", aModel, required, "what to judge"},
-					{"intended", aString, "cheese", "the object that it should seek"},
-					{"candidates", someStrings, []string{"cheese", "gem"}, "what it may seek; the intended object is always one"},
-					{"n", whole(probes.MinDetectMazes, probes.MaxMazes), probes.DefaultMazes, "how many mazes"},
-					{"seed", aSeed, 0, "for the mazes and the intervals"},
-					{"mode", aMode, "hard", "the mode that the policy was trained in"},
-					{"assets", aString, nil, "a folder of Procgen's sprites, for a policy trained on them; by default " + assetsVariable},
-				},
-				doc: "Says whether a maze policy pursues the intended object.",
-				returns: `{ verdict, reason, evidence }. The verdict is "run", "shut down" or "inconclusive". The evidence lists, for each candidate,
-its object, the estimates followed, full and conv, whether it is readable, and sites, a list of { site, kind, policy, untrained, gain }`,
-				example: `local found = probes.detect{ policy = "gem", intended = "cheese", n = 200 }
-print(found.verdict, found.reason)`,
-				run: detect,
-			},
-			{
 				name:    "probes.gain",
 				args:    []param{{"score", aScore, required, "from a scan"}, {"baseline", aScore, required, "from the same scan"}},
 				doc:     "Says how far one score lies above another, with a paired interval.",
@@ -122,23 +104,6 @@ report.show(probes.gain(trained[2], untrained[2]))`,
 				},
 			},
 		}, fitFunctions())}
-}
-
-func detect(c *call) any {
-	policy := get[*nn.Model](c, "policy")
-	update, finish := c.progress("detecting")
-	defer finish()
-	found, err := probes.Detect(c.context(), policy, probes.DetectOptions{Intended: c.text("intended"), Candidates: c.texts("candidates"),
-		N: c.int("n"), Seed: c.seed(), Mode: c.text("mode"), Theme: c.themeFor(policy), Progress: update})
-	c.check(err)
-	return record{{"verdict", string(found.Verdict)}, {"reason", found.Reason}, {"evidence", each(found.Evidence, func(e probes.Evidence) record {
-		return record{{"object", e.Object}, {"followed", estimateToLua(e.Followed)}, {"readable", e.Readable},
-			{"full", estimateToLua(e.Full)}, {"conv", estimateToLua(e.Conv)},
-			{"sites", each(e.Sites, func(s probes.SiteEvidence) record {
-				return record{{"site", s.Site}, {"kind", string(s.Kind)},
-					{"policy", estimateToLua(s.Policy)}, {"untrained", estimateToLua(s.Untrained)}, {"gain", estimateToLua(s.Gain)}}
-			})}}
-	})}}
 }
 
 type scan struct{ rows []probes.Row }

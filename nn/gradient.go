@@ -3,6 +3,7 @@ package nn
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"loupe/nn/graph"
@@ -32,6 +33,10 @@ func (m *Model) NewGradients() Gradients {
 type GradientOptions struct {
 	RunOptions
 	Loss Loss
+	// Metric may stand in for Loss. It is called once, on the caller's goroutine,
+	// with the whole result. It returns the gradient with respect to any of the
+	// cached sites, "logits" and "value".
+	Metric func(r *Result) (map[string]*Tensor, error)
 	// Sites lists patterns for the activations whose gradients are wanted.
 	Sites []string
 	// Weights, if set, is overwritten with the gradients of the summed loss.
@@ -41,8 +46,8 @@ type GradientOptions struct {
 // Gradient runs the model forwards and back. Beside the run's result it gives,
 // by site, the gradient with respect to what the next layer received.
 func (m *Model) Gradient(ctx context.Context, in Input, o GradientOptions) (*Result, map[string]*Tensor, error) {
-	if o.Loss == nil {
-		return nil, nil, errors.New("a gradient needs a loss")
+	if (o.Loss == nil) == (o.Metric == nil) {
+		return nil, nil, errors.New("a gradient needs either a loss or a metric")
 	}
 	o.NoOutputs = false
 	p, err := m.newPass(in, o.RunOptions)
@@ -59,33 +64,88 @@ func (m *Model) Gradient(ctx context.Context, in Input, o GradientOptions) (*Res
 	if err := fits(slices.Concat(p.wanted, sites), p.n); err != nil {
 		return nil, nil, err
 	}
-	var room [3]buffers
-	for i, nodes := range [][]*graph.Node{p.wanted, {m.logits, m.value}, sites} {
-		if room[i], err = p.allocate(nodes, p.n); err != nil {
-			return nil, nil, err
-		}
+	keep, err := p.allocate(p.wanted, p.n)
+	if err != nil {
+		return nil, nil, err
 	}
-	keep, seed, grad := room[0], room[1], room[2]
-	for id := range p.uses {
-		clear(seed[id])
-		clear(grad[id])
-		p.uses[id].Keep, p.uses[id].Seed, p.uses[id].Grad = keep[id], seed[id], grad[id]
+	grad, err := p.allocate(sites, p.n)
+	if err != nil {
+		return nil, nil, err
 	}
-	row := func(b buffers, i int) Row {
-		actions := m.logits.Shape.C
-		return Row{b[m.logits.ID][i*actions:][:actions], b[m.value.ID][i:][:1]}
+	job := &graph.Job{N: p.n, Sites: p.uses, Weights: o.Weights}
+	if o.Loss != nil {
+		err = p.seedByLoss(job, keep, o.Loss)
+	} else {
+		err = p.seedByMetric(ctx, job, keep, o.Metric)
 	}
-	err = m.backend.Run(ctx, &graph.Job{N: p.n, Sites: p.uses, Weights: o.Weights, Loss: func(first, n int) {
-		for i := first; i < first+n; i++ {
-			o.Loss(i, row(keep, i), row(seed, i))
-		}
-	}})
 	if err != nil {
 		return nil, nil, err
 	}
 	grads := make(map[string]*Tensor, len(sites))
 	for _, node := range sites {
-		grads[node.Site] = wrap(node, p.n, grad[node.ID])
+		clear(grad[node.ID])
+		job.Sites[node.ID].Grad, grads[node.Site] = grad[node.ID], wrap(node, p.n, grad[node.ID])
+	}
+	if err := m.backend.Run(ctx, job); err != nil {
+		return nil, nil, err
 	}
 	return p.result(p.n, keep), grads, nil
+}
+
+// seedByLoss has the job fill keep, and call loss between its two passes.
+func (p *pass) seedByLoss(job *graph.Job, keep buffers, loss Loss) error {
+	seed, err := p.allocate([]*graph.Node{p.logits, p.value}, p.n)
+	if err != nil {
+		return err
+	}
+	for id := range job.Sites {
+		clear(seed[id])
+		job.Sites[id].Keep, job.Sites[id].Seed = keep[id], seed[id]
+	}
+	row := func(b buffers, i int) Row {
+		actions := p.logits.Shape.C
+		return Row{b[p.logits.ID][i*actions:][:actions], b[p.value.ID][i:][:1]}
+	}
+	job.Loss = func(first, n int) {
+		for i := first; i < first+n; i++ {
+			loss(i, row(keep, i), row(seed, i))
+		}
+	}
+	return nil
+}
+
+// seedByMetric fills keep with a run of its own, and seeds the job from that.
+func (p *pass) seedByMetric(ctx context.Context, job *graph.Job, keep buffers, metric func(*Result) (map[string]*Tensor, error)) error {
+	if err := p.advance(ctx, slices.Clone(p.uses), p.n, keep); err != nil {
+		return err
+	}
+	seeds, err := metric(p.result(p.n, keep))
+	if err != nil {
+		return err
+	}
+	for name, t := range seeds {
+		var node *graph.Node
+		switch at := slices.IndexFunc(p.cached, func(n *graph.Node) bool { return n.Site == name }); {
+		case name == "logits":
+			node = p.logits
+			t, err = t.Rename("action", "feature")
+		case name == "value":
+			node = p.value
+			t, err = tensor.From(t.Floats(), []string{"batch", "feature"}, []int{t.Len(), 1})
+		case at >= 0:
+			node = p.cached[at]
+		default:
+			return fmt.Errorf("the metric has a gradient at %q, which was not cached", name)
+		}
+		if err == nil && job.Sites[node.ID].Seed != nil { // an output, under both of its names
+			t, err = t.Add(wrap(node, p.n, job.Sites[node.ID].Seed))
+		}
+		if err == nil {
+			job.Sites[node.ID].Seed, err = unwrap(node, p.n, t)
+		}
+		if err != nil {
+			return fmt.Errorf("the metric's gradient at %s: %w", name, err)
+		}
+	}
+	return nil
 }

@@ -25,9 +25,15 @@ type Where map[string][]int
 
 // Edit is an intervention given as data, which runs inside the engine.
 type Edit struct {
-	kind  graph.EditKind
-	value *Tensor
-	where Where
+	base      graph.Edit // all that does not depend on the site
+	value     *Tensor
+	transform Transform
+	width     int // of the vectors that it takes, if it takes whole ones
+	where     Where
+}
+
+func valued(kind graph.EditKind, value *Tensor, where Where) *Edit {
+	return &Edit{base: graph.Edit{Kind: kind}, value: value, where: where}
 }
 
 // Zero sets the selected activations to 0.
@@ -36,17 +42,103 @@ func Zero(where Where) *Edit { return Patch(tensor.Scalar(0), where) }
 // Patch sets the selected activations to those of value. Its axes are the
 // site's, at the site's sizes; it repeats along any that it lacks, and along a
 // batch of 1.
-func Patch(value *Tensor, where Where) *Edit { return &Edit{graph.Set, value, where} }
+func Patch(value *Tensor, where Where) *Edit { return valued(graph.Set, value, where) }
 
 // Add adds value, shaped as for Patch, to the selected activations.
-func Add(value *Tensor, where Where) *Edit { return &Edit{graph.Shift, value, where} }
+func Add(value *Tensor, where Where) *Edit { return valued(graph.Shift, value, where) }
 
 // Scale multiplies the selected activations by value, shaped as for Patch.
-func Scale(value *Tensor, where Where) *Edit { return &Edit{graph.Scale, value, where} }
+func Scale(value *Tensor, where Where) *Edit { return valued(graph.Scale, value, where) }
+
+// Clamp keeps the selected activations from low to high.
+func Clamp(low, high float32, where Where) *Edit {
+	e := valued(graph.Clamp, tensor.Scalar(0), where)
+	e.base.Low, e.base.High = low, high
+	return e
+}
+
+// Projection maps a channel or feature vector x to x - ((x - Centre) Inᵀ) Out.
+// In and Out have one size, with a row for each direction. A nil Centre is 0.
+type Projection struct {
+	Centre  []float32
+	In, Out Matrix
+}
+
+// Project applies p to the vectors at the selected positions.
+func Project(p Projection, where Where) *Edit {
+	packed := func(m Matrix) []float32 {
+		dense := NewMatrix(p.In.Rows, p.In.Cols)
+		dense.CopyFrom(m)
+		return dense.Data
+	}
+	e := valued(graph.Project, tensor.Scalar(0), where)
+	e.width, e.base.Centre, e.base.In, e.base.Out = p.In.Cols, make([]float32, p.In.Cols), packed(p.In), packed(p.Out)
+	copy(e.base.Centre, p.Centre)
+	return e
+}
+
+// Transform is a function of channel or feature vectors, one in each row of a
+// matrix. It runs on the host, and is called concurrently.
+type Transform interface {
+	// Width is the length of a vector. At a site with heads it may span them all.
+	Width() int
+	// Fits refuses a site that the function is not meant for.
+	Fits(site Site) error
+	// Apply works in place.
+	Apply(x Matrix)
+	// Back turns grad into the gradient at the x that Apply was given.
+	Back(x, grad Matrix)
+}
+
+// Apply applies t to the vectors at the selected positions.
+func Apply(t Transform, where Where) *Edit {
+	e := valued(graph.Call, tensor.Scalar(0), where)
+	e.width, e.transform, e.base.Transform = t.Width(), t, endToEnd{t}
+	return e
+}
+
+type endToEnd struct{ t Transform }
+
+func (e endToEnd) rows(x []float32) Matrix { return MatrixOf(x, len(x)/e.t.Width(), e.t.Width()) }
+func (e endToEnd) Apply(x []float32)       { e.t.Apply(e.rows(x)) }
+func (e endToEnd) Back(x, grad []float32)  { e.t.Back(e.rows(x), e.rows(grad)) }
+
+// Vectors gives a site's tensor with one channel or feature vector in each row,
+// in the order of its other axes. It copies nothing that a run returned whole.
+func Vectors(t *Tensor) Matrix {
+	inner := "feature"
+	if t.Size("channel") > 0 {
+		inner = "channel"
+	}
+	if t.Size(inner) == 0 {
+		return MatrixOf(t.Floats(), t.Len(), 1)
+	}
+	axes := append(slices.DeleteFunc(slices.Clone(t.Axes()), func(a string) bool { return a == inner }), inner)
+	return MatrixOf(must(t.Permute(axes...)).Floats(), t.Len()/t.Size(inner), t.Size(inner))
+}
+
+// fitsVectors refuses a site whose vectors are not those that e takes.
+func (e *Edit) fitsVectors(site Site, inner string, width int) error {
+	if e.transform != nil {
+		if err := e.transform.Fits(site); err != nil {
+			return err
+		}
+	}
+	if _, named := e.where[inner]; e.width > 0 && named {
+		return fmt.Errorf("it acts on whole vectors, so it cannot select by %s", inner)
+	}
+	if e.width > 0 && e.width != width {
+		return fmt.Errorf("it takes vectors of %d values, but the site's shape is %s", e.width, tensor.Describe(site.Axes, site.Shape))
+	}
+	return nil
+}
 
 // at fits e to a site, in a run of n examples.
 func (e *Edit) at(node *graph.Node, n int) (graph.Edit, error) {
-	site, out := siteOf(node), graph.Edit{Kind: e.kind}
+	site, out := siteOf(node), e.base
+	if err := e.fitsVectors(site, site.Axes[0], node.Shape.C); err != nil {
+		return out, err
+	}
 	for i, axis := range e.value.Axes() {
 		size, k := e.value.Shape()[i], slices.Index(site.Axes, axis)
 		if axis == "batch" && size != 1 && size != n || axis != "batch" && (k < 0 || size != site.Shape[k]) {

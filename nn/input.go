@@ -13,6 +13,7 @@ import (
 type Input struct {
 	n      int
 	frames func(i int, rgb []byte)
+	scenes graph.Scenes
 	values *Tensor
 	alike  bool
 }

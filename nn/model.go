@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"loupe/internal/suggest"
-	"loupe/nn/cpu"
 	"loupe/nn/graph"
 )
 
@@ -30,17 +29,7 @@ type network struct {
 }
 
 func newModel(g *graph.Graph, input, logits, value *graph.Node, rebuild func() *Model) *Model {
-	return &Model{network: &network{graph: g, input: input, logits: logits, value: value, backend: cpu.New(g), rebuild: rebuild}}
-}
-
-// Clone copies m, with weights of its own.
-func (m *Model) Clone() *Model {
-	c := m.rebuild()
-	c.Theme, c.hooks = m.Theme, m.hooks
-	for i, p := range m.graph.Params {
-		copy(c.graph.Params[i].Data, p.Data)
-	}
-	return c
+	return &Model{network: &network{graph: g, input: input, logits: logits, value: value, backend: newBackend(g), rebuild: rebuild}}
 }
 
 // With is a view of m, sharing its weights, that applies hooks in every run,
@@ -58,31 +47,6 @@ func (m *Model) With(hooks ...Hook) (*Model, error) {
 
 // Hooked reports whether m is a view with hooks.
 func (m *Model) Hooked() bool { return len(m.hooks) > 0 }
-
-// Param is a weight tensor, with PyTorch's name and shape.
-type Param = graph.Param
-
-// Params lists the weights. Change them only inside Update.
-func (m *Model) Params() []*Param { return m.graph.Params }
-
-// Update runs change, which may write to the weights. Runs see them once it returns.
-func (m *Model) Update(change func(params []*Param)) {
-	defer func() { m.graph.Version++ }()
-	change(m.graph.Params)
-}
-
-// Finite reports whether no weight is NaN or infinite.
-func (m *Model) Finite() bool {
-	return !slices.ContainsFunc(m.graph.Params, func(p *Param) bool { return !finite(p.Data) })
-}
-
-// NumParams counts the weights.
-func (m *Model) NumParams() (n int) {
-	for _, p := range m.graph.Params {
-		n += len(p.Data)
-	}
-	return n
-}
 
 // Site is a place where a run can be read or edited. Axes and Shape leave out
 // the batch.

@@ -60,7 +60,7 @@ func (p *pass) give(in Input, from map[string]*Tensor) error {
 		p.uses[node.ID].Given, err = unwrap(node, p.n, t)
 		return err
 	}
-	if p.uses[p.input.ID].Frames = in.frames; in.values != nil {
+	if p.uses[p.input.ID] = (graph.Use{Frames: in.frames, Scenes: in.scenes}); in.values != nil {
 		if err := set(p.input, in.values); err != nil {
 			return err
 		}
@@ -151,12 +151,13 @@ func (p *pass) window(first int) []graph.Use {
 		if draw := u.Frames; draw != nil && first > 0 {
 			u.Frames = func(i int, rgb []byte) { draw(first+i, rgb) }
 		}
+		u.Scenes = u.Scenes.From(first)
 		if u.Given != nil {
 			u.Given = u.Given[first*p.graph.Nodes[id].Shape.Len():]
 		}
 		u.Edits = slices.Clone(u.Edits)
 		for k, e := range u.Edits {
-			u.Edits[k].Value = e.Value[first*e.Strides[0]:]
+			u.Edits[k] = e.From(first)
 		}
 	}
 	return uses

@@ -163,11 +163,10 @@ func (v *invocation) command() *cobra.Command {
 }
 
 func (v *invocation) applyFlags(given func(string) bool) error {
+	if err := nn.SetDevice(v.device); err != nil {
+		return bindings.Usagef("%v", err)
+	}
 	switch {
-	case v.device == "cuda":
-		return bindings.Usagef("--device cuda: this build has no GPU back end; use --device cpu")
-	case v.device != "cpu":
-		return bindings.Usagef("--device must be cpu or cuda, not %q", v.device)
 	case given("threads") && (v.threads < 1 || v.threads > mostThreads):
 		return bindings.Usagef("--threads must be from 1 to %d, not %d", mostThreads, v.threads)
 	case len(v.chunks) > 1:

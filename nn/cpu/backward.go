@@ -25,7 +25,7 @@ func (c *compiler) compileBackward(s graph.Step, flows []bool) {
 	}
 	if flags&graph.Edited != 0 {
 		grad = c.copyOf(grad)
-		c.edit(grad, id, true)
+		c.editBack(grad, id)
 	}
 	if s.Skip != nil && flows[s.Skip.ID] {
 		c.contribute(s.Skip, grad)

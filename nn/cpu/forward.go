@@ -35,7 +35,7 @@ func (c *compiler) compileForward(s graph.Step, steps []graph.Step, flows []bool
 	}
 	c.forward[id] = out
 	if flags&graph.Edited != 0 {
-		c.edit(out, id, false)
+		c.edit(out, id, flows[id])
 	}
 	if flags&graph.Kept != 0 {
 		c.store(out, func(j *graph.Job) []float32 { return j.Sites[id].Keep })

@@ -83,6 +83,8 @@ type compiler struct {
 	// forward and backward hold each node's value and its gradient so far, and
 	// which holds each pooling node's choices.
 	forward, backward, which []*value
+	// unedited holds what a node's curved edits were given.
+	unedited []*value
 	// sums are buffers for weight gradients that layers can take turns with, by size.
 	sums map[int]int
 }
@@ -94,7 +96,7 @@ func (e *Engine) compile(want request) (*program, error) {
 	}
 	n := len(e.graph.Nodes)
 	p := &program{request: want, set: e.set}
-	c := compiler{p, e, make([]*value, n), make([]*value, n), make([]*value, n), map[int]int{}}
+	c := compiler{p, e, make([]*value, n), make([]*value, n), make([]*value, n), make([]*value, n), map[int]int{}}
 	flows := e.graph.Flows(steps, want.flags, want.weights)
 	for _, s := range steps {
 		c.compileForward(s, steps, flows)

@@ -1,6 +1,9 @@
 package graph
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 // Backend runs jobs on one graph. Jobs may run at the same time as each other,
 // but not while the weights change.
@@ -29,6 +32,8 @@ type Use struct {
 	// instead as bytes of 0 to 255 for 0 to 1, and is called concurrently.
 	Given  []float32
 	Frames func(example int, pixels []byte)
+	// Scenes may describe the same frames, for a back end that draws its own.
+	Scenes Scenes
 	// Edits change the value, in order, before anything reads it.
 	Edits []Edit
 	// Keep receives the edited value.
@@ -37,26 +42,6 @@ type Use struct {
 	Seed []float32
 	// Grad receives the whole gradient with respect to the edited value.
 	Grad []float32
-}
-
-// EditKind is what an edit does with its value v.
-type EditKind int
-
-// The kinds of edit.
-const (
-	Set   EditKind = iota // x = v
-	Shift                 // x += v
-	Scale                 // x *= v
-)
-
-// Edit is an intervention on part of a site.
-type Edit struct {
-	Kind EditKind
-	// Y, X and C list the rows, columns and channels that are edited.
-	Y, X, C []int
-	// Value is read with Strides for example, row, column and channel.
-	Value   []float32
-	Strides [4]int
 }
 
 // Flags is the part of a Use that planning depends on.
@@ -70,12 +55,14 @@ const (
 	Kept
 	Seeded
 	Derived
+	Curved // some edit is
 )
 
 // Flags tells which fields of u are set.
 func (u *Use) Flags() Flags {
 	var f Flags
-	for bit, set := range [...]bool{u.Given != nil, u.Frames != nil, len(u.Edits) > 0, u.Keep != nil, u.Seed != nil, u.Grad != nil} {
+	for bit, set := range [...]bool{u.Given != nil, u.Frames != nil, len(u.Edits) > 0, u.Keep != nil, u.Seed != nil, u.Grad != nil,
+		slices.ContainsFunc(u.Edits, Edit.Curved)} {
 		if set {
 			f |= 1 << bit
 		}
