@@ -21,6 +21,8 @@ type network struct {
 	// Theme names the sprites that the weights were trained on. It is empty for
 	// an untrained model, which may be shown any.
 	Theme string
+	// Game and Mode name the levels that they were trained on, if that is known.
+	Game, Mode string
 
 	graph                *graph.Graph
 	input, logits, value *graph.Node

@@ -34,7 +34,7 @@ func (m *Model) NumParams() (n int) {
 // Clone copies m, with weights of its own.
 func (m *Model) Clone() *Model {
 	c := m.rebuild()
-	c.Theme, c.hooks = m.Theme, m.hooks
+	c.Theme, c.Game, c.Mode, c.hooks = m.Theme, m.Game, m.Mode, m.hooks
 	for i, p := range m.graph.Params {
 		copy(c.graph.Params[i].Data, p.Data)
 	}
