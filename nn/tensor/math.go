@@ -12,7 +12,7 @@ func (t *Tensor) Map(f func(float32) float32) *Tensor {
 	for i, v := range out.data {
 		out.data[i] = f(v)
 	}
-	return out
+	return out.cleared()
 }
 
 // Zip applies f to the matching values of a and b. Axes match by name, and
@@ -35,6 +35,10 @@ func Zip(a, b *Tensor, f func(x, y float32) float32) (*Tensor, error) {
 	if _, err := Check(axes, shape); err != nil {
 		return nil, err
 	}
+	lengths, err := joined(a, b)
+	if err != nil {
+		return nil, err
+	}
 	out := larger.like(axes, shape)
 	out.walk(a, b, func(r run) {
 		to, x, y := out.data[r.at[0]:], a.data[r.at[1]:], b.data[r.at[2]:]
@@ -42,7 +46,7 @@ func Zip(a, b *Tensor, f func(x, y float32) float32) (*Tensor, error) {
 			to[i*r.step[0]] = f(x[i*r.step[1]], y[i*r.step[2]])
 		}
 	})
-	return out, nil
+	return out.marked(lengths).cleared(), nil
 }
 
 // Add is t + u, matched as in Zip.
@@ -94,12 +98,35 @@ func (t *Tensor) Reduce(how Reduction, axes ...string) (*Tensor, error) {
 	for i, v := range t.reduce(how, out) {
 		out.data[i] = float32(v)
 	}
-	return out, nil
+	return out.marked(t.ragged).cleared(), nil
 }
 
 // reduce gives one result for each place in the memory of into.
 func (t *Tensor) reduce(how Reduction, into *Tensor) []float64 {
 	totals := slices.Repeat([]float64{[...]float64{Max: math.Inf(-1), Min: math.Inf(1)}[how]}, into.Len())
+	counts := make([]int, len(totals))
+	t.pieces(into, func(piece, into *Tensor, at int) {
+		piece.gather(how, into, totals[at:])
+		each := piece.Len() / into.Len()
+		into.walk(into, into, func(r run) {
+			for i := range r.n {
+				counts[at+r.at[0]+i*r.step[0]] += each
+			}
+		})
+	})
+	for i, total := range totals {
+		switch how {
+		case Mean:
+			totals[i] = total / float64(counts[i])
+		case Norm:
+			totals[i] = math.Sqrt(total)
+		}
+	}
+	return totals
+}
+
+// gather folds t into totals, which are laid out as into is.
+func (t *Tensor) gather(how Reduction, into *Tensor, totals []float64) {
 	t.walk(into, into, func(r run) {
 		from, to := t.data[r.at[0]:], totals[r.at[1]:]
 		for i := range r.n {
@@ -116,29 +143,27 @@ func (t *Tensor) reduce(how Reduction, into *Tensor) []float64 {
 			}
 		}
 	})
-	for i, total := range totals {
-		switch how {
-		case Mean:
-			totals[i] = total / float64(t.Len()/len(totals))
-		case Norm:
-			totals[i] = math.Sqrt(total)
-		}
-	}
-	return totals
 }
 
-// lines calls visit with a copy of each line of t along axis i, and the offset
+// lines calls visit with a copy of each line of t along an axis, and the offset
 // of the matching place in out.
-func (t *Tensor) lines(i int, out *Tensor, visit func(line []float32, at int)) {
-	line := make([]float32, t.shape[i])
-	t.at(i, 0).walk(out, out, func(r run) {
-		for k := range r.n {
-			for j := range line {
-				line[j] = t.data[r.at[0]+k*r.step[0]+j*t.strides[i]]
+func (t *Tensor) lines(axis string, out *Tensor, visit func(line []float32, at int)) error {
+	if t.IsRagged() && axis == t.rows {
+		return fmt.Errorf("the texts in %s differ in length, so they cannot be compared along %q; select a position first", t.Describe(), axis)
+	}
+	t.pieces(out, func(piece, into *Tensor, at int) {
+		i := slices.Index(piece.axes, axis)
+		line := make([]float32, piece.shape[i])
+		piece.at(i, 0).walk(into, into, func(r run) {
+			for k := range r.n {
+				for j := range line {
+					line[j] = piece.data[r.at[0]+k*r.step[0]+j*piece.strides[i]]
+				}
+				visit(line, at+r.at[1]+k*r.step[1])
 			}
-			visit(line, r.at[1]+k*r.step[1])
-		}
+		})
 	})
+	return nil
 }
 
 // Argmax gives the index of the first maximum along an axis, and drops it.
@@ -148,13 +173,13 @@ func (t *Tensor) Argmax(axis string) (*Tensor, error) {
 		return nil, err
 	}
 	out := t.like(without(t.axes, i), without(t.shape, i))
-	t.lines(i, out, func(line []float32, at int) {
+	err = t.lines(axis, out, func(line []float32, at int) {
 		best := slices.Max(line)
 		if out.data[at] = best; !math.IsNaN(float64(best)) {
 			out.data[at] = float32(slices.Index(line, best))
 		}
 	})
-	return out, nil
+	return out.marked(t.ragged), err
 }
 
 // Softmax turns logits into probabilities along an axis.
@@ -164,13 +189,13 @@ func (t *Tensor) Softmax(axis string) (*Tensor, error) {
 		return nil, err
 	}
 	out := t.like(t.axes, t.shape)
-	t.lines(i, out, func(line []float32, at int) {
+	err = t.lines(axis, out, func(line []float32, at int) {
 		Softmax(line, line)
 		for j, p := range line {
 			out.data[at+j*out.strides[i]] = p
 		}
 	})
-	return out, nil
+	return out.marked(t.ragged), err
 }
 
 // Softmax writes the probabilities of logits to dst, which may be logits.

@@ -35,7 +35,7 @@ func (t *Tensor) print(b *strings.Builder, depth int) {
 			b.WriteString("..." + gap)
 			i = t.shape[0] - edge
 		}
-		t.at(0, i).print(b, depth+1)
+		t.pick(0, i).print(b, depth+1)
 	}
 	b.WriteByte(']')
 }

@@ -4,6 +4,8 @@
 // one, and views (Permute, Slice, Select) share memory only for that reason.
 // Indices count from 0. The order of the axes is how a tensor prints and
 // flattens; its order in memory may differ, and operations keep that order.
+//
+// A batch of texts of mixed length is padded with zeros, and marked by Ragged.
 package tensor
 
 import (
@@ -20,6 +22,7 @@ type Tensor struct {
 	axes           []string
 	shape, strides []int
 	data           []float32
+	ragged
 }
 
 // New makes a tensor of zeros. It panics on a shape that Check refuses.
@@ -77,16 +80,21 @@ func dense(data []float32, axes []string, shape []int) *Tensor {
 }
 
 // Describe writes a shape as "[batch 2, feature 15]".
-func Describe(axes []string, shape []int) string {
+func Describe(axes []string, shape []int) string { return ragged{}.describe(axes, shape) }
+
+func (r ragged) describe(axes []string, shape []int) string {
 	parts := make([]string, len(axes))
 	for i, axis := range axes {
+		if lengths := r.lengths[axis]; lengths != nil {
+			axis = fmt.Sprintf("%s %d to", axis, slices.Min(lengths))
+		}
 		parts[i] = fmt.Sprintf("%s %d", axis, shape[i])
 	}
 	return "[" + strings.Join(parts, ", ") + "]"
 }
 
 // Describe writes the shape of t.
-func (t *Tensor) Describe() string { return Describe(t.axes, t.shape) }
+func (t *Tensor) Describe() string { return t.describe(t.axes, t.shape) }
 
 // Axes lists the names of the axes. The caller must not change it.
 func (t *Tensor) Axes() []string { return t.axes }
@@ -94,7 +102,7 @@ func (t *Tensor) Axes() []string { return t.axes }
 // Shape lists the sizes of the axes. The caller must not change it.
 func (t *Tensor) Shape() []int { return t.shape }
 
-// Len is the number of values.
+// Len is the number of values, padding included.
 func (t *Tensor) Len() int {
 	n := 1
 	for _, size := range t.shape {
@@ -142,6 +150,7 @@ func (t *Tensor) Floats() []float32 {
 func (t *Tensor) Clone() *Tensor {
 	out := t.like(t.axes, t.shape)
 	out.fill(t)
+	out.ragged = t.ragged
 	return out
 }
 

@@ -2,12 +2,13 @@ package tensor
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 )
 
 // Permute reorders the axes.
 func (t *Tensor) Permute(axes ...string) (*Tensor, error) {
-	out := &Tensor{axes: slices.Clone(axes), shape: make([]int, len(axes)), strides: make([]int, len(axes)), data: t.data}
+	out := &Tensor{axes: slices.Clone(axes), shape: make([]int, len(axes)), strides: make([]int, len(axes)), data: t.data, ragged: t.ragged}
 	for k, name := range axes {
 		i, err := t.axis(name)
 		if err != nil {
@@ -33,6 +34,13 @@ func (t *Tensor) Rename(from, to string) (*Tensor, error) {
 	out := *t
 	out.axes = slices.Clone(t.axes)
 	out.axes[i] = to
+	if t.rows == from {
+		out.rows = to
+	} else if lengths := t.lengths[from]; lengths != nil {
+		out.lengths = maps.Clone(t.lengths)
+		delete(out.lengths, from)
+		out.lengths[to] = lengths
+	}
 	_, err = Check(out.axes, out.shape)
 	return &out, err
 }
@@ -46,10 +54,22 @@ func (t *Tensor) Slice(axis string, from, to int) (*Tensor, error) {
 	if from < 0 || to <= from || to > t.shape[i] {
 		return nil, fmt.Errorf("%s %d up to %d is not a range within 0 to %d", axis, from, to, t.shape[i])
 	}
+	if err := t.reaches(axis, from); err != nil {
+		return nil, err
+	}
 	out := *t
 	out.shape, out.data = slices.Clone(t.shape), t.data[from*t.strides[i]:]
 	out.shape[i] = to - from
-	return &out, nil
+	return out.marked(t.mapped(func(along string, lengths []int) []int {
+		if axis == t.rows {
+			return lengths[from:to]
+		}
+		lengths = slices.Clone(lengths)
+		for row := 0; along == axis && row < len(lengths); row++ {
+			lengths[row] = min(lengths[row], to) - from
+		}
+		return lengths
+	})), nil
 }
 
 // CheckIndex refuses an index outside an axis of the given size.
@@ -60,20 +80,38 @@ func CheckIndex(axis string, index, size int) error {
 	return nil
 }
 
-// Select picks one index, and drops the axis.
+// Select picks one index, and drops the axis. Along one of TextAxes, a negative
+// index counts from the end of each text.
 func (t *Tensor) Select(axis string, index int) (*Tensor, error) {
 	i, err := t.axis(axis)
-	if err == nil {
-		err = CheckIndex(axis, index, t.shape[i])
-	}
 	if err != nil {
 		return nil, err
 	}
-	return t.at(i, index), nil
+	if err := t.reaches(axis, index); err != nil {
+		return nil, err
+	}
+	if index < 0 && t.lengths[axis] != nil {
+		return t.fromEnd(i, index).marked(t.ragged), nil
+	}
+	if index < 0 && -index <= t.shape[i] && slices.Contains(TextAxes, axis) {
+		index += t.shape[i]
+	}
+	if err := CheckIndex(axis, index, t.shape[i]); err != nil {
+		return nil, err
+	}
+	return t.pick(i, index), nil
+}
+
+// pick is at, keeping the lengths.
+func (t *Tensor) pick(i, index int) *Tensor {
+	if t.IsRagged() && t.axes[i] == t.rows {
+		return t.row(t.ragged, index)
+	}
+	return t.at(i, index).marked(t.ragged)
 }
 
 func (t *Tensor) at(i, index int) *Tensor {
-	return &Tensor{without(t.axes, i), without(t.shape, i), without(t.strides, i), t.data[index*t.strides[i]:]}
+	return &Tensor{axes: without(t.axes, i), shape: without(t.shape, i), strides: without(t.strides, i), data: t.data[index*t.strides[i]:]}
 }
 
 func without[T any](s []T, i int) []T { return slices.Concat(s[:i], s[i+1:]) }
@@ -91,30 +129,60 @@ func (t *Tensor) Take(axis string, indices []int) (*Tensor, error) {
 	}
 	out := t.like(t.axes, shape)
 	for k, index := range indices {
-		if err := CheckIndex(axis, index, t.shape[i]); err != nil {
+		part, err := t.Select(axis, index)
+		if err != nil {
 			return nil, err
 		}
-		out.at(i, k).fill(t.at(i, index))
+		out.at(i, k).corner(part).fill(part)
 	}
-	return out, nil
+	return out.marked(t.mapped(func(along string, lengths []int) (taken []int) {
+		if axis == t.rows {
+			for _, index := range indices {
+				taken = append(taken, lengths[index])
+			}
+		} else if along != axis {
+			taken = lengths
+		}
+		return taken
+	})), nil
 }
 
-// Stack joins tensors of one shape along a new first axis.
+// corner is the start of t that has the shape of part.
+func (t *Tensor) corner(part *Tensor) *Tensor {
+	return &Tensor{axes: t.axes, shape: part.shape, strides: t.strides, data: t.data}
+}
+
+// Stack joins tensors of one shape along a new first axis. Single texts may
+// differ in length, along TextAxes, and make a ragged tensor.
 func Stack(axis string, parts []*Tensor) (*Tensor, error) {
 	if len(parts) == 0 {
 		return nil, fmt.Errorf("no tensors to stack along %q", axis)
 	}
 	first := parts[0]
-	axes, shape := slices.Concat([]string{axis}, first.axes), slices.Concat([]int{len(parts)}, first.shape)
+	shape, mixed := slices.Clone(first.shape), ragged{axis, map[string][]int{}}
+	for _, part := range parts {
+		fits := slices.Equal(part.axes, first.axes) && maps.EqualFunc(part.lengths, first.lengths, slices.Equal)
+		for i := 0; fits && i < len(shape); i++ {
+			if along := part.axes[i]; slices.Contains(TextAxes, along) && !first.IsRagged() {
+				shape[i], mixed.lengths[along] = max(shape[i], part.shape[i]), append(mixed.lengths[along], part.shape[i])
+			} else {
+				fits = part.shape[i] == shape[i]
+			}
+		}
+		if !fits {
+			return nil, fmt.Errorf("cannot stack %s with %s", first.Describe(), part.Describe())
+		}
+	}
+	axes, shape := slices.Concat([]string{axis}, first.axes), slices.Concat([]int{len(parts)}, shape)
 	if _, err := Check(axes, shape); err != nil {
 		return nil, err
 	}
 	out := first.like(axes, shape)
 	for k, part := range parts {
-		if !slices.Equal(part.axes, first.axes) || !slices.Equal(part.shape, first.shape) {
-			return nil, fmt.Errorf("cannot stack %s with %s", first.Describe(), part.Describe())
-		}
-		out.at(0, k).fill(part)
+		out.at(0, k).corner(part).fill(part)
 	}
-	return out, nil
+	if first.IsRagged() {
+		mixed = first.ragged
+	}
+	return out.marked(mixed), nil
 }
