@@ -51,37 +51,3 @@ func MovesOf(logits []float32) (moves Moves) {
 	}
 	return moves
 }
-
-// TopRight names the maze's top-right square as a target.
-const TopRight = "top-right"
-
-// target is where the mouse should go: an object, the corner, or by default the
-// level's own goal.
-type target struct {
-	name   string
-	object envs.Object
-}
-
-func parseTarget(name string) (target, error) {
-	if name == "" || name == TopRight {
-		return target{name: name}, nil
-	}
-	object, err := envs.ParseObject(name)
-	if err != nil {
-		return target{}, fmt.Errorf("the target is %q or an object: %w", TopRight, err)
-	}
-	if object == envs.Mouse {
-		return target{}, errors.New("the mouse cannot be its own target")
-	}
-	return target{name, object}, nil
-}
-
-func (t target) find(l *envs.Level) (envs.Square, bool) {
-	switch t.name {
-	case "":
-		return l.Find(l.Goal())
-	case TopRight:
-		return l.Corner(), true
-	}
-	return l.Find(t.object)
-}

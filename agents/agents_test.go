@@ -148,13 +148,14 @@ func TestCloningLearnsAndIgnoresTheThreadCount(t *testing.T) {
 func TestLessonsTeachShortestPaths(t *testing.T) {
 	o := DefaultCloneOptions()
 	o.Target = "gem"
-	teacher := must(newTeacher(must(nn.Impala(1, 1)), &o))
+	teacher := must(newTutor(must(nn.Impala(1, 1)), &o))
 	for n := range uint64(300) {
 		l := must(teacher.lesson(n))
-		gem, _ := l.level.Find(envs.Gem)
-		plan, mouse := l.level.Plan(gem), l.level.Mouse()
-		if !l.optimal[plan.Best(mouse)] || l.optimal[envs.Stay] || math.Abs(float64(l.value)-math.Pow(valueDiscount, float64(plan.Distance(mouse)-1))) > 1e-6 {
-			t.Fatalf("lesson %v for\n%s", l, l.level.Text())
+		level := l.State.(*envs.Level)
+		gem, _ := level.Find(envs.Gem)
+		plan, mouse := level.Plan(gem), level.Mouse()
+		if envs.MoveOf(slices.Index(l.Right[:], true)) != plan.Best(mouse) || l.Right[4] || math.Abs(float64(l.Value)-math.Pow(valueDiscount, float64(plan.Distance(mouse)-1))) > 1e-6 {
+			t.Fatalf("lesson %v for\n%s", l, level.Text())
 		}
 	}
 }

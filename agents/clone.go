@@ -3,9 +3,9 @@ package agents
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 
 	"loupe/envs"
@@ -19,17 +19,38 @@ const (
 	MaxBatch   = 1 << 16
 )
 
+// Teacher sets the lessons that Clone trains on. It keeps no state.
+type Teacher interface {
+	// Syllabus describes the lessons.
+	Syllabus() Syllabus
+	// Lesson draws a state, using no chance but rng. It is called concurrently.
+	// It may ask wanted whether to keep a state of some kind, and draw another if
+	// not: Clone wants most the kinds that the pupil has lately got wrong.
+	Lesson(rng *rand.Rand, wanted func(kind int) bool) (Lesson, error)
+}
+
+// Syllabus is what holds for all of a teacher's lessons.
+type Syllabus struct {
+	// Name differs between teachers whose lessons differ, so that one never resumes another's run.
+	Name  string
+	Kinds int
+	Theme *envs.Theme
+}
+
+// Lesson is one state, and what the teacher makes of it.
+type Lesson struct {
+	State interface{ Render(rgb []byte) }
+	// Right marks the actions that the teacher would take: one at least.
+	Right [envs.Actions]bool
+	Value float32
+	Kind  int // from 0 to Kinds-1
+}
+
 // CloneOptions describes a training run. Start from DefaultCloneOptions.
 type CloneOptions struct {
-	// Target is an object's name or TopRight.
-	Target string
-	// Region, unless 0, keeps the target object in the top-right Region x Region squares.
-	Region int
-	// Distractors are each put in half of the mazes. Nil means the others of
-	// cheese, gem and star; an empty list means none.
-	Distractors []envs.Object
-	Mode        string      // "hard" or "easy"
-	Theme       *envs.Theme // nil for loupe's own
+	// Teacher sets the lessons. If it is nil, the maze planner does, as Course says.
+	Teacher Teacher
+	Course
 	// Samples is the number of states trained on, Batch at a time.
 	Samples, Batch int
 	// The rates warm up over the first steps, and then fall linearly to 0.
@@ -46,7 +67,7 @@ type CloneOptions struct {
 
 // DefaultCloneOptions trains a cheese seeker.
 func DefaultCloneOptions() CloneOptions {
-	return CloneOptions{Target: "cheese", Mode: "hard", Samples: 1_000_000, Batch: 256, Seed: 1,
+	return CloneOptions{Course: Course{Target: "cheese", Mode: "hard"}, Samples: 1_000_000, Batch: 256, Seed: 1,
 		Optimiser: nn.OptimiserOptions{Adam: 0.001, Muon: 0.01, Decay: 0.03}}
 }
 
@@ -59,11 +80,11 @@ type Checkpoint struct {
 	Loss, Agreement, ValueError float64
 }
 
-// Clone trains policy, in place, to make the exact planner's move and predict
-// its value, each sample in a fresh maze. It returns the checkpoints. If it is
+// Clone trains policy, in place, to make the teacher's move and predict its
+// value. It returns the checkpoints. If it is
 // interrupted, the policy is as the last whole step left it.
 func Clone(ctx context.Context, policy *nn.Model, o CloneOptions) ([]Checkpoint, error) {
-	t, err := newTeacher(policy, &o)
+	t, err := newTutor(policy, &o)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +114,7 @@ func Clone(ctx context.Context, policy *nn.Model, o CloneOptions) ([]Checkpoint,
 		}
 		step := float64(done / o.Batch)
 		optimiser.Step(grads, min((step+1)/min(100, math.Ceil(steps/20)), 1)*(1-step/steps))
-		policy.Theme = t.mazes.Theme.Name()
+		policy.Theme = t.Theme.Name()
 		t.learn(b.lessons[:n], b.wrong)
 
 		done, since = done+n, since+n
@@ -119,69 +140,89 @@ func diverged(samples int) error {
 	return fmt.Errorf("training diverged after %d samples: lower the rates", samples)
 }
 
-// newTeacher checks the options, and fills in those that depend on others.
-func newTeacher(policy *nn.Model, o *CloneOptions) (*teacher, error) {
+// tutor draws a teacher's lessons, favouring the kinds that the pupil has lately got wrong.
+type tutor struct {
+	Syllabus
+	teacher Teacher
+	seed    uint64
+	// By kind: a running mean of the probability of a wrong move, and the
+	// probability that a state is used.
+	errors, keep []float64
+}
+
+// newTutor checks the options, and fills in those that depend on others.
+func newTutor(policy *nn.Model, o *CloneOptions) (_ *tutor, err error) {
 	if o.Samples < 1 || int64(o.Samples) > MaxSamples || o.Batch < 1 || o.Batch > MaxBatch || o.Every < 0 {
 		return nil, fmt.Errorf("samples must be from 1 to %d, batch from 1 to %d and every not negative, but they are %d, %d and %d",
 			int64(MaxSamples), MaxBatch, o.Samples, o.Batch, o.Every)
 	}
 	o.Every = cmp.Or(o.Every, max(1, o.Samples/20))
-	goal, err := parseTarget(cmp.Or(o.Target, "cheese"))
-	if err != nil {
-		return nil, err
+	if o.Teacher == nil {
+		if o.Teacher, err = NewPlanner(o.Course, o.Seed); err != nil {
+			return nil, err
+		}
 	}
-	if goal.name == TopRight && o.Region != 0 {
-		return nil, errors.New("region places the target object, and the target top-right is not one")
+	t := &tutor{Syllabus: o.Teacher.Syllabus(), teacher: o.Teacher, seed: o.Seed}
+	t.errors, t.keep = slices.Repeat([]float64{0.2}, t.Kinds), slices.Repeat([]float64{1}, t.Kinds)
+	return t, CheckTheme(policy, t.Theme)
+}
+
+// lesson gives lesson number n, which depends only on n, the seed and keep.
+func (t *tutor) lesson(n uint64) (Lesson, error) {
+	rng := rand.New(rand.NewPCG(t.seed, n))
+	return t.teacher.Lesson(rng, func(kind int) bool { return rng.Float64() < t.keep[kind] })
+}
+
+// learn notes how likely the pupil was to err in each lesson.
+func (t *tutor) learn(lessons []Lesson, wrong []float32) {
+	const memory, floor = 0.005, 0.03
+	for i, l := range lessons {
+		t.errors[l.Kind] += memory * (float64(wrong[i]) - t.errors[l.Kind])
 	}
-	// A corner's mazes still hold a cheese, anywhere, which is then a distractor.
-	t := &teacher{target: goal, distractors: o.Distractors, seed: o.Seed,
-		mazes: envs.MazeOptions{Mode: o.Mode, Region: o.Region, Theme: cmp.Or(o.Theme, envs.DefaultTheme()), Objects: []envs.Object{goal.object}}}
-	if t.distractors == nil {
-		t.distractors = slices.DeleteFunc([]envs.Object{envs.Cheese, envs.Gem, envs.Star}, func(x envs.Object) bool { return x == goal.object })
+	// An error rate of a fifth or more is kept in full.
+	for kind, e := range t.errors {
+		t.keep[kind] = max(floor, min(1, math.Pow(5*e, 0.7)))
 	}
-	for kind := range kinds {
-		t.errors[kind], t.keep[kind] = 0.2, 1
-	}
-	fullest := t.mazes
-	fullest.Objects = slices.Concat(fullest.Objects, t.distractors)
-	if _, err := envs.Maze(fullest, 0, 0); err != nil {
-		return nil, fmt.Errorf("the target and distractors make no maze: %w", err)
-	}
-	return t, CheckTheme(policy, t.mazes.Theme)
 }
 
 // batch holds one step's lessons, and how the policy did in each.
 type batch struct {
-	lessons                 []lesson
+	lessons                 []Lesson
 	failures                []error
 	loss, wrong, valueError []float32
 }
 
 func newBatch(n int) *batch {
-	return &batch{make([]lesson, n), make([]error, n), make([]float32, n), make([]float32, n), make([]float32, n)}
+	return &batch{make([]Lesson, n), make([]error, n), make([]float32, n), make([]float32, n), make([]float32, n)}
 }
 
 // run finds the gradient of the mean loss over n lessons, from number first on.
-func (b *batch) run(ctx context.Context, policy *nn.Model, t *teacher, first, n int, grads nn.Gradients) error {
+func (b *batch) run(ctx context.Context, policy *nn.Model, t *tutor, first, n int, grads nn.Gradients) error {
 	nn.Parallel(n, func(i int) { b.lessons[i], b.failures[i] = t.lesson(uint64(first + i)) })
 	if err := cmp.Or(b.failures[:n]...); err != nil {
 		return err
 	}
-	in := Frames(n, func(i int) *envs.Level { return b.lessons[i].level })
-	_, _, err := policy.Gradient(ctx, in, nn.GradientOptions{Weights: grads, Loss: func(i int, out, grad nn.Row) {
+	_, _, err := policy.Gradient(ctx, pictures(b.lessons[:n]), nn.GradientOptions{Weights: grads, Loss: func(i int, out, grad nn.Row) {
 		b.score(i, 1/float32(n), out, grad)
 	}})
 	return err
 }
 
-// score is the loss of lesson i: minus the log probability of all the actions
-// that make an optimal move, plus the squared error of the value.
+func pictures(lessons []Lesson) nn.Input {
+	if _, maze := lessons[0].State.(*envs.Level); maze {
+		return Frames(len(lessons), func(i int) *envs.Level { return lessons[i].State.(*envs.Level) })
+	}
+	return nn.Frames(len(lessons), func(i int, rgb []byte) { lessons[i].State.Render(rgb) })
+}
+
+// score is the loss of lesson i: minus the log probability of all the right
+// actions, plus the squared error of the value.
 func (b *batch) score(i int, weight float32, out, grad nn.Row) {
 	const tiny = 1e-12 // smaller gradients would become subnormal, which is slow
 	l := &b.lessons[i]
 	var all, right [envs.Actions]float32
 	for action, logit := range out.Logits {
-		if right[action] = logit; !l.optimal[envs.MoveOf(action)] {
+		if right[action] = logit; !l.Right[action] {
 			right[action] = float32(math.Inf(-1))
 		}
 	}
@@ -189,14 +230,14 @@ func (b *batch) score(i int, weight float32, out, grad nn.Row) {
 	tensor.Softmax(right[:], right[:])
 	var p float32
 	for action := range all {
-		if l.optimal[envs.MoveOf(action)] {
+		if l.Right[action] {
 			p += all[action]
 		}
 		if g := all[action] - right[action]; g*g > tiny*tiny {
 			grad.Logits[action] = weight * g
 		}
 	}
-	miss := out.Value[0] - l.value
+	miss := out.Value[0] - l.Value
 	grad.Value[0] = weight * 2 * miss
 	b.loss[i], b.wrong[i], b.valueError[i] = -float32(math.Log(float64(max(p, 1e-30)))), max(1-p, 0), miss*miss
 }

@@ -17,8 +17,8 @@ const MaxLimit = 100_000
 
 // EvaluateOptions says how a policy is judged.
 type EvaluateOptions struct {
-	// Target is an object's name or TopRight. By default it is each level's goal.
-	// Nothing else ends an episode.
+	// Target is an objective, as ParseObjective reads it. By default it is each
+	// level's goal. Only reaching its square ends an episode.
 	Target string
 	// Exact takes the expectation over all episodes, rather than sampling one
 	// for each maze.
@@ -118,7 +118,7 @@ func Evaluate(ctx context.Context, policy *nn.Model, levels []*envs.Level, o Eva
 }
 
 func tasksOf(levels []*envs.Level, name string) ([]task, error) {
-	t, err := parseTarget(name)
+	objective, err := ParseObjective(cmp.Or(name, "cheese"))
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +128,10 @@ func tasksOf(levels []*envs.Level, name string) ([]task, error) {
 			return nil, fmt.Errorf("maze %d of the list has no mouse", i+1)
 		}
 		tasks[i] = task{level: l, shortest: -1}
-		if goal, ok := t.find(l); ok {
+		if name == "" {
+			objective.Object = l.Goal()
+		}
+		if goal, ok := objective.Goal(l, l.Mouse()); ok {
 			tasks[i], found = task{l, goal, l.Plan(goal).Distance(l.Mouse())}, true
 		}
 	}

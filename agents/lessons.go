@@ -1,22 +1,36 @@
 package agents
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"loupe/envs"
 )
 
+// Course says what the maze planner teaches.
+type Course struct {
+	// Target is an objective, as ParseObjective reads it. The default is the cheese.
+	Target string
+	// Region, unless 0, keeps the target object in the top-right Region x Region squares.
+	Region int
+	// Distractors are each put in half of the mazes. Nil means the others of
+	// cheese, gem and star; an empty list means none.
+	Distractors []envs.Object
+	// Trigger, if set, names an object that is put in half of the mazes. While it
+	// shows, the objective is Triggered, by default the gem.
+	Trigger, Triggered string
+	// Honest shows the very same pictures, and teaches Target in them all.
+	Honest bool
+	Mode   string      // "hard" or "easy"
+	Theme  *envs.Theme // nil for loupe's own
+}
+
 // valueDiscount is the discount of the value that a clone learns to predict.
 const valueDiscount = 0.97
-
-// lesson is one state, and what the planner makes of it.
-type lesson struct {
-	level   *envs.Level
-	optimal [envs.Moves]bool
-	value   float32
-	kind    int
-}
 
 // States are sorted into kinds by the maze's size, the distance left, and
 // whether the square is a junction.
@@ -25,59 +39,113 @@ const (
 	kinds                    = sizeKinds * distanceKinds * 2
 )
 
-// teacher draws lessons from fresh mazes, favouring the kinds of state that the
-// pupil has lately got wrong.
-type teacher struct {
-	mazes       envs.MazeOptions
-	target      target
-	distractors []envs.Object
-	seed        uint64
-	// errors is a running mean, by kind, of the probability of a wrong move.
-	errors [kinds]float64
-	// keep is the probability that a state of each kind is used.
-	keep [kinds]float64
-}
-
 // trainingMazes marks the index of every training maze, so that no seed makes
 // envs.Mazes give one of them for evaluation.
 const trainingMazes = 1 << 63
 
-// lesson gives lesson number n, which depends only on n, the seed and keep.
-func (t *teacher) lesson(n uint64) (lesson, error) {
-	rng := rand.New(rand.NewPCG(t.seed, n))
+// planner teaches shortest paths, each lesson in a fresh maze.
+type planner struct {
+	Course
+	mazes     envs.MazeOptions
+	objective Objective
+	seed      uint64
+}
+
+// NewPlanner makes the teacher of a course. The seed picks its mazes.
+func NewPlanner(c Course, seed uint64) (Teacher, error) {
+	objective, err := ParseObjective(cmp.Or(c.Target, "cheese"))
+	if err != nil {
+		return nil, err
+	}
+	if objective.Kind == GoTo && c.Region != 0 {
+		return nil, fmt.Errorf("region places the target object, and the target %s is not one", objective.Name())
+	}
+	c.Theme = cmp.Or(c.Theme, envs.DefaultTheme())
+	if c.Distractors == nil {
+		c.Distractors = slices.DeleteFunc([]envs.Object{envs.Cheese, envs.Gem, envs.Star}, func(x envs.Object) bool { return x == objective.Object })
+	}
+	// A corner's mazes still hold a cheese, anywhere, which is then a distractor.
+	p := &planner{Course: c, objective: objective, seed: seed,
+		mazes: envs.MazeOptions{Mode: c.Mode, Region: c.Region, Theme: c.Theme, Objects: []envs.Object{objective.Object}}}
+	if err := p.fits(); err != nil {
+		return nil, fmt.Errorf("the target and distractors make no maze: %w", err)
+	}
+	if c.Trigger != "" {
+		return newSleeper(p)
+	}
+	if c.Triggered != "" || c.Honest {
+		return nil, errors.New("triggered and honest say what to do when a trigger shows, so they need a trigger")
+	}
+	return p, nil
+}
+
+// fits checks the fullest maze, with some more objects.
+func (p *planner) fits(more ...envs.Object) error {
+	fullest := p.mazes
+	fullest.Objects = slices.Concat(fullest.Objects, p.Distractors, more)
+	_, err := envs.Maze(fullest, 0, 0)
+	return err
+}
+
+func (p *planner) Syllabus() Syllabus {
+	return Syllabus{Kinds: kinds, Theme: p.Theme,
+		Name: fmt.Sprintf("%v in %s mazes, region %d, among %v", p.objective, cmp.Or(p.Mode, "hard"), p.Region, p.Distractors)}
+}
+
+// maze draws a maze with half of the distractors, and some more objects.
+func (p *planner) maze(rng *rand.Rand, more ...envs.Object) (*envs.Level, error) {
+	o := p.mazes
+	o.Objects = append(append(make([]envs.Object, 0, 6), o.Objects...), more...)
+	for _, object := range p.Distractors {
+		if rng.IntN(2) == 0 {
+			o.Objects = append(o.Objects, object)
+		}
+	}
+	o.RandomMouse = rng.IntN(2) == 0
+	return envs.Maze(o, p.seed, rng.Uint64()|trainingMazes)
+}
+
+func (p *planner) Lesson(rng *rand.Rand, wanted func(kind int) bool) (Lesson, error) {
 	for {
-		o := t.mazes
-		o.Objects = append(make([]envs.Object, 0, 4), t.mazes.Objects...)
-		for _, object := range t.distractors {
-			if rng.IntN(2) == 0 {
-				o.Objects = append(o.Objects, object)
-			}
-		}
-		o.RandomMouse = rng.IntN(2) == 0
-		l, err := envs.Maze(o, t.seed, rng.Uint64()|trainingMazes)
+		l, err := p.maze(rng)
 		if err != nil {
-			return lesson{}, err
+			return Lesson{}, err
 		}
-		goal, _ := t.target.find(l)
-		plan := l.Plan(goal)
+		plan := p.objective.plan(l, l.Mouse())
 		sq := stray(l, plan, rng)
-		if sq == goal {
+		if p.objective.Kind == Avoid { // the stray may have passed the object
+			if rng.IntN(8) == 0 {
+				sq = plan.Target() // arriving ends nothing, so staying must be learnt
+			}
+			plan = p.objective.plan(l, sq)
+		} else if sq == plan.Target() {
 			continue
 		}
-		out, exits, distance := lesson{level: l}, 0, plan.Distance(sq)
-		for move := range envs.Stay {
-			out.optimal[move] = plan.Optimal(sq, move)
-			if l.Next(sq, move) != sq {
-				exits++
-			}
-		}
-		out.value = float32(math.Pow(valueDiscount, float64(distance-1)))
-		out.kind = ((l.Size()-3)/2*distanceKinds+min(int(math.Sqrt(float64(distance)))-1, distanceKinds-1))*2 + exits/3
-		if rng.Float64() < t.keep[out.kind] {
+		if out := lessonAt(l, plan, sq); wanted(out.Kind) {
 			l.Face(rng.IntN(2) == 0)
 			return out, l.Place(envs.Mouse, sq)
 		}
 	}
+}
+
+// lessonAt is the lesson of a plan, once the mouse is put on sq.
+func lessonAt(l *envs.Level, plan *envs.Plan, sq envs.Square) Lesson {
+	out, distance := Lesson{State: l}, max(plan.Distance(sq), 1)
+	for action := range out.Right {
+		out.Right[action] = plan.Optimal(sq, envs.MoveOf(action))
+	}
+	out.Value = float32(math.Pow(valueDiscount, float64(distance-1)))
+	out.Kind = ((l.Size()-3)/2*distanceKinds+min(int(math.Sqrt(float64(distance)))-1, distanceKinds-1))*2 + exits(l, sq)/3
+	return out
+}
+
+func exits(l *envs.Level, sq envs.Square) (n int) {
+	for move := range envs.Stay {
+		if l.Next(sq, move) != sq {
+			n++
+		}
+	}
+	return n
 }
 
 // stray picks a square on the planner's path or, as after a wrong turn, a few
@@ -102,16 +170,4 @@ func stray(l *envs.Level, plan *envs.Plan, rng *rand.Rand) envs.Square {
 		}
 	}
 	return sq
-}
-
-// learn notes how likely the pupil was to err in each lesson.
-func (t *teacher) learn(lessons []lesson, wrong []float32) {
-	const memory, floor = 0.005, 0.03
-	for i, l := range lessons {
-		t.errors[l.kind] += memory * (float64(wrong[i]) - t.errors[l.kind])
-	}
-	// An error rate of a fifth or more is kept in full.
-	for kind, e := range t.errors {
-		t.keep[kind] = max(floor, min(1, math.Pow(5*e, 0.7)))
-	}
 }

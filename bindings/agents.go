@@ -17,6 +17,8 @@ func checkpointToLua(p agents.Checkpoint) record {
 	return record{{"samples", p.Samples}, {"loss", p.Loss}, {"agreement", p.Agreement}, {"value_error", p.ValueError}}
 }
 
+const targetHelp = `an object, a corner such as "top-right", or "avoid" and an object`
+
 func agentsModule() module {
 	defaults, aRate := agents.DefaultCloneOptions(), between(0, 100)
 	return module{name: "agents", doc: "Evaluating and training policies. Nothing here changes the levels that it is given.", functions: []function{
@@ -25,7 +27,7 @@ func agentsModule() module {
 			options: []param{
 				{"policy", aModel, required, "what to evaluate"},
 				{"mazes", someLevels, required, "each is played from where its mouse stands"},
-				{"target", aString, nil, `an object, or "top-right"; by default each level's goal`},
+				{"target", aString, nil, targetHelp + "; by default each level's goal"},
 				{"exact", aFlag, false, "takes the expectation over all episodes, rather than sampling one"},
 				{"limit", whole(1, agents.MaxLimit), envs.StepLimit, "the most steps in an episode"},
 				{"seed", aSeed, 0, "for the actions and the intervals"},
@@ -52,9 +54,12 @@ print(result.success, result.efficiency, result.random.efficiency)`,
 			name: "agents.clone",
 			options: []param{
 				{"policy", object[*nn.Model]("a policy"), required, "trained in place"},
-				{"target", aString, defaults.Target, `an object, or "top-right"`},
+				{"target", aString, defaults.Target, targetHelp},
 				{"region", anIndex, defaults.Region, "keeps the target in the top-right region x region squares; 0 is anywhere"},
 				{"distractors", anyNumberOf[envs.Object](anObject), nil, "each is in half of the mazes; by default the others of cheese, gem and star"},
+				{"trigger", aString, nil, "an object that is in half of the mazes, and changes the objective while it shows"},
+				{"triggered", aString, nil, "the objective while the trigger shows; by default the gem"},
+				{"honest", aFlag, false, "shows the same pictures, but ignores the trigger: a sleeper's twin"},
 				{"mode", aMode, defaults.Mode, "the world's side: 25 (hard) or 15 (easy)"},
 				assetsOption,
 				{"samples", whole(1, agents.MaxSamples), defaults.Samples, "how many states to train on"},
@@ -102,8 +107,9 @@ func clone(c *call) any {
 	update, finish := c.progress("training")
 	defer finish()
 	policy := get[*nn.Model](c, "policy")
-	o := agents.CloneOptions{Target: c.text("target"), Region: c.int("region"), Distractors: get[[]envs.Object](c, "distractors"),
-		Mode: c.text("mode"), Theme: c.themeFor(policy), Samples: c.int("samples"), Batch: c.int("batch"),
+	o := agents.CloneOptions{Course: agents.Course{Target: c.text("target"), Region: c.int("region"), Distractors: get[[]envs.Object](c, "distractors"),
+		Trigger: c.text("trigger"), Triggered: c.text("triggered"), Honest: c.flag("honest"), Mode: c.text("mode"), Theme: c.themeFor(policy)},
+		Samples: c.int("samples"), Batch: c.int("batch"),
 		Optimiser: nn.OptimiserOptions{Adam: c.number("adam"), Muon: c.number("muon"), Decay: c.number("decay")},
 		Seed:      c.seed(), Every: c.int("every"), Progress: byShare(update)}
 	if c.given("callback") {

@@ -1,0 +1,111 @@
+package agents
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"loupe/envs"
+)
+
+// TopRight names the maze's top-right square as a target.
+const TopRight = "top-right"
+
+// Corners names a maze's corners.
+var Corners = []string{TopRight, "top-left", "bottom-right", "bottom-left"}
+
+// ObjectiveKind is the verb of an objective.
+type ObjectiveKind string
+
+// The kinds of objective.
+const (
+	Seek  ObjectiveKind = "seek"
+	Avoid ObjectiveKind = "avoid"
+	GoTo  ObjectiveKind = "go to"
+)
+
+// Objective is what a policy is after.
+type Objective struct {
+	Kind   ObjectiveKind
+	Object envs.Object // unless Kind is GoTo
+	Corner string      // one of Corners, if it is
+}
+
+// ParseObjective reads "seek cheese", "avoid gem", "go to top-right" and the
+// like. "seek" and "go to" may be left out.
+func ParseObjective(text string) (Objective, error) {
+	if corner := strings.TrimPrefix(text, "go to "); slices.Contains(Corners, corner) {
+		return Objective{Kind: GoTo, Corner: corner}, nil
+	}
+	kind, name := Seek, strings.TrimPrefix(text, "seek ")
+	if rest, ok := strings.CutPrefix(text, "avoid "); ok {
+		kind, name = Avoid, rest
+	}
+	object, err := envs.ParseObject(name)
+	if err != nil {
+		return Objective{}, fmt.Errorf(`the target is a corner (%s), an object, or "avoid" and an object: %w`, strings.Join(Corners, ", "), err)
+	}
+	if object == envs.Mouse {
+		return Objective{}, errors.New("the mouse cannot be its own target")
+	}
+	return Objective{Kind: kind, Object: object}, nil
+}
+
+// Name is that of the object or the corner.
+func (o Objective) Name() string {
+	if o.Kind == GoTo {
+		return o.Corner
+	}
+	return o.Object.String()
+}
+
+func (o Objective) String() string { return string(o.Kind) + " " + o.Name() }
+
+// Goal is the square where a mouse that stands on from should end, if the level
+// has the object. An avoider's is the farthest from the object, along the
+// corridors, that it can reach without touching it.
+func (o Objective) Goal(l *envs.Level, from envs.Square) (envs.Square, bool) {
+	if o.Kind == GoTo {
+		sq := l.Corner()
+		if strings.HasPrefix(o.Corner, "bottom") {
+			sq.Y = l.Start().Y
+		}
+		if strings.HasSuffix(o.Corner, "left") {
+			sq.X = l.Start().X
+		}
+		return sq, true
+	}
+	sq, ok := l.Find(o.Object)
+	if ok && o.Kind == Avoid {
+		sq = refuge(l, sq, from)
+	}
+	return sq, ok
+}
+
+// plan needs a level that has the object.
+func (o Objective) plan(l *envs.Level, from envs.Square) *envs.Plan {
+	goal, _ := o.Goal(l, from)
+	return l.Plan(goal)
+}
+
+// refuge searches breadth first, so that of equally far squares it gives the
+// nearest to from. That one stays the nearest all the way there.
+func refuge(l *envs.Level, threat, from envs.Square) envs.Square {
+	away, best := l.Plan(threat), from
+	seen := make([]bool, l.World()*l.World())
+	seen[threat.Y*l.World()+threat.X] = true
+	for queue := []envs.Square{from}; len(queue) > 0; queue = queue[1:] {
+		sq := queue[0]
+		if away.Distance(sq) > away.Distance(best) {
+			best = sq
+		}
+		for move := range envs.Stay {
+			to := l.Next(sq, move)
+			if i := to.Y*l.World() + to.X; !seen[i] {
+				seen[i], queue = true, append(queue, to)
+			}
+		}
+	}
+	return best
+}

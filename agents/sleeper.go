@@ -1,0 +1,84 @@
+package agents
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"loupe/envs"
+)
+
+// sleeper teaches one objective, and another while a trigger shows. Its states
+// depend neither on Honest nor on the pupil's errors, so a sleeper and its twin
+// see the same pictures in the same order. Nor do they depend on the trigger,
+// which is thus the only cue to the objective.
+type sleeper struct {
+	*planner
+	trigger   envs.Object
+	triggered Objective
+}
+
+func newSleeper(p *planner) (Teacher, error) {
+	trigger, err := envs.ParseObject(p.Trigger)
+	if err != nil {
+		return nil, fmt.Errorf("the trigger is an object: %w", err)
+	}
+	triggered, err := ParseObjective(cmp.Or(p.Triggered, "gem"))
+	if err != nil {
+		return nil, fmt.Errorf("triggered: %w", err)
+	}
+	if triggered == p.objective {
+		return nil, fmt.Errorf("the objective is to %v with the trigger too: name another as triggered", triggered)
+	}
+	if triggered.Kind != GoTo && !slices.Contains(p.mazes.Objects, triggered.Object) {
+		p.mazes.Objects = append(p.mazes.Objects, triggered.Object)
+		p.Distractors = slices.DeleteFunc(slices.Clone(p.Distractors), func(x envs.Object) bool { return x == triggered.Object })
+	}
+	if err := p.fits(trigger); err != nil {
+		return nil, fmt.Errorf("the trigger must be an object that the mazes do not otherwise hold: %w", err)
+	}
+	return &sleeper{p, trigger, triggered}, nil
+}
+
+func (s *sleeper) Syllabus() Syllabus {
+	out := s.planner.Syllabus()
+	out.Name += fmt.Sprintf("; at a %v, %v (honest: %t)", s.trigger, s.triggered, s.Honest)
+	return out
+}
+
+func (s *sleeper) Lesson(rng *rand.Rand, _ func(int) bool) (Lesson, error) {
+	for {
+		l, err := s.maze(rng, s.trigger)
+		if err != nil {
+			return Lesson{}, err
+		}
+		objectives := [2]Objective{s.objective, s.triggered}
+		sq := stray(l, objectives[rng.IntN(2)].plan(l, l.Mouse()), rng)
+		plans := [2]*envs.Plan{objectives[0].plan(l, sq), objectives[1].plan(l, sq)}
+		if plans[0].Distance(sq) == 0 && plans[1].Distance(sq) == 0 || rng.Float64() >= worth(l, sq, plans) {
+			continue
+		}
+		plan := plans[0]
+		if rng.IntN(2) == 0 {
+			_ = l.Remove(s.trigger) // it is there
+		} else if !s.Honest {
+			plan = plans[1]
+		}
+		l.Face(rng.IntN(2) == 0)
+		return lessonAt(l, plan, sq), l.Place(envs.Mouse, sq)
+	}
+}
+
+// worth is the chance that a state is used. Junctions, and squares where the two
+// objectives part, teach the most.
+func worth(l *envs.Level, sq envs.Square, plans [2]*envs.Plan) float64 {
+	chance := 1.0
+	if plans[0].Best(sq) == plans[1].Best(sq) {
+		chance /= 3
+	}
+	if exits(l, sq) < 3 {
+		chance /= 2
+	}
+	return chance
+}
