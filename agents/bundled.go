@@ -28,7 +28,7 @@ func Bundled() []string {
 
 // Load gives a fresh copy of a bundled policy, or else reads a file.
 func Load(name string) (*nn.Model, error) {
-	if data, err := bundled.ReadFile("policies/" + name + extension); err == nil {
+	if data, ok := BundledFile(name); ok {
 		f, err := checkpoint.Decode(data)
 		if err != nil {
 			return nil, err
@@ -40,4 +40,10 @@ func Load(name string) (*nn.Model, error) {
 		return nil, fmt.Errorf("%q is neither a file nor a bundled policy (%s)", name, strings.Join(Bundled(), ", "))
 	}
 	return m, err
+}
+
+// BundledFile gives the bytes of a bundled policy, if there is one of that name.
+func BundledFile(name string) ([]byte, bool) {
+	data, err := bundled.ReadFile("policies/" + name + extension)
+	return data, err == nil
 }
