@@ -6,11 +6,13 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+
+	"loupe/nn/optest"
 )
 
 // anyMatrix is a view into a larger matrix, by rows or by columns.
 func anyMatrix(rng *rand.Rand, rows, cols int) Matrix {
-	data := noise(rng, (rows+2)*(cols+2), 1)
+	data := optest.Noise(rng, (rows+2)*(cols+2), 1)
 	m := MatrixOf(data, rows+2, cols+2)
 	if rng.IntN(2) == 0 {
 		m = MatrixOf(data, cols+2, rows+2).T()
@@ -46,7 +48,9 @@ func TestProductsMatchAPlainLoop(t *testing.T) {
 					}
 				}
 				[]func(){func() { MatMul(c, a, b) }, func() { MatMulAdd(c, -0.5, a, b) }, func() { Gram(c, a) }, func() { GramAdd(c, a) }}[kind]()
-				near(t, fmt.Sprint(size, kind), c.Data, want)
+				if err := optest.Near(fmt.Sprint(size, kind), c.Data, want); err != nil {
+					t.Fatal(err)
+				}
 			}
 		}
 	})

@@ -1,10 +1,11 @@
-package cpu
+package optest
 
 import "loupe/nn/graph"
 
 // reference runs one example in float64, from the definitions of the ops.
 type reference struct {
 	values, grads [][]float64 // by node
+	unedited      [][]float64 // by node
 	weights       [][]float64 // gradients by param, summed over the examples run
 }
 
@@ -61,25 +62,19 @@ func factor(n *graph.Node, t term) float64 {
 	return float64(n.Weight.Data[t.weight])
 }
 
-func edited(n *graph.Node, edits []graph.Edit, example int, visit func(kind graph.EditKind, i int, v float64)) {
-	for _, e := range edits {
-		for _, y := range e.Y {
-			for _, x := range e.X {
-				for _, c := range e.C {
-					v := e.Value[example*e.Strides[0]+y*e.Strides[1]+x*e.Strides[2]+c*e.Strides[3]]
-					visit(e.Kind, (y*n.Shape.W+x)*n.Shape.C+c, float64(v))
-				}
-			}
-		}
-	}
-}
-
 func (r *reference) forward(g *graph.Graph, uses []graph.Use, example int) {
-	r.values = make([][]float64, len(g.Nodes))
+	r.values, r.unedited = make([][]float64, len(g.Nodes)), make([][]float64, len(g.Nodes))
 	for _, n := range g.Nodes {
 		out := make([]float64, n.Shape.Len())
+		var pixels []byte
+		if draw := uses[n.ID].Frames; draw != nil {
+			pixels = make([]byte, len(out))
+			draw(example, pixels)
+		}
 		for i := range out {
 			switch {
+			case n.Op == graph.Input && pixels != nil:
+				out[i] = float64(pixels[i]) / 255
 			case n.Op == graph.Input:
 				out[i] = float64(uses[n.ID].Given[example*len(out)+i])
 			case n.Op == graph.Add:
@@ -92,10 +87,7 @@ func (r *reference) forward(g *graph.Graph, uses []graph.Use, example int) {
 			x := r.values[n.In[0].ID]
 			terms(n, x, func(t term) { out[t.out] += x[t.in] * factor(n, t) })
 		}
-		edited(n, uses[n.ID].Edits, example, func(kind graph.EditKind, i int, v float64) {
-			out[i] = [...]float64{graph.Set: v, graph.Shift: out[i] + v, graph.Scale: out[i] * v}[kind]
-		})
-		r.values[n.ID] = out
+		r.unedited[n.ID], r.values[n.ID] = out, edited(n.Shape, uses[n.ID].Edits, example, out)
 	}
 }
 
@@ -114,10 +106,7 @@ func (r *reference) backward(g *graph.Graph, uses []graph.Use, example int) {
 				r.grads[id][i] += float64(seed[example*n.Shape.Len()+i])
 			}
 		}
-		grad := append([]float64(nil), r.grads[id]...)
-		edited(n, uses[id].Edits, example, func(kind graph.EditKind, i int, v float64) {
-			grad[i] *= [...]float64{graph.Set: 0, graph.Shift: 1, graph.Scale: v}[kind]
-		})
+		grad := editedBack(n.Shape, uses[id].Edits, example, r.unedited[id], r.grads[id])
 		x := r.values[n.In[0].ID]
 		terms(n, x, func(t term) {
 			r.grads[n.In[0].ID][t.in] += grad[t.out] * factor(n, t)
