@@ -5,6 +5,7 @@ import (
 
 	"loupe/nn/cpu"
 	"loupe/nn/cpu/kernel"
+	"loupe/nn/graph"
 )
 
 // muon is Jordan et al.'s Muon for one weight: Nesterov momentum, made nearly
@@ -35,11 +36,11 @@ func blend(dst []float32, a float32, x []float32, b float32, y []float32) {
 	cpu.Kernels().Map(kernel.Blend, [4][]float32{dst, x, y}, a, b)
 }
 
-func (m *muon) step(grad, momentum []float32, rate, decay float32) {
-	const beta, a, b, c, steps = 0.95, 3.4445, -4.7750, 2.0315, 5
+func (m *muon) step(grad, momentum []float32, rate, keep float32) {
+	const beta, a, b, c, steps = graph.MuonMomentum, graph.MuonA, graph.MuonB, graph.MuonC, graph.MuonSteps
 	blend(momentum, beta, momentum, 1-beta, grad)
 	blend(m.direction.Data, beta, momentum, 1-beta, grad)
-	blend(m.weight.Data, 1-rate*decay, m.weight.Data, 0, m.weight.Data)
+	blend(m.weight.Data, keep, m.weight.Data, 0, m.weight.Data)
 
 	Gram(m.gram, m.direction)
 	n, squares := m.gram.Rows, 0.0

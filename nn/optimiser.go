@@ -1,12 +1,11 @@
 package nn
 
 import (
+	"cmp"
 	"fmt"
 	"math"
-	"slices"
 
-	"loupe/nn/cpu"
-	"loupe/nn/cpu/kernel"
+	"loupe/nn/graph"
 )
 
 // OptimiserOptions sets an optimiser's rates.
@@ -19,15 +18,18 @@ type OptimiserOptions struct {
 	// Decay shrinks the weights that Muon has, or without it all weights, by
 	// Decay times the rate each step.
 	Decay float64
+	// Epsilon is Adam's. 0 means 1e-8.
+	Epsilon float64
+	// Clip, unless 0, scales the gradients down to this norm, taken over them all.
+	Clip float64
 }
 
 // Optimiser updates a model's weights from gradients.
 type Optimiser struct {
 	OptimiserOptions
-	model        *Model
-	steps        int
-	mean, square Gradients
-	muons        []*muon // by param; nil where Adam works
+	model   *Model
+	steps   int
+	stepper graph.Stepper
 }
 
 // NewOptimiser starts an optimiser for m.
@@ -35,40 +37,77 @@ func NewOptimiser(m *Model, o OptimiserOptions) (*Optimiser, error) {
 	if !(o.Adam > 0 && o.Muon >= 0 && o.Decay >= 0) {
 		return nil, fmt.Errorf("the rate of Adam must be positive, and that of Muon and the decay not negative, but they are %g, %g and %g", o.Adam, o.Muon, o.Decay)
 	}
-	opt := &Optimiser{OptimiserOptions: o, model: m, mean: m.NewGradients(), square: m.NewGradients(), muons: make([]*muon, len(m.graph.Params))}
+	if !(o.Epsilon >= 0 && o.Clip >= 0) {
+		return nil, fmt.Errorf("epsilon and the clipping norm must not be negative, but they are %g and %g", o.Epsilon, o.Clip)
+	}
+	muon := make([]bool, len(m.graph.Params))
 	for _, n := range m.graph.Nodes {
-		if o.Muon > 0 && n.Weight != nil && n.In[0] != m.input && n != m.logits && n != m.value {
-			opt.muons[n.Weight.ID] = newMuon(n.Weight)
+		if o.Muon > 0 && (n.Op == graph.Conv || n.Op == graph.Linear) && n.In[0] != m.input && n != m.logits && n != m.value {
+			muon[n.Weight.ID] = true
 		}
 	}
-	return opt, nil
+	opt := &Optimiser{OptimiserOptions: o, model: m}
+	var err error
+	if device, ok := m.backend.(graph.Resident); ok {
+		opt.stepper, err = device.NewStepper(muon)
+	} else {
+		opt.stepper = newStepper(m, muon)
+	}
+	return opt, err
 }
 
-// Step updates the weights, with both rates multiplied by scale.
-func (o *Optimiser) Step(grads Gradients, scale float64) {
-	const beta1, beta2, epsilon, piece = 0.9, 0.999, 1e-8, 1 << 15
+// Gradients makes room for gradients that only Step will read. On a GPU they
+// stay there, and the result is empty.
+func (o *Optimiser) Gradients() Gradients {
+	if _, ok := o.model.backend.(graph.Resident); ok {
+		return Gradients{}
+	}
+	return o.model.NewGradients()
+}
+
+// Step updates the weights, with both rates multiplied by scale. Clipping may
+// scale grads in place.
+func (o *Optimiser) Step(grads Gradients, scale float64) error {
+	const beta1, beta2 = 0.9, 0.999
 	o.steps++
 	rate, keep := scale*o.Adam, 1.0
 	if o.Muon == 0 {
 		keep -= rate * o.Decay
 	}
 	root := math.Sqrt(1 - math.Pow(beta2, float64(o.steps)))
-	scalars := []float32{1 - beta1, 1 - beta2, float32(keep), float32(rate * root / (1 - math.Pow(beta1, float64(o.steps)))), float32(epsilon * root)}
-
-	o.model.Update(func(params []*Param) {
-		var tasks []func()
-		for id, p := range slices.Backward(params) {
-			if m := o.muons[id]; m != nil {
-				tasks = append(tasks, func() { m.step(grads[id], o.mean[id], float32(scale*o.Muon), float32(o.Decay)) })
-				continue
-			}
-			for from := 0; from < len(p.Data); from += piece {
-				tasks = append(tasks, func() {
-					to := min(from+piece, len(p.Data))
-					cpu.Kernels().Map(kernel.Adam, [4][]float32{p.Data[from:to], grads[id][from:to], o.mean[id][from:to], o.square[id][from:to]}, scalars...)
-				})
-			}
-		}
-		Parallel(len(tasks), func(i int) { tasks[i]() })
+	return o.stepper.Step(grads, graph.Update{
+		Clip: float32(o.Clip), MeanShare: 1 - beta1, SquareShare: 1 - beta2, Keep: float32(keep),
+		Rate: float32(rate * root / (1 - math.Pow(beta1, float64(o.steps)))), Epsilon: float32(cmp.Or(o.Epsilon, 1e-8) * root),
+		MuonKeep: 1 - float32(scale*o.Muon)*float32(o.Decay), MuonRate: float32(scale * o.Muon),
 	})
+}
+
+// OptimiserState is all that an optimiser remembers between steps.
+type OptimiserState struct {
+	Steps int
+	// Mean and Square are the running means of each parameter's gradient and of
+	// its square. For Muon, Mean is the momentum and Square is zero.
+	Mean, Square Gradients
+}
+
+// State copies the optimiser's state.
+func (o *Optimiser) State() (OptimiserState, error) {
+	s := OptimiserState{o.steps, o.model.NewGradients(), o.model.NewGradients()}
+	return s, o.stepper.Moments(s.Mean, s.Square)
+}
+
+// Restore takes up a state. With equal weights and options, later steps then
+// equal those of the optimiser that it came from, bit for bit.
+func (o *Optimiser) Restore(s OptimiserState) error {
+	params := o.model.graph.Params
+	if s.Steps < 0 || len(s.Mean) != len(params) || len(s.Square) != len(params) {
+		return fmt.Errorf("the optimiser's state has %d steps, %d means and %d squares, for a model of %d tensors", s.Steps, len(s.Mean), len(s.Square), len(params))
+	}
+	for id, p := range params {
+		if len(s.Mean[id]) != len(p.Data) || len(s.Square[id]) != len(p.Data) {
+			return fmt.Errorf("the optimiser's state has %d means and %d squares for %s, which has %d weights", len(s.Mean[id]), len(s.Square[id]), p.Name, len(p.Data))
+		}
+	}
+	o.steps = s.Steps
+	return o.stepper.SetMoments(s.Mean, s.Square)
 }

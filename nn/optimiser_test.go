@@ -23,8 +23,10 @@ func stepped(t *testing.T, o OptimiserOptions, name string) (before, after []flo
 		for i := range g[id] {
 			g[id][i] = float32(rng.NormFloat64())
 		}
-		before, grads[step] = slices.Clone(m.Params()[id].Data), g[id]
-		opt.Step(g, 0.5)
+		before, grads[step] = slices.Clone(m.Params()[id].Data), slices.Clone(g[id])
+		if err := opt.Step(g, 0.5); err != nil {
+			t.Fatal(err)
+		}
 	}
 	return before, m.Params()[id].Data, grads
 }
@@ -67,4 +69,56 @@ func TestMuonMatchesASingularValueDecomposition(t *testing.T) {
 			t.Fatalf("weight %d moved by %g, want %g", i, got, want.At(i/144, i%144))
 		}
 	}
+}
+
+func TestClippingAndEpsilon(t *testing.T) {
+	before, after, grads := stepped(t, OptimiserOptions{Adam: 0.2, Clip: 0.5, Epsilon: 0.1}, "fc_policy.bias")
+	var norms [2]float64
+	for step, g := range grads {
+		for _, v := range g {
+			norms[step] = math.Hypot(norms[step], float64(v))
+		}
+	}
+	for i := range before {
+		g1, g2 := 0.5*float64(grads[0][i])/norms[0], 0.5*float64(grads[1][i])/norms[1]
+		mean, square := (0.09*g1+0.1*g2)/(1-0.81), (0.000999*g1*g1+0.001*g2*g2)/(1-0.999*0.999)
+		if want := float64(before[i]) - 0.1*mean/(math.Sqrt(square)+0.1); math.Abs(float64(after[i])-want) > 1e-6 {
+			t.Errorf("weight %d is %g, want %g", i, after[i], want)
+		}
+	}
+}
+
+func TestARestoredOptimiserTakesTheSameStep(t *testing.T) {
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	o, m := OptimiserOptions{Adam: 0.1, Muon: 0.1}, untrained(t)
+	first, err := NewOptimiser(m, o)
+	check(err)
+	check(first.Step(weightsOf(m.Clone()), 1))
+	state, err := first.State()
+	check(err)
+	twin := m.Clone()
+	second, err := NewOptimiser(twin, o)
+	check(err)
+	check(second.Restore(state))
+	grads := weightsOf(m.Clone())
+	check(first.Step(grads, 1))
+	check(second.Step(grads, 1))
+	if !slices.EqualFunc(weightsOf(m), weightsOf(twin), slices.Equal) {
+		t.Error("the weights differ")
+	}
+	if state.Mean[3] = nil; second.Restore(state) == nil {
+		t.Error("a state of the wrong size was taken")
+	}
+}
+
+func weightsOf(m *Model) (all Gradients) {
+	for _, p := range m.Params() {
+		all = append(all, p.Data)
+	}
+	return all
 }

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"math"
 	"slices"
 
 	"loupe/nn/graph"
@@ -9,18 +10,27 @@ import (
 // Param is a weight tensor, with PyTorch's name and shape.
 type Param = graph.Param
 
-// Params lists the weights. Change them only inside Update.
-func (m *Model) Params() []*Param { return m.graph.Params }
+// Params lists the weights, as of the last step of any optimiser. Change them
+// only inside Update. Weights that a failed device has lost are NaN, so that
+// they cannot be saved; the next run returns its error.
+func (m *Model) Params() []*Param {
+	if device, ok := m.backend.(graph.Resident); ok && device.Fetch() != nil {
+		for _, p := range m.graph.Params {
+			p.Data[0] = float32(math.NaN())
+		}
+	}
+	return m.graph.Params
+}
 
 // Update runs change, which may write to the weights. Runs see them once it returns.
 func (m *Model) Update(change func(params []*Param)) {
 	defer func() { m.graph.Version++ }()
-	change(m.graph.Params)
+	change(m.Params())
 }
 
 // Finite reports whether no weight is NaN or infinite.
 func (m *Model) Finite() bool {
-	return !slices.ContainsFunc(m.graph.Params, func(p *Param) bool { return !finite(p.Data) })
+	return !slices.ContainsFunc(m.Params(), func(p *Param) bool { return !finite(p.Data) })
 }
 
 // NumParams counts the weights.
@@ -35,7 +45,7 @@ func (m *Model) NumParams() (n int) {
 func (m *Model) Clone() *Model {
 	c := m.rebuild()
 	c.Theme, c.Game, c.Mode, c.hooks = m.Theme, m.Game, m.Mode, m.hooks
-	for i, p := range m.graph.Params {
+	for i, p := range m.Params() {
 		copy(c.graph.Params[i].Data, p.Data)
 	}
 	return c

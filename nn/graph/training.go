@@ -1,0 +1,45 @@
+package graph
+
+// Update is one step of an optimiser, with its schedule worked out.
+type Update struct {
+	// Clip, unless 0, is the largest norm of all the gradients together.
+	Clip float32
+	// Adam moves mean and square by these shares towards the gradient and its
+	// square, and then sets w = Keep w - Rate mean / (sqrt(square) + Epsilon).
+	MeanShare, SquareShare, Keep, Rate, Epsilon float32
+	// Muon sets w = MuonKeep w - MuonRate gain direction.
+	MuonKeep, MuonRate float32
+}
+
+// Constants of Jordan et al.'s Muon: its momentum, and how many Newton-Schulz
+// steps take X to (A + B XXᵀ + C (XXᵀ)²) X.
+const (
+	MuonMomentum        = 0.95
+	MuonA, MuonB, MuonC = 3.4445, -4.7750, 2.0315
+	MuonSteps           = 5
+)
+
+// ClipEpsilon is added to the gradients' norm before Clip is divided by it.
+const ClipEpsilon = 1e-6
+
+// Stepper is the part of an optimiser that lives with the weights. Its
+// arguments have a slice for each parameter.
+type Stepper interface {
+	// Step updates the weights. Empty grads stand for those that the last job
+	// with empty Weights left on the device.
+	Step(grads [][]float32, u Update) error
+	// Moments copies the running means of the gradients and of their squares
+	// out, and SetMoments copies them in.
+	Moments(mean, square [][]float32) error
+	SetMoments(mean, square [][]float32) error
+}
+
+// Resident is a back end with its own copy of the weights, which it can train.
+// A job whose Weights are empty, but not nil, leaves the gradients there.
+type Resident interface {
+	Backend
+	// NewStepper starts an optimiser that gives the marked parameters to Muon.
+	NewStepper(muon []bool) (Stepper, error)
+	// Fetch brings the graph's Params up to date with the steps taken.
+	Fetch() error
+}
