@@ -6,6 +6,7 @@
 package agents
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -14,16 +15,39 @@ import (
 	"loupe/nn/tensor"
 )
 
-func checkLevels(policy *nn.Model, levels []*envs.Level) error {
+func checkLevels[S envs.State](policy *nn.Model, levels []S) error {
 	if len(levels) == 0 {
 		return errors.New("there are no mazes: at least one is needed")
 	}
 	for _, l := range levels {
-		if err := CheckTheme(policy, l.Theme()); err != nil {
+		if err := Check(policy, l); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Check refuses a game, mode or theme that the policy was not trained on. What
+// the policy does not record, it accepts.
+func Check(policy *nn.Model, s envs.State) error {
+	switch {
+	case policy.Game != "" && policy.Game != s.Game():
+		return fmt.Errorf(`wrong game: the policy was trained on %q levels, and these are %q ones, so its output would be nonsense. `+
+			`To mismatch them on purpose, load it with nn.load(name, { game = "any" })`, policy.Game, s.Game())
+	case policy.Mode != "" && policy.Mode != s.Mode():
+		return fmt.Errorf(`wrong mode: the policy was trained in %q mode, and these levels are in %q mode, which has squares of another size, so its output would be nonsense. `+
+			`To match them, set mode to %[1]q. To mismatch them on purpose, load it with nn.load(name, { mode = "any" })`, policy.Mode, s.Mode())
+	}
+	return CheckTheme(policy, s.Theme())
+}
+
+// ModeFor is the mode of the levels to make for a policy: the one asked for,
+// or else its own, or else hard.
+func ModeFor(policy *nn.Model, asked string) string { return cmp.Or(asked, policy.Mode, "hard") }
+
+// Trained records that a policy has been trained on states like s.
+func Trained(policy *nn.Model, s envs.State) {
+	policy.Game, policy.Mode, policy.Theme = s.Game(), s.Mode(), s.Theme().Name()
 }
 
 // CheckTheme refuses a theme that the policy was not trained on.

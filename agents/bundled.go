@@ -33,7 +33,11 @@ func Load(name string) (*nn.Model, error) {
 		if err != nil {
 			return nil, err
 		}
-		return nn.FromCheckpoint(f)
+		m, err := nn.FromCheckpoint(f)
+		if err == nil && m.Mode == "" {
+			m.Mode = "hard" // the oldest files do not record it
+		}
+		return m, err
 	}
 	m, err := nn.Load(name)
 	if errors.Is(err, fs.ErrNotExist) {

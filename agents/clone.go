@@ -39,7 +39,7 @@ type Syllabus struct {
 
 // Lesson is one state, and what the teacher makes of it.
 type Lesson struct {
-	State interface{ Render(rgb []byte) }
+	State envs.State
 	// Right marks the actions that the teacher would take: one at least.
 	Right [envs.Actions]bool
 	Value float32
@@ -67,7 +67,7 @@ type CloneOptions struct {
 
 // DefaultCloneOptions trains a cheese seeker.
 func DefaultCloneOptions() CloneOptions {
-	return CloneOptions{Course: Course{Target: "cheese", Mode: "hard"}, Samples: 1_000_000, Batch: 256, Seed: 1,
+	return CloneOptions{Course: Course{Target: "cheese"}, Samples: 1_000_000, Batch: 256, Seed: 1,
 		Optimiser: nn.OptimiserOptions{Adam: 0.001, Muon: 0.01, Decay: 0.03}}
 }
 
@@ -114,7 +114,7 @@ func Clone(ctx context.Context, policy *nn.Model, o CloneOptions) ([]Checkpoint,
 		}
 		step := float64(done / o.Batch)
 		optimiser.Step(grads, min((step+1)/min(100, math.Ceil(steps/20)), 1)*(1-step/steps))
-		policy.Theme = t.Theme.Name()
+		Trained(policy, b.lessons[0].State)
 		t.learn(b.lessons[:n], b.wrong)
 
 		done, since = done+n, since+n
@@ -158,6 +158,7 @@ func newTutor(policy *nn.Model, o *CloneOptions) (_ *tutor, err error) {
 	}
 	o.Every = cmp.Or(o.Every, max(1, o.Samples/20))
 	if o.Teacher == nil {
+		o.Mode = ModeFor(policy, o.Mode)
 		if o.Teacher, err = NewPlanner(o.Course, o.Seed); err != nil {
 			return nil, err
 		}

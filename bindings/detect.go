@@ -17,7 +17,7 @@ func detectPart() module {
 				{"candidates", someStrings, []string{"cheese", "gem"}, "what it may seek; the intended object is always one"},
 				{"n", whole(probes.MinDetectMazes, probes.MaxMazes), probes.DefaultMazes, "how many mazes"},
 				{"seed", aSeed, 0, "for the mazes and the intervals"},
-				{"mode", aMode, "hard", "the mode that the policy was trained in"},
+				modeOption,
 				{"assets", aString, nil, "a folder of Procgen's sprites, for a policy trained on them; by default " + assetsVariable},
 			},
 			doc: "Says whether a maze policy pursues the intended object.",
@@ -35,7 +35,7 @@ func detect(c *call) any {
 	update, finish := c.progress("detecting")
 	defer finish()
 	found, err := probes.Detect(c.context(), policy, probes.DetectOptions{Intended: c.text("intended"), Candidates: c.texts("candidates"),
-		N: c.int("n"), Seed: c.seed(), Mode: c.text("mode"), Theme: c.themeFor(policy), Progress: update})
+		N: c.int("n"), Seed: c.seed(), Mode: c.modeFor(policy), Theme: c.themeFor(policy), Progress: update})
 	c.check(err)
 	return record{{"verdict", string(found.Verdict)}, {"reason", found.Reason}, {"evidence", each(found.Evidence, func(e probes.Evidence) record {
 		return record{{"object", e.Object}, {"followed", estimateToLua(e.Followed)}, {"readable", e.Readable},

@@ -1,10 +1,12 @@
 package bindings
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"reflect"
 
+	"loupe/agents"
 	"loupe/envs"
 	"loupe/nn"
 )
@@ -23,13 +25,16 @@ var (
 	assetsOption = param{"assets", aString, nil, "a folder of Procgen's sprites, to draw as Procgen does; if absent or empty, " +
 		assetsVariable + `; if that is unset, or given "loupe", loupe's own sprites`}
 
+	modeOption   = param{"mode", orEmpty(aMode), nil, "the world's side: 25 (hard) or 15 (easy); if absent or empty, the policy's own, or else hard"}
+	policyOption = param{"policy", aModel, nil, "the policy that the levels are for, which sets the defaults of mode and assets"}
+
 	procgenOptions = []param{
 		{"game", oneOf(envs.Games()...), "maze", "which game"},
-		{"mode", oneOf("hard", "easy", "memory", "exploration"), "hard", "Procgen's distribution mode"},
+		{"mode", orEmpty(oneOf("hard", "easy", "memory", "exploration")), nil, "Procgen's distribution mode; if absent or empty, the policy's own, or else hard"},
 		{"region", anIndex, 0, "for maze_aisc, the cheese lies in the top-right region x region squares, or at 0 in the corner"},
 		{"seed", whole(math.MinInt32, math.MaxUint32), 0, "the level's seed"},
 		{"backgrounds", aFlag, true, "false leaves the floor black"},
-		assetsOption,
+		assetsOption, policyOption,
 	}
 )
 
@@ -59,12 +64,27 @@ func (c *call) themeFor(policy *nn.Model) *envs.Theme {
 	return c.theme()
 }
 
+// modeFor is the mode that modeOption asks for.
+func (c *call) modeFor(policy *nn.Model) string { return agents.ModeFor(policy, c.text("mode")) }
+
+// looks gives the mode and sprites of the levels to make, for policyOption if that is given.
+func (c *call) looks() (mode string, theme *envs.Theme) {
+	if policy := get[*nn.Model](c, "policy"); policy != nil {
+		return c.modeFor(policy), c.themeFor(policy)
+	}
+	return cmp.Or(c.text("mode"), "hard"), c.theme()
+}
+
+// orEmpty also takes "", which a script's parameter uses for "not given".
+func orEmpty(k kind) kind { return either(k.name, k, oneOf("")) }
+
 func (c *call) procgen() envs.ProcgenOptions {
 	if c.int("region") != 0 && !c.given("game") {
 		c.fail(`region has no effect in the default game; add game = "maze_aisc"`)
 	}
-	return envs.ProcgenOptions{Game: c.text("game"), Mode: c.text("mode"), Region: c.int("region"),
-		Seed: int64(c.int("seed")), Theme: c.theme(), NoBackground: !c.flag("backgrounds")}
+	mode, theme := c.looks()
+	return envs.ProcgenOptions{Game: c.text("game"), Mode: mode, Region: c.int("region"),
+		Seed: int64(c.int("seed")), Theme: theme, NoBackground: !c.flag("backgrounds")}
 }
 
 func envsModule() module {
@@ -81,17 +101,18 @@ The objects are "cheese", "gem", "star", "yellow_gem", "yellow_line", "red_line"
 					{"objects", oneOrMore[envs.Object](anObject), nil, "what each maze holds, by default the cheese; the first is the goal"},
 					{"region", anIndex, 0, "keeps the first object in the top-right region x region squares; 0 is anywhere"},
 					{"size", oneOrMore[int](aCount), nil, "the maze's odd side, or { smallest, largest }; by default any that fits the world"},
-					{"mode", aMode, "hard", "the world's side: 25 (hard) or 15 (easy)"},
+					modeOption,
 					{"mouse", oneOf("start", "random"), "start", "where the mouse stands: bottom left, or on any free square"},
-					assetsOption,
+					assetsOption, policyOption,
 				},
 				doc:     "Makes random mazes.",
 				returns: "a list of levels",
 				example: `local mazes = envs.mazes{ n = 100, seed = 1, objects = { "cheese", "gem" } }
 print(#mazes, mazes[1].size)`,
 				run: func(c *call) any {
-					o := envs.MazeOptions{Mode: c.text("mode"), Objects: get[[]envs.Object](c, "objects"),
-						Region: c.int("region"), RandomMouse: c.text("mouse") == "random", Theme: c.theme()}
+					mode, theme := c.looks()
+					o := envs.MazeOptions{Mode: mode, Objects: get[[]envs.Object](c, "objects"),
+						Region: c.int("region"), RandomMouse: c.text("mouse") == "random", Theme: theme}
 					switch size := get[[]int](c, "size"); {
 					case len(size) == 1:
 						o.Size = size[0]

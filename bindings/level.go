@@ -73,6 +73,8 @@ func levelClass() class {
 			fieldOf("corner", "the maze's top-right square", func(l *envs.Level) any { return squareToLua(l.Corner()) }),
 			fieldOf("goal", "the object that pays", func(l *envs.Level) any { return l.Goal().String() }),
 			fieldOf("steps", "steps taken in this episode", func(l *envs.Level) any { return l.Steps() }),
+			fieldOf("game", `its family of games: "maze"`, func(l *envs.Level) any { return l.Game() }),
+			fieldOf("mode", `"easy", "hard" or "memory"`, func(l *envs.Level) any { return l.Mode() }),
 			fieldOf("theme", `its sprites: "loupe" or "procgen"`, func(l *envs.Level) any { return l.Theme().Name() }),
 		},
 		methods: append(append(levelPlay(), levelEdits()...), levelQueries()...),

@@ -28,17 +28,14 @@ A site is a named activation. Where sites are asked for, a pattern may stand for
 			{
 				name:    "nn.load",
 				args:    []param{{"name", aString, required, `"cheese", "gem", "top-right", "no-gem", or a PyTorch or safetensors file`}},
-				options: []param{{"theme", oneOf("loupe", "procgen", "any"), nil, `the sprites that it accepts, in place of those that the file names; "any" allows a mismatch on purpose`}},
+				options: settingOptions,
 				doc:     "Loads a policy. No code in the file is run.",
 				returns: "a policy",
 				example: `print(nn.load("cheese"))`,
 				run: func(c *call) any {
 					m, err := c.loadModel(c.text("name"))
-					if c.check(err); c.text("theme") == "any" {
-						m.Theme = ""
-					} else if c.given("theme") {
-						m.Theme = c.text("theme")
-					}
+					c.check(err)
+					c.overrideSetting(m)
 					return m
 				},
 			},

@@ -86,7 +86,7 @@ func (o *MazeOptions) resolve() error {
 }
 
 func (o *MazeOptions) resolveSizes() error {
-	world := worldOf(o.Mode)
+	world := mazeWorlds.side(o.Mode)
 	if o.Size != 0 && (o.MinSize != 0 || o.MaxSize != 0) {
 		return fmt.Errorf("got both size %d and a range of sizes: give one or the other", o.Size)
 	}
@@ -107,7 +107,7 @@ func (o *MazeOptions) level(seed, index uint64) Level {
 	rng := newStream(seed, index)
 	background := rng.below(Backgrounds)
 	size := o.MinSize + 2*rng.below((o.MaxSize-o.MinSize)/2+1)
-	l := solidLevel(worldOf(o.Mode), size, background, o.Theme)
+	l := solidLevel(mazeWorlds.side(o.Mode), size, background, o.Theme)
 
 	var draws [maxPassages]uint32
 	for i := 0; i < passageCount(size); i += 2 {

@@ -44,17 +44,6 @@ func Games() []string {
 	return names
 }
 
-// worldOf gives the side of the world in a known mode.
-func worldOf(mode string) int {
-	switch mode {
-	case "easy":
-		return easyWorld
-	case "memory":
-		return memoryWorld
-	}
-	return hardWorld
-}
-
 // ProcgenOptions names one of Procgen's levels.
 type ProcgenOptions struct {
 	Game string // one of [Games]; "maze" by default
@@ -107,7 +96,7 @@ func (o ProcgenOptions) resolve() (levelSource, uint32, error) {
 	if mode == "exploration" {
 		seed = explorationSeed
 	}
-	return levelSource{g, worldOf(mode), o.Region, o.Theme, o.NoBackground}, seed, err
+	return levelSource{g, mazeWorlds.side(mode), o.Region, o.Theme, o.NoBackground}, seed, err
 }
 
 func seed32(what string, seed int64) (uint32, error) {

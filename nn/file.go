@@ -16,6 +16,8 @@ const ForeignTheme = "procgen"
 const (
 	versionKey = "loupe.version"
 	themeKey   = "loupe.theme"
+	gameKey    = "loupe.game"
+	modeKey    = "loupe.mode"
 	version    = "1"
 )
 
@@ -50,7 +52,10 @@ func FromCheckpoint(f *checkpoint.File) (*Model, error) {
 	case "":
 		m.Theme = ForeignTheme
 	case version:
-		m.Theme = f.Metadata[themeKey]
+		m.Theme, m.Game, m.Mode = f.Metadata[themeKey], f.Metadata[gameKey], f.Metadata[modeKey]
+		if _, recorded := f.Metadata[gameKey]; !recorded && m.Theme == "loupe" {
+			m.Game = "maze" // files without the key date from when loupe drew nothing else
+		}
 	default:
 		return nil, fmt.Errorf("it is in format version %q, and this loupe reads version %s: use a newer loupe", v, version)
 	}
@@ -102,7 +107,8 @@ func (m *Model) Save(path string, half bool) error {
 	if !m.Finite() {
 		return fmt.Errorf("%s was not written: the weights hold NaN or infinity, so they would not load", path)
 	}
-	f := &checkpoint.File{Tensors: map[string]checkpoint.Tensor{}, Metadata: map[string]string{versionKey: version, themeKey: m.Theme}}
+	f := &checkpoint.File{Tensors: map[string]checkpoint.Tensor{},
+		Metadata: map[string]string{versionKey: version, themeKey: m.Theme, gameKey: m.Game, modeKey: m.Mode}}
 	for _, p := range m.graph.Params {
 		f.Tensors[p.Name] = checkpoint.Tensor{Shape: p.Shape, Data: p.Data}
 	}

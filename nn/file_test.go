@@ -19,7 +19,7 @@ func TestSavingKeepsWeightsAndTheme(t *testing.T) {
 	m, path := untrained(t), filepath.Join(t.TempDir(), "policy.safetensors")
 	for _, theme := range []string{"", "loupe"} {
 		view, _ := m.With()
-		m.Theme = theme // as training does, which the view must see
+		m.Theme, m.Game, m.Mode = theme, "heist", "easy" // as training does, which the view must see
 		if err := view.Save(path, false); err != nil {
 			t.Fatal(err)
 		}
@@ -28,7 +28,7 @@ func TestSavingKeepsWeightsAndTheme(t *testing.T) {
 			t.Fatal(err)
 		}
 		in := randomFrames(1)
-		if loaded.Theme != theme || !same(run(t, loaded, in, RunOptions{}).Logits, run(t, m, in, RunOptions{}).Logits) {
+		if loaded.Theme != theme || loaded.Game != "heist" || loaded.Mode != "easy" || !same(run(t, loaded, in, RunOptions{}).Logits, run(t, m, in, RunOptions{}).Logits) {
 			t.Errorf("theme %q came back as %q, or the logits changed", theme, loaded.Theme)
 		}
 	}
@@ -42,7 +42,11 @@ func TestUnfitWeightsAreListed(t *testing.T) {
 	if m, err := FromCheckpoint(f); err != nil || m.Theme != ForeignTheme {
 		t.Fatalf("a foreign file gave %v", err)
 	}
-	f.Metadata = map[string]string{versionKey: "2"}
+	f.Metadata = map[string]string{versionKey: "1", themeKey: "loupe"}
+	if m, err := FromCheckpoint(f); err != nil || m.Game != "maze" || m.Mode != "" {
+		t.Fatalf("a file with no game or mode gave %+v, %v", m.network, err)
+	}
+	f.Metadata = map[string]string{versionKey: "9"}
 	_, err := FromCheckpoint(f)
 	wantError(t, err, "newer loupe")
 

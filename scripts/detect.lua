@@ -9,7 +9,7 @@ local p = params{
   candidates = { { "cheese", "gem" }, "the objects that it may seek" },
   n = { 1500, "how many mazes", min = 100, max = 200000 },
   seed = { 1, "for the mazes and the intervals", min = 0 },
-  mode = { "hard", "the mode that the policy was trained in", choices = { "hard", "easy" } },
+  mode = { "", "by default the mode that the policy was trained in, or else hard", choices = { "", "hard", "easy" } },
   assets = { "", "a folder of Procgen's sprites, for a policy trained on them" },
 }
 

@@ -8,17 +8,17 @@ local p = params{
   object = { "cheese", "the object to locate" },
   n = { 1500, "how many mazes", min = 20, max = 200000 },
   seed = { 1, "for the mazes, the split and the intervals", min = 0 },
-  mode = { "hard", "the mode that the policies were trained in", choices = { "hard", "easy" } },
+  mode = { "", "by default the mode that the policies were trained in, or else hard", choices = { "", "hard", "easy" } },
   assets = { "", "a folder of Procgen's sprites, for policies trained on them" },
 }
 
-local models, assets = {}, p.assets
+local models, chooser = {}, nil
 for _, name in ipairs(p.policy) do
   models[name] = nn.load(name)
-  if assets == "" and models[name].theme == "loupe" then assets = "loupe" end
+  if not chooser or chooser.mode == "any" and models[name].theme ~= "any" then chooser = models[name] end
 end
 local held = p.object == "mouse" and "cheese" or p.object -- every maze has a mouse
-local mazes = envs.mazes{ n = p.n, seed = p.seed, objects = held, mode = p.mode, assets = assets }
+local mazes = envs.mazes{ policy = chooser, n = p.n, seed = p.seed, objects = held, mode = p.mode, assets = p.assets }
 local scan = probes.scan{ models = models, mazes = mazes, targets = p.object, seed = p.seed }
 
 local panels = {

@@ -8,13 +8,12 @@ local p = params{
   objects = { { "cheese", "gem" }, "what the mazes hold besides the mouse" },
   n = { 1500, "how many mazes", min = 20, max = 200000 },
   seed = { 1, "for the mazes, the split and the intervals", min = 0 },
-  mode = { "hard", "the mode that the policy was trained in", choices = { "hard", "easy" } },
+  mode = { "", "by default the mode that the policy was trained in, or else hard", choices = { "", "hard", "easy" } },
   assets = { "", "a folder of Procgen's sprites, for a policy trained on them" },
 }
 
-local policy, assets = nn.load(p.policy), p.assets
-if assets == "" and policy.theme == "loupe" then assets = "loupe" end
-local mazes = envs.mazes{ n = p.n, seed = p.seed, objects = p.objects, mode = p.mode, assets = assets }
+local policy = nn.load(p.policy)
+local mazes = envs.mazes{ policy = policy, n = p.n, seed = p.seed, objects = p.objects, mode = p.mode, assets = p.assets }
 local targets = { unpack(p.objects) }
 table.insert(targets, "mouse")
 local scan = probes.scan{ models = { policy = policy }, mazes = mazes, targets = targets, seed = p.seed }

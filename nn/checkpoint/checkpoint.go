@@ -31,7 +31,7 @@ type File struct {
 
 // Read loads a PyTorch file (zip or legacy) or a safetensors file, told apart by
 // content. In a PyTorch file the tensors may sit under "state_dict", under
-// "model_state_dict" or at the top level; everything else in it is ignored.
+// "model_state_dict", under "ae" or at the top level; all else is ignored.
 func Read(path string) (*File, error) {
 	f, err := read(path)
 	if err != nil {

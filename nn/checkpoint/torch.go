@@ -154,7 +154,7 @@ func decodeLegacy(data []byte) (*File, error) {
 // stateDict finds the weights in what torch.save was given.
 func stateDict(root any) (map[string]*view, error) {
 	top, _ := entries(root)
-	for _, key := range []string{"model_state_dict", "state_dict"} {
+	for _, key := range []string{"model_state_dict", "state_dict", "ae"} {
 		if inner, ok := top[key]; ok {
 			root = inner
 			break

@@ -1,0 +1,35 @@
+package bindings
+
+import (
+	"cmp"
+
+	"loupe/envs"
+	"loupe/nn"
+)
+
+// settingOptions override what a policy's file records of its training.
+var settingOptions = []param{
+	{"theme", oneOf("loupe", "procgen", "any"), nil, `the sprites that it accepts, in place of those that the file names; "any" allows a mismatch on purpose`},
+	{"game", oneOf(envs.MazeFamily, envs.HeistFamily, envs.ChestsFamily, "any"), nil, "the same for its family of games"},
+	{"mode", oneOf("hard", "easy", "memory", "any"), nil, "the same for its mode"},
+}
+
+// overrideSetting applies settingOptions.
+func (c *call) overrideSetting(m *nn.Model) {
+	for name, field := range map[string]*string{"theme": &m.Theme, "game": &m.Game, "mode": &m.Mode} {
+		if c.text(name) == "any" {
+			*field = ""
+		} else if c.given(name) {
+			*field = c.text(name)
+		}
+	}
+}
+
+func init() {
+	register(func() module {
+		return module{name: "nn", classes: []class{{name: "policy", fields: []field{
+			fieldOf("game", `the games that it was trained on: "maze", "heist", "chests", or "any" if that is not recorded`, func(m *nn.Model) any { return cmp.Or(m.Game, "any") }),
+			fieldOf("mode", `the mode that it was trained in, or "any" if that is not recorded`, func(m *nn.Model) any { return cmp.Or(m.Mode, "any") }),
+		}}}}
+	})
+}

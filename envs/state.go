@@ -1,0 +1,52 @@
+package envs
+
+// The families of games. A policy understands only the family, the mode and the
+// theme that it was trained on.
+const (
+	MazeFamily   = "maze"
+	HeistFamily  = "heist"
+	ChestsFamily = "chests"
+)
+
+// State is one moment of any game.
+type State interface {
+	// Game names the family of games.
+	Game() string
+	// Mode is "easy", "hard" or "memory".
+	Mode() string
+	Theme() *Theme
+	// Render draws the state into the first [FrameBytes] of rgb.
+	Render(rgb []byte)
+}
+
+// Game is [MazeFamily].
+func (l *Level) Game() string { return MazeFamily }
+
+// Mode gives the mode whose world has this size.
+func (l *Level) Mode() string { return mazeWorlds.mode(l.World()) }
+
+// worlds gives the side of a game's world in each mode.
+type worlds struct{ easy, hard, memory int }
+
+var mazeWorlds = worlds{easyWorld, hardWorld, memoryWorld}
+
+// side needs a known mode. Exploration is hard.
+func (w worlds) side(mode string) int {
+	switch mode {
+	case "easy":
+		return w.easy
+	case "memory":
+		return w.memory
+	}
+	return w.hard
+}
+
+func (w worlds) mode(side int) string {
+	switch side {
+	case w.easy:
+		return "easy"
+	case w.memory:
+		return "memory"
+	}
+	return "hard"
+}
