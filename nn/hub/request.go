@@ -1,0 +1,113 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+)
+
+var errNotHub = errors.New("the server does not answer as Hugging Face does: check HF_ENDPOINT and any proxy")
+
+// request asks for the bytes from an offset on. The token goes only to the
+// endpoint's own scheme, host and port. A HEAD stops at a redirect to storage,
+// whose headers describe the file.
+func (c *Client) request(ctx context.Context, method, address string, from int64) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, address, nil)
+	if err != nil {
+		return nil, errNotHub
+	}
+	request.Header.Set("User-Agent", "loupe")
+	request.Header.Set("Accept-Encoding", "identity")
+	if c.token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	if from > 0 {
+		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", from))
+	}
+	client := http.Client{CheckRedirect: func(next *http.Request, before []*http.Request) error {
+		if len(before) > 20 {
+			return errors.New("it redirects without end")
+		}
+		if next.URL.Scheme == request.URL.Scheme && next.URL.Host == request.URL.Host {
+			return nil
+		}
+		next.Header.Del("Authorization")
+		if method == http.MethodHead && next.Response.Header.Get("X-Repo-Commit") != "" {
+			return http.ErrUseLastResponse
+		}
+		return nil
+	}}
+	response, err := client.Do(request)
+	if located := (*url.Error)(nil); errors.As(err, &located) { // its address may be signed
+		return nil, fmt.Errorf("%s cannot be reached: %w", request.URL.Host, located.Err)
+	}
+	return response, err
+}
+
+// final is a failure that trying again would not mend.
+type final struct{ error }
+
+func (f final) Unwrap() error { return f.error }
+
+func refusal(response *http.Response) error {
+	status, code := response.StatusCode, response.Header.Get("X-Error-Code")
+	switch {
+	case status < 400:
+		return nil
+	case code == "GatedRepo":
+		return final{errors.New("the repository is gated: accept its terms on Hugging Face, and set HF_TOKEN")}
+	case code == "RevisionNotFound":
+		return final{errors.New("the hub has no such revision")}
+	case code == "RepoNotFound" || status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return final{fmt.Errorf("the hub has no such repository, or needs an HF_TOKEN that may read it (status %d)", status)}
+	case status == http.StatusNotFound:
+		return final{noFile{errors.New("the hub does not have it")}}
+	}
+	return fmt.Errorf("the hub answers with status %d", status)
+}
+
+// metadata describes a file.
+type metadata struct {
+	url, commit, etag string
+	size              int64 // -1 if unknown
+}
+
+// head may know the commit even where it fails.
+func (c *Client) head(ctx context.Context, address string) (metadata, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.patience)
+	defer cancel()
+	m := metadata{url: address, size: -1}
+	response, err := c.request(ctx, http.MethodHead, address, 0)
+	if err != nil {
+		return m, err
+	}
+	defer response.Body.Close()
+	header := func(name string) string { // of the last hop that has it
+		hop := response
+		for hop.Header.Get(name) == "" && hop.Request.Response != nil {
+			hop = hop.Request.Response
+		}
+		return hop.Header.Get(name)
+	}
+	if commit := header("X-Repo-Commit"); commitPattern.MatchString(commit) {
+		m.commit = commit
+	}
+	if err := refusal(response); err != nil {
+		return m, err
+	}
+	m.etag = strings.Trim(strings.TrimPrefix(cmp.Or(header("X-Linked-Etag"), header("Etag")), "W/"), `"`)
+	if size, err := strconv.ParseInt(header("X-Linked-Size"), 10, 64); err == nil {
+		m.size = size
+	} else if response.StatusCode == http.StatusOK {
+		m.size = response.ContentLength
+	}
+	if m.commit == "" || !etagPattern.MatchString(m.etag) {
+		return m, errNotHub
+	}
+	return m, nil
+}
