@@ -29,12 +29,14 @@ type view struct {
 	pose
 }
 
-func (v view) render(rgb []byte) {
+func (v view) state() *envs.Level {
 	l := *v.level
 	_ = l.Place(envs.Mouse, v.Square) // the square is open
 	l.Face(v.right)
-	l.Render(rgb)
+	return &l
 }
+
+func (v view) render(rgb []byte) { v.state().Render(rgb) }
 
 func frames(views []view) nn.Input {
 	return nn.Frames(len(views), func(i int, rgb []byte) { views[i].render(rgb) })

@@ -32,12 +32,22 @@ func IsTerminal(stream any) bool {
 
 // Columns is the terminal's present width, or 80 when it has none.
 func (t Terminal) Columns() int {
+	columns, _ := t.size()
+	return columns
+}
+
+func (t Terminal) rows() int {
+	_, rows := t.size()
+	return rows
+}
+
+func (t Terminal) size() (columns, rows int) {
 	if f, ok := t.Writer.(*os.File); ok {
-		if columns, _, err := term.GetSize(int(f.Fd())); err == nil && columns > 0 {
-			return columns
+		if columns, rows, err := term.GetSize(int(f.Fd())); err == nil && columns > 0 {
+			return columns, rows
 		}
 	}
-	return 80
+	return 80, 24
 }
 
 // Escape spells out control characters, direction overrides and invalid UTF-8,
