@@ -32,8 +32,10 @@ type File struct {
 // Read loads a PyTorch file (zip or legacy) or a safetensors file, told apart by
 // content. In a PyTorch file the tensors may sit under "state_dict", under
 // "model_state_dict", under "ae" or at the top level; all else is ignored.
-func Read(path string) (*File, error) {
-	f, err := read(path)
+func Read(path string) (*File, error) { return readWith(path, decodeAny) }
+
+func readWith(path string, decode func([]byte) (*File, error)) (*File, error) {
+	f, err := read(path, decode)
 	if err != nil {
 		var inner *os.PathError
 		if errors.As(err, &inner) {
@@ -44,7 +46,7 @@ func Read(path string) (*File, error) {
 	return f, nil
 }
 
-func read(path string) (*File, error) {
+func read(path string, decode func([]byte) (*File, error)) (*File, error) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
@@ -58,6 +60,10 @@ func read(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
+	return decode(data)
+}
+
+func decodeAny(data []byte) (*File, error) {
 	switch {
 	case len(data) == 0:
 		return nil, errors.New("the file is empty; download or save it again")
