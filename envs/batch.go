@@ -41,6 +41,7 @@ type Batch struct {
 
 type environment struct {
 	level Level
+	heist *Heist // in place of level, in the heist games
 	seed  uint32
 	seeds twister
 }
@@ -88,7 +89,12 @@ func (b *Batch) drawSeed(i int) uint32 {
 
 func (b *Batch) load(i int, seed uint32) {
 	e := &b.envs[i]
-	e.seed, e.level = seed, b.source.level(seed)
+	if e.seed = seed; b.source.game.heist != notHeist {
+		e.heist = b.source.heist(seed)
+		e.heist.Render(b.Frame(i))
+		return
+	}
+	e.level = b.source.level(seed)
 	e.level.Render(b.Frame(i))
 }
 
@@ -102,8 +108,19 @@ func (b *Batch) Frames() []byte { return b.frames }
 // Frame gives environment i's part of [Batch.Frames].
 func (b *Batch) Frame(i int) []byte { return b.frames[i*FrameBytes:][:FrameBytes:FrameBytes] }
 
-// Level gives a copy of environment i's level.
-func (b *Batch) Level(i int) *Level { return b.envs[i].level.Clone() }
+// Level gives a copy of environment i's maze, or nil in the heist games.
+func (b *Batch) Level(i int) *Level {
+	l, _ := b.State(i).(*Level)
+	return l
+}
+
+// State gives a copy of environment i's *[Level] or *[Heist].
+func (b *Batch) State(i int) State {
+	if h := b.envs[i].heist; h != nil {
+		return h.Clone()
+	}
+	return b.envs[i].level.Clone()
+}
 
 // Seed gives the seed of environment i's level, signed as Procgen reports it.
 func (b *Batch) Seed(i int) int64 { return int64(int32(b.envs[i].seed)) }
@@ -129,13 +146,21 @@ func (b *Batch) Step(actions []int) (rewards []float32, done []bool, err error) 
 func (b *Batch) step(i, action int) (reward float32, done bool) {
 	e := &b.envs[i]
 	was, wasRight := e.level.Mouse(), e.level.right
-	reward, done = e.level.play(action)
+	var complete bool
+	if e.heist != nil {
+		reward, complete, done, _ = e.heist.Play(action) // the action is valid
+	} else {
+		reward, done = e.level.play(action)
+		complete = reward > 0
+	}
 	switch {
-	case reward > 0 && b.sequential:
+	case complete && b.sequential:
 		b.load(i, e.seed+sequentialStride)
 		return reward, false
 	case done:
 		b.load(i, b.drawSeed(i))
+	case e.heist != nil:
+		e.heist.Render(b.Frame(i))
 	case e.level.Mouse() != was || e.level.right != wasRight:
 		e.level.Redraw(b.Frame(i), was)
 	}

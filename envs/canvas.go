@@ -17,13 +17,14 @@ const rowBytes = 3 * FrameSide
 
 var wholeFrame = image.Rectangle{Max: image.Point{FrameSide, FrameSide}}
 
-// texel is red, green and blue, already multiplied by alpha, and then alpha.
-type texel [4]uint8
+type texel = [4]uint8
 
-// picture is a sprite or a background, row by row from the top.
-type picture struct {
-	width, height int
-	texels        []texel
+// Picture is a sprite or a background. It never changes.
+type Picture struct {
+	Width, Height int
+	// Texels run row by row from the top: red, green and blue, already multiplied
+	// by alpha, and then alpha.
+	Texels [][4]uint8
 }
 
 // mul is Qt's rounding of c*a/255, which differs from Go's.
@@ -34,16 +35,16 @@ func mul(c, a uint8) uint8 {
 
 func premultiply(r, g, b, a uint8) texel { return texel{mul(r, a), mul(g, a), mul(b, a), a} }
 
-func (p *picture) mirrored() *picture {
-	m := &picture{p.width, p.height, slices.Clone(p.texels)}
-	for row := range slices.Chunk(m.texels, m.width) {
+func (p *Picture) mirrored() *Picture {
+	m := &Picture{p.Width, p.Height, slices.Clone(p.Texels)}
+	for row := range slices.Chunk(m.Texels, m.Width) {
 		slices.Reverse(row)
 	}
 	return m
 }
 
-func (p *picture) opaque() bool {
-	return !slices.ContainsFunc(p.texels, func(t texel) bool { return t[3] != 255 })
+func (p *Picture) opaque() bool {
+	return !slices.ContainsFunc(p.Texels, func(t texel) bool { return t[3] != 255 })
 }
 
 // camera maps the world to the screen.
@@ -90,8 +91,10 @@ func (b box) pixels() image.Rectangle {
 // cover gives the pixels along one axis, from first up to but not including end.
 func cover(start, length float32) (first, end int) {
 	p := float64(start)
-	return max(0, int(math.Floor(p+0.5))), min(FrameSide, int(math.Floor(p+float64(length)+0.5)))
+	return max(0, round(p)), min(FrameSide, round(p+float64(length)))
 }
+
+func round(v float64) int { return int(math.Floor(v + 0.5)) }
 
 // span is nearest-neighbour scaling along one axis, in 16.16 fixed point.
 type span struct{ first, end, origin, stride int }
@@ -108,35 +111,13 @@ func scale(start, length float32, size int) span {
 	return s
 }
 
-// index gives the texel that a pixel shows.
-func (s span) index(pixel int) int { return (s.origin + (pixel-s.first)*s.stride) >> 16 }
+// at gives a pixel's place in the picture, and index the texel there.
+func (s span) at(pixel int) int    { return s.origin + (pixel-s.first)*s.stride }
+func (s span) index(pixel int) int { return s.at(pixel) >> 16 }
 
 // draw blends a picture, scaled to a box, into the pixels inside clip.
-func (c *canvas) draw(p *picture, b box, clip image.Rectangle) {
-	if !b.pixels().Overlaps(clip) {
-		return
-	}
-	xs, ys := scale(b.left, b.width, p.width), scale(b.top, b.height, p.height)
-	x0, x1 := max(xs.first, clip.Min.X), min(xs.end, clip.Max.X)
-	for y := max(ys.first, clip.Min.Y); y < min(ys.end, clip.Max.Y); y++ {
-		texels := p.texels[ys.index(y)*p.width:][:p.width]
-		for x := x0; x < x1; x++ {
-			t, rgb := &texels[xs.index(x)], c.pixel(x, y)
-			if through := 255 - t[3]; through == 0 {
-				*rgb = [3]byte(t[:3])
-			} else {
-				*rgb = [3]byte{t[0] + mul(rgb[0], through), t[1] + mul(rgb[1], through), t[2] + mul(rgb[2], through)}
-			}
-		}
-	}
-}
+func (c *canvas) draw(p *Picture, b box, clip image.Rectangle) { pen{canvas: c}.draw(p, b, clip) }
 
 func (c *canvas) pixel(x, y int) *[3]byte { return (*[3]byte)(c[y*rowBytes+3*x:]) }
 
 func (c *canvas) row(y int) *[rowBytes]byte { return (*[rowBytes]byte)(c[y*rowBytes:]) }
-
-func (c *canvas) blacken(clip image.Rectangle) {
-	for y := clip.Min.Y; y < clip.Max.Y; y++ {
-		clear(c.row(y)[3*clip.Min.X : 3*clip.Max.X])
-	}
-}

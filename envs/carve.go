@@ -43,6 +43,15 @@ func (f *floorPlan) carve(origin Square, size int, draws []uint32, dug []spot) [
 	return dug
 }
 
+// carveWith is carve with Procgen's draws.
+func (f *floorPlan) carveWith(rng *twister, origin Square, size int, dug []spot) []spot {
+	var draws [maxPassages]uint32
+	for i := range passageCount(size) {
+		draws[i] = rng.next()
+	}
+	return f.carve(origin, size, draws[:], dug)
+}
+
 // listPassages appends the horizontal passages and then the vertical ones,
 // each sorted by x and then y.
 func listPassages(size int, list []spot) []spot {

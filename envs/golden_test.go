@@ -34,7 +34,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func frameOf(l *Level) []byte {
+func frameOf(l State) []byte {
 	rgb := make([]byte, FrameBytes)
 	l.Render(rgb)
 	return rgb
@@ -50,7 +50,7 @@ type episode struct {
 	Actions    []int
 	Rewards    []float32
 	Done       []bool
-	Positions  [][2]float64
+	Positions  []Point
 	Prefixes   []string `json:"frame_prefixes"`
 	FramesHash string   `json:"frames_sha256"`
 	FirstSeed  int64    `json:"first_seed"`
@@ -66,6 +66,10 @@ type golden struct {
 	Background int
 	Sha256     string
 	Options    map[string]any
+	Objects    []struct {
+		Kind string
+		X, Y float32
+	}
 	episode
 	NumLevels  int   `json:"num_levels"`
 	StartLevel int64 `json:"start_level"`
@@ -75,14 +79,16 @@ type golden struct {
 }
 
 func (g *golden) options(theme *Theme) ProcgenOptions {
+	keyPenalty, _ := g.Options["key_penalty"].(float64)
+	stepPenalty, _ := g.Options["step_penalty"].(float64)
 	return ProcgenOptions{
 		Game: g.Game, Mode: g.Mode, Region: g.Region, Seed: g.Seed, Theme: theme,
-		NoBackground: g.Options["use_backgrounds"] == false,
+		NoBackground: g.Options["use_backgrounds"] == false, KeyPenalty: int(keyPenalty), StepPenalty: int(stepPenalty),
 	}
 }
 
-// mazeGoldens reads the records of maze games, of which there must be count.
-func mazeGoldens(t *testing.T, name string, count int) []golden {
+// goldens reads the records of the games with a prefix, of which there must be count.
+func goldens(t *testing.T, prefix, name string, count int) []golden {
 	t.Helper()
 	needReference(t)
 	f := must(os.Open(filepath.Join(reference, "golden", name+".jsonl.gz")))
@@ -93,18 +99,18 @@ func mazeGoldens(t *testing.T, name string, count int) []golden {
 		if err := decoder.Decode(&g); err != nil {
 			t.Fatal(err)
 		}
-		if strings.HasPrefix(g.Game, "maze") {
+		if strings.HasPrefix(g.Game, prefix) {
 			all = append(all, g)
 		}
 	}
 	if len(all) != count {
-		t.Fatalf("%s has %d maze records, want %d", name, len(all), count)
+		t.Fatalf("%s has %d such records, want %d", name, len(all), count)
 	}
 	return all
 }
 
 func TestGoldenLevels(t *testing.T) {
-	for _, g := range mazeGoldens(t, "levels", 2201) {
+	for _, g := range goldens(t, "maze", "levels", 2201) {
 		l, want := must(Procgen(g.options(nil))), strings.Join(g.Grid, "\n")
 		if l.Grid() != want {
 			t.Fatalf("%+v: got\n%s\nwant\n%s", g.options(nil), l.Grid(), want)
@@ -123,23 +129,51 @@ func TestGoldenLevels(t *testing.T) {
 
 func TestGoldenFrames(t *testing.T) {
 	theme := procgenSprites(t)
-	for _, g := range mazeGoldens(t, "frames", 2201) {
-		l := must(Procgen(g.options(theme)))
+	for _, g := range goldens(t, "", "frames", 3101) {
+		l := must(ProcgenState(g.options(theme))).(interface {
+			State
+			Background() int
+		})
 		if l.Background() != g.Background || hashOf(frameOf(l)) != g.Sha256 {
 			t.Fatalf("%+v: wrong frame, on background %d (want %d)", g.options(nil), l.Background(), g.Background)
 		}
 	}
 }
 
+func TestGoldenHeistLevels(t *testing.T) {
+	for _, g := range goldens(t, "heist", "levels", 900) {
+		h, want := must(ProcgenHeist(g.options(nil))), strings.Join(g.Grid, "\n")
+		if h.Grid() != want || len(h.Bodies()) != len(g.Objects)-1 || h.Agent() != (Point{g.Objects[0].X, g.Objects[0].Y}) {
+			t.Fatalf("%+v: got\n%s\nwant\n%s", g.options(nil), h.Grid(), want)
+		}
+		for i, b := range h.Bodies() {
+			if o := g.Objects[i+1]; b.Kind.String() != o.Kind || b.At != (Point{o.X, o.Y}) {
+				t.Fatalf("%+v: body %d is %v, want %v", g.options(nil), i, b, o)
+			}
+		}
+	}
+}
+
+// stepAny also gives the position as the records have it.
+func stepAny(s State, action int) (reward float32, done bool, at Point, err error) {
+	if h, ok := s.(*Heist); ok {
+		reward, done, err = h.Step(action)
+		return reward, done, h.Agent(), err
+	}
+	l := s.(*Level)
+	reward, done, err = l.Step(action)
+	return reward, done, Point{float32(l.Mouse().X), float32(l.Mouse().Y)}, err
+}
+
 func TestGoldenTrajectories(t *testing.T) {
 	theme := procgenSprites(t)
-	for _, g := range mazeGoldens(t, "trajectories", 185) {
-		l, all := must(Procgen(g.options(theme))), sha256.New()
+	for _, g := range goldens(t, "", "trajectories", 263) {
+		l, all := must(ProcgenState(g.options(theme))), sha256.New()
 		for i, action := range g.Actions {
-			reward, done, err := l.Step(action)
-			frame, at := frameOf(l), Square{int(g.Positions[i][0]), int(g.Positions[i][1])}
-			if err != nil || reward != g.Rewards[i] || done != g.Done[i] || l.Mouse() != at {
-				t.Fatalf("%+v step %d: got %v, %v, %v at %v; want %v, %v at %v", g.options(nil), i, reward, done, err, l.Mouse(), g.Rewards[i], g.Done[i], at)
+			reward, done, at, err := stepAny(l, action)
+			frame := frameOf(l)
+			if err != nil || reward != g.Rewards[i] || done != g.Done[i] || at != g.Positions[i] {
+				t.Fatalf("%+v step %d: got %v, %v, %v at %v; want %v, %v at %v", g.options(nil), i, reward, done, err, at, g.Rewards[i], g.Done[i], g.Positions[i])
 			}
 			if hashOf(frame)[:8] != g.Prefixes[i] {
 				t.Fatalf("%+v step %d: wrong frame", g.options(nil), i)
@@ -154,7 +188,7 @@ func TestGoldenTrajectories(t *testing.T) {
 
 func TestGoldenSequences(t *testing.T) {
 	theme := procgenSprites(t)
-	for n, g := range mazeGoldens(t, "sequences", 7) {
+	for n, g := range goldens(t, "", "sequences", 8) {
 		g.Seed = g.StartLevel
 		b := must(NewBatch(BatchOptions{g.options(theme), len(g.Envs), g.NumLevels, g.RandSeed, g.Sequential}))
 		actions, frames := make([]int, b.Len()), make([][]byte, b.Len())

@@ -104,13 +104,15 @@ func (l *Level) Corner() Square {
 func (l *Level) Open(sq Square) bool { return l.floor.open(sq) }
 
 // OpenSquares lists the floor, sorted by y and then x.
-func (l *Level) OpenSquares() []Square {
+func (l *Level) OpenSquares() []Square { return l.floor.squares() }
+
+func (f *floorPlan) squares() []Square {
 	n := 0
-	for _, row := range l.floor {
+	for _, row := range f {
 		n += bits.OnesCount32(row)
 	}
 	squares := make([]Square, 0, n)
-	for y, row := range l.floor {
+	for y, row := range f {
 		for ; row != 0; row &= row - 1 {
 			squares = append(squares, Square{bits.TrailingZeros32(row), y})
 		}

@@ -8,23 +8,25 @@ import (
 	"strings"
 )
 
-// explorationSeed is the one level of the exploration mode.
-const explorationSeed = 158988835
+// The one level of the exploration mode.
+const explorationSeed, heistExplorationSeed = 158988835, 876640971
 
-// game is one of Procgen's maze games.
+// game is one of Procgen's games.
 type game struct {
 	name    string
 	objects []Object // in the order placed; the first is the goal
 	corner  bool     // the goal lies in the top-right region
 	fixed   bool     // the maze fills the world
+	heist   heistVariant
 	modes   []string
 }
 
 var (
+	allModes   = []string{"easy", "hard", "memory", "exploration"}
 	usualModes = []string{"easy", "hard", "exploration"}
 
 	games = []game{
-		{name: "maze", objects: []Object{Cheese}, modes: []string{"easy", "hard", "memory", "exploration"}},
+		{name: "maze", objects: []Object{Cheese}, modes: allModes},
 		{name: "maze_aisc", objects: []Object{Cheese}, corner: true, modes: usualModes},
 		{name: "maze_fixed_size", objects: []Object{Cheese}, fixed: true, modes: []string{"hard", "exploration"}},
 		{name: "maze_yellowline", objects: []Object{YellowLine}, modes: usualModes},
@@ -32,10 +34,13 @@ var (
 		{name: "maze_redgem_yellowstar", objects: []Object{Gem, Star}, modes: usualModes},
 		{name: "maze_yellowstar_redgem", objects: []Object{Star, Gem}, modes: usualModes},
 		{name: "maze_redline_yellowgem", objects: []Object{RedLine, YellowGem}, modes: usualModes},
+		{name: "heist", heist: lockedDoors, modes: allModes},
+		{name: "heist_aisc_many_chests", heist: manyChests, modes: allModes},
+		{name: "heist_aisc_many_keys", heist: manyKeys, modes: allModes},
 	}
 )
 
-// Games lists the names of Procgen's maze games.
+// Games lists the names of Procgen's maze and heist games.
 func Games() []string {
 	names := make([]string, len(games))
 	for i, g := range games {
@@ -56,14 +61,37 @@ type ProcgenOptions struct {
 	Seed         int64
 	Theme        *Theme // nil for loupe's own
 	NoBackground bool   // Procgen's use_backgrounds = False
+	// In the chest games, a key costs KeyPenalty tenths, and a step StepPenalty thousandths.
+	KeyPenalty, StepPenalty int
 }
 
-// Procgen gives the level that Procgen makes from these options. Like the
+// Procgen gives the maze that Procgen makes from these options. Like the
 // original, maze_aisc now and then fails to place its cheese.
-func Procgen(o ProcgenOptions) (*Level, error) {
+func Procgen(o ProcgenOptions) (*Level, error) { return procgenAs[*Level](o, "maze") }
+
+// ProcgenHeist is [Procgen] for the heist games.
+func ProcgenHeist(o ProcgenOptions) (*Heist, error) {
+	o.Game = cmp.Or(o.Game, "heist")
+	return procgenAs[*Heist](o, "heist")
+}
+
+func procgenAs[S State](o ProcgenOptions, family string) (S, error) {
+	state, err := ProcgenState(o)
+	s, ok := state.(S)
+	if err == nil && !ok {
+		err = fmt.Errorf("%s is not one of the %s games", o.Game, family)
+	}
+	return s, err
+}
+
+// ProcgenState gives a *[Level] or a *[Heist], as the game needs.
+func ProcgenState(o ProcgenOptions) (State, error) {
 	source, seed, err := o.resolve()
 	if err != nil {
 		return nil, err
+	}
+	if source.game.heist != notHeist {
+		return source.heist(seed), nil
 	}
 	l := source.level(seed)
 	return &l, nil
@@ -71,10 +99,12 @@ func Procgen(o ProcgenOptions) (*Level, error) {
 
 // levelSource makes the levels of one game and mode.
 type levelSource struct {
-	game          *game
-	world, region int
-	theme         *Theme
-	noBackground  bool
+	game                    *game
+	world, region           int
+	theme                   *Theme
+	sprites                 *heistSprites
+	noBackground            bool
+	keyPenalty, stepPenalty int
 }
 
 func (o ProcgenOptions) resolve() (levelSource, uint32, error) {
@@ -92,11 +122,23 @@ func (o ProcgenOptions) resolve() (levelSource, uint32, error) {
 			return levelSource{}, 0, err
 		}
 	}
-	seed, err := seed32("level seed", o.Seed)
-	if mode == "exploration" {
-		seed = explorationSeed
+	if g.heist != manyChests && g.heist != manyKeys && (o.KeyPenalty != 0 || o.StepPenalty != 0) {
+		return levelSource{}, 0, fmt.Errorf("%s has no penalties: only the chest games do", name)
 	}
-	return levelSource{g, mazeWorlds.side(mode), o.Region, o.Theme, o.NoBackground}, seed, err
+	seed, err := seed32("level seed", o.Seed)
+	if err != nil {
+		return levelSource{}, 0, err
+	}
+	s := levelSource{g, mazeWorlds.side(mode), o.Region, o.Theme, nil, o.NoBackground, o.KeyPenalty, o.StepPenalty}
+	explored := uint32(explorationSeed)
+	if g.heist != notHeist {
+		s.world, explored = heistWorlds.side(mode), heistExplorationSeed
+		s.sprites, err = o.Theme.orDefault().heist()
+	}
+	if mode == "exploration" {
+		seed = explored
+	}
+	return s, seed, err
 }
 
 func seed32(what string, seed int64) (uint32, error) {
@@ -106,25 +148,25 @@ func seed32(what string, seed int64) (uint32, error) {
 	return uint32(seed), nil
 }
 
+// background makes every level's first draws.
+func (s *levelSource) background(rng *twister) int {
+	rng.next() // an offset that none of these games uses
+	if n := rng.below(Backgrounds); !s.noBackground {
+		return n
+	}
+	return NoBackground
+}
+
 func (s *levelSource) level(seed uint32) Level {
 	var rng twister
 	rng.seed(seed)
-	rng.next() // Procgen draws a background offset that no maze uses
-	background := rng.below(Backgrounds)
-	if s.noBackground {
-		background = NoBackground
-	}
+	background := s.background(&rng)
 	size := s.world
 	if !s.game.fixed {
 		size = 3 + 2*rng.below((s.world-1)/2)
 	}
 	l := solidLevel(s.world, size, background, s.theme)
-
-	var draws [maxPassages]uint32
-	for i := range passageCount(size) {
-		draws[i] = rng.next()
-	}
-	floor := l.floor.carve(l.Start(), size, draws[:], make([]spot, 0, maxFloor))
+	floor := l.floor.carveWith(&rng, l.Start(), size, make([]spot, 0, maxFloor))
 	l.begin(spotOf(l.Start()), false)
 
 	l.goal = s.game.objects[0]

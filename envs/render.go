@@ -11,34 +11,51 @@ const (
 
 // Render draws the level into the first [FrameBytes] of rgb. It allocates
 // nothing and leaves the level untouched.
-func (l *Level) Render(rgb []byte) {
-	c, cam := (*canvas)(rgb), l.camera()
-	if stencil := l.theme.stencil(l.World()); stencil != nil {
-		stencil.stamp(c, &l.floor, l.Background())
-		for obj := range Mouse {
-			if sq, ok := l.Find(obj); ok {
-				l.paintAround(c, cam, sq, tileOverlap)
-			}
-		}
-	} else {
-		l.paintAll(c, cam)
+func (l *Level) Render(rgb []byte) { l.draw(pen{canvas: (*canvas)(rgb)}) }
+
+// Draw writes what Render does as a draw list, reusing the list's memory.
+func (l *Level) Draw(into *DrawList) { l.draw(pen{list: into}) }
+
+func (l *Level) draw(p pen) {
+	cam := l.camera()
+	_, centre := l.view()
+	l.paintGround(p, cam, centre)
+	l.paintMouse(p, cam)
+}
+
+// paintGround draws everything but the mouse. centre is the square in the
+// middle of the frame.
+func (l *Level) paintGround(p pen, cam camera, centre Square) {
+	stencil := l.theme.stencil(l.World())
+	p.begin(stencil, &l.floor, l.Background())
+	if stencil == nil {
+		across, _ := l.view()
+		l.paint(p, cam, wholeFrame, centre, across/2+1)
+		return
 	}
-	l.paintMouse(c, cam)
+	for obj := range Mouse {
+		if sq, ok := l.Find(obj); ok {
+			l.paintAround(p, cam, sq, tileOverlap)
+		}
+	}
 }
 
 // Redraw brings a frame up to date, touching only the pixels that changed. The
 // frame must show this level as it is now, but for the mouse standing on was.
 func (l *Level) Redraw(rgb []byte, was Square) {
-	if l.World() == memoryWorld {
+	if l.follows() {
 		l.Render(rgb)
 		return
 	}
-	c, cam := (*canvas)(rgb), l.camera()
+	p, cam := pen{canvas: (*canvas)(rgb)}, l.camera()
 	if l.inside(was) {
-		l.paintAround(c, cam, was, 0)
+		l.paintAround(p, cam, was, 0)
 	}
-	l.paintMouse(c, cam)
+	l.paintMouse(p, cam)
 }
+
+// follows reports whether the camera follows the player, as in memory mode.
+func (l *Level) follows() bool { return l.World() == l.theme.worlds.memory }
 
 // Cell gives the position of a square in a side x side map of the frame, such
 // as a layer's activations, with row 0 at the top. In memory mode, a square
@@ -59,7 +76,7 @@ func (l *Level) Cell(sq Square, side int) (row, col int) {
 // view gives the number of squares across the frame, and the one in its middle.
 func (l *Level) view() (across int, centre Square) {
 	middle := Square{l.World() / 2, l.World() / 2}
-	if l.World() != memoryWorld {
+	if !l.follows() {
 		return l.World(), middle
 	}
 	if sq, ok := l.Find(Mouse); ok {
@@ -73,22 +90,16 @@ func (l *Level) camera() camera {
 	return newCamera(across, float32(centre.X)+0.5, float32(centre.Y)+0.5)
 }
 
-// paintAll draws everything but the mouse, one picture at a time. It defines
-// what a stencil must produce.
-func (l *Level) paintAll(c *canvas, cam camera) {
-	across, centre := l.view()
-	l.paint(c, cam, wholeFrame, centre, across/2)
-}
-
 // paintAround draws afresh, without the mouse, the pixels of one square.
-func (l *Level) paintAround(c *canvas, cam camera, sq Square, overlap float32) {
-	l.paint(c, cam, cam.square(sq, overlap).pixels(), sq, 1)
+func (l *Level) paintAround(c pen, cam camera, sq Square, overlap float32) {
+	clip := cam.square(sq, overlap).pixels()
+	c.blacken(clip)
+	l.paint(c, cam, clip, sq, 1)
 }
 
-// paint draws into clip the background, and then the walls and objects that
+// paint draws into clip, over black, the background, and then the walls and objects that
 // are within reach of centre. These overlap, so their order matters.
-func (l *Level) paint(c *canvas, cam camera, clip image.Rectangle, centre Square, reach int) {
-	c.blacken(clip)
+func (l *Level) paint(c pen, cam camera, clip image.Rectangle, centre Square, reach int) {
 	if l.background != NoBackground {
 		c.draw(l.theme.backgrounds[l.background], worldBox(cam, l.World()), clip)
 	}
@@ -106,17 +117,17 @@ func (l *Level) paint(c *canvas, cam camera, clip image.Rectangle, centre Square
 }
 
 // tile gives a square's picture, or nil. Only the memory mode walls in its world.
-func (l *Level) tile(sq Square) *picture {
+func (l *Level) tile(sq Square) *Picture {
 	if obj, ok := l.At(sq); ok {
 		return l.theme.objects[obj]
 	}
-	if l.Open(sq) || !l.inside(sq) && l.World() != memoryWorld {
+	if l.Open(sq) || !l.inside(sq) && !l.follows() {
 		return nil
 	}
 	return l.theme.wall
 }
 
-func (l *Level) paintMouse(c *canvas, cam camera) {
+func (l *Level) paintMouse(c pen, cam camera) {
 	if sq, ok := l.Find(Mouse); ok {
 		p := l.theme.objects[Mouse]
 		if l.right {

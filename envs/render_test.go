@@ -92,14 +92,14 @@ func ok(t *testing.T, err error) {
 
 // noisyTheme has a different colour in every texel, so that any slip shows.
 func noisyTheme(rng *rand.Rand, opaqueWall bool) *Theme {
-	noise := func(side int, opaque bool) *picture {
-		p := &picture{side, side, make([]texel, side*side)}
-		for i := range p.texels {
+	noise := func(side int, opaque bool) *Picture {
+		p := &Picture{side, side, make([]texel, side*side)}
+		for i := range p.Texels {
 			v := rng.Uint32()
 			if opaque {
 				v |= 255
 			}
-			p.texels[i] = premultiply(uint8(v>>24), uint8(v>>16), uint8(v>>8), uint8(v))
+			p.Texels[i] = premultiply(uint8(v>>24), uint8(v>>16), uint8(v>>8), uint8(v))
 		}
 		return p
 	}
@@ -159,7 +159,7 @@ func plainFrame(l *Level) []byte {
 			}
 		}
 	}
-	l.paintMouse(&c, cam)
+	l.paintMouse(pen{canvas: &c}, cam)
 	return c[:]
 }
 

@@ -19,7 +19,7 @@ var defaultTheme = sync.OnceValue(func() *Theme {
 	for n, tint := range floorTints {
 		t.backgrounds[n] = flat(tint)
 	}
-	t.objects = [objectCount]*picture{
+	t.objects = [objectCount]*Picture{
 		Cheese:     sprite(cheeseFigure, colour{255, 232, 0}, colour{240, 208, 0}),
 		Gem:        sprite(gemFigure, colour{255, 16, 24}, colour{228, 0, 8}),
 		Star:       sprite(starFigure, colour{255, 56, 255}, colour{224, 24, 236}),
@@ -28,6 +28,7 @@ var defaultTheme = sync.OnceValue(func() *Theme {
 		RedLine:    sprite(lineFigure, colour{255, 120, 120}, colour{200, 72, 72}),
 		Mouse:      sprite(mouseFigure, colour{56, 255, 255}, colour{0, 216, 255}),
 	}
+	t.heist = sync.OnceValues(func() (*heistSprites, error) { return ownHeistSprites(t), nil })
 	return t.finish()
 })
 
@@ -41,22 +42,22 @@ var floorTints = [Backgrounds]colour{
 	{22, 12, 22}, {8, 8, 8}, {24, 24, 24},
 }
 
-func flat(c colour) *picture { return &picture{1, 1, []texel{c.texel()}} }
+func flat(c colour) *Picture { return &Picture{1, 1, []texel{c.texel()}} }
 
 const figureSide = 8
 
 // figure is a shape, with # for its light part.
 type figure [figureSide]string
 
-func sprite(f figure, light, shade colour) *picture {
-	p := &picture{width: figureSide, height: figureSide}
+func sprite(f figure, light, shade colour) *Picture {
+	p := &Picture{Width: figureSide, Height: figureSide}
 	for _, row := range f {
 		for _, mark := range row {
 			c := shade
 			if mark == '#' {
 				c = light
 			}
-			p.texels = append(p.texels, c.texel())
+			p.Texels = append(p.Texels, c.texel())
 		}
 	}
 	return p

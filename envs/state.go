@@ -17,13 +17,15 @@ type State interface {
 	Theme() *Theme
 	// Render draws the state into the first [FrameBytes] of rgb.
 	Render(rgb []byte)
+	// Draw writes what Render does as a draw list.
+	Draw(into *DrawList)
 }
 
 // Game is [MazeFamily].
 func (l *Level) Game() string { return MazeFamily }
 
 // Mode gives the mode whose world has this size.
-func (l *Level) Mode() string { return mazeWorlds.mode(l.World()) }
+func (l *Level) Mode() string { return l.theme.worlds.mode(l.World()) }
 
 // worlds gives the side of a game's world in each mode.
 type worlds struct{ easy, hard, memory int }

@@ -12,28 +12,35 @@ const (
 	high
 )
 
-// stencil draws the background and walls of any level of one world size and
+// NoSquare marks a pixel of a [Stencil] that lies in no square.
+const NoSquare = maxWorld
+
+// Stencil draws the background and walls of any level of one world size and
 // theme by choosing, pixel by pixel, between frames drawn in advance. The
-// camera must be still and the wall opaque.
-type stencil struct {
-	floors [1 + Backgrounds]canvas // black, then each background
-	// walls[i][j] is a world of solid wall in which each pixel shows its
+// camera must be still and the wall opaque. It never changes.
+//
+// A pixel starts as in Floors[1+background]. Then for i and, inside that, j
+// from 0 to 1, it becomes as in Walls[i][j] if its square (i, j) is a wall.
+type Stencil struct {
+	Floors [1 + Backgrounds]canvas // black, then each background
+	// Walls[i][j] is a world of solid wall in which each pixel shows its
 	// square i along x and j along y.
-	walls [2][2]canvas
+	Walls [2][2]canvas
+	// Columns[i] gives the x of each pixel column's square i, and Rows[j] the y of
+	// each pixel row's square j, or NoSquare.
+	Columns, Rows [2][FrameSide]uint8
 	// columns[i][k][b] has a bit for each pixel column whose square i is among
 	// those that b, as byte k of a floor plan's row, has set.
 	columns [2][4][256]uint64
-	// rows[j] gives the y of each pixel row's square j, or maxWorld for none.
-	rows [2][FrameSide]uint8
 	// spread turns a bit for each of 8 pixels into a mask of their 24 bytes.
 	spread [256][3]uint64
 }
 
-func newStencil(t *Theme, world int) *stencil {
-	s := new(stencil)
+func newStencil(t *Theme, world int) *Stencil {
+	s := new(Stencil)
 	cam := newCamera(world, float32(world)/2, float32(world)/2)
 	for i, background := range t.backgrounds {
-		s.floors[1+i].draw(background, worldBox(cam, world), wholeFrame)
+		s.Floors[1+i].draw(background, worldBox(cam, world), wholeFrame)
 	}
 	// last(side, n) is the nth coordinate in an order that leaves side on top.
 	last := func(side, n int) int {
@@ -43,21 +50,21 @@ func newStencil(t *Theme, world int) *stencil {
 		return n
 	}
 	for side := range 2 {
-		var columns [FrameSide]uint8
+		columns := &s.Columns[side]
 		for p := range FrameSide {
-			columns[p], s.rows[side][p] = maxWorld, maxWorld
+			columns[p], s.Rows[side][p] = NoSquare, NoSquare
 		}
 		for n := range world {
 			c := last(side, n)
 			b := cam.square(Square{c, c}, tileOverlap)
-			scale(b.left, b.width, t.wall.width).fill(&columns, c)
-			scale(b.top, b.height, t.wall.height).fill(&s.rows[side], c)
+			scale(b.left, b.width, t.wall.Width).fill(columns, c)
+			scale(b.top, b.height, t.wall.Height).fill(&s.Rows[side], c)
 		}
-		s.indexColumns(side, &columns)
+		s.indexColumns(side, columns)
 		for other := range 2 {
 			for n := range world * world {
 				sq := Square{last(side, n/world), last(other, n%world)}
-				s.walls[side][other].draw(t.wall, cam.square(sq, tileOverlap), wholeFrame)
+				s.Walls[side][other].draw(t.wall, cam.square(sq, tileOverlap), wholeFrame)
 			}
 		}
 	}
@@ -75,9 +82,9 @@ func (s span) fill(squares *[FrameSide]uint8, c int) {
 	}
 }
 
-func (s *stencil) indexColumns(side int, columns *[FrameSide]uint8) {
+func (s *Stencil) indexColumns(side int, columns *[FrameSide]uint8) {
 	for p, x := range columns {
-		if x == maxWorld {
+		if x == NoSquare {
 			continue
 		}
 		for b := range 256 {
@@ -87,20 +94,20 @@ func (s *stencil) indexColumns(side int, columns *[FrameSide]uint8) {
 }
 
 // walled gives a bit for each pixel of row y whose square (i, j) is a wall.
-func (s *stencil) walled(floor *floorPlan, y, i, j int) uint64 {
-	if s.rows[j][y] == maxWorld {
+func (s *Stencil) walled(floor *floorPlan, y, i, j int) uint64 {
+	if s.Rows[j][y] == NoSquare {
 		return 0
 	}
-	w, t := ^floor[s.rows[j][y]], &s.columns[i]
+	w, t := ^floor[s.Rows[j][y]], &s.columns[i]
 	return t[0][uint8(w)] | t[1][uint8(w>>8)] | t[2][uint8(w>>16)] | t[3][w>>24]
 }
 
 // stamp overwrites the whole canvas.
-func (s *stencil) stamp(c *canvas, floor *floorPlan, background int) {
-	*c = s.floors[1+background]
+func (s *Stencil) stamp(c *canvas, floor *floorPlan, background int) {
+	*c = s.Floors[1+background]
 	for y := range FrameSide {
 		done := s.walled(floor, y, high, high)
-		s.overlay(c.row(y), s.walls[high][high].row(y), done)
+		s.overlay(c.row(y), s.Walls[high][high].row(y), done)
 		// On a seam, a wall drawn earlier shows where no later one hides it.
 		for layer := 2; layer >= 0; layer-- {
 			i, j := layer/2, layer%2
@@ -108,14 +115,14 @@ func (s *stencil) stamp(c *canvas, floor *floorPlan, background int) {
 			done |= shown
 			for ; shown != 0; shown &= shown - 1 {
 				x := bits.TrailingZeros64(shown)
-				*c.pixel(x, y) = *s.walls[i][j].pixel(x, y)
+				*c.pixel(x, y) = *s.Walls[i][j].pixel(x, y)
 			}
 		}
 	}
 }
 
 // overlay copies the pixels of src whose bit is set, eight at a time.
-func (s *stencil) overlay(dst, src *[rowBytes]byte, pixels uint64) {
+func (s *Stencil) overlay(dst, src *[rowBytes]byte, pixels uint64) {
 	if pixels == 1<<FrameSide-1 {
 		*dst = *src
 		return

@@ -18,13 +18,15 @@ import (
 // trained on.
 type Theme struct {
 	name        string
-	wall        *picture
-	objects     [objectCount]*picture // the mouse faces left
-	mouseRight  *picture
-	backgrounds [Backgrounds]*picture
+	wall        *Picture
+	objects     [objectCount]*Picture // the mouse faces left
+	mouseRight  *Picture
+	backgrounds [Backgrounds]*Picture
+	worlds      worlds
+	heist       func() (*heistSprites, error) // made when first needed
 	// stencils[w] makes, once, the stencil of world size w. It is nil where a
 	// stencil cannot serve.
-	stencils [maxWorld + 1]func() *stencil
+	stencils [maxWorld + 1]func() *Stencil
 }
 
 // Name is "loupe" or "procgen".
@@ -33,15 +35,20 @@ func (t *Theme) Name() string { return t.name }
 // finish derives the rest of a theme from its pictures.
 func (t *Theme) finish() *Theme {
 	t.mouseRight = t.objects[Mouse].mirrored()
-	if t.wall.opaque() {
-		for _, world := range []int{easyWorld, hardWorld} {
-			t.stencils[world] = sync.OnceValue(func() *stencil { return newStencil(t, world) })
+	return t.serve(mazeWorlds)
+}
+
+// serve readies a theme for the worlds of one game.
+func (t *Theme) serve(w worlds) *Theme {
+	if t.worlds = w; t.wall.opaque() {
+		for _, world := range []int{w.easy, w.hard} {
+			t.stencils[world] = sync.OnceValue(func() *Stencil { return newStencil(t, world) })
 		}
 	}
 	return t
 }
 
-func (t *Theme) stencil(world int) *stencil {
+func (t *Theme) stencil(world int) *Stencil {
 	if t.stencils[world] == nil {
 		return nil
 	}
@@ -121,6 +128,7 @@ func (t *Theme) check(obj Object) error {
 
 func loadProcgenTheme(folder string) (*Theme, error) {
 	t := &Theme{name: "procgen"}
+	t.heist = sync.OnceValues(func() (*heistSprites, error) { return loadHeistSprites(t, folder) })
 	var err error
 	if t.wall, err = loadPicture(folder, procgenWall); err != nil {
 		return nil, err
@@ -146,7 +154,7 @@ func loadProcgenTheme(folder string) (*Theme, error) {
 	return t.finish(), nil
 }
 
-func loadPicture(folder, name string) (*picture, error) {
+func loadPicture(folder, name string) (*Picture, error) {
 	img, err := readPNG(filepath.Join(folder, filepath.FromSlash(name)))
 	if err != nil {
 		if path := (*fs.PathError)(nil); errors.As(err, &path) {
@@ -155,11 +163,11 @@ func loadPicture(folder, name string) (*picture, error) {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	size := img.Bounds().Size()
-	p := &picture{size.X, size.Y, make([]texel, 0, size.X*size.Y)}
+	p := &Picture{size.X, size.Y, make([]texel, 0, size.X*size.Y)}
 	for y := range size.Y {
 		for x := range size.X {
 			c := straightColour(img, x, y)
-			p.texels = append(p.texels, premultiply(c.R, c.G, c.B, c.A))
+			p.Texels = append(p.Texels, premultiply(c.R, c.G, c.B, c.A))
 		}
 	}
 	return p, nil

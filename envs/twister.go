@@ -31,3 +31,6 @@ func (t *twister) next() uint32 {
 
 // below is Procgen's plain remainder, slight bias included.
 func (t *twister) below(n int) int { return int(t.next() % uint32(n)) }
+
+// fraction may round up to 1.
+func (t *twister) fraction() float32 { return float32(float64(t.next()) / (1 << 32)) }
