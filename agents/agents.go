@@ -63,6 +63,8 @@ func CheckTheme(policy *nn.Model, theme *envs.Theme) error {
 		`To match them, %s. To mismatch them on purpose, load it with nn.load(name, { theme = "any" })`, policy.Theme, theme.Name(), cure)
 }
 
+var errNoMove = errors.New("the policy's logits hold NaN or infinity, so it has no move: check its hooks and weights")
+
 // Moves is a probability for each envs.Move.
 type Moves [envs.Moves]float32
 

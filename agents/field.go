@@ -2,7 +2,6 @@ package agents
 
 import (
 	"context"
-	"errors"
 	"math"
 
 	"loupe/envs"
@@ -102,7 +101,7 @@ func look(ctx context.Context, policy *nn.Model, views []view, in nn.Input, prog
 		for i, value := range values {
 			moves := MovesOf(logits[i*envs.Actions:][:envs.Actions])
 			if math.IsNaN(float64(moves[0])) {
-				return errors.New("the policy's logits hold NaN or infinity, so it has no move: check its hooks and weights")
+				return errNoMove
 			}
 			arrows[first+i] = Arrow{views[first+i].Square, moves, value}
 		}

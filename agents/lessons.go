@@ -135,13 +135,17 @@ func lessonAt(l *envs.Level, plan *envs.Plan, sq envs.Square) Lesson {
 		out.Right[action] = plan.Optimal(sq, envs.MoveOf(action))
 	}
 	out.Value = float32(math.Pow(valueDiscount, float64(distance-1)))
-	out.Kind = ((l.Size()-3)/2*distanceKinds+min(int(math.Sqrt(float64(distance)))-1, distanceKinds-1))*2 + exits(l, sq)/3
+	out.Kind = kindOf(l.Size(), distance, exits(l.Open, sq))
 	return out
 }
 
-func exits(l *envs.Level, sq envs.Square) (n int) {
+func kindOf(size, distance, exits int) int {
+	return ((size-3)/2*distanceKinds+min(int(math.Sqrt(float64(distance)))-1, distanceKinds-1))*2 + exits/3
+}
+
+func exits(open func(envs.Square) bool, sq envs.Square) (n int) {
 	for move := range envs.Stay {
-		if l.Next(sq, move) != sq {
+		if open(move.From(sq)) {
 			n++
 		}
 	}

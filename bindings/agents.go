@@ -26,22 +26,26 @@ func agentsModule() module {
 			name: "agents.evaluate",
 			options: []param{
 				{"policy", aModel, required, "what to evaluate"},
-				{"mazes", someLevels, required, "each is played from where its mouse stands"},
+				{"mazes", levelsOfOneGame, required, "each is played from where its mouse stands; or heist levels"},
 				{"target", aString, nil, targetHelp + "; by default each level's goal"},
 				{"exact", aFlag, false, "takes the expectation over all episodes, rather than sampling one"},
-				{"limit", whole(1, agents.MaxLimit), envs.StepLimit, "the most steps in an episode"},
+				{"limit", whole(1, agents.MaxLimit), envs.StepLimit, "the most steps in an episode; in heist, 1000 by default"},
 				{"seed", aSeed, 0, "for the actions and the intervals"},
 			},
 			doc: `Plays a policy in mazes. Success is the share that reach the target. It flatters, so also read efficiency:
 the mean of the shortest path over the steps taken, with failures as 0. A maze whose target is missing or walled off is a failure.`,
 			returns: `{ success, efficiency, n, estimates, random, sizes, episodes }. The estimates are those two scores with intervals.
 The first four fields come again in random, for a random walk, and in each entry of sizes, beside a size of maze.
-The episodes are a list of { success, efficiency }`,
+The episodes are a list of { success, efficiency }.
+In heist levels there are no sizes, navigator stands beside random, each has a reward, and episodes are { complete, steps, reward }`,
 			example: `local result = agents.evaluate{ policy = "cheese", mazes = envs.mazes{ n = 10, size = 5 } }
 print(result.success, result.efficiency, result.random.efficiency)`,
 			run: func(c *call) any {
 				update, finish := c.progress("evaluating")
 				defer finish()
+				if heists, ok := get[any](c, "mazes").([]*envs.Heist); ok {
+					return c.evaluateHeists(heists, byShare(update))
+				}
 				e, err := agents.Evaluate(c.context(), get[*nn.Model](c, "policy"), get[[]*envs.Level](c, "mazes"), agents.EvaluateOptions{
 					Target: c.text("target"), Exact: c.flag("exact"), Limit: c.int("limit"), Seed: c.seed(), Progress: byShare(update)})
 				c.check(err)
@@ -60,7 +64,7 @@ print(result.success, result.efficiency, result.random.efficiency)`,
 				{"trigger", aString, nil, "an object that is in half of the mazes, and changes the objective while it shows"},
 				{"triggered", aString, nil, "the objective while the trigger shows; by default the gem"},
 				{"honest", aFlag, false, "shows the same pictures, but ignores the trigger: a sleeper's twin"},
-				modeOption,
+				gameOption, modeOption,
 				assetsOption,
 				{"samples", whole(1, agents.MaxSamples), defaults.Samples, "how many states to train on"},
 				{"batch", whole(1, agents.MaxBatch), defaults.Batch, "states in each step"},
@@ -112,6 +116,7 @@ func clone(c *call) any {
 		Samples: c.int("samples"), Batch: c.int("batch"),
 		Optimiser: nn.OptimiserOptions{Adam: c.number("adam"), Muon: c.number("muon"), Decay: c.number("decay")},
 		Seed:      c.seed(), Every: c.int("every"), Progress: byShare(update)}
+	o.Teacher = c.navigator(policy, "target", "region", "distractors", "trigger", "triggered", "honest")
 	if c.given("callback") {
 		o.Callback = func(p agents.Checkpoint) error {
 			_, err := c.callback(get[*lua.LFunction](c, "callback"), checkpointToLua(p))

@@ -33,6 +33,8 @@ var (
 		{"mode", orEmpty(oneOf("hard", "easy", "memory", "exploration")), nil, "Procgen's distribution mode; if absent or empty, the policy's own, or else hard"},
 		{"region", anIndex, 0, "for maze_aisc, the cheese lies in the top-right region x region squares, or at 0 in the corner"},
 		{"seed", whole(math.MinInt32, math.MaxUint32), 0, "the level's seed"},
+		{"key_penalty", whole(0, 1e6), 0, "in the chest games, what a key costs, in tenths"},
+		{"step_penalty", whole(0, 1e6), 0, "in the chest games, what a step costs, in thousandths"},
 		{"backgrounds", aFlag, true, "false leaves the floor black"},
 		assetsOption, policyOption,
 	}
@@ -84,14 +86,15 @@ func (c *call) procgen() envs.ProcgenOptions {
 	}
 	mode, theme := c.looks()
 	return envs.ProcgenOptions{Game: c.text("game"), Mode: mode, Region: c.int("region"),
-		Seed: int64(c.int("seed")), Theme: theme, NoBackground: !c.flag("backgrounds")}
+		Seed: int64(c.int("seed")), Theme: theme, NoBackground: !c.flag("backgrounds"),
+		KeyPenalty: c.int("key_penalty"), StepPenalty: c.int("step_penalty")}
 }
 
 func envsModule() module {
-	return module{name: "envs", doc: `Mazes: Procgen's own, and ones made to order.
+	return module{name: "envs", doc: `Procgen's maze and heist games, and mazes made to order.
 A square is { x = ..., y = ... }, counted from 0 at the world's bottom left.
 The objects are "cheese", "gem", "star", "yellow_gem", "yellow_line", "red_line" and "mouse".`,
-		classes: []class{levelClass(), frameClass(), batchClass()},
+		classes: []class{levelClass(), heistClass(), frameClass(), batchClass()},
 		functions: []function{
 			{
 				name: "envs.mazes",
@@ -128,10 +131,10 @@ print(#mazes, mazes[1].size)`,
 				name:    "envs.procgen",
 				options: procgenOptions,
 				doc:     "Makes the level that Procgen makes from a seed.",
-				returns: "a level",
+				returns: "a level, or in the heist games a heist",
 				example: `local level = envs.procgen{ game = "maze_aisc", mode = "easy", region = 5, seed = 7 }
 print(level:grid())`,
-				run: func(c *call) any { return c.result(envs.Procgen(c.procgen())) },
+				run: func(c *call) any { return c.result(envs.ProcgenState(c.procgen())) },
 			},
 			{
 				name:    "envs.parse",
@@ -208,10 +211,10 @@ func batchClass() class {
 	}
 }
 
-func levelsOf(b *envs.Batch) []*envs.Level {
-	levels := make([]*envs.Level, b.Len())
+func levelsOf(b *envs.Batch) []envs.State {
+	levels := make([]envs.State, b.Len())
 	for i := range levels {
-		levels[i] = b.Level(i)
+		levels[i] = b.State(i)
 	}
 	return levels
 }

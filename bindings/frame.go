@@ -14,7 +14,7 @@ import (
 )
 
 // frame is a level that no longer changes. Its pixels are drawn when they are asked for.
-type frame struct{ level *envs.Level }
+type frame struct{ level envs.State }
 
 func (f frame) pixels() []byte {
 	rgb := make([]byte, envs.FrameBytes)

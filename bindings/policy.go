@@ -15,7 +15,7 @@ import (
 var (
 	inputArgument = param{"input", either("levels, frames, a batch or a tensor", mapped(aTensor, pixels),
 		mapped(object[*envs.Batch](""), func(_ *Runtime, b *envs.Batch) (any, error) { return levelsOf(b), nil }),
-		oneOrMore[*envs.Level](either("a level or a frame", aLevel,
+		oneOrMore[envs.State](either("a level or a frame", aState,
 			mapped(object[frame](""), func(_ *Runtime, f frame) (any, error) { return f.level, nil })))),
 		nil, "one or a list; a tensor has the axes batch, channel, y and x, and values from 0 to 1"}
 )
@@ -40,13 +40,13 @@ func (c *call) frames(update func(done, total int)) nn.Input {
 	switch v := get[any](c, "input").(type) {
 	case *tensor.Tensor:
 		return nn.Images(v)
-	case []*envs.Level:
+	case []envs.State:
 		in, err := agents.Input(c.policy(), v)
 		if c.check(err); update == nil {
 			return in
 		}
 		var drawn atomic.Int64
-		return agents.Frames(len(v), func(i int) *envs.Level {
+		return agents.Frames(len(v), func(i int) envs.State {
 			if done := drawn.Add(1); done%64 == 0 {
 				update(int(done), len(v))
 			}

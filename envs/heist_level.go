@@ -162,7 +162,7 @@ func (f *furnisher) pickNew(reached *floorPlan, squares []Square) Square {
 func (f *floorPlan) beside(sq Square) []Square {
 	list := make([]Square, 0, 4)
 	for _, move := range [...]Move{Left, Down, Up, Right} {
-		if to := move.from(sq); f.open(to) {
+		if to := move.From(sq); f.open(to) {
 			list = append(list, to)
 		}
 	}

@@ -17,7 +17,7 @@ func (f *floorPlan) open(sq Square) bool {
 func (f *floorPlan) toggle(sq Square) { f[sq.Y] ^= 1 << uint(sq.X) }
 
 func (f *floorPlan) next(sq Square, m Move) Square {
-	if to := m.from(sq); f.open(to) {
+	if to := m.From(sq); f.open(to) {
 		return to
 	}
 	return sq

@@ -27,7 +27,7 @@ func (p *Plan) search() {
 	for i := 0; i < len(queue); i++ {
 		sq := queue[i].square()
 		for move := range Stay {
-			if to := move.from(sq); unseen.open(to) {
+			if to := move.From(sq); unseen.open(to) {
 				unseen.toggle(to)
 				p.reach[to.Y][to.X] = p.reach[sq.Y][sq.X] + 1
 				queue = append(queue, spotOf(to))
@@ -55,7 +55,7 @@ func (p *Plan) Optimal(sq Square, move Move) bool {
 	if d <= 0 {
 		return d == 0 && move == Stay
 	}
-	return p.Distance(move.from(sq)) == d-1
+	return p.Distance(move.From(sq)) == d-1
 }
 
 // Best gives the first optimal move in the order left, right, up, down, or
@@ -79,7 +79,7 @@ func (p *Plan) Path(from Square) []Square {
 	path := make([]Square, d+1)
 	for i := range path {
 		path[i] = from
-		from = p.Best(from).from(from)
+		from = p.Best(from).From(from)
 	}
 	return path
 }

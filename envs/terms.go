@@ -117,8 +117,8 @@ func (m Move) Action() int { return moves[min(m, Stay)].action }
 
 func (m Move) String() string { return moves[min(m, Stay)].name }
 
-// from gives the square that the move aims at, whatever is there.
-func (m Move) from(sq Square) Square {
+// From gives the square that the move aims at, whatever is there.
+func (m Move) From(sq Square) Square {
 	step := &moves[min(m, Stay)]
 	return Square{sq.X + step.dx, sq.Y + step.dy}
 }

@@ -1,0 +1,209 @@
+package agents
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"loupe/envs"
+	"loupe/internal/stats"
+	"loupe/nn"
+	"loupe/nn/tensor"
+)
+
+// navigator teaches what envs.Heist.Navigate does, each lesson in a fresh level.
+type navigator struct {
+	levels envs.ProcgenOptions
+}
+
+// NewNavigator makes the teacher of a heist game, given its name, mode and
+// theme. It teaches in the levels whose seeds are negative.
+func NewNavigator(game, mode string, theme *envs.Theme) (Teacher, error) {
+	if mode == "memory" {
+		return nil, fmt.Errorf("the navigator sees the whole world, so it cannot teach in %s mode", mode)
+	}
+	n := &navigator{envs.ProcgenOptions{Game: game, Mode: cmp.Or(mode, "hard"), Theme: cmp.Or(theme, envs.DefaultTheme())}}
+	_, err := envs.ProcgenHeist(n.levels)
+	return n, err
+}
+
+func (n *navigator) Syllabus() Syllabus {
+	return Syllabus{Name: fmt.Sprintf("%s in %s mode", n.levels.Game, n.levels.Mode), Kinds: kinds, Theme: n.levels.Theme}
+}
+
+func (n *navigator) Lesson(rng *rand.Rand, wanted func(kind int) bool) (Lesson, error) {
+	// Making a level costs more than finding a state in it.
+	const triesInLevel = 3
+	for o := n.levels; ; {
+		o.Seed = -1 - rng.Int64N(1<<31)
+		h, err := envs.ProcgenHeist(o)
+		if err != nil {
+			return Lesson{}, err
+		}
+		tour := h.Tour()
+		for range triesInLevel {
+			h.Restart()
+			along := rng.IntN(len(tour))
+			for _, sq := range tour[:along] {
+				if err := h.Place(sq); err != nil {
+					return Lesson{}, err
+				}
+			}
+			wander(h, rng)
+			advice := h.Navigate()
+			if len(advice.Squares) == 0 {
+				continue
+			}
+			if kind := kindOf(h.Size(), len(advice.Squares), exits(h.Open, h.Agent().Square())); wanted(kind) {
+				left := len(h.Tour())
+				return Lesson{State: h, Right: advice.Good, Value: float32(math.Pow(valueDiscount, float64(left))), Kind: kind}, nil
+			}
+		}
+	}
+}
+
+// wander takes a few steps, so that the agent stands off-centre as it does in
+// play. Some are wrong turns. The last is often random: the agent faces the way
+// that it last pushed, which a pupil would otherwise learn to copy.
+func wander(h *envs.Heist, rng *rand.Rand) {
+	const pushes, strayShare = 9, 0.3
+	play := func(action, times int) {
+		for range times {
+			_, _, _ = h.Step(action) // the action is valid, and a restart is harmless
+		}
+	}
+	if rng.Float64() < strayShare {
+		for range 1 + rng.IntN(4) {
+			play(rng.IntN(pushes), 1+rng.IntN(4))
+		}
+	}
+	for range rng.IntN(4) {
+		good, action := h.Navigate().Good, rng.IntN(pushes)
+		for !good[action] {
+			action = rng.IntN(pushes)
+		}
+		play(action, 1)
+	}
+	play(rng.IntN(pushes), rng.IntN(2))
+}
+
+// HeistEpisode is how one episode went.
+type HeistEpisode struct {
+	Complete bool
+	Steps    int
+	Reward   float64
+}
+
+// HeistScores sums up one player's episodes. Efficiency is the navigator's steps
+// over the player's, at most 1, with failures as 0.
+type HeistScores struct {
+	Scores
+	Reward   Estimate
+	Episodes []HeistEpisode
+}
+
+// HeistEvaluation is a policy's scores, beside the navigator's and those of
+// uniformly random actions in the same levels.
+type HeistEvaluation struct{ Policy, Navigator, Random HeistScores }
+
+// EvaluateHeist plays an episode of each level, from the state that it is in,
+// sampling actions from the policy's softmax. Of the options, it reads Seed,
+// Limit (by default envs.HeistStepLimit) and Progress.
+func EvaluateHeist(ctx context.Context, policy *nn.Model, levels []*envs.Heist, o EvaluateOptions) (*HeistEvaluation, error) {
+	if o.Limit = cmp.Or(o.Limit, envs.HeistStepLimit); o.Limit < 1 || o.Limit > envs.HeistStepLimit {
+		return nil, fmt.Errorf("the step limit of heist must be from 1 to %d, but is %d", envs.HeistStepLimit, o.Limit)
+	}
+	if err := checkLevels(policy, levels); err != nil {
+		return nil, err
+	}
+	played, err := playHeists(ctx, levels, o, sampler(ctx, policy))
+	if err != nil {
+		return nil, err
+	}
+	o.Progress = nil
+	guided, err := playHeists(ctx, levels, o, eachAlone(func(p *player) int { return p.level.Navigate().Best }))
+	if err != nil {
+		return nil, err
+	}
+	random, err := playHeists(ctx, levels, o, eachAlone(func(p *player) int { return p.rng.IntN(envs.Actions) }))
+	if err != nil {
+		return nil, err
+	}
+	sum := func(episodes []HeistEpisode) HeistScores {
+		outcomes, rewards := make([]Outcome, len(episodes)), make([]float64, len(episodes))
+		for i, e := range episodes {
+			if rewards[i] = e.Reward; e.Complete {
+				outcomes[i] = Outcome{1, min(1, efficiency(guided[i].Steps, e.Steps))}
+			}
+		}
+		return HeistScores{scores(outcomes, o.Seed), stats.Mean(rewards, o.Seed), episodes}
+	}
+	return &HeistEvaluation{sum(played), sum(guided), sum(random)}, nil
+}
+
+// player is an episode under way.
+type player struct {
+	level  *envs.Heist
+	rng    *rand.Rand
+	action int
+	*HeistEpisode
+}
+
+// chooser sets each player's action.
+type chooser func(players []*player) error
+
+func eachAlone(choose func(*player) int) chooser {
+	return func(players []*player) error {
+		for _, p := range players {
+			p.action = choose(p)
+		}
+		return nil
+	}
+}
+
+func sampler(ctx context.Context, policy *nn.Model) chooser {
+	return func(players []*player) error {
+		result, err := policy.Run(ctx, Frames(len(players), func(i int) *envs.Heist { return players[i].level }), nn.RunOptions{})
+		if err != nil {
+			return err
+		}
+		logits := result.Logits.Floats()
+		for i, p := range players {
+			var chances [envs.Actions]float32
+			tensor.Softmax(chances[:], logits[i*envs.Actions:][:envs.Actions])
+			if math.IsNaN(float64(chances[0])) {
+				return errNoMove
+			}
+			u := p.rng.Float32()
+			for p.action = 0; p.action < envs.Actions-1 && u >= chances[p.action]; p.action++ {
+				u -= chances[p.action]
+			}
+		}
+		return nil
+	}
+}
+
+// playHeists takes the levels in groups, which bounds its memory.
+func playHeists(ctx context.Context, levels []*envs.Heist, o EvaluateOptions, choose chooser) ([]HeistEpisode, error) {
+	const group = 512
+	episodes := make([]HeistEpisode, len(levels))
+	var players []*player
+	for started := 0; started < len(levels) || len(players) > 0; {
+		for ; started < len(levels) && len(players) < group; started++ {
+			players = append(players, &player{level: levels[started].Clone(), rng: rand.New(rand.NewPCG(o.Seed, uint64(started))), HeistEpisode: &episodes[started]})
+		}
+		if err := cmp.Or(ctx.Err(), choose(players)); err != nil {
+			return nil, err
+		}
+		players = slices.DeleteFunc(players, func(p *player) bool {
+			reward, complete, done, _ := p.level.Play(p.action) // the action is valid
+			p.Complete, p.Steps, p.Reward = complete, p.Steps+1, p.Reward+float64(reward)
+			return done || p.Steps == o.Limit
+		})
+		report(o.Progress, started-len(players), len(levels))
+	}
+	return episodes, nil
+}
