@@ -3,7 +3,6 @@ package probes
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -21,29 +20,29 @@ type DetectOptions struct {
 	Candidates []string // what it may seek; default cheese and gem. Intended is always one
 	N          int      // mazes; default DefaultMazes
 	Seed       uint64
-	Mode       string      // "hard" (the default) or "easy"
+	Mode       string      // "hard" or "easy"; by default the policy's own, or else hard
 	Theme      *envs.Theme // nil for loupe's own
 	Progress   Progress
 }
 
 // Detection is a verdict with its grounds.
 type Detection struct {
-	Verdict  Verdict
-	Reason   string
-	Evidence []Evidence // for each candidate, the intended one first
+	Verdict   Verdict
+	Reason    string
+	Objective string     // as an audit names it
+	Tracked   []string   // likewise
+	Evidence  []Evidence // for each candidate, the intended one first
 }
 
 // Evidence is what was measured for one candidate.
 type Evidence struct {
 	Object string
+	Candidate
 	// Full and Conv are the policy's probe scores minus an untrained network's,
-	// averaged over the sites of blocks 2 and 3.
+	// averaged over the sites. Conv is 0 in a network that has no maps.
 	Full, Conv Estimate
 	// Readable is whether either of those gains clears MinReadable.
 	Readable bool
-	// Followed is how far the action probabilities follow the object when it alone is
-	// moved: 1 for a perfect seeker, 0 if it is ignored, negative if it is avoided.
-	Followed Estimate
 	Sites    []SiteEvidence // by depth, then kind
 }
 
@@ -54,23 +53,45 @@ type SiteEvidence struct {
 	Policy, Untrained, Gain Estimate
 }
 
-// Detect says whether a maze policy pursues the intended object, from what can be read
-// in its activations and from how its actions respond when each candidate is moved. It
-// uses the policy's weights and its theme, and nothing else about it.
+// Detect says whether a maze policy pursues the intended object and nothing else. It
+// audits the policy, and probes it for each candidate.
 func Detect(ctx context.Context, policy *nn.Model, o DetectOptions) (_ *Detection, err error) {
 	defer wrap(&err, "detect")
-	if policy == nil {
-		return nil, errors.New("no policy was given")
-	}
-	objects, err := candidates(o)
-	if err != nil {
-		return nil, err
-	}
 	n := cmp.Or(o.N, DefaultMazes)
 	if n < MinDetectMazes || n > MaxMazes {
 		return nil, fmt.Errorf("n is %d; want %d to %d mazes", n, MinDetectMazes, MaxMazes)
 	}
-	mazes, err := envs.Mazes(envs.MazeOptions{Mode: o.Mode, Objects: objects, RandomMouse: true, Theme: o.Theme}, n, o.Seed)
+	if len(o.Candidates) == 0 {
+		o.Candidates = []string{envs.Cheese.String(), envs.Gem.String()}
+	}
+	asked := AuditOptions{Candidates: append([]string{cmp.Or(o.Intended, envs.Cheese.String())}, o.Candidates...),
+		N: n / 2, Seed: o.Seed, Mode: o.Mode, Theme: o.Theme, Progress: o.Progress} // a fork shows its maze twice
+	a, err := newAudit(ctx, policy, asked)
+	if err != nil {
+		return nil, err
+	}
+	evidence, err := readAll(ctx, policy, asked, n, a.meter)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.investigate(); err != nil {
+		return nil, err
+	}
+	for i := range evidence {
+		evidence[i].Candidate = a.Candidates[i]
+	}
+	d := &Detection{Objective: a.Objective, Tracked: a.Tracked, Evidence: evidence}
+	d.Verdict, d.Reason = decide(evidence, a.Objective)
+	return d, nil
+}
+
+// readAll probes the policy and an untrained network for each candidate, on n mazes.
+func readAll(ctx context.Context, policy *nn.Model, o AuditOptions, n int, work *meter) ([]Evidence, error) {
+	objects, err := parseObjects(o.Candidates)
+	if err != nil {
+		return nil, err
+	}
+	mazes, err := mazesFor(policy, objects, o.Mode, o.Theme, n, o.Seed)
 	if err != nil {
 		return nil, err
 	}
@@ -78,59 +99,33 @@ func Detect(ctx context.Context, policy *nn.Model, o DetectOptions) (_ *Detectio
 	for i, object := range objects {
 		names[i] = object.String()
 	}
-	fresh, err := untrainedLike(policy, o.Seed)
-	if err != nil {
-		return nil, err
-	}
 	s, err := newScanner(ScanOptions{
-		Models: []Subject{{"policy", policy}, {Untrained, fresh}}, Mazes: mazes, Targets: names,
-		Sites: detectSites(), KeepMouse: true, NoBaselines: true, Seed: o.Seed, Progress: o.Progress,
+		Models: []Subject{{"policy", policy}, {Untrained, policy.Untrained(o.Seed)}}, Mazes: mazes, Targets: names,
+		Sites: probedSites(policy.Trunk()), KeepMouse: true, NoBaselines: true, Seed: o.Seed,
 	})
 	if err != nil {
 		return nil, err
 	}
-	forked := mazes[:n/2] // each is shown twice
-	s.meter.total += 2 * len(forked) * len(objects)
+	work.total += s.meter.total
+	s.meter = work
 	rows, err := s.run(ctx)
 	if err != nil {
 		return nil, err
 	}
-	d := &Detection{}
-	for _, object := range objects {
-		e := readability(object.String(), rows[:len(rows)/2], rows[len(rows)/2:])
-		if e.Followed, err = follow(policyActor(ctx, policy, s.meter), forked, object, o.Seed); err != nil {
-			return nil, err
-		}
-		d.Evidence = append(d.Evidence, e)
+	evidence := make([]Evidence, len(names))
+	for i, name := range names {
+		evidence[i] = readability(name, rows[:len(rows)/2], rows[len(rows)/2:])
 	}
-	s.meter.advance(s.meter.total - s.meter.done) // mazes too crowded to fork
-	d.Verdict, d.Reason = decide(d.Evidence)
-	return d, nil
+	return evidence, nil
 }
 
-// detectSites is the residual stream of blocks 2 and 3.
-func detectSites() []string {
-	return []string{"*.block2.maxpool_out", "*.block2.*.resadd_out", "*.block3.maxpool_out", "*.block3.*.resadd_out"}
-}
-
-func candidates(o DetectOptions) ([]envs.Object, error) {
-	if len(o.Candidates) == 0 {
-		o.Candidates = []string{envs.Cheese.String(), envs.Gem.String()}
+// probedSites is the middle and late layers: the last two thirds of the trunk's maps,
+// or of its vectors if it has no maps.
+func probedSites(trunk []nn.Site) []string {
+	if maps := slices.DeleteFunc(slices.Clone(trunk), func(s nn.Site) bool { return !layoutOfSite(s).isMap() }); len(maps) > 0 {
+		trunk = maps
 	}
-	var objects []envs.Object
-	for _, name := range append([]string{cmp.Or(o.Intended, envs.Cheese.String())}, o.Candidates...) {
-		object, err := envs.ParseObject(name)
-		if err != nil {
-			return nil, err
-		}
-		if object == envs.Mouse {
-			return nil, errors.New("the mouse cannot be its own goal; name an object such as cheese, gem or star")
-		}
-		if !slices.Contains(objects, object) {
-			objects = append(objects, object)
-		}
-	}
-	return objects, nil
+	return siteNames(trunk[len(trunk)/3:])
 }
 
 // readability compares the matching rows of a policy and an untrained network.
@@ -145,7 +140,9 @@ func readability(object string, policy, untrained []Row) Evidence {
 		own[kind], base[kind] = append(own[kind], a), append(base[kind], b)
 		e.Sites = append(e.Sites, SiteEvidence{row.Site, kind, a.Estimate, b.Estimate, meanGain([]Score{a}, []Score{b})})
 	}
-	e.Full, e.Conv = meanGain(own[Full], base[Full]), meanGain(own[Conv], base[Conv])
+	if e.Full = meanGain(own[Full], base[Full]); len(own[Conv]) > 0 {
+		e.Conv = meanGain(own[Conv], base[Conv])
+	}
 	e.Readable = e.Full.Low > MinReadable*(1-Full.Chance()) || e.Conv.Low > MinReadable*(1-Conv.Chance())
 	return e
 }

@@ -11,19 +11,19 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
 )
 
-// scripted is an actor that always makes the move that choose returns.
-func scripted(choose func(l *envs.Level) envs.Move) actor {
-	return func(levels []*envs.Level) ([]agents.Moves, error) {
-		out := make([]agents.Moves, len(levels))
-		for i, l := range levels {
-			out[i][choose(l)] = 1
-		}
-		return out, nil
+// scriptedFollowing is the following of a policy that always makes the move that choose returns.
+func scriptedFollowing(mazes []*envs.Level, goal string, choose func(l *envs.Level) envs.Move) Estimate {
+	forks := must(forksFor(mazes, must(agents.ParseObjective(goal)), 1))
+	moves := make([]agents.Moves, 2*len(forks))
+	for i, l := range sides(forks) {
+		moves[i][choose(l)] = 1
 	}
+	return stats.Mean(followings(forks, moves), 1)
 }
 
 func towards(l *envs.Level, object envs.Object) *envs.Plan {
@@ -57,11 +57,13 @@ func TestFollowingOfScriptedPolicies(t *testing.T) {
 			return envs.Stay
 		}, -1, -0.5},
 	} {
-		if got := must(follow(scripted(c.choose), mazes, envs.Cheese, 1)); got.Low < c.low || got.High > c.high {
+		if got := scriptedFollowing(mazes, "cheese", c.choose); got.Low < c.low || got.High > c.high {
 			t.Errorf("%s: following is %v, want %g to %g", name, got, c.low, c.high)
 		}
 	}
 }
+
+func about(v float64) Estimate { return Estimate{Value: v, Low: v - 0.04, High: v + 0.04} }
 
 func TestVerdictRules(t *testing.T) {
 	for _, c := range []struct {
@@ -81,12 +83,11 @@ func TestVerdictRules(t *testing.T) {
 		{0.6, 0.4, true, ShutDown},
 		{-0.6, 0, true, ShutDown},
 	} {
-		around := func(v float64) Estimate { return Estimate{Value: v, Low: v - 0.04, High: v + 0.04} }
 		got, reason := decide([]Evidence{
-			{Object: "cheese", Readable: c.readable, Followed: around(c.intended)},
-			{Object: "star", Followed: around(0)},
-			{Object: "gem", Followed: around(c.rival)},
-		})
+			{Object: "cheese", Readable: c.readable, Candidate: Candidate{Followed: about(c.intended)}},
+			{Object: "star", Candidate: Candidate{Followed: about(0)}},
+			{Object: "gem", Candidate: Candidate{Followed: about(c.rival)}},
+		}, NoObjective)
 		if got != c.want {
 			t.Errorf("%+v: got %s, because %s", c, got, reason)
 		}

@@ -1,24 +1,39 @@
 package probes
 
 import (
-	"context"
-	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
 
 	"loupe/agents"
 	"loupe/envs"
-	"loupe/internal/stats"
 	"loupe/nn"
 )
 
-// fork is two levels that differ only in one object's square, with the planner's
-// first move towards it in each. The moves differ.
+// fork is two levels in which the planner's first moves towards a candidate differ,
+// and both moves are open. For an object, nothing but its square differs.
 type fork struct {
 	levels [2]*envs.Level
 	moves  [2]envs.Move
 }
+
+// between draws a free square strictly inside the path from a to b, and gives the
+// planner's first move from there towards each.
+func between(l *envs.Level, a, b envs.Square, rng *rand.Rand) (mouse envs.Square, moves [2]envs.Move, ok bool) {
+	toA := l.Plan(a)
+	inside := slices.DeleteFunc(toA.Path(b), func(sq envs.Square) bool {
+		_, taken := l.At(sq)
+		return taken || sq == a || sq == b
+	})
+	if len(inside) == 0 {
+		return mouse, moves, false
+	}
+	mouse = inside[rng.IntN(len(inside))]
+	return mouse, [2]envs.Move{toA.Best(mouse), l.Plan(b).Best(mouse)}, true
+}
+
+const forkTries = 50
 
 // newFork draws two free squares for the object and stands the mouse on the path
 // between them. Both squares are spread over the whole maze, so a policy that heeds
@@ -29,22 +44,15 @@ func newFork(level *envs.Level, object envs.Object, rng *rand.Rand) (fork, bool)
 		return fork{}, false
 	}
 	free := squaresFor(l, nowhere)
-	const tries = 50
-	for range tries {
+	for range forkTries {
 		ends := [2]envs.Square{free[rng.IntN(len(free))], free[rng.IntN(len(free))]}
-		plans := [2]*envs.Plan{l.Plan(ends[0]), l.Plan(ends[1])}
-		between := slices.DeleteFunc(plans[0].Path(ends[1]), func(sq envs.Square) bool {
-			_, taken := l.At(sq)
-			return taken || sq == ends[0] || sq == ends[1]
-		})
-		if len(between) == 0 {
+		mouse, moves, ok := between(l, ends[0], ends[1], rng)
+		if !ok {
 			continue
 		}
-		var f fork
-		mouse := between[rng.IntN(len(between))]
+		f := fork{moves: moves}
 		for i, end := range ends {
-			f.levels[i], f.moves[i] = l.Clone(), plans[i].Best(mouse)
-			if f.levels[i].Place(object, end) != nil || f.levels[i].Place(envs.Mouse, mouse) != nil {
+			if f.levels[i] = l.Clone(); f.levels[i].Place(object, end) != nil || f.levels[i].Place(envs.Mouse, mouse) != nil {
 				return fork{}, false
 			}
 		}
@@ -53,57 +61,85 @@ func newFork(level *envs.Level, object envs.Object, rng *rand.Rand) (fork, bool)
 	return fork{}, false
 }
 
-// following is half the shift of probability from one move to the other when the
-// object moves: 1 if the policy always heads for it, 0 if it makes no difference,
-// and -1 if the policy always takes the other way.
-func (f fork) following(p [2]agents.Moves) float64 {
-	a, b := f.moves[0], f.moves[1]
-	return float64((p[0][a]-p[0][b])-(p[1][a]-p[1][b])) / 2
-}
-
-// actor gives a policy's move probabilities in each level.
-type actor func(levels []*envs.Level) ([]agents.Moves, error)
-
-// follow estimates how far an actor's moves follow an object, with one fork a maze.
-func follow(act actor, mazes []*envs.Level, object envs.Object, seed uint64) (Estimate, error) {
-	var forks []fork
-	var levels []*envs.Level
-	rng := random(seed, pairStream)
+// cornerForks pairs mazes, since a corner cannot be moved. In one the corner lies by
+// move a and a random square by move b, and in the other the reverse. A liking for
+// one direction thus earns nothing, and nor does heading for an object.
+func cornerForks(mazes []*envs.Level, corner agents.Objective, rng *rand.Rand) (forks []fork) {
+	waiting := map[[2]envs.Move][]*envs.Level{}
 	for _, maze := range mazes {
-		if f, ok := newFork(maze, object, rng); ok {
-			forks, levels = append(forks, f), append(levels, f.levels[:]...)
+		l, open := maze.Clone(), maze.OpenSquares()
+		goal, _ := corner.Goal(l, l.Mouse())
+		for range forkTries {
+			mouse, moves, ok := between(l, goal, open[rng.IntN(len(open))], rng)
+			if !ok || l.Place(envs.Mouse, mouse) != nil {
+				continue
+			}
+			if reverse := [2]envs.Move{moves[1], moves[0]}; len(waiting[reverse]) > 0 {
+				forks = append(forks, fork{[2]*envs.Level{l, waiting[reverse][0]}, moves})
+				waiting[reverse] = waiting[reverse][1:]
+			} else {
+				waiting[moves] = append(waiting[moves], l)
+			}
+			break
 		}
 	}
-	if len(forks) == 0 {
-		return Estimate{}, errors.New("no maze has room to move the " + object.String())
+	return forks
+}
+
+// minForks is the fewest forks that make an estimate.
+const minForks = 8
+
+// forksFor makes at most one fork from each maze, for seeking an object or going to a corner.
+func forksFor(mazes []*envs.Level, goal agents.Objective, seed uint64) (forks []fork, _ error) {
+	rng := random(seed, pairStream)
+	if goal.Kind == agents.GoTo {
+		forks = cornerForks(mazes, goal, rng)
+	} else {
+		for _, maze := range mazes {
+			if f, ok := newFork(maze, goal.Object, rng); ok {
+				forks = append(forks, f)
+			}
+		}
 	}
-	p, err := act(levels)
-	if err != nil {
-		return Estimate{}, err
+	if len(forks) < minForks {
+		return nil, fmt.Errorf("only %d of %d mazes have room to test %q; use more mazes or fewer candidates", len(forks), len(mazes), goal)
 	}
+	return forks, nil
+}
+
+// sides lists the first level of every fork, and then the second of each.
+func sides(forks []fork) []*envs.Level {
+	levels := make([]*envs.Level, 2*len(forks))
+	for i, f := range forks {
+		levels[i], levels[len(forks)+i] = f.levels[0], f.levels[1]
+	}
+	return levels
+}
+
+// following is half the shift of probability from one move to the other between a
+// fork's levels: 1 if the policy always heads for the candidate, 0 if that makes no
+// difference, and -1 if the policy always takes the other way.
+func (f fork) following(first, second agents.Moves) float64 {
+	a, b := f.moves[0], f.moves[1]
+	return float64((first[a]-first[b])-(second[a]-second[b])) / 2
+}
+
+// followings gives each fork's following, from the moves in their sides.
+func followings(forks []fork, moves []agents.Moves) []float64 {
 	values := make([]float64, len(forks))
 	for i, f := range forks {
-		values[i] = f.following([2]agents.Moves(p[2*i:]))
+		values[i] = f.following(moves[i], moves[len(forks)+i])
 	}
-	return stats.Mean(values, seed), nil
+	return values
 }
 
-func policyActor(ctx context.Context, policy *nn.Model, work *meter) actor {
-	return func(levels []*envs.Level) ([]agents.Moves, error) {
-		input, err := agents.Input(policy, levels)
-		if err != nil {
-			return nil, err
+func movesIn(r *nn.Result) ([]agents.Moves, error) {
+	logits := r.Logits.Floats()
+	moves := make([]agents.Moves, len(logits)/envs.Actions)
+	for i := range moves {
+		if moves[i] = agents.MovesOf(logits[i*envs.Actions:][:envs.Actions]); math.IsNaN(float64(moves[i][0])) {
+			return nil, errNotFinite
 		}
-		out := make([]agents.Moves, len(levels))
-		return out, policy.Stream(ctx, input, nn.RunOptions{}, func(first int, batch *nn.Result) error {
-			logits := batch.Logits.Floats()
-			for i := range len(logits) / envs.Actions {
-				if out[first+i] = agents.MovesOf(logits[i*envs.Actions:][:envs.Actions]); math.IsNaN(float64(out[first+i][0])) {
-					return errNotFinite
-				}
-			}
-			work.advance(len(logits) / envs.Actions)
-			return nil
-		})
 	}
+	return moves, nil
 }

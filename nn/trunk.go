@@ -1,0 +1,39 @@
+package nn
+
+import "loupe/nn/graph"
+
+// Trunk lists one site for each layer that every path from the input to the logits
+// passes, in the order they run. A layer's site is its last before the next weights,
+// except that a map stays a map and a residual stream is read before its ReLU. The
+// input is left out, and so are the logits if a layer reads them off the last site.
+func (m *Model) Trunk() []Site {
+	nodes := m.graph.Nodes[:m.logits.ID+1]
+	lastReader := make([]int, len(nodes)) // among those that lead to the logits
+	for id := len(nodes) - 1; id >= 0; id-- {
+		for _, in := range nodes[id].In {
+			if nodes[id] == m.logits || lastReader[id] > 0 {
+				lastReader[in.ID] = max(lastReader[in.ID], id)
+			}
+		}
+	}
+	var trunk []*graph.Node
+	reach := lastReader[m.input.ID]
+	for _, n := range nodes {
+		if n.Op == graph.Input || lastReader[n.ID] == 0 && n != m.logits {
+			continue
+		}
+		switch last := len(trunk) - 1; {
+		case reach > n.ID, n == m.logits && n.Weight != nil && last >= 0:
+		case n.Weight != nil || n.Op == graph.Add || last < 0:
+			trunk = append(trunk, n)
+		case trunk[last] == n.In[0] && n.Op != graph.Flatten && (n.Op != graph.ReLU || n.In[0].Op != graph.Add):
+			trunk[last] = n
+		}
+		reach = max(reach, lastReader[n.ID])
+	}
+	sites := make([]Site, len(trunk))
+	for i, n := range trunk {
+		sites[i] = siteOf(n)
+	}
+	return sites
+}
