@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,15 +22,36 @@ type Table struct {
 	Digits  int // after the decimal point, in columns that are not all whole
 }
 
-// String lays the table out: text to the left, numbers to the right.
-func (t Table) String() string {
+func (t Table) width() int {
 	count := len(t.Columns)
 	for _, row := range t.Rows {
 		count = max(count, len(row))
 	}
+	return count
+}
+
+func (t Table) name(c int) string {
+	if c < len(t.Columns) {
+		return t.Columns[c]
+	}
+	return ""
+}
+
+func (t Table) values(c int) []any {
+	values := make([]any, len(t.Rows))
+	for r, row := range t.Rows {
+		if c < len(row) {
+			values[r] = row[c]
+		}
+	}
+	return values
+}
+
+// String lays the table out: text to the left, numbers to the right.
+func (t Table) String() string {
 	lines := make([]string, len(t.Rows)+2)
-	for c := range count {
-		for r, cell := range t.column(c) {
+	for c := range t.width() {
+		for r, cell := range t.padded(c) {
 			lines[r] += cell + "  "
 		}
 	}
@@ -46,15 +68,11 @@ func (t Table) String() string {
 	return b.String()
 }
 
-// column returns the name, the rule and the cells of column c, all of one width.
-func (t Table) column(c int) []string {
-	values := make([]any, len(t.Rows))
-	numeric, digits := false, 0
-	for r, row := range t.Rows {
-		if c < len(row) {
-			values[r] = row[c]
-		}
-		switch v := values[r].(type) {
+// column returns the name and the cells of column c as text.
+func (t Table) column(c int) (cells []string, numeric bool) {
+	values, digits := t.values(c), 0
+	for _, v := range values {
+		switch v := v.(type) {
 		case float64:
 			numeric = true
 			if v != math.Trunc(v) && !math.IsNaN(v) {
@@ -70,10 +88,7 @@ func (t Table) column(c int) []string {
 			lows, highs = max(lows, len(fixed(e.Low, digits))), max(highs, len(fixed(e.High, digits)))
 		}
 	}
-	cells := make([]string, 2, len(values)+2)
-	if c < len(t.Columns) {
-		cells[0] = Escape(t.Columns[c])
-	}
+	cells = []string{Escape(t.name(c))}
 	for _, v := range values {
 		switch v := v.(type) {
 		case nil:
@@ -87,11 +102,17 @@ func (t Table) column(c int) []string {
 			cells = append(cells, Escape(fmt.Sprint(v)))
 		}
 	}
+	return cells, numeric
+}
+
+// padded returns the name, the rule and the cells of column c, all of one width.
+func (t Table) padded(c int) []string {
+	cells, numeric := t.column(c)
 	width := 0
 	for _, cell := range cells {
 		width = max(width, runewidth.StringWidth(cell))
 	}
-	cells[1] = strings.Repeat("-", width)
+	cells = slices.Insert(cells, 1, strings.Repeat("-", width))
 	pad := runewidth.FillRight
 	if numeric {
 		pad = runewidth.FillLeft
@@ -100,6 +121,32 @@ func (t Table) column(c int) []string {
 		cells[r] = pad(cell, width)
 	}
 	return cells
+}
+
+type pageCell struct {
+	Text    string
+	Numeric bool
+}
+
+type pageTable struct {
+	Title string
+	Head  []pageCell
+	Rows  [][]pageCell
+}
+
+// cells is the table as a page shows it.
+func (t Table) cells() pageTable {
+	rows := make([][]pageCell, 1+len(t.Rows))
+	for c := range t.width() {
+		cells, numeric := t.column(c)
+		for r, text := range cells {
+			rows[r] = append(rows[r], pageCell{text, numeric})
+		}
+	}
+	if len(t.Columns) == 0 {
+		rows[0] = nil
+	}
+	return pageTable{t.Title, rows[0], rows[1:]}
 }
 
 func fixed(v float64, digits int) string {
