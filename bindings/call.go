@@ -70,6 +70,7 @@ func (r *Runtime) bind(fn *function, owner *class) *lua.LFunction {
 			c.fail("call it with a dot, not a colon")
 		}
 		c.readArguments(first)
+		c.noteSeed()
 		return c.invoke()
 	})
 	r.described[bound] = fn

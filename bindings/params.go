@@ -12,6 +12,7 @@ import (
 	"github.com/yuin/gopher-lua/ast"
 	"github.com/yuin/gopher-lua/parse"
 
+	"loupe/bindings/interp"
 	"loupe/internal/suggest"
 )
 
@@ -27,8 +28,11 @@ func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(for
 // setting is a parameter that a script declares. Its default is a lua.LValue.
 type setting struct {
 	param
-	list bool
-	item lua.LValueType // of the value, or of each item of a list
+	list   bool
+	quick  lua.LValue     // the default under --quick, or nil
+	writes bool           // it names an output
+	free   bool           // it takes any string, so it may name a path
+	item   lua.LValueType // of the value, or of each item of a list
 }
 
 // settings reads the script's params{...} from its syntax, without running it.
@@ -86,6 +90,8 @@ var settingLimits = []param{
 	{"min", aNumber, math.Inf(-1), ""},
 	{"max", aNumber, math.Inf(1), ""},
 	{"choices", someStrings, nil, ""},
+	{"quick", aValue, nil, ""},
+	{"writes", aFlag, false, ""},
 }
 
 func (r *Runtime) readSetting(entry *ast.Field) (s setting, err error) {
@@ -124,12 +130,15 @@ func (r *Runtime) readSetting(entry *ast.Field) (s setting, err error) {
 	case limits.given("choices"):
 		s.kind = oneOf(limits.texts("choices")...)
 	default:
-		s.kind = aString
+		s.kind, s.free = aString, true
 	}
+	s.quick, s.writes = get[lua.LValue](limits, "quick"), limits.flag("writes")
 	if s.list {
 		s.kind = listOf[any]("a comma-separated list, each "+s.kind.name, s.kind)
 	}
-	_, err = s.read(r, def)
+	if _, err = s.read(r, def); err == nil && s.quick != nil {
+		_, err = s.read(r, s.quick)
+	}
 	return s, err
 }
 
@@ -185,7 +194,39 @@ func (s setting) parse(r *Runtime, text string) lua.LValue {
 	if !s.list {
 		return item(text)
 	}
-	return r.toLua(each(strings.FieldsFunc(text, func(c rune) bool { return c == ',' }), item))
+	return r.toLua(each(s.split(text), item))
+}
+
+func (s setting) split(text string) []string {
+	if !s.list {
+		return []string{text}
+	}
+	return strings.FieldsFunc(text, func(c rune) bool { return c == ',' })
+}
+
+// Parameter is what the command line needs to know of one that a script declares.
+type Parameter struct {
+	Name                        string
+	List, Number, Writes, Quick bool
+}
+
+// Parameters lists what a script declares, without running it.
+func (r *Runtime) Parameters(script Script) ([]Parameter, error) {
+	if _, err := interp.Load(r.state, script.Source, script.Name); err != nil {
+		return nil, err
+	}
+	settings, _, err := r.settings(script)
+	return each(settings, func(s setting) Parameter {
+		return Parameter{s.name, s.list, s.item == lua.LTNumber, s.writes, s.quick != nil}
+	}), err
+}
+
+// Check refuses the arguments that Run would, and runs nothing.
+func (r *Runtime) Check(script Script, args []string) error {
+	if _, err := interp.Load(r.state, script.Source, script.Name); err != nil {
+		return err
+	}
+	return r.setParams(script, args)
 }
 
 func (r *Runtime) setParams(script Script, args []string) error {
@@ -194,7 +235,12 @@ func (r *Runtime) setParams(script Script, args []string) error {
 		return err
 	}
 	known := each(settings, func(s setting) string { return s.name })
-	values := each(settings, func(s setting) lua.LValue { return s.def.(lua.LValue) })
+	values := each(settings, func(s setting) lua.LValue {
+		if r.host.Quick && s.quick != nil {
+			return s.quick
+		}
+		return s.def.(lua.LValue)
+	})
 	seen := map[string]bool{}
 	for _, arg := range args {
 		name, text, ok := strings.Cut(arg, "=")
@@ -212,6 +258,11 @@ func (r *Runtime) setParams(script Script, args []string) error {
 		seen[name], values[i] = true, settings[i].parse(r, text)
 		if _, err := settings[i].read(r, values[i]); err != nil {
 			return Usagef("parameter %w", err)
+		}
+		if settings[i].free {
+			for _, item := range settings[i].split(text) {
+				r.grantTyped(item, settings[i].writes)
+			}
 		}
 	}
 	r.declared, r.params = declared, nil

@@ -6,8 +6,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
+
+	"loupe/agents"
+	"loupe/bindings/interp"
+	"loupe/internal/runs"
 )
 
 // access is what Lua means to do with a path.
@@ -18,21 +23,55 @@ const (
 	writing
 )
 
-// resolve is the gate for every path that Lua names. A relative path starts at
-// the working directory, and ~/ at the home directory.
-func (r *Runtime) resolve(path string, use access) (string, error) {
-	if path == "" {
+// resolve is the gate for every file or folder that Lua names: it applies the
+// sandbox and adds to the run's record. A relative path starts at the working
+// directory, and ~/ at the home directory.
+func (r *Runtime) resolve(name string, use access) (string, error) {
+	if name == "" {
 		return "", errors.New("the path is empty")
 	}
-	if rest, ok := strings.CutPrefix(path, "~/"); ok && r.host.Getenv("HOME") != "" {
-		path = filepath.Join(r.host.Getenv("HOME"), rest)
+	path, err := r.admit(name, use)
+	if err != nil {
+		return "", err
 	}
-	if use == writing {
-		if _, err := os.Stat(filepath.Dir(path)); errors.Is(err, fs.ErrNotExist) {
-			return "", fmt.Errorf("cannot write %s: there is no folder %s", path, filepath.Dir(path))
-		}
+	if err := interp.Publish(r.state, path); err != nil {
+		return "", err
 	}
+	if use == reading {
+		r.noteInput(path)
+		return path, nil
+	}
+	if parent := filepath.Dir(filepath.Clean(path)); !exists(parent) {
+		return "", fmt.Errorf("cannot write %s: there is no folder %s", path, parent)
+	}
+	r.noteOutput(path)
 	return path, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+func (r *Runtime) expand(path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok && r.host.Getenv("HOME") != "" {
+		return filepath.Join(r.host.Getenv("HOME"), rest)
+	}
+	return path
+}
+
+// locate is resolve for a name that need not be a path. If it is a bundled policy's,
+// or nothing on disk has it, it comes back as it is and local is false.
+func (r *Runtime) locate(name string) (path string, local bool, err error) {
+	if data, ok := agents.BundledFile(name); ok {
+		r.noteBundled(name, data)
+		return name, false, nil
+	}
+	if name != "" && !exists(r.expand(name)) && filepath.IsLocal(name) {
+		return name, false, nil
+	}
+	path, err = r.resolve(name, reading)
+	return path, true, err
 }
 
 // open is resolve for Lua's own io, os, require and dofile.
@@ -47,33 +86,54 @@ func aPath(use access) kind {
 	return mapped(kind{"a path", aString.convert}, func(r *Runtime, path string) (any, error) { return r.resolve(path, use) })
 }
 
-// inFolder returns the path of a file in the run's folder, which it makes if need be.
-func (r *Runtime) inFolder(name string) (string, error) {
-	if !filepath.IsLocal(name) || filepath.Base(name) != name {
-		return "", fmt.Errorf("%q must be a plain file name; --out chooses the folder", name)
-	}
-	var err error
-	if r.host.Folder == "" {
-		r.host.Folder, err = freshFolder(filepath.Join("runs", r.host.Name+time.Now().Format("-20060102-150405")))
+// Folder returns the run's folder, which it makes if need be.
+func (r *Runtime) Folder() (string, error) {
+	folder, err := r.host.Folder, error(nil)
+	if folder == "" {
+		folder, err = runs.Fresh(filepath.Join("runs", r.host.Name+time.Now().Format("-20060102-150405")))
 	} else {
-		err = os.MkdirAll(r.host.Folder, 0o777)
+		err = os.MkdirAll(folder, 0o777)
 	}
 	if err != nil {
 		return "", fmt.Errorf("cannot make the run's folder: %w; choose another with --out", err)
 	}
-	return r.resolve(filepath.Join(r.host.Folder, name), writing)
+	if !r.folderMade {
+		r.host.Folder, r.folderMade = folder, true
+		r.grantFolder(folder)
+	}
+	return folder, nil
 }
 
-// freshFolder makes a folder that no other run has, even one started at the same moment.
-func freshFolder(base string) (string, error) {
-	if err := os.MkdirAll(filepath.Dir(base), 0o777); err != nil {
+// inFolder returns the path of a file in the run's folder. A picture saved there joins the report.
+func (r *Runtime) inFolder(name string) (string, error) {
+	if !filepath.IsLocal(name) || filepath.Base(name) != name {
+		return "", fmt.Errorf("%q must be a plain file name; --out chooses the folder", name)
+	} else if runs.IsReserved(name) {
+		return "", fmt.Errorf("loupe keeps the name %q for the run's own files; choose another", name)
+	}
+	folder, err := r.Folder()
+	if err != nil {
 		return "", err
 	}
-	for i, path := 2, base; ; i, path = i+1, fmt.Sprint(base, "-", i) {
-		if err := os.Mkdir(path, 0o777); err == nil {
-			return path, nil
-		} else if !errors.Is(err, fs.ErrExist) {
-			return "", err
+	if slices.Contains([]string{".png", ".gif"}, strings.ToLower(filepath.Ext(name))) {
+		r.noteFile(name, nil)
+	}
+	return r.resolve(filepath.Join(folder, name), writing)
+}
+
+// cacheFolder returns a folder of loupe's own cache, which it makes if need be. Sandboxed
+// scripts share it, so Lua must choose neither the names nor the bytes of its files.
+func (r *Runtime) cacheFolder(name string) (string, error) {
+	for _, place := range [][2]string{{"LOUPE_CACHE", ""}, {"XDG_CACHE_HOME", "loupe"}, {"LOCALAPPDATA", "loupe"}, {"HOME", ".cache/loupe"}} {
+		if base := r.host.Getenv(place[0]); base != "" {
+			folder := filepath.Join(base, place[1], name)
+			return folder, os.MkdirAll(folder, 0o777)
 		}
 	}
+	folder, err := r.Folder()
+	if err != nil {
+		return "", err
+	}
+	folder = filepath.Join(folder, ".cache", name)
+	return folder, os.MkdirAll(folder, 0o777)
 }

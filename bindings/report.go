@@ -95,13 +95,13 @@ An estimate is a table { value = ..., low = ..., high = ... }: a score and its i
 				{"title", aString, nil, "shown above"},
 				{"digits", whole(0, 17), 3, "decimal places, in columns that are not all whole"},
 			},
-			doc: "Prints an aligned table.",
+			doc: "Prints an aligned table, which also goes in the run's report and a CSV file.",
 			example: `report.table{
   columns = { "policy", "mazes", "success" },
   rows = { { "mine", 1000, { value = 0.98, low = 0.97, high = 0.99 } } },
 }`,
 			run: func(c *call) any {
-				c.print(report.Table{Title: c.text("title"), Columns: c.texts("columns"), Rows: get[[][]any](c, "rows"), Digits: c.int("digits")}.String())
+				c.table(report.Table{Title: c.text("title"), Columns: c.texts("columns"), Rows: get[[][]any](c, "rows"), Digits: c.int("digits")})
 				return nil
 			},
 		},
@@ -127,9 +127,10 @@ points with error bars. Series with the same name have the same colour in every 
 		{
 			name:    "report.text",
 			args:    []param{{"text", aString, required, "one paragraph"}},
-			doc:     "Prints prose, broken into lines that fit the terminal.",
+			doc:     "Prints prose, broken into lines that fit the terminal, and adds it to the run's report.",
 			example: `report.text("The intervals are 95% bootstraps over held-out mazes.")`,
 			run: func(c *call) any {
+				c.notePart(report.Part{Text: c.text("text")})
 				lines := report.Wrap(c.text("text"), min(c.host.Out.Columns(), shownWidth))
 				c.print(report.EscapeLines(strings.Join(lines, "\n")) + "\n")
 				return nil
@@ -148,7 +149,7 @@ points with error bars. Series with the same name have the same colour in every 
 		{
 			name:    "report.path",
 			args:    []param{{"name", aString, required, "a file name"}},
-			doc:     "Gives the path of a file in the run's folder. That is --out, or else a fresh folder under runs/, made at the first call.",
+			doc:     "Gives the path of a file in the run's folder. That is --out, or else a fresh folder under runs/. PNG and GIF files saved there appear in the run's report.",
 			returns: "the path",
 			example: `nn.impala{ seed = 1 }:save(report.path("fresh.safetensors"))`,
 			run: func(c *call) any {

@@ -17,21 +17,28 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/bindings/interp"
+	"loupe/internal/sandbox"
 	"loupe/report"
 )
 
 // Host is all that a Runtime knows of the world outside.
 type Host struct {
 	In       io.Reader
-	Out, Err report.Terminal // prose; progress
-	Getenv   func(string) string
-	Folder   string // for plots; if empty, a fresh one under runs/, named after Name
+	Out, Err report.Terminal     // prose; progress
+	Getenv   func(string) string // for bindings; Lua has it only outside a sandbox
+	Folder   string              // the run's; if empty, a fresh one under runs/, named after Name
 	Name     string
+	Sandbox  *sandbox.Sandbox // nil trusts the code
+	Modules  string           // a folder that require searches first
+	Replay   bool             // the arguments come from a record, so they grant no paths
+	Record   bool             // keep a Trace
+	Quick    bool             // parameters default to their quick values
 }
 
 // Runtime is a Lua interpreter with loupe's modules.
 type Runtime struct {
 	Outcome
+	Trace Trace
 	host  Host
 	state *lua.LState
 
@@ -44,15 +51,18 @@ type Runtime struct {
 	// garbage, where a small heap would have it mark the interpreter every few hundred frames.
 	ballast []byte
 
-	declared bool                            // the running script's parameters have been read
-	bar      atomic.Pointer[report.Progress] // of the innermost long call
+	typed      []string // the strings that the command line gave as parameters
+	folderMade bool
+	declared   bool                            // the running script's parameters have been read
+	bar        atomic.Pointer[report.Progress] // of the innermost long call
 }
 
 // New starts an interpreter.
 func New(host Host) *Runtime {
 	r := &Runtime{host: host, modules: describe(), ballast: make([]byte, 32<<20),
 		described: map[lua.LValue]any{}, metatables: map[reflect.Type]*lua.LTable{}}
-	o := interp.Options{Stdin: host.In, Stdout: aboveProgress{r, host.Out}, Stderr: aboveProgress{r, host.Err}, Open: r.open}
+	o := interp.Options{Stdin: host.In, Stdout: aboveProgress{r, host.Out}, Stderr: aboveProgress{r, host.Err}, Open: r.open,
+		Getenv: host.Getenv, Confined: host.Sandbox != nil, Modules: host.Modules}
 	if host.Out.Interactive {
 		o.Printable = report.EscapeLines // it may be a file's text, such as a checkpoint's notes
 	}
@@ -64,8 +74,14 @@ func New(host Host) *Runtime {
 	return r
 }
 
+// Finish puts in place the files that Lua left open, or after a failure drops them.
+func (r *Runtime) Finish(failed bool) error { return interp.Finish(r.state, !failed) }
+
 // Close frees the interpreter.
-func (r *Runtime) Close() { r.state.Close() }
+func (r *Runtime) Close() {
+	_ = r.Finish(true) // dropping cannot fail
+	r.state.Close()
+}
 
 // Run runs a script with param=value arguments. Arguments that the script does
 // not declare, or of the wrong type, give a UsageError before any of it runs.
@@ -97,5 +113,6 @@ func (a aboveProgress) Write(p []byte) (int, error) {
 	if bar := a.r.bar.Load(); bar != nil {
 		bar.Clear()
 	}
+	a.r.notePrinted(p)
 	return a.w.Write(p)
 }

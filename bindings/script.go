@@ -24,7 +24,8 @@ func scriptModule() module {
 			args: []param{{"declarations", aTable, required, `one name = { default, "help" } for each parameter`}},
 			doc: `Declares the script's parameters, which the command line sets as name=value.
 The default gives the type: a string, true or false, a whole number (100, 1e6), any number (0.5, 1.0), or a list of
-one of these, written a,b,c on the command line. An entry may add min, max or choices.
+one of these, written a,b,c on the command line. An entry may add min, max or choices; quick, a
+smaller default for --quick; and writes = true, if it names a file that the script makes.
 Call it once, at the top level, with plain values: it is read before the script runs.`,
 			returns: "a table of the values",
 			example: `local p = params{

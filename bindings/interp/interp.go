@@ -37,18 +37,26 @@ type Options struct {
 	Printable func(string) string
 	// Open, if set, is the gate that every path named to the standard library
 	// passes. It returns the path to use, or why the file is refused.
-	// os.execute would pass around a gate, so it exists only without one.
 	Open func(path string, write bool) (string, error)
+	// Getenv, if set, stands in for the process's environment in os.getenv.
+	Getenv func(string) string
+	// Confined refuses all that would pass around the gate: programs, the
+	// environment, temporary files and most of the debug library.
+	Confined bool
+	// Modules, if set, is a folder that require searches first.
+	Modules string
 }
 
 // machine is what the threads of one interpreter share.
 type machine struct {
 	Options
-	root    *lua.LState
-	stdin   *bufio.Reader
-	current *thread // innermost running thread; nil between calls
-	idle    []*thread
-	exit    *ExitError // set from os.exit until the outermost Call returns
+	root        *lua.LState
+	stdin       *bufio.Reader
+	current     *thread // innermost running thread; nil between calls
+	idle        []*thread
+	fileMethods *lua.LTable
+	drafts      []*file    // open for writing, and not yet in place
+	exit        *ExitError // set from os.exit until the outermost Call returns
 }
 
 // New returns an interpreter with the standard libraries open.
@@ -88,6 +96,10 @@ func New(o Options) *lua.LState {
 	m.openMath()
 	m.openTable()
 	m.openString()
+	m.openPrograms()
+	if o.Confined {
+		m.confine()
+	}
 	return L
 }
 

@@ -11,12 +11,13 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-// A file buffers reads only, so nothing is lost if a script never closes it.
+// A file buffers reads only.
 type file struct {
 	name   string
 	in     *bufio.Reader
 	out    io.Writer
-	disk   *os.File // nil for the standard streams
+	disk   io.Closer // nil for the standard streams
+	draft  *draft    // while it is not yet in place
 	closed bool
 }
 
@@ -27,11 +28,12 @@ var openFlags = map[string]int{
 func (m *machine) openIO() {
 	methods := m.root.SetFuncs(m.root.NewTable(), map[string]lua.LGFunction{
 		"read": fileRead, "write": fileWrite, "close": fileClose,
-		"flush": func(L *lua.LState) int { return status(L, checkFile(L).name, nil) },
+		"flush": func(L *lua.LState) int { return status(L, checkFile(L).name, checkFile(L).publish()) },
 		"lines": func(L *lua.LState) int { return checkFile(L).lines(L, false) },
 	})
 	methods.RawSetString("__index", methods)
-	wrap := func(f *file) lua.LValue { return &lua.LUserData{Value: f, Env: m.root.Env, Metatable: methods} }
+	m.fileMethods = methods
+	wrap := m.wrap
 	stdin, stdout := &file{name: "stdin", in: m.stdin}, wrap(&file{name: "stdout", out: m.Stdout})
 	on := func(f lua.LValue, method lua.LGFunction) lua.LGFunction {
 		return func(L *lua.LState) int { L.Insert(f, 1); return method(L) }
@@ -45,11 +47,11 @@ func (m *machine) openIO() {
 			if !ok {
 				L.ArgError(2, `the mode must be "r", "w" or "a"`)
 			}
-			disk, err := m.openFile(name, flags)
+			f, err := m.open(name, flags)
 			if err != nil {
 				return results(L, lua.LNil, lua.LString(err.Error()))
 			}
-			return results(L, wrap(&file{name: name, in: bufio.NewReader(disk), out: disk, disk: disk}))
+			return results(L, wrap(f))
 		},
 		"lines": func(L *lua.LState) int {
 			if L.Get(1) == lua.LNil {
@@ -68,6 +70,10 @@ func (m *machine) openIO() {
 	lib.RawSetString("stderr", wrap(&file{name: "stderr", out: m.Stderr}))
 }
 
+func (m *machine) wrap(f *file) lua.LValue {
+	return &lua.LUserData{Value: f, Env: m.root.Env, Metatable: m.fileMethods}
+}
+
 func checkFile(L *lua.LState) *file {
 	f, ok := L.CheckUserData(1).Value.(*file)
 	if !ok {
@@ -80,6 +86,10 @@ func checkFile(L *lua.LState) *file {
 
 func fileClose(L *lua.LState) int {
 	f := checkFile(L)
+	if f.draft != nil {
+		f.closed = true
+		return status(L, f.name, f.commit())
+	}
 	if f.disk == nil {
 		return status(L, f.name, errors.New("cannot close a standard stream"))
 	}
@@ -130,7 +140,7 @@ func (f *file) read(format lua.LValue) (lua.LValue, error) {
 	}
 	switch name := format.String(); name[:min(2, len(name))] {
 	case "*l":
-		line, err := f.in.ReadString('\n')
+		line, err := f.line()
 		if line != "" {
 			err = nil
 		}
@@ -149,6 +159,19 @@ func (f *file) read(format lua.LValue) (lua.LValue, error) {
 		return lua.LNumber(x), nil
 	}
 	return nil, fmt.Errorf(`invalid format %q: want "*l", "*a", "*n" or a count`, format.String())
+}
+
+// line is ReadString with a limit.
+func (f *file) line() (string, error) {
+	var b strings.Builder
+	for {
+		piece, err := f.in.ReadSlice('\n')
+		if b.Write(piece); b.Len() > maxString {
+			return "", fmt.Errorf("a line is longer than the limit of %d bytes", maxString)
+		} else if !errors.Is(err, bufio.ErrBufferFull) {
+			return b.String(), err
+		}
+	}
 }
 
 func (f *file) lines(L *lua.LState, closeAtEnd bool) int {

@@ -101,7 +101,11 @@ func (m *machine) openLoaders() {
 		},
 	})
 	pkg := m.root.GetGlobal("package").(*lua.LTable)
-	pkg.RawSetString("path", lua.LString("./?.lua;./?/init.lua"))
+	search := "./?.lua;./?/init.lua"
+	if m.Modules != "" && m.Modules != "." && !strings.ContainsAny(m.Modules, ";?") {
+		search = m.Modules + "/?.lua;" + m.Modules + "/?/init.lua;" + search
+	}
+	pkg.RawSetString("path", lua.LString(search))
 	pkg.RawGetString("loaded").(*lua.LTable).RawSetString("package", pkg)
 	pkg.RawGetString("loaders").(*lua.LTable).RawSetInt(2, m.root.NewFunction(func(L *lua.LState) int {
 		return results(L, m.findModule(L, checkString(L, 1), lua.LVAsString(pkg.RawGetString("path"))))
@@ -190,9 +194,8 @@ func (m *machine) findModule(L *lua.LState, name, templates string) lua.LValue {
 	return lua.LString(strings.Join(tried, "\n\t"))
 }
 
-// openFile is the only place where the standard library opens a named file.
 func (m *machine) openFile(path string, flags int) (*os.File, error) {
-	allowed, err := m.gate(path, flags != os.O_RDONLY)
+	allowed, err := m.reach(path, flags != os.O_RDONLY)
 	if err != nil {
 		return nil, fileError(path, err)
 	}

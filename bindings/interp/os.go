@@ -1,6 +1,7 @@
 package interp
 
 import (
+	"fmt"
 	"os"
 
 	lua "github.com/yuin/gopher-lua"
@@ -15,7 +16,7 @@ func (m *machine) openOS() {
 		},
 		"remove": func(L *lua.LState) int {
 			name := checkString(L, 1)
-			path, err := m.gate(name, true)
+			path, err := m.reach(name, true)
 			if err == nil {
 				err = os.Remove(path)
 			}
@@ -26,7 +27,7 @@ func (m *machine) openOS() {
 			var paths [2]string
 			for i, name := range names {
 				var err error
-				if paths[i], err = m.gate(name, true); err != nil {
+				if paths[i], err = m.reach(name, true); err != nil {
 					return status(L, name, err)
 				}
 			}
@@ -34,9 +35,36 @@ func (m *machine) openOS() {
 		},
 	})
 	lib.RawSetString("setenv", lua.LNil)
-	if m.Open != nil {
-		lib.RawSetString("execute", lua.LNil)
+	if m.Getenv != nil {
+		m.library("os", map[string]lua.LGFunction{"getenv": func(L *lua.LState) int {
+			if value := m.Getenv(checkString(L, 1)); value != "" {
+				return results(L, lua.LString(value))
+			}
+			return results(L, lua.LNil)
+		}})
 	}
+}
+
+// confine replaces functions with refusals. No other reference to them exists.
+func (m *machine) confine() {
+	refuse := func(library, what string, names ...string) {
+		for _, name := range names {
+			m.library(library, map[string]lua.LGFunction{name: func(L *lua.LState) int {
+				subject := what
+				if s, ok := L.Get(1).(lua.LString); ok {
+					subject = fmt.Sprintf("%s (%.60q)", what, string(s))
+				}
+				L.RaiseError("%s.%s: the sandbox does not let this script %s; add --trust", library, name, subject)
+				return 0
+			}})
+		}
+	}
+	refuse("os", "start a program", "execute")
+	refuse("io", "start a program", "popen")
+	refuse("os", "read an environment variable", "getenv")
+	refuse("os", "make a file outside the run's folder", "tmpname")
+	refuse("debug", "reach into functions and objects",
+		"getfenv", "setfenv", "getlocal", "setlocal", "getupvalue", "setupvalue", "getmetatable", "setmetatable")
 }
 
 // status returns true, or nil and a message.

@@ -1,0 +1,80 @@
+package bindings
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"loupe/internal/runs"
+	"loupe/internal/sandbox"
+)
+
+// NewSandbox grants what every script may read: the model cache, and the sprites
+// that the environment names.
+func NewSandbox(getenv func(string) string) *sandbox.Sandbox {
+	s := new(sandbox.Sandbox)
+	under := func(folder, name string) string {
+		if folder == "" {
+			return ""
+		}
+		return filepath.Join(folder, name)
+	}
+	home := cmp.Or(getenv("HF_HOME"), under(cmp.Or(getenv("XDG_CACHE_HOME"), under(cmp.Or(getenv("HOME"), getenv("USERPROFILE")), ".cache")), "huggingface"))
+	for _, folder := range []string{cmp.Or(getenv("HF_HUB_CACHE"), under(home, "hub")), getenv(assetsVariable)} {
+		if folder != "" {
+			s.Allow(folder, false)
+		}
+	}
+	for _, secret := range []string{getenv("HF_TOKEN_PATH"), under(home, "token"), under(home, "stored_tokens"), getenv("LOUPE_HISTORY")} {
+		if secret != "" {
+			s.Deny(secret, false)
+		}
+	}
+	return s
+}
+
+// admit applies the sandbox. A refusal has the path as Lua wrote it, which does not give away the home folder.
+func (r *Runtime) admit(name string, use access) (string, error) {
+	if r.host.Sandbox == nil {
+		return r.expand(name), nil
+	}
+	path, err := r.host.Sandbox.Check(r.expand(name), use == writing)
+	if refusal := (*sandbox.Refusal)(nil); errors.As(err, &refusal) && refusal.Path == r.expand(name) {
+		refusal.Path = name
+	}
+	return path, err
+}
+
+// permit lets a sandboxed script do something to a name only if the command line gave that name.
+func (r *Runtime) permit(action, name string) error {
+	if r.host.Sandbox == nil || slices.Contains(r.typed, name) {
+		return nil
+	}
+	return fmt.Errorf("the sandbox does not let this script %s %q; give that name as a parameter, or add --trust", action, name)
+}
+
+// grantTyped takes a parameter's value for a path. The script says which parameters
+// are outputs, so that is believed only of a path that does not exist yet.
+func (r *Runtime) grantTyped(value string, writes bool) {
+	r.typed = append(r.typed, value)
+	path := r.expand(value)
+	if whole, _ := filepath.Abs(path); r.host.Sandbox == nil || r.host.Replay || value == "" || whole == filepath.Dir(whole) {
+		return // such as separator=/
+	}
+	if _, err := os.Lstat(path); err == nil || writes {
+		r.host.Sandbox.Allow(path, err != nil)
+	}
+}
+
+func (r *Runtime) grantFolder(folder string) {
+	if r.host.Sandbox == nil {
+		return
+	}
+	r.host.Sandbox.Allow(folder, true)
+	for _, name := range runs.Reserved {
+		r.host.Sandbox.Deny(filepath.Join(folder, name), true)
+	}
+}
