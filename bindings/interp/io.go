@@ -33,7 +33,7 @@ func (m *machine) openIO() {
 	})
 	methods.RawSetString("__index", methods)
 	m.fileMethods = methods
-	wrap := m.wrap
+	wrap := m.handle
 	stdin, stdout := &file{name: "stdin", in: m.stdin}, wrap(&file{name: "stdout", out: m.Stdout})
 	on := func(f lua.LValue, method lua.LGFunction) lua.LGFunction {
 		return func(L *lua.LState) int { L.Insert(f, 1); return method(L) }
@@ -70,7 +70,7 @@ func (m *machine) openIO() {
 	lib.RawSetString("stderr", wrap(&file{name: "stderr", out: m.Stderr}))
 }
 
-func (m *machine) wrap(f *file) lua.LValue {
+func (m *machine) handle(f *file) lua.LValue {
 	return &lua.LUserData{Value: f, Env: m.root.Env, Metatable: m.fileMethods}
 }
 

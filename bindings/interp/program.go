@@ -55,7 +55,7 @@ func (m *machine) openPrograms() {
 			return status(L, f.name, err)
 		}
 		f.disk = program{cmd, pipe}
-		return results(L, m.wrap(f))
+		return results(L, m.handle(f))
 	}})
 }
 
