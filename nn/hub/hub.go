@@ -53,7 +53,7 @@ func New(getenv func(string) string) *Client {
 		return c
 	}
 	if c.token = strings.TrimSpace(cmp.Or(getenv("HF_TOKEN"), getenv("HUGGING_FACE_HUB_TOKEN"))); c.token == "" {
-		saved, _ := os.ReadFile(expand(getenv, cmp.Or(getenv("HF_TOKEN_PATH"), within(home(getenv), "token")))) // most users have none
+		saved, _ := os.ReadFile(TokenFiles(getenv)[0]) // most users have none
 		c.token = strings.TrimSpace(string(saved))
 	}
 	return c
@@ -62,6 +62,15 @@ func New(getenv func(string) string) *Client {
 // CacheDir is where the variables put the cache. It is empty if they name no home.
 func CacheDir(getenv func(string) string) string {
 	return expand(getenv, cmp.Or(getenv("HF_HUB_CACHE"), getenv("HUGGINGFACE_HUB_CACHE"), within(home(getenv), "hub")))
+}
+
+// TokenFiles lists where huggingface_hub keeps tokens: the one in use, then the rest.
+func TokenFiles(getenv func(string) string) []string {
+	path := expand(getenv, cmp.Or(getenv("HF_TOKEN_PATH"), within(home(getenv), "token")))
+	if path == "" {
+		return []string{""}
+	}
+	return []string{path, filepath.Join(filepath.Dir(path), "stored_tokens")}
 }
 
 func home(getenv func(string) string) string {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/pbnjay/memory"
@@ -16,9 +17,17 @@ var machineBytes = sync.OnceValue(func() float64 {
 	return 1 << 40
 })
 
+var limit atomic.Int64
+
+// SetLimit has Fits refuse more than so many bytes too. 0 is no limit.
+func SetLimit(bytes float64) { limit.Store(int64(min(bytes, 1<<62))) }
+
 // Fits refuses a number of values that would not leave a fifth of the
 // machine's memory free. Its error completes a sentence that names them.
 func Fits(values float64) error {
+	if most := float64(limit.Load()); most > 0 && 4*values > most {
+		return fmt.Errorf("needs %.1f GB, and --memory allows %.1f GB", 4*values/1e9, most/1e9)
+	}
 	if 4*values > 0.8*machineBytes() {
 		return fmt.Errorf("needs %.1f GB, and this machine has %.1f GB", 4*values/1e9, machineBytes()/1e9)
 	}

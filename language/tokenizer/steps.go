@@ -1,0 +1,198 @@
+package tokenizer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dlclark/regexp2"
+	"golang.org/x/text/unicode/norm"
+)
+
+// step is any normaliser, pre-tokenizer, post-processor or decoder in tokenizer.json.
+type step struct {
+	Type                                             string
+	Normalizers, Pretokenizers, Processors, Decoders []*step
+
+	Pattern                                 struct{ String, Regex string }
+	Content, Prepend, Replacement, Behavior string
+	Invert                                  bool
+	Start, Stop                             int
+	Split                                   *bool
+	PrependScheme                           string `json:"prepend_scheme"`
+	AddPrefixSpace                          *bool  `json:"add_prefix_space"`
+	UseRegex                                *bool  `json:"use_regex"`
+	IndividualDigits                        bool   `json:"individual_digits"`
+
+	Single        []struct{ SpecialToken *struct{ ID string } }
+	SpecialTokens map[string]struct{ IDs []int } `json:"special_tokens"`
+}
+
+// flat opens sequences.
+func (s *step) flat() (steps []*step) {
+	if s == nil {
+		return nil
+	} else if s.Type != "Sequence" {
+		return []*step{s}
+	}
+	for _, inner := range slices.Concat(s.Normalizers, s.Pretokenizers, s.Processors, s.Decoders) {
+		steps = append(steps, inner.flat()...)
+	}
+	return steps
+}
+
+func unlessFalse(flag *bool) bool { return flag == nil || *flag }
+
+// scheme says where Metaspace puts a space first: "always", "first" or "never".
+func (s *step) scheme() string {
+	if !unlessFalse(s.AddPrefixSpace) {
+		return "never"
+	}
+	return cmp.Or(s.PrependScheme, "always")
+}
+
+// asTransformersDoes makes the changes that the tokenizer classes of
+// transformers 5 make to the steps that the files of their families have.
+func (s settings) asTransformersDoes(normalisers, splitters []*step) (_, _ []*step) {
+	byteLevel := slices.ContainsFunc(splitters, func(s *step) bool { return s.Type == "ByteLevel" })
+	switch class := strings.TrimSuffix(s.Class, "Fast"); {
+	case class == "GPT2Tokenizer" && byteLevel:
+		return normalisers, slices.DeleteFunc(splitters, func(s *step) bool { return s.Type == "Digits" })
+	case class == "LlamaTokenizer" && !byteLevel:
+		spaces := &step{Type: "Metaspace", Replacement: "▁", PrependScheme: "first", AddPrefixSpace: s.AddPrefixSpace, Split: new(bool)}
+		if s.Legacy {
+			spaces.PrependScheme = "always"
+		}
+		return nil, []*step{spaces}
+	}
+	return normalisers, splitters
+}
+
+func (t *Tokenizer) readNormalisers(steps []*step) error {
+	for _, s := range steps {
+		var normalise func(span) span
+		switch forms, named := map[string][2]norm.Form{
+			"NFC": {norm.NFC, norm.NFD}, "NFD": {norm.NFD, norm.NFD}, "NFKC": {norm.NFKC, norm.NFKD}, "NFKD": {norm.NFKD, norm.NFKD},
+		}[s.Type]; {
+		case named:
+			normalise = unicodeForm(forms[0], forms[1])
+		case s.Type == "Prepend":
+			normalise = func(text span) span { return text.prefixed(s.Prepend) }
+		case s.Type == "Replace" && s.Pattern.String != "":
+			normalise = func(text span) span { return text.replaced(s.Pattern.String, s.Content) }
+		case s.Type == "Replace":
+			return errors.New(`the normalizer "Replace" is not supported with a Regex`)
+		default:
+			return fmt.Errorf("the normalizer %q is not supported", s.Type)
+		}
+		t.normalisers = append(t.normalisers, normalise)
+	}
+	return nil
+}
+
+func (t *Tokenizer) readSplitters(steps []*step) error {
+	for _, s := range steps {
+		if t.model.byteLevel {
+			return fmt.Errorf("the pre_tokenizer %q is not supported after ByteLevel", s.Type)
+		}
+		switch s.Type {
+		case "ByteLevel":
+			if t.model.byteLevel = true; unlessFalse(s.AddPrefixSpace) {
+				t.splitters = append(t.splitters, spacer(" ", "always"))
+			}
+			if unlessFalse(s.UseRegex) {
+				t.splitters = append(t.splitters, splitGPT2)
+			}
+		case "Metaspace":
+			if t.splitters = append(t.splitters, spacer(s.Replacement, s.scheme())); unlessFalse(s.Split) {
+				t.splitters = append(t.splitters, splitAt(findText(s.Replacement), "MergedWithNext"))
+			}
+		case "Digits":
+			t.splitters = append(t.splitters, splitAt(findDigits, map[bool]string{true: "Isolated", false: "Contiguous"}[s.IndividualDigits]))
+		case "Split":
+			find := findText(s.Pattern.String)
+			if s.Pattern.Regex != "" {
+				pattern, err := regexp2.Compile(s.Pattern.Regex, regexp2.Multiline)
+				if err != nil {
+					return fmt.Errorf("the Split pattern is not supported: %w", err)
+				}
+				find = findPattern(pattern)
+			}
+			split := splitAt(find, s.Behavior)
+			if split == nil || s.Invert {
+				return fmt.Errorf("a Split with behavior %q and invert %t is not supported", s.Behavior, s.Invert)
+			}
+			t.splitters = append(t.splitters, split)
+		default:
+			return fmt.Errorf("the pre_tokenizer %q is not supported", s.Type)
+		}
+	}
+	return nil
+}
+
+// spacer writes spaces as mark, and puts one first where the scheme asks and there is none.
+func spacer(mark, scheme string) splitter {
+	return func(s span, word func(span)) {
+		if s = s.replaced(" ", mark); !strings.HasPrefix(s.text, mark) && (scheme == "always" || scheme == "first" && s.first) {
+			s = s.prefixed(mark)
+		}
+		if s.text != "" {
+			word(s)
+		}
+	}
+}
+
+// readDecoder gives the function from a token's spelling to its bytes.
+func (t *Tokenizer) readDecoder(steps []*step) (func(string) string, error) {
+	var replacements []string
+	bytes := false
+	for _, s := range steps {
+		switch {
+		case s.Type == "ByteLevel" && t.model.byteLevel, s.Type == "Fuse":
+		case s.Type == "ByteFallback":
+			bytes = true
+		case s.Type == "Replace" && s.Pattern.String != "":
+			replacements = append(replacements, s.Pattern.String, s.Content)
+		case s.Type == "Metaspace" && s.Replacement != "":
+			replacements, t.stripsSpace = append(replacements, s.Replacement, " "), s.scheme() != "never"
+		case s.Type == "Strip" && s.Content == " " && s.Start <= 1 && s.Stop == 0:
+			t.stripsSpace = s.Start == 1
+		default:
+			return nil, fmt.Errorf("the decoder %q is not supported, or not with these settings", s.Type)
+		}
+	}
+	replacer := strings.NewReplacer(replacements...)
+	return func(text string) string {
+		if t.model.byteLevel {
+			text, _ = unspelt(text)
+		} else if bytes && len(text) == 6 && text[:3] == "<0x" && text[5] == '>' {
+			if b, err := strconv.ParseUint(text[3:5], 16, 8); err == nil {
+				return string([]byte{byte(b)})
+			}
+		}
+		return replacer.Replace(text)
+	}, nil
+}
+
+// readTemplate takes from the post-processor whether a text starts with BOS.
+func (t *Tokenizer) readTemplate(steps []*step) error {
+	for _, s := range steps {
+		if s.Type != "ByteLevel" && s.Type != "TemplateProcessing" {
+			return fmt.Errorf("the post_processor %q is not supported", s.Type)
+		}
+		for i, item := range s.Single {
+			if item.SpecialToken == nil {
+				continue
+			}
+			ids := s.SpecialTokens[item.SpecialToken.ID].IDs
+			if i > 0 || len(ids) != 1 || t.Piece(ids[0]) == "" {
+				return fmt.Errorf("a TemplateProcessing that adds %q there is not supported, only one token before the text", item.SpecialToken.ID)
+			}
+			t.BOS, t.AddsBOS = ids[0], true
+		}
+	}
+	return nil
+}
