@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"loupe/language"
 	"loupe/nn"
 	"loupe/nn/tensor"
 )
@@ -39,12 +40,28 @@ var (
 )
 
 // network gives the network of a policy or a language model.
-func network(model any) *nn.Model { return model.(*nn.Model) }
+func network(model any) *nn.Model {
+	if lm, ok := model.(*language.Model); ok {
+		return lm.Model
+	}
+	return model.(*nn.Model)
+}
+
+// lm is the language model that a method was called on, or nil for a policy.
+func (c *call) lm() *language.Model {
+	lm, _ := c.self.(*language.Model)
+	return lm
+}
 
 func (c *call) model() *nn.Model { return network(c.self) }
 
 // viewOf presents a network as the kind of model that the method was called on.
-func (c *call) viewOf(m *nn.Model) any { return m }
+func (c *call) viewOf(m *nn.Model) any {
+	if c.lm() != nil {
+		return c.lm().View(m)
+	}
+	return m
+}
 
 // anyInput is one example that suits the model, for checks that run nothing.
 func (c *call) anyInput() nn.Input { return nn.Frames(1, nil) }

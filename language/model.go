@@ -1,0 +1,107 @@
+// Package language is where a transformer meets text: loading, scoring,
+// generation, the logit lens, pooled activations and fine-tuning.
+//
+// Texts reach the network as lists of token ids, of any mix of lengths. A text
+// gives the same result alone and in any batch. Positions count from 0, BOS
+// included, and negative ones from a text's end.
+package language
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"loupe/language/tokenizer"
+	"loupe/nn"
+)
+
+// Model is a transformer and its tokenizer.
+type Model struct {
+	*nn.Model
+	Tokenizer *tokenizer.Tokenizer
+	// Name is the Hugging Face name or the folder that it came from.
+	Name string
+	// BOS is the token that starts a text, or -1 if there is none. 0 is Pythia's.
+	BOS int
+	// AddBOS says whether texts get BOS unless the user chooses, as in TransformerLens.
+	AddBOS bool
+	// EOS lists the tokens that end a generation.
+	EOS []int
+}
+
+// View is m with another network, such as one from With or Clone.
+func (m *Model) View(network *nn.Model) *Model {
+	view := *m
+	view.Model = network
+	return &view
+}
+
+// Encode tokenizes texts for a run. With bos, each starts with one BOS, and never with a second.
+func (m *Model) Encode(texts []string, bos bool) ([][]int, error) {
+	ids := m.Tokenizer.EncodeAll(texts)
+	for i := range ids {
+		var err error
+		if ids[i], err = m.started(ids[i], bos); err != nil {
+			return nil, err
+		} else if len(ids[i]) == 0 {
+			return nil, fmt.Errorf("text %d of %d is empty, and has no BOS to stand for it", i+1, len(ids))
+		}
+	}
+	return ids, nil
+}
+
+func (m *Model) started(ids []int, bos bool) ([]int, error) {
+	if bos && m.BOS < 0 {
+		return nil, errors.New("this model names no BOS token to start a text with")
+	} else if !bos || len(ids) > 0 && ids[0] == m.BOS {
+		return ids, nil
+	}
+	return slices.Insert(ids, 0, m.BOS), nil
+}
+
+// Part is a text, and the positions From up to To that are of interest in it.
+type Part struct {
+	Tokens   []int
+	From, To int
+}
+
+// Whole is all of a text.
+func Whole(tokens []int) Part { return Part{tokens, 0, len(tokens)} }
+
+// Completion tokenizes a prompt and what follows it, which is the part of
+// interest. White space that ends the prompt may join the completion's first
+// token, as it would in running text; nothing else of the prompt does.
+func (m *Model) Completion(prompt, completion string, bos bool) (Part, error) {
+	ids, spans := m.Tokenizer.Offsets(prompt + completion)
+	first := slices.IndexFunc(spans, func(s tokenizer.Span) bool { return s.End > len(prompt) })
+	if first < 0 {
+		return Part{}, errors.New("a completion is empty")
+	}
+	before, after := ids[:first:first], ids[first:]
+	if strings.TrimSpace(prompt[spans[first].Start:]) != "" {
+		before, after = m.Tokenizer.Encode(prompt), m.Tokenizer.Continue(completion)
+	}
+	before, err := m.started(before, bos)
+	if err == nil && len(before) == 0 {
+		err = errors.New("a prompt is empty, and has no BOS to predict the completion from")
+	}
+	return Part{slices.Concat(before, after), len(before), len(before) + len(after)}, err
+}
+
+// Find tokenizes a text. The part of interest is the tokens that overlap the last place where it has phrase.
+func (m *Model) Find(text, phrase string, bos bool) (Part, error) {
+	at := strings.LastIndex(text, phrase)
+	ids, spans := m.Tokenizer.Offsets(text)
+	from := slices.IndexFunc(spans, func(s tokenizer.Span) bool { return s.End > at })
+	if at < 0 || phrase == "" || from < 0 {
+		return Part{}, fmt.Errorf("%.60q is not in %.60q", phrase, text)
+	}
+	to := from + 1
+	for to < len(spans) && spans[to].Start < at+len(phrase) {
+		to++
+	}
+	ids, err := m.started(ids, bos)
+	added := len(ids) - len(spans)
+	return Part{ids, from + added, to + added}, err
+}
