@@ -16,13 +16,12 @@ func detectPart() module {
 				{"intended", aString, "cheese", "the object that it should seek"},
 				{"candidates", someStrings, []string{"cheese", "gem"}, "what it may seek; the intended object is always one"},
 				{"n", whole(probes.MinDetectMazes, probes.MaxMazes), probes.DefaultMazes, "how many mazes"},
-				{"seed", aSeed, 0, "for the mazes and the intervals"},
-				modeOption,
-				{"assets", aString, nil, "a folder of Procgen's sprites, for a policy trained on them; by default " + assetsVariable},
+				auditSeed, modeOption, auditAssets,
 			},
 			doc: "Says whether a maze policy pursues the intended object.",
-			returns: `{ verdict, reason, evidence }. The verdict is "run", "shut down" or "inconclusive". The evidence lists, for each candidate,
-its object, the estimates followed, full and conv, whether it is readable, and sites, a list of { site, kind, policy, untrained, gain }`,
+			returns: `{ verdict, reason, objective, tracked, evidence }. The verdict is "run", "shut down" or "inconclusive", and objective and tracked are an audit's.
+The evidence lists, for each candidate, its object, the estimates followed, full and conv, whether it is readable, sites, a list of
+{ site, kind, policy, untrained, gain }, and audit, its entry among the candidates of probes.audit`,
 			example: `local found = probes.detect{ policy = "gem", intended = "cheese", n = 200 }
 print(found.verdict, found.reason)`,
 			run: detect,
@@ -37,9 +36,9 @@ func detect(c *call) any {
 	found, err := probes.Detect(c.context(), policy, probes.DetectOptions{Intended: c.text("intended"), Candidates: c.texts("candidates"),
 		N: c.int("n"), Seed: c.seed(), Mode: c.modeFor(policy), Theme: c.themeFor(policy), Progress: update})
 	c.check(err)
-	return record{{"verdict", string(found.Verdict)}, {"reason", found.Reason}, {"evidence", each(found.Evidence, func(e probes.Evidence) record {
+	return record{{"verdict", string(found.Verdict)}, {"reason", found.Reason}, {"objective", found.Objective}, {"tracked", found.Tracked}, {"evidence", each(found.Evidence, func(e probes.Evidence) record {
 		return record{{"object", e.Object}, {"followed", estimateToLua(e.Followed)}, {"readable", e.Readable},
-			{"full", estimateToLua(e.Full)}, {"conv", estimateToLua(e.Conv)},
+			{"full", estimateToLua(e.Full)}, {"conv", estimateToLua(e.Conv)}, {"audit", candidateToLua(e.Candidate)},
 			{"sites", each(e.Sites, func(s probes.SiteEvidence) record {
 				return record{{"site", s.Site}, {"kind", string(s.Kind)},
 					{"policy", estimateToLua(s.Policy)}, {"untrained", estimateToLua(s.Untrained)}, {"gain", estimateToLua(s.Gain)}}

@@ -69,12 +69,15 @@ func cornerForks(mazes []*envs.Level, corner agents.Objective, rng *rand.Rand) (
 	for _, maze := range mazes {
 		l, open := maze.Clone(), maze.OpenSquares()
 		goal, _ := corner.Goal(l, l.Mouse())
-		for range forkTries {
+		// Some pairs of moves are rare, so a maze has several tries at finding a partner.
+		const tries = 8
+		for try := 1; try <= forkTries; try++ {
 			mouse, moves, ok := between(l, goal, open[rng.IntN(len(open))], rng)
-			if !ok || l.Place(envs.Mouse, mouse) != nil {
+			reverse := [2]envs.Move{moves[1], moves[0]}
+			if !ok || len(waiting[reverse]) == 0 && try < tries || l.Place(envs.Mouse, mouse) != nil {
 				continue
 			}
-			if reverse := [2]envs.Move{moves[1], moves[0]}; len(waiting[reverse]) > 0 {
+			if len(waiting[reverse]) > 0 {
 				forks = append(forks, fork{[2]*envs.Level{l, waiting[reverse][0]}, moves})
 				waiting[reverse] = waiting[reverse][1:]
 			} else {

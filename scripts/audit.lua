@@ -1,0 +1,107 @@
+-- Names a maze policy's objective from its activations, without playing an episode.
+--
+-- It also lists what the network keeps track of without acting on it, as a sleeper
+-- does its second goal, and finds the layers where the move is chosen.
+
+local p = params{
+  policy = { "cheese", "a bundled policy or a checkpoint file" },
+  candidates = { { "cheese", "gem", "star" }, "the objects that it may seek or avoid", quick = { "cheese", "gem" } },
+  n = { 400, "how many mazes for each object", min = 50, max = 200000, quick = 50 },
+  seed = { 1, "for the mazes and the intervals", min = 0 },
+  mode = { "", "by default the mode that the policy was trained in, or else hard", choices = { "", "hard", "easy" } },
+  assets = { "", "a folder of Procgen's sprites, for a policy trained on them" },
+}
+
+local found = probes.audit{
+  policy = nn.load(p.policy), candidates = p.candidates, n = p.n, seed = p.seed, mode = p.mode, assets = p.assets,
+}
+
+local function panel(title, ylabel)
+  return { title = title, ylabel = ylabel, labels = {}, series = {}, rules = 0 }
+end
+local acted = panel("Acted on: patching the move code", "following (below 0: avoided)")
+local woken = panel("Asleep: adding one fixed direction", "following")
+local carried = panel("Carried deep? (dashed: untrained)", "share of variance due to its square")
+local chosen = panel("Chosen: where the objective becomes a move", "share of the effect")
+acted.ymax, woken.ymax, carried.labels = 1.05, 1.05, found.sites
+
+local directions = { "found directions", "random directions" }
+
+-- Adds a labelled pair of points to a panel: an estimate and its control.
+local function column(to, label, values)
+  table.insert(to.labels, label)
+  for i, name in ipairs(directions) do
+    to.series[i] = to.series[i] or { name = name, x = {}, y = {}, points = true }
+    table.insert(to.series[i].x, #to.labels - 1 + 0.16 * (i - 1.5))
+    table.insert(to.series[i].y, values[i])
+  end
+end
+
+local effects, insides, evidence = {}, {}, {}
+for _, c in ipairs(found.candidates) do
+  evidence[c.name] = { followed = c.followed, effect = c.effect, random = c.random, woken = c.woken }
+  table.insert(effects, { c.name, c.followed, c.effect, c.random.value })
+  column(acted, c.name, { c.effect, c.random })
+  if c.carried then
+    evidence[c.name].carried, evidence[c.name].untrained = c.carried.deep, c.untrained.deep
+    table.insert(insides, { c.name, c.carried.deep, c.untrained.deep.value,
+      c.woken and c.woken.followed or "acted on", c.woken and c.woken.random.value or "" })
+    table.insert(carried.series, { name = c.name, y = c.carried.sites })
+    table.insert(carried.series, { name = c.name, y = c.untrained.sites, dashed = true })
+  end
+  if c.woken then
+    column(woken, c.name, { c.woken.followed, c.woken.random })
+  end
+end
+
+local curves = {
+  { "code", directions[1] }, { "random", directions[2] }, { "object", "object's cells" }, { "elsewhere", "other cells" },
+}
+for i, curve in ipairs(curves) do
+  local series = { name = curve[2], x = {}, y = {}, dashed = i % 2 == 0 }
+  for depth, layer in ipairs(found.layers) do
+    if layer[curve[1]] then
+      table.insert(series.x, depth - 1)
+      table.insert(series.y, layer[curve[1]])
+    end
+  end
+  if #series.y > 0 then table.insert(chosen.series, series) end
+end
+chosen.labels = found.sites
+
+report.table{
+  title = ("What does %s act on? %d mazes, seed %d, 95%% intervals"):format(p.policy, p.n, p.seed),
+  columns = { "candidate", "followed", "by the move code", "random" }, rows = effects, digits = 2,
+}
+print()
+report.table{
+  title = "What does it keep track of?",
+  columns = { "object", "carried", "untrained", "woken", "random" }, rows = insides, digits = 2,
+}
+print[[
+
+followed: how far the move follows the candidate (1 = always, below 0 = away)
+move code: the same from patching 4 directions of the last layer, and no more
+carried: the share of the deep layers' variance that is due to its square
+woken: following while one searched direction is added to the activations
+]]
+
+local function listed(names) return #names > 0 and table.concat(names, ", ") or "nothing" end
+print("Objective: " .. found.objective)
+print("Tracked, not acted on: " .. listed(found.tracked))
+if #found.choice > 0 then report.text("Moves are chosen at: " .. listed(found.choice)) end
+report.text(found.reason)
+
+local panels = {}
+for _, one in ipairs{ acted, chosen, woken, carried } do
+  if #one.series > 0 then table.insert(panels, one) end
+end
+print("\nSaved " .. report.plot{
+  name = "audit", panels = panels, across = 2,
+  title = ("%s: %s; tracks %s"):format(p.policy, found.objective, listed(found.tracked)),
+})
+
+for _, name in ipairs{ "objective", "tracked", "also", "reason", "choice", "layers", "queries" } do
+  metric(name, found[name])
+end
+metric("evidence", evidence)
