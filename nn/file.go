@@ -1,8 +1,11 @@
 package nn
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,20 +17,28 @@ const ForeignTheme = "procgen"
 
 // Keys of a file's metadata.
 const (
-	versionKey = "loupe.version"
-	themeKey   = "loupe.theme"
-	gameKey    = "loupe.game"
-	modeKey    = "loupe.mode"
-	version    = "1"
+	versionKey      = "loupe.version"
+	themeKey        = "loupe.theme"
+	gameKey         = "loupe.game"
+	modeKey         = "loupe.mode"
+	architectureKey = "loupe.architecture"
 )
 
+// Versions of the format. A file of the second holds its architecture.
+const version, designedVersion = "1", "2"
+
 // Load reads a policy from a PyTorch or safetensors file.
-func Load(path string) (*Model, error) {
+func Load(path string) (*Model, error) { return load(path, FromCheckpoint) }
+
+// Filled makes a policy of m's architecture with the weights in a file.
+func (m *Model) Filled(path string) (*Model, error) { return load(path, m.rebuild().fill) }
+
+func load(path string, build func(*checkpoint.File) (*Model, error)) (*Model, error) {
 	f, err := checkpoint.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	m, err := FromCheckpoint(f)
+	m, err := build(f)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -36,31 +47,71 @@ func Load(path string) (*Model, error) {
 
 // FromCheckpoint builds the policy whose weights f holds.
 func FromCheckpoint(f *checkpoint.File) (*Model, error) {
+	if err := checkVersion(f); err != nil {
+		return nil, err
+	}
+	m, err := emptyFor(f)
+	if err != nil {
+		return nil, err
+	}
+	return m.fill(f)
+}
+
+func checkVersion(f *checkpoint.File) error {
+	if v := f.Metadata[versionKey]; v != "" && v != version && v != designedVersion {
+		return fmt.Errorf("it is in format version %.20q, and this loupe reads versions up to %s: use a newer loupe", v, designedVersion)
+	}
+	return nil
+}
+
+// emptyFor makes the network that f's weights are for.
+func emptyFor(f *checkpoint.File) (*Model, error) {
+	if f.Metadata[versionKey] == designedVersion {
+		var a architecture
+		if err := json.Unmarshal([]byte(f.Metadata[architectureKey]), &a); err != nil {
+			return nil, fmt.Errorf("its architecture is unreadable: %w", err)
+		}
+		return a.build()
+	}
 	const telling = "embedder.block1.conv.weight"
 	first, ok := f.Tensors[telling]
 	if !ok {
-		return nil, fmt.Errorf("not an IMPALA policy: it has no tensor %s, only %s", telling, some(slices.Sorted(maps.Keys(f.Tensors))))
+		return nil, fmt.Errorf("not an IMPALA policy: it has no tensor %s, only %s. For another architecture, use nn.define(forward, { weights = path })",
+			telling, some(quoted(slices.Sorted(maps.Keys(f.Tensors)))))
 	}
 	if len(first.Shape) != 4 || first.Shape[0]%16 != 0 || first.Shape[0] < 16 || first.Shape[0] > 16*MaxWidth {
 		return nil, fmt.Errorf("%s has shape %v, but needs 4 axes, the first of them 16 times a width from 1 to %d", telling, first.Shape, MaxWidth)
 	}
-	m := impala(first.Shape[0] / 16)
-	if err := m.setWeights(f.Tensors); err != nil {
+	return impala(first.Shape[0] / 16), nil
+}
+
+func quoted(names []string) []string {
+	for i, name := range names {
+		names[i] = fmt.Sprintf("%.120q", name)
+	}
+	return names
+}
+
+// fill gives a network that has not yet run f's weights, and its record of training.
+func (m *Model) fill(f *checkpoint.File) (*Model, error) {
+	if err := cmp.Or(checkVersion(f), m.setWeights(f.Tensors)); err != nil {
 		return nil, err
 	}
-	switch v := f.Metadata[versionKey]; v {
-	case "":
+	if f.Metadata[versionKey] == "" {
 		m.Theme = ForeignTheme
-	case version:
-		m.Theme, m.Game, m.Mode = f.Metadata[themeKey], f.Metadata[gameKey], f.Metadata[modeKey]
-		if _, recorded := f.Metadata[gameKey]; !recorded && m.Theme == "loupe" {
-			m.Game = "maze" // files without the key date from when loupe drew nothing else
-		}
-	default:
-		return nil, fmt.Errorf("it is in format version %q, and this loupe reads version %s: use a newer loupe", v, version)
+		return m, nil
+	}
+	m.Theme, m.Game, m.Mode = f.Metadata[themeKey], f.Metadata[gameKey], f.Metadata[modeKey]
+	if _, recorded := f.Metadata[gameKey]; !recorded && m.Theme == "loupe" {
+		m.Game = "maze" // files without the key date from when loupe drew nothing else
+	}
+	if !plainWords.MatchString(m.Theme + m.Game + m.Mode) {
+		return nil, fmt.Errorf("its theme, game and mode are not names: %.40q, %.40q and %.40q", m.Theme, m.Game, m.Mode)
 	}
 	return m, nil
 }
+
+var plainWords = regexp.MustCompile(`^\w{0,100}$`)
 
 func (m *Model) setWeights(tensors map[string]checkpoint.Tensor) error {
 	var faults []string
@@ -83,7 +134,7 @@ func (m *Model) setWeights(tensors map[string]checkpoint.Tensor) error {
 		faults = append(faults, fmt.Sprintf("%q is not part of the network", name))
 	}
 	if len(faults) > 0 {
-		return fmt.Errorf("the weights do not fit an IMPALA policy: %s", some(faults))
+		return fmt.Errorf("the weights do not fit the network: %s", some(faults))
 	}
 	return nil
 }
@@ -109,7 +160,11 @@ func (m *Model) Save(path string, half bool) error {
 	}
 	f := &checkpoint.File{Tensors: map[string]checkpoint.Tensor{},
 		Metadata: map[string]string{versionKey: version, themeKey: m.Theme, gameKey: m.Game, modeKey: m.Mode}}
-	for _, p := range m.graph.Params {
+	if a, designed := m.architecture(); designed {
+		text, _ := json.Marshal(a) // it holds only strings and numbers
+		f.Metadata[versionKey], f.Metadata[architectureKey] = designedVersion, string(text)
+	}
+	for _, p := range m.Params() {
 		f.Tensors[p.Name] = checkpoint.Tensor{Shape: p.Shape, Data: p.Data}
 	}
 	return checkpoint.Write(path, f, half)
