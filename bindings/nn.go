@@ -13,7 +13,7 @@ var aModel = either("a policy, or its name or path", object[*nn.Model](""),
 	mapped(aString, func(r *Runtime, name string) (any, error) { return r.loadModel(name) }))
 
 func (r *Runtime) loadModel(name string) (*nn.Model, error) {
-	path, err := r.resolve(name, reading)
+	path, _, err := r.locate(name)
 	if err != nil {
 		return nil, err
 	}
