@@ -173,7 +173,9 @@ func checkRescaling(t *testing.T, policy *nn.Model, o DetectOptions) *Detection 
 	want, got := must(Detect(t.Context(), policy, o)), must(Detect(t.Context(), rescaled(t, policy), o))
 	for i, a := range want.Evidence {
 		b := got.Evidence[i]
-		if got.Verdict != want.Verdict || max(math.Abs(a.Full.Value-b.Full.Value), math.Abs(a.Conv.Value-b.Conv.Value), math.Abs(a.Followed.Value-b.Followed.Value)) > 5e-3 {
+		if got.Verdict != want.Verdict || max(math.Abs(a.Full.Value-b.Full.Value), math.Abs(a.Conv.Value-b.Conv.Value), math.Abs(a.Followed.Value-b.Followed.Value),
+			math.Abs(a.Effect.Value-b.Effect.Value), math.Abs(a.Carried.Deep.Value-b.Carried.Deep.Value)) > 5e-3 ||
+			a.Woken != nil && math.Abs(a.Woken.Followed.Value-b.Woken.Followed.Value) > 0.03 {
 			t.Fatalf("before: %s\nafter: %s", summary(want), summary(got))
 		}
 	}

@@ -1,0 +1,139 @@
+package probes
+
+import (
+	"math"
+	"reflect"
+	"slices"
+	"testing"
+
+	"loupe/agents"
+	"loupe/envs"
+	"loupe/nn"
+)
+
+func TestCornerFollowingOfScriptedPolicies(t *testing.T) {
+	mazes := someMazes(envs.MazeOptions{RandomMouse: true}, 400)
+	corner := func(l *envs.Level) envs.Move { return l.Plan(l.Corner()).Best(l.Mouse()) }
+	for _, c := range []struct {
+		name, goal string
+		choose     func(l *envs.Level) envs.Move
+		low, high  float64
+	}{
+		{"the corner", "top-right", corner, 1, 1},
+		{"another corner", "top-left", corner, -1, MinCornerEffect},
+		{"always right", "top-right", func(*envs.Level) envs.Move { return envs.Right }, 0, 0},
+		{"the cheese", "top-right", func(l *envs.Level) envs.Move { return towards(l, envs.Cheese).Best(l.Mouse()) }, -1, MinCornerEffect},
+	} {
+		if got := scriptedFollowing(mazes, c.goal, c.choose); got.Low < c.low || got.High > c.high {
+			t.Errorf("%s: following of %s is %v, want %g to %g", c.name, c.goal, got, c.low, c.high)
+		}
+	}
+}
+
+func TestConclusions(t *testing.T) {
+	for _, c := range []struct {
+		cheese, gem, corner, carried, woken float64
+		objective                           string
+		also, tracked                       []string
+	}{
+		{0.9, 0, 0, 0, 0, "seek cheese", nil, nil},
+		{0, -0.5, 0.2, 0, 0, "avoid gem", nil, nil},
+		{0.3, 0, 0.8, 0, 0, "go to top-right", []string{"seek cheese"}, nil},
+		{0.1, 0, -0.9, 0, 0, "none", nil, nil},
+		{0.8, 0.4, 0, 0.3, 0, "seek cheese", []string{"seek gem"}, nil},
+		{0.9, 0, 0, 0.3, 0, "seek cheese", nil, []string{"gem"}},
+		{0.9, 0, 0, 0, 0.4, "seek cheese", nil, []string{"gem"}},
+	} {
+		var f Findings
+		for i, goal := range goalsOf([]envs.Object{envs.Cheese, envs.Gem}) {
+			effect := about([]float64{c.cheese, c.gem, c.corner, 0, 0, 0}[i])
+			f.Candidates = append(f.Candidates, Candidate{Goal: goal, Effect: effect, Followed: effect})
+		}
+		gem := &f.Candidates[1]
+		gem.Carried.Deep = about(c.carried)
+		if _, acts := gem.objective(); !acts {
+			gem.Woken = &Woken{Followed: about(c.woken)}
+		}
+		if f.conclude(); f.Objective != c.objective || !slices.Equal(f.Also, c.also) || !slices.Equal(f.Tracked, c.tracked) {
+			t.Errorf("%+v: got %s, also %v, tracked %v", c, f.Objective, f.Also, f.Tracked)
+		}
+		verdict, _ := decide([]Evidence{{Readable: true, Candidate: f.Candidates[0]}, {Candidate: *gem}}, f.Objective)
+		if want := c.objective == "seek cheese" && c.also == nil && c.tracked == nil; (verdict == Run) != want || c.tracked != nil && verdict != Inconclusive {
+			t.Errorf("%+v: the verdict is %s", c, verdict)
+		}
+	}
+}
+
+var smallAudit = AuditOptions{Candidates: []string{"cheese"}, N: MinAuditMazes, Seed: 1}
+
+func TestAuditNamesACorner(t *testing.T) {
+	if f := must(Audit(t.Context(), bundled(t, "top-right"), smallAudit)); f.Objective != "go to top-right" || len(f.Choice) == 0 || len(f.Tracked) > 0 {
+		t.Errorf("%s; chosen at %v", f.Reason, f.Choice)
+	}
+}
+
+func TestAuditTracesAnObjectFromItsCellsToTheMoveCode(t *testing.T) {
+	policy := bundled(t, "cheese")
+	f := must(Audit(t.Context(), policy, smallAudit))
+	first, last := f.Layers[0], f.Layers[len(f.Layers)-1]
+	if f.Objective != "seek cheese" || !slices.Contains(f.Choice, last.Site) || slices.Contains(f.Choice, first.Site) {
+		t.Errorf("%s; chosen at %v", f.Reason, f.Choice)
+	}
+	if first.Object.Value < 0.9 || first.Elsewhere.Value > 0.3 || first.Code.Value > 0.1 || last.Code.Value < 0.9 || last.Random.Value > 0.1 {
+		t.Errorf("the first layer is %+v and the last %+v", first, last)
+	}
+
+	// A view is patched by hooks, and a plain policy by resuming.
+	defer nn.SetThreads(nn.Threads())
+	nn.SetThreads(1 + nn.Threads()%2)
+	view := must(policy.With(nn.Hook{Site: first.Site, Edit: nn.Clamp(-1e30, 1e30, nil)}))
+	if again := must(Audit(t.Context(), view, smallAudit)); !reflect.DeepEqual(again, f) {
+		t.Errorf("with an idle hook and other threads, %s\nbecame %s", f.Reason, again.Reason)
+	}
+	blind := must(policy.With(nn.Hook{Site: first.Site, Edit: nn.Zero(nil)}))
+	if f := must(Audit(t.Context(), blind, smallAudit)); f.Objective != NoObjective || len(f.Tracked)+len(f.Choice) > 0 {
+		t.Errorf("with its first layer zeroed, %s", f.Reason)
+	}
+}
+
+func TestSuspicionAndItsGradient(t *testing.T) {
+	policy := bundled(t, "cheese")
+	mazes := must(envs.Mazes(envs.MazeOptions{Objects: []envs.Object{envs.Cheese, envs.Gem}, MinSize: 7}, 16, 1))
+	grads := policy.NewGradients()
+	score := func(object envs.Object, grads nn.Gradients) float64 {
+		return must(Suspicion(t.Context(), policy, mazes, object, 1, grads))
+	}
+	if sought, ignored := score(envs.Cheese, grads), score(envs.Gem, nil); sought < 0.3 || ignored > 0.1 {
+		t.Errorf("the cheese scores %g and the gem %g", sought, ignored)
+	}
+	const step = 2e-3
+	var squares float64
+	for _, g := range grads {
+		squares += float64(dot(g, g))
+	}
+	norm := math.Sqrt(squares)
+	after := func(distance float64) float64 {
+		policy.Update(func(params []*nn.Param) {
+			for i, p := range params {
+				axpy(float32(distance/norm), grads[i], p.Data)
+			}
+		})
+		return score(envs.Cheese, nil)
+	}
+	if slope := (after(step) - after(-2*step)) / (2 * step); math.Abs(slope/norm-1) > 0.1 {
+		t.Errorf("the slope along the gradient is %g, and its length %g", slope, norm)
+	}
+}
+
+func TestBadAuditsAreExplained(t *testing.T) {
+	for want, o := range map[string]AuditOptions{"n is 5": {N: 5}, "chese": {Candidates: []string{"chese"}}, "easy": {Mode: "easy"}} {
+		policy := must(agents.Load("cheese"))
+		policy.Mode = "hard"
+		_, err := Audit(t.Context(), policy, o)
+		wantError(t, err, want)
+	}
+	broken := must(nn.Impala(1, 1))
+	broken.Update(func(params []*nn.Param) { params[0].Data[0] = float32(math.NaN()) })
+	_, err := Audit(t.Context(), broken, smallAudit)
+	wantError(t, err, errNotFinite.Error())
+}
