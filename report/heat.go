@@ -134,7 +134,9 @@ func (h *Heat) upright(width vg.Length) bool {
 func (h *Heat) frame(side vg.Length, over bool) frame {
 	f := frame{width: side, height: side, below: barRoom}
 	if !over && (h.XLabels != nil || h.YLabels != nil || h.Rows != h.Cols) {
-		fit := func(n int) vg.Length { return max(min(vg.Length(n)*30, side*1.5), min(vg.Length(n)*labelStep, side*2.5)) }
+		fit := func(n int) vg.Length {
+			return max(min(vg.Length(n)*30, side*1.5), min(vg.Length(n)*labelStep, side*2.5))
+		}
 		f.width, f.height = max(fit(h.Cols), side/2), fit(h.Rows)
 	}
 	if h.YLabels != nil {
