@@ -89,7 +89,12 @@ func formulas(axes []string) map[string]formula {
 		}
 		all["softmax "+axis] = func(x *Expr) *Expr { return must(x.Softmax(axis)) }
 		all["log softmax "+axis] = func(x *Expr) *Expr { return must(x.LogSoftmax(axis)) }
-		all["last "+axis] = func(x *Expr) *Expr { return selected(positive(x), axis, -1) }
+		all["last "+axis] = func(x *Expr) *Expr {
+			if axis == "position" {
+				return selected(positive(x), axis, -1)
+			}
+			return selected(positive(x), axis, x.value.Size(axis)-1)
+		}
 		all["take "+axis] = func(x *Expr) *Expr {
 			return must(x.Rearrange(func(t *tensor.Tensor) (*tensor.Tensor, error) { return t.Take(axis, []int{0, 0}) }))
 		}

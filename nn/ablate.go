@@ -1,0 +1,103 @@
+package nn
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"loupe/nn/tensor"
+)
+
+// Mean sets the selected activations to their mean over some reference
+// activations: over their batch, and in texts also over positions.
+func Mean(reference *Tensor, where Where) (*Edit, error) {
+	over := slices.DeleteFunc([]string{"batch", "row", "position"}, func(axis string) bool { return reference.Size(axis) == 0 })
+	if len(over) == 0 {
+		return nil, fmt.Errorf("a mean is over the axis batch, which the shape %s lacks", reference.Describe())
+	}
+	mean, err := reference.Reduce(tensor.Mean, over...)
+	if err != nil {
+		return nil, err
+	}
+	return Patch(mean, where), nil
+}
+
+// Resample sets the selected activations of each example to those of another,
+// at random. It suits a batch as large as the reference, and gives no example
+// its own: the reference may be that very batch. Texts are given one as long.
+func Resample(reference *Tensor, seed uint64, where Where) (*Edit, error) {
+	n := reference.Size("batch")
+	if n < 2 {
+		return nil, fmt.Errorf("resampling needs at least two examples along the axis batch, not the shape %s", reference.Describe())
+	}
+	alike := map[int][]int{}
+	for _, i := range rand.New(rand.NewPCG(seed, 0x7265)).Perm(n) {
+		length := 0
+		for _, axis := range tensor.TextAxes {
+			if lengths := reference.Lengths(axis); lengths != nil {
+				length = lengths[i]
+			}
+		}
+		alike[length] = append(alike[length], i)
+	}
+	donors := make([]int, n)
+	for _, ring := range alike {
+		if len(ring) < 2 {
+			return nil, errors.New("resampling swaps texts of equal length, but one has a length of its own")
+		}
+		for k, i := range ring {
+			donors[i] = ring[(k+1)%len(ring)]
+		}
+	}
+	drawn, err := reference.Take("batch", donors)
+	if err != nil {
+		return nil, err
+	}
+	return Patch(drawn, where), nil
+}
+
+// Noise has the shape of like, and standard normal values.
+func Noise(like *Tensor, seed uint64) *Tensor {
+	rng, values := rand.New(rand.NewPCG(seed, 0x6e6f)), make([]float32, like.Len())
+	for i := range values {
+		values[i] = float32(rng.NormFloat64())
+	}
+	return must(must(tensor.From(values, like.Axes(), like.Shape())).Like(like))
+}
+
+// Span is the projection that removes from a vector its part along any of the
+// rows of directions, which need not be independent.
+func Span(directions Matrix) (Projection, error) {
+	var basis [][]float64
+	for i := range directions.Rows {
+		v := make([]float64, directions.Cols)
+		for j := range v {
+			v[j] = float64(directions.At(i, j))
+		}
+		length := floats.Norm(v, 2)
+		if math.IsNaN(length) || math.IsInf(length, 0) {
+			return Projection{}, errors.New("a direction holds NaN or infinity")
+		}
+		for range 2 { // one pass of Gram-Schmidt leaves near-parallel rows skewed
+			for _, b := range basis {
+				floats.AddScaled(v, -floats.Dot(v, b), b)
+			}
+		}
+		if left := floats.Norm(v, 2); left > 1e-5*length {
+			floats.Scale(1/left, v)
+			basis = append(basis, v)
+		}
+	}
+	if len(basis) == 0 {
+		return Projection{}, errors.New("every direction is 0, so there is nothing to project out")
+	}
+	rows := NewMatrix(len(basis), directions.Cols)
+	for i, v := range slices.Concat(basis...) {
+		rows.Data[i] = float32(v)
+	}
+	return Projection{In: rows, Out: rows}, nil
+}
