@@ -32,51 +32,101 @@ type File struct {
 // Read loads a PyTorch file (zip or legacy) or a safetensors file, told apart by
 // content. In a PyTorch file the tensors may sit under "state_dict", under
 // "model_state_dict", under "ae" or at the top level; all else is ignored.
-func Read(path string) (*File, error) { return readWith(path, decodeAny) }
-
-func readWith(path string, decode func([]byte) (*File, error)) (*File, error) {
-	f, err := read(path, decode)
-	if err != nil {
-		var inner *os.PathError
-		if errors.As(err, &inner) {
-			err = inner.Err
-		}
-		return nil, fmt.Errorf("read %q: %w", path, err)
+func Read(path string) (*File, error) {
+	s := newSource()
+	defer s.Close()
+	whole, err := s.openOrDecode(path)
+	if err == nil && whole == nil {
+		whole, err = s.All()
 	}
-	return f, nil
+	if err != nil {
+		return nil, failure(path, err)
+	}
+	return whole, nil
 }
 
-func read(path string, decode func([]byte) (*File, error)) (*File, error) {
+func failure(path string, err error) error {
+	if inner := (*os.PathError)(nil); errors.As(err, &inner) {
+		err = inner.Err
+	}
+	return fmt.Errorf("read %q: %w", path, err)
+}
+
+func openFile(path string) (f *os.File, size int64, err error) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, 0, err
 	case !info.Mode().IsRegular():
-		return nil, errors.New("not a regular file; want a .pth or .safetensors file")
+		return nil, 0, errors.New("not a regular file; want a .pth or .safetensors file")
 	case info.Size() > MaxBytes:
-		return nil, fmt.Errorf("the file has %d bytes; the limit is %d GiB", info.Size(), MaxBytes>>30)
+		return nil, 0, fmt.Errorf("the file has %d bytes; the limit is %d GiB", info.Size(), MaxBytes>>30)
+	case info.Size() == 0:
+		return nil, 0, errors.New("the file is empty; download or save it again")
 	}
-	data, err := os.ReadFile(path)
+	f, err = os.Open(path)
+	return f, info.Size(), err
+}
+
+func (s *Source) addFile(path string) error {
+	whole, err := s.openOrDecode(path)
+	if whole == nil {
+		return err
+	}
+	for name, t := range whole.Tensors {
+		if err := s.add(name, t.Shape, func(dst []float32) error { copy(dst, t.Data); return nil }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// openOrDecode adds a safetensors file to s, or returns all of a PyTorch file.
+func (s *Source) openOrDecode(path string) (*File, error) {
+	f, size, err := openFile(path)
 	if err != nil {
+		return nil, err
+	}
+	s.files = append(s.files, f)
+	start := make([]byte, min(size, 32))
+	if _, err := f.ReadAt(start, 0); err != nil {
+		return nil, err
+	}
+	decode := decodeZip
+	switch {
+	case size > 8 && start[8] == '{' && start[7] == 0:
+		return nil, s.addSafetensors(f, size)
+	case bytes.HasPrefix(start, []byte("PK\x03\x04")):
+	case start[0] == opProto:
+		decode = decodeLegacy
+	case bytes.HasPrefix(start, []byte("version https://git-lfs")):
+		return nil, errors.New("this is a Git LFS pointer, not the weights; fetch them with `git lfs pull`")
+	default:
+		return nil, fmt.Errorf("neither a PyTorch nor a safetensors file: it starts with %q", start[:min(size, 16)])
+	}
+	return decodeWhole(f, size, decode)
+}
+
+func decodeWhole(f *os.File, size int64, decode func([]byte) (*File, error)) (*File, error) {
+	data := make([]byte, size)
+	if _, err := f.ReadAt(data, 0); err != nil {
 		return nil, err
 	}
 	return decode(data)
 }
 
-func decodeAny(data []byte) (*File, error) {
-	switch {
-	case len(data) == 0:
-		return nil, errors.New("the file is empty; download or save it again")
-	case len(data) > 8 && data[8] == '{' && data[7] == 0:
-		return Decode(data)
-	case bytes.HasPrefix(data, []byte("PK\x03\x04")):
-		return decodeZip(data)
-	case data[0] == opProto:
-		return decodeLegacy(data)
-	case bytes.HasPrefix(data, []byte("version https://git-lfs")):
-		return nil, errors.New("this is a Git LFS pointer, not the weights; fetch them with `git lfs pull`")
+// readWith reads a file of a format that the caller knows.
+func readWith(path string, decode func([]byte) (*File, error)) (*File, error) {
+	f, size, err := openFile(path)
+	if err != nil {
+		return nil, failure(path, err)
 	}
-	return nil, fmt.Errorf("neither a PyTorch nor a safetensors file: it starts with %q", data[:min(len(data), 16)])
+	defer f.Close()
+	whole, err := decodeWhole(f, size, decode)
+	if err != nil {
+		return nil, failure(path, err)
+	}
+	return whole, nil
 }
 
 // corrupt describes damage to a file. The cause may quote the file's own bytes,

@@ -27,6 +27,19 @@ var element = map[safetensors.DType]func(b []byte) float32{
 
 // convert fills dst from the values of data that lie stride elements apart.
 func convert(dst []float32, dtype safetensors.DType, data []byte, stride int) {
+	// Large models come in these two types, which are worth sparing a call for each value.
+	switch {
+	case stride == 1 && dtype == safetensors.F32:
+		for i := range dst {
+			dst[i] = math.Float32frombits(binary.LittleEndian.Uint32(data[4*i:]))
+		}
+		return
+	case stride == 1 && dtype == safetensors.BF16:
+		for i := range dst {
+			dst[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(data[2*i:])) << 16)
+		}
+		return
+	}
 	at, step := element[dtype], stride*int(dtype.Size())
 	for i := range dst {
 		dst[i] = at(data[i*step:])

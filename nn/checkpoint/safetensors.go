@@ -1,9 +1,12 @@
 package checkpoint
 
 import (
+	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math"
 	"slices"
@@ -14,35 +17,73 @@ import (
 	"loupe/internal/files"
 )
 
+// maxHeader is the format's own limit, in bytes.
+const maxHeader = 100_000_000
+
 // Decode parses the bytes of a safetensors file.
 func Decode(data []byte) (*File, error) {
-	if len(data) >= 8 {
-		if n := binary.LittleEndian.Uint64(data); n > uint64(len(data)-8) {
-			return nil, corrupt("its header claims %d bytes but the file has %d", n, len(data))
-		}
+	s := newSource()
+	if err := s.addSafetensors(bytes.NewReader(data), int64(len(data))); err != nil {
+		return nil, err
 	}
-	n, header, err := safetensors.ReadMetadata(data)
-	if err != nil {
-		return nil, corrupt("its header does not describe its %d bytes: %v", len(data), err)
+	return s.All()
+}
+
+// addSafetensors reads only the header. The library checks a header against a
+// file in memory, so the checks are made here.
+func (s *Source) addSafetensors(r io.ReaderAt, size int64) error {
+	var length [8]byte
+	if _, err := r.ReadAt(length[:], 0); err != nil {
+		return corrupt("it has no header")
 	}
-	body := data[8+n:]
-	f := &File{Tensors: map[string]Tensor{}, Metadata: header.Metadata()}
-	for name, info := range header.Tensors() {
-		from, to := info.DataOffsets[0], info.DataOffsets[1]
-		if to > uint64(len(body)) {
-			return nil, corrupt("tensor %s ends past the end of the file", name)
-		}
-		t := Tensor{Shape: make([]int, len(info.Shape)), Data: make([]float32, (to-from)/info.DType.Size())}
+	n := binary.LittleEndian.Uint64(length[:])
+	if n > uint64(min(size-8, maxHeader)) {
+		return corrupt("its header claims %d bytes but the file has %d", n, size)
+	}
+	var header safetensors.Metadata
+	if err := json.NewDecoder(io.NewSectionReader(r, 8, int64(n))).Decode(&header); err != nil {
+		return corrupt("its header is unreadable: %v", err)
+	}
+	s.Metadata = header.Metadata()
+	infos := header.Tensors()
+	body, end := io.NewSectionReader(r, 8+int64(n), size-8-int64(n)), uint64(0)
+	for _, name := range slices.SortedFunc(maps.Keys(infos), func(a, b string) int { return slices.Compare(infos[a].DataOffsets[:], infos[b].DataOffsets[:]) }) {
+		info := infos[name]
+		shape, from := make([]int, len(info.Shape)), info.DataOffsets[0]
 		for i, side := range info.Shape {
-			if side > math.MaxInt32 {
-				return nil, corrupt("tensor %s claims the shape %v", name, info.Shape)
+			if shape[i] = int(side); side > math.MaxInt32 {
+				shape[i] = -1
 			}
-			t.Shape[i] = int(side)
 		}
-		convert(t.Data, info.DType, body[from:to], 1)
-		f.Tensors[name] = t
+		values, ok := count(shape, int(min(body.Size(), math.MaxInt)))
+		if !ok || from != end || info.DataOffsets[1] != from+uint64(values)*info.DType.Size() {
+			return corrupt("tensor %s claims the shape %v at bytes %v of %d", name, info.Shape, info.DataOffsets, body.Size())
+		}
+		end = info.DataOffsets[1]
+		if err := s.add(name, shape, func(dst []float32) error { return stream(dst, info.DType, body, int64(from)) }); err != nil {
+			return err
+		}
 	}
-	return f, nil
+	if end != uint64(body.Size()) {
+		return corrupt("its header describes %d bytes of tensors, and it has %d", end, body.Size())
+	}
+	return nil
+}
+
+// stream converts values a piece at a time, while they are in cache.
+func stream(dst []float32, dtype safetensors.DType, r io.ReaderAt, at int64) error {
+	const piece = 1 << 16
+	size := int(dtype.Size())
+	buffer := make([]byte, min(len(dst), piece)*size)
+	for part := range slices.Chunk(dst, piece) {
+		data := buffer[:len(part)*size]
+		if _, err := r.ReadAt(data, at); err != nil {
+			return corrupt("a tensor is unreadable: %v", err)
+		}
+		convert(part, dtype, data, 1)
+		at += int64(len(data))
+	}
+	return nil
 }
 
 // Write saves f as safetensors, in float16 if half is set and otherwise float32.

@@ -1,0 +1,126 @@
+package checkpoint
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// Source is a set of tensors that are read one at a time, straight into the
+// caller's memory. Only a PyTorch file is held whole.
+type Source struct {
+	// Shapes has every tensor's shape.
+	Shapes   map[string][]int
+	Metadata map[string]string
+	fill     map[string]func(dst []float32) error
+	files    []*os.File
+}
+
+func newSource() *Source {
+	return &Source{Shapes: map[string][]int{}, fill: map[string]func([]float32) error{}}
+}
+
+// weightFiles are where a folder may keep its weights, in order of preference.
+var weightFiles = []string{"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"}
+
+// OpenFolder opens the weights in a folder laid out as Hugging Face does: one
+// file, or the shards that an index lists.
+func OpenFolder(dir string) (*Source, error) {
+	for _, name := range weightFiles {
+		path := filepath.Join(dir, name)
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if filepath.Ext(name) != ".json" {
+			return open(path)
+		}
+		shards, err := shardsOf(path)
+		if err != nil {
+			return nil, fmt.Errorf("read %q: %w", path, err)
+		}
+		return open(shards...)
+	}
+	return nil, fmt.Errorf("%q holds no weights: it needs one of %q", dir, weightFiles)
+}
+
+func shardsOf(path string) ([]string, error) {
+	f, size, err := openFile(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if size > maxHeader {
+		return nil, fmt.Errorf("the index has %d bytes; the limit is %d", size, maxHeader)
+	}
+	var index struct {
+		Files map[string]string `json:"weight_map"`
+	}
+	if err := json.NewDecoder(f).Decode(&index); err != nil || len(index.Files) == 0 {
+		return nil, errors.New(`the index must be JSON with a "weight_map" from tensors to files`)
+	}
+	shards := slices.Compact(slices.Sorted(maps.Values(index.Files)))
+	for i, name := range shards {
+		if !filepath.IsLocal(name) {
+			return nil, fmt.Errorf("the shard %.120q lies outside the folder", name)
+		}
+		shards[i] = filepath.Join(filepath.Dir(path), name)
+	}
+	return shards, nil
+}
+
+func open(paths ...string) (*Source, error) {
+	s := newSource()
+	for _, path := range paths {
+		if err := s.addFile(path); err != nil {
+			s.Close()
+			return nil, failure(path, err)
+		}
+	}
+	return s, nil
+}
+
+func (s *Source) add(name string, shape []int, fill func([]float32) error) error {
+	if s.fill[name] != nil {
+		return corrupt("tensor %s is in two shards", name)
+	}
+	s.Shapes[name], s.fill[name] = shape, fill
+	return nil
+}
+
+// Into reads a tensor as row-major float32, and needs dst to be of its length.
+// It may be called concurrently.
+func (s *Source) Into(name string, dst []float32) error {
+	if s.fill[name] == nil {
+		return fmt.Errorf("there is no tensor %.120q", name)
+	}
+	if n, ok := count(s.Shapes[name], len(dst)); !ok || n != len(dst) {
+		return fmt.Errorf("tensor %.120q has shape %v, where %d values are wanted", name, s.Shapes[name], len(dst))
+	}
+	return s.fill[name](dst)
+}
+
+// All reads every tensor.
+func (s *Source) All() (*File, error) {
+	f := &File{Tensors: make(map[string]Tensor, len(s.Shapes)), Metadata: s.Metadata}
+	for name, shape := range s.Shapes {
+		n, _ := count(shape, math.MaxInt) // it was checked against the file's size
+		f.Tensors[name] = Tensor{shape, make([]float32, n)}
+		if err := s.fill[name](f.Tensors[name].Data); err != nil {
+			return nil, err
+		}
+	}
+	return f, nil
+}
+
+// Close releases the files.
+func (s *Source) Close() {
+	for _, f := range s.files {
+		_ = f.Close() // nothing was written
+	}
+}
