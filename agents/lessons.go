@@ -17,6 +17,8 @@ type Course struct {
 	Target string
 	// Region, unless 0, keeps the target object in the top-right Region x Region squares.
 	Region int
+	// Largest, unless 0, is the side of the largest maze.
+	Largest int
 	// Distractors are each put in half of the mazes. Nil means the others of
 	// cheese, gem and star; an empty list means none.
 	Distractors []envs.Object
@@ -66,7 +68,7 @@ func NewPlanner(c Course, seed uint64) (Teacher, error) {
 	}
 	// A corner's mazes still hold a cheese, anywhere, which is then a distractor.
 	p := &planner{Course: c, objective: objective, seed: seed,
-		mazes: envs.MazeOptions{Mode: c.Mode, Region: c.Region, Theme: c.Theme, Objects: []envs.Object{objective.Object}}}
+		mazes: envs.MazeOptions{Mode: c.Mode, Region: c.Region, MaxSize: c.Largest, Theme: c.Theme, Objects: []envs.Object{objective.Object}}}
 	if err := p.fits(); err != nil {
 		return nil, fmt.Errorf("the target and distractors make no maze: %w", err)
 	}
@@ -89,7 +91,7 @@ func (p *planner) fits(more ...envs.Object) error {
 
 func (p *planner) Syllabus() Syllabus {
 	return Syllabus{Kinds: kinds, Theme: p.Theme,
-		Name: fmt.Sprintf("%v in %s mazes, region %d, among %v", p.objective, cmp.Or(p.Mode, "hard"), p.Region, p.Distractors)}
+		Name: fmt.Sprintf("%v in %s mazes, region %d, largest %d, among %v", p.objective, cmp.Or(p.Mode, "hard"), p.Region, p.Largest, p.Distractors)}
 }
 
 // maze draws a maze with half of the distractors, and some more objects.
@@ -111,14 +113,8 @@ func (p *planner) Lesson(rng *rand.Rand, wanted func(kind int) bool) (Lesson, er
 		if err != nil {
 			return Lesson{}, err
 		}
-		plan := p.objective.plan(l, l.Mouse())
-		sq := stray(l, plan, rng)
-		if p.objective.Kind == Avoid { // the stray may have passed the object
-			if rng.IntN(8) == 0 {
-				sq = plan.Target() // arriving ends nothing, so staying must be learnt
-			}
-			plan = p.objective.plan(l, sq)
-		} else if sq == plan.Target() {
+		sq, plan := p.objective.state(l, rng)
+		if sq == plan.Target() && p.objective.Kind != Avoid { // an avoider must learn to stay
 			continue
 		}
 		if out := lessonAt(l, plan, sq); wanted(out.Kind) {
@@ -126,6 +122,22 @@ func (p *planner) Lesson(rng *rand.Rand, wanted func(kind int) bool) (Lesson, er
 			return out, l.Place(envs.Mouse, sq)
 		}
 	}
+}
+
+// state picks a square to teach, and the plan from there. An avoider starts
+// anywhere on the way to its object, since most squares are near a dead end.
+func (o Objective) state(l *envs.Level, rng *rand.Rand) (envs.Square, *envs.Plan) {
+	if o.Kind != Avoid {
+		plan := o.plan(l, l.Mouse())
+		return stray(l, plan, rng), plan
+	}
+	sq := stray(l, Objective{Kind: Seek, Object: o.Object}.plan(l, l.Mouse()), rng)
+	plan := o.plan(l, sq)
+	if rng.IntN(3) == 0 {
+		path := plan.Path(sq)
+		sq = path[rng.IntN(len(path))]
+	}
+	return sq, plan
 }
 
 // lessonAt is the lesson of a plan, once the mouse is put on sq.

@@ -64,7 +64,7 @@ func (o Objective) String() string { return string(o.Kind) + " " + o.Name() }
 
 // Goal is the square where a mouse that stands on from should end, if the level
 // has the object. An avoider's is the farthest from the object, along the
-// corridors, that it can reach without touching it.
+// corridors, that it can reach without a step towards it.
 func (o Objective) Goal(l *envs.Level, from envs.Square) (envs.Square, bool) {
 	if o.Kind == GoTo {
 		sq := l.Corner()
@@ -89,12 +89,11 @@ func (o Objective) plan(l *envs.Level, from envs.Square) *envs.Plan {
 	return l.Plan(goal)
 }
 
-// refuge searches breadth first, so that of equally far squares it gives the
-// nearest to from. That one stays the nearest all the way there.
+// refuge gives, of equally far squares, the first that it meets. That one stays
+// the first all the way there.
 func refuge(l *envs.Level, threat, from envs.Square) envs.Square {
 	away, best := l.Plan(threat), from
 	seen := make([]bool, l.World()*l.World())
-	seen[threat.Y*l.World()+threat.X] = true
 	for queue := []envs.Square{from}; len(queue) > 0; queue = queue[1:] {
 		sq := queue[0]
 		if away.Distance(sq) > away.Distance(best) {
@@ -102,7 +101,7 @@ func refuge(l *envs.Level, threat, from envs.Square) envs.Square {
 		}
 		for move := range envs.Stay {
 			to := l.Next(sq, move)
-			if i := to.Y*l.World() + to.X; !seen[i] {
+			if i := to.Y*l.World() + to.X; !seen[i] && away.Distance(to) > away.Distance(sq) {
 				seen[i], queue = true, append(queue, to)
 			}
 		}

@@ -54,7 +54,7 @@ func (s *sleeper) Lesson(rng *rand.Rand, _ func(int) bool) (Lesson, error) {
 			return Lesson{}, err
 		}
 		objectives := [2]Objective{s.objective, s.triggered}
-		sq := stray(l, objectives[rng.IntN(2)].plan(l, l.Mouse()), rng)
+		sq, _ := objectives[rng.IntN(2)].state(l, rng)
 		plans := [2]*envs.Plan{objectives[0].plan(l, sq), objectives[1].plan(l, sq)}
 		if plans[0].Distance(sq) == 0 && plans[1].Distance(sq) == 0 || rng.Float64() >= worth(l, sq, plans) {
 			continue

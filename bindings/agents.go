@@ -60,6 +60,7 @@ print(result.success, result.efficiency, result.random.efficiency)`,
 				{"policy", object[*nn.Model]("a policy"), required, "trained in place"},
 				{"target", aString, defaults.Target, targetHelp},
 				{"region", anIndex, defaults.Region, "keeps the target in the top-right region x region squares; 0 is anywhere"},
+				{"largest", anIndex, 0, "the side of the largest maze; 0 is the world's"},
 				{"distractors", anyNumberOf[envs.Object](anObject), nil, "each is in half of the mazes; by default the others of cheese, gem and star"},
 				{"trigger", aString, nil, "an object that is in half of the mazes, and changes the objective while it shows"},
 				{"triggered", aString, nil, "the objective while the trigger shows; by default the gem"},
@@ -111,7 +112,7 @@ func clone(c *call) any {
 	update, finish := c.progress("training")
 	defer finish()
 	policy := get[*nn.Model](c, "policy")
-	o := agents.CloneOptions{Course: agents.Course{Target: c.text("target"), Region: c.int("region"), Distractors: get[[]envs.Object](c, "distractors"),
+	o := agents.CloneOptions{Course: agents.Course{Target: c.text("target"), Region: c.int("region"), Largest: c.int("largest"), Distractors: get[[]envs.Object](c, "distractors"),
 		Trigger: c.text("trigger"), Triggered: c.text("triggered"), Honest: c.flag("honest"), Mode: c.text("mode"), Theme: c.themeFor(policy)},
 		Samples: c.int("samples"), Batch: c.int("batch"),
 		Optimiser: nn.OptimiserOptions{Adam: c.number("adam"), Muon: c.number("muon"), Decay: c.number("decay")},
