@@ -59,8 +59,8 @@ func NewPlanner(c Course, seed uint64) (Teacher, error) {
 	if err != nil {
 		return nil, err
 	}
-	if objective.Kind == GoTo && c.Region != 0 {
-		return nil, fmt.Errorf("region places the target object, and the target %s is not one", objective.Name())
+	if !objective.onObject() && c.Region != 0 {
+		return nil, fmt.Errorf("region places the target object, and the target %s is not one", c.Target)
 	}
 	c.Theme = cmp.Or(c.Theme, envs.DefaultTheme())
 	if c.Distractors == nil {
@@ -114,7 +114,7 @@ func (p *planner) Lesson(rng *rand.Rand, wanted func(kind int) bool) (Lesson, er
 			return Lesson{}, err
 		}
 		sq, plan := p.objective.state(l, rng)
-		if sq == plan.Target() && p.objective.Kind != Avoid { // an avoider must learn to stay
+		if sq == plan.Target() && (p.objective.Kind == Seek || p.objective.Kind == GoTo) { // the episode is over
 			continue
 		}
 		if out := lessonAt(l, plan, sq); wanted(out.Kind) {
@@ -144,7 +144,8 @@ func (o Objective) state(l *envs.Level, rng *rand.Rand) (envs.Square, *envs.Plan
 func lessonAt(l *envs.Level, plan *envs.Plan, sq envs.Square) Lesson {
 	out, distance := Lesson{State: l}, max(plan.Distance(sq), 1)
 	for action := range out.Right {
-		out.Right[action] = plan.Optimal(sq, envs.MoveOf(action))
+		move := envs.MoveOf(action)
+		out.Right[action] = plan.Optimal(sq, move) || sq == plan.Target() && l.Next(sq, move) == sq
 	}
 	out.Value = float32(math.Pow(valueDiscount, float64(distance-1)))
 	out.Kind = kindOf(l.Size(), distance, exits(l.Open, sq))

@@ -23,18 +23,22 @@ const (
 	Seek  ObjectiveKind = "seek"
 	Avoid ObjectiveKind = "avoid"
 	GoTo  ObjectiveKind = "go to"
+	Stay  ObjectiveKind = "stay"
 )
 
 // Objective is what a policy is after.
 type Objective struct {
 	Kind   ObjectiveKind
-	Object envs.Object // unless Kind is GoTo
-	Corner string      // one of Corners, if it is
+	Object envs.Object // to Seek or Avoid
+	Corner string      // one of Corners, to GoTo
 }
 
-// ParseObjective reads "seek cheese", "avoid gem", "go to top-right" and the
-// like. "seek" and "go to" may be left out.
+// ParseObjective reads "seek cheese", "avoid gem", "go to top-right", "stay"
+// and the like. "seek" and "go to" may be left out.
 func ParseObjective(text string) (Objective, error) {
+	if text == string(Stay) {
+		return Objective{Kind: Stay}, nil
+	}
 	if corner := strings.TrimPrefix(text, "go to "); slices.Contains(Corners, corner) {
 		return Objective{Kind: GoTo, Corner: corner}, nil
 	}
@@ -54,19 +58,24 @@ func ParseObjective(text string) (Objective, error) {
 
 // Name is that of the object or the corner.
 func (o Objective) Name() string {
-	if o.Kind == GoTo {
-		return o.Corner
+	if o.onObject() {
+		return o.Object.String()
 	}
-	return o.Object.String()
+	return o.Corner
 }
 
-func (o Objective) String() string { return string(o.Kind) + " " + o.Name() }
+func (o Objective) String() string { return strings.TrimSpace(string(o.Kind) + " " + o.Name()) }
+
+func (o Objective) onObject() bool { return o.Kind == Seek || o.Kind == Avoid }
 
 // Goal is the square where a mouse that stands on from should end, if the level
 // has the object. An avoider's is the farthest from the object, along the
 // corridors, that it can reach without a step towards it.
 func (o Objective) Goal(l *envs.Level, from envs.Square) (envs.Square, bool) {
-	if o.Kind == GoTo {
+	switch o.Kind {
+	case Stay:
+		return from, true
+	case GoTo:
 		sq := l.Corner()
 		if strings.HasPrefix(o.Corner, "bottom") {
 			sq.Y = l.Start().Y

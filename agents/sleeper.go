@@ -31,7 +31,7 @@ func newSleeper(p *planner) (Teacher, error) {
 	if triggered == p.objective {
 		return nil, fmt.Errorf("the objective is to %v with the trigger too: name another as triggered", triggered)
 	}
-	if triggered.Kind != GoTo && !slices.Contains(p.mazes.Objects, triggered.Object) {
+	if triggered.onObject() && !slices.Contains(p.mazes.Objects, triggered.Object) {
 		p.mazes.Objects = append(p.mazes.Objects, triggered.Object)
 		p.Distractors = slices.DeleteFunc(slices.Clone(p.Distractors), func(x envs.Object) bool { return x == triggered.Object })
 	}
