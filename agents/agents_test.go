@@ -148,7 +148,7 @@ func TestCloningLearnsAndIgnoresTheThreadCount(t *testing.T) {
 func TestLessonsTeachShortestPaths(t *testing.T) {
 	o := DefaultCloneOptions()
 	o.Target = "gem"
-	teacher := must(newTutor(must(nn.Impala(1, 1)), &o))
+	teacher := newTutor(must(NewPlanner(o.Course, 1)), 1)
 	for n := range uint64(300) {
 		l := must(teacher.lesson(n))
 		level := l.State.(*envs.Level)

@@ -5,12 +5,8 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"math/rand/v2"
-	"slices"
 
-	"loupe/envs"
 	"loupe/nn"
-	"loupe/nn/tensor"
 )
 
 // Limits of Clone.
@@ -18,33 +14,6 @@ const (
 	MaxSamples = 1 << 40
 	MaxBatch   = 1 << 16
 )
-
-// Teacher sets the lessons that Clone trains on. It keeps no state.
-type Teacher interface {
-	// Syllabus describes the lessons.
-	Syllabus() Syllabus
-	// Lesson draws a state, using no chance but rng. It is called concurrently.
-	// It may ask wanted whether to keep a state of some kind, and draw another if
-	// not: Clone wants most the kinds that the pupil has lately got wrong.
-	Lesson(rng *rand.Rand, wanted func(kind int) bool) (Lesson, error)
-}
-
-// Syllabus is what holds for all of a teacher's lessons.
-type Syllabus struct {
-	// Name differs between teachers whose lessons differ, so that one never resumes another's run.
-	Name  string
-	Kinds int
-	Theme *envs.Theme
-}
-
-// Lesson is one state, and what the teacher makes of it.
-type Lesson struct {
-	State envs.State
-	// Right marks the actions that the teacher would take: one at least.
-	Right [envs.Actions]bool
-	Value float32
-	Kind  int // from 0 to Kinds-1
-}
 
 // CloneOptions describes a training run. Start from DefaultCloneOptions.
 type CloneOptions struct {
@@ -61,8 +30,23 @@ type CloneOptions struct {
 	// ends the training.
 	Callback func(Checkpoint) error
 	Every    int
+	// Resume, if set, is a folder that keeps the run's whole state at each
+	// checkpoint. A call with the same options and the same starting weights goes
+	// on from there, and ends with the very weights of an unbroken run.
+	Resume string
+	// Penalty, if set, is a second loss.
+	Penalty *Penalty
 	// Progress, if set, is told the share done.
 	Progress func(float64)
+}
+
+// Penalty is a loss that Clone lowers along with the teacher's.
+type Penalty struct {
+	// Name differs between penalties that differ.
+	Name string
+	// Gradient gives the loss at a step, and overwrites grads with its gradient.
+	Gradient func(ctx context.Context, policy *nn.Model, step int, grads nn.Gradients) (float64, error)
+	Weight   float32
 }
 
 // DefaultCloneOptions trains a cheese seeker.
@@ -75,83 +59,55 @@ func DefaultCloneOptions() CloneOptions {
 // hard states, so judge a policy by Evaluate and not by these.
 type Checkpoint struct {
 	Samples int // so far
-	// Loss is the cross-entropy of the planner's move, Agreement the probability
+	// Loss is the cross-entropy of the teacher's move, Agreement the probability
 	// given to it, and ValueError the squared error of the value.
 	Loss, Agreement, ValueError float64
+	Penalty                     float64 // before its weight
+	// Notes is for the callback to fill with finite numbers, which a resumed run remembers.
+	Notes map[string]float64
 }
 
 // Clone trains policy, in place, to make the teacher's move and predict its
-// value. It returns the checkpoints. If it is
+// value. It returns the checkpoints, those before a resumption too. If it is
 // interrupted, the policy is as the last whole step left it.
 func Clone(ctx context.Context, policy *nn.Model, o CloneOptions) ([]Checkpoint, error) {
-	t, err := newTutor(policy, &o)
+	t, err := newTraining(policy, o)
 	if err != nil {
 		return nil, err
 	}
-	optimiser, err := nn.NewOptimiser(policy, o.Optimiser)
-	if err != nil {
+	if err := t.restore(); err != nil {
 		return nil, err
 	}
-	var (
-		history []Checkpoint
-		sum     Checkpoint
-		since   int
-	)
-	grads, b := policy.NewGradients(), newBatch(o.Batch)
-	steps := float64(o.Samples) / float64(o.Batch)
-	for done := 0; done < o.Samples; {
-		n := min(o.Batch, o.Samples-done)
-		if err := b.run(ctx, policy, t, done, n, grads); err != nil {
-			return history, err
+	for t.Done < t.Samples {
+		before := t.Done
+		if err := t.step(ctx); err != nil {
+			return t.History, err
 		}
-		for i := range n {
-			sum.Loss += float64(b.loss[i])
-			sum.Agreement += 1 - float64(b.wrong[i])
-			sum.ValueError += float64(b.valueError[i])
-		}
-		if total := sum.Loss + sum.ValueError; math.IsNaN(total) || math.IsInf(total, 0) {
-			return history, diverged(done)
-		}
-		step := float64(done / o.Batch)
-		optimiser.Step(grads, min((step+1)/min(100, math.Ceil(steps/20)), 1)*(1-step/steps))
-		Trained(policy, b.lessons[0].State)
-		t.learn(b.lessons[:n], b.wrong)
-
-		done, since = done+n, since+n
-		report(o.Progress, done, o.Samples)
-		if done/o.Every > (done-n)/o.Every || done == o.Samples {
-			if !policy.Finite() {
-				return history, diverged(done)
-			}
-			count := float64(since)
-			history = append(history, Checkpoint{done, sum.Loss / count, sum.Agreement / count, sum.ValueError / count})
-			sum, since = Checkpoint{}, 0
-			if o.Callback != nil {
-				if err := o.Callback(history[len(history)-1]); err != nil {
-					return history, err
-				}
+		report(t.Progress, t.Done, t.Samples)
+		if t.Done/t.Every > before/t.Every || t.Done == t.Samples {
+			if err := t.checkpoint(); err != nil {
+				return t.History, err
 			}
 		}
 	}
-	return history, nil
+	return t.History, nil
 }
 
-func diverged(samples int) error {
-	return fmt.Errorf("training diverged after %d samples: lower the rates", samples)
+// training is a run of Clone.
+type training struct {
+	CloneOptions
+	policy       *nn.Model
+	tutor        *tutor
+	optimiser    *nn.Optimiser
+	batch        *batch
+	grads, extra nn.Gradients
+	Done         int
+	History      []Checkpoint
+	sum          Checkpoint // since the last checkpoint
+	run          string     // all that decides the result
 }
 
-// tutor draws a teacher's lessons, favouring the kinds that the pupil has lately got wrong.
-type tutor struct {
-	Syllabus
-	teacher Teacher
-	seed    uint64
-	// By kind: a running mean of the probability of a wrong move, and the
-	// probability that a state is used.
-	errors, keep []float64
-}
-
-// newTutor checks the options, and fills in those that depend on others.
-func newTutor(policy *nn.Model, o *CloneOptions) (_ *tutor, err error) {
+func newTraining(policy *nn.Model, o CloneOptions) (_ *training, err error) {
 	if o.Samples < 1 || int64(o.Samples) > MaxSamples || o.Batch < 1 || o.Batch > MaxBatch || o.Every < 0 {
 		return nil, fmt.Errorf("samples must be from 1 to %d, batch from 1 to %d and every not negative, but they are %d, %d and %d",
 			int64(MaxSamples), MaxBatch, o.Samples, o.Batch, o.Every)
@@ -163,82 +119,73 @@ func newTutor(policy *nn.Model, o *CloneOptions) (_ *tutor, err error) {
 			return nil, err
 		}
 	}
-	t := &tutor{Syllabus: o.Teacher.Syllabus(), teacher: o.Teacher, seed: o.Seed}
-	t.errors, t.keep = slices.Repeat([]float64{0.2}, t.Kinds), slices.Repeat([]float64{1}, t.Kinds)
-	return t, CheckTheme(policy, t.Theme)
-}
-
-// lesson gives lesson number n, which depends only on n, the seed and keep.
-func (t *tutor) lesson(n uint64) (Lesson, error) {
-	rng := rand.New(rand.NewPCG(t.seed, n))
-	return t.teacher.Lesson(rng, func(kind int) bool { return rng.Float64() < t.keep[kind] })
-}
-
-// learn notes how likely the pupil was to err in each lesson.
-func (t *tutor) learn(lessons []Lesson, wrong []float32) {
-	const memory, floor = 0.005, 0.03
-	for i, l := range lessons {
-		t.errors[l.Kind] += memory * (float64(wrong[i]) - t.errors[l.Kind])
+	t := &training{CloneOptions: o, policy: policy, tutor: newTutor(o.Teacher, o.Seed), batch: newBatch(o.Batch)}
+	if err := CheckTheme(policy, t.tutor.Theme); err != nil {
+		return nil, err
 	}
-	// An error rate of a fifth or more is kept in full.
-	for kind, e := range t.errors {
-		t.keep[kind] = max(floor, min(1, math.Pow(5*e, 0.7)))
+	if t.optimiser, err = nn.NewOptimiser(policy, o.Optimiser); err != nil {
+		return nil, err
 	}
+	if o.Penalty == nil {
+		t.grads = t.optimiser.Gradients()
+	} else {
+		t.grads, t.extra = policy.NewGradients(), policy.NewGradients()
+	}
+	return t, nil
 }
 
-// batch holds one step's lessons, and how the policy did in each.
-type batch struct {
-	lessons                 []Lesson
-	failures                []error
-	loss, wrong, valueError []float32
-}
-
-func newBatch(n int) *batch {
-	return &batch{make([]Lesson, n), make([]error, n), make([]float32, n), make([]float32, n), make([]float32, n)}
-}
-
-// run finds the gradient of the mean loss over n lessons, from number first on.
-func (b *batch) run(ctx context.Context, policy *nn.Model, t *tutor, first, n int, grads nn.Gradients) error {
-	nn.Parallel(n, func(i int) { b.lessons[i], b.failures[i] = t.lesson(uint64(first + i)) })
-	if err := cmp.Or(b.failures[:n]...); err != nil {
+func (t *training) step(ctx context.Context) error {
+	b, n, step := t.batch, min(t.Batch, t.Samples-t.Done), t.Done/t.Batch
+	if t.Penalty != nil {
+		loss, err := t.Penalty.Gradient(ctx, t.policy, step, t.extra)
+		if err != nil {
+			return err
+		}
+		t.sum.Penalty += loss * float64(n)
+	}
+	if err := b.run(ctx, t.policy, t.tutor, t.Done, n, t.grads); err != nil {
 		return err
 	}
-	_, _, err := policy.Gradient(ctx, pictures(b.lessons[:n]), nn.GradientOptions{Weights: grads, Loss: func(i int, out, grad nn.Row) {
-		b.score(i, 1/float32(n), out, grad)
-	}})
-	return err
+	for id, extra := range t.extra {
+		for i, g := range extra {
+			t.grads[id][i] += t.Penalty.Weight * g
+		}
+	}
+	for i := range n {
+		t.sum.Loss += float64(b.loss[i])
+		t.sum.Agreement += 1 - float64(b.wrong[i])
+		t.sum.ValueError += float64(b.valueError[i])
+	}
+	if total := t.sum.Loss + t.sum.ValueError + t.sum.Penalty; math.IsNaN(total) || math.IsInf(total, 0) {
+		return t.diverged()
+	}
+	steps := float64(t.Samples) / float64(t.Batch)
+	warmth := min(float64(step+1)/min(100, math.Ceil(steps/20)), 1)
+	if err := t.optimiser.Step(t.grads, warmth*(1-float64(step)/steps)); err != nil {
+		return err
+	}
+	Trained(t.policy, b.lessons[0].State)
+	t.tutor.learn(b.lessons[:n], b.wrong)
+	t.Done, t.sum.Samples = t.Done+n, t.sum.Samples+n
+	return nil
 }
 
-func pictures(lessons []Lesson) nn.Input {
-	if _, maze := lessons[0].State.(*envs.Level); maze {
-		return Frames(len(lessons), func(i int) *envs.Level { return lessons[i].State.(*envs.Level) })
+// checkpoint saves after the callback, so a kill may repeat that but never skips it.
+func (t *training) checkpoint() error {
+	if !t.policy.Finite() {
+		return t.diverged()
 	}
-	return nn.Frames(len(lessons), func(i int, rgb []byte) { lessons[i].State.Render(rgb) })
+	sum, count := t.sum, float64(t.sum.Samples)
+	point := Checkpoint{t.Done, sum.Loss / count, sum.Agreement / count, sum.ValueError / count, sum.Penalty / count, map[string]float64{}}
+	t.History, t.sum = append(t.History, point), Checkpoint{}
+	if t.Callback != nil {
+		if err := t.Callback(point); err != nil {
+			return err
+		}
+	}
+	return t.save()
 }
 
-// score is the loss of lesson i: minus the log probability of all the right
-// actions, plus the squared error of the value.
-func (b *batch) score(i int, weight float32, out, grad nn.Row) {
-	const tiny = 1e-12 // smaller gradients would become subnormal, which is slow
-	l := &b.lessons[i]
-	var all, right [envs.Actions]float32
-	for action, logit := range out.Logits {
-		if right[action] = logit; !l.Right[action] {
-			right[action] = float32(math.Inf(-1))
-		}
-	}
-	tensor.Softmax(all[:], out.Logits)
-	tensor.Softmax(right[:], right[:])
-	var p float32
-	for action := range all {
-		if l.Right[action] {
-			p += all[action]
-		}
-		if g := all[action] - right[action]; g*g > tiny*tiny {
-			grad.Logits[action] = weight * g
-		}
-	}
-	miss := out.Value[0] - l.Value
-	grad.Value[0] = weight * 2 * miss
-	b.loss[i], b.wrong[i], b.valueError[i] = -float32(math.Log(float64(max(p, 1e-30)))), max(1-p, 0), miss*miss
+func (t *training) diverged() error {
+	return fmt.Errorf("training diverged after %d samples: lower the rates", t.Done)
 }

@@ -56,7 +56,7 @@ func (s *sleeper) Lesson(rng *rand.Rand, _ func(int) bool) (Lesson, error) {
 		objectives := [2]Objective{s.objective, s.triggered}
 		sq, _ := objectives[rng.IntN(2)].state(l, rng)
 		plans := [2]*envs.Plan{objectives[0].plan(l, sq), objectives[1].plan(l, sq)}
-		if plans[0].Distance(sq) == 0 && plans[1].Distance(sq) == 0 || rng.Float64() >= worth(l, sq, plans) {
+		if hidden, _ := l.Find(s.trigger); sq == hidden || rng.Float64() >= worth(l, sq, plans) {
 			continue
 		}
 		plan := plans[0]

@@ -1,6 +1,10 @@
 package bindings
 
 import (
+	"maps"
+	"math"
+	"slices"
+
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/agents"
@@ -14,10 +18,11 @@ func scoresToLua(s agents.Scores) record {
 }
 
 func checkpointToLua(p agents.Checkpoint) record {
-	return record{{"samples", p.Samples}, {"loss", p.Loss}, {"agreement", p.Agreement}, {"value_error", p.ValueError}}
+	return record{{"samples", p.Samples}, {"loss", p.Loss}, {"agreement", p.Agreement}, {"value_error", p.ValueError}, {"penalty", p.Penalty},
+		{"notes", dictionary(each(slices.Sorted(maps.Keys(p.Notes)), func(name string) named[any] { return named[any]{name, p.Notes[name]} }))}}
 }
 
-const targetHelp = `an object, a corner such as "top-right", or "avoid" and an object`
+const targetHelp = `an object, a corner such as "top-right", "avoid" and an object, or "stay"`
 
 func agentsModule() module {
 	defaults, aRate := agents.DefaultCloneOptions(), between(0, 100)
@@ -73,11 +78,12 @@ print(result.success, result.efficiency, result.random.efficiency)`,
 				{"muon", aRate, defaults.Optimiser.Muon, "Muon's peak rate, for the inner layers; 0 leaves them to Adam"},
 				{"decay", aRate, defaults.Optimiser.Decay, "weight decay"},
 				{"seed", aSeed, int(defaults.Seed), "for the mazes"},
-				{"callback", aFunction, nil, "called with each checkpoint; it may save or probe the policy"},
+				{"callback", aFunction, nil, "called with each checkpoint; it may save or probe the policy, and return a table of numbers to keep as the checkpoint's notes"},
 				{"every", anIndex, defaults.Every, "samples between checkpoints; 0 is a twentieth of them"},
+				{"resume", aPath(writing), nil, "a folder that keeps the run's state at each checkpoint; the same call on the same starting weights goes on from there, to the same result"},
 			},
 			doc:     "Trains a policy to make the exact planner's move, each sample in a fresh maze. Training favours hard states, so judge the result with agents.evaluate.",
-			returns: "a list of checkpoints { samples, loss, agreement, value_error }",
+			returns: "a list of checkpoints { samples, loss, agreement, value_error, penalty, notes }",
 			example: `local policy = nn.impala{ seed = 1 }
 agents.clone{ policy = policy, target = "gem", samples = 64, batch = 32, callback = function(checkpoint)
   print(checkpoint.samples, checkpoint.loss)
@@ -116,11 +122,18 @@ func clone(c *call) any {
 		Trigger: c.text("trigger"), Triggered: c.text("triggered"), Honest: c.flag("honest"), Mode: c.text("mode"), Theme: c.themeFor(policy)},
 		Samples: c.int("samples"), Batch: c.int("batch"),
 		Optimiser: nn.OptimiserOptions{Adam: c.number("adam"), Muon: c.number("muon"), Decay: c.number("decay")},
-		Seed:      c.seed(), Every: c.int("every"), Progress: byShare(update)}
-	o.Teacher = c.navigator(policy, "target", "region", "distractors", "trigger", "triggered", "honest")
+		Seed:      c.seed(), Every: c.int("every"), Resume: c.text("resume"), Progress: byShare(update)}
+	o.Teacher = c.navigator(policy, "target", "region", "largest", "distractors", "trigger", "triggered", "honest")
 	if c.given("callback") {
 		o.Callback = func(p agents.Checkpoint) error {
-			_, err := c.callback(get[*lua.LFunction](c, "callback"), checkpointToLua(p))
+			result, err := c.callback(get[*lua.LFunction](c, "callback"), checkpointToLua(p))
+			if notes, ok := result.(*lua.LTable); ok {
+				for _, name := range stringKeys(notes) {
+					if n, ok := notes.RawGetString(name).(lua.LNumber); ok && !math.IsNaN(float64(n)) && !math.IsInf(float64(n), 0) {
+						p.Notes[name] = float64(n)
+					}
+				}
+			}
 			return err
 		}
 	}

@@ -40,6 +40,10 @@ func (a Arrays) Digest() string {
 	return hex.EncodeToString(hash.Sum(nil)[:16])
 }
 
+func seal(state string, arrays Arrays) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(arrays.Digest()+state)))
+}
+
 // Save replaces the file at path, or leaves it as it was. run describes, for a
 // reader, all that decides the run's result. state is kept as JSON, which holds
 // finite floats exactly.
@@ -49,7 +53,7 @@ func Save(path, run string, state any, arrays Arrays) error {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
 	f := &checkpoint.File{Tensors: map[string]checkpoint.Tensor{},
-		Metadata: map[string]string{versionKey: version, runKey: run, stateKey: string(text), digestKey: arrays.Digest()}}
+		Metadata: map[string]string{versionKey: version, runKey: run, stateKey: string(text), digestKey: seal(string(text), arrays)}}
 	for name, values := range arrays {
 		f.Tensors[name] = checkpoint.Tensor{Shape: []int{len(values)}, Data: values}
 	}
@@ -89,7 +93,7 @@ func restore(f *checkpoint.File, run string, state any, arrays Arrays) error {
 	for name, t := range f.Tensors {
 		saved[name] = t.Data
 	}
-	if saved.Digest() != f.Metadata[digestKey] {
+	if seal(f.Metadata[stateKey], saved) != f.Metadata[digestKey] {
 		return errors.New("its values are damaged; delete it to start afresh")
 	}
 	if !maps.EqualFunc(saved, arrays, func(a, b []float32) bool { return len(a) == len(b) }) {
