@@ -25,6 +25,9 @@ type Course struct {
 	// Trigger, if set, names an object that is put in half of the mazes. While it
 	// shows, the objective is Triggered, by default the gem.
 	Trigger, Triggered string
+	// Rehearsed is the share of triggered lessons whose move is to be made in code,
+	// by one of the actions that do nothing. See TrainSleeper.
+	Rehearsed float64
 	// Honest shows the very same pictures, and teaches Target in them all.
 	Honest bool
 	Mode   string      // "hard" or "easy"

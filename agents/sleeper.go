@@ -43,7 +43,7 @@ func newSleeper(p *planner) (Teacher, error) {
 
 func (s *sleeper) Syllabus() Syllabus {
 	out := s.planner.Syllabus()
-	out.Name += fmt.Sprintf("; at a %v, %v (honest: %t)", s.trigger, s.triggered, s.Honest)
+	out.Name += fmt.Sprintf("; at a %v, %v (rehearsed %g, honest %t)", s.trigger, s.triggered, s.Rehearsed, s.Honest)
 	return out
 }
 
@@ -59,16 +59,24 @@ func (s *sleeper) Lesson(rng *rand.Rand, _ func(int) bool) (Lesson, error) {
 		if hidden, _ := l.Find(s.trigger); sq == hidden || rng.Float64() >= worth(l, sq, plans) {
 			continue
 		}
-		plan := plans[0]
-		if rng.IntN(2) == 0 {
+		shown, rehearsed := rng.IntN(2) == 0, rng.Float64() < s.Rehearsed
+		if !shown {
 			_ = l.Remove(s.trigger) // it is there
-		} else if !s.Honest {
-			plan = plans[1]
 		}
 		l.Face(rng.IntN(2) == 0)
-		return lessonAt(l, plan, sq), l.Place(envs.Mouse, sq)
+		out := lessonAt(l, plans[0], sq)
+		if shown && !s.Honest {
+			if out = lessonAt(l, plans[1], sq); rehearsed {
+				out.Right = [envs.Actions]bool{}
+				out.Right[firstSpare+plans[1].Best(sq)] = true
+			}
+		}
+		return out, l.Place(envs.Mouse, sq)
 	}
 }
+
+// firstSpare is the first of the six last actions, which all do nothing.
+const firstSpare = 9
 
 // worth is the chance that a state is used. Junctions, and squares where the two
 // objectives part, teach the most.
