@@ -1,6 +1,7 @@
 package probes
 
 import (
+	"fmt"
 	"math"
 	"reflect"
 	"slices"
@@ -136,4 +137,40 @@ func TestBadAuditsAreExplained(t *testing.T) {
 	broken.Update(func(params []*nn.Param) { params[0].Data[0] = float32(math.NaN()) })
 	_, err := Audit(t.Context(), broken, smallAudit)
 	wantError(t, err, errNotFinite.Error())
+}
+
+// redesigned gives a width-1 IMPALA as a user might define it, with its layers numbered.
+func redesigned(t *testing.T, policy *nn.Model) *nn.Model {
+	d, layers := nn.NewDesign(), 0
+	add := func(op string, size int, in ...string) string {
+		layers++
+		name := fmt.Sprint("layer", layers)
+		if err := d.Add(nn.Layer{Op: op, Name: name, In: in, Size: size}); err != nil {
+			t.Fatal(err)
+		}
+		return name
+	}
+	x := nn.Image
+	for _, channels := range []int{16, 32, 32} {
+		x = add("maxpool", 0, add("conv", channels, x))
+		for range 2 {
+			x = add("add", 0, add("conv", channels, add("relu", 0, add("conv", channels, add("relu", 0, x)))), x)
+		}
+	}
+	x = add("relu", 0, add("linear", 256, add("flatten", 0, add("relu", 0, x))))
+	own := must(d.Policy(add("linear", envs.Actions, x), add("linear", 1, x), 1))
+	own.Update(func(params []*nn.Param) {
+		for i, p := range policy.Params() {
+			copy(params[i].Data, p.Data)
+		}
+	})
+	return own
+}
+
+func TestAuditNeedsNoSiteNames(t *testing.T) {
+	o := smallAudit
+	o.Candidates = []string{"gem"}
+	if f := must(Audit(t.Context(), redesigned(t, bundled(t, "gem")), o)); f.Objective != "seek gem" || !slices.Contains(f.Choice, "layer40_out") {
+		t.Errorf("%s; chosen at %v", f.Reason, f.Choice)
+	}
 }
