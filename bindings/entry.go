@@ -29,7 +29,7 @@ func (r *Runtime) Enter(ctx context.Context, source string) error {
 		}
 	}
 	values, err := interp.Call(ctx, r.state, fn)
-	if err != nil {
+	if r.session.add(source, asExpression == nil, len(values), err); err != nil {
 		return err
 	}
 	return r.show(ctx, values...)

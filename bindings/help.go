@@ -25,6 +25,25 @@ func (r *Runtime) Help(topic string) (string, error) {
 	if source, ok := scripts.Source(topic); ok {
 		return r.ScriptHelp(topic, Script{topic + ".lua", source})
 	}
+	topics := r.topics()
+	topic = strings.ReplaceAll(topic, ":", ".")
+	if d, ok := topics[topic]; ok {
+		return page(d), nil
+	}
+	known := r.Topics()
+	var pages []string
+	for _, name := range known {
+		if strings.HasSuffix(name, "."+topic) {
+			pages = append(pages, page(topics[name]))
+		}
+	}
+	if len(pages) == 0 {
+		return "", fmt.Errorf("there is no help on %q%s", topic, suggest.Hint(topic, known))
+	}
+	return strings.Join(pages, "\n"), nil
+}
+
+func (r *Runtime) topics() map[string]any {
 	topics := map[string]any{}
 	for _, d := range r.described {
 		switch d := d.(type) {
@@ -36,21 +55,12 @@ func (r *Runtime) Help(topic string) (string, error) {
 			topics[strings.ReplaceAll(d.name, ":", ".")] = d
 		}
 	}
-	topic = strings.ReplaceAll(topic, ":", ".")
-	if d, ok := topics[topic]; ok {
-		return page(d), nil
-	}
-	known := slices.Concat(scripts.Names(), slices.Sorted(maps.Keys(topics)))
-	var pages []string
-	for _, name := range known {
-		if strings.HasSuffix(name, "."+topic) {
-			pages = append(pages, page(topics[name]))
-		}
-	}
-	if len(pages) == 0 {
-		return "", fmt.Errorf("there is no help on %q%s", topic, suggest.Hint(topic, known))
-	}
-	return strings.Join(pages, "\n"), nil
+	return topics
+}
+
+// Topics lists what Help knows.
+func (r *Runtime) Topics() []string {
+	return slices.DeleteFunc(slices.Concat(scripts.Names(), slices.Sorted(maps.Keys(r.topics()))), func(name string) bool { return name == "" })
 }
 
 func (r *Runtime) helpOn(v lua.LValue) (string, error) {

@@ -28,11 +28,12 @@ func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(for
 // setting is a parameter that a script declares. Its default is a lua.LValue.
 type setting struct {
 	param
-	list   bool
-	quick  lua.LValue     // the default under --quick, or nil
-	writes bool           // it names an output
-	free   bool           // it takes any string, so it may name a path
-	item   lua.LValueType // of the value, or of each item of a list
+	list    bool
+	quick   lua.LValue // the default under --quick, or nil
+	writes  bool       // it names an output
+	choices []string
+	free    bool           // it takes any string, so it may name a path
+	item    lua.LValueType // of the value, or of each item of a list
 }
 
 // settings reads the script's params{...} from its syntax, without running it.
@@ -132,7 +133,7 @@ func (r *Runtime) readSetting(entry *ast.Field) (s setting, err error) {
 	default:
 		s.kind, s.free = aString, true
 	}
-	s.quick, s.writes = get[lua.LValue](limits, "quick"), limits.flag("writes")
+	s.quick, s.writes, s.choices = get[lua.LValue](limits, "quick"), limits.flag("writes"), limits.texts("choices")
 	if s.list {
 		s.kind = listOf[any]("a comma-separated list, each "+s.kind.name, s.kind)
 	}
@@ -206,7 +207,8 @@ func (s setting) split(text string) []string {
 
 // Parameter is what the command line needs to know of one that a script declares.
 type Parameter struct {
-	Name                        string
+	Name, Doc                   string
+	Choices                     []string
 	List, Number, Writes, Quick bool
 }
 
@@ -217,7 +219,7 @@ func (r *Runtime) Parameters(script Script) ([]Parameter, error) {
 	}
 	settings, _, err := r.settings(script)
 	return each(settings, func(s setting) Parameter {
-		return Parameter{s.name, s.list, s.item == lua.LTNumber, s.writes, s.quick != nil}
+		return Parameter{s.name, s.doc, s.choices, s.list, s.item == lua.LTNumber, s.writes, s.quick != nil}
 	}), err
 }
 
@@ -234,7 +236,6 @@ func (r *Runtime) setParams(script Script, args []string) error {
 	if err != nil {
 		return err
 	}
-	known := each(settings, func(s setting) string { return s.name })
 	values := each(settings, func(s setting) lua.LValue {
 		if r.host.Quick && s.quick != nil {
 			return s.quick
@@ -243,22 +244,14 @@ func (r *Runtime) setParams(script Script, args []string) error {
 	})
 	seen := map[string]bool{}
 	for _, arg := range args {
-		name, text, ok := strings.Cut(arg, "=")
-		i := slices.Index(known, name)
-		switch {
-		case !ok:
-			return Usagef("%q is not of the form param=value", arg)
-		case len(known) == 0:
-			return Usagef("unknown parameter %q: %s declares none", name, script.Name)
-		case i < 0:
-			return Usagef("%s has no parameter %q%s", script.Name, name, suggest.Hint(name, known))
-		case seen[name]:
+		i, value, err := r.readParam(script, settings, arg)
+		name, text, _ := strings.Cut(arg, "=")
+		if seen[name] {
 			return Usagef("parameter %s is given twice", name)
+		} else if err != nil {
+			return err
 		}
-		seen[name], values[i] = true, settings[i].parse(r, text)
-		if _, err := settings[i].read(r, values[i]); err != nil {
-			return Usagef("parameter %w", err)
-		}
+		seen[name], values[i] = true, value
 		if settings[i].free {
 			for _, item := range settings[i].split(text) {
 				r.grantTyped(item, settings[i].writes)
@@ -266,12 +259,41 @@ func (r *Runtime) setParams(script Script, args []string) error {
 		}
 	}
 	r.declared, r.params = declared, nil
-	for i, name := range known {
+	for i, s := range settings {
 		value, err := r.snapshot(values[i], 0)
 		if err != nil {
 			return err
 		}
-		r.params.set(name, value)
+		r.params.set(s.name, value)
 	}
 	return nil
+}
+
+// readParam returns the index of the setting that a name=value argument sets, and its value.
+func (r *Runtime) readParam(script Script, settings []setting, arg string) (int, lua.LValue, error) {
+	known := each(settings, func(s setting) string { return s.name })
+	name, text, ok := strings.Cut(arg, "=")
+	i := slices.Index(known, name)
+	switch {
+	case !ok:
+		return 0, nil, Usagef("%q is not of the form param=value", arg)
+	case len(known) == 0:
+		return 0, nil, Usagef("unknown parameter %q: %s declares none", name, script.Name)
+	case i < 0:
+		return 0, nil, Usagef("%s has no parameter %q%s", script.Name, name, suggest.Hint(name, known))
+	}
+	value := settings[i].parse(r, text)
+	if _, err := settings[i].read(r, value); err != nil {
+		return 0, nil, Usagef("parameter %w", err)
+	}
+	return i, value, nil
+}
+
+// CheckEach refuses any of args that Run would refuse on its own.
+func (r *Runtime) CheckEach(script Script, args []string) error {
+	settings, _, err := r.settings(script)
+	for i := 0; i < len(args) && err == nil; i++ {
+		_, _, err = r.readParam(script, settings, args[i])
+	}
+	return err
 }

@@ -111,6 +111,7 @@ An estimate is a table { value = ..., low = ..., high = ... }: a score and its i
 				{"name", aString, "plot", "the file's name; using it again replaces the file"},
 				{"panels", listOf[arguments]("a list of panels", tableOf("a table", panelOptions)), nil, "plots side by side, each a table of the options below"},
 				{"across", whole(1, report.MaxPanels), 3, "panels in a row"},
+				showOption,
 			}, panelOptions...),
 			doc: `Saves a line plot as a PNG file in the run's folder.
 
@@ -174,13 +175,10 @@ func savePlot(c *call) any {
 			}
 		}
 	}
-	if c.text("name") == "" {
-		c.fail("name is empty")
-	}
 	img, err := figure.Draw()
 	c.check(err)
-	path, err := c.inFolder(strings.TrimSuffix(c.text("name"), ".png") + ".png")
-	c.check(err)
+	path := c.pictureFile(".png")
 	c.check(report.SavePNG(path, img))
+	c.sketch(func() (string, error) { return c.host.Out.Figure(figure) })
 	return path
 }

@@ -35,6 +35,9 @@ type Host struct {
 	Quick    bool             // parameters default to their quick values
 }
 
+// Ballast is the bytes of heap that a Runtime reserves and never uses.
+const Ballast = 32 << 20
+
 // Runtime is a Lua interpreter with loupe's modules.
 type Runtime struct {
 	Outcome
@@ -52,6 +55,7 @@ type Runtime struct {
 	ballast []byte
 
 	typed      []string // the strings that the command line gave as parameters
+	session    session
 	folderMade bool
 	declared   bool                            // the running script's parameters have been read
 	bar        atomic.Pointer[report.Progress] // of the innermost long call
@@ -59,9 +63,9 @@ type Runtime struct {
 
 // New starts an interpreter.
 func New(host Host) *Runtime {
-	r := &Runtime{host: host, modules: describe(), ballast: make([]byte, 32<<20),
+	r := &Runtime{host: host, modules: describe(), ballast: make([]byte, Ballast),
 		described: map[lua.LValue]any{}, metatables: map[reflect.Type]*lua.LTable{}}
-	o := interp.Options{Stdin: host.In, Stdout: aboveProgress{r, host.Out}, Stderr: aboveProgress{r, host.Err}, Open: r.open,
+	o := interp.Options{Stdin: host.In, Stdout: r.recorded(host.Out), Stderr: r.recorded(host.Err), Open: r.open,
 		Getenv: host.Getenv, Confined: host.Sandbox != nil, Modules: host.Modules}
 	if host.Out.Interactive {
 		o.Printable = report.EscapeLines // it may be a file's text, such as a checkpoint's notes
@@ -100,7 +104,12 @@ func (r *Runtime) Run(ctx context.Context, script Script, args []string) error {
 
 // print writes prose.
 func (r *Runtime) print(text string) {
-	_, _ = io.WriteString(aboveProgress{r, r.host.Out}, text) // as with Lua's print, a closed stream stops nothing
+	_, _ = io.WriteString(r.recorded(r.host.Out), text) // as with Lua's print, a closed stream stops nothing
+}
+
+// recorded is a stream whose text also reaches the run's report.
+func (r *Runtime) recorded(w io.Writer) io.Writer {
+	return io.MultiWriter(transcript{r}, aboveProgress{r, w})
 }
 
 // aboveProgress erases the progress line before it writes.
@@ -113,6 +122,5 @@ func (a aboveProgress) Write(p []byte) (int, error) {
 	if bar := a.r.bar.Load(); bar != nil {
 		bar.Clear()
 	}
-	a.r.notePrinted(p)
 	return a.w.Write(p)
 }

@@ -102,9 +102,14 @@ func (r *Runtime) noteFile(name string, page []byte) {
 	}
 }
 
-func (r *Runtime) notePrinted(text []byte) {
+// StopRecording leaves the Trace as it is from now on.
+func (r *Runtime) StopRecording() { r.host.Record = false }
+
+type transcript struct{ *Runtime }
+
+func (r transcript) Write(text []byte) (int, error) {
 	if !r.host.Record {
-		return
+		return len(text), nil
 	}
 	t := &r.Trace
 	t.mu.Lock()
@@ -114,6 +119,7 @@ func (r *Runtime) notePrinted(text []byte) {
 	if len(t.tail) > 2*mostPrinted {
 		t.tail, t.dropped = slices.Clone(t.tail[len(t.tail)-mostPrinted:]), true
 	}
+	return len(text), nil
 }
 
 // Printed is the run's output, without the middle of a long one.

@@ -31,7 +31,8 @@ const pageFrame = `<!doctype html>
 {{- with .Title}}<caption>{{text .}}</caption>{{end}}
 {{- with .Head}}<thead><tr>{{range .}}<th{{if .Numeric}} class="number"{{end}}>{{.Text}}</th>{{end}}</tr></thead>{{end}}<tbody>
 {{range .Rows}}<tr>{{range .}}<td{{if .Numeric}} class="number"{{end}}>{{.Text}}</td>{{end}}</tr>
-{{end}}</tbody></table></div>{{end}}`
+{{end}}</tbody></table></div>
+{{- with .Note}}<p class="muted">{{.}}</p>{{end}}{{end}}`
 
 // Page is a kind of self-contained HTML page, in the styles of page.css.
 type Page struct{ template *template.Template }

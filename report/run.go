@@ -10,11 +10,10 @@ import (
 	"strings"
 )
 
-// A report links to what would take it past these sizes in bytes, and cuts tables at mostRows.
+// A report links to what would take it past these sizes in bytes.
 const (
 	LargestEmbedded = 16 << 20
 	largestReport   = 64 << 20
-	mostRows        = 500
 )
 
 // Run is the report on a run or a sweep.
@@ -46,6 +45,7 @@ type Detail struct {
 	Heading string
 	Table   *Table
 	Text    string
+	Open    bool
 }
 
 //go:embed run.html
@@ -59,7 +59,6 @@ type shownPart struct {
 	Part
 	Picture template.URL
 	Frame   string
-	Omitted int // rows
 }
 
 // HTML gives the report as one self-contained page.
@@ -70,9 +69,6 @@ func (r Run) HTML() ([]byte, error) {
 		shown := shownPart{Part: part}
 		switch {
 		case part.Table != nil:
-			cut := *part.Table
-			cut.Rows = cut.Rows[:min(len(cut.Rows), mostRows)]
-			shown.Table, shown.Omitted = &cut, len(part.Table.Rows)-len(cut.Rows)
 		case part.Page != nil && int64(len(part.Page)) <= room:
 			// Without the base, a link to an anchor would lead out of the frame.
 			shown.Frame = strings.Replace(string(part.Page), "<head>", `<head><base href="about:srcdoc">`, 1)

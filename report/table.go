@@ -129,15 +129,21 @@ type pageCell struct {
 }
 
 type pageTable struct {
-	Title string
-	Head  []pageCell
-	Rows  [][]pageCell
+	Title, Note string
+	Head        []pageCell
+	Rows        [][]pageCell
 }
 
 // cells is the table as a page shows it.
 func (t Table) cells() pageTable {
+	const mostRows, mostColumns = 1000, 100
+	note, width := "", t.width()
+	if len(t.Rows) > mostRows || width > mostColumns {
+		note = fmt.Sprintf("This is the start of %d rows and %d columns.", len(t.Rows), width)
+		t.Rows, width = t.Rows[:min(len(t.Rows), mostRows)], min(width, mostColumns)
+	}
 	rows := make([][]pageCell, 1+len(t.Rows))
-	for c := range t.width() {
+	for c := range width {
 		cells, numeric := t.column(c)
 		for r, text := range cells {
 			rows[r] = append(rows[r], pageCell{text, numeric})
@@ -146,7 +152,7 @@ func (t Table) cells() pageTable {
 	if len(t.Columns) == 0 {
 		rows[0] = nil
 	}
-	return pageTable{t.Title, rows[0], rows[1:]}
+	return pageTable{t.Title, note, rows[0], rows[1:]}
 }
 
 func fixed(v float64, digits int) string {

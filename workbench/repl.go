@@ -2,6 +2,7 @@ package workbench
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,8 +33,13 @@ type session struct {
 
 // repl runs entries until the input ends. When no person is typing them, Ctrl-C
 // ends the session, and an error in any entry sets the exit status.
-func (v *invocation) repl(lua *bindings.Runtime, in *bufio.Reader, out report.Terminal) error {
-	s := &session{invocation: v, lua: lua, in: in, prompts: io.Discard}
+func (v *invocation) repl(lua *bindings.Runtime, host bindings.Host) (result error) {
+	defer func() {
+		if !errors.Is(result, errAbandoned) {
+			result = cmp.Or(lua.Finish(errors.Is(result, errInterrupted)), result)
+		}
+	}()
+	s, out := &session{invocation: v, lua: lua, in: bufio.NewReader(host.In), prompts: io.Discard}, host.Out
 	typed := report.IsTerminal(v.In)
 	if typed && report.IsTerminal(out.Writer) {
 		s.prompts = out
@@ -47,7 +53,6 @@ func (v *invocation) repl(lua *bindings.Runtime, in *bufio.Reader, out report.Te
 	fmt.Fprintln(s.prompts, "loupe: help() lists what is here, Tab completes, Ctrl-D leaves.")
 	attended := typed || v.interactive
 
-	var result error
 	for {
 		line, err := s.read(attended)
 		switch {
@@ -64,10 +69,10 @@ func (v *invocation) repl(lua *bindings.Runtime, in *bufio.Reader, out report.Te
 		}
 		entry := s.pending + line
 		s.pending = ""
-		switch err := v.interruptibly(!attended, func(ctx context.Context) error { return lua.Enter(ctx, entry) }); {
+		switch err := v.guard(!attended, func(ctx context.Context) error { return lua.Enter(ctx, entry) }); {
 		case errors.Is(err, bindings.ErrIncomplete):
 			s.pending = entry + "\n"
-		case exited(err), errors.Is(err, errAbandoned), errors.Is(err, errInterrupted) && !attended:
+		case exited(err), fatal(err), errors.Is(err, errInterrupted) && !attended:
 			return err
 		case err != nil:
 			if errors.Is(err, errInterrupted) {
@@ -110,8 +115,8 @@ func (s *session) read(attended bool) (string, error) {
 				s.pending = ""
 			}
 			return line, err
-		case <-s.Interrupts:
-			if !attended {
+		case signal := <-s.Interrupts:
+			if !attended || signal != os.Interrupt {
 				return "", errInterrupted
 			}
 			dropped = true

@@ -9,10 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"loupe/bindings"
 	"loupe/bindings/interp"
+	"loupe/internal/runs"
+	"loupe/internal/sandbox"
 	"loupe/internal/suggest"
 	"loupe/report"
 	"loupe/scripts"
@@ -20,62 +21,148 @@ import (
 
 const (
 	largestScript = 64 << 20
-	// patience is how long an interrupted call may take to stop before more Ctrl-C gives up on it.
-	patience = 2 * time.Second
+	chunkName     = "(command line)"
 )
 
-var (
-	errInterrupted = errors.New("interrupted")
-	errAbandoned   = fmt.Errorf("%w, and the call would not stop", errInterrupted)
-	errReported    = errors.New("some of the input failed") // and its errors have been printed
-)
+var errReported = errors.New("some of the input failed") // and its errors have been printed
 
-func (v *invocation) host(name string, in io.Reader) bindings.Host {
+// script is code, and where it came from.
+type script struct {
+	bindings.Script
+	bundled bool
+	folder  string // of a file, with links followed
+}
+
+// stem is the script's part in the names of folders.
+func (s script) stem() string {
+	if s.Name == chunkName {
+		return "chunk"
+	}
+	return strings.TrimSuffix(filepath.Base(s.Name), ".lua")
+}
+
+func (v *invocation) host(name string) bindings.Host {
 	prose := v.Out
 	if v.json {
 		prose = v.Err
 	}
-	return bindings.Host{In: in, Out: report.NewTerminal(prose, v.Getenv), Err: report.NewTerminal(v.Err, v.Getenv),
-		Getenv: v.Getenv, Folder: v.out, Name: name}
+	return bindings.Host{In: v.In, Out: report.NewTerminal(prose, v.Getenv), Err: report.NewTerminal(v.Err, v.Getenv),
+		Getenv: v.Getenv, Folder: v.out, Name: name, Quick: v.quick}
+}
+
+// sandbox has the grants of every script and of the flags. It is nil under --trust.
+func (v *invocation) sandbox() *sandbox.Sandbox {
+	if v.trust {
+		return nil
+	}
+	box := bindings.NewSandbox(v.Getenv)
+	for _, path := range v.readable {
+		box.Allow(path, false)
+	}
+	for _, path := range v.writable {
+		box.Allow(path, true)
+	}
+	return box
 }
 
 // run runs the script, the REPL or both.
-func (v *invocation) run(args []string) (err error) {
-	v.ran = true
-	var script *bindings.Script
-	name := "repl"
-	if len(v.chunks) > 0 {
-		script, name = &bindings.Script{Name: "(command line)", Source: v.chunks[0]}, "chunk"
-	} else if len(args) > 0 {
-		found, err := findScript(args[0])
-		if err != nil {
+func (v *invocation) run(args []string) error {
+	var s script
+	switch {
+	case len(v.chunks) > 0:
+		s.Script = bindings.Script{Name: chunkName, Source: v.chunks[0]}
+	case len(args) > 0:
+		var err error
+		if s, err = findScript(args[0]); err != nil {
 			return err
 		}
-		script, name, args = &found, strings.TrimSuffix(filepath.Base(found.Name), ".lua"), args[1:]
+		args = args[1:]
+	default:
+		return v.withLua(v.host("repl"), v.repl)
 	}
-	in := bufio.NewReader(v.In) // one buffer for the REPL and io.read
-	host := v.host(name, in)
-	lua := bindings.New(host)
-	defer func() {
-		if !errors.Is(err, errAbandoned) {
-			v.outcome = lua.Outcome
-			lua.Close()
-		}
-	}()
-
-	if script != nil {
-		err = v.interruptibly(!v.interactive, func(ctx context.Context) error { return lua.Run(ctx, *script, args) })
-		if errors.Is(err, errAbandoned) || errors.As(err, new(bindings.UsageError)) {
-			return err
-		}
-		fmt.Fprint(host.Out, lua.Summary())
-		if !v.interactive || exited(err) {
+	host := v.host(s.stem())
+	host.Record = s.Name != chunkName || v.out != "" || v.junit != ""
+	if host.Modules = s.folder; s.folder != "" && !v.trust {
+		host.Sandbox = v.sandbox()
+		host.Sandbox.Allow(s.folder, false)
+	}
+	return v.withLua(host, func(lua *bindings.Runtime, host bindings.Host) error {
+		_, err := v.execute(lua, host, s, args)
+		if !v.interactive || exited(err) || fatal(err) || errors.As(err, new(bindings.UsageError)) {
 			return err
 		} else if err != nil {
 			fmt.Fprintln(v.Err, describe(err))
 		}
+		lua.StopRecording()
+		return v.repl(lua, host) // still in the sandbox, since the script's functions live on
+	})
+}
+
+func (v *invocation) withLua(host bindings.Host, use func(*bindings.Runtime, bindings.Host) error) error {
+	host.In = bufio.NewReader(host.In) // one buffer for the REPL and io.read
+	lua := bindings.New(host)
+	err := use(lua, host)
+	if v.result = new(bindings.Outcome); !errors.Is(err, errAbandoned) {
+		v.result = &lua.Outcome
+		lua.Close()
 	}
-	return v.repl(lua, in, host.Out)
+	return err
+}
+
+// execute runs a script. If the host records, it returns the record that it saved.
+func (v *invocation) execute(lua *bindings.Runtime, host bindings.Host, s script, args []string) (*runs.Record, error) {
+	if err := lua.Check(s.Script, args); err != nil {
+		return nil, err
+	}
+	var record *runs.Record
+	if host.Record {
+		if host.Folder != "" {
+			release, err := claim(host.Folder)
+			if err != nil {
+				return nil, err
+			}
+			defer release()
+		}
+		if folder, err := lua.Folder(); err == nil {
+			record = v.newRecord(s, args, folder)
+			record.Trusted = host.Sandbox == nil
+		} else if v.junit != "" {
+			return nil, err
+		} else {
+			fmt.Fprintln(v.Err, "loupe: this run will leave no report:", describe(err))
+		}
+	}
+
+	err := v.guard(!v.interactive, func(ctx context.Context) error { return lua.Run(ctx, s.Script, args) })
+	outcome, trace := new(bindings.Outcome), new(bindings.Trace)
+	if !errors.Is(err, errAbandoned) {
+		outcome, trace = &lua.Outcome, &lua.Trace
+		fmt.Fprint(host.Out, lua.Summary())
+		if failure := lua.Finish(failed(err)); failure != nil {
+			err = failure
+		}
+	}
+	if record == nil {
+		return nil, err
+	}
+	if failure := v.save(record, outcome, trace, err); failure != nil && failed(err) {
+		fmt.Fprintln(v.Err, "loupe:", describe(failure))
+	} else if failure != nil {
+		err = failure
+	}
+	return record, err
+}
+
+// claim holds a folder that the user chose, and keeps the run that it had before.
+func claim(folder string) (release func(), err error) {
+	if release, err = runs.Lock(folder); err != nil {
+		return nil, bindings.Usagef("cannot use the folder %s: %w; choose another with --out", folder, err)
+	}
+	if err := runs.SetAside(folder); err != nil {
+		release()
+		return nil, fmt.Errorf("cannot keep the earlier run in %s: %w", folder, err)
+	}
+	return release, nil
 }
 
 // describe words an error, with its traceback if it passed through a function of the script's.
@@ -89,66 +176,39 @@ func describe(err error) string {
 
 func exited(err error) bool { return errors.As(err, new(*interp.ExitError)) }
 
-// interruptibly runs work with a context that Ctrl-C cancels. Work that ignores it, such as a
-// blocked read, is abandoned: after a short wait if headless, and otherwise on further Ctrl-C.
-func (v *invocation) interruptibly(headless bool, work func(context.Context) error) error {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	done := make(chan error, 1)
-	go func() {
-		defer func() {
-			if cause := recover(); cause != nil {
-				done <- fmt.Errorf("internal error, please report it: %v", cause)
-			}
-		}()
-		done <- work(ctx)
-	}()
-	select {
-	case err := <-done:
-		return err
-	case <-v.Interrupts:
-		cancel()
-	}
-	overdue, warned := time.After(patience), false
-	for {
-		select {
-		case err := <-done:
-			if exited(err) {
-				return err
-			}
-			return errInterrupted
-		case <-overdue:
-			if headless {
-				return errAbandoned
-			}
-			fmt.Fprintln(v.Err, "\nThe call has not stopped yet. Wait, or press Ctrl-C again to leave loupe.")
-			warned = true
-		case <-v.Interrupts:
-			if warned {
-				return errAbandoned
-			}
-		}
-	}
+// failed is true of every error but os.exit(0).
+func failed(err error) bool {
+	exit := new(interp.ExitError)
+	return err != nil && (!errors.As(err, &exit) || exit.Code != exitDone)
 }
 
+// fatal is true of what ends even a REPL.
+func fatal(err error) bool { return errors.Is(err, errAbandoned) || errors.Is(err, errTerminated) }
+
 // findScript gives the bundled script of that name, or else the file.
-func findScript(name string) (bindings.Script, error) {
+func findScript(name string) (script, error) {
 	if source, ok := scripts.Source(name); ok {
-		return bindings.Script{Name: name + ".lua", Source: source}, nil
+		return script{Script: bindings.Script{Name: name + ".lua", Source: source}, bundled: true}, nil
 	}
 	f, err := os.Open(name)
 	if errors.Is(err, os.ErrNotExist) && !strings.ContainsAny(name, `./\`) {
-		known := append(scripts.Names(), "help", "version")
-		return bindings.Script{}, bindings.Usagef("there is no command or bundled script %q%s", name, suggest.Hint(name, known))
+		known := append(scripts.Names(), "help", "version", "replay", "sweep", "completion", "annotations")
+		return script{}, bindings.Usagef("there is no command or bundled script %q%s", name, suggest.Hint(name, known))
 	} else if err != nil {
-		return bindings.Script{}, bindings.Usagef("cannot read the script: %w", err)
+		return script{}, bindings.Usagef("cannot read the script: %w", err)
 	}
 	defer f.Close()
 	source, err := io.ReadAll(io.LimitReader(f, largestScript+1))
 	if err != nil {
-		return bindings.Script{}, bindings.Usagef("cannot read the script: %w", err)
+		return script{}, bindings.Usagef("cannot read the script: %w", err)
 	} else if len(source) > largestScript {
-		return bindings.Script{}, bindings.Usagef("%s is over %d MB, the limit for a script", name, largestScript>>20)
+		return script{}, bindings.Usagef("%s is over %d MB, the limit for a script", name, largestScript>>20)
 	}
-	return bindings.Script{Name: name, Source: string(source)}, nil
+	s := script{Script: bindings.Script{Name: name, Source: string(source)}, folder: os.DevNull} // a pipe has no folder
+	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
+		if path, err := filepath.EvalSymlinks(name); err == nil {
+			s.folder = filepath.Dir(path)
+		}
+	}
+	return s, nil
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 )
 
+const mostFiles = 100_000 // in a folder that is hashed
+
 // File is the contents of a file or folder, under the name that a run knew it by.
 type File struct {
 	Path    string `json:"path"`
@@ -61,8 +63,11 @@ func blobHash(path string) string {
 }
 
 func hashFolder(folder string) (File, error) {
-	h, total := sha256.New(), int64(0)
+	h, total, count := sha256.New(), int64(0), 0
 	err := eachFile(folder, func(name string) error {
+		if count++; count > mostFiles {
+			return fmt.Errorf("%s holds over %d files", folder, mostFiles)
+		}
 		f, err := Hash(filepath.Join(folder, name))
 		fmt.Fprintf(h, "%s  %s\n", f.SHA256, name)
 		total += f.Bytes

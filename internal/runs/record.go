@@ -32,6 +32,7 @@ type Record struct {
 	Script  Script   `json:"script"`
 	Args    []string `json:"args"` // param=value, as typed
 	Quick   bool     `json:"quick,omitempty"`
+	Sweep   bool     `json:"sweep,omitempty"` // Args is a grid
 	Trusted bool     `json:"trusted"`
 
 	Directory string    `json:"directory"` // where relative paths start
@@ -60,10 +61,17 @@ type Record struct {
 type Script struct {
 	Name    string `json:"name"`
 	Bundled bool   `json:"bundled,omitempty"`
-	Folder  string `json:"folder,omitempty"` // of a script file
 	SHA256  string `json:"sha256"`
 	Source  string `json:"source"`
 	Raw     []byte `json:"raw,omitempty"` // in place of a Source that is not UTF-8
+}
+
+// Text is the script's source.
+func (s Script) Text() string { return s.Source + string(s.Raw) }
+
+// Owns reports whether an input is also one of the run's outputs, as the state that it resumed from is.
+func (r *Record) Owns(f File) bool {
+	return !f.Bundled && slices.ContainsFunc(r.Outputs, func(o File) bool { return filepath.Join(r.Folder, o.Path) == filepath.Clean(f.Path) })
 }
 
 // Finished reports whether the script reached its end.
