@@ -130,22 +130,22 @@ func (c *comparison) Passed() bool { return len(c.differences) == 0 }
 // JSON is the replay's own outcome, with the differences.
 func (c *comparison) JSON(failure error) ([]byte, error) {
 	return json.Marshal(struct {
-		outcome
+		recorded
 		Differences []difference `json:"differences"`
 		Notes       []string     `json:"notes"`
 	}{outcomeOf(c.new, failure), append([]difference{}, c.differences...), append([]string{}, c.notes...)})
 }
 
-// outcome is what --json prints of a record.
-type outcome struct {
+// recorded is what --json prints of a record.
+type recorded struct {
 	Params  json.RawMessage `json:"params"`
 	Metrics json.RawMessage `json:"metrics"`
 	Checks  json.RawMessage `json:"checks"`
 	Error   string          `json:"error,omitempty"`
 }
 
-func outcomeOf(r *runs.Record, failure error) outcome {
-	o := outcome{r.Params, r.Metrics, r.Checks, r.Error}
+func outcomeOf(r *runs.Record, failure error) recorded {
+	o := recorded{r.Params, r.Metrics, r.Checks, r.Error}
 	if failure != nil {
 		o.Error = failure.Error()
 	}

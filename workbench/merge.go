@@ -31,7 +31,7 @@ type merged struct {
 
 type mergedJob struct {
 	Status string `json:"status"`
-	outcome
+	recorded
 }
 
 func (m *merged) Passed() bool {

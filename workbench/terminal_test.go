@@ -17,16 +17,6 @@ import (
 	"github.com/creack/pty"
 )
 
-// With this variable set, the test binary is loupe itself.
-const asLoupe = "LOUPE_TEST_AS_MAIN"
-
-func TestMain(m *testing.M) {
-	if os.Getenv(asLoupe) != "" {
-		os.Exit(Main(System(), os.Args[1:]))
-	}
-	os.Exit(m.Run())
-}
-
 // screen collects output, and lets a test wait for some.
 type screen struct {
 	mu   sync.Mutex

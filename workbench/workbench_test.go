@@ -2,6 +2,7 @@ package workbench
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -14,9 +15,22 @@ type result struct {
 	out, err string
 }
 
-func loupe(input string, args ...string) result {
+// With this variable set, the test binary is loupe itself.
+const asLoupe = "LOUPE_TEST_AS_MAIN"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asLoupe) != "" {
+		os.Exit(Main(System(), os.Args[1:]))
+	}
+	os.Setenv(asLoupe, "1") // for a sweep's jobs
+	os.Exit(m.Run())
+}
+
+func loupe(input string, args ...string) result { return loupeWith(nil, input, args...) }
+
+func loupeWith(variables map[string]string, input string, args ...string) result {
 	var out, err strings.Builder
-	status := Main(Console{In: strings.NewReader(input), Out: &out, Err: &err, Getenv: func(string) string { return "" }}, args)
+	status := Main(Console{In: strings.NewReader(input), Out: &out, Err: &err, Getenv: func(name string) string { return variables[name] }}, args)
 	return result{status, out.String(), err.String()}
 }
 
@@ -37,10 +51,24 @@ func (r result) json(t *testing.T) (o outcome) {
 func inEmptyFolder(t *testing.T, files map[string]string) {
 	t.Chdir(t.TempDir())
 	for name, text := range files {
-		if err := os.WriteFile(name, []byte(text), 0o666); err != nil {
-			t.Fatal(err)
-		}
+		write(t, name, text)
 	}
+}
+
+func write(t *testing.T, name, text string) {
+	t.Helper()
+	if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o777), os.WriteFile(name, []byte(text), 0o666)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func contents(t *testing.T, name string) string {
+	t.Helper()
+	data, err := os.ReadFile(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
 }
 
 func TestCommandLine(t *testing.T) {
@@ -58,8 +86,8 @@ func TestCommandLine(t *testing.T) {
 		{"-e os.exit(256)", 1, "", ""},
 		{"train distractors=others,red_line", 1, "", `unknown object "others"`},
 		{"-e print(1) n=1", 2, "", "declares none"},
-		{"mine.lua --trust --device cpu", 0, "ran\ncheck small: passed", ""},
-		{"mine.lua n=7", 3, "check small: FAILED", ""},
+		{"mine.lua --trust --device cpu", 0, "ran\ncheck small: passed", "Report: runs"},
+		{"mine.lua n=7", 3, "check small: FAILED", "Report: runs"},
 		{"mine.lua n=x", 2, "", `parameter n must be a whole number, not "x"`},
 		{"broken.lua", 1, "", "broken.lua:2:"},
 		{"missing.lua", 2, "", "missing.lua"},
@@ -76,6 +104,16 @@ func TestCommandLine(t *testing.T) {
 		{"help mine.lua", 0, "Counts.\n\nParameters\n  n=2  how far", ""},
 		{"help step", 0, "level:step(action)", ""},
 		{"help nothing", 2, "", "no help"},
+		{"help sweep", 0, "--slurm", ""},
+		{"replay --help", 0, "loupe replay RUN", ""},
+		{"--timeout 0 mine.lua", 2, "", "above zero"},
+		{"--memory 5 mine.lua", 2, "", "such as 500M"},
+		{"completion zsh", 0, "#compdef loupe", ""},
+		{"completion csh", 2, "", "bash, zsh"},
+		{"__complete det", 0, "detect\t", "Completion"},
+		{"__complete sweep detect pol", 0, "policy=\t", "Completion"},
+		{"__complete detect mode=e", 0, "mode=easy", "Completion"},
+		{"annotations", 0, "function envs.mazes(options) end", ""},
 		{"version", 0, "loupe ", ""},
 	} {
 		got := loupe("", strings.Fields(c.args)...)
@@ -84,8 +122,8 @@ func TestCommandLine(t *testing.T) {
 			t.Errorf("loupe %s gave %+v", c.args, got)
 		}
 	}
-	if _, err := os.Stat("runs"); err == nil {
-		t.Error("runs/ was made, though nothing was saved")
+	if folders, _ := filepath.Glob("runs/*"); len(folders) != 3 {
+		t.Errorf("three scripts ran, and left %q", folders)
 	}
 }
 

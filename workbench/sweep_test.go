@@ -1,0 +1,128 @@
+//go:build unix
+
+package workbench
+
+import (
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"loupe/internal/browser"
+)
+
+// The job with seed 4 and the policy gem reports its process and waits, while the file "hold" exists.
+const sweptScript = `local p = params{ seed = { 1, "" }, policy = { "cheese", "" }, note = { "", "" } }
+if p.seed == 4 and p.policy == "gem" and os.execute("test -e hold") == 0 then
+  os.execute("echo $PPID $SLURM_JOB_ID > held.part && mv held.part held")
+  while true do os.execute("sleep 0.1") end
+end
+metric("value", nn.load(p.policy):run(envs.mazes{ n = 2, seed = p.seed }).value:sum())
+metric("note", p.note)
+check("ran", true)`
+
+const shellText = "$(touch pwned) `touch pwned`; ' \" | touch pwned\n#SBATCH --time=x %a *"
+
+func ran(t *testing.T, got result) float64 { return value(t, got.json(t).Metrics, "ran") }
+
+func testSweepSurvivesAKill(t *testing.T, kill func(pid int, slurmID string) error, flags ...string) {
+	inEmptyFolder(t, map[string]string{"s.lua": sweptScript})
+	grid := []string{"sweep", "s.lua", "seed=1..6", "policy=cheese,gem", "note=" + shellText, "--json", "--trust"}
+	expect(t, 0, append(grid, "--out=whole")...)
+
+	const folder = "a b'$(touch pwned)%j"
+	args := append(append(grid, "--out="+folder), flags...)
+	write(t, "hold", "")
+	done := make(chan result, 1)
+	go func() { done <- loupe("", args...) }()
+	for !exists("held") {
+		select {
+		case got := <-done:
+			t.Fatalf("the sweep ended early: %+v", got)
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+	text, slurmID, _ := strings.Cut(strings.TrimSpace(contents(t, "held")), " ")
+	pid, err := strconv.Atoi(text)
+	if err == nil {
+		err = kill(pid, slurmID)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := <-done; got.status != exitScriptError || ran(t, got) != 12 || !strings.Contains(got.err, "1 of 12 jobs did not finish") {
+		t.Fatalf("with one job killed, got %+v", got)
+	}
+
+	os.Remove("hold")
+	first, _ := filepath.Glob("a b*/jobs/*seed-1-*/record.json")
+	before := contents(t, first[0])
+	if got := expect(t, 0, args...); ran(t, got) != 1 || contents(t, first[0]) != before {
+		t.Errorf("the second call gave %+v", got)
+	}
+	for _, table := range []string{"sweep.csv", "means.csv"} {
+		if got, want := contents(t, filepath.Join(folder, table)), contents(t, filepath.Join("whole", table)); got != want {
+			t.Errorf("%s is\n%s\nand the unbroken local sweep's is\n%s", table, got, want)
+		}
+	}
+	got := expect(t, 0, args...)
+	jobs := got.json(t).Metrics["jobs"].([]any)
+	if ran(t, got) != 0 || len(jobs) != 12 || jobs[11].(map[string]any)["metrics"].(map[string]any)["note"] != shellText || exists("pwned") {
+		t.Errorf("the third call gave %+v", got)
+	}
+}
+
+func TestLocalSweep(t *testing.T) {
+	testSweepSurvivesAKill(t, func(pid int, _ string) error { return syscall.Kill(pid, syscall.SIGKILL) })
+}
+
+func TestSlurmSweep(t *testing.T) {
+	if os.Getenv("LOUPE_SLURM") == "" {
+		t.Skip("needs a Slurm cluster to submit to: run it under .ci/with-slurm")
+	}
+	testSweepSurvivesAKill(t, func(_ int, id string) error { return exec.Command("scancel", id).Run() }, "--slurm", "--sbatch=--time=5")
+}
+
+func TestASweepRedoesWhatIsStale(t *testing.T) {
+	const source = `local p = params{ seed = { 1, "" }, file = { "a", "" }, tags = { { "x" }, "" } }
+metric("x", p.seed * #io.open(p.file):read("*a")) metric("tags", #p.tags) check("small", p.seed < 3)`
+	inEmptyFolder(t, map[string]string{"s.lua": source, "a": "1", "b": "22"})
+	sweep := func(status int, want float64, seeds string) {
+		t.Helper()
+		if got := expect(t, status, "sweep", "s.lua", "file=a,b", "seed="+seeds, `tags=x\,y`, "--json"); ran(t, got) != want {
+			t.Fatalf("want %g jobs run, got %+v", want, got)
+		}
+	}
+	sweep(0, 4, "1,2")
+	sweep(exitCheckFailed, 2, "1..3")
+	row := strings.Split(strings.Split(contents(t, "runs/sweep-s/means.csv"), "\n")[1], ",")
+	// The mean of 1, 2 and 3 is 2, within t(0.975, 2) / sqrt(3).
+	if high, _ := strconv.ParseFloat(row[6], 64); row[4] != "2" || math.Abs(high-2-4.302653/math.Sqrt(3)) > 1e-5 || row[7] != "2" {
+		t.Errorf("the means are %q", row)
+	}
+	write(t, "b", "333")
+	sweep(0, 2, "1..2")
+	write(t, "s.lua", source+" ")
+	sweep(0, 2, "1")
+	tab := browser.Open(t, []byte(contents(t, "runs/sweep-s/report.html")))
+	if text := tab.Text(); !strings.HasPrefix(text, "Every check passed") || !strings.Contains(text, "b\t1\tx,y\tdone\t3") || tab.Overflows() {
+		t.Errorf("the report says %s", text)
+	}
+}
+
+func TestBadGridsAreRefusedBeforeAnyJob(t *testing.T) {
+	inEmptyFolder(t, map[string]string{"s.lua": experiment})
+	for args, want := range map[string]string{
+		"sed=1": "did you mean", "seed=1,x": "whole number", "seed=3..1": "empty", "seed=1..2,2.0": "twice", "seed=1 seed=2": "twice",
+		"seed=1..999999999999": "limit", "seed=1..60000 data=a,b": "limit", "seed=1,2 save=x": "share", "seed": "form", "--jobs=0": "--jobs",
+	} {
+		if got := expect(t, exitUsage, strings.Fields("sweep s.lua "+args)...); !strings.Contains(got.err, want) || exists("runs") {
+			t.Errorf("%s gave %+v", args, got)
+		}
+	}
+}
