@@ -1,7 +1,6 @@
 package bindings
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -10,25 +9,19 @@ import (
 
 	"loupe/internal/runs"
 	"loupe/internal/sandbox"
+	"loupe/nn/hub"
 )
 
 // NewSandbox grants what every script may read: the model cache, and the sprites
 // that the environment names.
 func NewSandbox(getenv func(string) string) *sandbox.Sandbox {
 	s := new(sandbox.Sandbox)
-	under := func(folder, name string) string {
-		if folder == "" {
-			return ""
-		}
-		return filepath.Join(folder, name)
-	}
-	home := cmp.Or(getenv("HF_HOME"), under(cmp.Or(getenv("XDG_CACHE_HOME"), under(cmp.Or(getenv("HOME"), getenv("USERPROFILE")), ".cache")), "huggingface"))
-	for _, folder := range []string{cmp.Or(getenv("HF_HUB_CACHE"), under(home, "hub")), getenv(assetsVariable)} {
+	for _, folder := range []string{hub.CacheDir(getenv), getenv(assetsVariable)} {
 		if folder != "" {
 			s.Allow(folder, false)
 		}
 	}
-	for _, secret := range []string{getenv("HF_TOKEN_PATH"), under(home, "token"), under(home, "stored_tokens"), getenv("LOUPE_HISTORY")} {
+	for _, secret := range append(hub.TokenFiles(getenv), getenv("LOUPE_HISTORY")) {
 		if secret != "" {
 			s.Deny(secret, false)
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/pbnjay/memory"
 
 	"loupe/bindings"
+	"loupe/nn/tensor"
 )
 
 const (
@@ -120,8 +121,9 @@ func (s size) limit() int64 {
 	return 1 << 50
 }
 
-// apply makes the collector work harder as the heap nears the limit.
+// apply has a tensor past the limit refused, and makes the collector work harder as the heap nears the limit.
 func (s size) apply() {
+	tensor.SetLimit(float64(s))
 	if s > 0 || os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(s.limit() + bindings.Ballast + leastMemory/2)
 	}

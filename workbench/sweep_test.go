@@ -60,7 +60,7 @@ func testSweepSurvivesAKill(t *testing.T, kill func(pid int, slurmID string) err
 	}
 
 	os.Remove("hold")
-	first, _ := filepath.Glob("a b*/jobs/*seed-1-*/record.json")
+	first, _ := filepath.Glob("a b*/jobs/*/record.json")
 	before := contents(t, first[0])
 	if got := expect(t, 0, args...); ran(t, got) != 1 || contents(t, first[0]) != before {
 		t.Errorf("the second call gave %+v", got)
