@@ -1,22 +1,74 @@
 package nn
 
 import (
-	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"loupe/nn/cpu"
 	"loupe/nn/graph"
 )
 
-// SetDevice picks where later models run: "cpu" or "cuda".
+// accelerator is a device other than the processor.
+type accelerator interface {
+	fmt.Stringer
+	NewBackend(g *graph.Graph) graph.Backend
+	// Worthwhile reports whether a product of this size repays the copies.
+	Worthwhile(rows, cols, terms int) bool
+	Multiply(c Matrix, alpha float32, a, b Matrix, add bool) error
+}
+
+var picked atomic.Pointer[accelerator]
+
+// SetDevice picks where later models and large products run: "cpu" or "cuda".
 func SetDevice(name string) error {
 	switch name {
 	case "cpu":
+		picked.Store(nil)
 		return nil
 	case "cuda":
-		return errors.New("--device cuda: this build has no GPU back end; use --device cpu")
+		device, err := openCUDA()
+		if err != nil {
+			return fmt.Errorf("--device cuda: %w", err)
+		}
+		picked.Store(&device)
+		return nil
 	}
 	return fmt.Errorf("--device must be cpu or cuda, not %q", name)
 }
 
-func newBackend(g *graph.Graph) graph.Backend { return cpu.New(g) }
+// Device describes the GPU that has been picked, or is "cpu".
+func Device() string {
+	if device := picked.Load(); device != nil {
+		return (*device).String()
+	}
+	return "cpu"
+}
+
+func newBackend(g *graph.Graph) graph.Backend {
+	if device := picked.Load(); device != nil {
+		return (*device).NewBackend(g)
+	}
+	return cpu.New(g)
+}
+
+// DeviceFailure is what a product panics with if the GPU fails under it, as
+// products return no error. It is not a fault in the caller.
+type DeviceFailure struct{ error }
+
+// offload is c = alpha a b, plus c if add is set, if that belongs on a GPU.
+func offload(c Matrix, alpha float32, a, b Matrix, add bool) bool {
+	device := picked.Load()
+	if device == nil || a.Cols != b.Rows || c.Rows != a.Rows || c.Cols != b.Cols || !(*device).Worthwhile(c.Rows, c.Cols, a.Cols) {
+		return false
+	}
+	if err := (*device).Multiply(c, alpha, a, b, add); err != nil {
+		panic(DeviceFailure{err})
+	}
+	return true
+}
+
+// WithScenes adds the draw lists of the same frames, for a GPU to draw them from.
+func (in Input) WithScenes(scenes graph.Scenes) Input {
+	in.scenes = scenes
+	return in
+}

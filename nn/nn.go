@@ -29,17 +29,34 @@ func NewMatrix(rows, cols int) Matrix { return cpu.NewMatrix(rows, cols) }
 // MatrixOf views data as a row-major matrix.
 func MatrixOf(data []float32, rows, cols int) Matrix { return cpu.MatrixOf(data, rows, cols) }
 
-// MatMul is c = a b. No product's c may overlap its a or b.
-func MatMul(c, a, b Matrix) { cpu.MatMul(c, a, b) }
+// MatMul is c = a b. No product's c may overlap its a or b. Large products go
+// to the GPU, if one has been picked.
+func MatMul(c, a, b Matrix) {
+	if !offload(c, 1, a, b, false) {
+		cpu.MatMul(c, a, b)
+	}
+}
 
 // MatMulAdd is c += alpha a b.
-func MatMulAdd(c Matrix, alpha float32, a, b Matrix) { cpu.MatMulAdd(c, alpha, a, b) }
+func MatMulAdd(c Matrix, alpha float32, a, b Matrix) {
+	if !offload(c, alpha, a, b, true) {
+		cpu.MatMulAdd(c, alpha, a, b)
+	}
+}
 
 // Gram is c = a aᵀ, for half the work of MatMul.
-func Gram(c, a Matrix) { cpu.Gram(c, a) }
+func Gram(c, a Matrix) {
+	if !offload(c, 1, a, a.T(), false) {
+		cpu.Gram(c, a)
+	}
+}
 
 // GramAdd is c += a aᵀ, for a symmetric c.
-func GramAdd(c, a Matrix) { cpu.GramAdd(c, a) }
+func GramAdd(c, a Matrix) {
+	if !offload(c, 1, a, a.T(), true) {
+		cpu.GramAdd(c, a)
+	}
+}
 
 // Parallel calls fn for each i below n, on all threads. Calls may nest.
 func Parallel(n int, fn func(i int)) { cpu.Parallel(n, fn) }

@@ -1,0 +1,130 @@
+//go:build gpu
+
+package cuda
+
+import "loupe/nn/graph"
+
+// readsBack reports whether a step's backward pass reads its input again.
+func (c *chunk) readsBack(s graph.Step) bool {
+	return s.Op == graph.ReLU || s.Rectify || s.Layer.Weight != nil && c.weightGrads != null
+}
+
+// back runs the backward pass. Gradients are never changed in place, so a sum
+// can hand one buffer to both of its inputs.
+func (c *chunk) back() {
+	for i := len(c.steps) - 1; i >= 0 && c.err == nil; i-- {
+		s := c.steps[i]
+		if !c.flows[s.Out.ID] {
+			continue
+		}
+		grad := c.gradient(s)
+		if grad != null && s.Op != graph.Input {
+			if s.Skip != nil {
+				c.contribute(s.Skip, c.share(grad))
+			}
+			if i > 0 && c.isUnitBack(c.steps[i-1], s) {
+				c.unitBack(c.steps[i-1], s, grad)
+				c.finish(s)
+				i, s = i-1, c.steps[i-1]
+			} else {
+				c.weightGradient(s, grad)
+				c.passBack(s, grad)
+			}
+		}
+		c.free(grad)
+		c.finish(s)
+	}
+}
+
+// finish frees what was kept for a step's backward pass.
+func (c *chunk) finish(s graph.Step) {
+	c.free(c.saved[s.Out.ID], c.unedited[s.Out.ID])
+	if s.In != nil && c.readsBack(s) {
+		c.unread[s.In.ID]--
+		c.release(s.In)
+	}
+}
+
+// gradient completes that at a step's site, and takes it back through the edits.
+func (c *chunk) gradient(s graph.Step) ptr {
+	use := &c.job.Sites[s.Out.ID]
+	if use.Seed != nil {
+		c.contribute(s.Out, upload(c.session, c.window(use.Seed, s.Out)))
+	}
+	grad := c.gradients[s.Out.ID]
+	if grad != null && use.Grad != nil {
+		c.download(c.window(use.Grad, s.Out), grad)
+	}
+	if grad == null || len(use.Edits) == 0 || s.Op == graph.Input {
+		return grad
+	}
+	before := c.copyOf(grad, c.size(s.Out))
+	c.free(grad)
+	c.editBack(s.Out, before, use.Edits)
+	return before
+}
+
+// contribute adds to a node's gradient, and takes over a reference to grad.
+func (c *chunk) contribute(n *graph.Node, grad ptr) {
+	switch sum := c.gradients[n.ID]; {
+	case !c.flows[n.ID]:
+		c.free(grad)
+	case sum == null:
+		c.gradients[n.ID] = grad
+	default:
+		c.replace(n, c.sum(c.size(n), term{1, grad}, term{1, sum}))
+		c.free(grad)
+	}
+}
+
+// replace sets a node's gradient to one that includes what it had.
+func (c *chunk) replace(n *graph.Node, grad ptr) {
+	c.free(c.gradients[n.ID])
+	c.gradients[n.ID] = grad
+}
+
+func (c *chunk) weightGradient(s graph.Step, grad ptr) {
+	if c.weightGrads == null || s.Layer.Weight == nil {
+		return
+	}
+	weight, bias := c.weights.part(c.weightGrads, s.Layer.Weight), c.weights.part(c.weightGrads, s.Layer.Bias)
+	if s.Op == graph.Conv {
+		c.convWeights(s, grad, weight, bias)
+		return
+	}
+	g, x := matrixAt(grad, c.n, s.Out.Shape.C), matrixAt(c.value(s.In), c.n, s.In.Shape.C)
+	c.product(matrixAt(weight, g.cols, x.cols), 1, g.t(), x, term{1, weight}, null)
+	c.sumRows(bias, grad, g.rows, g.cols)
+}
+
+// passBack adds a step's part to the gradient of its first input.
+func (c *chunk) passBack(s graph.Step, grad ptr) {
+	if !c.flows[s.In.ID] {
+		return
+	}
+	if s.Op == graph.Add {
+		c.contribute(s.In, c.share(grad))
+		return
+	}
+	size, sum, from := c.size(s.In), c.gradients[s.In.ID], s.In.Shape
+	out := c.alloc(size)
+	switch s.Op {
+	case graph.Conv:
+		c.convolve(grad, s.Out.Shape, from.C, c.backStage(s, out))
+	case graph.ReLU:
+		c.launch("gated", each(size), out, size, grad, c.value(s.In), sum)
+	case graph.Linear:
+		w := matrixAt(c.weights.of(s.Layer.Weight), s.Out.Shape.C, from.C)
+		c.product(matrixAt(out, c.n, w.cols), 1, matrixAt(grad, c.n, w.rows), w, term{float32(bit(sum != null)), sum}, null)
+	case graph.MaxPool:
+		count := c.n * quadsOf(from)
+		c.launch("pool_back", each(count), out, c.saved[s.Out.ID], grad, count, from.H, from.W, from.C)
+		c.contribute(s.In, out)
+		return
+	case graph.Flatten:
+		c.launch("transpose", each(size), out, grad, size, from.C, from.H*from.W)
+		c.contribute(s.In, out)
+		return
+	}
+	c.replace(s.In, out)
+}

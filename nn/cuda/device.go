@@ -1,0 +1,183 @@
+//go:build gpu
+
+package cuda
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+
+	"gorgonia.org/cu"
+)
+
+// Device is the first GPU that CUDA_VISIBLE_DEVICES leaves. One session uses it at a time.
+type Device struct {
+	name       string
+	driver     int // 1000 major + 10 minor
+	processors int
+	shared     int // the most bytes for one block
+	tf32       bool
+
+	mu      sync.Mutex
+	context cu.CUContext
+	stream  cu.Stream
+	kernels map[string]*kernel
+	blas    blas
+	pool    pool
+	staging staging
+	assets  assets
+	// tapes has the tapes sent so far, with a recording for those sent twice.
+	tapes   map[string]*recording
+	// commands counts all those sent, and replays the recordings played.
+	commands, replays int
+	// broken is a failure after which the context is of no use.
+	broken error
+}
+
+const oldestDriver, oldestChip = 12000, 8
+
+// Open gives the process's device, starting it the first time.
+var Open = sync.OnceValues(func() (*Device, error) {
+	d := &Device{driver: cu.Version(), tapes: map[string]*recording{}, pool: newPool(os.Getenv("LOUPE_CUDA_EXACT") != "")}
+	switch precision := os.Getenv("LOUPE_CUDA_PRECISION"); precision {
+	case "", "float32":
+	case "tf32":
+		d.tf32 = true
+	default:
+		return nil, fmt.Errorf("LOUPE_CUDA_PRECISION must be float32 or tf32, not %q", precision)
+	}
+	if d.driver < oldestDriver {
+		return nil, fmt.Errorf("the NVIDIA driver runs CUDA %s, and loupe needs 12.0 or later: install driver 525 or newer, or use --device cpu", version(d.driver))
+	}
+	if err := startDriver(); errors.Is(err, errNoDevice) {
+		return nil, errors.New("the NVIDIA driver finds no GPU: check nvidia-smi and CUDA_VISIBLE_DEVICES, or use --device cpu")
+	} else if err != nil {
+		return nil, fmt.Errorf("the NVIDIA driver did not start (%w): check nvidia-smi, or use --device cpu", err)
+	}
+	if err := d.start(); err != nil {
+		return nil, fmt.Errorf("%w; use another GPU (CUDA_VISIBLE_DEVICES), or --device cpu", err)
+	}
+	return d, nil
+})
+
+func version(v int) string { return fmt.Sprintf("%d.%d", v/1000, v%1000/10) }
+
+func (d *Device) start() error {
+	chip, err := cu.GetDevice(0)
+	if err == nil {
+		d.name, err = chip.Name()
+	}
+	var facts []int
+	if err == nil {
+		facts, err = chip.Attributes(cu.ComputeCapabilityMajor, cu.ComputeCapabilityMinor, cu.MultiprocessorCount, sharedLimit)
+	}
+	if err != nil {
+		return fmt.Errorf("the driver cannot describe the GPU (%w)", err)
+	}
+	if facts[0] < oldestChip {
+		return fmt.Errorf("%s has compute capability %d.%d, and loupe needs %d.0 or later", d.name, facts[0], facts[1], oldestChip)
+	}
+	d.processors, d.shared = facts[2], facts[3]
+	if d.context, err = chip.RetainPrimaryCtx(); err == nil {
+		err = d.do(func(s *session) {
+			var failures [3]error
+			d.stream, failures[0] = cu.MakeStream(cu.NonBlocking)
+			d.staging.room, failures[1] = allocPinned(stagingBytes)
+			d.kernels, failures[2] = loadKernels(d.shared)
+			s.fail(cmp.Or(failures[:]...))
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("%s did not start (%w)", d.name, err)
+	}
+	return nil
+}
+
+// String names the device, and what decides its speed and precision.
+func (d *Device) String() string {
+	library, precision := "no cuBLAS", "float32"
+	_ = d.do(func(s *session) { // without it, the answer is the same
+		if s.hasBlas() {
+			library = s.blas.name
+		}
+	})
+	if d.tf32 {
+		precision = "tf32"
+	}
+	return fmt.Sprintf("%s, CUDA %s, %s, %s", d.name, version(d.driver), library, precision)
+}
+
+// session is one goroutine's turn on the device. After its first failure its
+// methods do nothing, so that only the end of a turn needs checking.
+type session struct {
+	*Device
+	err  error
+	tape tape
+	// held counts the references to each buffer that the session has allocated.
+	held map[ptr]int
+	// expects says that results are on their way to the caller's memory.
+	expects bool
+}
+
+// do runs work in a session. Its results have arrived when do returns, though
+// work without any may still be running.
+func (d *Device) do(work func(s *session)) (err error) {
+	s := &session{Device: d, held: map[ptr]int{}}
+	s.enter()
+	defer func() {
+		if s.flush(); s.expects {
+			s.wait()
+		}
+		s.freeAll()
+		s.leave()
+		err = s.err
+	}()
+	work(s)
+	return nil
+}
+
+// enter takes the device, and binds its context to this goroutine's thread.
+func (s *session) enter() {
+	s.mu.Lock()
+	runtime.LockOSThread()
+	s.check(cmp.Or(s.broken, cu.SetCurrentContext(s.context)))
+}
+
+func (s *session) leave() {
+	s.check(cu.SetCurrentContext(cu.CUContext{}))
+	runtime.UnlockOSThread()
+	s.mu.Unlock()
+}
+
+// outside runs the caller's code, which may use the device itself.
+func (s *session) outside(f func()) {
+	if s.flush(); s.err == nil {
+		s.leave()
+		defer s.enter()
+		f()
+	}
+}
+
+func (s *session) fail(err error) { s.err = cmp.Or(s.err, err) }
+
+// check takes a driver call's result. A failure may be that of any earlier
+// launch, and the driver then refuses every later call.
+func (s *session) check(err error) {
+	if err != nil {
+		s.broken = cmp.Or(s.broken, fmt.Errorf("the GPU failed, and cannot be used until loupe is started again: %w", err))
+		s.fail(s.broken)
+	}
+}
+
+func ceilDiv(n, by int) int { return (n + by - 1) / by }
+func roundUp(n, to int) int { return ceilDiv(n, to) * to }
+
+func bit(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}

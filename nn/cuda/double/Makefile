@@ -1,0 +1,28 @@
+# Builds the test double into $(OUT), as both the driver and cuBLAS. ../make runs it.
+OBJECTS = $(patsubst ../kernels/%.cu,$(OUT)/%.o,$(wildcard ../kernels/*.cu)) $(OUT)/driver.o $(OUT)/threads.o $(OUT)/blas.o
+# Arrays on the stack are a GPU's registers. Leaving them unchecked lets them be the host's too.
+CHECKS = -fsanitize=address,alignment -fno-sanitize-recover=all --param asan-stack=0
+FLAGS = -std=c++17 -g1 -fPIC -fno-strict-aliasing -fvisibility=hidden -Wall -Wno-unused-function -Wno-sign-compare $(CHECKS)
+KERNEL = $(FLAGS) -include host.h -I../kernels -c -x c++
+LINK = g++ -shared $(CHECKS) -Wl,-soname,libcuda.so.1
+
+$(OUT)/libcuda.so.1: $(OBJECTS) $(OUT)/stub.o
+	$(LINK) $^ -o $@
+	ln -sf libcuda.so.1 $(OUT)/libcublas.so.12
+
+# planted builds a copy beside the file $(PLANTED), which stands in for the kernels of its name.
+planted:
+	g++ $(KERNEL) $(PLANTED) -o $(PLANTED:.cu=.o)
+	$(LINK) $(PLANTED:.cu=.o) $(filter-out $(OUT)/$(notdir $(PLANTED:.cu=.o)),$(OBJECTS)) $(OUT)/stub.o -o $(dir $(PLANTED))libcuda.so.1
+
+$(OUT)/stub.o: $(STUB) | $(OUT)
+	cp $< $@
+
+$(OUT)/%.o: ../kernels/%.cu ../kernels/common.h host.h Makefile | $(OUT)
+	g++ -O2 -march=native $(KERNEL) $< -o $@
+
+$(OUT)/%.o: %.cpp host.h double.h Makefile | $(OUT)
+	g++ $(FLAGS) -O1 -I$(CUDA) -c $< -o $@
+
+$(OUT):
+	mkdir -p $@

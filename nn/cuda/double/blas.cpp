@@ -1,0 +1,70 @@
+// cuBLAS's calls, with the checks of its documentation. Matrices are column-major.
+#include <vector>
+
+#include "double.h"
+
+namespace {
+
+struct Handle {
+  CUstream stream;
+  bool workspace;
+};
+
+struct Operand {
+  const float *data;
+  int transposed, rows, cols, leading; // of op(data)
+  long long step;
+
+  float at(int batch, int i, int j) const { return data[batch * step + (transposed ? j + (size_t)i * leading : i + (size_t)j * leading)]; }
+
+  bool valid(int batches) const {
+    int run = transposed ? cols : rows, runs = transposed ? rows : cols;
+    return (transposed == 0 || transposed == 1) && leading >= max(1, run) &&
+           onDevice(data, 4 * ((batches - 1) * step + (size_t)(runs - 1) * leading + run));
+  }
+};
+
+} // namespace
+
+#define API extern "C" __attribute__((visibility("default"))) int
+
+API cublasCreate_v2(Handle **handle) {
+  size_t free, total;
+  return *handle = new Handle(), cuMemGetInfo(&free, &total); // which fails without a context
+}
+
+API cublasSetStream_v2(Handle *handle, CUstream stream) { return *handle = {stream, false}, 0; }
+
+API cublasSetWorkspace_v2(Handle *handle, void *room, size_t bytes) {
+  NEED(onDevice(room, bytes) && (size_t)room % 256 == 0, INVALID_VALUE);
+  return handle->workspace = true, 0;
+}
+
+API cublasSetMathMode(Handle *, int mode) {
+  NEED(mode == 0 || mode == 3, INVALID_VALUE);
+  return 0;
+}
+
+API cublasSgemmStridedBatched(Handle *handle, int ta, int tb, int m, int n, int k, const float *alpha, const float *aData, int lda,
+                              long long aStep, const float *bData, int ldb, long long bStep, const float *beta, float *cData, int ldc,
+                              long long cStep, int batches) {
+  Operand a = {aData, ta, m, k, lda, aStep}, b = {bData, tb, k, n, ldb, bStep}, c = {cData, 0, m, n, ldc, cStep};
+  NEED(handle->workspace, STREAM_CAPTURE_UNSUPPORTED);
+  NEED(m > 0 && n > 0 && k > 0 && batches > 0 && a.valid(batches) && b.valid(batches) && c.valid(batches), INVALID_VALUE);
+  return enqueue(handle->stream, [=, alpha = *alpha, beta = *beta]() __attribute__((no_sanitize("address", "alignment"), optimize("O3"))) {
+    std::vector<float> room((size_t)m * k + m); // valid has checked every address
+    float *packed = room.data(), *sum = packed + (size_t)m * k;
+    for (int batch = 0; batch < batches; batch++) {
+      for (size_t i = 0; i < (size_t)m * k; i++) packed[i] = a.at(batch, i % m, i / m);
+      for (int j = 0; j < n; j++) {
+        memset(sum, 0, 4 * m);
+        for (int t = 0; t < k; t++) {
+          float by = b.at(batch, t, j);
+          for (int i = 0; i < m; i++) sum[i] += packed[(size_t)t * m + i] * by;
+        }
+        float *out = cData + batch * cStep + (size_t)j * ldc;
+        for (int i = 0; i < m; i++) out[i] = alpha * sum[i] + (beta == 0 ? 0 : beta * out[i]);
+      }
+    }
+  });
+}

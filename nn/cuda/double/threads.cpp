@@ -1,0 +1,109 @@
+// A block's threads, as fibres on the caller's thread.
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "double.h"
+
+#ifndef __x86_64__
+#error "the test double's fibres are written for x86-64"
+#endif
+
+Dim threadIdx, blockIdx, blockDim, gridDim;
+float *sharedRoom;
+
+// jump saves this stack's pointer in *from, and returns on the stack at to.
+// Unlike swapcontext, it makes no system call.
+extern "C" void jump(void **from, void *to);
+asm(R"(
+  .pushsection .text
+jump:
+  push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15
+  mov %rsp, (%rdi)
+  mov %rsi, %rsp
+  pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp
+  pop %rax
+  jmp *%rax
+  .popsection
+)");
+
+namespace {
+
+const int maxThreads = 1024, stackBytes = (64 << 10) + 320; // off a power of two, to spread over the cache
+
+struct Fibre {
+  void *stack;
+  const char *file; // of the barrier it waits at, or null once it has returned
+  int line;
+} fibres[maxThreads], *running;
+
+void *scheduler;
+void (*kernel)(const Slot *);
+const Slot *arguments;
+
+void start() {
+  kernel(arguments);
+  running->file = nullptr;
+  jump(&running->stack, scheduler);
+}
+
+void pick(unsigned thread) { threadIdx = {thread % blockDim.x, thread / blockDim.x % blockDim.y, thread / blockDim.x / blockDim.y}; }
+
+[[noreturn]] void diverged(const char *file, int line) {
+  fprintf(stderr, "double: only some threads of a block reached the barrier at %s:%d\n", file, line);
+  _Exit(1);
+}
+
+// resume runs a thread to its next barrier.
+Fibre &resume(unsigned thread, bool fresh) {
+  static char *stacks = (char *)mmap(nullptr, (size_t)maxThreads * stackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  running = fibres + thread;
+  if (fresh) {
+    void **top = (void **)(stacks + (size_t)(thread + 1) * stackBytes);
+    top[-1] = nullptr, top[-2] = (void *)start;
+    running->stack = top - 8;
+  }
+  pick(thread);
+  jump(&scheduler, running->stack);
+  return *running;
+}
+
+void runBlock(unsigned threads, bool backwards) {
+  auto nth = [=](unsigned i) { return backwards ? threads - 1 - i : i; };
+  for (bool fresh = true;; fresh = false) {
+    const Fibre &first = resume(nth(0), fresh);
+    if (fresh && !first.file) { // a kernel without barriers needs no fibres
+      running = nullptr;
+      for (unsigned i = 1; i < threads; i++) pick(nth(i)), kernel(arguments);
+      return;
+    }
+    for (unsigned i = 1; i < threads; i++) {
+      const Fibre &f = resume(nth(i), fresh), &waiting = f.file ? f : first;
+      if (f.file != first.file || (f.file && f.line != first.line)) diverged(waiting.file, waiting.line);
+    }
+    if (!first.file) return;
+  }
+}
+
+} // namespace
+
+void barrier(const char *file, int line) {
+  if (!running) diverged(file, line);
+  running->file = file, running->line = line;
+  jump(&running->stack, scheduler);
+}
+
+void runGrid(void (*call)(const Slot *), const Slot *slots, Dim grid, Dim block, size_t sharedBytes) {
+  kernel = call, arguments = slots, gridDim = grid, blockDim = block;
+  sharedRoom = sharedBytes ? (float *)malloc(sharedBytes) : nullptr;
+  static bool backwards;
+  for (blockIdx.z = 0; blockIdx.z < grid.z; blockIdx.z++) {
+    for (blockIdx.y = 0; blockIdx.y < grid.y; blockIdx.y++) {
+      for (blockIdx.x = 0; blockIdx.x < grid.x; blockIdx.x++) {
+        if (sharedRoom) memset(sharedRoom, 0xff, sharedBytes);
+        runBlock(block.x * block.y * block.z, backwards = !backwards);
+      }
+    }
+  }
+  free(sharedRoom);
+}

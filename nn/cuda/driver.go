@@ -1,0 +1,100 @@
+//go:build gpu
+
+package cuda
+
+// This file has the driver calls that gorgonia.org/cu lacks.
+
+/*
+#cgo LDFLAGS: -lcuda -Wl,--wrap=cuInit
+#include <cuda.h>
+
+// Package cu calls cuInit as it loads, and ends the process if that fails. The
+// linker sends that call here, so that a program without a device can say why,
+// and one that wants none does not wait for it.
+CUresult __real_cuInit(unsigned flags);
+CUresult __wrap_cuInit(unsigned flags) { return CUDA_SUCCESS; }
+static CUresult start(void) { return __real_cuInit(0); }
+
+// Handles that cu keeps to itself are each a struct of one pointer.
+static CUresult allowShared(CUfunction *f, int bytes) {
+	return cuFuncSetAttribute(*f, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes);
+}
+static CUresult beginCapture(CUstream s) { return cuStreamBeginCapture(s, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL); }
+*/
+import "C"
+
+import (
+	"cmp"
+	"fmt"
+	"unsafe"
+
+	"gorgonia.org/cu"
+)
+
+//go:generate ./make ptx
+
+// status is a CUresult other than success.
+type status C.CUresult
+
+const errNoDevice status = C.CUDA_ERROR_NO_DEVICE
+
+func (s status) Error() string {
+	var name *C.char
+	if C.cuGetErrorName(C.CUresult(s), &name) != C.CUDA_SUCCESS {
+		return fmt.Sprintf("CUDA error %d", int(s))
+	}
+	return C.GoString(name)
+}
+
+func check(r C.CUresult) error {
+	if r == C.CUDA_SUCCESS {
+		return nil
+	}
+	return status(r)
+}
+
+func startDriver() error { return check(C.start()) }
+
+// sharedLimit is the most shared memory that a kernel may ask for, in bytes.
+const sharedLimit = cu.DeviceAttribute(C.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+
+func allowShared(f cu.Function, bytes int) error {
+	return check(C.allowShared((*C.CUfunction)(unsafe.Pointer(&f)), C.int(bytes)))
+}
+
+// allocPinned gives host memory that the device can copy to and from by itself.
+func allocPinned(bytes int) ([]byte, error) {
+	var p unsafe.Pointer
+	if err := check(C.cuMemHostAlloc(&p, C.size_t(bytes), 0)); err != nil {
+		return nil, err
+	}
+	return unsafe.Slice((*byte)(p), bytes), nil
+}
+
+func handle(s cu.Stream) C.CUstream { return C.CUstream(unsafe.Pointer(s.C())) }
+
+// recording is an executable graph.
+type recording struct{ exec C.CUgraphExec }
+
+// record captures what send gives the stream, without running it.
+func record(s cu.Stream, send func() error) (*recording, error) {
+	if err := check(C.beginCapture(handle(s))); err != nil {
+		return nil, err
+	}
+	var g C.CUgraph
+	var exec C.CUgraphExec
+	err := cmp.Or(send(), check(C.cuStreamEndCapture(handle(s), &g)))
+	if err == nil {
+		err = check(C.cuGraphInstantiateWithFlags(&exec, g, 0))
+	}
+	if g != nil {
+		err = cmp.Or(err, check(C.cuGraphDestroy(g)))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &recording{exec}, nil
+}
+
+func (r *recording) play(s cu.Stream) error { return check(C.cuGraphLaunch(r.exec, handle(s))) }
+func (r *recording) destroy() error         { return check(C.cuGraphExecDestroy(r.exec)) }

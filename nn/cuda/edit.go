@@ -1,0 +1,161 @@
+//go:build gpu
+
+package cuda
+
+import (
+	"slices"
+
+	"loupe/nn/graph"
+	"loupe/nn/tensor"
+)
+
+// pass is PASS in kernels/maps.cu.
+const pass = int(graph.Clamp) + 1
+
+// selection is the vectors of a chunk that an edit acts on, as the kernels take them.
+type selection struct {
+	*chunk
+	edit             *graph.Edit
+	examples, places ptr
+	placeCount       int
+	vectors, width   int
+	// value is the part of the edit's Value that these examples read.
+	value []float32
+}
+
+// selecting calls visit unless the edit leaves the whole chunk alone.
+func (c *chunk) selecting(n *graph.Node, e *graph.Edit, visit func(s selection)) {
+	var examples, places []int // pairs: where each starts in the site, and in Value
+	low, high, reach := len(e.Value), 0, 0
+	for i := range c.n {
+		if offset := e.Offset(c.first + i); offset >= 0 {
+			examples, low, high = append(examples, i*n.Shape.Len(), offset), min(low, offset), max(high, offset)
+		}
+	}
+	for _, y := range e.Y {
+		for _, x := range e.X {
+			offset := y*e.Strides[1] + x*e.Strides[2]
+			places, reach = append(places, (y*n.Shape.W+x)*n.Shape.C, offset), max(reach, offset)
+		}
+	}
+	if len(examples) == 0 || len(places) == 0 || e.Kind <= graph.Clamp && len(e.C) == 0 {
+		return
+	}
+	s := selection{chunk: c, edit: e, placeCount: len(places) / 2, vectors: len(examples) * len(places) / 4, width: n.Shape.C}
+	if e.Kind < graph.Clamp {
+		s.value = e.Value[low : high+reach+slices.Max(e.C)*e.Strides[3]+1]
+		for i := 1; i < len(examples); i += 2 {
+			examples[i] -= low
+		}
+	}
+	s.examples, s.places = upload(c.session, examples), upload(c.session, places)
+	visit(s)
+	c.free(s.examples, s.places)
+}
+
+// apply acts on the chosen channels, one value at a time.
+func (s selection) apply(site ptr, kind int, value ptr) {
+	count, channels := s.vectors*len(s.edit.C), upload(s.session, s.edit.C)
+	s.launch("edit", each(count), site, count, s.examples, s.places, s.placeCount, channels, len(s.edit.C),
+		kind, value, s.edit.Strides[3], s.edit.Low, s.edit.High)
+	s.free(channels)
+}
+
+func (s selection) applyValue(site ptr) {
+	value := upload(s.session, s.value)
+	s.apply(site, int(s.edit.Kind), value)
+	s.free(value)
+}
+
+func (s selection) size() int { return s.vectors * s.width }
+
+// gather gives a new buffer of the selected vectors.
+func (s selection) gather(site ptr) ptr {
+	vectors := s.alloc(s.size())
+	s.launch("gather", each(s.size()), site, s.size(), s.examples, s.places, s.placeCount, s.width, vectors, false)
+	return vectors
+}
+
+// putBack is the inverse of gather, and frees the buffer.
+func (s selection) putBack(site, vectors ptr) {
+	s.launch("gather", each(s.size()), site, s.size(), s.examples, s.places, s.placeCount, s.width, vectors, true)
+	s.free(vectors)
+}
+
+// project is x -= ((x - centre) inᵀ) out.
+func (s selection) project(site ptr, centre, in, out []float32) {
+	rank := len(in) / s.width
+	if rank == 0 {
+		return
+	}
+	x := matrixAt(s.gather(site), s.vectors, s.width)
+	centred, along := matrixAt(s.alloc(s.size()), s.vectors, s.width), matrixAt(s.alloc(s.vectors*rank), s.vectors, rank)
+	middle, down, up := upload(s.session, centre), upload(s.session, in), upload(s.session, out)
+	s.combine(centred.at, s.size(), term{1, x.at}, term{}, term{-1, middle}, s.width)
+	s.product(along, 1, centred, matrixAt(down, rank, s.width).t(), term{}, null)
+	s.product(x, -1, along, matrixAt(up, rank, s.width), term{1, x.at}, null)
+	s.free(centred.at, along.at, middle, down, up)
+	s.putBack(site, x.at)
+}
+
+// fetch gives the selected vectors, which have arrived by the end of the next wait.
+func (s selection) fetch(site ptr) []float32 {
+	x, vectors := tensor.AllocDirty(s.size()), s.gather(site)
+	s.download(x, vectors)
+	s.free(vectors)
+	return x
+}
+
+// onHost lets f rewrite the selected vectors.
+func (s selection) onHost(site ptr, f func(x []float32)) {
+	x := s.fetch(site)
+	s.wait()
+	s.outside(func() { f(x) })
+	s.putBack(site, upload(s.session, x))
+}
+
+func (c *chunk) edit(n *graph.Node, site ptr, edits []graph.Edit) {
+	for i := range edits {
+		e := &edits[i]
+		c.selecting(n, e, func(s selection) {
+			switch e.Kind {
+			case graph.Project:
+				s.project(site, e.Centre, e.In, e.Out)
+			case graph.Call:
+				s.onHost(site, e.Transform.Apply)
+			default:
+				s.applyValue(site)
+			}
+		})
+	}
+}
+
+// editBack turns the gradient after the edits into that before them.
+func (c *chunk) editBack(n *graph.Node, grad ptr, edits []graph.Edit) {
+	for i, e := range slices.Backward(edits) {
+		if e.Kind == graph.Shift {
+			continue
+		}
+		given := null
+		if e.Curved() {
+			given = c.copyOf(c.unedited[n.ID], c.size(n))
+			c.edit(n, given, edits[:i])
+		}
+		c.selecting(n, &e, func(s selection) {
+			switch e.Kind {
+			case graph.Set:
+				s.apply(grad, int(graph.Set), null)
+			case graph.Scale:
+				s.applyValue(grad)
+			case graph.Clamp:
+				s.apply(grad, pass, given)
+			case graph.Project:
+				s.project(grad, nil, e.Out, e.In)
+			case graph.Call:
+				x := s.fetch(given)
+				s.onHost(grad, func(after []float32) { e.Transform.Back(x, after) })
+			}
+		})
+		c.free(given)
+	}
+}

@@ -1,0 +1,97 @@
+//go:build gpu
+
+package cuda
+
+import (
+	"fmt"
+
+	"loupe/nn/graph"
+)
+
+func (c *chunk) forward() {
+	for i := 0; i < len(c.steps) && c.err == nil; i++ {
+		s := c.steps[i]
+		if i+1 < len(c.steps) && c.isUnit(s, c.steps[i+1]) {
+			c.unit(s, c.steps[i+1])
+			c.visit(s)
+			i, s = i+1, c.steps[i+1]
+		} else {
+			c.values[s.Out.ID] = c.compute(s)
+		}
+		c.visit(s)
+	}
+}
+
+// value is that of a node, or null for none.
+func (c *chunk) value(n *graph.Node) ptr {
+	if n == nil {
+		return null
+	}
+	return c.values[n.ID]
+}
+
+func (c *chunk) compute(s graph.Step) ptr {
+	if s.Op == graph.Input {
+		return c.given(s.Out)
+	}
+	size, in, from := c.size(s.Out), c.value(s.In), s.In.Shape
+	out := c.alloc(size)
+	switch s.Op {
+	case graph.Conv:
+		c.convolve(in, from, s.Out.Shape.C, c.forwardStage(s, out))
+	case graph.MaxPool:
+		count := c.n * quadsOf(s.Out.Shape)
+		if c.flows[s.In.ID] {
+			c.saved[s.Out.ID] = c.alloc(count)
+		}
+		c.launch("pool", each(count), out, c.saved[s.Out.ID], in, count, from.H, from.W, from.C)
+	case graph.ReLU:
+		c.launch("gated", each(size), out, size, in, in, null)
+	case graph.Add:
+		c.combine(out, size, term{1, in}, term{1, c.value(s.Skip)}, term{}, 0)
+	case graph.Flatten:
+		c.launch("transpose", each(size), out, in, size, from.H*from.W, from.C)
+	case graph.Linear:
+		w := matrixAt(c.weights.of(s.Layer.Weight), s.Out.Shape.C, from.C)
+		c.product(matrixAt(out, c.n, w.rows), 1, matrixAt(in, c.n, w.cols), w.t(), term{}, c.weights.of(s.Layer.Bias))
+	default:
+		c.fail(fmt.Errorf("the op of %s has no CUDA kernel: use --device cpu", s.Out.Site))
+	}
+	return out
+}
+
+// quadsOf counts a map's groups of four channels.
+func quadsOf(s graph.Shape) int { return s.H * s.W * ceilDiv(s.C, 4) }
+
+func (c *chunk) given(n *graph.Node) ptr {
+	if c.flags[n.ID]&graph.Drawn != 0 {
+		return c.draw(n)
+	}
+	return upload(c.session, c.window(c.job.Sites[n.ID].Given, n))
+}
+
+// visit does what the job asks at a step's site, and frees what nothing will read.
+func (c *chunk) visit(s graph.Step) {
+	id, use := s.Out.ID, &c.job.Sites[s.Out.ID]
+	if c.flows[id] && c.flags[id]&graph.Curved != 0 {
+		c.unedited[id] = c.copyOf(c.values[id], c.size(s.Out))
+	}
+	c.edit(s.Out, c.values[id], use.Edits)
+	if use.Keep != nil {
+		c.download(c.window(use.Keep, s.Out), c.values[id])
+	}
+	for _, in := range inputs(s) {
+		if in != s.In || !c.flows[id] || !c.readsBack(s) {
+			c.unread[in.ID]--
+			c.release(in)
+		}
+	}
+	c.release(s.Out)
+}
+
+func (c *chunk) release(n *graph.Node) {
+	if c.unread[n.ID] == 0 {
+		c.free(c.values[n.ID])
+		c.values[n.ID] = null
+	}
+}

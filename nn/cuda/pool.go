@@ -1,0 +1,170 @@
+//go:build gpu
+
+package cuda
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+	"runtime"
+	"slices"
+	"weak"
+
+	"gorgonia.org/cu"
+)
+
+// ptr is an address on the device. Offsets and sizes count floats.
+type ptr uint64
+
+const null ptr = 0
+
+func (p ptr) plus(floats int) ptr { return p + ptr(4*floats) }
+
+// pool keeps the buffers that are not in use. With only one stream, a buffer
+// may be handed out again as soon as its last use is on the tape.
+type pool struct {
+	// exact stops the rounding of sizes, so that a sanitizer sees every overrun.
+	exact bool
+	sizes map[ptr]int
+	idle  map[int][]ptr // by size, in order
+	total int
+	owned []ownership
+}
+
+// ownership is a buffer that lasts for as long as some Go value does.
+type ownership struct {
+	at    ptr
+	alive func() bool
+}
+
+func newPool(exact bool) pool {
+	return pool{exact: exact, sizes: map[ptr]int{}, idle: map[int][]ptr{}}
+}
+
+// class rounds a size up, by at most an eighth if it is large.
+func (p *pool) class(floats int) int {
+	if p.exact {
+		return floats
+	}
+	return roundUp(floats, max(128, 1<<bits.Len(uint(floats))/16))
+}
+
+func (p *pool) put(at ptr) {
+	idle := p.idle[p.sizes[at]]
+	i, _ := slices.BinarySearch(idle, at)
+	p.idle[p.sizes[at]] = slices.Insert(idle, i, at)
+}
+
+// reap takes back the buffers of values that the collector has freed.
+func (p *pool) reap() {
+	p.owned = slices.DeleteFunc(p.owned, func(o ownership) bool {
+		dead := !o.alive()
+		if dead {
+			p.put(o.at)
+		}
+		return dead
+	})
+}
+
+// shortage says that the device's memory ran out. Its sizes are in bytes.
+type shortage struct{ needed, available int }
+
+func (e shortage) Error() string {
+	return fmt.Sprintf("this needs at least %.1f MB of the GPU's memory, and %.1f MB is available: "+
+		"drop models that are no longer needed, stop other programs on the GPU, or use --device cpu", float64(e.needed)/1e6, float64(e.available)/1e6)
+}
+
+// alloc gives a buffer, not cleared, with one reference that the session holds.
+func (s *session) alloc(floats int) (at ptr) {
+	if s.err != nil || floats == 0 {
+		return null
+	}
+	size := s.pool.class(floats)
+	if len(s.pool.idle[size]) == 0 {
+		s.pool.reap()
+	}
+	if idle := s.pool.idle[size]; len(idle) > 0 {
+		at, s.pool.idle[size] = idle[len(idle)-1], idle[:len(idle)-1]
+	} else if at = s.grow(size); at == null {
+		return null
+	}
+	s.held[at] = 1
+	return at
+}
+
+// grow asks the driver for a buffer. If it has none, idle buffers go back to it,
+// after a collection has found those that nothing owns any more.
+func (s *session) grow(size int) ptr {
+	at, err := cu.MemAlloc(int64(4 * size))
+	if errors.Is(err, cu.OutOfMemory) {
+		runtime.GC()
+		s.pool.reap()
+		s.trim()
+		at, err = cu.MemAlloc(int64(4 * size))
+	}
+	if errors.Is(err, cu.OutOfMemory) {
+		free, _, err := cu.MemInfo()
+		s.check(err)
+		s.fail(shortage{4 * (s.pool.total + size), 4*s.pool.total + int(free)})
+		return null
+	}
+	if s.check(err); err == nil {
+		s.pool.sizes[ptr(at)], s.pool.total = size, s.pool.total+size
+	}
+	return ptr(at)
+}
+
+// trim frees the idle buffers, and the recordings that may name them.
+func (s *session) trim() {
+	s.wait()
+	s.forgetTapes()
+	for size, idle := range s.pool.idle {
+		for _, at := range idle {
+			s.check(cu.MemFree(cu.DevicePtr(at)))
+			delete(s.pool.sizes, at)
+			s.pool.total -= size
+		}
+	}
+	clear(s.pool.idle)
+}
+
+// share adds a reference to a buffer.
+func (s *session) share(at ptr) ptr {
+	if at != null {
+		s.held[at]++
+	}
+	return at
+}
+
+// free drops a reference to each buffer.
+func (s *session) free(buffers ...ptr) {
+	for _, at := range buffers {
+		if s.held[at] > 1 {
+			s.held[at]--
+		} else if s.held[at] == 1 {
+			delete(s.held, at)
+			s.pool.put(at)
+		}
+	}
+}
+
+// freeAll drops every buffer but those given.
+func (s *session) freeAll(except ...ptr) {
+	for at := range s.held {
+		if !slices.Contains(except, at) {
+			delete(s.held, at)
+			s.pool.put(at)
+		}
+	}
+}
+
+// bequeath hands buffers of the session to owner, for as long as it lives.
+func bequeath[T any](s *session, owner *T, buffers ...ptr) {
+	w := weak.Make(owner)
+	for _, at := range buffers {
+		if s.held[at] > 0 {
+			delete(s.held, at)
+			s.pool.owned = append(s.pool.owned, ownership{at, func() bool { return w.Value() != nil }})
+		}
+	}
+}

@@ -1,0 +1,92 @@
+//go:build gpu
+
+package cuda
+
+import "unsafe"
+
+// tape is the commands that a session has not sent yet.
+type tape struct {
+	commands []func() error
+	// words says all that the commands do: each one's kind, then its arguments.
+	words    []int
+	arrivals []transfer
+}
+
+// The kinds of command.
+const (
+	uploadCommand = iota
+	downloadCommand
+	productCommand
+	firstKernel
+)
+
+const (
+	// A shorter tape than shortestGraph gains nothing from a recording.
+	shortestGraph = 4
+	maxTapes      = 512
+)
+
+func (s *session) emit(command func() error, words ...int) {
+	if s.err == nil {
+		s.tape.commands, s.tape.words = append(s.tape.commands, command), append(s.tape.words, words...)
+	}
+}
+
+// flush sends the tape to the stream. What was written before a failure is
+// sent too, as the state on the host already counts on it.
+func (s *session) flush() {
+	t := s.tape
+	s.tape = tape{commands: t.commands[:0], words: t.words[:0]}
+	if s.broken == nil && len(t.commands) > 0 {
+		s.commands += len(t.commands)
+		s.check(s.send(t))
+		s.staging.arrivals = append(s.staging.arrivals, t.arrivals...)
+	}
+}
+
+// send runs a new tape directly, which also lets cuBLAS load its kernels
+// outside a capture. It records one that comes again, and replays it from then on.
+func (s *session) send(t tape) (err error) {
+	direct := func() error {
+		for _, command := range t.commands {
+			if err := command(); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if len(t.commands) < shortestGraph {
+		return direct()
+	}
+	key := bytesOf(t.words)
+	r, seen := s.tapes[string(key)]
+	if !seen {
+		if len(s.tapes) == maxTapes {
+			s.forgetTapes()
+		}
+		s.tapes[string(key)] = nil
+		return direct()
+	}
+	if r == nil {
+		if r, err = record(s.stream, direct); err != nil {
+			return err
+		}
+		s.tapes[string(key)] = r
+	}
+	s.replays++
+	return r.play(s.stream)
+}
+
+func (s *session) forgetTapes() {
+	s.check(s.stream.Synchronize())
+	for _, r := range s.tapes {
+		if r != nil {
+			s.check(r.destroy())
+		}
+	}
+	clear(s.tapes)
+}
+
+func bytesOf[T any](x []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(x))), len(x)*int(unsafe.Sizeof(x[0])))
+}

@@ -1,0 +1,105 @@
+//go:build gpu
+
+package cuda
+
+import (
+	"unsafe"
+
+	"gorgonia.org/cu"
+
+	"loupe/nn/cpu"
+)
+
+// staging is the pinned memory that every copy passes through. It fills from
+// the start, and empties whenever a session waits for the stream.
+type staging struct {
+	room []byte
+	used int
+	// arrivals are the downloads sent to the stream since then.
+	arrivals []transfer
+}
+
+const stagingBytes = 64 << 20
+
+// lines is count runs of bytes in the host's memory, which lie end to end on the device.
+type lines struct {
+	data                 []byte
+	count, width, stride int
+}
+
+func whole(data []byte) lines { return lines{data, 1, len(data), 0} }
+
+// transfer is the bytes of host from first on, and their place in staging.
+type transfer struct {
+	host   lines
+	first  int
+	staged []byte
+}
+
+// move copies between the two, on several threads if there is much to copy.
+func (t transfer) move(outwards bool) {
+	const share = 256 << 10
+	cpu.Parallel(ceilDiv(len(t.staged), share), func(i int) {
+		staged := t.staged[i*share : min((i+1)*share, len(t.staged))]
+		for at := t.first + i*share; len(staged) > 0; {
+			from, to := t.host.data[at/t.host.width*t.host.stride:][at%t.host.width:t.host.width], staged
+			if !outwards {
+				from, to = to, from
+			}
+			n := copy(to, from)
+			at, staged = at+n, staged[n:]
+		}
+	})
+}
+
+// stage cuts host into pieces that fit, and calls visit with each.
+func (s *session) stage(host lines, kind int, device ptr, visit func(t transfer, at cu.DevicePtr, staged unsafe.Pointer)) {
+	for first, size := 0, host.count*host.width; first < size && s.err == nil; {
+		n := min(size-first, len(s.staging.room))
+		if s.staging.used+n > len(s.staging.room) {
+			s.wait()
+			continue
+		}
+		t := transfer{host, first, s.staging.room[s.staging.used:][:n]}
+		s.tape.words = append(s.tape.words, kind, int(device)+first, s.staging.used, n)
+		visit(t, cu.DevicePtr(int(device)+first), unsafe.Pointer(&t.staged[0]))
+		s.staging.used, first = s.staging.used+roundUp(n, 256), first+n
+	}
+}
+
+// write copies from the host, which is free to change once it returns.
+func (s *session) write(to ptr, from lines) {
+	s.stage(from, uploadCommand, to, func(t transfer, at cu.DevicePtr, staged unsafe.Pointer) {
+		t.move(true)
+		s.emit(func() error { return cu.MemcpyHtoDAsync(at, staged, int64(len(t.staged)), s.stream) })
+	})
+}
+
+// read copies to the host, by the end of the next wait.
+func (s *session) read(to lines, from ptr) {
+	s.stage(to, downloadCommand, from, func(t transfer, at cu.DevicePtr, staged unsafe.Pointer) {
+		s.expects, s.tape.arrivals = true, append(s.tape.arrivals, t)
+		s.emit(func() error { return cu.MemcpyDtoHAsync(staged, at, int64(len(t.staged)), s.stream) })
+	})
+}
+
+// upload gives a new buffer holding x, or the null pointer for an empty x.
+func upload[T any](s *session, x []T) ptr {
+	data := bytesOf(x)
+	p := s.alloc(ceilDiv(len(data), 4))
+	s.write(p, whole(data))
+	return p
+}
+
+func (s *session) download(to []float32, from ptr) { s.read(whole(bytesOf(to)), from) }
+
+// wait returns once the device has done all that it was given.
+func (s *session) wait() {
+	s.flush()
+	if s.check(s.stream.Synchronize()); s.broken == nil {
+		for _, t := range s.staging.arrivals {
+			t.move(false)
+		}
+	}
+	s.staging, s.expects = staging{room: s.staging.room}, false
+}

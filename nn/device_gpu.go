@@ -1,0 +1,7 @@
+//go:build gpu
+
+package nn
+
+import "loupe/nn/cuda"
+
+func openCUDA() (accelerator, error) { return cuda.Open() }
