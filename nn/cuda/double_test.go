@@ -71,7 +71,7 @@ func TestADeviceThatCannotServeSaysWhatToDo(t *testing.T) {
 		"DOUBLE_DEVICES=0":         "finds no GPU: check nvidia-smi",
 		"DOUBLE_DRIVER=11080":      "runs CUDA 11.8, and loupe needs 12.0 or later: install driver 525",
 		"DOUBLE_CHIP=75":           "compute capability 7.5, and loupe needs 8.0",
-		"DOUBLE_FAIL_AFTER=3":      "until loupe is started again: CUDA_ERROR_ILLEGAL_ADDRESS",
+		"DOUBLE_FAIL_AFTER=3":      "until loupe is started again: IllegalAddress",
 		"LOUPE_CUBLAS=/nowhere":    "LOUPE_CUBLAS should name cuBLAS",
 		"LOUPE_CUDA_PRECISION=fp8": "must be float32 or tf32",
 	} {
@@ -134,15 +134,6 @@ func TestBatchesShrinkToFit(t *testing.T) {
 	cpu.MatMul(want, a, a.View(0, 1100, 0, 8))
 	must(t, d.Multiply(got, 1, a, a.View(0, 1100, 0, 8), false))
 	must(t, optest.Near("product", got.Data, Widen(want.Data)))
-}
-
-// Widen is for the tests outside the package too.
-func Widen(x []float32) []float64 {
-	wide := make([]float64, len(x))
-	for i, v := range x {
-		wide[i] = float64(v)
-	}
-	return wide
 }
 
 func TestMemoryIsFreedWithItsEngine(t *testing.T) {

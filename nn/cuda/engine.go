@@ -87,7 +87,10 @@ func (p *plan) run(ctx context.Context, s *session, size int) {
 	p.refresh(s)
 	grads := p.startGradients(s)
 	for first := 0; first < p.job.N && s.err == nil; first += size {
-		if s.fail(ctx.Err()); first >= 2*size && first%(4*size) == 0 {
+		if s.fail(ctx.Err()); first > 0 {
+			s.flush()
+		}
+		if first > 0 && first%(4*size) == 0 {
 			s.wait() // or an interrupt would find minutes of work on the stream
 		}
 		c := p.newChunk(s, first, min(size, p.job.N-first), grads)
@@ -95,7 +98,6 @@ func (p *plan) run(ctx context.Context, s *session, size int) {
 			c.callLoss()
 			c.back()
 		}
-		s.flush()
 		s.freeAll(grads)
 	}
 	p.weights.collect(s, p.job.Weights, grads)

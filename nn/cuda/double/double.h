@@ -8,7 +8,7 @@
 //     and backwards in the next, so a missing barrier changes the result.
 //
 // The environment sets the device: DOUBLE_DEVICES, DOUBLE_DRIVER, DOUBLE_CHIP (80 for
-// sm_80), DOUBLE_PROCESSORS, DOUBLE_MEGABYTES, and DOUBLE_FAIL_AFTER (launches, before a fault).
+// sm_80), DOUBLE_MEGABYTES, and DOUBLE_FAIL_AFTER (launches, before a fault).
 // With DOUBLE_DRY set, calls are checked but nothing runs, so any size is quick.
 #pragma once
 #pragma GCC visibility push(default)

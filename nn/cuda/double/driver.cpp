@@ -134,7 +134,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
   STARTED;
   std::map<int, int> known = {{CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, setting("DOUBLE_CHIP", 86) / 10},
                               {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, setting("DOUBLE_CHIP", 86) % 10},
-                              {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, setting("DOUBLE_PROCESSORS", 2)},
+                              {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 2},
                               {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, sharedLimit}};
   NEED(known.count(attribute), INVALID_VALUE);
   return *value = known[attribute], CUDA_SUCCESS;
