@@ -1,20 +1,27 @@
 package bindings
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
+
+	"loupe/agents"
+	"loupe/nn"
+	"loupe/report"
 )
 
 // Complete returns the word that ends source, and what it could become: globals,
-// fields, methods or option keys. It runs no Lua.
+// fields, methods or option keys, and in a string sites and choices. It runs no Lua.
 func (r *Runtime) Complete(source string) (word string, completions []string) {
 	all := tokens(source)
 	if n := len(all); n > 0 && all[n-1].at+len(all[n-1].text) == len(source) {
 		if last := all[n-1].text; identifier.MatchString(last) {
 			word, all = last, all[:n-1]
+		} else if strings.Contains(`"'`, last[:1]) && !strings.Contains(last[1:], last[:1]) {
+			return last[1:], r.completeString(all[:n-1], last[1:])
 		} else if len(last) > 1 || strings.ContainsAny(last, `"'0123456789`) {
 			return "", nil
 		}
@@ -88,11 +95,62 @@ func (r *Runtime) membersOf(v lua.LValue, methods bool) []string {
 	return members
 }
 
-// optionKeys lists the options not yet given, if the tokens end inside an options table.
-func (r *Runtime) optionKeys(all []token) []string {
-	brace := unclosed(all)
-	if brace < 0 || all[brace].text != "{" {
+// completeString lists what the string after the tokens could be.
+func (r *Runtime) completeString(all []token, word string) []string {
+	before := all[:max(0, len(all)-1)]
+	var candidates []string
+	switch last(all) {
+	case "[":
+		if table, ok := r.peek(before).(*lua.LTable); ok {
+			candidates = stringKeys(table)
+		}
+	case "(":
+		if fn, ok := r.described[r.peek(before)].(*function); ok && fn.name == "help" {
+			candidates = r.Topics()
+		} else if ok && fn.name == "nn.load" {
+			candidates = agents.Bundled()
+		}
+	case "=":
+		if fn, _ := r.optionsOf(all); fn != nil {
+			if i := slices.Index(names(fn.options), last(before)); i >= 0 && choicesKind.MatchString(fn.options[i].kind.name) {
+				candidates = each(quotedWord.FindAllStringSubmatch(fn.options[i].kind.name, -1), func(m []string) string { return m[1] })
+			}
+		}
+	}
+	if candidates == nil {
+		candidates = r.siteNames(all)
+	}
+	candidates = slices.DeleteFunc(candidates, func(c string) bool { return !strings.HasPrefix(c, word) || report.Escape(c) != c })
+	slices.Sort(candidates)
+	return slices.Compact(candidates)
+}
+
+var quotedWord = regexp.MustCompile(`"([^"]*)"`)
+
+// siteNames lists the sites of the last model that the tokens name, or else of every model in a global.
+func (r *Runtime) siteNames(all []token) []string {
+	sitesOf := func(v lua.LValue) []string {
+		if model, ok := unwrap[interface{ Sites() []nn.Site }](v); ok {
+			return each(model.Sites(), func(s nn.Site) string { return s.Name })
+		}
 		return nil
+	}
+	var sites []string
+	for end := len(all); end > 0 && sites == nil; end-- {
+		sites = sitesOf(r.peek(all[:end]))
+	}
+	if sites == nil {
+		for _, v := range pairs(r.state.G.Global) {
+			sites = append(sites, sitesOf(v)...)
+		}
+	}
+	return sites
+}
+
+// optionsOf returns the function whose options table the tokens end in, or nil, and where that table opens.
+func (r *Runtime) optionsOf(all []token) (fn *function, brace int) {
+	if brace = unclosed(all); brace < 0 || all[brace].text != "{" {
+		return nil, 0
 	}
 	callee := all[:brace]
 	if before := last(callee); before == "(" || before == "," {
@@ -100,8 +158,14 @@ func (r *Runtime) optionKeys(all []token) []string {
 			callee = all[:paren]
 		}
 	}
-	fn, ok := r.described[r.peek(callee)].(*function)
-	if !ok {
+	fn, _ = r.described[r.peek(callee)].(*function)
+	return fn, brace
+}
+
+// optionKeys lists the options not yet given, if the tokens end inside an options table.
+func (r *Runtime) optionKeys(all []token) []string {
+	fn, brace := r.optionsOf(all)
+	if fn == nil {
 		return nil
 	}
 	var keys []string

@@ -30,6 +30,10 @@ func (r *Runtime) Help(topic string) (string, error) {
 	if d, ok := topics[topic]; ok {
 		return page(d), nil
 	}
+	owner, member, _ := strings.Cut(topic, ".")
+	if c, ok := topics[owner].(*class); ok && slices.Contains(c.members(), member) {
+		return page(c), nil // a field
+	}
 	known := r.Topics()
 	var pages []string
 	for _, name := range known {
@@ -71,7 +75,49 @@ func (r *Runtime) helpOn(v lua.LValue) (string, error) {
 	} else if v == nil || v.Type() == lua.LTString {
 		return r.Help(lua.LVAsString(v))
 	}
-	return "", fmt.Errorf("there is no help on %s; help() lists the topics", r.brief(v))
+	return r.aboutValue(v), nil
+}
+
+// aboutValue is the help on what loupe has no page for.
+func (r *Runtime) aboutValue(v lua.LValue) string {
+	for _, library := range []string{"_G", "string", "table", "math", "io", "os", "coroutine", "debug"} {
+		table, ok := r.state.G.Global.RawGetString(library).(*lua.LTable)
+		if !ok {
+			continue
+		}
+		for key, member := range pairs(table) {
+			if fn, ok := member.(*lua.LFunction); ok && fn.IsG && member == v {
+				name := report.Escape(strings.TrimPrefix(library+"."+key.String(), "_G."))
+				return name + " is Lua 5.1's own: https://www.lua.org/manual/5.1/manual.html#pdf-" + name + "\n"
+			}
+		}
+	}
+	switch v := v.(type) {
+	case *lua.LFunction:
+		if v.IsG {
+			return "A function that a library call returned.\n"
+		}
+		parameters := each(v.Proto.DbgLocals[:v.Proto.NumParameters], func(l *lua.DbgLocalInfo) string { return l.Name })
+		return report.Escape(fmt.Sprintf("function(%s), defined at %s:%d", strings.Join(parameters, ", "), v.Proto.SourceName, v.Proto.LineDefined)) + "\n"
+	case *lua.LTable:
+		if class := r.classOf(v.RawGetInt(1)); class != nil {
+			return fmt.Sprintf("A list of %d, from [1]. The first is a ", v.Len()) + page(class)
+		}
+		keys := stringKeys(v)
+		rows := each(keys[:min(len(keys), shownEntries)], func(key string) [2]string {
+			return [2]string{report.Escape(key), r.brief(v.RawGetString(key))}
+		})
+		return fmt.Sprintf("A table of %d items and %d fields. report.show prints it.\n", v.Len(), len(keys)) + section("Fields", rows)
+	}
+	return fmt.Sprintf("A Lua %s: %s\n", v.Type(), r.brief(v))
+}
+
+// exampleOf shows the first function's example.
+func exampleOf(functions ...function) string {
+	if len(functions) == 0 {
+		return ""
+	}
+	return "\nExample\n  " + strings.ReplaceAll(functions[0].example, "\n", "\n  ") + "\n"
 }
 
 // ScriptHelp returns a script's opening comment and its parameters, without running it.
@@ -124,11 +170,11 @@ func page(description any) string {
 	switch d := description.(type) {
 	case *module:
 		return d.name + "\n\n" + paragraphs(d.doc) +
-			section("Functions", each(d.functions, functionRow)) + section("Objects", each(d.classes, classRow))
+			section("Functions", each(d.functions, functionRow)) + section("Objects", each(d.classes, classRow)) + exampleOf(d.functions...)
 	case *class:
 		return d.name + "\n\n" + paragraphs(d.doc) +
 			section("Fields", each(d.fields, func(f field) [2]string { return [2]string{d.name + "." + f.name, f.doc} })) +
-			section("Methods", each(d.methods, functionRow))
+			section("Methods", each(d.methods, functionRow)) + exampleOf(d.methods...)
 	}
 	fn := description.(*function)
 	text := fn.signature() + "\n\n" + paragraphs(fn.doc) +
@@ -136,7 +182,7 @@ func page(description any) string {
 	if fn.returns != "" {
 		text += "\n" + paragraphs("Returns "+fn.returns+".")
 	}
-	return text + "\nExample\n  " + strings.ReplaceAll(fn.example, "\n", "\n  ") + "\n"
+	return text + exampleOf(*fn)
 }
 
 func functionRow(fn function) [2]string { return [2]string{fn.signature(), summary(fn.doc)} }

@@ -4,9 +4,10 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"regexp"
 	"strings"
 	"testing"
+
+	"loupe/internal/example"
 )
 
 var update = flag.Bool("update", false, "rewrite docs/reference.md")
@@ -96,7 +97,11 @@ func TestEveryExampleRuns(t *testing.T) {
 				if fn.doc == "" || !strings.Contains(fn.example, fn.key()) {
 					t.Fatal("it needs a doc, and an example that calls it")
 				}
+				example.Require(t, fn.example)
 				r, _ := start(t)
+				if strings.Contains(fn.example, "-- needs: ") {
+					r.host.Getenv = os.Getenv // for the model cache
+				}
 				if err := r.Run(t.Context(), Script{"example.lua", fn.example}, nil); err != nil {
 					t.Fatal(err)
 				}
@@ -104,25 +109,6 @@ func TestEveryExampleRuns(t *testing.T) {
 					t.Errorf("help gave %q, %v", page, err)
 				}
 			})
-		}
-	}
-}
-
-// The guide's examples run in order, as if typed into one REPL.
-func TestGuideRuns(t *testing.T) {
-	page, err := os.ReadFile("../docs/lua.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	blocks := regexp.MustCompile("(?s)```lua\r?\n(.*?)```").FindAllStringSubmatch(string(page), -1)
-	if len(blocks) == 0 {
-		t.Fatal("the guide has no examples")
-	}
-	t.Chdir(t.TempDir())
-	r, _ := start(t)
-	for _, block := range blocks {
-		if err := r.Run(t.Context(), Script{"guide.lua", globalised(block[1])}, nil); err != nil {
-			t.Fatalf("%v in\n%s", err, block[1])
 		}
 	}
 }

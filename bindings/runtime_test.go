@@ -189,8 +189,13 @@ func TestComplete(t *testing.T) {
 		"envs.mazes{ n = maz":              {"mazes"},
 		`net:run(f(mazes, "{"), { ca`:      {"cache = "},
 		`print("env`:                       nil,
-		"nothing.here.":                    nil,
-		"net.nothing.":                     nil,
+		`net:run(mazes, { cache = "embedder.block2.res1.resa`: {"embedder.block2.res1.resadd_out"},
+		`t = { ['embedder.block3.res2.resa`:                   {"embedder.block3.res2.resadd_out"},
+		`envs.mazes{ mode = "e`:                               {"easy"},
+		`nn.load("top-r`:                                      {"top-right"},
+		`help("envs.maz`:                                      {"envs.mazes"},
+		"nothing.here.":                                       nil,
+		"net.nothing.":                                        nil,
 	} {
 		if _, got := r.Complete(source); !slices.Equal(got, want) {
 			t.Errorf("%q completes to %q, want %q", source, got, want)

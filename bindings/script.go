@@ -78,7 +78,7 @@ A name that is used twice passes only if it passed both times.`,
 		},
 		{
 			name:    "help",
-			args:    []param{{"topic", aValue, nil, "a function, module or object, or the name of one or of a bundled script"}},
+			args:    []param{{"topic", aValue, nil, "any value, or the name of a function, module, object or bundled script"}},
 			doc:     "Prints what a thing does and how to use it.",
 			example: "help(envs.mazes)\nhelp(\"level:step\")",
 			run: func(c *call) any {

@@ -19,7 +19,9 @@ type result struct {
 const asLoupe = "LOUPE_TEST_AS_MAIN"
 
 func TestMain(m *testing.M) {
-	if os.Getenv(asLoupe) != "" {
+	if os.Getenv(asLoupe) == "reduced" {
+		os.Exit(Main(System(), reduced(os.Args[1:])))
+	} else if os.Getenv(asLoupe) != "" {
 		os.Exit(Main(System(), os.Args[1:]))
 	}
 	os.Setenv(asLoupe, "1") // for a sweep's jobs
