@@ -66,7 +66,23 @@ func designPart() module {
 				op("flatten", "Turns a map into a vector, in PyTorch's order: channel, row, column.", shows("flat_out"), name),
 				op("linear", "Adds a dense layer with a bias, on a vector.", shows("actor_out"), named, param{"size", whole(1, nn.MaxFeatures), required, "its features"}),
 			},
-		}}}
+		}, {name: "policy", methods: []function{
+			{
+				name:    "policy:trunk",
+				doc:     "Lists one site for each layer that every path to the logits passes, in the order that they run.",
+				returns: "a list of names",
+				example: small + "report.show(policy:trunk())",
+				run:     func(c *call) any { return each(c.policy().Trunk(), func(s nn.Site) string { return s.Name }) },
+			},
+			{
+				name:    "policy:untrained",
+				options: []param{{"seed", aSeed, 0, "for the weights"}},
+				doc:     "Makes a network of the same architecture with fresh weights: the baseline of a probe.",
+				returns: "a policy",
+				example: `print(nn.load("cheese"):untrained{ seed = 1 })`,
+				run:     func(c *call) any { return c.policy().Untrained(c.seed()) },
+			},
+		}}}}
 }
 
 func addLayer(c *call) any {

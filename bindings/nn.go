@@ -27,7 +27,7 @@ A site is a named activation. Where sites are asked for, a pattern may stand for
 		functions: slices.Concat([]function{
 			{
 				name:    "nn.load",
-				args:    []param{{"name", aString, required, `"cheese", "gem", "top-right", "no-gem", or a PyTorch or safetensors file`}},
+				args:    []param{{"name", aString, required, `"cheese", "gem", "top-right", "no-gem", "heist", or a PyTorch or safetensors file`}},
 				options: settingOptions,
 				doc:     "Loads a policy. No code in the file is run.",
 				returns: "a policy",

@@ -13,19 +13,21 @@ func eachTheme(b *testing.B, run func(b *testing.B, theme *Theme)) {
 // BenchmarkBatchStep is Procgen's own measure: 64 hard mazes under random
 // actions, on one thread, with frames and new episodes included.
 func BenchmarkBatchStep(b *testing.B) {
-	eachTheme(b, func(b *testing.B, theme *Theme) {
-		batch := must(NewBatch(BatchOptions{ProcgenOptions: ProcgenOptions{Theme: theme}, Envs: 64}))
-		rng, actions := rand.New(rand.NewPCG(1, 2)), make([]int, batch.Len())
-		for b.Loop() {
-			for i := range actions {
-				actions[i] = rng.IntN(Actions)
-			}
-			if _, _, err := batch.Step(actions); err != nil {
-				b.Fatal(err)
-			}
+	eachTheme(b, func(b *testing.B, theme *Theme) { benchmarkBatch(b, ProcgenOptions{Theme: theme}) })
+}
+
+func benchmarkBatch(b *testing.B, o ProcgenOptions) {
+	batch := must(NewBatch(BatchOptions{ProcgenOptions: o, Envs: 64}))
+	rng, actions := rand.New(rand.NewPCG(1, 2)), make([]int, batch.Len())
+	for b.Loop() {
+		for i := range actions {
+			actions[i] = rng.IntN(Actions)
 		}
-		b.ReportMetric(float64(b.N*batch.Len())/b.Elapsed().Seconds(), "steps/s")
-	})
+		if _, _, err := batch.Step(actions); err != nil {
+			b.Fatal(err)
+		}
+	}
+	b.ReportMetric(float64(b.N*batch.Len())/b.Elapsed().Seconds(), "steps/s")
 }
 
 // BenchmarkStepAndRender draws each frame from nothing, and makes a new level

@@ -8,9 +8,9 @@
 // [Procgen] and [NewBatch] reproduce the maze games of OpenAI's Procgen, and
 // the variants of Langosco et al., draw for draw and, given [ProcgenTheme],
 // pixel for pixel. [Maze] makes mazes to order, and [Parse] reads them from
-// text.
+// text. [ProcgenHeist] does the same for heist and its chest games.
 //
-// A [Level] is a small value with no cache inside it. Any number of goroutines
+// A [Level] or [Heist] is a small value with no cache inside it. Any number of goroutines
 // may read or render one; a goroutine that steps or edits it needs its own
 // [Level.Clone]. Themes and plans never change once made.
 package envs
