@@ -119,9 +119,12 @@ func (v *invocation) planSweep(command string, args []string) (*sweep, error) {
 // jobName depends on what the job computes, and not on its place in the grid, so that a grid can grow.
 func (s *sweep) jobName(args []string) string {
 	args = slices.Sorted(slices.Values(args))
-	words := strings.Join(plainWord.FindAllString(strings.ToLower(strings.Join(args, " ")), -1), "-")
+	var words string
+	for _, arg := range args {
+		words += fmt.Sprintf("%.24s-", strings.Join(plainWord.FindAllString(strings.ToLower(arg), -1), "-"))
+	}
 	hash := runs.Sum("", fmt.Appendf(nil, "%q %q %t %s", s.script.stem(), args, s.quick, s.device)).SHA256
-	return strings.TrimLeft(fmt.Sprintf("%.50s-%.10s", words, hash), "-")
+	return fmt.Sprintf("%.100s%.10s", words, hash)
 }
 
 // missing reads the jobs' records, and lists the jobs that have not finished with today's script and inputs.
