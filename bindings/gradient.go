@@ -1,30 +1,87 @@
 package bindings
 
 import (
+	"fmt"
+	"slices"
+
+	lua "github.com/yuin/gopher-lua"
+
 	"loupe/envs"
 	"loupe/nn"
+	"loupe/nn/symbolic"
 	"loupe/nn/tensor"
 )
 
-func init() { register(gradientPart) }
+func init() { registerForModels(gradientMethods) }
 
-func gradientPart() module {
-	return module{name: "nn", classes: []class{{name: "policy", methods: []function{
+const metricDoc = "function(out, cache) of symbolic tensors, giving one value for each example or one for all; the option cache lists the sites that it reads"
+
+// metricOf makes an nn.Metric of a Lua function(out, cache).
+func (c *call) metricOf(m *nn.Model, fn *lua.LFunction) nn.Metric {
+	variables := func(tensors []named[any]) []named[any] {
+		return each(tensors, func(t named[any]) named[any] {
+			return named[any]{t.name, c.symbol(symbolic.Variable(t.name, t.value.(*tensor.Tensor)))}
+		})
+	}
+	return func(r *nn.Result, differentiate bool) (*tensor.Tensor, map[string]*tensor.Tensor, error) {
+		result, err := c.callback(fn, record(variables(outputs(r))), record(variables(bySite(m, r.Cache))))
+		if err != nil {
+			return nil, nil, err
+		}
+		converted, err := anExpr.convert(c.Runtime, result)
+		if err != nil {
+			return nil, nil, anExpr.explain(c.Runtime, "the metric's result", result, err)
+		}
+		e := converted.(*symbolic.Expr)
+		if !differentiate {
+			return e.Value(), nil, nil
+		}
+		gradient, err := e.Gradient()
+		if err != nil {
+			err = fmt.Errorf("the metric: %w", err)
+		}
+		return e.Value(), gradient, err
+	}
+}
+
+func gradientMethods(k modelKind) []function {
+	of := param{"of", either(`a function, "value", an action, or a tensor`, aFunction, oneOf("value"), whole(0, envs.Actions-1), aTensor), required,
+		"a metric, as for policy:attribute; the value; one action's logit; or the sum of the logits weighted by a tensor with the axis action and perhaps batch"}
+	metric, baseline := "function(out) return out.logits:log_softmax():at{ action = 5 } end", "levels"
+	if k.text {
+		of = param{"of", aFunction, required, "a metric, as for lm:attribute"}
+		metric, baseline = "function(out) return out.logits:at{ position = -1 }:log_softmax():at{ token = 5 } end", "texts"
+	}
+	return []function{
 		{
-			name: "policy:gradient",
-			args: []param{inputArgument},
-			options: append([]param{
-				{"sites", someStrings, required, "the activations to differentiate with respect to"},
-				{"of", either(`"value", an action, or a tensor`, oneOf("value"), whole(0, envs.Actions-1), aTensor), required,
-					"the value, one action's logit, or the sum of the logits weighted by a tensor with the axis action and perhaps batch"},
-			}, runOptions...),
-			doc:     "Differentiates one output for each example. Its hooks must be edits, not functions.",
-			returns: "a table of site = tensor, then the outputs and the cache, as policy:run gives them",
-			example: aSmallRun + `local gradients = policy:gradient(mazes, { of = "value", sites = "*.conv_in0" })
-print(gradients["embedder.block1.conv_in0"]:abs():mean())`,
-			run: gradient,
+			name:    k.name + ":gradient",
+			args:    []param{k.input},
+			options: append([]param{{"sites", someStrings, required, "the activations to differentiate with respect to"}, of}, k.runOptions...),
+			doc:     "Differentiates a metric, summed over the batch. Its hooks must be edits, not functions.",
+			returns: "a table of site = tensor, then the outputs and the cache, as " + k.name + ":run gives them",
+			example: k.example("local gradients = %[1]s:gradient(%[2]s, { sites = %[3]q, of = " + metric + " })\nprint(gradients[%[3]q]:abs():mean())"),
+			run:     gradient,
 		},
-	}}}}
+		{
+			name: k.name + ":attribute",
+			args: []param{k.input},
+			options: slices.Concat([]param{
+				{"metric", aFunction, required, metricDoc},
+				{"sites", someStrings, required, "the activations to move to the baseline"},
+				{"baseline", k.input.kind, nil, baseline + " paired with the input, whose activations are patched in"},
+				{"to", mapOf[*tensor.Tensor]("a table of site = tensor", anEditValue), nil, "in place of baseline, the values to patch in, as for nn.patch; with neither, 0"},
+				{"method", oneOf("linear", "integrated", "exact"), "linear", "attribution patching, integrated gradients, or a run for each part"},
+				{"steps", whole(1, 1e6), nn.DefaultSteps, "of integrated gradients, at each site"},
+				{"by", anyNumberOf[string](aString), nil, "the axes that tell parts apart; by default all, and {} takes each site whole"},
+			}, k.runOptions),
+			doc: `Finds how far a metric moves when each part of some sites is set to a baseline.
+
+The linear method takes one backward pass for all sites. The integrated method takes steps passes for each, and with enough of them a site's effects sum to the exact effect of patching it whole.`,
+			returns: "a table of site = effects, with the axis batch if the metric has it and the axes in by; and the metric's own value",
+			example: k.example("local effects = %[1]s:attribute(%[2]s, { sites = %[3]q, by = %[4]q,\n  metric = " + metric + " })\nprint(effects[%[3]q]:mean(\"batch\"))"),
+			run:     attribute,
+		},
+	}
 }
 
 func gradient(c *call) any {
@@ -32,6 +89,11 @@ func gradient(c *call) any {
 	defer finish()
 	in, o := c.input(update), nn.GradientOptions{RunOptions: c.runOptions(), Sites: c.texts("sites")}
 	switch of := get[any](c, "of").(type) {
+	case *lua.LFunction:
+		o.Metric = func(r *nn.Result) (map[string]*tensor.Tensor, error) {
+			_, gradient, err := c.metricOf(c.model(), of)(r, true)
+			return gradient, err
+		}
 	case string:
 		o.Loss = func(_ int, _, grad nn.Row) { grad.Value[0] = 1 }
 	case int:
@@ -51,7 +113,34 @@ func gradient(c *call) any {
 			}
 		}
 	}
-	result, gradients, err := c.policy().Gradient(c.context(), in, o)
+	result, gradients, err := c.model().Gradient(c.context(), in, o)
 	c.check(err)
-	return several{bySite(c.policy(), gradients), outputs(result), bySite(c.policy(), result.Cache)}
+	return several{bySite(c.model(), gradients), outputs(result), bySite(c.model(), result.Cache)}
+}
+
+// inputFrom converts another argument as input converts the one of that name.
+func (c *call) inputFrom(name string) nn.Input {
+	other := *c
+	other.arguments = append(arguments{{"input", c.find(name).value, true}}, c.arguments...)
+	return other.input(nil)
+}
+
+func attribute(c *call) any {
+	update, finish := c.progress("attributing")
+	defer finish()
+	o := nn.AttributionOptions{RunOptions: c.runOptions(), Metric: c.metricOf(c.model(), get[*lua.LFunction](c, "metric")),
+		Sites: c.texts("sites"), To: byName(get[[]named[*tensor.Tensor]](c, "to")), Method: nn.Method(c.text("method")), Steps: c.int("steps"),
+		By: c.texts("by"), Progress: byShare(update)}
+	if c.given("steps") && o.Method != nn.Integrated {
+		c.fail(`steps has no effect on the %s method; add method = "integrated"`, o.Method)
+	}
+	if c.given("baseline") {
+		o.Baseline = c.inputFrom("baseline")
+	}
+	found, err := c.model().Attribute(c.context(), c.input(nil), o)
+	c.check(err)
+	sites, _ := c.model().Match(o.Sites...) // Attribute has checked them
+	return several{dictionary(each(sites, func(site string) named[any] {
+		return named[any]{site, c.tensorResult(found.Effects[site].Effect, nil)}
+	})), c.tensorResult(found.Metric, nil)}
 }

@@ -1,21 +1,22 @@
 package bindings
 
 import (
-	"errors"
 	"fmt"
-	"math"
-	"reflect"
 	"slices"
 
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/nn"
 	"loupe/nn/tensor"
+	"loupe/probes"
 )
 
 // someHooks converts to []nn.Hook.
 var someHooks = mapped(mapOf[[]nn.Hook]("a table of site = hook", oneOrMore[nn.Hook](either("an edit such as nn.zero{}, or a function",
 	mapped(object[*nn.Edit](""), func(_ *Runtime, e *nn.Edit) (any, error) { return nn.Hook{Edit: e}, nil }),
+	mapped(anEraser, func(_ *Runtime, e *probes.Eraser) (any, error) {
+		return nn.Hook{Edit: nn.Project(e.Projection, nil)}, nil
+	}),
 	mapped(aFunction, (*Runtime).functionHook)))),
 	func(_ *Runtime, sites []named[[]nn.Hook]) (any, error) {
 		var hooks []nn.Hook
@@ -56,11 +57,11 @@ func view(c *call) any {
 			edits = append(edits, hook)
 		}
 	}
-	hooked, err := c.policy().With(hooks...)
+	hooked, err := c.model().With(hooks...)
 	c.check(err)
 	// A sweep with no variants fits the edits to their sites, and runs nothing.
-	if _, err := c.policy().Sweep(c.context(), nn.Frames(1, nil), nn.RunOptions{Hooks: edits}, nil, nil); err != nil {
-		c.fail("%v (a view's edits must suit any one frame; policy:run takes a value for each)", err)
+	if _, err := c.model().Sweep(c.context(), c.anyInput(), nn.RunOptions{Hooks: edits}, nil, nil); err != nil {
+		c.fail("%v (a view's edits must suit any one frame or text, so resample with n = 1; run takes a value for each)", err)
 	}
 	return hooked
 }
@@ -101,58 +102,7 @@ func shapedAs(frame, y *tensor.Tensor) (shaped *tensor.Tensor, err error) {
 		shaped, err = shaped.Permute(frame.Axes()...)
 	}
 	if err != nil || !slices.Equal(shaped.Shape(), frame.Shape()) {
-		return nil, fmt.Errorf("a view's function gets one frame at a time, of shape %s, but returned %s", frame.Describe(), y.Describe())
+		return nil, fmt.Errorf("a view's function gets one frame or text at a time, of shape %s, but returned %s", frame.Describe(), y.Describe())
 	}
 	return shaped, nil
-}
-
-var anEditValue = mapped(anOperand, func(_ *Runtime, t *tensor.Tensor) (any, error) {
-	if math.IsNaN(t.Total(tensor.Max)) {
-		return nil, errors.New("it holds NaN, which would spread to every output")
-	}
-	return t, nil
-})
-
-func editFunctions() []function {
-	where := each([]string{"channel", "y", "x", "feature"}, func(axis string) param {
-		return param{axis, oneOrMore[int](anIndex), nil, "indices from 0; by default all"}
-	})
-	selection := func(c *call) nn.Where {
-		chosen := nn.Where{}
-		for _, axis := range names(where) {
-			if c.given(axis) {
-				chosen[axis] = get[[]int](c, axis)
-			}
-		}
-		return chosen
-	}
-	hooked := func(edit string) string {
-		return aSmallRun + `local out = policy:run(mazes, { hooks = { ["*block2.res1.resadd_out"] = ` + edit + " } })"
-	}
-	withValue := func(name, doc, example string, build func(*tensor.Tensor, nn.Where) *nn.Edit) function {
-		return function{
-			name: name,
-			args: []param{{"value", anEditValue, required,
-				"a tensor has some of the site's axes, at the site's sizes, and repeats along the rest and along a batch of 1"}},
-			options: where, doc: doc, returns: "an edit", example: hooked(name + example),
-			run: func(c *call) any { return build(get[*tensor.Tensor](c, "value"), selection(c)) },
-		}
-	}
-	return []function{
-		{
-			name: "nn.zero", options: where, doc: "Makes a hook that sets activations to 0.", returns: "an edit",
-			example: hooked("nn.zero{ channel = { 5, 7 } }"),
-			run:     func(c *call) any { return nn.Zero(selection(c)) },
-		},
-		withValue("nn.patch", "Makes a hook that sets activations to a number, or to those of a tensor. It clamps, resamples, or with a mean over the batch ablates to the mean.",
-			"(5.5, { channel = 7, y = 3, x = 12 })", nn.Patch),
-		withValue("nn.add", "Makes a hook that adds to activations.", "(-1, { channel = 7 })", nn.Add),
-		withValue("nn.scale", "Makes a hook that multiplies activations.", "(0.5)", nn.Scale),
-	}
-}
-
-func editClass() class {
-	return class{name: "edit", goType: reflect.TypeFor[*nn.Edit](),
-		doc:  "A hook given as data, which runs inside the engine. nn.zero, nn.patch, nn.add and nn.scale make them.",
-		text: func(any) string { return "edit" }}
 }

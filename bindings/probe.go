@@ -54,6 +54,8 @@ var dataOptions = []param{
 	{"seed", aSeed, 0, "for the split and the interval"},
 }
 
+var kindOption = param{"kind", oneOf("full", "sparse", "logistic", "conv"), "full", "for conv, each row is one channel vector"}
+
 func (c *call) data() probes.Data {
 	return probes.Data{Activations: get[*tensor.Tensor](c, "activations"), Labels: get[[][]float64](c, "labels"),
 		Groups: get[[]int](c, "groups"), Site: c.text("site")}
@@ -70,7 +72,7 @@ func fitFunctions() []function {
 		{
 			name: "probes.fit",
 			options: slices.Concat(dataOptions, []param{
-				{"kind", oneOf("full", "sparse", "logistic", "conv"), "full", "for conv, each row is one channel vector"},
+				kindOption,
 				{"holdout", between(0, 0.99), probes.DefaultHoldout, "the share of groups held out for scoring; 0 fits on all and gives no score"},
 			}, specOptions),
 			doc:     "Fits a probe to any activations and labels.",

@@ -151,10 +151,14 @@ func (c *call) choose() []probes.Row {
 	return rows
 }
 
-func scanClass() class {
-	choices := each(rowKeys, func(key named[func(probes.Row) string]) param {
+func rowChoices() []param {
+	return each(rowKeys, func(key named[func(probes.Row) string]) param {
 		return param{key.name, aString, nil, "needed if the scan has more than one"}
 	})
+}
+
+func scanClass() class {
+	choices := rowChoices()
 	return class{
 		name: "scan", goType: reflect.TypeFor[*scan](),
 		doc:  "The probes that probes.scan fitted, with their scores.",
@@ -209,7 +213,8 @@ func scoreClass() class {
 			fieldOf("low", "the bottom of its interval", func(s probes.Score) any { return s.Low }),
 			fieldOf("high", "the top of its interval", func(s probes.Score) any { return s.High }),
 			fieldOf("outputs", "the score of each output, as a list", func(s probes.Score) any { return s.Outputs }),
-			fieldOf("bits", "a classifier's usable information", func(s probes.Score) any { return s.Bits }),
+			fieldOf("bits", "usable information, for each output on average", func(s probes.Score) any { return s.Bits }),
+			fieldOf("information", "bits with its interval, as an estimate", func(s probes.Score) any { return estimateToLua(s.Information) }),
 			fieldOf("rows", "how many rows were scored", func(s probes.Score) any { return s.Rows }),
 			fieldOf("groups", "how many mazes, or groups, they came from", func(s probes.Score) any { return s.Groups }),
 		},

@@ -65,7 +65,6 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		`do params{} end`:                          `at the top level`,
 		`help("envs.maes")`:                        `did you mean "envs.mazes"?`,
 
-		`nn.zero{ channel = {} }`:                                                `channel: the list is empty`,
 		`net:run(level, { hooks = { typo = {} } })`:                              `the list is empty`,
 		`net:run(level, { hooks = { x = nn.zero } })`:                            `call it, as in nn.zero{`,
 		`net:run(level:frame():tensor() * 255)`:                                  `pixels run from 0 to 1`,

@@ -4,12 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"reflect"
 	"slices"
 
 	lua "github.com/yuin/gopher-lua"
 
-	"loupe/internal/suggest"
+	"loupe/nn"
+	"loupe/nn/symbolic"
 	"loupe/nn/tensor"
 )
 
@@ -17,7 +17,8 @@ import (
 const mostListed = 30_000_000
 
 var (
-	aTensor   = object[*tensor.Tensor]("a tensor")
+	aTensor = either("a tensor", object[*tensor.Tensor](""),
+		mapped(object[*symbolic.Expr](""), func(*Runtime, *symbolic.Expr) (any, error) { return nil, errSymbolic }))
 	someAxes  = oneOrMore[string](kind{"an axis name", aString.convert})
 	anOperand = either("a tensor or a number", aTensor,
 		mapped(anyNumber, func(_ *Runtime, v float64) (any, error) {
@@ -34,7 +35,13 @@ func narrow(v float64) (float32, error) {
 	return float32(v), nil
 }
 
-func (c *call) tensor() *tensor.Tensor { return c.self.(*tensor.Tensor) }
+func (c *call) tensor() *tensor.Tensor {
+	t, plain := c.self.(*tensor.Tensor)
+	if !plain {
+		c.check(errSymbolic)
+	}
+	return t
+}
 
 // tensorResult returns t, as a number if it has no axes.
 func (c *call) tensorResult(t *tensor.Tensor, err error) any {
@@ -61,7 +68,22 @@ func (r *Runtime) listed(t *tensor.Tensor) (lua.LValue, error) {
 	if t.Len() > mostListed {
 		return nil, fmt.Errorf("%s has %d values, and a table takes at most %d; index or reduce it first", t.Describe(), t.Len(), mostListed)
 	}
-	return r.nested(t.Floats(), t.Shape()), nil
+	if !t.IsRagged() {
+		return r.nested(t.Floats(), t.Shape()), nil
+	}
+	rows := r.state.CreateTable(t.Shape()[0], 0)
+	for i := range t.Shape()[0] {
+		row, err := t.Select(t.Axes()[0], i)
+		if err != nil {
+			return nil, err
+		}
+		values, err := r.listed(row)
+		if err != nil {
+			return nil, err
+		}
+		rows.RawSetInt(i+1, values)
+	}
+	return rows, nil
 }
 
 // flatten is the inverse of nested.
@@ -139,6 +161,15 @@ func tensorFunctions() []function {
 			},
 		},
 		{
+			name:    "nn.noise",
+			args:    []param{{"like", aTensor, required, "gives the shape"}},
+			options: []param{{"seed", aSeed, 0, "equal seeds give equal values"}},
+			doc:     "Makes a tensor of standard normal values, such as a random vector for a control.",
+			returns: "a tensor",
+			example: "print(nn.noise(nn.zeros{ channel = 4 }, { seed = 1 }))",
+			run:     func(c *call) any { return nn.Noise(get[*tensor.Tensor](c, "like"), c.seed()) },
+		},
+		{
 			name: "nn.stack",
 			args: []param{
 				{"tensors", listOf[*tensor.Tensor]("a list of tensors", aTensor), required, "all of one shape"},
@@ -149,183 +180,5 @@ func tensorFunctions() []function {
 			example: "print(nn.stack{ nn.tensor{ 1, 2 }, nn.tensor{ 3, 4 } })",
 			run:     func(c *call) any { return c.result(tensor.Stack(c.text("axis"), get[[]*tensor.Tensor](c, "tensors"))) },
 		},
-	}
-}
-
-const aSmallTensor = "local t = nn.tensor({ { 1, -2, 3 }, { 4, 5, -6 } }, { \"batch\", \"channel\" })\n"
-
-func tensorClass() class {
-	arithmetic := func(op func(a, b *tensor.Tensor) (*tensor.Tensor, error)) func(*call) any {
-		return func(c *call) any {
-			var operands [2]*tensor.Tensor
-			for i := range operands {
-				arg, err := param{"each operand", anOperand, required, ""}.read(c.Runtime, c.L.Get(i+1))
-				c.check(err)
-				operands[i] = arg.value.(*tensor.Tensor)
-			}
-			return c.result(op(operands[0], operands[1]))
-		}
-	}
-	return class{
-		name: "tensor", goType: reflect.TypeFor[*tensor.Tensor](),
-		doc: `An array of float32 values with named axes, indexed from 0. No operation changes one.
-The operators + - * / ^ take tensors and numbers. They match axes by name, and repeat an operand along any axis that it lacks.
-A result with no axes is a Lua number. Tensors with the same axes and values are equal under ==.`,
-		indexHint: "; index it by axis name, as in t:at{ batch = 0 }, or use t:totable()",
-		text:      func(self any) string { return self.(*tensor.Tensor).String() },
-		operators: map[string]func(*call) any{
-			"__add": arithmetic((*tensor.Tensor).Add), "__sub": arithmetic((*tensor.Tensor).Sub),
-			"__mul": arithmetic((*tensor.Tensor).Mul), "__div": arithmetic((*tensor.Tensor).Div),
-			"__pow": arithmetic(func(a, b *tensor.Tensor) (*tensor.Tensor, error) {
-				return tensor.Zip(a, b, func(x, y float32) float32 { return float32(math.Pow(float64(x), float64(y))) })
-			}),
-			"__unm": func(c *call) any {
-				t, _ := unwrap[*tensor.Tensor](c.L.Get(1))
-				return t.Map(func(v float32) float32 { return -v })
-			},
-			"__eq": func(c *call) any {
-				a, _ := unwrap[*tensor.Tensor](c.L.Get(1))
-				b, _ := unwrap[*tensor.Tensor](c.L.Get(2))
-				b, err := b.Permute(a.Axes()...)
-				return err == nil && slices.Equal(a.Shape(), b.Shape()) && slices.Equal(a.Floats(), b.Floats())
-			},
-			"__len": func(c *call) any {
-				c.fail(`say which axis, as in t:size("batch")`)
-				return nil
-			},
-		},
-		fields: []field{
-			fieldOf("axes", "the names of the axes, as a list", func(t *tensor.Tensor) any { return t.Axes() }),
-			fieldOf("shape", "their sizes, as a list", func(t *tensor.Tensor) any { return t.Shape() }),
-		},
-		methods: append(tensorViews(), tensorMaths()...),
-	}
-}
-
-func tensorViews() []function {
-	return []function{
-		{
-			name:    "tensor:totable",
-			doc:     "Copies the values into nested lists, which count from 1.",
-			returns: "a list",
-			example: aSmallTensor + "print(t:totable()[2][1])",
-			run:     func(c *call) any { return c.result(c.listed(c.tensor())) },
-		},
-		{
-			name:    "tensor:size",
-			args:    []param{{"axis", aString, nil, "by default all of them"}},
-			doc:     "Counts the values along an axis.",
-			returns: "a number",
-			example: aSmallTensor + "print(t:size(\"channel\"), t:size())",
-			run: func(c *call) any {
-				t, axis := c.tensor(), c.text("axis")
-				if !c.given("axis") {
-					return t.Len()
-				} else if !slices.Contains(t.Axes(), axis) {
-					c.fail("%s has no axis %q%s", t.Describe(), axis, suggest.Hint(axis, t.Axes()))
-				}
-				return t.Size(axis)
-			},
-		},
-		{
-			name: "tensor:at",
-			args: []param{{"indices", mapOf[any]("a table of axis = index", either("a whole number from 0, or a list of them",
-				anIndex, listOf[int]("", anIndex))), required, "one index drops its axis; a list keeps it"}},
-			doc:     "Picks by index, counting from 0.",
-			returns: "a tensor, or a number if no axis is left",
-			example: aSmallTensor + "print(t:at{ batch = 0, channel = 2 })\nprint(t:at{ channel = { 0, 2 } })",
-			run: func(c *call) any {
-				t := c.tensor()
-				for _, pick := range get[[]named[any]](c, "indices") {
-					var err error
-					if index, one := pick.value.(int); one {
-						t, err = t.Select(pick.name, index)
-					} else {
-						t, err = t.Take(pick.name, pick.value.([]int))
-					}
-					c.check(err)
-				}
-				return c.tensorResult(t, nil)
-			},
-		},
-		{
-			name: "tensor:slice",
-			args: []param{
-				{"axis", aString, required, "which axis"},
-				{"from", anIndex, required, "the first index kept"},
-				{"to", anIndex, required, "the first index left out"},
-			},
-			doc:     "Keeps a range of an axis.",
-			returns: "a tensor",
-			example: aSmallTensor + "print(t:slice(\"channel\", 0, 2))",
-			run:     func(c *call) any { return c.result(c.tensor().Slice(c.text("axis"), c.int("from"), c.int("to"))) },
-		},
-		{
-			name:    "tensor:permute",
-			args:    []param{{"axes", someAxes, required, "every axis, in the new order"}},
-			doc:     "Reorders the axes.",
-			returns: "a tensor",
-			example: aSmallTensor + "print(t:permute{ \"channel\", \"batch\" })",
-			run:     func(c *call) any { return c.result(c.tensor().Permute(c.texts("axes")...)) },
-		},
-		{
-			name:    "tensor:rename",
-			args:    []param{{"axis", aString, required, "the old name"}, {"name", aString, required, "the new one"}},
-			doc:     "Renames an axis.",
-			returns: "a tensor",
-			example: aSmallTensor + "print(t:rename(\"channel\", \"feature\"))",
-			run:     func(c *call) any { return c.result(c.tensor().Rename(c.text("axis"), c.text("name"))) },
-		},
-	}
-}
-
-func tensorMaths() []function {
-	reduction := func(name, what string, how tensor.Reduction) function {
-		return function{
-			name:    "tensor:" + name,
-			args:    []param{{"axes", someAxes, nil, "by default all of them"}},
-			doc:     "Takes the " + what + " along axes, and drops them.",
-			returns: "a tensor, or a number if no axis is left",
-			example: aSmallTensor + fmt.Sprintf("print(t:%s(), t:%[1]s(\"batch\"))", name),
-			run: func(c *call) any {
-				if !c.given("axes") {
-					return c.tensor().Total(how)
-				}
-				return c.tensorResult(c.tensor().Reduce(how, c.texts("axes")...))
-			},
-		}
-	}
-	elementwise := func(name, what string, f func(float64) float64) function {
-		return function{
-			name:    "tensor:" + name,
-			doc:     "Takes the " + what + " of each value.",
-			returns: "a tensor",
-			example: fmt.Sprintf("print(nn.tensor{ 1, 4 }:%s())", name),
-			run:     func(c *call) any { return c.tensor().Map(func(v float32) float32 { return float32(f(float64(v))) }) },
-		}
-	}
-	along := func(name, doc string, f func(*tensor.Tensor, string) (*tensor.Tensor, error)) function {
-		return function{
-			name:    "tensor:" + name,
-			args:    []param{{"axis", aString, nil, "by default the last"}},
-			doc:     doc,
-			returns: "a tensor, or a number if no axis is left",
-			example: aSmallTensor + fmt.Sprintf("print(t:%s(\"channel\"))", name),
-			run: func(c *call) any {
-				axis := c.text("axis")
-				if axes := c.tensor().Axes(); !c.given("axis") && len(axes) > 0 {
-					axis = axes[len(axes)-1]
-				}
-				return c.tensorResult(f(c.tensor(), axis))
-			},
-		}
-	}
-	return []function{
-		reduction("sum", "sum", tensor.Sum), reduction("mean", "mean", tensor.Mean), reduction("norm", "Euclidean norm", tensor.Norm),
-		reduction("max", "maximum", tensor.Max), reduction("min", "minimum", tensor.Min),
-		along("argmax", "Gives the index of the first maximum along an axis, counting from 0.", (*tensor.Tensor).Argmax),
-		along("softmax", "Turns logits into probabilities along an axis.", (*tensor.Tensor).Softmax),
-		elementwise("abs", "absolute value", math.Abs), elementwise("sqrt", "square root", math.Sqrt),
-		elementwise("exp", "exponential", math.Exp), elementwise("log", "natural logarithm", math.Log),
 	}
 }

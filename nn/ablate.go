@@ -26,31 +26,22 @@ func Mean(reference *Tensor, where Where) (*Edit, error) {
 	return Patch(mean, where), nil
 }
 
-// Resample sets the selected activations of each example to those of another,
-// at random. It suits a batch as large as the reference, and gives no example
-// its own: the reference may be that very batch. Texts are given one as long.
-func Resample(reference *Tensor, seed uint64, where Where) (*Edit, error) {
-	n := reference.Size("batch")
-	if n < 2 {
+// Resample sets the selected activations of n examples to those of examples
+// drawn from reference. If n is 0 or the reference's size, none gets its own, so
+// the reference may be the batch being run, and each text gets one as long.
+func Resample(reference *Tensor, n int, seed uint64, where Where) (*Edit, error) {
+	size := reference.Size("batch")
+	if size < 2 {
 		return nil, fmt.Errorf("resampling needs at least two examples along the axis batch, not the shape %s", reference.Describe())
 	}
-	alike := map[int][]int{}
-	for _, i := range rand.New(rand.NewPCG(seed, 0x7265)).Perm(n) {
-		length := 0
-		for _, axis := range tensor.TextAxes {
-			if lengths := reference.Lengths(axis); lengths != nil {
-				length = lengths[i]
-			}
-		}
-		alike[length] = append(alike[length], i)
+	if err := tensor.Fits(float64(n) * float64(reference.Len()/size)); err != nil {
+		return nil, fmt.Errorf("drawing %d examples %w", n, err)
 	}
-	donors := make([]int, n)
-	for _, ring := range alike {
-		if len(ring) < 2 {
+	order := rand.New(rand.NewPCG(seed, 0x7265)).Perm(size)
+	donors := slices.Repeat(order, 1+n/size)[:n]
+	if n == 0 || n == size {
+		if donors = neighbours(reference, order); slices.Contains(donors, -1) {
 			return nil, errors.New("resampling swaps texts of equal length, but one has a length of its own")
-		}
-		for k, i := range ring {
-			donors[i] = ring[(k+1)%len(ring)]
 		}
 	}
 	drawn, err := reference.Take("batch", donors)
@@ -58,6 +49,26 @@ func Resample(reference *Tensor, seed uint64, where Where) (*Edit, error) {
 		return nil, err
 	}
 	return Patch(drawn, where), nil
+}
+
+// neighbours gives each example the next in order that is as long, or -1 if it is alone.
+func neighbours(t *Tensor, order []int) []int {
+	rings, next := map[int][]int{}, slices.Repeat([]int{-1}, len(order))
+	for _, i := range order {
+		length := 0
+		for _, axis := range tensor.TextAxes {
+			if lengths := t.Lengths(axis); lengths != nil {
+				length = lengths[i]
+			}
+		}
+		rings[length] = append(rings[length], i)
+	}
+	for _, ring := range rings {
+		for k := 0; k < len(ring) && len(ring) > 1; k++ {
+			next[ring[k]] = ring[(k+1)%len(ring)]
+		}
+	}
+	return next
 }
 
 // Noise has the shape of like, and standard normal values.

@@ -34,6 +34,11 @@ func (s *scanner) planAll(subjects []Subject, patterns []string, baseline bool) 
 	input, asked := subjects[0].Model.Sites()[0], false
 	for _, subject := range subjects {
 		names, err := subject.Model.Match(patterns...)
+		if len(patterns) == 0 {
+			for _, site := range subject.Model.Trunk() {
+				names = append(names, site.Name)
+			}
+		}
 		if err == nil {
 			_, err = agents.Input(subject.Model, slices.Concat(s.train.levels, s.test.levels))
 		}

@@ -27,7 +27,7 @@ type ScanOptions struct {
 	Mazes []*envs.Level
 	// Targets are names of objects, "mouse" or Control. The default is the cheese.
 	Targets []string
-	// Sites are names or patterns. The default is DefaultSites.
+	// Sites are names or patterns. The default is each model's Trunk.
 	Sites []string
 	// Probes default to Full and Conv. Conv is left out at sites that are not maps.
 	Probes []Spec
@@ -35,7 +35,7 @@ type ScanOptions struct {
 	// start square gives away a maze's size.
 	KeepMouse bool
 	// NoBaselines stops the scan from adding the input to the sites and, if no model
-	// is named Untrained, a fresh network as wide as the first to the models.
+	// is named Untrained, the first's untrained twin to the models.
 	NoBaselines bool
 	Holdout     float64 // default DefaultHoldout
 	Seed        uint64
@@ -44,11 +44,6 @@ type ScanOptions struct {
 
 // Progress is told how much work is done, in arbitrary units, never concurrently.
 type Progress func(done, total int)
-
-// DefaultSites returns the default ladder: the residual stream, then the last hidden layer.
-func DefaultSites() []string {
-	return []string{"*.maxpool_out", "*.resadd_out", "embedder.relufc_out"}
-}
 
 // Row is one probe of a scan, with its score on the held-out mazes.
 type Row struct {
@@ -97,9 +92,6 @@ func newScanner(o ScanOptions) (*scanner, error) {
 	if len(o.Targets) == 0 {
 		o.Targets = []string{envs.Cheese.String()}
 	}
-	if len(o.Sites) == 0 {
-		o.Sites = DefaultSites()
-	}
 	if len(o.Probes) == 0 {
 		o.Probes = []Spec{{Kind: Full}, {Kind: Conv}}
 	}
@@ -146,14 +138,7 @@ func subjectsOf(o ScanOptions) ([]Subject, error) {
 	if o.NoBaselines || named[Untrained] {
 		return o.Models, nil
 	}
-	fresh, err := untrainedLike(o.Models[0].Model, o.Seed)
-	return append(slices.Clone(o.Models), Subject{Untrained, fresh}), err
-}
-
-// untrainedLike returns a fresh IMPALA as wide as m, whose first layer has 16 channels
-// for each unit of width.
-func untrainedLike(m *nn.Model, seed uint64) (*nn.Model, error) {
-	return nn.Impala(layoutOfSite(m.Sites()[1]).channels()/16, seed)
+	return append(slices.Clone(o.Models), Subject{Untrained, o.Models[0].Model.Untrained(o.Seed)}), nil
 }
 
 func (s *scanner) run(ctx context.Context) ([]Row, error) {

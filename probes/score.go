@@ -23,8 +23,11 @@ func show(e Estimate) string { return fmt.Sprintf("%.2f [%.2f, %.2f]", e.Value, 
 type Score struct {
 	Estimate
 	Outputs []float64 // the metric for each output
-	// Bits is a classifier's usable information: a coin's log loss minus its own.
+	// Bits is the usable information, averaged over outputs: the log loss of the best
+	// constant minus the probe's. For a classifier that is a coin. For regression both
+	// are Gaussian, which makes it -log2(1 - R²)/2. Information adds its interval.
 	Bits         float64
+	Information  Estimate
 	Rows, Groups int
 
 	draws     draws
@@ -154,7 +157,7 @@ func bitsGained(logOdds float64, positive bool) float64 {
 func (b bootstrap) score(kind Kind, groups []int, predicted, labels [][]float64) (Score, error) {
 	s := Score{Rows: len(groups), draws: make(draws, b.counts.Rows), resampled: b.counts}
 	s.Groups = len(slices.Compact(slices.Sorted(slices.Values(groups))))
-	share := 1 / float64(len(labels))
+	share, bits := 1/float64(len(labels)), make(draws, b.counts.Rows)
 	for i, y := range labels {
 		if len(y) == 0 || slices.Min(y) == slices.Max(y) {
 			return Score{}, errors.New("the held-out rows do not have two different labels, so there is no score; use more, or more varied, data")
@@ -162,13 +165,16 @@ func (b bootstrap) score(kind Kind, groups []int, predicted, labels [][]float64)
 		var d draws
 		if kind.classifies() {
 			d = b.balanced(groups, predicted[i], y, correct)
-			s.Bits += share * b.balanced(groups, predicted[i], y, bitsGained)[0]
+			floats.AddScaled(bits, share, b.balanced(groups, predicted[i], y, bitsGained))
 		} else {
 			d = b.rSquared(groups, predicted[i], y)
+			for k, r2 := range d {
+				bits[k] -= share * math.Log2(max(1-r2, 0x1p-48)) / 2 // float32 holds 24 bits
+			}
 		}
 		s.Outputs = append(s.Outputs, d[0])
 		floats.AddScaled(s.draws, share, d)
 	}
-	s.Estimate = s.draws.estimate()
+	s.Estimate, s.Bits, s.Information = s.draws.estimate(), bits[0], bits.estimate()
 	return s, nil
 }
