@@ -77,18 +77,33 @@ func (p pen) blacken(clip image.Rectangle) {
 }
 
 func (c *canvas) blit(b *Blit) {
-	texels, width := b.Picture.Texels, int32(b.Picture.Width)
-	lastRow := int32(b.Picture.Height) - 1
+	p := b.Picture
+	rowAt := func(v int32) []texel { return p.Texels[min(max(int(v>>16), 0), p.Height-1)*p.Width:][:p.Width] }
 	for y := range b.Y1 - b.Y0 {
 		u, v := b.U+y*b.UY, b.V+y*b.VY
-		for rgb := c.row(int(b.Y0 + y))[3*b.X0 : 3*b.X1]; len(rgb) >= 3; rgb = rgb[3:] {
-			t := &texels[min(max(v>>16, 0), lastRow)*width+min(max(u>>16, 0), width-1)]
-			if through := 255 - t[3]; through == 0 {
-				rgb[0], rgb[1], rgb[2] = t[0], t[1], t[2]
-			} else {
-				rgb[0], rgb[1], rgb[2] = t[0]+mul(rgb[0], through), t[1]+mul(rgb[1], through), t[2]+mul(rgb[2], through)
-			}
-			u, v = u+b.UX, v+b.VX
+		pixels := c.row(int(b.Y0 + y))[3*b.X0 : 3*b.X1]
+		if b.VX == 0 {
+			blend(pixels, rowAt(v), u, b.UX)
+			continue
+		}
+		for ; len(pixels) > 0; pixels, u, v = pixels[3:], u+b.UX, v+b.VX {
+			blend(pixels[:3], rowAt(v), u, 0)
+		}
+	}
+}
+
+// blend draws one row of texels, from column u on, into a run of pixels.
+func blend(rgb []byte, texels []texel, u, stride int32) {
+	for i := 0; i < len(rgb)-2; i, u = i+3, u+stride {
+		column := int(u >> 16)
+		if uint(column) >= uint(len(texels)) {
+			column = min(max(column, 0), len(texels)-1)
+		}
+		t := &texels[column]
+		if through := 255 - t[3]; through == 0 {
+			rgb[i], rgb[i+1], rgb[i+2] = t[0], t[1], t[2]
+		} else {
+			rgb[i], rgb[i+1], rgb[i+2] = t[0]+mul(rgb[i], through), t[1]+mul(rgb[i+1], through), t[2]+mul(rgb[i+2], through)
 		}
 	}
 }
