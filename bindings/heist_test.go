@@ -54,6 +54,7 @@ policy:save(report.path("mine"))
 for _, again in ipairs{ nn.load(report.path("mine")), nn.define(forward, { weights = report.path("mine") }) } do
   assert(again.mode == "hard" and (again:run(mazes).logits - policy:run(mazes).logits):norm() == 0)
 end
+assert(#probes.scan{ models = policy, mazes = mazes, kinds = "full" }:scores{ model = "untrained" } > 1)
 
 refuses("must return two", function() nn.define(function(image) return image end) end)
 refuses("different networks", function() nn.define(function(image) image:add("sum", stray) end) end)

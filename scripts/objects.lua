@@ -6,7 +6,7 @@
 local p = params{
   policy = { "cheese", "a bundled policy or a checkpoint file" },
   objects = { { "cheese", "gem" }, "what the mazes hold besides the mouse" },
-  n = { 1500, "how many mazes", min = 20, max = 200000 },
+  n = { 1500, "how many mazes", min = 20, max = 200000, quick = 40 },
   seed = { 1, "for the mazes, the split and the intervals", min = 0 },
   mode = { "", "by default the mode that the policy was trained in, or else hard", choices = { "", "hard", "easy" } },
   assets = { "", "a folder of Procgen's sprites, for a policy trained on them" },
