@@ -1,0 +1,182 @@
+package sae
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"math/bits"
+	"math/rand/v2"
+
+	"loupe/agents"
+	"loupe/envs"
+	"loupe/nn"
+)
+
+// Example is one input of a model: a game's state, or a text's tokens. A text's
+// first token gives no row. Whether or not it is BOS, its activations are so
+// large that they would swamp the loss.
+type Example struct {
+	State  envs.State
+	Tokens []int
+}
+
+// Data is a source of examples, in pieces that can be read in any order. It
+// holds none of them, so its memory does not depend on their number.
+type Data struct {
+	pieces int
+	piece  func(i int) ([]Example, error)
+	// digest tells data apart, for checkpoints and caches.
+	digest func() (string, error)
+	part   part
+}
+
+type part int
+
+const (
+	everything part = iota
+	training
+	heldOut
+)
+
+// heldOutOf examples, one is held out.
+const heldOutOf = 10
+
+// Split gives nine examples in ten for training, and the rest for judging.
+func (d Data) Split() (train, judge Data) {
+	train, judge = d, d
+	train.part, judge.part = training, heldOut
+	return train, judge
+}
+
+func (d Data) read(piece int) ([]Example, error) {
+	all, err := d.piece(piece)
+	if d.part == everything {
+		return all, err
+	}
+	var kept []Example
+	for i, e := range all {
+		if ((piece+i)%heldOutOf == heldOutOf-1) == (d.part == heldOut) {
+			kept = append(kept, e)
+		}
+	}
+	return kept, err
+}
+
+// statesInPiece is how many mazes or other states make a piece.
+const statesInPiece = 2 * heldOutOf
+
+func stateData(n int, state func(i int) (envs.State, error)) Data {
+	d := Data{pieces: ceilDiv(n, statesInPiece), piece: func(piece int) (examples []Example, err error) {
+		for i := piece * statesInPiece; i < min(n, (piece+1)*statesInPiece) && err == nil; i++ {
+			var e Example
+			e.State, err = state(i)
+			examples = append(examples, e)
+		}
+		return examples, err
+	}}
+	d.digest = func() (string, error) {
+		return digestOf(n, func(i int) ([]byte, error) {
+			s, err := state(i)
+			rgb := make([]byte, envs.FrameBytes)
+			if err == nil {
+				s.Render(rgb)
+			}
+			return rgb, err
+		})
+	}
+	return d
+}
+
+// digestOf hashes n and the items: all of them, or 4,096 evenly spaced ones.
+func digestOf(n int, item func(i int) ([]byte, error)) (string, error) {
+	hash := sha256.New()
+	for i := 0; i < n; i += ceilDiv(n, 4096) {
+		content, err := item(i)
+		if err != nil {
+			return "", err
+		}
+		hash.Write(content)
+	}
+	return fmt.Sprintf("%d-%.8x", n, hash.Sum(nil)), nil
+}
+
+// Mazes is a billion mazes of a family, each made when it is needed.
+func Mazes(o envs.MazeOptions, seed uint64) Data {
+	const first, n = 1 << 32, 1 << 30 // past those that envs.Mazes gives
+	return stateData(n, func(i int) (envs.State, error) { return envs.Maze(o, seed, first+uint64(i)) })
+}
+
+// Levels is fresh levels of a policy's own game and mode. A maze has the mouse, a
+// cheese, a gem and a star, each anywhere. A heist is as it starts.
+func Levels(policy *nn.Model, theme *envs.Theme, seed uint64) (Data, error) {
+	mode := agents.ModeFor(policy, "")
+	switch cmp.Or(policy.Game, envs.MazeFamily) {
+	case envs.MazeFamily:
+		return Mazes(envs.MazeOptions{Mode: mode, Theme: theme, RandomMouse: true, Objects: []envs.Object{envs.Cheese, envs.Gem, envs.Star}}, seed), nil
+	case envs.HeistFamily:
+		return stateData(1<<30, func(i int) (envs.State, error) {
+			return envs.ProcgenHeist(envs.ProcgenOptions{Game: "heist", Mode: mode, Theme: theme, Seed: int64(rand.NewPCG(seed, uint64(i)).Uint64() >> 33)})
+		}), nil
+	}
+	return Data{}, fmt.Errorf("the policy plays %s games, of which there are several: give it levels as data", policy.Game)
+}
+
+// States is the given states of a game.
+func States[S envs.State](states []S) Data {
+	return stateData(len(states), func(i int) (envs.State, error) { return states[i], nil })
+}
+
+// cursor is a place in the endless stream of a Data's examples, whose pieces are
+// in a new random order for each epoch.
+type cursor struct{ Epoch, Piece, Example int }
+
+var errNoExamples = errors.New("the data has no examples to use: a text needs two tokens, and only one example in ten is held out")
+
+// take gives examples from the cursor on, and moves it past them, until enough,
+// which sees each of them, says so. With once, it also stops at the epoch's end.
+func (d Data) take(at *cursor, seed uint64, once bool, enough func(Example) bool) ([]Example, error) {
+	var taken []Example
+	for barren := 0; ; at.Piece, at.Example = at.Piece+1, 0 {
+		if at.Piece >= d.pieces {
+			if once && taken != nil {
+				return taken, nil
+			}
+			at.Epoch, at.Piece = at.Epoch+1, 0
+		}
+		if barren++; barren > 2*d.pieces {
+			return nil, errNoExamples
+		}
+		examples, err := d.read(shuffled(at.Piece, d.pieces, seed, at.Epoch))
+		if err != nil {
+			return nil, err
+		}
+		for at.Example < len(examples) {
+			taken, barren = append(taken, examples[at.Example]), 0
+			if at.Example++; enough(taken[len(taken)-1]) {
+				return taken, nil
+			}
+		}
+	}
+}
+
+// Sample gives n examples from random pieces, or all of them if there are fewer.
+func (d Data) Sample(n int, seed uint64) ([]Example, error) {
+	return d.take(new(cursor), seed, true, func(Example) bool { n--; return n <= 0 })
+}
+
+// shuffled is item i of a random order of n, found without listing the order. It
+// mixes the bits one-to-one until the result is in range.
+func shuffled(i, n int, seed uint64, epoch int) int {
+	width := bits.Len(uint(n))
+	for x := uint64(i); ; {
+		keys := rand.NewPCG(seed, 1<<48+uint64(epoch))
+		for range 4 {
+			x = (x*(keys.Uint64()|1) + keys.Uint64()) & (1<<width - 1)
+			x ^= x >> (width/2 + 1)
+		}
+		if x < uint64(n) {
+			return int(x)
+		}
+	}
+}

@@ -1,0 +1,157 @@
+package sae
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"loupe/agents"
+	"loupe/internal/stats"
+	"loupe/nn"
+	"loupe/nn/tensor"
+)
+
+// Fit gives the fit to the model's activations on some examples.
+func (s *SAE) Fit(ctx context.Context, m *nn.Model, examples []Example) (Fit, error) {
+	t := newTally(s)
+	err := s.stream(ctx, m, examples, func(c chunk) error {
+		t.add(c.x, c.starts)
+		return nil
+	})
+	if err != nil {
+		return Fit{}, err
+	}
+	return t.fit(), nil
+}
+
+func (s *SAE) stream(ctx context.Context, m *nn.Model, examples []Example, visit func(chunk) error) error {
+	r, err := s.readerFor(m)
+	if err != nil {
+		return err
+	}
+	return stream(ctx, m, examples, []reader{r}, func(_ int, c chunk) error { return visit(c) })
+}
+
+// MaxFVU is the worst fit that Check accepts.
+const MaxFVU = 0.5
+
+// Check refuses an autoencoder that does not reconstruct this model's site,
+// as happens with the wrong model, site or convention.
+func (s *SAE) Check(ctx context.Context, m *nn.Model, sample []Example) error {
+	fit, err := s.Fit(ctx, m, sample)
+	if err != nil || fit.FVU.Value <= MaxFVU {
+		return err
+	}
+	hint, other := "", *s
+	other.Centre = !s.Centre
+	if better, _ := other.Fit(ctx, m, sample); better.FVU.Value <= MaxFVU && better.Rows > 0 {
+		hint = fmt.Sprintf("; with centre set to %t, FVU is %.2f", other.Centre, better.FVU.Value)
+	}
+	return fmt.Errorf("this autoencoder does not fit this model's %s: on a sample its FVU is %.2f, above %g, and its L0 %.1f%s",
+		s.Place, fit.FVU.Value, MaxFVU, fit.L0.Value, hint)
+}
+
+// Versions holds a score of the model as it is, with the site replaced by its
+// reconstruction, and with zeros in place of just what that replaces.
+type Versions struct{ Clean, Spliced, Zeroed stats.Estimate }
+
+// Quality is how good an autoencoder is, and what it costs the model.
+type Quality struct {
+	Fit
+	// Loss is in nats: a language model's for each next token, or the divergence
+	// of a policy's actions from its own.
+	Loss Versions
+	// Added is the loss that the reconstruction adds. Recovered is 1 less that
+	// over what zeros add, which flatters where zeros are ruinous.
+	Added, Recovered stats.Estimate
+	// Efficiency is a policy's path efficiency, in at most 300 of the mazes.
+	Efficiency *Versions
+}
+
+// Evaluate judges an autoencoder on examples that it was not trained on.
+func (s *SAE) Evaluate(ctx context.Context, m *nn.Model, examples []Example) (q Quality, err error) {
+	if q.Fit, err = s.Fit(ctx, m, examples); err != nil {
+		return q, err
+	}
+	where := Covered(m)
+	splice, err := s.Hook(Splice{NoError: true, Where: where})
+	if err != nil {
+		return q, err
+	}
+	versions := [][]nn.Hook{nil, {splice}, {{Site: s.Site, Edit: nn.Zero(s.narrow(where))}}}
+	measure := divergences
+	if readsText(m) {
+		measure = textLosses
+	}
+	losses, counts, err := measure(ctx, m, examples, versions)
+	if err != nil {
+		return q, err
+	}
+	minus := func(a, b int) []float64 {
+		gaps := slices.Clone(losses[a])
+		for i := range gaps {
+			gaps[i] -= losses[b][i]
+		}
+		return gaps
+	}
+	q.Loss = Versions{ratio(losses[0], counts), ratio(losses[1], counts), ratio(losses[2], counts)}
+	q.Added, q.Recovered = ratio(minus(1, 0), counts), ratio(minus(2, 1), minus(2, 0))
+
+	levels := levelsOf(examples[:min(len(examples), 300)])
+	if levels == nil {
+		return q, nil
+	}
+	q.Efficiency = new(Versions)
+	for i, score := range []*stats.Estimate{&q.Efficiency.Clean, &q.Efficiency.Spliced, &q.Efficiency.Zeroed} {
+		view, err := m.With(versions[i]...)
+		if err != nil {
+			return q, err
+		}
+		played, err := agents.Evaluate(ctx, view, levels, agents.EvaluateOptions{})
+		if err != nil {
+			return q, err
+		}
+		*score = played.Efficiency
+	}
+	return q, nil
+}
+
+// divergences gives, for each version and example, the Kullback-Leibler
+// divergence of the policy's actions from those of the first version.
+func divergences(ctx context.Context, m *nn.Model, examples []Example, versions [][]nn.Hook) (losses [][]float64, counts []float64, err error) {
+	odds, err := actionOdds(ctx, m, examples, versions)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, version := range odds {
+		each := make([]float64, len(examples))
+		for i := range each {
+			for a, p := range odds[0].Row(i) {
+				if p > 0 {
+					each[i] += float64(p) * math.Log(float64(p)/max(float64(version.At(i, a)), math.SmallestNonzeroFloat32))
+				}
+			}
+		}
+		losses = append(losses, each)
+	}
+	return losses, slices.Repeat([]float64{1}, len(examples)), nil
+}
+
+// actionOdds gives, for each version, a row of probabilities for each example.
+func actionOdds(ctx context.Context, m *nn.Model, examples []Example, versions [][]nn.Hook) (odds []nn.Matrix, err error) {
+	in, err := Input(m, examples)
+	if err != nil {
+		return nil, err
+	}
+	results, err := m.Sweep(ctx, in, nn.RunOptions{}, versions, nil)
+	for _, r := range results {
+		logits := nn.MatrixOf(r.Logits.Floats(), len(examples), r.Logits.Len()/len(examples))
+		p := nn.NewMatrix(logits.Rows, logits.Cols)
+		for i := range p.Rows {
+			tensor.Softmax(p.Row(i), logits.Row(i))
+		}
+		odds = append(odds, p)
+	}
+	return odds, err
+}

@@ -1,0 +1,239 @@
+package sae
+
+import (
+	"math"
+	"slices"
+
+	"loupe/nn"
+)
+
+// auxWeight is the weight of AuxK: dead features' loss on what the rest leave.
+const auxWeight = 1.0 / 32
+
+// gradient fills t.grad for the rows in t.x, and gives its squared norm. The loss
+// is the mean over rows of the squared error, plus the kind's own terms.
+func (t *Trainer) gradient() (Reading, float64) {
+	w, rows := t.weights, t.x.Rows
+	main := newPass(t.x, t.candidates(), w.Decoder, t.grad)
+	active := main.code
+	switch t.Kind {
+	case Gated:
+		active = active.mapped(w.magnitudes())
+	case JumpReLU:
+		active = active.mapped(func(e Entry) float32 { return jump(e.Value, w.Threshold[e.Index]) })
+	}
+	main.active = active
+
+	clear(t.grad.vectors)
+	ends := t.groupEnds()
+	loss := main.reconstruct(active, ends, w.DecoderBias, t.x, 1, t.errors, t.grad.DecoderBias)
+	reading := Reading{FVU: loss, L0: float64(len(active.Entries)) / float64(rows)}
+	if t.Kind == Gated {
+		main.reconstruct(main.code, ends, w.DecoderBias, t.x, 1, t.errors[1:], nil)
+		main.gateErrors = t.errors[1]
+	}
+	dead := t.count(active)
+	reading.Dead = float64(len(dead)) / float64(t.Features)
+	var aux parameters
+	if t.Kind.penalised() {
+		dead = nil
+	} else if len(dead) > 0 {
+		aux = t.auxGradient(dead, t.errors[len(ends)-1], len(ends))
+	}
+
+	rule, squares := t.rule(t.penalty(reading.L0)/float32(rows)), make([]float64, t.Features)
+	main.backward(ends, t.errors, rule, func(f int, touched bool) {
+		encoder, decoder := whole(t.grad.Encoder, f), whole(t.grad.Decoder, f)
+		if i, found := slices.BinarySearch(dead, f); found {
+			blend(encoder, 1, encoder, 1, whole(aux.Encoder, i))
+			blend(decoder, 1, decoder, 1, whole(aux.Decoder, i))
+			t.grad.EncoderBias[f] += aux.EncoderBias[i]
+			touched = touched || aux.EncoderBias[i] != 0
+		}
+		if t.Idle[f]++; touched {
+			row := whole(w.Decoder, f) // only its direction is learnt
+			blend(decoder, 1, decoder, -dot(decoder, row), row)
+			t.Idle[f], squares[f] = 0, float64(dot(encoder, encoder)+dot(decoder, decoder))
+		}
+	})
+	square := float64(dot(t.grad.vectors, t.grad.vectors))
+	for _, v := range squares {
+		square += v
+	}
+	return reading, square
+}
+
+func jump(p, threshold float32) float32 {
+	if p > threshold {
+		return p
+	}
+	return 0
+}
+
+// groupEnds lists where each group of features ends.
+func (t *Trainer) groupEnds() []int {
+	if t.Groups == nil {
+		return []int{t.Features}
+	}
+	ends := slices.Clone(t.Groups)
+	for i := range ends[1:] {
+		ends[i+1] += ends[i]
+	}
+	return ends
+}
+
+// bandwidth is the width of the window around JumpReLU's threshold in which it
+// has a gradient. Pre-activations start with a deviation of 1/√width.
+func (t *Trainer) bandwidth() float32 {
+	return float32(0.25 / math.Sqrt(float64(t.x.Cols)))
+}
+
+// candidates gives the pre-activations that have a gradient.
+func (t *Trainer) candidates() *Code {
+	w := t.weights
+	search := scan{encoder: w.Encoder, bias: w.EncoderBias}
+	switch t.Kind {
+	case TopK:
+		search.most = t.K
+	case JumpReLU:
+		search.cut = slices.Clone(w.Threshold)
+		shift(search.cut, -t.bandwidth()/2)
+	case BatchTopK, Matryoshka:
+		code, cut := t.largestOfBatch()
+		t.lastCut = cut
+		t.Cut += (cut - t.Cut) / float32(min(max(t.steps/50, 1), 1000))
+		return code
+	}
+	return search.run(t.x)
+}
+
+// largestOfBatch keeps K pre-activations for each row of t.x, wherever they are,
+// and any that equal the least of those, which it also gives. It looks only above
+// a guess, and again lower down if that finds too few.
+func (t *Trainer) largestOfBatch() (*Code, float32) {
+	w, want := borrow(), t.K*t.x.Rows
+	defer w.release()
+	above := func(guess float32) (*Code, float32) {
+		code := scan{encoder: t.weights.Encoder, bias: t.weights.EncoderBias, cut: slices.Repeat([]float32{guess}, t.Features)}.run(t.x)
+		if len(code.Entries) == 0 {
+			return code, t.Cut
+		}
+		return code, w.kth(code.Entries, min(want, len(code.Entries)))
+	}
+	var code *Code
+	var cut float32
+	for _, share := range []float32{0.9, 0.6, 0} {
+		guess := share * t.lastCut
+		if code, cut = above(guess); guess == 0 || len(code.Entries) >= want && cut > 1.001*guess {
+			break
+		}
+	}
+	below := math.Nextafter32(cut, 0)
+	return code.mapped(func(e Entry) float32 { return jump(e.Value, below) }), cut
+}
+
+// count notes which features fired, and lists the dead: those that have been
+// silent for a twentieth of the run, or for 10 million rows if that is sooner.
+func (t *Trainer) count(active *Code) (dead []int) {
+	for f := range t.Silent {
+		t.Silent[f]++
+	}
+	for _, e := range active.Entries {
+		t.Silent[e.Index] = 0
+	}
+	window := max(min(t.steps/20, 10_000_000/t.x.Rows), 10)
+	for f, steps := range t.Silent {
+		if int(steps) >= window {
+			dead = append(dead, f)
+		}
+	}
+	return dead
+}
+
+// penalty is the weight of the sparsity loss for a batch with this L0. Unless it
+// is fixed, its logarithm follows the excess of L0 over K and that excess's sum.
+func (t *Trainer) penalty(l0 float64) float32 {
+	switch {
+	case !t.Kind.penalised():
+		return 0
+	case t.Penalty > 0:
+		return float32(t.Penalty * t.ramp(2000))
+	}
+	excess := min(max(math.Log(l0/float64(t.K)), -1), 1)
+	t.Pressure = min(max(t.Pressure+excess*min(0.1, 30/float64(t.steps)), -25), 5)
+	return float32(math.Exp(t.Pressure + 2*excess))
+}
+
+// ramp rises to 1 over a twentieth of the run, or so many steps if that is sooner.
+func (t *Trainer) ramp(most int) float64 {
+	return min(1, float64(t.Step+1)/float64(min(max(t.steps/20, 1), most)))
+}
+
+// rule is the kind's derivative. The penalty is per row.
+func (t *Trainer) rule(penalty float32) rule {
+	w, g := t.weights, t.grad
+	switch t.Kind {
+	case Gated:
+		gains := w.gains()
+		return func(f int, column []Entry, slopes, gateSlopes []float32) {
+			var gate, bias, gain float32
+			for i, e := range column {
+				h := gains[f] * (e.Value - w.EncoderBias[f])
+				column[i].Value = gateSlopes[i] + penalty
+				if gate += column[i].Value; h+w.MagnitudeBias[f] > 0 {
+					bias, gain = bias+slopes[i], gain+slopes[i]*h
+					column[i].Value += gains[f] * slopes[i]
+				}
+			}
+			g.EncoderBias[f], g.MagnitudeBias[f], g.MagnitudeLog[f] = g.EncoderBias[f]+gate, g.MagnitudeBias[f]+bias, g.MagnitudeLog[f]+gain
+		}
+	case JumpReLU:
+		width := t.bandwidth()
+		return func(f int, column []Entry, slopes, _ []float32) {
+			var bias, step float32
+			threshold := w.Threshold[f]
+			for i, e := range column {
+				if e.Value < threshold+width/2 {
+					step -= (threshold*slopes[i] + penalty) / width
+				}
+				if column[i].Value = 0; e.Value > threshold {
+					column[i].Value, bias = slopes[i], bias+slopes[i]
+				}
+			}
+			g.EncoderBias[f], g.Threshold[f] = g.EncoderBias[f]+bias, g.Threshold[f]+step
+		}
+	}
+	return linear(g.EncoderBias, penalty)
+}
+
+// linear is the rule for features that equal their pre-activations.
+func linear(biasGrad []float32, penalty float32) rule {
+	return func(f int, column []Entry, slopes, _ []float32) {
+		var sum float32
+		for i := range column {
+			column[i].Value = slopes[i] + penalty
+			sum += column[i].Value
+		}
+		biasGrad[f] += sum
+	}
+}
+
+// auxGradient is the gradient of AuxK, for the dead features in their order. The
+// strongest of them, half as many as the width, reconstruct the residual, whose
+// own gradient as one of so many groups is in errors.
+func (t *Trainer) auxGradient(dead []int, errors nn.Matrix, groups int) parameters {
+	rows, width := t.x.Rows, t.x.Cols
+	part, grad := t.weights.only(dead), newParameters(TopK, width, len(dead))
+	residual := newRows(rows, width)
+	blend(residual.Data, -float32(rows*groups)/2, errors.Data, 0, errors.Data)
+	var m moments
+	m.add(residual)
+	if m.scatter() == 0 {
+		return grad
+	}
+	code := scan{encoder: part.Encoder, bias: part.EncoderBias, most: max(1, width/2)}.run(t.x)
+	aux, ends, slopes := newPass(t.x, code, part.Decoder, grad), []int{len(dead)}, []nn.Matrix{newRows(rows, width)}
+	aux.reconstruct(code, ends, nil, residual, float32(auxWeight*float64(rows)/m.scatter()), slopes, nil)
+	aux.backward(ends, slopes, linear(grad.EncoderBias, 0), func(int, bool) {})
+	return grad
+}

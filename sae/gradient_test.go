@@ -1,0 +1,191 @@
+package sae
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"loupe/nn"
+)
+
+// plainLoss is the training loss in float64, as a function of the weights w. What
+// is not differentiated comes from the trainer's own: the choice of features,
+// Gated's frozen decoder and the residual that AuxK is to reconstruct.
+func plainLoss(t *Trainer, w parameters, chosen *Code, dead []int) float64 {
+	held, rows, ends := t.weights, float64(t.x.Rows), t.groupEnds()
+	pre := func(w parameters, i, f int) float64 {
+		p := float64(w.EncoderBias[f])
+		for j, v := range t.x.Row(i) {
+			p += float64(v) * float64(w.Encoder.At(f, j))
+		}
+		return p
+	}
+	// left is the target, less the bias and what the features decode to.
+	left := func(w parameters, target []float64, bias []float32, features map[int]float64) (rest []float64, square float64) {
+		for j, v := range target {
+			if bias != nil {
+				v -= float64(bias[j])
+			}
+			for f, value := range features {
+				v -= value * float64(w.Decoder.At(f, j))
+			}
+			rest, square = append(rest, v), square+v*v
+		}
+		return rest, square
+	}
+	var loss, aux float64
+	residuals := nn.NewMatrix(t.x.Rows, t.x.Cols)
+	for i := range t.x.Rows {
+		var x []float64
+		for _, v := range t.x.Row(i) {
+			x = append(x, float64(v))
+		}
+		features, gates, before := map[int]float64{}, map[int]float64{}, map[int]float64{}
+		for _, end := range ends {
+			for _, e := range within(chosen.Row(i), 0, end) {
+				f := int(e.Index)
+				features[f], gates[f], before[f] = pre(w, i, f), pre(w, i, f), float64(e.Value)
+				if t.Kind == Gated {
+					features[f] = max(0, math.Exp(float64(w.MagnitudeLog[f]))*(gates[f]-float64(w.EncoderBias[f]))+float64(w.MagnitudeBias[f]))
+				} else if t.Kind == JumpReLU && e.Value <= held.Threshold[f] {
+					features[f] = 0
+				}
+			}
+			_, square := left(w, x, w.DecoderBias, features)
+			loss += square / float64(len(ends))
+		}
+		for _, gate := range gates {
+			if t.Kind == ReLU || t.Kind == Gated {
+				loss += t.Penalty * gate
+			}
+		}
+		if t.Kind == Gated {
+			_, square := left(held, x, held.DecoderBias, gates)
+			loss += square
+		}
+		residual, _ := left(held, x, held.DecoderBias, before)
+		for j, v := range residual {
+			residuals.Row(i)[j] = float32(v)
+		}
+		revived := map[int]float64{}
+		for _, f := range dead {
+			if pre(held, i, f) > 0 {
+				revived[f] = pre(w, i, f)
+			}
+		}
+		_, square := left(w, residual, nil, revived)
+		aux += square
+	}
+	var m moments
+	m.add(residuals)
+	return loss/rows + auxWeight*aux/m.scatter()
+}
+
+// midway is a trainer with scrambled weights and a batch. Its last three features never fire.
+func midway(kind Kind, k int) *Trainer {
+	r := Recipe{Kind: kind, Features: 150, K: k}
+	if kind.penalised() {
+		r.Penalty = 0.05
+	}
+	t, rng := must(NewTrainer(r, 100, noise(1, 40, 10))), rand.New(rand.NewPCG(3, 3))
+	w := t.weights
+	for _, values := range [][]float32{w.DecoderBias, w.MagnitudeLog, w.MagnitudeBias} {
+		fill(rng, values, 0.1)
+	}
+	for f := range t.Features {
+		if scale(w.Encoder.Row(f), 0.5+rng.Float32()); f >= 147 {
+			scale(w.Encoder.Row(f), 0.01)
+			t.Silent[f] = 100
+		}
+	}
+	t.Step = 50
+	t.normalise(noise(2, 70, 10))
+	return t
+}
+
+func TestTrainingGradientsMatchFiniteDifferences(t *testing.T) {
+	forKinds(t, func(t *testing.T, kind Kind) {
+		for _, k := range []int{5, 30} {
+			trainer := midway(kind, k)
+			chosen := trainer.candidates()
+			if dense := newPass(trainer.x, chosen, trainer.weights.Decoder, parameters{}).dense; dense != (k == 30) {
+				t.Fatalf("with k = %d the pass should take the other path", k)
+			}
+			reading, square := trainer.gradient()
+			var dead []int
+			if !kind.penalised() {
+				if dead = []int{147, 148, 149}; reading.Dead != 3.0/150 {
+					t.Fatalf("the dead share is %g", reading.Dead)
+				}
+			}
+			if want := dot(trainer.grad.all, trainer.grad.all); math.Abs(square/float64(want)-1) > 1e-4 {
+				t.Errorf("the squared norm is %g, want %g", square, want)
+			}
+			checkDirections(t, trainer, chosen, dead)
+		}
+	})
+}
+
+// checkDirections moves each group of weights in turn, in a random direction.
+func checkDirections(t *testing.T, trainer *Trainer, chosen *Code, dead []int) {
+	rng := rand.New(rand.NewPCG(4, 4))
+	rows := func(m func(parameters) nn.Matrix, from int) func(parameters) {
+		return func(d parameters) {
+			for f := from; f < d.Features(); f++ {
+				fill(rng, m(d).Row(f), 1)
+				decoder, row := whole(d.Decoder, f), whole(trainer.weights.Decoder, f)
+				blend(decoder, 1, decoder, -dot(decoder, row), row)
+			}
+		}
+	}
+	encoder, decoder := func(d parameters) nn.Matrix { return d.Encoder }, func(d parameters) nn.Matrix { return d.Decoder }
+	for name, choose := range map[string]func(parameters){
+		"encoder": rows(encoder, 0), "decoder": rows(decoder, 0), "dead encoder": rows(encoder, 147), "dead decoder": rows(decoder, 147),
+		"encoder bias":   func(d parameters) { fill(rng, d.EncoderBias, 1) },
+		"decoder bias":   func(d parameters) { fill(rng, d.DecoderBias, 1) },
+		"magnitude bias": func(d parameters) { fill(rng, d.MagnitudeBias, 1) },
+		"magnitude log":  func(d parameters) { fill(rng, d.MagnitudeLog, 1) },
+	} {
+		const step = 1.0 / (1 << 13)
+		rng = rand.New(rand.NewPCG(4, uint64(len(name))))
+		direction, moved := newParameters(trainer.Kind, 10, 150), newParameters(trainer.Kind, 10, 150)
+		choose(direction)
+		var want float64
+		for _, sign := range []float32{1, -1} {
+			blend(moved.all, 1, trainer.weights.all, sign*step, direction.all)
+			want += float64(sign) * plainLoss(trainer, moved, chosen, dead) / (2 * step)
+		}
+		if got := float64(dot(trainer.grad.all, direction.all)); math.Abs(got-want) > 5e-3*math.Abs(want)+1e-8 {
+			t.Errorf("k = %d, along the %s: the slope is %g, want %g", trainer.K, name, got, want)
+		}
+	}
+}
+
+func TestJumpReLUThresholdsGetTheStraightThroughGradient(t *testing.T) {
+	trainer := midway(JumpReLU, 5)
+	trainer.gradient()
+	w, width, want := trainer.weights, trainer.bandwidth(), make([]float32, trainer.Features)
+	for f, threshold := range w.Threshold {
+		for i := range trainer.x.Rows {
+			if p := dot(whole(w.Encoder, f), whole(trainer.x, i)) + w.EncoderBias[f]; max(p-threshold, threshold-p) < width/2 {
+				slope := dot(whole(trainer.errors[0], i), whole(w.Decoder, f))
+				want[f] -= (threshold*slope + float32(trainer.Penalty)/float32(trainer.x.Rows)) / width
+			}
+		}
+	}
+	if near(t, "the thresholds' gradient", trainer.grad.Threshold, want, 1e-4); slices.Max(want) == 0 {
+		t.Error("no pre-activation was in a window")
+	}
+}
+
+func TestBatchTopKKeepsKForEachRowWhateverItsGuess(t *testing.T) {
+	trainer := midway(BatchTopK, 5)
+	want, _ := trainer.largestOfBatch()
+	for _, guess := range []float32{0, 0.01, 100} {
+		trainer.lastCut = guess
+		if got, _ := trainer.largestOfBatch(); len(got.Entries) != 5*70 || !slices.Equal(got.Entries, want.Entries) {
+			t.Errorf("after a guess of %g it kept %d entries, or other ones", guess, len(got.Entries))
+		}
+	}
+}

@@ -1,0 +1,142 @@
+package sae
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"loupe/envs"
+	"loupe/internal/stats"
+	"loupe/nn"
+)
+
+// Follower says how closely a feature keeps to an object in a maze.
+type Follower struct {
+	Feature int
+	// Near is the share of its squared activation that is within one position of
+	// the object. Control is the same for a random open square of the same maze.
+	Near, Control stats.Estimate
+	// Mazes is the share of the mazes in which it fires near the object.
+	Mazes float64
+}
+
+// Follows is the test of a follower: it is mostly near the object, far more than
+// near other squares, and in at least one maze in twenty.
+func (f Follower) Follows() bool {
+	return f.Near.Value > 0.5 && f.Near.Low > 2*f.Control.High && f.Mazes >= 0.05
+}
+
+// Followers lists the features that follow an object, those that do so in the most mazes first.
+func (s *SAE) Followers(ctx context.Context, m *nn.Model, levels []*envs.Level, object envs.Object, seed uint64) ([]Follower, error) {
+	r, err := s.readerFor(m)
+	if err != nil {
+		return nil, err
+	}
+	side := r.size("x")
+	if side == 0 {
+		return nil, fmt.Errorf("%s is no map, so its features have no place to compare with the %s's", s.Site, object)
+	}
+	examples := make([]Example, len(levels))
+	for i, l := range levels {
+		if _, ok := l.Find(object); !ok {
+			return nil, fmt.Errorf("maze %d of the list has no %s", i+1, object)
+		}
+		examples[i].State = l
+	}
+	// Squared activation is summed by feature, and by group of mazes for the intervals.
+	groups, done := min(len(levels), 100), 0
+	type sums struct{ all, near, control []float64 }
+	totals, mazes, lastSeen := make([]sums, s.Features()), make([]float64, s.Features()), make([]int, s.Features())
+	rng := rand.New(rand.NewPCG(seed, 1<<34))
+	err = s.stream(ctx, m, examples, func(c chunk) error {
+		code := s.Encode(c.x)
+		for i := range c.examples {
+			l, group := levels[done], done%groups
+			done++
+			square, _ := l.Find(object)
+			open := l.OpenSquares()
+			other := open[rng.IntN(len(open))]
+			for position := range c.starts[i+1] - c.starts[i] {
+				beside := func(sq envs.Square) bool {
+					row, col := l.Cell(sq, side)
+					return max(row-position/side, position/side-row, col-position%side, position%side-col) <= 1
+				}
+				near, control := beside(square), beside(other)
+				for _, e := range code.Row(c.starts[i] + position) {
+					t, energy := &totals[e.Index], float64(e.Value)*float64(e.Value)
+					if t.all == nil {
+						*t = sums{make([]float64, groups), make([]float64, groups), make([]float64, groups)}
+					}
+					if t.all[group] += energy; control {
+						t.control[group] += energy
+					}
+					if near {
+						t.near[group] += energy
+					}
+					if near && lastSeen[e.Index] != done {
+						lastSeen[e.Index] = done
+						mazes[e.Index] += 1 / float64(len(levels))
+					}
+				}
+			}
+		}
+		return nil
+	})
+	all := make([]Follower, len(totals))
+	nn.Parallel(len(all), func(f int) {
+		if t := totals[f]; t.all != nil {
+			all[f] = Follower{f, ratio(t.near, t.all), ratio(t.control, t.all), mazes[f]}
+		}
+	})
+	all = slices.DeleteFunc(all, func(f Follower) bool { return !f.Follows() })
+	slices.SortStableFunc(all, func(a, b Follower) int { return cmp.Compare(b.Mazes, a.Mazes) })
+	return all, err
+}
+
+// ExplainActions sets what each feature of a policy promotes: how much more
+// likely a move is with the feature than without it, over its own contexts.
+func (v *Survey) ExplainActions(ctx context.Context, m *nn.Model) error {
+	failures := make([]error, len(v.Profiles))
+	nn.Parallel(len(v.Profiles), func(i int) { failures[i] = v.explainActions(ctx, m, v.Profiles[i]) })
+	return cmp.Or(failures...)
+}
+
+func (v *Survey) explainActions(ctx context.Context, m *nn.Model, p *Profile) error {
+	if len(p.Contexts) == 0 {
+		return nil
+	}
+	var examples []Example
+	for _, c := range p.Contexts {
+		examples = append(examples, c.Example)
+	}
+	without, err := v.Hook(Ablation(p.Feature))
+	if err != nil {
+		return err
+	}
+	odds, err := actionOdds(ctx, m, examples, [][]nn.Hook{nil, {without}})
+	if err != nil {
+		return err
+	}
+	var effects []Effect
+	for a := range odds[0].Cols {
+		name := fmt.Sprint("action ", a)
+		if examples[0].State.Game() == envs.MazeFamily {
+			name = envs.MoveOf(a).String()
+		}
+		at := slices.IndexFunc(effects, func(e Effect) bool { return e.Name == name })
+		if at < 0 {
+			at, effects = len(effects), append(effects, Effect{Name: name})
+		}
+		for i := range examples {
+			effects[at].Value += (odds[0].At(i, a) - odds[1].At(i, a)) / float32(len(examples))
+		}
+	}
+	const least = 0.005
+	slices.SortStableFunc(effects, func(a, b Effect) int { return cmp.Compare(b.Value, a.Value) })
+	p.Promotes = slices.DeleteFunc(slices.Clone(effects), func(e Effect) bool { return e.Value < least })
+	p.Suppresses = slices.DeleteFunc(effects, func(e Effect) bool { return e.Value > -least })
+	slices.Reverse(p.Suppresses)
+	return nil
+}

@@ -1,0 +1,150 @@
+package sae
+
+import (
+	"bytes"
+	"cmp"
+	_ "embed"
+	"fmt"
+	"image"
+	"image/draw"
+	"image/png"
+	"strconv"
+
+	"loupe/envs"
+	"loupe/nn"
+	"loupe/report"
+)
+
+//go:embed page.html
+var pageBody string
+
+var page = report.NewPage(pageBody, nil)
+
+// MaxPageFeatures is the most features on one page, about 50 MB.
+const MaxPageFeatures = 1 << 15
+
+// pageData is what the page's script draws from.
+type pageData struct {
+	Title, About, Empty string
+	// Whole says that each feature has one context, which is the whole of Input.
+	Whole bool
+	// Words says that effects are on tokens, and not on the chance of a move.
+	Words    bool
+	Input    pageContext
+	Across   int
+	Features []pageFeature
+}
+
+type pageFeature struct {
+	Feature              int
+	Label, Note          string `json:",omitempty"`
+	Share, Max, BinWidth brief
+	Histogram            []int
+	Contexts             []pageContext
+	Promotes, Suppresses [][2]any
+}
+
+type pageContext struct {
+	Value  brief
+	Tokens []string `json:",omitempty"`
+	Values []brief  `json:",omitempty"`
+	// Picture is a PNG. Cell is the share of its side that the peak, in its middle, covers.
+	Picture []byte `json:",omitempty"`
+	Cell    brief  `json:",omitempty"`
+}
+
+// brief is a number that is written with three digits.
+type brief float32
+
+func (b brief) MarshalJSON() ([]byte, error) {
+	return strconv.AppendFloat(nil, float64(b), 'g', 3, 32), nil
+}
+
+// PageOptions completes a page.
+type PageOptions struct {
+	Title string
+	// Token gives a token's text, for a language model.
+	Token func(id int) string
+}
+
+// Page shows the survey as one HTML file, which needs no network.
+func (v *Survey) Page(o PageOptions) ([]byte, error) {
+	if len(v.Profiles) > MaxPageFeatures {
+		return nil, fmt.Errorf("a page holds at most %d features, and this has %d: choose some", MaxPageFeatures, len(v.Profiles))
+	}
+	data := pageData{Title: cmp.Or(o.Title, "Features at "+v.Place.String()), Whole: v.whole, Words: o.Token != nil, Across: v.across, Features: make([]pageFeature, len(v.Profiles))}
+	data.About = fmt.Sprintf("%d of the %d features of a %s autoencoder at %s, over %d positions in %d examples.",
+		len(v.Profiles), v.Features(), v.Kind, v.Place, v.Rows, v.Examples)
+	if v.whole {
+		data.About = fmt.Sprintf("%d of the %d features of a %s autoencoder at %s fire on this input.", len(v.Profiles), v.Features(), v.Kind, v.Place)
+		data.Empty, data.Input = "No feature fires on this input.", o.spell(v.input, 0, len(v.input.Tokens))
+		if v.input.State != nil {
+			data.Input.Picture = encodePNG(frameOf(v.input.State))
+		}
+	}
+	nn.Parallel(len(v.Profiles), func(i int) { data.Features[i] = v.pageFeature(v.Profiles[i], o) })
+	return page.Render(data.Title, data)
+}
+
+func (v *Survey) pageFeature(p *Profile, o PageOptions) pageFeature {
+	f := pageFeature{Feature: p.Feature, Label: report.Escape(v.Labels[p.Feature]), Note: report.Escape(p.Note),
+		Share: brief(p.Count) / brief(max(v.Rows, 1)), Max: brief(p.Max()), BinWidth: brief(p.BinWidth), Contexts: []pageContext{}}
+	if p.Count > 0 {
+		f.Histogram = p.Histogram[:int(p.Max()/p.BinWidth)+1]
+	}
+	for _, c := range p.Contexts {
+		var shown pageContext
+		if c.State == nil && !v.whole {
+			shown = o.spell(c.Example, c.From, c.From+len(c.Values))
+		} else if !v.whole {
+			shown.Picture, shown.Cell = v.crop(c)
+		}
+		shown.Value = brief(c.Value)
+		for _, value := range c.Values {
+			shown.Values = append(shown.Values, brief(value))
+		}
+		f.Contexts = append(f.Contexts, shown)
+	}
+	pairs := func(effects []Effect) (list [][2]any) {
+		for _, e := range effects {
+			list = append(list, [2]any{report.Escape(e.Name), brief(e.Value)})
+		}
+		return list
+	}
+	f.Promotes, f.Suppresses = pairs(p.Promotes), pairs(p.Suppresses)
+	return f
+}
+
+// spell writes out some of an example's tokens.
+func (o PageOptions) spell(e Example, from, to int) (c pageContext) {
+	for _, id := range e.Tokens[from:to] {
+		c.Tokens = append(c.Tokens, report.Escape(o.Token(id)))
+	}
+	return c
+}
+
+func frameOf(s envs.State) image.Image {
+	rgb := make([]byte, envs.FrameBytes)
+	s.Render(rgb)
+	return report.RGB(rgb, envs.FrameSide, envs.FrameSide)
+}
+
+// crop is the part of the frame around a peak, or all of it for a site that is no map.
+func (v *Survey) crop(c Context) (picture []byte, share brief) {
+	frame := frameOf(c.State)
+	if v.across == 0 {
+		return encodePNG(frame), 0
+	}
+	cell := max(1, envs.FrameSide/v.across)
+	margin := max(8, cell)
+	part := image.NewRGBA(image.Rect(0, 0, cell+2*margin, cell+2*margin))
+	corner := image.Pt(c.Position%v.across, c.Position/v.across).Mul(envs.FrameSide).Div(v.across)
+	draw.Draw(part, part.Rect, frame, corner.Sub(image.Pt(margin, margin)), draw.Src)
+	return encodePNG(part), brief(cell) / brief(part.Rect.Dx())
+}
+
+func encodePNG(img image.Image) []byte {
+	var b bytes.Buffer
+	_ = (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(&b, img) // a buffer takes any bytes
+	return b.Bytes()
+}

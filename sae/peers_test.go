@@ -1,0 +1,91 @@
+package sae
+
+import (
+	"encoding/json"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"loupe/envs"
+	"loupe/nn"
+	"loupe/nn/checkpoint"
+)
+
+// python gives a function that runs a task of testdata/peers.py.
+func python(t *testing.T) func(args ...string) {
+	interpreter := os.Getenv("LOUPE_TEXT_PYTHON")
+	if interpreter == "" {
+		t.Skip("LOUPE_TEXT_PYTHON does not name a Python with SAELens, sparsify and dictionary_learning")
+	}
+	return func(args ...string) {
+		t.Helper()
+		cmd := exec.Command(interpreter, append([]string{"testdata/peers.py"}, args...)...)
+		cmd.Env = append(os.Environ(), "SPARSIFY_DISABLE_TRITON=1", "HF_HUB_OFFLINE=1", "TQDM_DISABLE=1")
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, out)
+		}
+	}
+}
+
+func writeRows(path string, matrices map[string]nn.Matrix) {
+	f := &checkpoint.File{Tensors: map[string]checkpoint.Tensor{}}
+	for name, x := range matrices {
+		f.Tensors[name] = checkpoint.Tensor{Shape: []int{x.Rows, x.Cols}, Data: x.Data}
+	}
+	must(0, checkpoint.Write(path, f, false))
+}
+
+func TestPeersFreshFilesGiveTheirFeatures(t *testing.T) {
+	dir := t.TempDir()
+	python(t)("write", dir)
+	checkPeers(t, dir)
+}
+
+func TestPeerSAELensLoadsOurs(t *testing.T) {
+	run, saved := python(t), map[string]*SAE{}
+	for _, kind := range Kinds() {
+		w, dir := newWorld(20, 30, 3, 1), t.TempDir()
+		saved[dir] = at(mapSite, w.train(t, Recipe{Kind: Kind(kind), Features: 40, K: 3}, 60, 64).SAE())
+		must(0, saved[dir].Save(dir))
+		writeRows(filepath.Join(dir, "x.safetensors"), map[string]nn.Matrix{"x": w.rows(20)})
+	}
+	run(slices.AppendSeq([]string{"read"}, maps.Keys(saved))...)
+	for dir, s := range saved {
+		checkExpected(t, s, dir)
+	}
+}
+
+// activations gives n rows of a site, in the order of their examples.
+func activations(m *nn.Model, data Data, site string, n int) nn.Matrix {
+	r := &run{Options: Options{Sites: []string{site}}, model: m, data: data}
+	must(0, r.plan())
+	r.buffers = []nn.Matrix{nn.NewMatrix(n, r.readers[0].width)}
+	must(r.fill(ctx, n))
+	return r.buffers[0]
+}
+
+// compareFVU gives both sides the same rows, features, k, batch and steps. loupe
+// keeps its defaults, and SAELens gets the best of several rates.
+func compareFVU(t *testing.T, run func(...string), m *nn.Model, data Data, site string, o Options, rates ...float64) {
+	train, judge := data.Split()
+	rows, test, dir := activations(m, train, site, o.Rows), activations(m, judge, site, o.Rows/16), t.TempDir()
+	ours := must(TrainOn(ctx, rows, o)).Measure(test)
+	writeRows(filepath.Join(dir, "rows.safetensors"), map[string]nn.Matrix{"train": rows, "test": test})
+	job := must(json.Marshal(map[string]any{"rows": o.Rows, "batch": o.Batch, "features": o.Features, "k": o.K, "rates": rates}))
+	must(0, os.WriteFile(filepath.Join(dir, "job.json"), job, 0o644))
+	run("train", dir)
+	var theirs map[string]float64
+	must(0, json.Unmarshal(must(os.ReadFile(filepath.Join(dir, "scores.json"))), &theirs))
+	t.Logf("FVU: loupe %.4f at L0 %.1f; SAELens, by rate, %v", ours.FVU, ours.L0.Value, theirs)
+	if best := slices.Min(slices.Collect(maps.Values(theirs))); ours.FVU.Value > best {
+		t.Errorf("loupe's FVU is %.4f, and SAELens's %.4f", ours.FVU.Value, best)
+	}
+}
+
+func TestPeerSAELensFitsAPolicyNoBetter(t *testing.T) {
+	o := Options{Recipe: Recipe{Features: 256, K: 4}, Rows: 1 << 18, Batch: 256}
+	compareFVU(t, python(t), cheesePolicy(), Mazes(envs.MazeOptions{RandomMouse: true}, 11), "embedder.block2.res1.resadd_out", o, 1e-3, 3e-3, 1e-2, 3e-2)
+}

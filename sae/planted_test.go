@@ -1,0 +1,89 @@
+package sae
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"loupe/nn"
+)
+
+// world makes rows that are a few of its directions, at random strengths, plus
+// an offset and a little noise.
+type world struct {
+	directions nn.Matrix
+	active     int
+	offset     float32
+	rng  *rand.Rand
+}
+
+func newWorld(width, features, active int, seed uint64) *world {
+	w := &world{directions: newRows(features, width), active: active, offset: 3, rng: rand.New(rand.NewPCG(seed, 1<<40))}
+	for f := range features {
+		fill(w.rng, w.directions.Row(f), 1)
+		unit(whole(w.directions, f))
+	}
+	return w
+}
+
+func fill(rng *rand.Rand, x []float32, deviation float32) {
+	for i := range x {
+		x[i] = deviation * float32(rng.NormFloat64())
+	}
+}
+
+func (w *world) rows(n int) nn.Matrix {
+	x := nn.NewMatrix(n, w.directions.Cols)
+	for i := range n {
+		row := x.Row(i)
+		for j := range row {
+			row[j] = w.offset + 0.02*(w.rng.Float32()-0.5)
+		}
+		for range w.active {
+			blend(row, 1, row, 0.5+w.rng.Float32(), w.directions.Row(w.rng.IntN(w.directions.Rows)))
+		}
+	}
+	return x
+}
+
+// recovered is the share of the directions that a decoder row matches with a cosine above 0.95.
+func (w *world) recovered(s *SAE) float64 {
+	found := 0
+	for d := range w.directions.Rows {
+		for f := range s.Features() {
+			if dot(whole(w.directions, d), whole(s.Decoder, f)) > 0.95 {
+				found++
+				break
+			}
+		}
+	}
+	return float64(found) / float64(w.directions.Rows)
+}
+
+func (w *world) train(t testing.TB, r Recipe, steps, batch int) *Trainer {
+	t.Helper()
+	trainer, err := NewTrainer(r, steps, w.rows(batch))
+	for i := 0; i < steps && err == nil; i++ {
+		_, err = trainer.Train(w.rows(batch))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return trainer
+}
+
+func TestPlantedFeaturesAreRecovered(t *testing.T) {
+	forKinds(t, func(t *testing.T, kind Kind) {
+		w, r := newWorld(48, 128, 4, 1), Recipe{Kind: kind, Features: 192, K: 4, Seed: 1}
+		least := 0.95
+		if kind == Matryoshka {
+			least = 0.85 // its first groups must explain rows alone, which pulls them towards mixtures
+		}
+		s, untrained := w.train(t, r, 1000, 256).SAE(), w.train(t, r, 1, 256).SAE()
+		fit := s.Measure(w.rows(4096))
+		t.Logf("recovered %.3f (untrained %.3f), FVU %.3f, L0 %.2f", w.recovered(s), w.recovered(untrained), fit.FVU.Value, fit.L0.Value)
+		if w.recovered(s) < least || w.recovered(untrained) > 0 || math.Abs(fit.L0.Value-4) > 0.5 {
+			t.Errorf("%g should be recovered, by training, at an L0 near 4", least)
+		}
+	})
+}

@@ -1,0 +1,179 @@
+package sae
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"loupe/agents"
+	"loupe/envs"
+	"loupe/nn"
+	"loupe/nn/tensor"
+)
+
+// reader turns a run's results at one place into rows.
+type reader struct {
+	Place
+	site  nn.Site
+	width int
+}
+
+func readerOf(m *nn.Model, p Place) (reader, error) {
+	if p.Site == "" {
+		return reader{}, errNoSite
+	}
+	names, err := m.Match(p.Site)
+	if err != nil {
+		return reader{}, err
+	}
+	if len(names) != 1 {
+		return reader{}, fmt.Errorf("an autoencoder reads one site, but %q matches %d", p.Site, len(names))
+	}
+	sites := m.Sites()
+	r := reader{Place: p, site: sites[slices.IndexFunc(sites, func(s nn.Site) bool { return s.Name == names[0] })]}
+	r.Site, r.width = names[0], max(r.size("channel"), r.size("feature"))
+	switch heads := r.size("head"); {
+	case r.width == 0:
+		return r, fmt.Errorf("%s has the axes %v, so it holds no vectors for an autoencoder", r.Site, r.site.Axes)
+	case p.OneHead && heads == 0:
+		return r, fmt.Errorf("%s has no heads to choose from", r.Site)
+	case p.OneHead:
+		return r, tensor.CheckIndex("head", p.Head, heads)
+	case heads > 0:
+		r.width *= heads
+	}
+	return r, nil
+}
+
+// readerFor also checks that the autoencoder suits the model.
+func (s *SAE) readerFor(m *nn.Model) (reader, error) {
+	if s.Transcoder {
+		return reader{}, errTranscoder
+	}
+	r, err := readerOf(m, s.Place)
+	if err == nil && r.width != s.Width() {
+		err = fmt.Errorf("this autoencoder has width %d, but this model's %s has width %d", s.Width(), r.Place, r.width)
+	}
+	return r, err
+}
+
+func (r reader) size(axis string) int {
+	if i := slices.Index(r.site.Axes, axis); i >= 0 {
+		return r.site.Shape[i]
+	}
+	return 0
+}
+
+// count is how many rows an example gives.
+func (r reader) count(e Example) int {
+	if e.State == nil {
+		return len(e.Tokens) - 1
+	}
+	return max(1, r.size("y")*r.size("x"))
+}
+
+// DefaultSite is the residual stream half way through a language model. In a
+// policy it is the first map of 16x16 or less, where an object has a position of
+// its own, or failing that the middle of the trunk.
+func DefaultSite(m *nn.Model) string {
+	if sites, err := m.Match("blocks.*.hook_resid_pre"); err == nil {
+		return sites[len(sites)/2]
+	}
+	trunk := m.Trunk()
+	for _, site := range trunk {
+		if side := (reader{site: site}).size("x"); side > 1 && side <= 16 {
+			return site.Name
+		}
+	}
+	return trunk[len(trunk)/2].Name
+}
+
+// Input shows examples to a model. It refuses those of the wrong kind, and games
+// that a policy was not trained on.
+func Input(m *nn.Model, examples []Example) (nn.Input, error) {
+	if len(examples) == 0 {
+		return nn.Input{}, errNoExamples
+	}
+	if (examples[0].State == nil) != readsText(m) {
+		return nn.Input{}, errors.New("a policy needs levels as its data, and a language model needs texts")
+	}
+	if readsText(m) {
+		return textInput(tokensOf(examples)), nil
+	}
+	for _, e := range examples {
+		if err := agents.Check(m, e.State); err != nil {
+			return nn.Input{}, err
+		}
+	}
+	return nn.Frames(len(examples), func(i int, rgb []byte) { examples[i].State.Render(rgb) }), nil
+}
+
+func tokensOf(examples []Example) [][]int {
+	texts := make([][]int, len(examples))
+	for i, e := range examples {
+		texts[i] = e.Tokens
+	}
+	return texts
+}
+
+// levelsOf is nil unless the examples are mazes.
+func levelsOf(examples []Example) []*envs.Level {
+	levels := make([]*envs.Level, len(examples))
+	for i, e := range examples {
+		var ok bool
+		if levels[i], ok = e.State.(*envs.Level); !ok {
+			return nil
+		}
+	}
+	return levels
+}
+
+// chunk is the rows of some examples at one place. Those of example i are from
+// starts[i] up to starts[i+1].
+type chunk struct {
+	examples []Example
+	x        nn.Matrix
+	starts   []int
+}
+
+// stream runs the model once, and visits each reader's rows in chunks whose
+// memory it then reuses.
+func stream(ctx context.Context, m *nn.Model, examples []Example, readers []reader, visit func(reader int, c chunk) error) error {
+	in, err := Input(m, examples)
+	if err != nil {
+		return err
+	}
+	o := nn.RunOptions{NoOutputs: true}
+	packed(&o, m)
+	for _, r := range readers {
+		o.Cache = append(o.Cache, r.Site)
+	}
+	var spare scratch
+	return m.Stream(ctx, in, o, func(first int, result *nn.Result) error {
+		for i, r := range readers {
+			x, err := r.Rows(result.Cache[r.Site])
+			if err != nil {
+				return err
+			}
+			c, rows := chunk{x: x, starts: []int{0}}, 0
+			if readsText(m) {
+				c.x = nn.MatrixOf(spare.room(0, x.Rows*x.Cols), x.Rows, x.Cols)
+			}
+			for e, seen := first, 0; seen < x.Rows; e++ {
+				n := r.count(examples[e])
+				if readsText(m) {
+					seen++
+					span(c.x, rows, rows+n).CopyFrom(span(x, seen, seen+n))
+				}
+				seen, rows = seen+n, rows+n
+				c.examples, c.starts = examples[first:e+1], append(c.starts, rows)
+			}
+			c.x = span(c.x, 0, rows)
+			if err := visit(i, c); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,111 @@
+package sae
+
+import (
+	"fmt"
+	"slices"
+
+	"loupe/nn"
+	"loupe/nn/tensor"
+)
+
+// arranged is t with the axes of its vectors last, and how many axes come before.
+func (p Place) arranged(t *nn.Tensor) (_ *nn.Tensor, outer int, err error) {
+	inner := []string{"feature"}
+	switch {
+	case t.Size("channel") > 0:
+		inner = []string{"channel"}
+	case t.Size("feature") == 0:
+		return nil, 0, fmt.Errorf("an autoencoder reads vectors along a channel or feature axis, but the tensor's shape is %s", t.Describe())
+	case t.Size("head") > 0 && p.OneHead:
+		if t, err = t.Select("head", p.Head); err != nil {
+			return nil, 0, err
+		}
+	case t.Size("head") > 0:
+		inner = []string{"head", "feature"}
+	}
+	axes := slices.DeleteFunc(slices.Clone(t.Axes()), func(axis string) bool { return slices.Contains(inner, axis) })
+	t, err = t.Permute(append(axes, inner...)...)
+	return t, len(axes), err
+}
+
+func matrixOf(t *nn.Tensor, outer int) nn.Matrix {
+	rows := 1
+	for _, size := range t.Shape()[:outer] {
+		rows *= size
+	}
+	return nn.MatrixOf(t.Floats(), rows, t.Len()/rows)
+}
+
+// Rows gives the vectors of a tensor of the place's site, in the order of its
+// other axes, padding included. It copies nothing that a run returned whole.
+func (p Place) Rows(t *nn.Tensor) (nn.Matrix, error) {
+	t, outer, err := p.arranged(t)
+	if err != nil {
+		return nn.Matrix{}, err
+	}
+	return matrixOf(t, outer), nil
+}
+
+// RealRows is Rows without the padding of texts of mixed length.
+func (p Place) RealRows(t *nn.Tensor) (nn.Matrix, error) {
+	x, err := p.Rows(t)
+	if err != nil || !t.IsRagged() {
+		return x, err
+	}
+	marks, err := tensor.From(slices.Repeat([]float32{1}, t.Len()), t.Axes(), t.Shape())
+	if err == nil {
+		marks, err = marks.Like(t)
+	}
+	if err != nil {
+		return x, err
+	}
+	present, err := p.Rows(marks)
+	var rows []int
+	for i := range present.Rows {
+		if present.At(i, 0) != 0 {
+			rows = append(rows, i)
+		}
+	}
+	return pickRows(x, rows), err
+}
+
+// arrange is arranged, for vectors of the autoencoder's width.
+func (s *SAE) arrange(t *nn.Tensor) (_ *nn.Tensor, outer int, err error) {
+	arranged, outer, err := s.arranged(t)
+	if err == nil && matrixOf(arranged, outer).Cols != s.Width() {
+		err = fmt.Errorf("this autoencoder has width %d, but the tensor's shape is %s", s.Width(), t.Describe())
+	}
+	return arranged, outer, err
+}
+
+// EncodeTensor gives a tensor with a last axis, feature, in place of the vectors' own.
+func (s *SAE) EncodeTensor(t *nn.Tensor) (*nn.Tensor, error) {
+	t, outer, err := s.arrange(t)
+	if err != nil {
+		return nil, err
+	}
+	axes, shape := slices.Concat(t.Axes()[:outer], []string{"feature"}), slices.Concat(t.Shape()[:outer], []int{s.Features()})
+	if _, err := tensor.Check(axes, shape); err != nil {
+		return nil, err
+	}
+	features := tensor.New(axes, shape)
+	s.Encode(matrixOf(t, outer)).Scatter(matrixOf(features, outer))
+	return features.Like(t)
+}
+
+// ReconstructTensor gives a tensor like t, without the head axis if it reads one head.
+func (s *SAE) ReconstructTensor(t *nn.Tensor) (*nn.Tensor, error) {
+	arranged, outer, err := s.arrange(t)
+	if err != nil {
+		return nil, err
+	}
+	rows, _ := s.Reconstruct(matrixOf(arranged, outer))
+	out, err := tensor.From(rows.Data, arranged.Axes(), arranged.Shape())
+	if err == nil && len(out.Axes()) == len(t.Axes()) {
+		out, err = out.Permute(t.Axes()...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return out.Like(arranged)
+}

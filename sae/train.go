@@ -1,0 +1,369 @@
+package sae
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"time"
+
+	"loupe/nn"
+	"loupe/nn/resume"
+	"loupe/nn/tensor"
+)
+
+// Options says how autoencoders are trained. Zero values stand for the defaults.
+type Options struct {
+	Recipe
+	// Sites lists patterns. Each site that matches gets an autoencoder, and they
+	// all learn from one pass of the model.
+	Sites []string
+	// Head, if set, narrows each site to one head.
+	Head *int
+	// Rows is how many rows each learns from, rounded up to whole batches: 2^20.
+	Rows int
+	// Batch is the rows in a step: a thousandth of them, from 256 to 4,096.
+	Batch int
+	// Buffer is how many rows are shuffled together: 2^17, or fewer if those of
+	// all sites would pass 512 MB.
+	Buffer int
+
+	// Model and BOS are recorded in the autoencoders.
+	Model string
+	BOS   *bool
+
+	// Checkpoint, if set, is a file for the run's state. It is written after each
+	// Every (by default a minute) and on an interrupt, and removed at the end. A
+	// run that finds it goes on from there, to the same result.
+	Checkpoint string
+	Every      time.Duration
+	// Cache, if set, is a folder that keeps finished autoencoders and, by default,
+	// the checkpoint. A run like an earlier one loads that one's result.
+	Cache string
+	// Progress, if set, is told of each step, with a reading for each site.
+	Progress func(readings []Reading, steps int)
+}
+
+// MaxBatch is the most rows in a step.
+const MaxBatch = 1 << 18
+
+// schedule fills in the sizes, for rows of this total width, and counts the steps.
+func (o *Options) schedule(width int) (steps int, err error) {
+	o.Rows = cmp.Or(o.Rows, 1<<20)
+	o.Batch = cmp.Or(o.Batch, min(max(o.Rows/1024/scanRows*scanRows, 256), 4096, o.Rows))
+	o.Buffer = cmp.Or(o.Buffer, min(1<<17, 1<<27/width))
+	if o.Rows < 2 || o.Batch < 2 || o.Batch > MaxBatch || o.Buffer < 1 {
+		return 0, fmt.Errorf("training needs at least 2 rows, batches of 2 to %d and a buffer, but they are %d, %d and %d", MaxBatch, o.Rows, o.Batch, o.Buffer)
+	}
+	steps = ceilDiv(o.Rows, o.Batch)
+	o.Buffer = o.Batch * min(max(o.Buffer/o.Batch, 1), steps)
+	if err := tensor.Fits(float64(o.Buffer+4*o.Batch) * float64(width)); err != nil {
+		return 0, fmt.Errorf("a buffer of %d rows %w", o.Buffer, err)
+	}
+	return steps, nil
+}
+
+// run is the training of some autoencoders. The buffer is filled from randomly
+// ordered examples, used up in a random order and filled again, so a cursor is
+// all that a checkpoint needs of it.
+type run struct {
+	Options
+	model    *nn.Model
+	data     Data
+	readers  []reader
+	steps    int
+	trainers []*Trainer
+	buffers  []nn.Matrix
+	// filledFrom is where the examples that the next step needs begin.
+	filledFrom cursor
+	key        string
+}
+
+// Train gives an autoencoder for each of the sites, in the order they run.
+func Train(ctx context.Context, m *nn.Model, data Data, o Options) ([]*SAE, error) {
+	r := &run{Options: o, model: m, data: data}
+	if err := r.plan(); err != nil {
+		return nil, err
+	}
+	if o.Checkpoint == "" && o.Cache == "" {
+		return r.train(ctx)
+	}
+	if err := r.identify(ctx); err != nil {
+		return nil, err
+	}
+	if o.Cache != "" {
+		r.Cache = filepath.Join(o.Cache, fmt.Sprintf("%.12x", sha256.Sum256([]byte(r.key))))
+		if found := r.cached(); found != nil {
+			return found, nil
+		}
+		if err := os.MkdirAll(r.Cache, 0o777); err != nil {
+			return nil, err
+		}
+		r.Checkpoint = cmp.Or(o.Checkpoint, filepath.Join(r.Cache, "state"))
+	}
+	if err := r.restore(); err != nil {
+		return nil, err
+	}
+	trained, err := r.train(ctx)
+	for i := 0; i < len(trained) && err == nil && o.Cache != ""; i++ {
+		err = trained[i].Save(filepath.Join(r.Cache, trained[i].Site))
+	}
+	if err != nil {
+		return nil, err
+	}
+	_ = os.Remove(r.Checkpoint) // a short run never wrote it
+	return trained, nil
+}
+
+func (r *run) plan() error {
+	if len(r.Sites) == 0 {
+		return errors.New("name at least one site to train at")
+	}
+	sites, err := r.model.Match(r.Sites...)
+	if err != nil {
+		return err
+	}
+	width, weights := 0, 0.0
+	for _, site := range sites {
+		place := Place{Site: site, OneHead: r.Head != nil, Head: *cmp.Or(r.Head, new(int))}
+		reader, err := readerOf(r.model, place)
+		if err != nil {
+			return err
+		}
+		r.readers, width = append(r.readers, reader), width+reader.width
+		weights += 10 * float64(reader.width) * float64(cmp.Or(r.Features, 8*reader.width))
+	}
+	if r.steps, err = r.schedule(width); err != nil {
+		return err
+	}
+	for _, reader := range r.readers {
+		if _, err := r.withDefaults(reader.width, r.steps); err != nil {
+			return err
+		}
+	}
+	if err := tensor.Fits(weights + float64(r.Buffer)*float64(width)); err != nil {
+		return fmt.Errorf("training at %d sites at once %w", len(sites), err)
+	}
+	return nil
+}
+
+// identify sets the key to all that decides the result. The model, with any hooks
+// that it has, is known by its activations.
+func (r *run) identify(ctx context.Context) error {
+	data, err := r.data.digest()
+	if err != nil {
+		return err
+	}
+	examples, err := r.data.Sample(4, 0)
+	if err != nil {
+		return err
+	}
+	seen := resume.Arrays{}
+	err = stream(ctx, r.model, examples, r.readers, func(i int, c chunk) error {
+		for row := range c.x.Rows {
+			seen[r.readers[i].String()] = append(seen[r.readers[i].String()], c.x.Row(row)...)
+		}
+		return nil
+	})
+	r.key = fmt.Sprintf("sae %d: %+v, %d steps of %d, buffer %d, data %s part %d, sites and activations %s",
+		version, r.Recipe, r.steps, r.Batch, r.Buffer, data, r.data.part, seen.Digest())
+	return err
+}
+
+// cached is nil unless every autoencoder is in the cache, and sound.
+func (r *run) cached() (found []*SAE) {
+	for _, reader := range r.readers {
+		s, err := Load(filepath.Join(r.Cache, reader.Site), LoadOptions{})
+		if err != nil {
+			return nil
+		}
+		found = append(found, s)
+	}
+	return found
+}
+
+func (r *run) train(ctx context.Context) ([]*SAE, error) {
+	perFill, readings, saved := r.Buffer/r.Batch, make([]Reading, len(r.readers)), time.Now()
+	step, next := 0, r.filledFrom
+	if r.trainers != nil {
+		step = r.trainers[0].Step
+	}
+	var order []int
+	batches := make([]nn.Matrix, len(r.readers))
+	for i, reader := range r.readers {
+		r.buffers, batches[i] = append(r.buffers, nn.NewMatrix(r.Buffer, reader.width)), nn.NewMatrix(r.Batch, reader.width)
+	}
+	for ; step < r.steps; step++ {
+		err := ctx.Err()
+		if err == nil && (order == nil || step%perFill == 0) {
+			rows := min(perFill, r.steps-step/perFill*perFill) * r.Batch
+			order = rand.New(rand.NewPCG(r.Seed, 1<<32+uint64(step/perFill))).Perm(rows)
+			next, err = r.fill(ctx, rows)
+		}
+		if ctx.Err() != nil {
+			return nil, errors.Join(ctx.Err(), r.save())
+		} else if err != nil {
+			return nil, err
+		}
+		for i, batch := range batches {
+			gather(batch, r.buffers[i], order[step%perFill*r.Batch:])
+			if step == 0 {
+				t, err := NewTrainer(r.Recipe, r.steps, batch)
+				if err != nil {
+					return nil, fmt.Errorf("%s: %w", r.readers[i].Place, err)
+				}
+				r.trainers = append(r.trainers, t)
+			}
+			if readings[i], err = r.trainers[i].Train(batch); err != nil {
+				return nil, fmt.Errorf("%s: %w", r.readers[i].Place, err)
+			}
+		}
+		if (step+1)%perFill == 0 {
+			r.filledFrom = next
+		}
+		if time.Since(saved) >= cmp.Or(r.Every, time.Minute) {
+			if err := r.save(); err != nil {
+				return nil, err
+			}
+			saved = time.Now()
+		}
+		if r.Progress != nil {
+			r.Progress(readings, r.steps)
+		}
+	}
+	trained := make([]*SAE, len(r.readers))
+	for i, t := range r.trainers {
+		trained[i] = t.SAE()
+		trained[i].Place, trained[i].Model, trained[i].BOS = r.readers[i].Place, r.Model, r.BOS
+	}
+	return trained, nil
+}
+
+func gather(batch, from nn.Matrix, order []int) {
+	inBlocks(batch.Rows, scanRows, func(_, first, end int) {
+		for i := first; i < end; i++ {
+			copy(batch.Row(i), from.Row(order[i]))
+		}
+	})
+}
+
+// fill puts so many rows in each buffer, and gives the cursor after their examples.
+func (r *run) fill(ctx context.Context, rows int) (cursor, error) {
+	at, found := r.filledFrom, 0
+	examples, err := r.data.take(&at, r.Seed, false, func(e Example) bool {
+		least := rows
+		for _, reader := range r.readers {
+			least = min(least, reader.count(e))
+		}
+		found += least
+		return found >= rows
+	})
+	if err != nil {
+		return at, err
+	}
+	// A site with larger maps than another has too many rows, and takes a random share.
+	filled, left := make([]int, len(r.readers)), make([]int, len(r.readers))
+	rngs := make([]*rand.Rand, len(r.readers))
+	for i, reader := range r.readers {
+		rngs[i] = rand.New(rand.NewPCG(r.Seed+uint64(at.Piece), 1<<33+uint64(at.Epoch)))
+		for _, e := range examples {
+			left[i] += reader.count(e)
+		}
+	}
+	return at, stream(ctx, r.model, examples, r.readers, func(i int, c chunk) error {
+		for row := range c.x.Rows {
+			if rngs[i].IntN(left[i]) < rows-filled[i] {
+				copy(r.buffers[i].Row(filled[i]), c.x.Row(row))
+				filled[i]++
+			}
+			left[i]--
+		}
+		return nil
+	})
+}
+
+// state is the small part of a checkpoint.
+type state struct {
+	Cursor   cursor
+	Trainers []progress
+}
+
+func (r *run) arrays(trainers []*Trainer) resume.Arrays {
+	arrays := resume.Arrays{}
+	for i, t := range trainers {
+		site := r.readers[i].Site
+		arrays[site+" weights"], arrays[site+" mean"], arrays[site+" power"] = t.weights.all, t.mean.all, t.power.all
+	}
+	return arrays
+}
+
+func (r *run) save() error {
+	if r.Checkpoint == "" || r.trainers == nil {
+		return nil
+	}
+	s := state{Cursor: r.filledFrom}
+	for _, t := range r.trainers {
+		s.Trainers = append(s.Trainers, t.progress)
+	}
+	return resume.Save(r.Checkpoint, r.key, s, r.arrays(r.trainers))
+}
+
+func (r *run) restore() error {
+	if _, err := os.Stat(r.Checkpoint); errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	trainers := make([]*Trainer, len(r.readers))
+	for i, reader := range r.readers {
+		trainers[i], _ = newTrainer(r.Recipe, r.steps, reader.width) // plan has checked the recipe
+	}
+	var s state
+	if found, err := resume.Load(r.Checkpoint, r.key, &s, r.arrays(trainers)); !found {
+		return err
+	}
+	sound := len(s.Trainers) == len(trainers) && min(s.Cursor.Epoch, s.Cursor.Piece, s.Cursor.Example) >= 0
+	for i := 0; sound && i < len(trainers); i++ {
+		t, p := trainers[i], s.Trainers[i]
+		sound = p.Step > 0 && len(p.Centre) == len(t.Centre) && len(p.Silent) == t.Features && len(p.Idle) == t.Features
+		t.progress, t.lastCut = p, p.Cut
+	}
+	if !sound {
+		return fmt.Errorf("cannot resume from %s: it is damaged; delete it to start afresh", r.Checkpoint)
+	}
+	r.trainers, r.filledFrom = trainers, s.Cursor
+	return nil
+}
+
+// TrainOn trains one autoencoder on given rows, in a new order each time round.
+// Of the options it uses the recipe, the sizes and Progress.
+func TrainOn(ctx context.Context, x nn.Matrix, o Options) (*SAE, error) {
+	steps, err := o.schedule(x.Cols)
+	if err != nil {
+		return nil, err
+	}
+	var t *Trainer
+	var order []int
+	rng, batch := rand.New(rand.NewPCG(o.Seed, 1<<32)), nn.NewMatrix(o.Batch, x.Cols)
+	for range steps {
+		for len(order) < o.Batch {
+			order = append(order, rng.Perm(x.Rows)...)
+		}
+		gather(batch, x, order)
+		if order = order[o.Batch:]; t == nil {
+			if t, err = NewTrainer(o.Recipe, steps, batch); err != nil {
+				return nil, err
+			}
+		}
+		reading, err := t.Train(batch)
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		if o.Progress != nil {
+			o.Progress([]Reading{reading}, steps)
+		}
+	}
+	return t.SAE(), nil
+}

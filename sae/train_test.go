@@ -1,0 +1,156 @@
+package sae
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"reflect"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+
+	"loupe/envs"
+	"loupe/nn"
+)
+
+// short trains at two sites of different sizes, and fills its buffer three times.
+func short(kind Kind) Options {
+	return Options{Recipe: Recipe{Kind: kind, Features: 150, K: 3, Seed: 2}, Sites: []string{mapSite, "embedder.block2.maxpool_out"},
+		Rows: 45 * 40, Batch: 40, Buffer: 16 * 40}
+}
+
+func TestAnInterruptedRunResumesToTheSameResultAtAnyThreadCount(t *testing.T) {
+	defer nn.SetThreads(nn.Threads())
+	m, data := cheesePolicy(), Mazes(envs.MazeOptions{}, 1)
+	data.pieces, data.digest = 1, func() (string, error) { return "twenty mazes", nil }
+	forKinds(t, func(t *testing.T, kind Kind) {
+		nn.SetThreads(1)
+		o := short(kind)
+		want := must(Train(ctx, m, data, o))
+		nn.SetThreads(3)
+		o.Checkpoint = filepath.Join(t.TempDir(), "state")
+		last := 0
+		for _, stop := range []int{16, 23, 0} { // at the end of a buffer, within one, and not at all
+			interruptible, cancel := context.WithCancel(ctx)
+			o.Progress = func(readings []Reading, _ int) {
+				if last++; readings[0].Step != last {
+					t.Fatalf("step %d came in place of %d", readings[0].Step, last)
+				} else if last == stop {
+					cancel()
+				}
+			}
+			got, err := Train(interruptible, m, data, o)
+			if cancel(); stop > 0 && !errors.Is(err, context.Canceled) || stop == 0 && !reflect.DeepEqual(got, want) {
+				t.Fatalf("stopping at %d: the error is %v, or the result differs", stop, err)
+			}
+		}
+		if _, err := os.Stat(o.Checkpoint); err == nil {
+			t.Error("the checkpoint outlived the run")
+		}
+	})
+}
+
+func TestACheckpointIsKeptAsTheRunGoesAndServesNoOtherRun(t *testing.T) {
+	m, o := cheesePolicy(), short(TopK)
+	data := States(must(envs.Mazes(envs.MazeOptions{}, 12, 1)))
+	o.Rows, o.Checkpoint, o.Every = 3*o.Batch, filepath.Join(t.TempDir(), "state"), time.Nanosecond
+	var left []byte
+	o.Progress = func(readings []Reading, _ int) {
+		if readings[0].Step == 2 {
+			left = must(os.ReadFile(o.Checkpoint)) // as a kill would leave it
+		}
+	}
+	want := must(Train(ctx, m, data, o))
+	must(0, os.WriteFile(o.Checkpoint, left, 0o644))
+	o.Progress = nil
+
+	other := o
+	other.K = 4
+	_, err := Train(ctx, m, data, other)
+	wantError(t, err, "another run")
+	_, err = Train(ctx, must(m.With(nn.Hook{Site: mapSite, Edit: nn.Zero(nn.Where{"channel": {1}})})), data, o)
+	wantError(t, err, "another run")
+	_, err = Train(ctx, m, States(must(envs.Mazes(envs.MazeOptions{}, 12, 2))), o)
+	wantError(t, err, "another run")
+	if !reflect.DeepEqual(must(Train(ctx, m, data, o)), want) {
+		t.Error("the resumed run differs")
+	}
+}
+
+func TestACachedRunIsNotTrainedAgain(t *testing.T) {
+	m, o, steps := cheesePolicy(), short(Gated), 0
+	data := States(must(envs.Mazes(envs.MazeOptions{}, 12, 1)))
+	o.Cache, o.Progress = t.TempDir(), func([]Reading, int) { steps++ }
+	first, second := must(Train(ctx, m, data, o)), must(Train(ctx, m, data, o))
+	if steps != 45 || !reflect.DeepEqual(first, second) {
+		t.Errorf("two runs took %d steps, or differ", steps)
+	}
+	if o.Seed++; reflect.DeepEqual(must(Train(ctx, m, data, o)), first) {
+		t.Error("another seed gave the cached result")
+	}
+}
+
+func TestEachEpochHasEveryExampleOnceAndNoneThatIsHeldOut(t *testing.T) {
+	levels := must(envs.Mazes(envs.MazeOptions{}, 205, 1))
+	numbers := func(examples []Example) (list []int) {
+		for _, l := range levelsOf(examples) {
+			list = append(list, slices.Index(levels, l))
+		}
+		return list
+	}
+	train, judge := States(levels).Split()
+	held, n := numbers(must(judge.Sample(1000, 1))), 0
+	twice := numbers(must(train.take(new(cursor), 1, false, func(Example) bool { n++; return n == 2*(205-len(held)) })))
+	for _, epoch := range [][]int{twice[:n/2], twice[n/2:]} {
+		if all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(epoch, held)))); len(all) != 205 || len(held) != 20 {
+			t.Errorf("an epoch and the %d held out make %d examples", len(held), len(all))
+		}
+	}
+	if slices.Equal(twice[:n/2], twice[n/2:]) {
+		t.Error("both epochs have one order")
+	}
+	_, none := States(levels[:3]).Split()
+	_, err := none.Sample(1, 1)
+	wantError(t, err, "no examples")
+}
+
+func TestBadRecipesAndRowsAreRefused(t *testing.T) {
+	x, nan := noise(1, 64, 8), noise(1, 64, 8)
+	nan.Data[9] /= nan.Data[9] - nan.Data[9]
+	for want, c := range map[string]struct {
+		Recipe
+		x nn.Matrix
+	}{
+		`did you mean "topk"`: {Recipe{Kind: "top_k"}, x}, "k must be": {Recipe{K: 65}, x}, "a penalty": {Recipe{Penalty: 1}, x},
+		"share out": {Recipe{Kind: Matryoshka, Groups: []int{3, 4}}, x}, "features, but": {Recipe{Features: 1 << 30}, x},
+		"NaN": {Recipe{}, nan}, "all the same": {Recipe{}, nn.NewMatrix(64, 8)},
+	} {
+		_, err := TrainOn(ctx, c.x, Options{Recipe: c.Recipe, Rows: 256})
+		wantError(t, err, want)
+	}
+}
+
+func TestMemoryDoesNotGrowWithTheData(t *testing.T) {
+	m := cheesePolicy()
+	peak := func(fills int) (most uint64) {
+		o := short(TopK)
+		o.Sites, o.Batch, o.Buffer, o.Rows = o.Sites[1:], 2048, 2048, fills*2048
+		o.Progress = func(readings []Reading, _ int) {
+			if readings[0].Step%4 == 0 {
+				var stats runtime.MemStats
+				runtime.GC()
+				runtime.GC() // the second empties the pools
+				runtime.ReadMemStats(&stats)
+				most = max(most, stats.HeapAlloc)
+			}
+		}
+		must(Train(ctx, m, Mazes(envs.MazeOptions{}, 1), o))
+		return most
+	}
+	// Keeping the longer run's rows would take 10 MB.
+	if few, many := peak(4), peak(40); many > few+1<<20 {
+		t.Errorf("the heap peaks at %d bytes for ten times the rows, against %d", many, few)
+	}
+}

@@ -1,0 +1,288 @@
+package sae
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"loupe/nn"
+	"loupe/nn/tensor"
+)
+
+// Recipe says what to train. Zero values stand for the defaults.
+type Recipe struct {
+	Kind Kind // TopK
+	// Features is 8 times the width by default.
+	Features int
+	// K is the features in a row: exactly for TopK, and otherwise on average. By
+	// default it is an eighth of the width, from 2 to 32.
+	K int
+	// Penalty fixes the weight of the sparsity loss of ReLU, Gated and JumpReLU,
+	// for rows of unit mean square norm. By default it is steered towards K.
+	Penalty float64
+	// Groups are the sizes of Matryoshka's groups. By default they end at a
+	// sixteenth, a quarter and all of the features.
+	Groups []int
+	// Rate is Adam's peak rate. By default it falls with the width and the steps.
+	Rate float64
+	Seed uint64
+}
+
+func (r Recipe) withDefaults(width, steps int) (Recipe, error) {
+	r.Kind, r.Features = cmp.Or(r.Kind, TopK), cmp.Or(r.Features, 8*width)
+	r.K = cmp.Or(r.K, min(max(width/8, 2), 32, r.Features))
+	r.Rate = cmp.Or(r.Rate, min(0.01, 2/math.Sqrt(float64(width)*float64(steps))))
+	if err := cmp.Or(r.Kind.check(), checkSize(width, r.Features, 10)); err != nil {
+		return r, err
+	}
+	if r.Kind == Matryoshka && r.Groups == nil {
+		m := r.Features
+		r.Groups = slices.DeleteFunc([]int{m / 16, m/4 - m/16, m - m/4}, func(size int) bool { return size == 0 })
+	}
+	total := 0
+	for _, size := range r.Groups {
+		total += size
+	}
+	switch {
+	case r.K < 1 || r.K > r.Features:
+		return r, fmt.Errorf("k must be from 1 to the number of features, %d, but is %d", r.Features, r.K)
+	case !(r.Rate > 0 && r.Rate <= 1):
+		return r, fmt.Errorf("the rate must be above 0 and at most 1, but is %g", r.Rate)
+	case !(r.Penalty >= 0) || r.Penalty > 0 && !r.Kind.penalised():
+		return r, fmt.Errorf("a penalty is a positive number for relu, gated and jumprelu, but %s was given %g", r.Kind, r.Penalty)
+	case r.Groups != nil && r.Kind != Matryoshka:
+		return r, fmt.Errorf("only matryoshka has groups, and this is %s", r.Kind)
+	case r.Groups != nil && (total != r.Features || slices.Min(r.Groups) < 1 || len(r.Groups) > maxGroups):
+		return r, fmt.Errorf("at most %d groups must share out the %d features, but their sizes are %v", maxGroups, r.Features, r.Groups)
+	}
+	return r, nil
+}
+
+const maxGroups = 16
+
+// parameters is an autoencoder's weights, or numbers that go with them, in one array.
+type parameters struct {
+	*SAE
+	all []float32
+	// vectors is the part after the two matrices.
+	vectors []float32
+}
+
+func newParameters(kind Kind, width, features int) parameters {
+	stride, m := padded(width), padded(features)
+	p := parameters{SAE: &SAE{Kind: kind}, all: tensor.Alloc(2*features*stride + stride + 4*m)}
+	rest := p.all
+	take := func(n, used int) []float32 {
+		part := rest[:used]
+		rest = rest[n:]
+		return part
+	}
+	p.Encoder = rowsOf(take(features*stride, features*stride), features, width)
+	p.Decoder = rowsOf(take(features*stride, features*stride), features, width)
+	p.vectors = rest
+	p.DecoderBias, p.EncoderBias = take(stride, width), take(m, features)
+	if kind == Gated {
+		p.MagnitudeLog, p.MagnitudeBias = take(m, features), take(m, features)
+	}
+	if kind.thresholded() {
+		p.Threshold = take(m, features)
+	}
+	return p
+}
+
+// progress is all of a trainer's state but its arrays of floats.
+type progress struct {
+	Step int
+	// Rows are trained on as (x - Centre) / Scale, which has unit mean square norm.
+	Centre []float32
+	Scale  float32
+	// Pressure is the logarithm of the steered penalty, before its quick part.
+	Pressure float64
+	// Cut is the moving average of the least value that BatchTopK kept.
+	Cut float32
+	// Silent counts the steps since each feature fired, and Idle since it had a gradient.
+	Silent, Idle []int32
+}
+
+// Trainer trains one autoencoder, a batch at a time. Equal batches give equal
+// weights at any thread count.
+type Trainer struct {
+	Recipe
+	progress
+	steps                      int
+	weights, grad, mean, power parameters
+
+	x       nn.Matrix
+	errors  []nn.Matrix // see reconstruct
+	lastCut float32     // only saves time
+}
+
+// Reading describes one batch of training.
+type Reading struct {
+	Step int
+	// FVU is relative to the variance of the first batch.
+	FVU, L0 float64
+	// Dead is the share of features that have not fired lately.
+	Dead float64
+}
+
+// NewTrainer starts a run of so many steps. The sample sets the scale of the
+// rows and the first thresholds.
+func NewTrainer(r Recipe, steps int, sample nn.Matrix) (*Trainer, error) {
+	t, err := newTrainer(r, steps, sample.Cols)
+	if err != nil {
+		return nil, err
+	}
+	var m moments
+	m.add(sample)
+	for j := range t.Centre {
+		t.Centre[j] = float32(m.mean(j))
+	}
+	t.Scale = float32(math.Sqrt(m.scatter() / float64(sample.Rows)))
+	switch {
+	case !finite([]float32{t.Scale}):
+		return nil, errNotFinite
+	case t.Scale == 0:
+		return nil, errors.New("the activations are all the same, so there is nothing to learn")
+	}
+
+	w := t.weights
+	nn.Parallel(t.Features, func(f int) {
+		rng := rand.New(rand.NewPCG(t.Seed, uint64(f)))
+		for j := range w.Decoder.Row(f) {
+			w.Decoder.Row(f)[j] = float32(rng.NormFloat64())
+		}
+		unit(whole(w.Decoder, f))
+		copy(w.Encoder.Row(f), w.Decoder.Row(f))
+	})
+	// Features start as sparse as they should end, so no phase of training is dense.
+	t.normalise(span(sample, 0, min(sample.Rows, 1024)))
+	_, t.Cut = t.largestOfBatch()
+	t.lastCut, t.Pressure = t.Cut, math.Log(float64(t.Cut))
+	switch t.Kind {
+	case ReLU, Gated:
+		shift(w.EncoderBias, -t.Cut)
+		t.Pressure -= 1
+	case JumpReLU:
+		shift(w.Threshold, t.Cut)
+		t.Pressure = 2*t.Pressure - 1
+	}
+	return t, nil
+}
+
+var errNotFinite = errors.New("the activations hold NaN or infinity")
+
+func newTrainer(r Recipe, steps, width int) (*Trainer, error) {
+	if steps < 1 {
+		return nil, fmt.Errorf("training needs at least one step, but has %d", steps)
+	}
+	r, err := r.withDefaults(width, steps)
+	if err != nil {
+		return nil, err
+	}
+	t := &Trainer{Recipe: r, steps: steps,
+		progress: progress{Centre: make([]float32, width), Silent: make([]int32, r.Features), Idle: make([]int32, r.Features)}}
+	for _, p := range []*parameters{&t.weights, &t.grad, &t.mean, &t.power} {
+		*p = newParameters(r.Kind, width, r.Features)
+	}
+	return t, nil
+}
+
+// normalise sets t.x.
+func (t *Trainer) normalise(x nn.Matrix) {
+	if t.x.Rows != x.Rows {
+		t.x, t.errors = newRows(x.Rows, x.Cols), nil
+		for range max(2, len(t.Groups)) {
+			t.errors = append(t.errors, newRows(x.Rows, x.Cols))
+		}
+	}
+	inBlocks(x.Rows, scanRows, func(_, from, to int) {
+		for i := from; i < to; i++ {
+			blend(t.x.Row(i), 1, x.Row(i), -1, t.Centre)
+			scale(t.x.Row(i), 1/t.Scale)
+		}
+	})
+}
+
+// Train takes one step on a batch of rows.
+func (t *Trainer) Train(x nn.Matrix) (Reading, error) {
+	t.normalise(x)
+	reading, square := t.gradient()
+	if math.IsNaN(reading.FVU+square) || math.IsInf(reading.FVU+square, 0) {
+		if !finite(t.x.Data) {
+			return reading, errNotFinite
+		}
+		return reading, fmt.Errorf("training diverged at step %d: try a rate below %.2g", t.Step, t.Rate)
+	}
+	t.update(square)
+	t.Step++
+	t.resample()
+	reading.Step = t.Step
+	return reading, nil
+}
+
+// SAE is the autoencoder so far, in the site's own units.
+func (t *Trainer) SAE() *SAE {
+	w := t.weights
+	s, _ := New(t.Kind, w.Width(), t.Features) // newTrainer has checked these
+	s.SubtractBias, s.K, s.Groups = true, t.K, slices.Clone(t.Groups)
+	s.Encoder.CopyFrom(w.Encoder)
+	s.Decoder.CopyFrom(w.Decoder)
+	copy(s.MagnitudeLog, w.MagnitudeLog)
+	blend(s.DecoderBias, 1, t.Centre, t.Scale, w.DecoderBias)
+	// In training the encoder's input was less Centre, and now it is less DecoderBias.
+	gap, gains := make([]float32, padded(w.Width())), w.gains()
+	blend(gap[:w.Width()], 1, s.DecoderBias, -1, t.Centre)
+	for f := range t.Features {
+		lost := dot(gap, whole(w.Encoder, f))
+		s.EncoderBias[f] = t.Scale*w.EncoderBias[f] + lost
+		switch {
+		case t.Kind == Gated:
+			s.MagnitudeBias[f] = t.Scale*w.MagnitudeBias[f] + gains[f]*lost
+		case t.Kind == JumpReLU:
+			s.Threshold[f] = t.Scale * w.Threshold[f]
+		case t.Kind.batched():
+			s.Threshold[f] = t.Scale * t.Cut
+		}
+	}
+	return s
+}
+
+// moments sums rows about the first of them, which keeps a large mean from
+// swamping a small variance.
+type moments struct {
+	n           int
+	origin, sum []float64
+	square      float64
+}
+
+func (m *moments) add(x nn.Matrix) {
+	for i := range x.Rows {
+		if m.n == 0 {
+			m.origin, m.sum = make([]float64, x.Cols), make([]float64, x.Cols)
+			for j, v := range x.Row(i) {
+				m.origin[j] = float64(v)
+			}
+		}
+		m.n++
+		for j, v := range x.Row(i) {
+			d := float64(v) - m.origin[j]
+			m.sum[j] += d
+			m.square += d * d
+		}
+	}
+}
+
+func (m *moments) mean(j int) float64 { return m.origin[j] + m.sum[j]/float64(m.n) }
+
+// scatter is the summed squared distance of the rows from their mean.
+func (m *moments) scatter() float64 {
+	total := m.square
+	for _, sum := range m.sum {
+		total -= sum * sum / float64(m.n)
+	}
+	return max(total, 0)
+}

@@ -1,0 +1,103 @@
+package sae
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sort"
+
+	"loupe/nn/cpu"
+	"loupe/nn/cpu/kernel"
+)
+
+// restAfter is the steps without a gradient after which a feature's momentum is
+// a billionth of what it was, and the feature is left alone.
+const restAfter = 200
+
+// update clips the gradient, whose squared norm is given, to 1, takes Adam's step
+// and brings the decoder's rows back to unit length, all in one pass.
+func (t *Trainer) update(square float64) {
+	const beta1, beta2, epsilon, decayShare = 0.9, 0.999, 1e-8, 0.5
+	step := float64(t.Step + 1)
+	rate := t.Rate * t.ramp(1000) * min(1, max(0, 1-float64(t.Step)/float64(t.steps))/decayShare)
+	root, clip := math.Sqrt(1-math.Pow(beta2, step)), float32(1/max(1, math.Sqrt(square)))
+	scalars := []float32{1 - beta1, 1 - beta2, 1, float32(rate * root / (1 - math.Pow(beta1, step))), float32(epsilon * root)}
+	adam := func(from, n int) {
+		part := func(p parameters) []float32 { return p.all[from : from+n] }
+		if clip < 1 {
+			scale(part(t.grad), clip)
+		}
+		cpu.Kernels().Map(kernel.Adam, [4][]float32{part(t.weights), part(t.grad), part(t.mean), part(t.power)}, scalars...)
+	}
+	stride := t.weights.Decoder.RowStride
+	inBlocks(t.Features, sparseFeatures, func(_, from, to int) {
+		for f := from; f < to; f++ {
+			if t.Idle[f] < restAfter {
+				adam(f*stride, stride)
+				adam((t.Features+f)*stride, stride)
+				unit(whole(t.weights.Decoder, f))
+			}
+		}
+	})
+	adam(2*t.Features*stride, len(t.weights.vectors))
+	for f, threshold := range t.weights.Threshold {
+		t.weights.Threshold[f] = max(threshold, 0)
+	}
+}
+
+// resample restarts the silent features of the kinds that have no AuxK, several
+// times in the first half of the run. Each points at the error of a row, drawn by
+// its squared size, and fires as often as the average feature should.
+func (t *Trainer) resample() {
+	every := min(max(t.steps/10, 20), 25_000)
+	if !t.Kind.penalised() || t.Step%every != 0 || 2*t.Step > t.steps {
+		return
+	}
+	w, errors := t.weights, t.errors[0]
+	cumulative, total := make([]float64, errors.Rows), 0.0
+	for i := range cumulative {
+		total += float64(dot(whole(errors, i), whole(errors, i)))
+		cumulative[i] = total
+	}
+	inBlocks(t.Features, sparseFeatures, func(_, from, to int) {
+		for f := from; f < to; f++ {
+			if int(t.Silent[f]) < every/2 {
+				continue
+			}
+			rng := rand.New(rand.NewPCG(t.Seed+uint64(t.Step), uint64(f)))
+			source := whole(errors, sort.SearchFloat64s(cumulative, total*rng.Float64()))
+			direction, encoder := whole(w.Decoder, f), whole(w.Encoder, f)
+			blend(direction, -1, source, 0, source)
+			unit(direction)
+			blend(encoder, resampledNorm, direction, 0, direction)
+			pre := make([]float32, t.x.Rows)
+			for i := range pre {
+				pre[i] = dot(encoder, whole(t.x, i))
+			}
+			slices.Sort(pre)
+			cut := max(0, pre[max(0, len(pre)-2-len(pre)*t.K/t.Features)])
+			t.restart(f, cut)
+		}
+	})
+}
+
+// resampledNorm is the length of a new encoder row: short, to disturb little.
+const resampledNorm = 0.2
+
+// restart has a feature fire where its encoder gives more than cut.
+func (t *Trainer) restart(f int, cut float32) {
+	for _, p := range []parameters{t.weights, t.mean} {
+		for _, values := range [][]float32{p.EncoderBias, p.Threshold, p.MagnitudeLog, p.MagnitudeBias} {
+			if values != nil {
+				values[f] = 0
+			}
+		}
+	}
+	clear(t.mean.Encoder.Row(f))
+	clear(t.mean.Decoder.Row(f))
+	if t.Silent[f] = 0; t.Kind == JumpReLU {
+		t.weights.Threshold[f] = cut
+	} else {
+		t.weights.EncoderBias[f] = -cut
+	}
+}
