@@ -1,0 +1,48 @@
+package bindings
+
+import "testing"
+
+const refuses = `
+	local function refuses(words, f, ...)
+		local ok, message = pcall(f, ...)
+		assert(not ok and message:find(words, 1, true), tostring(message))
+	end
+`
+
+func TestAutoencoderEditsAgreeWithItsTensors(t *testing.T) {
+	run(t, aSmallAutoencoder+`
+		local mazes = envs.mazes{ n = 2 }
+		local function under(edit)
+			return select(2, s.model:run(mazes, { cache = s.site, hooks = { [s.site] = edit } }))[s.site]
+		end
+		local x = under(nil)
+		local f = s:encode(x):sum("batch"):sum("y"):sum("x"):argmax("feature")
+		local value = s:encode(x):at{ feature = f }
+		local function same(a, b) return (a - b):norm() < 1e-5 * b:norm() end
+		assert(under(s:splice()) == x and under(s:ablate{}) == x and not same(under(s:ablate(f)), x))
+		assert(same(under(s:ablate(f)), x - value * s:direction(f)))
+		assert(same(under(s:clamp(f, 2)), x + (2 - value) * s:direction(f)))
+		assert(same(under(s:steer(f, 2)), x + 2 * s:direction(f)))
+		assert(same(under(s:splice{ error = false }), s:reconstruct(x)))
+		assert(sae.train{ activations = x, tokens = 512 }.width == 32)`)
+}
+
+func TestALoadedAutoencoderKeepsItsLabelsAndIsCheckedBeforeUse(t *testing.T) {
+	run(t, refuses+`
+		local s, path = sae.train{ model = "cheese", features = 32, tokens = 65536 }, report.path("s")
+		s:label(0, "first")
+		s:save(path)
+		local loaded = sae.load(path)
+		loaded:label(31, "last")
+		loaded:save(path .. "/sae_weights.safetensors", { only_labels = true })
+		loaded = sae.load(path)
+		assert(loaded.labels[0] == "first" and loaded.labels[31] == "last" and loaded.trained_on == "cheese")
+		refuses("first attach", loaded.ablate, loaded, 1)
+		refuses("does not fit", loaded.attach, loaded, "gem")
+		local edit = loaded:attach("cheese"):ablate(1)
+		refuses("cannot be used at", s.model.run, s.model, envs.mazes{}, { hooks = { ["*block3.maxpool_out"] = edit } })
+		refuses("feature 32", s.label, s, 32, "none")
+		refuses("no such file", sae.load, path .. "-missing")
+		refuses("list of levels", sae.train, { model = "cheese", data = "corpus.txt" })
+		refuses("from the callback", sae.train, { model = "cheese", tokens = 1024, callback = function() error("from the callback") end })`)
+}

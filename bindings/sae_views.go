@@ -1,0 +1,166 @@
+package bindings
+
+import (
+	"cmp"
+	"slices"
+
+	"loupe/envs"
+	"loupe/nn"
+	"loupe/sae"
+)
+
+// maxExamples is the most that are evaluated or surveyed in one call.
+const maxExamples = 1_000_000
+
+func autoencoderViews() []function {
+	sampling := func(n int) []param {
+		return append(slices.Clip(exampleOptions),
+			param{"n", whole(1, maxExamples), n, "the most levels or texts to use"}, param{"seed", aSeed, 0, "picks them"})
+	}
+	titled := func(name string) []param {
+		return []param{{"name", aString, name, "of the page, in the run's folder"}, {"title", aString, nil, "heads the page"}}
+	}
+	const profiles = `a list of { feature, label, share, max, promotes, suppresses, contexts }, and the page's path. Share is that of the tokens where it fires.
+Promotes and suppresses are lists of { name, value }. A context is { value, position } and either level, or the texts before, token and after`
+	return []function{
+		{
+			name:    "autoencoder:evaluate",
+			options: sampling(500),
+			doc: `Measures the fit, and what the model loses when the reconstruction takes the site's place. By default it uses the held-out tenth of the autoencoder's data.
+
+The loss is in nats: a language model's for each next token, or the divergence of a policy's actions from its own. The control has zeros in place of just what the autoencoder replaces.`,
+			returns: `{ tokens, l0, fvu, dead, loss, added, recovered, efficiency }. Dead is the share of features that never fired. Added is the loss that the reconstruction adds,
+and recovered is 1 less that over what zeros add. Loss, and path efficiency (false outside mazes), are { clean, spliced, zeroed }. All but tokens and dead are estimates`,
+			example: aSmallAutoencoder + `local q = s:evaluate{ data = envs.mazes{ n = 4, size = 5 } }
+print(q.fvu.value, q.recovered.value)`,
+			run: func(c *call) any {
+				s := c.attached()
+				q, err := s.Evaluate(c.context(), network(s.model), c.examples(true))
+				c.check(err)
+				versions := func(v *sae.Versions) any {
+					if v == nil {
+						return false
+					}
+					return record{{"clean", estimateToLua(v.Clean)}, {"spliced", estimateToLua(v.Spliced)}, {"zeroed", estimateToLua(v.Zeroed)}}
+				}
+				return record{{"tokens", q.Rows}, {"l0", estimateToLua(q.L0)}, {"fvu", estimateToLua(q.FVU)}, {"dead", q.Dead}, {"loss", versions(&q.Loss)},
+					{"added", estimateToLua(q.Added)}, {"recovered", estimateToLua(q.Recovered)}, {"efficiency", versions(q.Efficiency)}}
+			},
+		},
+		{
+			name: "autoencoder:page",
+			options: slices.Concat(sampling(2000), []param{
+				{"features", oneOrMore[int](anIndex), nil, "which to show, in order; by default all"},
+				{"contexts", whole(1, 100), 8, "how many for each"},
+				{"notes", listOf[string]("a list of strings", aString), nil, "shown beside the first features listed"},
+			}, titled("features")),
+			doc:     "Finds where each feature is strongest, and saves a page that shows those contexts, the tokens or moves that it promotes, and its histogram.",
+			returns: profiles,
+			example: aSmallAutoencoder + "local features, path = s:page{ n = 10, features = { 3, 5 } }\nprint(features[1].share, path)",
+			run: func(c *call) any {
+				s, notes := c.attached(), c.texts("notes")
+				if n := cmp.Or(len(get[[]int](c, "features")), s.Features()); n > sae.MaxPageFeatures {
+					c.fail("a page holds at most %d features, and this would have %d: choose some", sae.MaxPageFeatures, n)
+				}
+				update, finish := c.progress("surveying")
+				defer finish()
+				v, err := s.Survey(c.context(), network(s.model), c.examples(false),
+					sae.SurveyOptions{Features: get[[]int](c, "features"), Contexts: c.int("contexts"), Progress: update})
+				c.check(err)
+				for i, p := range v.Profiles[:min(len(notes), len(v.Profiles))] {
+					p.Note = notes[i]
+				}
+				return c.featurePage(v)
+			},
+		},
+		{
+			name:    "autoencoder:inspect",
+			args:    []param{{"input", either("a level or a text", aString, aState), required, "one"}},
+			options: titled("input"),
+			doc:     "Finds the features that fire on one input, the strongest first, and saves a page that shows where.",
+			returns: "as autoencoder:page does",
+			example: aSmallAutoencoder + "print(s:inspect(envs.mazes{ size = 5 }[1])[1].feature)",
+			run: func(c *call) any {
+				s := c.attached()
+				state, _ := get[any](c, "input").(envs.State)
+				example := sae.Example{State: state}
+				if state == nil {
+					example = c.textExample(s, c.text("input"))
+				}
+				v, err := s.Inspect(c.context(), network(s.model), example)
+				c.check(err)
+				return c.featurePage(v)
+			},
+		},
+		{
+			name: "autoencoder:followers",
+			options: []param{
+				{"mazes", someLevels, required, "each with the object"},
+				{"object", anObject, envs.Cheese, "what to look for"},
+				{"seed", aSeed, 0, "for the control"},
+			},
+			doc: `Finds the features of a policy's map that follow an object. Over half of a follower's squared activation is within one position of the object,
+which is more than twice its control, the same for a random open square; and it fires there in at least one maze in twenty.`,
+			returns: "a list of { feature, near, control, mazes }, those that fire there in the largest share of mazes first",
+			example: aSmallAutoencoder + "report.show(s:followers{ mazes = envs.mazes{ n = 20 } })",
+			run: func(c *call) any {
+				s := c.attached()
+				found, err := s.Followers(c.context(), network(s.model), get[[]*envs.Level](c, "mazes"), get[envs.Object](c, "object"), c.seed())
+				return c.result(each(found, func(f sae.Follower) record {
+					return record{{"feature", f.Feature}, {"near", estimateToLua(f.Near)}, {"control", estimateToLua(f.Control)}, {"mazes", f.Mazes}}
+				}), err)
+			},
+		},
+	}
+}
+
+// examples samples the data that the call gives, or else the autoencoder's own.
+func (c *call) examples(heldOut bool) []sae.Example {
+	s := c.attached()
+	data := s.data
+	if data == nil || slices.ContainsFunc(names(exampleOptions), c.given) {
+		data = new(c.exampleData(s.model, s.BOS, c.seed()))
+	}
+	if heldOut && !c.given("data") {
+		_, judge := data.Split()
+		data = &judge
+	}
+	examples, err := data.Sample(c.int("n"), c.seed())
+	c.check(err)
+	return examples
+}
+
+// featurePage explains a survey's features, saves its page, and lists them.
+func (c *call) featurePage(v *sae.Survey) several {
+	o := sae.PageOptions{Title: c.text("title")}
+	if policy, plays := c.autoencoder().model.(*nn.Model); plays {
+		c.check(v.ExplainActions(c.context(), policy))
+	} else {
+		o.Token = c.explainTokens(v)
+	}
+	html, err := v.Page(o)
+	c.check(err)
+	path, err := c.savePage(c.text("name"), html)
+	c.check(err)
+	effect := func(e sae.Effect) record { return record{{"name", e.Name}, {"value", e.Value}} }
+	return several{each(v.Profiles, func(p *sae.Profile) record {
+		return record{{"feature", p.Feature}, {"label", v.Labels[p.Feature]}, {"share", float64(p.Count) / float64(max(v.Rows, 1))}, {"max", p.Max()},
+			{"promotes", each(p.Promotes, effect)}, {"suppresses", each(p.Suppresses, effect)},
+			{"contexts", each(p.Contexts, func(found sae.Context) record {
+				fields := record{{"value", found.Value}, {"position", found.Position}}
+				if found.State != nil {
+					return append(fields, named[any]{"level", copyOfState(found.State)})
+				}
+				before, peak, after := found.Text(o.Token)
+				return append(fields, record{{"before", before}, {"token", peak}, {"after", after}}...)
+			})}}
+	}), path}
+}
+
+// copyOfState keeps a script's edits of a level from changing an autoencoder's data.
+func copyOfState(s envs.State) any {
+	if level, ok := s.(*envs.Level); ok {
+		return level.Clone()
+	}
+	return s.(*envs.Heist).Clone()
+}

@@ -1,0 +1,88 @@
+-- Trains sparse autoencoders at sites of a policy or a language model.
+--
+-- It saves them in SAELens's format, and judges them on held-out data, beside zeros
+-- in their place. If it is interrupted, run it again with the same --out to go on.
+
+local p = params{
+  model = { "cheese", "a bundled policy, a checkpoint file, or a language model's folder or Hugging Face name" },
+  site = { "", "names or patterns, between commas; by default one site in the middle of the model" },
+  data = { "", "for a language model, a text file or a .jsonl file; a policy gets fresh levels" },
+  kind = { "topk", "how features are chosen",
+    choices = { "relu", "gated", "topk", "batchtopk", "jumprelu", "matryoshka" } },
+  features = { 0, "how many; 0 is 8 times the site's width", min = 0 },
+  k = { 0, "features for each token; 0 is an eighth of the width, from 2 to 32", min = 0 },
+  penalty = { 0, "fixes the sparsity penalty of relu, gated and jumprelu; 0 steers it towards k", min = 0 },
+  tokens = { 1048576, "tokens, or positions of a policy's map, to train on", min = 2, quick = 32768 },
+  batch = { 0, "tokens in each step; 0 is a thousandth of them, from 256 to 4,096", min = 0 },
+  rate = { 0, "Adam's peak rate; 0 sets it by the width and the steps", min = 0, max = 1 },
+  context = { 128, "cuts texts into parts of at most this many tokens", min = 2 },
+  n = { 300, "held-out levels or texts to judge on", min = 1, quick = 10 },
+  seed = { 1, "for the weights and the data", min = 0 },
+  assets = { "", "a folder of Procgen's sprites, for a policy trained on them" },
+  file = { "", "the folder to save in, with the site added if there are several; by default in the run's folder",
+    writes = true },
+}
+
+local sites
+for pattern in p.site:gmatch("[^,]+") do
+  sites = sites or {}
+  table.insert(sites, pattern)
+end
+
+local x, curves = {}, {}
+local trained = { sae.train{
+  model = p.model, site = sites, data = p.data ~= "" and p.data or nil, context = p.context, assets = p.assets,
+  kind = p.kind, features = p.features, k = p.k, penalty = p.penalty, tokens = p.tokens, batch = p.batch,
+  rate = p.rate, seed = p.seed, checkpoint = report.path("sae.state"),
+  callback = function(tokens, readings)
+    table.insert(x, tokens)
+    for i, reading in ipairs(readings) do
+      curves[i] = curves[i] or { fvu = {}, l0 = {}, dead = {} }
+      for name, values in pairs(curves[i]) do table.insert(values, reading[name]) end
+    end
+  end,
+} }
+
+local files = {}
+for i, s in ipairs(trained) do
+  local suffix = #trained > 1 and "-" .. s.site or ""
+  files[i] = p.file ~= "" and p.file .. suffix or report.path("sae" .. suffix)
+  s:save(files[i])
+end
+
+local by_site = {}
+for i, s in ipairs(trained) do
+  local q = s:evaluate{ n = p.n, seed = p.seed }
+  local plays = p.data == ""
+  local rows = {
+    { "features for each token (L0)", q.l0 },
+    { "variance unexplained (FVU)", q.fvu },
+    { "share of dead features", q.dead },
+    { plays and "action divergence, nats" or "loss, nats", q.loss.spliced, q.loss.zeroed, q.loss.clean },
+  }
+  if not plays then table.insert(rows, { "loss added, nats", q.added }) end
+  table.insert(rows, { "loss recovered", q.recovered })
+  if q.efficiency then
+    table.insert(rows, { "path efficiency", q.efficiency.spliced, q.efficiency.zeroed, q.efficiency.clean })
+  end
+  report.table{
+    title = ("%s, %d features at %s: %d held-out tokens, 95%% intervals"):format(s.kind, s.features, s.site, q.tokens),
+    columns = { "", "autoencoder", "zeros", "no change" }, rows = rows,
+  }
+  print("\nSaved " .. files[i] .. "\n")
+  by_site[s.site] = {
+    l0 = q.l0, fvu = q.fvu, dead = q.dead, tokens = q.tokens, loss = q.loss, loss_added = q.added,
+    loss_recovered = q.recovered, efficiency = q.efficiency or nil, file = files[i],
+  }
+end
+
+local panels = {}
+for _, measure in ipairs{ { "fvu", "Variance unexplained" }, { "l0", "L0" }, { "dead", "Share not fired lately" } } do
+  local series = {}
+  for i, curve in ipairs(curves) do series[i] = { name = trained[i].site, x = x, y = curve[measure[1]] } end
+  table.insert(panels, { title = measure[2], xlabel = "tokens", ymin = 0, series = series })
+end
+if #x > 0 then print("Saved " .. report.plot{ name = "sae", title = "Training: " .. p.kind, panels = panels }) end
+
+for name, value in pairs(#trained == 1 and by_site[trained[1].site] or {}) do metric(name, value) end
+metric("sites", by_site)
