@@ -32,7 +32,7 @@ type trial struct {
 
 func cases() []trial {
 	duel := func(name string, d duel) trial { return trial{name: name, run: d.run, prepares: true} }
-	return []trial{
+	return append([]trial{
 		duel("forward-w1", duelOf("forward", 1, 1000, 2).withLua()),
 		duel("forward-w2", duelOf("forward", 2, 1000, 2)),
 		duel("forward-w4", duelOf("forward", 4, 1000, 2)),
@@ -54,7 +54,54 @@ func cases() []trial {
 		{name: "scale-forward", run: scale("forward")},
 		{name: "scale-conv", run: scale("conv")},
 		{name: "fullscan", run: (*bench).fullScan, byName: true},
+	}, added...)
+}
+
+// added holds the cases that other files add, and tasks loupe's side of their jobs.
+var (
+	added []trial
+	tasks = map[string]func(job) (work, error){}
+)
+
+// match is a case with one worker on each side, and the peer's in textEnv.
+type match struct {
+	job
+	script string // in bench/peer
+	target float64
+	// flops, if set, is the operations in one item.
+	flops     float64
+	tolerance float64
+}
+
+// run needs the job's inputs to be in its folder.
+func (m match) run(b *bench) ([]row, error) {
+	b.dismissPeer()
+	var both team
+	defer both.close()
+	cmd, err := b.torchCommand(textEnv, m.script, &m.job, false)
+	if err != nil {
+		return nil, err
 	}
+	peer, err := launch(cmd, peerRest)
+	if err != nil {
+		return nil, err
+	}
+	both = append(both, peer)
+	if err := peer.begin(m.job); err != nil || b.prepare {
+		return nil, err
+	}
+	if err := both.hire(workerCommand(m.job, false), m.job); err != nil {
+		return nil, err
+	}
+	rates, err := b.race(both...)
+	if err != nil {
+		return nil, err
+	}
+	return []row{{
+		ours: perSecond(rates[1]), theirs: perSecond(rates[0]), peer: peer.Label, result: rates[1].over(rates[0]), target: m.target,
+		flops: m.flops * rates[1].median(), limit: b.limits[false],
+		difference: difference(both[1].Outputs, peer.Outputs), tolerance: m.tolerance,
+	}}, nil
 }
 
 // duel is a case that runs a network on both sides.

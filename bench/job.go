@@ -27,6 +27,8 @@ type job struct {
 	Engine  string `json:"engine"` // if set, the only one that the peer may use
 	Quick   bool   `json:"quick"`
 	Prepare bool   `json:"prepare"`
+	// Options holds whatever else the two sides of a task need.
+	Options map[string]any `json:"options"`
 }
 
 func (j job) weights() string { return filepath.Join(j.Dir, "weights.safetensors") }

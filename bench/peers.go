@@ -25,6 +25,9 @@ var (
 		"python=3.13.16", "pytorch-cpu=2.14.1", "numpy=2.5.4", "scipy=1.18.1", "scikit-learn=1.9.1",
 		"safetensors=0.7.0", "matplotlib-base=3.11.2", "setuptools=84.0.0", "pip",
 	}, pip: []string{"onnxruntime==1.32.0", "onnx==1.24.0"}}
+	textEnv = environment{name: "text", variable: "LOUPE_TEXT_PYTHON", conda: torchEnv.conda, pip: append([]string{
+		"transformers==5.23.0", "transformer-lens==4.5.0", "sae-lens==6.61.5", "eai-sparsify==1.3.3", "torch==2.14.1",
+	}, torchEnv.pip...)}
 	// Procgen's wheels stop at Python 3.10 and NumPy 1.
 	procgenEnv = environment{
 		name: "procgen", variable: "LOUPE_PROCGEN_PYTHON",
@@ -100,23 +103,32 @@ func (b *bench) peerCache(avx2 bool) (string, error) {
 	return dir, os.MkdirAll(dir, 0o755)
 }
 
-// networkPeer gives j to the PyTorch worker, which stays for later cases.
-func (b *bench) networkPeer(j job, avx2 bool) (_ *side, err error) {
+// torchCommand is peerCommand with PyTorch's best settings. It gives the job its cache.
+func (b *bench) torchCommand(e environment, script string, j *job, avx2 bool) (_ *exec.Cmd, err error) {
 	if j.Cache, err = b.peerCache(avx2); err != nil {
+		return nil, err
+	}
+	cmd, err := b.peerCommand(e, script)
+	if err != nil {
+		return nil, err
+	}
+	// Left alone, glibc returns each large tensor to the system, and the peer pays for fresh pages.
+	cmd.Env = append(cmd.Env, "MALLOC_MMAP_MAX_=0", "MALLOC_TRIM_THRESHOLD_=17179869184",
+		"TORCHINDUCTOR_CACHE_DIR="+filepath.Join(j.Cache, "inductor"), "TORCHINDUCTOR_COMPILE_THREADS=1")
+	if avx2 {
+		cmd.Env = append(cmd.Env, "ATEN_CPU_CAPABILITY=avx2", "ONEDNN_MAX_CPU_ISA=AVX2", "MKL_ENABLE_INSTRUCTIONS=AVX2")
+	}
+	return cmd, nil
+}
+
+// networkPeer gives j to the PyTorch worker, which stays for later cases.
+func (b *bench) networkPeer(j job, avx2 bool) (*side, error) {
+	cmd, err := b.torchCommand(torchEnv, "network.py", &j, avx2)
+	if err != nil {
 		return nil, err
 	}
 	if b.peer == nil || b.peerAVX2 != avx2 {
 		b.dismissPeer()
-		cmd, err := b.peerCommand(torchEnv, "network.py")
-		if err != nil {
-			return nil, err
-		}
-		// Left alone, glibc returns each large tensor to the system, and the peer pays for fresh pages.
-		cmd.Env = append(cmd.Env, "MALLOC_MMAP_MAX_=0", "MALLOC_TRIM_THRESHOLD_=17179869184",
-			"TORCHINDUCTOR_CACHE_DIR="+filepath.Join(j.Cache, "inductor"), "TORCHINDUCTOR_COMPILE_THREADS=1")
-		if avx2 {
-			cmd.Env = append(cmd.Env, "ATEN_CPU_CAPABILITY=avx2", "ONEDNN_MAX_CPU_ISA=AVX2", "MKL_ENABLE_INSTRUCTIONS=AVX2")
-		}
 		if b.peer, err = launch(cmd, peerRest); err != nil {
 			return nil, err
 		}

@@ -73,6 +73,9 @@ func thin(values []float32) (kept []float64) {
 }
 
 func start(j job) (work, error) {
+	if task := tasks[j.Task]; task != nil {
+		return task(j)
+	}
 	switch j.Task {
 	case "kernel":
 		return multiply(), nil

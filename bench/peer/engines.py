@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from protocol import Job
 
 EAGER, COMPILE, ORT = "eager", "torch.compile", "ONNX Runtime"
-Choice = tuple[str, int]  # an engine and a batch
+Choice = tuple[str, int]  # an engine, perhaps after a library's name, and a batch
 
 
 def held_to_avx2() -> bool:
@@ -81,9 +81,9 @@ def fastest(job: Job, key: str, choices: list[Choice], build: Callable[[Choice],
     """Times one batch of each choice, and remembers the winner under key."""
     if held_to_avx2():
         choices = [c for c in choices if c[0] != ORT]  # it has no such switch
-    choices = [c for c in choices if c[0] == job.engine] or choices
+    choices = [c for c in choices if c[0].endswith(job.engine)] or choices
     if job.prepare:
-        for choice in [c for c in choices if c[0] == COMPILE] + [c for c in choices if c[0] == ORT][:1]:
+        for choice in [c for c in choices if c[0].endswith(COMPILE)] + [c for c in choices if c[0] == ORT][:1]:
             build(choice)()
         return choices[0]
     if job.quick:
@@ -95,7 +95,7 @@ def fastest(job: Job, key: str, choices: list[Choice], build: Callable[[Choice],
             if i and choice[0] != choices[i - 1][0]:
                 time.sleep(0.25)  # the last engine's threads stop spinning
             rates.append((round(choice[1] / best_time(build(choice))), *choice))
-        print(f"{path.stem}, frames/s: {rates}", file=sys.stderr)
+        print(f"{path.stem}, items/s: {rates}", file=sys.stderr)
         path.write_text(json.dumps(sorted(rates, reverse=True)))
     _, engine, batch = json.loads(path.read_text())[0]
     return engine, batch

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 MAX_VALUES = 20_000
+# Libraries print, some as they are imported, and only replies may reach the bench.
+REPLIES, sys.stdout = sys.stdout, sys.stderr
 
 
 @dataclass
@@ -26,11 +28,12 @@ class Job:
     engine: str
     quick: bool
     prepare: bool
+    options: Any
 
 
 @dataclass
 class Work:
-    """A job made ready. Each call of run does `items` frames or steps."""
+    """A job made ready. Each call of run does `items` frames, steps or tokens."""
 
     run: Callable[[], object]
     items: int
@@ -46,7 +49,6 @@ def thin(array: Any) -> list[float]:
 
 
 def serve(start: Callable[[Job], Work], about: str) -> None:
-    replies, sys.stdout = sys.stdout, sys.stderr
     work = None
     for line in sys.stdin:
         reply = {}
@@ -58,4 +60,4 @@ def serve(start: Callable[[Job], Work], about: str) -> None:
         elif work is not None:
             for _ in range(int(line)):
                 work.run()
-        print(json.dumps(reply), file=replies, flush=True)
+        print(json.dumps(reply), file=REPLIES, flush=True)
