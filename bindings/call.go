@@ -11,6 +11,7 @@ import (
 
 	"loupe/bindings/interp"
 	"loupe/internal/suggest"
+	"loupe/nn"
 )
 
 // call is one call from Lua, with its arguments checked and converted.
@@ -150,6 +151,8 @@ func (c *call) invoke() int {
 		case nil:
 		case *lua.ApiError:
 			panic(cause) // how Lua errors travel
+		case nn.DeviceFailure:
+			c.fail("%v", cause)
 		default:
 			c.fail("internal error, please report it: %v", cause)
 		}

@@ -70,6 +70,12 @@ func New(host Host) *Runtime {
 	if host.Out.Interactive {
 		o.Printable = report.EscapeLines // it may be a file's text, such as a checkpoint's notes
 	}
+	if host.Sandbox != nil && host.Out.Interactive {
+		o.Stdout = harmless{o.Stdout}
+	}
+	if host.Sandbox != nil && host.Err.Interactive {
+		o.Stderr = harmless{o.Stderr}
+	}
 	r.state = interp.New(o)
 	r.recordMeta = r.strictness("this result has no field")
 	for i := range r.modules {

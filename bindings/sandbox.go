@@ -3,6 +3,7 @@ package bindings
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"loupe/internal/runs"
 	"loupe/internal/sandbox"
 	"loupe/nn/hub"
+	"loupe/report"
 )
 
 // NewSandbox grants what every script may read: the model cache, and the sprites
@@ -70,4 +72,12 @@ func (r *Runtime) grantFolder(folder string) {
 	for _, name := range runs.Reserved {
 		r.host.Sandbox.Deny(filepath.Join(folder, name), true)
 	}
+}
+
+// harmless keeps io.write from driving a terminal, whose codes can set the clipboard or type replies.
+type harmless struct{ io.Writer }
+
+func (h harmless) Write(text []byte) (int, error) {
+	_, err := io.WriteString(h.Writer, report.EscapeLines(string(text)))
+	return len(text), err
 }

@@ -27,10 +27,9 @@ const pageFrame = `<!doctype html>
 {{template "body" .Data}}
 </body>
 </html>
-{{- define "table"}}<div class="scroll"><table>
-{{- with .Title}}<caption>{{text .}}</caption>{{end}}
-{{- with .Head}}<thead><tr>{{range .}}<th{{if .Numeric}} class="number"{{end}}>{{.Text}}</th>{{end}}</tr></thead>{{end}}<tbody>
-{{range .Rows}}<tr>{{range .}}<td{{if .Numeric}} class="number"{{end}}>{{.Text}}</td>{{end}}</tr>
+{{- define "table"}}{{with .Title}}<h3>{{text .}}</h3>{{end}}<div class="scroll"><table>
+{{- with .Head}}<thead><tr>{{range .}}<th{{with .Class}} class="{{.}}"{{end}}>{{.Text}}</th>{{end}}</tr></thead>{{end}}<tbody>
+{{range .Rows}}<tr>{{range .}}<td{{with .Class}} class="{{.}}"{{end}}>{{.Text}}</td>{{end}}</tr>
 {{end}}</tbody></table></div>
 {{- with .Note}}<p class="muted">{{.}}</p>{{end}}{{end}}`
 

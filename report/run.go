@@ -4,6 +4,8 @@ import (
 	"bytes"
 	_ "embed"
 	"html/template"
+	"image"
+	_ "image/gif" // for DecodeConfig
 	"net/url"
 	"os"
 	"path/filepath"
@@ -58,6 +60,7 @@ var runPage = NewPage(runBody, template.FuncMap{
 type shownPart struct {
 	Part
 	Picture template.URL
+	Wide    bool // a phone scrolls it, since its panels would be too small to read
 	Frame   string
 }
 
@@ -81,10 +84,8 @@ func (r Run) HTML() ([]byte, error) {
 			}
 			if info.Mode().IsRegular() && info.Size() <= min(room, LargestEmbedded) {
 				data, _ := os.ReadFile(path) // what cannot be read is linked
-				for magic, kind := range map[string]string{"\x89PNG": "image/png", "GIF8": "image/gif"} {
-					if bytes.HasPrefix(data, []byte(magic)) {
-						shown.Picture, room = dataURL(kind, data), room-info.Size()
-					}
+				if size, kind, err := image.DecodeConfig(bytes.NewReader(data)); err == nil {
+					shown.Picture, shown.Wide, room = dataURL("image/"+kind, data), size.Width > 1000, room-info.Size()
 				}
 			}
 		case part.Text == r.Reason:

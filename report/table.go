@@ -123,10 +123,7 @@ func (t Table) padded(c int) []string {
 	return cells
 }
 
-type pageCell struct {
-	Text    string
-	Numeric bool
-}
+type pageCell struct{ Text, Class string }
 
 type pageTable struct {
 	Title, Note string
@@ -146,7 +143,16 @@ func (t Table) cells() pageTable {
 	for c := range width {
 		cells, numeric := t.column(c)
 		for r, text := range cells {
-			rows[r] = append(rows[r], pageCell{text, numeric})
+			cell := pageCell{Text: text}
+			if value, interval, ok := strings.Cut(text, " ["); numeric && ok && r > 0 {
+				cell.Text = value + " [" + strings.Join(strings.Fields(interval), "\u00a0") // a narrow screen may break before it
+			}
+			if numeric {
+				cell.Class = "number"
+			} else if len(text) > 40 {
+				cell.Class = "long"
+			}
+			rows[r] = append(rows[r], cell)
 		}
 	}
 	if len(t.Columns) == 0 {

@@ -219,7 +219,7 @@ func brief(t report.Table, firstMetric int) string {
 		}
 	}
 	if len(rows) < len(t.Rows) || len(short.Columns) < len(t.Columns) {
-		return short.String() + fmt.Sprintf("The CSV file has all %d rows and %d columns.\n", len(t.Rows), len(t.Columns))
+		return short.String() + fmt.Sprintf("The CSV file has the whole table (%d by %d).\n", len(t.Rows), len(t.Columns))
 	}
 	return short.String()
 }

@@ -31,6 +31,9 @@ func (v *invocation) newRecord(s script, args []string, folder string) *runs.Rec
 		Loupe: version(), Device: v.device, Processor: runtime.GOARCH + " " + nn.Kernels(), Threads: nn.Threads(), Started: time.Now(),
 		Seeds: map[string][]int{}, Inputs: []runs.File{}, Tables: []runs.File{}, Outputs: []runs.File{},
 	}
+	if v.device != "cpu" {
+		r.Processor = nn.Device()
+	}
 	if utf8.ValidString(s.Source) {
 		r.Script.Source = s.Source
 	} else {

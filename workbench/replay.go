@@ -94,14 +94,16 @@ func (v *invocation) replay(args []string, deviceGiven bool) error {
 // whose contents the record's author knew, and others only below the user's own directory.
 func (c *comparison) examine(s *script, box *sandbox.Sandbox, here string) {
 	if !s.bundled && s.Name != chunkName {
+		s.folder = filepath.Dir(s.Name)
 		if f, err := runs.Hash(s.Name); err != nil {
 			c.notes = append(c.notes, "The script's file has gone. The replay ran the recorded text.")
 		} else if f.SHA256 != runs.Sum("", []byte(s.Source)).SHA256 {
 			c.notes = append(c.notes, "The script's file has changed, and differs from the recorded text that the replay ran.")
-		} else if found, err := findScript(s.Name); err == nil && !found.bundled && box != nil {
-			box.Allow(found.folder, false)
+		} else if found, err := findScript(s.Name); err == nil && !found.bundled {
+			if s.folder = found.folder; box != nil {
+				box.Allow(s.folder, false)
+			}
 		}
-		s.folder = filepath.Dir(s.Name)
 	}
 	nearby := new(sandbox.Sandbox)
 	nearby.Allow(here, false)

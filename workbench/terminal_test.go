@@ -57,7 +57,8 @@ type terminal struct {
 }
 
 func openTerminal(t *testing.T, columns int, prepare func(*exec.Cmd)) *terminal {
-	cmd := exec.CommandContext(t.Context(), os.Args[0])
+	self, _ := os.Executable() // starting it would fail
+	cmd := exec.CommandContext(t.Context(), self)
 	cmd.Env = []string{asLoupe + "=1", "TERM=xterm", "HOME=" + t.TempDir()}
 	if prepare != nil {
 		prepare(cmd)
@@ -119,6 +120,29 @@ func TestCompletionAndHistory(t *testing.T) {
 	term.press("", "> ")
 	term.press("\x1b[A\n", "1007", "> ")
 	term.leave()
+}
+
+func TestSitesCompleteAndTheSessionExports(t *testing.T) {
+	folder := t.TempDir()
+	term := openTerminal(t, 120, func(cmd *exec.Cmd) { cmd.Dir = folder })
+	term.press("", "> ")
+	term.press("net = nn.impala{}\n", "\n> ")
+	term.press("1000 + net:shape('embedder.block2.res1.resa\t').channel\n", "1032", "> ")
+	term.press("export('mine.lua')\n", "\n> ")
+	term.leave()
+	if got := loupe("", filepath.Join(folder, "mine.lua"), "--out", t.TempDir()); got.out != "1032\n" {
+		t.Errorf("the export gave %+v", got)
+	}
+}
+
+func TestASandboxedScriptCannotDriveTheTerminal(t *testing.T) {
+	folder := t.TempDir()
+	write(t, filepath.Join(folder, "s.lua"), `io.write("\27]52;c;eA==\7") io.stderr:write("\27[2J")`)
+	term := openTerminal(t, 80, func(cmd *exec.Cmd) { cmd.Dir, cmd.Args = folder, append(cmd.Args, "s.lua") })
+	term.press("", `\x1b]52`, `\x1b[2J`, "Report:")
+	if err := term.cmd.Wait(); err != nil || strings.Contains(term.String(), "\x1b") {
+		t.Errorf("%v after %q", err, term.String())
+	}
 }
 
 func TestMazesAreInColourUnlessRefused(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -21,7 +22,7 @@ const asLoupe = "LOUPE_TEST_AS_MAIN"
 func TestMain(m *testing.M) {
 	if os.Getenv(asLoupe) == "reduced" {
 		os.Exit(Main(System(), reduced(os.Args[1:])))
-	} else if os.Getenv(asLoupe) != "" {
+	} else if os.Getenv(asLoupe) != "" && !slices.Contains(os.Args, "-test.fuzzworker") {
 		os.Exit(Main(System(), os.Args[1:]))
 	}
 	os.Setenv(asLoupe, "1") // for a sweep's jobs
