@@ -51,13 +51,16 @@ func view(c *call) any {
 	hooks := get[[]nn.Hook](c, "hooks")
 	var edits []nn.Hook
 	for i, hook := range hooks {
+		_, err := c.model().Match(hook.Site)
+		c.check(err)
 		if hook.Func != nil {
 			hooks[i].Func = frameByFrame(hook.Func)
 		} else {
 			edits = append(edits, hook)
 		}
 	}
-	hooked, err := c.model().With(hooks...)
+	// An edit changes how alike frames are computed, and so their last bits, even if it does nothing.
+	hooked, err := c.model().With(slices.DeleteFunc(hooks, func(h nn.Hook) bool { return h.Edit != nil && h.Edit.Idle() })...)
 	c.check(err)
 	// A sweep with no variants fits the edits to their sites, and runs nothing.
 	if _, err := c.model().Sweep(c.context(), c.anyInput(), nn.RunOptions{Hooks: edits}, nil, nil); err != nil {
@@ -102,7 +105,7 @@ func shapedAs(frame, y *tensor.Tensor) (shaped *tensor.Tensor, err error) {
 		shaped, err = shaped.Permute(frame.Axes()...)
 	}
 	if err != nil || !slices.Equal(shaped.Shape(), frame.Shape()) {
-		return nil, fmt.Errorf("a view's function gets one frame or text at a time, of shape %s, but returned %s", frame.Describe(), y.Describe())
+		return nil, fmt.Errorf("a view's function gets one text or one frame at a time, of shape %s, but returned %s", frame.Describe(), y.Describe())
 	}
 	return shaped, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"loupe/nn/graph"
 	"loupe/nn/tensor"
 )
 
@@ -111,4 +112,15 @@ func Span(directions Matrix) (Projection, error) {
 		rows.Data[i] = float32(v)
 	}
 	return Projection{In: rows, Out: rows}, nil
+}
+
+// Idle reports whether e can change nothing: it selects nothing, adds 0 or multiplies by 1.
+func (e *Edit) Idle() bool {
+	for _, indices := range e.where {
+		if len(indices) == 0 {
+			return true
+		}
+	}
+	neutral, has := map[graph.EditKind]float64{graph.Shift: 0, graph.Scale: 1}[e.base.Kind]
+	return has && e.value.Total(tensor.Min) == neutral && e.value.Total(tensor.Max) == neutral
 }

@@ -100,10 +100,10 @@ for i, channel in ipairs(order) do names[i] = tostring(channel) end
 for k, name in ipairs{ "found", "random" } do
   series[k] = { name = name .. " channels", points = true, y = { results.moved[name], results.different[name], results.same[name] } }
 end
-print("Saved " .. report.plot{ name = "resampling", title = ("The %s's channels in %s"):format(p.object, p.policy), panels = {
+print("Saved " .. report.plot{ name = "resampling", title = ("The %s's channels in the policy %s"):format(p.object, p.policy), panels = {
   { title = "Ranking", labels = names, xlabel = "channel", ylabel = "F statistic",
     series = { { name = "F statistic", points = true, y = f } } },
-  { title = "Resampling", labels = { "object moved", "other maze", "other maze, same square" }, ylabel = "total variation", ymin = 0, series = series },
+  { title = "Resampling", labels = { "object moved", "other maze", "same square" }, ylabel = "total variation", ymin = 0, series = series },
 } })
 local shown = tests[1]
 for _, maze in ipairs(tests) do

@@ -91,12 +91,13 @@ for _, band in ipairs(bands) do
 end
 report.table{ title = "Targets reached within twice the shortest path, editing " .. site, rows = rows, digits = 2,
   columns = { "steps", "mazes", "stamps", "no edit", "random", "real cheese moved" } }
-report.text("The intervals are 95%. The random edit also subtracts the cheese's stamp, and adds noise as large as the target's.")
+report.text("The intervals are 95%. The random edit also subtracts the cheese's stamp, and adds noise as large as the target's. "
+  .. "Only the target ends an episode.")
 metric("reached", byDistance.all.edit.value)
 for k = 2, #names do metric(names[k], byDistance.all[names[k]].value) end
 metric("site", site)
 metric("by_distance", byDistance)
-print("Saved " .. report.plot{ name = "retarget", title = ("Retargeting %s: %d mazes, 95%% intervals"):format(p.policy, p.n),
+print("Saved " .. report.plot{ name = "retarget", title = ("Retargeting the policy %s: %d mazes, 95%% intervals"):format(p.policy, p.n),
   labels = ticks, xlabel = "shortest path to the target", ylabel = "share reached", ymin = -0.03, ymax = 1.03, series = series })
 
 -- The pictures are of the first large maze that suits the target, whatever the edit does there.

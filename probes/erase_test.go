@@ -1,0 +1,102 @@
+package probes
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat"
+
+	"loupe/agents"
+	"loupe/envs"
+	"loupe/nn/tensor"
+)
+
+// skewed has a label that shifts correlated features, and one constant feature.
+func skewed(rows, width int) Data {
+	rng := rand.New(rand.NewPCG(1, 2))
+	x, y := make([]float32, rows*width), make([]float64, rows)
+	for i := range y {
+		y[i] = float64(i % 2)
+		shared := rng.NormFloat64()
+		for j := 1; j < width; j++ {
+			x[i*width+j] = float32(5 + float64(j)*(shared+rng.NormFloat64()/2) + 4*y[i]*float64(j%3))
+		}
+	}
+	return Data{Activations: must(tensor.From(x, []string{"batch", "feature"}, []int{rows, width})), Labels: [][]float64{y}}
+}
+
+func TestLEACELeavesNothingLinearToRead(t *testing.T) {
+	data := skewed(2000, 12)
+	opposite := make([]float64, 2000)
+	for i, v := range data.Labels[0] {
+		opposite[i] = 1 - v
+	}
+	eraser := must(FitEraser(Data{Activations: data.Activations, Labels: [][]float64{data.Labels[0], opposite}}))
+	control := must(eraser.Random(1))
+	score := func(e *Eraser) float64 {
+		erased := Data{Activations: must(e.Apply(data.Activations)), Labels: data.Labels}
+		return must(Fit(t.Context(), erased, FitOptions{Spec: Spec{Kind: Logistic}})).Score.Value
+	}
+	if gone, kept := score(eraser), score(control); eraser.Rank() != 1 || control.Rank() != 1 || gone > 0.55 || kept < 0.9 {
+		t.Errorf("ranks %d and %d leave accuracies of %.2f and %.2f", eraser.Rank(), control.Rank(), gone, kept)
+	}
+}
+
+// For one label, LEACE is x - c (cᵀ Σ⁻¹ (x - mean)) / (cᵀ Σ⁻¹ c), where c is the covariance with it.
+func TestLEACEMatchesItsClosedForm(t *testing.T) {
+	const rows, width = 300, 5
+	data := skewed(rows, width+1)
+	data.Activations = must(data.Activations.Slice("feature", 1, width+1))
+	x, c := mat.NewDense(rows, width, nil), mat.NewVecDense(width, nil)
+	for i, v := range data.Activations.Floats() {
+		x.Set(i/width, i%width, float64(v))
+	}
+	for j := range width {
+		c.SetVec(j, stat.Covariance(mat.Col(nil, j, x), data.Labels[0], nil))
+	}
+	var sigma mat.SymDense
+	var in mat.VecDense
+	stat.CovarianceMatrix(&sigma, x, nil)
+	if err := in.SolveVec(&sigma, c); err != nil {
+		t.Fatal(err)
+	}
+	e := must(FitEraser(data))
+	for k := range width * width {
+		i, j := k/width, k%width
+		if got, want := float64(e.Out.At(0, i)*e.In.At(0, j)), c.AtVec(i)*in.AtVec(j)/mat.Dot(c, &in); math.Abs(got-want) > 1e-5 {
+			t.Fatalf("entry %d, %d is %g, want %g", i, j, got, want)
+		}
+	}
+}
+
+func TestAControlTaskShowsMemorising(t *testing.T) {
+	c := must(FitControlled(t.Context(), skewed(100, 300), FitOptions{Spec: Spec{Penalty: 1e-3}}))
+	if c.ControlTraining.Value < 0.9 || c.Control.Value > 0.1 || c.Real.Value < 0.8 || c.Selectivity.Low < 0.5 {
+		t.Errorf("got %+v", c)
+	}
+	if bits := c.Real.Information; math.Abs(bits.Value+math.Log2(1-c.Real.Value)/2) > 1e-9 || !(bits.Low < bits.Value && bits.Value < bits.High) {
+		t.Errorf("an R² of %v gives %v bits", c.Real, bits)
+	}
+}
+
+func TestAGroupsControlLabelsComeFromOneOther(t *testing.T) {
+	members := [][]int{{0, 3}, {1}, {2, 4, 5}}
+	rows := strangers(members, 1)
+	for own, group := range members {
+		from := slices.IndexFunc(members, func(m []int) bool { return slices.Contains(m, rows[group[0]]) })
+		if from == own || slices.ContainsFunc(group, func(row int) bool { return !slices.Contains(members[from], rows[row]) }) {
+			t.Errorf("the rows %v drew %v", members, rows)
+		}
+	}
+}
+
+func TestErasingTheCheeseHarmsMoreThanARandomSubspace(t *testing.T) {
+	e := must(Erase(t.Context(), must(agents.Load("cheese")), ErasureOptions{Mazes: must(envs.Mazes(envs.MazeOptions{}, 600, 1)),
+		Target: "cheese", Site: "*block2.maxpool_out"}))
+	if e.Erased.Score.Low > 0.55 || e.Random.Score.Low < 0.75 || e.Intact.Change.Value != 0 || e.Erased.Change.Low <= e.Random.Change.High {
+		t.Errorf("intact %v, erased %v, random %v", e.Intact, e.Erased, e.Random)
+	}
+}
