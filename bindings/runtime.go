@@ -18,6 +18,7 @@ import (
 
 	"loupe/bindings/interp"
 	"loupe/internal/sandbox"
+	"loupe/nn/tensor"
 	"loupe/report"
 )
 
@@ -66,7 +67,8 @@ func New(host Host) *Runtime {
 	r := &Runtime{host: host, modules: describe(), ballast: make([]byte, Ballast),
 		described: map[lua.LValue]any{}, metatables: map[reflect.Type]*lua.LTable{}}
 	o := interp.Options{Stdin: host.In, Stdout: r.recorded(host.Out), Stderr: r.recorded(host.Err), Open: r.open,
-		Getenv: host.Getenv, Confined: host.Sandbox != nil, Modules: host.Modules}
+		Getenv: host.Getenv, Confined: host.Sandbox != nil, Modules: host.Modules,
+		Fits: func(bytes float64) error { return tensor.Fits(bytes / 4) }}
 	if host.Out.Interactive {
 		o.Printable = report.EscapeLines // it may be a file's text, such as a checkpoint's notes
 	}

@@ -111,7 +111,7 @@ func (v *invocation) withLua(host bindings.Host, use func(*bindings.Runtime, bin
 
 // execute runs a script. If the host records, it returns the record that it saved.
 func (v *invocation) execute(lua *bindings.Runtime, host bindings.Host, s script, args []string) (*runs.Record, error) {
-	if err := lua.Check(s.Script, args); err != nil {
+	if err := v.guard(true, func(context.Context) error { return lua.Check(s.Script, args) }); err != nil {
 		return nil, err
 	}
 	var record *runs.Record

@@ -137,6 +137,7 @@ func TestLimits(t *testing.T) {
 		"spin.lua":   `metric("began", 1) while true do pcall(function() while true do end end) end`,
 		"hoard.lua":  `local t = {} for i = 1, 2e3 do pcall(function() t[i] = ("x"):rep(1e6) end) end`,
 		"litter.lua": `for i = 1, 300 do local s = ("x"):rep(1e6) end`,
+		"string.lua": `local s = ("x"):rep(5e8)`,
 		"tensor.lua": `nn.zeros{ a = 2e8 }`,
 	})
 	t.Cleanup(size(0).apply)
@@ -144,6 +145,7 @@ func TestLimits(t *testing.T) {
 		"spin.lua --timeout 0.05 --out spin": "the limit of --timeout",
 		"hoard.lua --memory 150M":            "the limit of --memory",
 		"tensor.lua --memory 150M":           "--memory",
+		"string.lua --memory 150M":           "--memory",
 		"litter.lua --memory 150M":           "",
 	} {
 		if got := loupe("", strings.Fields(args)...); (got.status == exitDone) != (want == "") || !strings.Contains(got.err, want) {

@@ -121,6 +121,11 @@ func checkLength(L *lua.LState, n float64) {
 	if n > maxString {
 		L.RaiseError("resulting string too large: %.0f bytes, and the limit is %d", n, maxString)
 	}
+	if n > 1<<20 && machineOf(L).Fits != nil {
+		if err := machineOf(L).Fits(n); err != nil {
+			L.RaiseError("the resulting string %s", err)
+		}
+	}
 }
 
 // reserve makes room for n results in one step, or refuses them.

@@ -43,6 +43,8 @@ type Options struct {
 	// Confined refuses all that would pass around the gate: programs, the
 	// environment, temporary files and most of the debug library.
 	Confined bool
+	// Fits, if set, may refuse a long string of so many bytes.
+	Fits func(bytes float64) error
 	// Modules, if set, is a folder that require searches first.
 	Modules string
 }
