@@ -49,6 +49,7 @@ func main() {
 	markdown := flag.String("markdown", "", "the `file` for the Markdown table (default .cache/bench.md)")
 	list := flag.Bool("list", false, "list the cases")
 	worker := flag.Bool("worker", false, "serve as loupe's side; the bench does this itself")
+	gpu := flag.Bool("gpu", false, "check and time the CUDA back end; nn/cuda/make proof builds what this needs")
 	flag.Parse()
 
 	var err error
@@ -63,6 +64,8 @@ func main() {
 		err = errors.New("it takes only flags, and -threads, -rounds and -round are above 0; try -help")
 	case !slices.Contains([]string{"", "eager", "torch.compile", "ONNX Runtime"}, b.engine):
 		err = fmt.Errorf("there is no engine %q; try -help", b.engine)
+	case *gpu:
+		err = b.prove(*pattern, *markdown)
 	default:
 		err = b.run(*pattern, *markdown)
 	}

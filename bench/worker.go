@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"slices"
 	"strconv"
 
@@ -40,6 +41,9 @@ func serve(in io.Reader, out io.Writer) error {
 		return err
 	}
 	nn.SetThreads(j.Threads)
+	if err := nn.SetDevice(cmp.Or(os.Getenv(deviceVariable), "cpu")); err != nil {
+		return err
+	}
 	w, err := start(j)
 	if err != nil {
 		return err
@@ -205,14 +209,14 @@ func train(m *nn.Model, in nn.Input) (work, error) {
 		if _, _, err := m.Gradient(ctx, in, o); err != nil {
 			return err
 		}
-		optimiser.Step(o.Weights, 1)
-		return nil
+		return optimiser.Step(o.Weights, 1)
 	}
 	return work{run, in.Len(), func() (outputs [][]float32) {
 		params := slices.SortedFunc(slices.Values(m.Params()), func(a, b *nn.Param) int { return cmp.Compare(a.Name, b.Name) })
 		for _, p := range params {
 			outputs = append(outputs, o.Weights[p.ID])
 		}
+		o.Weights = optimiser.Gradients()                  // from now on they may stay on the device
 		before, _ := initial.Run(ctx, in, nn.RunOptions{}) // run has accepted this input
 		after, _ := m.Run(ctx, in, nn.RunOptions{})
 		moved := slices.Clone(after.Logits.Floats())
