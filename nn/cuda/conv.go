@@ -22,11 +22,19 @@ type tiling struct {
 	frames, rows, cols int
 	// A thread has channels output channels, and a block groups times as many.
 	channels, groups int
+	// tensor asks for tensor cores, on which a warp is 8 runs by 4 groups.
+	tensor bool
 }
 
-func (t tiling) runs() int    { return t.frames * t.rows * t.cols / run }
-func (t tiling) threads() int { return t.runs() * t.groups }
-func (t tiling) slab() int    { return t.channels * t.groups }
+func (t tiling) runs() int { return t.frames * t.rows * t.cols / run }
+func (t tiling) slab() int { return t.channels * t.groups }
+
+func (t tiling) threads() int {
+	if t.tensor {
+		return roundUp(t.runs(), 8) * t.groups
+	}
+	return t.runs() * t.groups
+}
 
 func (t tiling) tiles(n int, s graph.Shape) int {
 	return ceilDiv(n, t.frames) * ceilDiv(s.H, t.rows) * ceilDiv(s.W, t.cols)
@@ -60,17 +68,25 @@ func (c *chunk) blockShared() int { return min(c.shared, 100<<10) / 4 }
 
 // perThread is 8 output channels if that leaves the device enough threads, or else 4.
 func (c *chunk) perThread(s graph.Shape, outs int) int {
-	if outs > 4 && c.n*s.H*ceilDiv(s.W, run)*ceilDiv(outs, 8) >= c.processors*threads {
+	if outs > 4 && (outs > 16 || !c.tf32) && c.n*s.H*ceilDiv(s.W, run)*ceilDiv(outs, 8) >= c.processors*threads {
 		return 8
 	}
 	return 4
 }
 
+// groupsFor is the threads that cover a pixel's output channels.
+func (c *chunk) groupsFor(outs, channels int) int {
+	if c.tf32 {
+		return roundUp(ceilDiv(outs, channels), 4)
+	}
+	return ceilDiv(outs, channels)
+}
+
 func (c *chunk) convolve(in ptr, s graph.Shape, outs int, only stage) {
 	channels := c.perThread(s, outs)
-	groups := min(ceilDiv(outs, channels), 8)
+	groups := min(c.groupsFor(outs, channels), 8)
 	t := tileOf(c.n, s, threads/groups)
-	t.channels, t.groups = channels, groups
+	t.channels, t.groups, t.tensor = channels, groups, c.tf32
 	for t.shared(stagedChannels) > c.blockShared() || t.threads() > 64 && t.tiles(c.n, s)*ceilDiv(outs, t.slab()) < 2*c.processors {
 		t = t.halved()
 	}
@@ -78,10 +94,7 @@ func (c *chunk) convolve(in ptr, s graph.Shape, outs int, only stage) {
 }
 
 func (c *chunk) launchConv(t tiling, shared int, in ptr, s graph.Shape, outs int, a, b stage) {
-	name := "conv4"
-	if t.channels == 8 {
-		name = "conv8"
-	}
+	name := [...]string{"conv4", "conv8", "conv4_tf32", "conv8_tf32"}[t.channels/8+2*bit(t.tensor)]
 	c.launch(name, grid{x: t.tiles(c.n, s), y: ceilDiv(outs, t.slab()), threads: t.threads(), shared: shared},
 		in, s.C, outs, c.n, s.H, s.W, t.frames, t.rows, t.cols, t.groups,
 		a.rectify, a.weights, a.bias, a.mask, a.skip, a.out, b.rectify, b.weights, b.bias, b.mask, b.skip, b.out)
@@ -105,7 +118,7 @@ func (c *chunk) backStage(s graph.Step, out ptr) stage {
 // there are so few that most processors would idle.
 func (c *chunk) unitTiling(s graph.Shape) (t tiling, ok bool) {
 	for channels := c.perThread(s, s.C); channels <= 8 && !ok; channels *= 2 {
-		t = tiling{frames: 1, rows: s.H, cols: roundUp(s.W, run), channels: channels, groups: ceilDiv(s.C, channels)}
+		t = tiling{frames: 1, rows: s.H, cols: roundUp(s.W, run), channels: channels, groups: c.groupsFor(s.C, channels), tensor: c.tf32}
 		ok = t.threads() <= convThreads && t.shared(s.C) <= c.blockShared()
 	}
 	for more := t; ; t = more {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -73,6 +74,40 @@ func TestRandomShapes(t *testing.T) {
 		set(t, &d.processors, size(6))
 		if err := c.Check(d.NewBackend, optest.Fused); err != nil {
 			t.Errorf("%d of %v, to %d channels, on %d processors: %v", c.N, c.Input, channels, d.processors, err)
+		}
+	}
+}
+
+// TF32 holds small whole numbers exactly, so with those it must match the
+// reference. With others it must not, or it was not used.
+func TestTensorCores(t *testing.T) {
+	d, rng := open(t), rand.New(rand.NewPCG(12, 0))
+	set(t, &d.tf32, true)
+	round := func(x []float32, by float64) {
+		for i, v := range x {
+			x[i] = float32(math.Round(by * float64(v)))
+		}
+	}
+	for _, processors := range []int{1, 132} {
+		set(t, &d.processors, processors)
+		for _, c := range []optest.Case{{Input: graph.Shape{C: 3, H: 5, W: 3}, N: 3}, {Input: graph.Shape{C: 37, H: 9, W: 10}, N: 3}} {
+			c.Build = func(g *graph.Graph, x *graph.Node) {
+				g.Add("sum", g.Conv("b", g.ReLU("relu", g.Conv("a", x, x.Shape.C)), x.Shape.C), x)
+			}
+			g := c.Graph(rng)
+			job := c.Job(g, rng, optest.Fused)
+			job.Sites[1].Seed, job.Sites[0].Grad = nil, make([]float32, len(job.Sites[0].Given))
+			must(t, d.NewBackend(g).Run(t.Context(), job))
+			if optest.Compare(g, job, 1) == nil {
+				t.Errorf("%v has the precision of float32", c.Input)
+			}
+			for _, p := range g.Params {
+				round(p.Data, 12)
+			}
+			round(job.Sites[0].Given, 2)
+			round(job.Sites[len(g.Nodes)-1].Seed, 2)
+			must(t, d.NewBackend(g).Run(t.Context(), job))
+			must(t, optest.Compare(g, job, 1))
 		}
 	}
 }

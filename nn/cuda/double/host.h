@@ -37,6 +37,15 @@ INLINE float __int_as_float(int bits) {
   return x;
 }
 
+INLINE unsigned tf32(float x) {
+  unsigned bits;
+  memcpy(&bits, &x, 4);
+  return (bits + 0x1000) & ~0x1fffu;
+}
+
+// mma meets at barriers, so here every warp of a block must take part.
+void mma(float &c0, float &c1, float &c2, float &c3, unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1);
+
 // Arguments reach a kernel in slots of 8 bytes.
 typedef unsigned long long Slot;
 int enrol(const char *name, void (*call)(const Slot *), std::initializer_list<size_t> sizes);

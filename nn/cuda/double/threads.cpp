@@ -93,6 +93,21 @@ void barrier(const char *file, int line) {
   jump(&running->stack, scheduler);
 }
 
+void mma(float &c0, float &c1, float &c2, float &c3, unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1) {
+  static unsigned as[maxThreads / 32][16][8], bs[maxThreads / 32][8][8];
+  if (blockDim.x % 32) diverged(__FILE__, __LINE__);
+  unsigned g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+  auto a = as[threadIdx.x / 32], b = bs[threadIdx.x / 32];
+  a[g][t] = a0, a[g + 8][t] = a1, a[g][t + 4] = a2, a[g + 8][t + 4] = a3, b[t][g] = b0, b[t + 4][g] = b1;
+  __syncthreads();
+  for (int k = 0; k < 8; k++) {
+    float top = __int_as_float(a[g][k]), bottom = __int_as_float(a[g + 8][k]);
+    float left = __int_as_float(b[k][2 * t]), right = __int_as_float(b[k][2 * t + 1]);
+    c0 += top * left, c1 += top * right, c2 += bottom * left, c3 += bottom * right;
+  }
+  __syncthreads();
+}
+
 void runGrid(void (*call)(const Slot *), const Slot *slots, Dim grid, Dim block, size_t sharedBytes) {
   kernel = call, arguments = slots, gridDim = grid, blockDim = block;
   sharedRoom = sharedBytes ? (float *)malloc(sharedBytes) : nullptr;

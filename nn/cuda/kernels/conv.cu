@@ -55,19 +55,51 @@ INLINE void stageWeights(float *to, const float *weights, int rows, int outs, in
 
 INLINE void addScaled(float4 &sum, float x, float4 w) { sum.x += x * w.x, sum.y += x * w.y, sum.z += x * w.z, sum.w += x * w.w; }
 
+INLINE void loadLine(float (&x)[RUN + 2], const float *line) {
+  float4 a = *(const float4 *)line, b = *(const float4 *)(line + 4);
+  float2 end = *(const float2 *)(line + 8);
+  x[0] = a.x, x[1] = a.y, x[2] = a.z, x[3] = a.w, x[4] = b.x, x[5] = b.y, x[6] = b.z, x[7] = b.w, x[8] = end.x, x[9] = end.y;
+}
+
 // accumulate adds count channels to a thread's sums: nine loads for 192 multiply-adds.
 template <int QUADS>
 INLINE void accumulate(float4 (&sum)[RUN][QUADS], const float *pixels, int pitch, int plane, const float4 *weights, int groups, int count) {
   ROLLED for (int c = 0; c < count; c++, pixels += plane) {
     UNROLL for (int dy = 0; dy < 3; dy++) {
-      const float *line = pixels + dy * pitch;
-      float4 a = *(const float4 *)line, b = *(const float4 *)(line + 4);
-      float2 end = *(const float2 *)(line + 8);
-      float x[RUN + 2] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w, end.x, end.y};
+      float x[RUN + 2];
+      loadLine(x, pixels + dy * pitch);
       UNROLL for (int dx = 0; dx < 3; dx++) {
         UNROLL for (int q = 0; q < QUADS; q++, weights += groups) {
           float4 w = *weights;
           UNROLL for (int p = 0; p < RUN; p++) addScaled(sum[p][q], x[p + dx], w);
+        }
+      }
+    }
+  }
+}
+
+// accumulateTF32 is accumulate on tensor cores, for a warp of 8 runs by 4 groups,
+// whose weights start at the first of those. Rows g and g+8 of A are neighbouring
+// pixels of run g. The columns of two Bs alternate, so that C falls into quads.
+template <int QUADS>
+INLINE void accumulateTF32(float4 (&sum)[RUN][QUADS], const float *pixels, int pitch, int plane, const float *weights, int groups, int count) {
+  int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4, slab = groups * QUADS * 4;
+  ROLLED for (int dy = 0; dy < 3; dy++) {
+    unsigned a[2][RUN + 2];
+    UNROLL for (int half = 0; half < 2; half++) {
+      float x[RUN + 2] = {};
+      if (t + 4 * half < count) loadLine(x, pixels + (t + 4 * half) * plane + dy * pitch);
+      UNROLL for (int p = 0; p < RUN + 2; p++) a[half][p] = tf32(x[p]);
+    }
+    UNROLL for (int dx = 0; dx < 3; dx++) {
+      UNROLL for (int q = 0; q < QUADS; q++) {
+        const float *w = weights + (t * 9 + dy * 3 + dx) * slab + q * groups * 4 + 2 * g;
+        float2 low = t < count ? *(const float2 *)w : float2{}, high = t + 4 < count ? *(const float2 *)(w + 4 * 9 * slab) : float2{};
+        unsigned b[4] = {tf32(low.x), tf32(high.x), tf32(low.y), tf32(high.y)};
+        UNROLL for (int p = 0; p < RUN; p += 2) {
+          float4 &u = sum[p][q], &v = sum[p + 1][q];
+          mma(u.x, u.z, v.x, v.z, a[0][p + dx], a[0][p + dx + 1], a[1][p + dx], a[1][p + dx + 1], b[0], b[1]);
+          mma(u.y, u.w, v.y, v.w, a[0][p + dx], a[0][p + dx + 1], a[1][p + dx], a[1][p + dx + 1], b[2], b[3]);
         }
       }
     }
@@ -87,12 +119,15 @@ struct Stage {
 // and the first result goes from registers to the planes that held the input.
 //
 // A thread has QUADS times 4 output channels, and a block groups times as many.
-template <int QUADS>
+// For TF32, groups is a multiple of 4, and idle threads fill up the last warps.
+template <int QUADS, bool TF32>
 INLINE void convolve(const float *in, int ins, int outs, Tile t, int groups, Stage stage, Stage second) {
   bool paired = second.weights;
   int pitch = pitchOf(t), plane = planeOf(t), slab = groups * QUADS * 4;
-  int group = threadIdx.x % groups, y = threadIdx.x / groups % t.rows, run = threadIdx.x / groups / t.rows;
-  int x = run % (t.cols / RUN) * RUN, f = run / (t.cols / RUN), pixel = pixelAt(t, f, y, x);
+  int group = threadIdx.x % groups, run = threadIdx.x / groups, warp = threadIdx.x / 32;
+  if (TF32) group = warp % (groups / 4) * 4 + threadIdx.x % 4, run = warp / (groups / 4) * 8 + threadIdx.x % 32 / 4;
+  int y = run % t.rows, x = run / t.rows % (t.cols / RUN) * RUN, f = run / t.rows / (t.cols / RUN), pixel = pixelAt(t, f, y, x);
+  if (f >= t.frames) f = 0, pixel = -1;
   float *weights = shared(), *planes = weights + CHUNK * 9 * slab, *mine = planes + (f * (t.rows + 2) + y) * pitch + x;
 
   if (paired) stagePlanes(planes, t, in, ins, 0, ins, stage.rectify);
@@ -103,7 +138,9 @@ INLINE void convolve(const float *in, int ins, int outs, Tile t, int groups, Sta
       if (!paired) stagePlanes(planes, t, in, ins, first, count, stage.rectify);
       stageWeights(weights, stage.weights + (Size)first * 9 * ((outs + 3) / 4 * 4), count * 9, outs, blockIdx.y * slab, slab);
       __syncthreads();
-      if (pixel >= 0) accumulate(sum, mine + (paired ? first * plane : 0), pitch, plane, (const float4 *)weights + group, groups, count);
+      const float *pixels = mine + (paired ? first * plane : 0);
+      if (TF32) accumulateTF32(sum, pixels, pitch, plane, weights + group / 4 * 16, groups, count);
+      else if (pixel >= 0) accumulate(sum, pixels, pitch, plane, (const float4 *)weights + group, groups, count);
       __syncthreads();
     }
     UNROLL for (int q = 0; q < QUADS; q++) {
@@ -124,17 +161,19 @@ INLINE void convolve(const float *in, int ins, int outs, Tile t, int groups, Sta
   }
 }
 
-#define CONVOLVE(name, quads)                                                                                              \
+#define CONVOLVE(name, quads, tensor)                                                                                      \
   KERNEL(name, 512, const float *in, int ins, int outs, int n, int height, int width, int frames, int rows, int cols,      \
          int groups, int rectify, const float *weights, const float *bias, const float *mask, const float *skip,           \
          float *out, int rectify2, const float *weights2, const float *bias2, const float *mask2, const float *skip2,      \
          float *out2) {                                                                                                    \
-    convolve<quads>(in, ins, outs, tileAt(blockIdx.x, n, height, width, frames, rows, cols), groups,                       \
+    convolve<quads, tensor>(in, ins, outs, tileAt(blockIdx.x, n, height, width, frames, rows, cols), groups,               \
                     {rectify, weights, bias, mask, skip, out}, {rectify2, weights2, bias2, mask2, skip2, out2});           \
   }
 
-CONVOLVE(conv4, 1)
-CONVOLVE(conv8, 2)
+CONVOLVE(conv4, 1, false)
+CONVOLVE(conv8, 2, false)
+CONVOLVE(conv4_tf32, 1, true)
+CONVOLVE(conv8_tf32, 2, true)
 
 // stagePixels copies slab channels of a tile and its border, as [pixel][channel].
 INLINE void stagePixels(float *to, const Tile &t, int border, const float *in, int channels, int first, int slab, bool rectify) {
@@ -151,7 +190,8 @@ INLINE void stagePixels(float *to, const Tile &t, int border, const float *in, i
 //
 // A block has inSlab by outSlab channels, both powers of two. A thread has one
 // input channel, 8 output channels, all taps, and one slice of the tile's runs.
-KERNEL(conv_weights, THREADS, float *partial, const float *in, const float *grad, int rectify, int ins, int outs, int n, int height,
+// Its bound is twice its block, so that two blocks' registers fit a processor.
+KERNEL(conv_weights, 2 * THREADS, float *partial, const float *in, const float *grad, int rectify, int ins, int outs, int n, int height,
        int width, int frames, int rows, int cols, int tiles, int inSlab, int outSlab) {
   int team = inSlab * outSlab / 8, slices = THREADS / team, pixels = frames * rows * cols;
   int c = threadIdx.x % inSlab, octet = threadIdx.x % team / inSlab, slice = threadIdx.x / team;
@@ -170,16 +210,16 @@ KERNEL(conv_weights, THREADS, float *partial, const float *in, const float *grad
       int f = run, x = peel(f, across) * RUN, y = peel(f, down);
       if (pixelAt(t, f, y, x) < 0 || firstIn + c >= ins || firstOut + octet * 8 >= outs) continue;
       const float *window = values + ((f * (rows + 2) + y) * (cols + 2) + x) * inSlab + c;
+      const float *g = grads + run * RUN * outSlab + octet * 8;
       float v[3][RUN + 2];
-      UNROLL for (int p = 0; p < RUN + 2; p++) {
-        UNROLL for (int dy = 0; dy < 3; dy++) v[dy][p] = window[(dy * (cols + 2) + p) * inSlab];
-      }
-      UNROLL for (int p = 0; p < RUN; p++) {
-        const float4 *g = (const float4 *)(grads + (run * RUN + p) * outSlab + octet * 8);
-        float4 low = g[0], high = g[1];
+      UNROLL for (int p = 0; p < RUN + 2; p++, window += inSlab) {
+        UNROLL for (int dy = 0; dy < 3; dy++) v[dy][p] = window[dy * (cols + 2) * inSlab];
+        if (p < 2) continue;
+        float4 low = *(const float4 *)g, high = *(const float4 *)(g + 4);
+        g += outSlab;
         UNROLL for (int tap = 0; tap < 9; tap++) {
-          addScaled(sum[tap][0], v[tap / 3][p + tap % 3], low);
-          addScaled(sum[tap][1], v[tap / 3][p + tap % 3], high);
+          addScaled(sum[tap][0], v[tap / 3][p - 2 + tap % 3], low);
+          addScaled(sum[tap][1], v[tap / 3][p - 2 + tap % 3], high);
         }
       }
     }
