@@ -61,9 +61,9 @@ func reduced(args []string) []string {
 		}
 		s, _ := findScript(arg) // Main will report a script that is missing or faulty
 		declared, _ := lua.Parameters(s.Script)
-		return append(slices.DeleteFunc(slices.Clone(args), func(arg string) bool {
+		return append([]string{"--quick"}, slices.DeleteFunc(slices.Clone(args), func(arg string) bool {
 			return slices.ContainsFunc(declared, func(p bindings.Parameter) bool { return p.Quick && strings.HasPrefix(arg, p.Name+"=") })
-		}), "--quick")
+		})...)
 	}
 	return args
 }
@@ -134,6 +134,9 @@ func runBlock(t *testing.T, lua *bindings.Runtime, notes, language, code string)
 
 // runCommands runs the lines that call loupe. Where a transcript shows what a chunk prints, that must match.
 func runCommands(t *testing.T, code string) {
+	if !command.MatchString(code) {
+		t.Skip("it does not call loupe")
+	}
 	for m := command.FindStringSubmatchIndex(code); m != nil; m = command.FindStringSubmatchIndex(code) {
 		line, shown, transcript := code[m[4]:m[5]], code[m[6]:m[7]], m[2] >= 0
 		code = code[m[5]:]

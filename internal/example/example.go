@@ -24,7 +24,7 @@ func Require(t testing.TB, text string) {
 			}
 		case "gpu":
 			if err := nn.SetDevice("cuda"); err != nil {
-				t.Skip("needs a GPU: ", err)
+				t.Skip("needs a GPU:", err)
 			}
 			_ = nn.SetDevice("cpu") // always there
 		case "shared":
@@ -32,7 +32,7 @@ func Require(t testing.TB, text string) {
 				t.Skip("needs ../shared")
 			}
 		default:
-			t.Skip("needs ", m[1])
+			t.Skip("needs", m[1])
 		}
 	}
 }
