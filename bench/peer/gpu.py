@@ -46,7 +46,26 @@ def graphed(step: Step) -> Step:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         step()
-    return lambda: (graph.replay(), step)  # step owns the tensors that the graph reads
+
+    def replay(owner: Step = step) -> None:  # which keeps alive the tensors that the graph reads
+        graph.replay()
+
+    return replay
+
+
+def paced(step: Step, overlap: bool) -> Step:
+    """Waits for each call, or with overlap only for the one before, as a training loop may."""
+    if DEVICE != "cuda":
+        return step
+    running: list[torch.cuda.Event] = []
+
+    def run() -> None:
+        step()
+        running.append(torch.cuda.current_stream().record_event())
+        if len(running) > overlap:
+            running.pop(0).synchronize()
+
+    return run
 
 
 def seconds(step: Step) -> float:
@@ -116,7 +135,7 @@ def start(job: Job) -> Work:
         attempt(*min(tried, key=lambda t: t[0])[2:4], True)
     print(f"{job.task}, width {job.width}, frames/s:", [(round(job.n / t[0]), *t[1:4]) for t in tried], file=sys.stderr)
     _, engine, layout, batch, step = min(tried, key=lambda t: t[0])
-    return Work(lambda: (step(), finish()), len(frames), f"{engine}, {layout}", outputs, batch)
+    return Work(paced(step, job.task == "train"), len(frames), f"{engine}, {layout}", outputs, batch)
 
 
 def describe() -> None:
