@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from impala import Impala, read_frames
-from protocol import Job, Work, serve
+from protocol import REPLIES, Job, Work, serve
 
 RATE = 1e-5
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -140,9 +140,10 @@ def start(job: Job) -> Work:
 
 def describe() -> None:
     """Prints PyTorch's version, and then the path of its cuBLAS."""
-    print(f"PyTorch {torch.__version__} on {DEVICE}")
+    print(f"PyTorch {torch.__version__} on {DEVICE}", file=REPLIES)
     torch.eye(2, device=DEVICE).matmul(torch.eye(2, device=DEVICE))
-    print(next((word for word in Path("/proc/self/maps").read_text().split() if "/libcublas.so." in word), ""))
+    loaded = Path("/proc/self/maps").read_text().split()
+    print(next((path for path in loaded if "/libcublas.so." in path), ""), file=REPLIES)
 
 
 if __name__ == "__main__":

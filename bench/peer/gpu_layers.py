@@ -12,6 +12,7 @@ from torch import Tensor
 from gpu import DEVICE, match_precision
 from impala import Impala, read_frames
 from layers import PIXELS, PROBED, Prober, Score, estimate, plot
+from protocol import REPLIES
 
 
 def activations(model: Impala, frames: Tensor) -> dict[str, Tensor]:
@@ -58,7 +59,7 @@ def main(folder: Path) -> None:
             for kind, score in prober.both(x).items():
                 metrics[kind][name][site] = score
     plot(metrics, folder / "peer.png")
-    print(json.dumps({"metrics": metrics}))
+    print(json.dumps({"metrics": metrics}), file=REPLIES)
 
 
 if __name__ == "__main__":
