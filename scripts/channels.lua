@@ -84,12 +84,12 @@ for _, case in ipairs(cases) do
   table.insert(rows, { case[2], result.found, result.random })
 end
 
-local confirmed = results.moved.gap.low > 0
+local confirmed = results.moved.gap.low > 0.01 -- an untrained network's gap can be certain, but is tiny
 print(("The %s's channels at %s: %s\n"):format(p.object, site, table.concat(found, ", ")))
 report.table{ title = ("Change in the moves (total variation) in %d other mazes: 95%% intervals"):format(p.n),
-  columns = { "channels taken from", "these " .. #found, #found .. " others" }, rows = rows }
-report.text(confirmed and "Confirmed: when only the object moves, these channels change the moves more than others do."
-  or "Not confirmed: when only the object moves, these channels are not seen to change the moves more than others do.")
+  columns = { "channels taken from", "those found", "as many others" }, rows = rows }
+report.text(confirmed and "Confirmed: when only the object moves, these channels change the moves over 0.01 more than others do."
+  or "Not confirmed: when only the object moves, these channels are not seen to change the moves 0.01 more than others do.")
 metric("site", site)
 metric("channels", found)
 metric("confirmed", confirmed and 1 or 0)

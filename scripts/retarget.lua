@@ -89,9 +89,10 @@ for _, band in ipairs(bands) do
     byDistance[band[1]] = scores
   end
 end
-report.table{ title = "Targets reached within twice the shortest path, editing " .. site, rows = rows, digits = 2,
+report.table{ title = "Targets reached, editing " .. site, rows = rows, digits = 2,
   columns = { "steps", "mazes", "stamps", "no edit", "random", "real cheese moved" } }
-report.text("The intervals are 95%. The random edit also subtracts the cheese's stamp, and adds noise as large as the target's. "
+report.text("An episode has twice the steps of the shortest path. The intervals are 95%. "
+  .. "The random edit also subtracts the cheese's stamp, and adds noise as large as the target's. "
   .. "Only the target ends an episode.")
 metric("reached", byDistance.all.edit.value)
 for k = 2, #names do metric(names[k], byDistance.all[names[k]].value) end
