@@ -1,6 +1,7 @@
 package bindings
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -40,6 +41,9 @@ func (r *Runtime) Help(topic string) (string, error) {
 		if strings.HasSuffix(name, "."+topic) {
 			pages = append(pages, page(topics[name]))
 		}
+	}
+	if text := standardPage(topic); text != "" {
+		pages = append(pages, text)
 	}
 	if len(pages) == 0 {
 		return "", fmt.Errorf("there is no help on %q%s", topic, suggest.Hint(topic, known))
@@ -88,7 +92,7 @@ func (r *Runtime) aboutValue(v lua.LValue) string {
 		for key, member := range pairs(table) {
 			if fn, ok := member.(*lua.LFunction); ok && fn.IsG && member == v {
 				name := report.Escape(strings.TrimPrefix(library+"."+key.String(), "_G."))
-				return name + " is Lua 5.1's own: https://www.lua.org/manual/5.1/manual.html#pdf-" + name + "\n"
+				return cmp.Or(standardPage(name), name+" is in Lua 5.1's own library; see its manual.\n")
 			}
 		}
 	}

@@ -38,11 +38,22 @@ func TestAnExportPrintsWhatTheSessionDid(t *testing.T) {
 func TestHelpOnAnyValue(t *testing.T) {
 	for topic, want := range map[string]string{
 		"envs": "Example", "nn.impala{}": "policy:run", `"level.size"`: "level.size", "envs.mazes{ n = 2 }": "list of 2", "3": "number",
-		"string.rep": "#pdf-string.rep", "function(a, b) end": "function(a, b), defined at stdin:1", "(nn.impala{}:run(envs.mazes{}))": "logits",
+		"string.rep": "Repeats", "function(a, b) end": "function(a, b), defined at stdin:1", "(nn.impala{}:run(envs.mazes{}))": "logits",
 	} {
 		r, out := start(t)
 		if err := r.Enter(t.Context(), "help("+topic+")"); err != nil || !strings.Contains(out.String(), want) {
 			t.Errorf("help(%s) gave %q, %v", topic, out, err)
+		}
+	}
+}
+
+func TestTheExamplesOfLuasOwnFunctionsRun(t *testing.T) {
+	for line := range strings.Lines(standardHelp) {
+		name, _, _ := strings.Cut(line, "(")
+		_, example, _ := strings.Cut(standardPage(name), "Example\n")
+		r, _ := start(t)
+		if err := r.Enter(t.Context(), example); err != nil || !strings.Contains(example, name) {
+			t.Errorf("%s: %s gave %v", name, example, err)
 		}
 	}
 }
