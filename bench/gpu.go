@@ -220,7 +220,7 @@ func loosened(tolerance float64) float64 {
 
 func (b *bench) gpuLayers() ([]row, error) {
 	b.dismissPeer()
-	n := b.size(probes.DefaultMazes, 60)
+	n := b.size(probes.DefaultMazes, 200)
 	if err := b.writeExperiment(n); err != nil {
 		return nil, err
 	}

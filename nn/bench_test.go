@@ -51,7 +51,9 @@ func BenchmarkTrain(b *testing.B) {
 		}}
 		return func() error {
 			_, _, err := m.Gradient(context.Background(), in, o)
-			opt.Step(o.Weights, 1)
+			if err := opt.Step(o.Weights, 1); err != nil {
+				b.Fatal(err)
+			}
 			return err
 		}
 	})
