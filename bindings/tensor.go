@@ -178,7 +178,9 @@ func tensorFunctions() []function {
 			doc:     "Joins tensors along a new first axis.",
 			returns: "a tensor",
 			example: "print(nn.stack{ nn.tensor{ 1, 2 }, nn.tensor{ 3, 4 } })",
-			run:     func(c *call) any { return c.result(tensor.Stack(c.text("axis"), get[[]*tensor.Tensor](c, "tensors"))) },
+			run: func(c *call) any {
+				return c.tensorResult(tensor.Stack(c.text("axis"), get[[]*tensor.Tensor](c, "tensors")))
+			},
 		},
 	}
 }

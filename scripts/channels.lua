@@ -85,7 +85,8 @@ for _, case in ipairs(cases) do
 end
 
 local confirmed = results.moved.gap.low > 0.01 -- an untrained network's gap can be certain, but is tiny
-print(("The %s's channels at %s: %s\n"):format(p.object, site, table.concat(found, ", ")))
+report.text(("The %s's channels at %s: %s"):format(p.object, site, table.concat(found, ", ")))
+print()
 report.table{ title = ("Change in the moves (total variation) in %d other mazes: 95%% intervals"):format(p.n),
   columns = { "channels taken from", "those found", "as many others" }, rows = rows }
 report.text(confirmed and "Confirmed: when only the object moves, these channels change the moves over 0.01 more than others do."
