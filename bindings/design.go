@@ -68,13 +68,6 @@ func designPart() module {
 			},
 		}, {name: "policy", methods: []function{
 			{
-				name:    "policy:trunk",
-				doc:     "Lists one site for each layer that every path to the logits passes, in the order that they run.",
-				returns: "a list of names",
-				example: small + "report.show(policy:trunk())",
-				run:     func(c *call) any { return each(c.policy().Trunk(), func(s nn.Site) string { return s.Name }) },
-			},
-			{
 				name:    "policy:untrained",
 				options: []param{{"seed", aSeed, 0, "for the weights"}},
 				doc:     "Makes a network of the same architecture with fresh weights: the baseline of a probe.",

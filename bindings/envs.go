@@ -29,7 +29,7 @@ var (
 	policyOption = param{"policy", aModel, nil, "the policy that the levels are for, which sets the defaults of mode and assets"}
 
 	procgenOptions = []param{
-		{"game", oneOf(envs.Games()...), "maze", "which game"},
+		{"game", oneOf(envs.Games()...), "maze", "which game; heist by default for a heist policy"},
 		{"mode", orEmpty(oneOf("hard", "easy", "memory", "exploration")), nil, "Procgen's distribution mode; if absent or empty, the policy's own, or else hard"},
 		{"region", anIndex, 0, "for maze_aisc, the cheese lies in the top-right region x region squares, or at 0 in the corner"},
 		{"seed", whole(math.MinInt32, math.MaxUint32), 0, "the level's seed"},
@@ -85,7 +85,11 @@ func (c *call) procgen() envs.ProcgenOptions {
 		c.fail(`region has no effect in the default game; add game = "maze_aisc"`)
 	}
 	mode, theme := c.looks()
-	return envs.ProcgenOptions{Game: c.text("game"), Mode: mode, Region: c.int("region"),
+	game := c.text("game")
+	if policy := get[*nn.Model](c, "policy"); policy != nil && policy.Game == envs.HeistFamily && !c.given("game") {
+		game = "heist"
+	}
+	return envs.ProcgenOptions{Game: game, Mode: mode, Region: c.int("region"),
 		Seed: int64(c.int("seed")), Theme: theme, NoBackground: !c.flag("backgrounds"),
 		KeyPenalty: c.int("key_penalty"), StepPenalty: c.int("step_penalty")}
 }
@@ -131,7 +135,7 @@ print(#mazes, mazes[1].size)`,
 				name:    "envs.procgen",
 				options: procgenOptions,
 				doc:     "Makes the level that Procgen makes from a seed.",
-				returns: "a level, or in the heist games a heist",
+				returns: "a level, or in the heist games a heist_level",
 				example: `local level = envs.procgen{ game = "maze_aisc", mode = "easy", region = 5, seed = 7 }
 print(level:grid())`,
 				run: func(c *call) any { return c.result(envs.ProcgenState(c.procgen())) },

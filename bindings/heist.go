@@ -106,7 +106,7 @@ func heistCaption(h *envs.Heist) string {
 func heistClass() class {
 	text := func(self any) string { return self.(*envs.Heist).Grid() + "\n" + heistCaption(self.(*envs.Heist)) }
 	return class{
-		name: "heist", goType: reflect.TypeFor[*envs.Heist](),
+		name: "heist_level", goType: reflect.TypeFor[*envs.Heist](),
 		doc: `A level of heist, or of a chest game, in play. Stepping changes it in place. Levels in the same state are equal under ==.
 The agent and the bodies stand at points, whose x and y are fractional: the middle of the square (2, 3) is (2.5, 3.5).`,
 		text: text,
@@ -141,7 +141,7 @@ const aSmallHeist = "local level = envs.procgen{ game = \"heist\", mode = \"easy
 func heistPlay() []function {
 	return []function{
 		{
-			name:    "heist:step",
+			name:    "heist_level:step",
 			args:    []param{{"action", anAction, required, "0 to 8 push by 3 (x + 1) + (y + 1), so 1 is left, 7 right, 5 up and 3 down; -1 gives up, and the rest coast"}},
 			doc:     "Plays one action. As in Procgen, the step that ends an episode also restarts it.",
 			returns: "the reward, and whether the episode ended",
@@ -152,14 +152,14 @@ func heistPlay() []function {
 			},
 		},
 		{
-			name:    "heist:restart",
+			name:    "heist_level:restart",
 			doc:     "Puts everything back as it was when the level was made.",
 			returns: "the level",
 			example: aSmallHeist + "level:step(3)\nprint(level:restart().steps)",
 			run:     edit(func(c *call) error { c.heist().Restart(); return nil }),
 		},
 		{
-			name:    "heist:place",
+			name:    "heist_level:place",
 			args:    []param{{"square", aSquare, required, "neither a wall nor a locked door"}},
 			doc:     "Stands the agent in the middle of a square, where it takes any key and opens what it has a key for. That pays nothing and ends nothing.",
 			returns: "the level",
@@ -167,21 +167,21 @@ func heistPlay() []function {
 			run:     edit(func(c *call) error { return c.heist().Place(get[envs.Square](c, "square")) }),
 		},
 		{
-			name:    "heist:frame",
+			name:    "heist_level:frame",
 			doc:     "Takes the 64x64 picture that a policy sees. Later steps do not change it.",
 			returns: "a frame",
 			example: aSmallHeist + "print(#level:frame():bytes())",
 			run:     func(c *call) any { return frame{c.heist().Clone()} },
 		},
 		{
-			name:    "heist:grid",
+			name:    "heist_level:grid",
 			doc:     "Draws the world as rows of letters, top first. # is wall, . floor, M the agent, a b c keys and 1 2 3 doors (blue, green, red) and E the exit; in the chest games k is a key and X a chest.",
 			returns: "a string",
 			example: aSmallHeist + "print(level:grid())",
 			run:     func(c *call) any { return c.heist().Grid() },
 		},
 		{
-			name:    "heist:clone",
+			name:    "heist_level:clone",
 			doc:     "Copies the level.",
 			returns: "a level",
 			example: aSmallHeist + "assert(level:clone() == level)",
@@ -193,14 +193,14 @@ func heistPlay() []function {
 func heistQueries() []function {
 	return []function{
 		{
-			name:    "heist:best",
+			name:    "heist_level:best",
 			doc:     "Asks the scripted navigator for its action.",
 			returns: "an action",
 			example: aSmallHeist + "repeat\n  local _, done = level:step(level:best())\nuntil done",
 			run:     func(c *call) any { return c.heist().Navigate().Best },
 		},
 		{
-			name:    "heist:target",
+			name:    "heist_level:target",
 			doc:     "Says what the navigator is making for: the nearest key or exit in reach, or a chest while it holds a key.",
 			returns: "a body and the list of squares that lead to it, or nil",
 			example: aSmallHeist + "local body, path = level:target()\nprint(body.colour, body.kind, #path)",
@@ -212,21 +212,21 @@ func heistQueries() []function {
 			},
 		},
 		{
-			name:    "heist:tour",
+			name:    "heist_level:tour",
 			doc:     "Finds the navigator's whole way, from the agent's square until the level is complete.",
 			returns: "a list of squares",
 			example: aSmallHeist + "print(#level:tour())",
 			run:     func(c *call) any { return each(c.heist().Tour(), squareToLua) },
 		},
 		{
-			name:    "heist:squares",
+			name:    "heist_level:squares",
 			doc:     "Lists the floor, whatever stands on it, by y and then x.",
 			returns: "a list of squares",
 			example: aSmallHeist + "print(#level:squares())",
 			run:     func(c *call) any { return each(c.heist().OpenSquares(), squareToLua) },
 		},
 		{
-			name:    "heist:cell",
+			name:    "heist_level:cell",
 			args:    []param{{"point", aPoint, required, "a point or a body"}, {"side", whole(1, 4096), required, "the side of the map"}},
 			doc:     "Locates a point in a map of the frame, such as a site's activations. There y counts rows from the top.",
 			returns: "{ y = ..., x = ... }, as tensor:at and hooks take it",

@@ -29,6 +29,7 @@ local level, maze, policy = envs.procgen{ game = "heist", seed = 3 }, envs.procg
 assert(policy:run{ level, level:frame() }.logits:size("batch") == 2)
 assert(policy:run(envs.batch{ game = "heist", n = 3 }).logits:size("batch") == 3)
 assert(agents.evaluate{ policy = policy, mazes = level }.navigator.success == 1)
+assert(envs.procgen{ policy = policy, seed = 3 } == level)
 level:cell(level.bodies[1], 8)
 refuses("wrong game", function() policy:run(maze) end)
 refuses("first is a heist level", function() agents.evaluate{ policy = policy, mazes = { level, maze } } end)

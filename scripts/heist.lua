@@ -6,7 +6,7 @@
 
 local p = params{
   policy = { "heist", "a bundled policy or a checkpoint file" },
-  n = { 1000, "levels to probe in", min = 30, max = 20000, quick = 30 },
+  n = { 1000, "levels to probe in", min = 30, max = 10000, quick = 30 },
   episodes = { 500, "levels to play", min = 1, max = 100000, quick = 2 },
   layers = { 4, "how many of the network's last layers to probe", min = 1, quick = 1 },
   seed = { 1, "for the levels, the actions, the split and the intervals", min = 0, max = 2000 },

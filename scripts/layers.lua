@@ -15,6 +15,9 @@ local p = params{
 local models, chooser = {}, nil
 for _, name in ipairs(p.policy) do
   models[name] = nn.load(name)
+  assert(table.concat(models[name]:trunk(), " ") == table.concat(models[p.policy[1]]:trunk(), " "),
+    ("%s and %s have different layers, so they share no depths: probe each alone"):format(p.policy[1], name))
+  -- The mazes suit the policy that says most about its training.
   if not chooser or chooser.mode == "any" and models[name].theme ~= "any" then chooser = models[name] end
 end
 local held = p.object == "mouse" and "cheese" or p.object -- every maze has a mouse
