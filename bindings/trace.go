@@ -48,12 +48,17 @@ func absolute(path string) string {
 }
 
 func (r *Runtime) noteInput(path string) {
-	if !r.host.Record || r.Trace.known["write "+absolute(path)] || !exists(path) || !r.first("read "+absolute(path)) {
+	if !r.host.Record || r.wrote(absolute(path)) || !exists(path) || !r.first("read "+absolute(path)) {
 		return
 	}
 	if f, err := runs.Hash(path); err == nil { // otherwise it is a pipe, or its reader will fail too
 		r.Trace.Inputs = append(r.Trace.Inputs, f)
 	}
+}
+
+// wrote reports whether the run has written path, or a folder above it.
+func (r *Runtime) wrote(path string) bool {
+	return r.Trace.known["write "+path] || (filepath.Dir(path) != path && r.wrote(filepath.Dir(path)))
 }
 
 func (r *Runtime) noteBundled(name string, data []byte) {

@@ -18,7 +18,7 @@ func inSandbox(t *testing.T) func(source string, args ...string) result {
 	})
 	for link, target := range map[string]string{
 		"shared/link": "../private/secret.txt", "shared/folder": "../private/inner", "shared/alias": "data.txt",
-		"shared/sprites/b.png": "../../private/secret.txt", "shared/loop": "loop", "out/dangling": "../private/new", "private/back": "../out/x",
+		"shared/sprites/b.png": "../../private/secret.txt", "shared/loop": "loop", "shared/lib/.deep/a": "../../../private/net.st", "out/dangling": "../private/new", "private/back": "../out/x",
 	} {
 		os.MkdirAll(filepath.Dir(link), 0o777) //nolint:errcheck // Symlink would fail
 		if err := os.Symlink(target, link); err != nil {
@@ -57,6 +57,7 @@ func TestTheSandboxRefuses(t *testing.T) {
 		`nn.load("private/net.st")`:                           "private/net.st",
 		`probes.load("private/secret.txt")`:                   "private/secret.txt",
 		`envs.mazes{ assets = "shared/sprites" }`:             filepath.Join("shared/sprites", "b.png"),
+		`nn.load("shared/lib")`:                               ".deep",
 		`assert(io.open("shared/data.txt", "w"))`:             "write shared/data.txt",
 		`assert(io.open("private/secret.txt", "a"))`:          "write private/secret.txt",
 		`assert(io.open("out/dangling", "a"))`:                "out/dangling",

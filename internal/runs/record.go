@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"loupe/internal/files"
+	"loupe/internal/sandbox"
 )
 
 const (
@@ -71,7 +72,10 @@ func (s Script) Text() string { return s.Source + string(s.Raw) }
 
 // Owns reports whether an input is also one of the run's outputs, as the state that it resumed from is.
 func (r *Record) Owns(f File) bool {
-	return !f.Bundled && slices.ContainsFunc(r.Outputs, func(o File) bool { return filepath.Join(r.Folder, o.Path) == filepath.Clean(f.Path) })
+	return !f.Bundled && slices.ContainsFunc(r.Outputs, func(o File) bool {
+		_, below := sandbox.Below(filepath.Join(r.Folder, o.Path), f.Path)
+		return below
+	})
 }
 
 // Finished reports whether the script reached its end.

@@ -78,13 +78,8 @@ func (s *Sandbox) check(path string, write bool, seen map[string]bool) (string, 
 	}
 	seen[place] = true
 	return place, filepath.WalkDir(place, func(inner string, d fs.DirEntry, err error) error {
-		switch {
-		case err != nil || inner == place:
+		if err != nil || d.IsDir() || d.Type().IsRegular() {
 			return err
-		case d.IsDir() && hidden(d.Name()):
-			return fs.SkipDir
-		case d.IsDir() || d.Type().IsRegular() || hidden(d.Name()):
-			return nil
 		}
 		_, err = s.check(inner, write, seen)
 		if errors.As(err, new(*Refusal)) {
