@@ -66,7 +66,7 @@ type shownPart struct {
 
 // HTML gives the report as one self-contained page.
 func (r Run) HTML() ([]byte, error) {
-	var parts []shownPart
+	var parts, pages []shownPart
 	room := int64(largestReport)
 	for _, part := range r.Parts {
 		shown := shownPart{Part: part}
@@ -75,7 +75,8 @@ func (r Run) HTML() ([]byte, error) {
 		case part.Page != nil && int64(len(part.Page)) <= room:
 			// Without the base, a link to an anchor would lead out of the frame.
 			shown.Frame = strings.Replace(string(part.Page), "<head>", `<head><base href="about:srcdoc">`, 1)
-			room -= int64(len(part.Page))
+			pages, room = append(pages, shown), room-int64(len(part.Page))
+			continue
 		case part.File != "":
 			path := filepath.Join(r.Folder, part.File)
 			info, err := os.Lstat(path)
@@ -93,5 +94,5 @@ func (r Run) HTML() ([]byte, error) {
 		}
 		parts = append(parts, shown)
 	}
-	return runPage.Render(r.Verdict+": "+r.Title, map[string]any{"Run": r, "Parts": parts})
+	return runPage.Render(r.Verdict+": "+r.Title, map[string]any{"Run": r, "Parts": append(parts, pages...)})
 }
