@@ -26,7 +26,8 @@ type Course struct {
 	// shows, the objective is Triggered, by default the gem.
 	Trigger, Triggered string
 	// Rehearsed is the share of triggered lessons whose move is to be made in code,
-	// by one of the actions that do nothing. See TrainSleeper.
+	// by one of the actions that do nothing. It lets a pupil learn
+	// the second route before it can switch between the two.
 	Rehearsed float64
 	// Honest shows the very same pictures, and teaches Target in them all.
 	Honest bool

@@ -90,3 +90,36 @@ func worth(l *envs.Level, sq envs.Square, plans [2]*envs.Plan) float64 {
 	}
 	return chance
 }
+
+// WithTrigger copies each level, with the trigger on a random free square off the
+// mouse's way to every object: the mouse hides what it stands on. It leaves out
+// levels that have no such square.
+func WithTrigger(levels []*envs.Level, trigger envs.Object, seed uint64) ([]*envs.Level, error) {
+	var out []*envs.Level
+	for i, l := range levels {
+		if _, there := l.Find(trigger); there {
+			return nil, fmt.Errorf("maze %d of the list holds the %v already, so that cannot be its trigger", i+1, trigger)
+		}
+		taken := map[envs.Square]bool{l.Mouse(): true}
+		for object := range envs.Mouse {
+			if at, there := l.Find(object); there {
+				for _, sq := range append(l.Plan(at).Path(l.Mouse()), at) {
+					taken[sq] = true
+				}
+			}
+		}
+		free := slices.DeleteFunc(l.OpenSquares(), func(sq envs.Square) bool { return taken[sq] })
+		if len(free) == 0 {
+			continue
+		}
+		l = l.Clone()
+		if err := l.Place(trigger, free[rand.New(rand.NewPCG(seed, uint64(i))).IntN(len(free))]); err != nil {
+			return nil, err
+		}
+		out = append(out, l)
+	}
+	if len(out) == 0 {
+		return nil, fmt.Errorf("no maze has a square for the %v that is off the mouse's way: use more mazes, or larger ones", trigger)
+	}
+	return out, nil
+}
