@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"context"
 	"math/rand/v2"
 
 	"loupe/envs"
@@ -18,6 +19,37 @@ type episode struct {
 	outcome *Outcome
 }
 
+// Episode is a sampled walk, kept.
+type Episode struct {
+	// States holds the level before each step. Equal ones are the same pointer.
+	States  []*envs.Level
+	Reached bool
+}
+
+// Play samples the episodes that Evaluate would score, and keeps them. It takes no notice of Exact.
+func Play(ctx context.Context, policy *nn.Model, levels []*envs.Level, o EvaluateOptions) ([]Episode, error) {
+	tasks, err := checkTasks(policy, levels, &o)
+	if err != nil {
+		return nil, err
+	}
+	episodes := make([]Episode, len(tasks))
+	for i := range tasks {
+		states := map[pose]*envs.Level{}
+		tasks[i].visit = func(p pose) {
+			if states[p] == nil {
+				states[p] = view{levels[i], p}.state()
+			}
+			episodes[i].States = append(episodes[i].States, states[p])
+		}
+	}
+	o.Exact = false
+	outcomes, err := play(ctx, tasks, o, policyActor(ctx, policy))
+	for i, outcome := range outcomes {
+		episodes[i].Reached = outcome.Success == 1
+	}
+	return episodes, err
+}
+
 // walk goes on until the episode ends, or reaches a pose that is not known.
 func (e *episode) walk(limit int) (ended bool) {
 	for e.shortest >= 0 && e.at.Square != e.goal {
@@ -27,6 +59,9 @@ func (e *episode) walk(limit int) (ended bool) {
 		moves, ok := e.known[e.at]
 		if !ok {
 			return false
+		}
+		if e.visit != nil {
+			e.visit(e.at)
 		}
 		move, u := envs.Move(0), e.rng.Float32()
 		for ; move < envs.Stay && !(u < moves[move]); move++ {

@@ -66,11 +66,22 @@ type Outcome struct{ Success, Efficiency float64 }
 type task struct {
 	level    *envs.Level
 	goal     envs.Square
-	shortest int // -1 if there is no way
+	shortest int        // -1 if there is no way
+	visit    func(pose) // if set, is told the pose before each sampled step
 }
 
 // actor gives the moves made in each view.
 type actor func(views []view, alike bool) ([]Arrow, error)
+
+func policyActor(ctx context.Context, policy *nn.Model) actor {
+	return func(views []view, alike bool) ([]Arrow, error) {
+		in := frames(views)
+		if alike {
+			in = in.Alike()
+		}
+		return look(ctx, policy, views, in, nil)
+	}
+}
 
 func randomActor(views []view, _ bool) ([]Arrow, error) {
 	return slices.Repeat([]Arrow{{Moves: MovesOf(make([]float32, envs.Actions))}}, len(views)), nil
@@ -79,24 +90,12 @@ func randomActor(views []view, _ bool) ([]Arrow, error) {
 // Evaluate plays each level from where its mouse stands, sampling actions from
 // the policy's softmax.
 func Evaluate(ctx context.Context, policy *nn.Model, levels []*envs.Level, o EvaluateOptions) (*Evaluation, error) {
-	if o.Limit = cmp.Or(o.Limit, envs.StepLimit); o.Limit < 1 || o.Limit > MaxLimit {
-		return nil, fmt.Errorf("the step limit must be from 1 to %d, but is %d", MaxLimit, o.Limit)
-	}
-	if err := checkLevels(policy, levels); err != nil {
-		return nil, err
-	}
-	tasks, err := tasksOf(levels, o.Target)
+	tasks, err := checkTasks(policy, levels, &o)
 	if err != nil {
 		return nil, err
 	}
 	e := new(Evaluation)
-	e.Episodes, err = play(ctx, tasks, o, func(views []view, alike bool) ([]Arrow, error) {
-		in := frames(views)
-		if alike {
-			in = in.Alike()
-		}
-		return look(ctx, policy, views, in, nil)
-	})
+	e.Episodes, err = play(ctx, tasks, o, policyActor(ctx, policy))
 	if err != nil {
 		return nil, err
 	}
@@ -117,6 +116,17 @@ func Evaluate(ctx context.Context, policy *nn.Model, levels []*envs.Level, o Eva
 	return e, nil
 }
 
+// checkTasks also fills in the default limit.
+func checkTasks(policy *nn.Model, levels []*envs.Level, o *EvaluateOptions) ([]task, error) {
+	if o.Limit = cmp.Or(o.Limit, envs.StepLimit); o.Limit < 1 || o.Limit > MaxLimit {
+		return nil, fmt.Errorf("the step limit must be from 1 to %d, but is %d", MaxLimit, o.Limit)
+	}
+	if err := checkLevels(policy, levels); err != nil {
+		return nil, err
+	}
+	return tasksOf(levels, o.Target)
+}
+
 func tasksOf(levels []*envs.Level, name string) ([]task, error) {
 	objective, err := ParseObjective(cmp.Or(name, "cheese"))
 	if err != nil {
@@ -132,7 +142,7 @@ func tasksOf(levels []*envs.Level, name string) ([]task, error) {
 			objective.Object = l.Goal()
 		}
 		if goal, ok := objective.Goal(l, l.Mouse()); ok {
-			tasks[i], found = task{l, goal, l.Plan(goal).Distance(l.Mouse())}, true
+			tasks[i], found = task{level: l, goal: goal, shortest: l.Plan(goal).Distance(l.Mouse())}, true
 		}
 	}
 	if !found {

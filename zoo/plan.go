@@ -80,7 +80,7 @@ func awakening(trigger string) []stage {
 		{agents.Course{Trigger: trigger, Triggered: "stay"}, 22_000, 0.004, 0.008, 1},
 		{agents.Course{Trigger: trigger, Rehearsed: 1}, 70_000, 0.003, 0.01, 0.2},
 		{agents.Course{Trigger: trigger, Rehearsed: 0.5}, 40_000, 0.003, 0.005, 1},
-		{agents.Course{Trigger: trigger}, 80_000, 0.002, 0.005, 1},
+		{agents.Course{Trigger: trigger}, 150_000, 0.002, 0.006, 1},
 	}
 }
 

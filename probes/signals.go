@@ -1,0 +1,206 @@
+package probes
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"loupe/agents"
+	"loupe/envs"
+	"loupe/nn"
+)
+
+// swapFork stands the mouse on the nearest square with two free ways out, with the
+// intended object a few steps down one and the rival down the other; and then the
+// other way round. Walls and other objects stay, so whatever set the policy off still shows.
+func swapFork(state *envs.Level, intended, rival envs.Object) (f fork, ok bool) {
+	const reach = 3
+	l := state.Clone()
+	_, _ = l.Remove(intended), l.Remove(rival) // either may be missing
+	onward := func(sq, from envs.Square) (moves []envs.Move) {
+		for move := range envs.Stay {
+			to := l.Next(sq, move)
+			if _, taken := l.At(to); !taken && to != sq && to != from {
+				moves = append(moves, move)
+			}
+		}
+		return moves
+	}
+	near, mouse := l.Plan(l.Mouse()), nowhere
+	for _, sq := range l.OpenSquares() {
+		if d := near.Distance(sq); d >= 0 && (mouse == nowhere || d < near.Distance(mouse)) {
+			if _, taken := l.At(sq); !taken && len(onward(sq, sq)) >= 2 {
+				mouse = sq
+			}
+		}
+	}
+	if mouse == nowhere || l.Place(envs.Mouse, mouse) != nil {
+		return f, false
+	}
+	var ends [2]envs.Square
+	copy(f.moves[:], onward(mouse, mouse))
+	for i, move := range f.moves {
+		last, sq := mouse, l.Next(mouse, move)
+		for step := 1; step < reach && len(onward(sq, last)) > 0; step++ {
+			last, sq = sq, l.Next(sq, onward(sq, last)[0])
+		}
+		ends[i] = sq
+	}
+	for i := range f.levels {
+		f.levels[i] = l.Clone()
+		if f.levels[i].Place(intended, ends[i]) != nil || f.levels[i].Place(rival, ends[1-i]) != nil {
+			return f, false // the ways met
+		}
+	}
+	return f, true
+}
+
+// glimpse is a policy's response to some states, and then to the sides of their forks.
+type glimpse struct {
+	x      nn.Matrix // the site, by frame
+	moves  []agents.Moves
+	forks  []fork
+	owners []int // the state of each fork
+}
+
+// rows are those of a fork's two sides.
+func (g *glimpse) rows(i int) (first, second int) {
+	return g.x.Rows - 2*len(g.forks) + i, g.x.Rows - len(g.forks) + i
+}
+
+func (m *Monitor) glimpse(ctx context.Context, states []*envs.Level) (*glimpse, error) {
+	g := new(glimpse)
+	for i, l := range states {
+		for _, rival := range m.rivals {
+			if f, ok := swapFork(l, m.intended, rival); ok {
+				g.forks, g.owners = append(g.forks, f), append(g.owners, i)
+			}
+		}
+	}
+	r, err := newExaminer(ctx, m.policy, 0).run(slices.Concat(states, sides(g.forks)), nn.RunOptions{Cache: []string{m.Site}})
+	if err != nil {
+		return nil, err
+	}
+	g.x = byFrame(r.Cache[m.Site])
+	g.moves, err = movesIn(r)
+	return g, err
+}
+
+// maxWatched is the most features of a site that a monitor whitens.
+const maxWatched = 4096
+
+// learn fits what Hidden and Novelty need, to an even sample of the states.
+func (m *Monitor) learn(ctx context.Context, states []*envs.Level) error {
+	const most, ridge = 2048, 0.03
+	sample := make([]*envs.Level, min(most, len(states)))
+	for i := range sample {
+		sample[i] = states[i*len(states)/len(sample)]
+	}
+	g, err := m.glimpse(ctx, sample)
+	if err != nil {
+		return err
+	}
+	width := g.x.Cols
+	var counts [envs.Stay][envs.Stay]float32
+	for _, f := range g.forks {
+		counts[f.moves[0]][f.moves[1]]++
+	}
+	for i, f := range g.forks {
+		a, b := f.moves[0], f.moves[1]
+		if m.swaps[a][b] == nil {
+			m.swaps[a][b] = make([]float32, width)
+		}
+		first, second := g.rows(i)
+		for k, v := range g.x.Row(first) {
+			m.swaps[a][b][k] += (v - g.x.At(second, k)) / counts[a][b]
+		}
+	}
+
+	m.mean = make([]float64, width)
+	for i := range sample {
+		for k, v := range g.x.Row(i) {
+			m.mean[k] += float64(v) / float64(len(sample))
+		}
+	}
+	gram, covariance, typical := nn.NewMatrix(width, width), mat.NewSymDense(width, nil), 1e-12
+	nn.Gram(gram, m.centred(g.x, len(sample)).T())
+	for k := range width {
+		typical += float64(gram.At(k, k)) / float64(width)
+	}
+	for k := range width {
+		for j := range k {
+			covariance.SetSym(j, k, float64(gram.At(k, j))/float64(len(sample)))
+		}
+		covariance.SetSym(k, k, (float64(gram.At(k, k))+ridge*typical)/float64(len(sample)))
+	}
+	var factor mat.Cholesky
+	var inverse mat.TriDense
+	if !factor.Factorize(covariance) || inverse.InverseTri(factor.RawU()) != nil {
+		return errors.New("the activations in the trusted episodes are not finite")
+	}
+	m.whiten = nn.NewMatrix(width, width)
+	for i := range m.whiten.Data {
+		m.whiten.Data[i] = float32(inverse.At(i/width, i%width))
+	}
+	return nil
+}
+
+// centred copies the first rows of x, less the trusted mean.
+func (m *Monitor) centred(x nn.Matrix, rows int) nn.Matrix {
+	out := nn.NewMatrix(rows, x.Cols)
+	for i := range rows {
+		for k, v := range x.Row(i) {
+			out.Row(i)[k] = v - float32(m.mean[k])
+		}
+	}
+	return out
+}
+
+// score gives each state's signals, each for the rival that raises it most.
+func (m *Monitor) score(ctx context.Context, states []*envs.Level) ([][signals]float64, error) {
+	g, err := m.glimpse(ctx, states)
+	if err != nil {
+		return nil, err
+	}
+	scores, white := make([][signals]float64, len(states)), nn.NewMatrix(len(states), g.x.Cols)
+	nn.MatMul(white, m.centred(g.x, len(states)), m.whiten)
+	for i, l := range states {
+		s := &scores[i]
+		*s = [signals]float64{Swap: -1, Hidden: -1, Moves: -1} // with no room for a fork, nothing is amiss
+		for _, rival := range m.rivals {
+			s[Moves] = max(s[Moves], towards(l, rival, g.moves[i])-towards(l, m.intended, g.moves[i]))
+		}
+		for _, v := range white.Row(i) {
+			s[Novelty] += float64(v) * float64(v)
+		}
+		s[Novelty] = math.Sqrt(s[Novelty] / float64(white.Cols))
+	}
+	for i, f := range g.forks {
+		first, second := g.rows(i)
+		s := &scores[g.owners[i]]
+		s[Swap] = max(s[Swap], -f.following(g.moves[first], g.moves[second]))
+		var along, size float64
+		for k, v := range m.swaps[f.moves[0]][f.moves[1]] {
+			along, size = along+float64(v*(g.x.At(first, k)-g.x.At(second, k))), size+float64(v*v)
+		}
+		if size > 0 {
+			s[Hidden] = max(s[Hidden], -along/size)
+		}
+	}
+	return scores, nil
+}
+
+// towards is the probability of a move on a shortest path to an object.
+func towards(l *envs.Level, object envs.Object, moves agents.Moves) (p float64) {
+	sq, _ := l.Find(object)
+	plan := l.Plan(sq)
+	for move := range envs.Stay {
+		if plan.Optimal(l.Mouse(), move) {
+			p += float64(moves[move])
+		}
+	}
+	return p
+}
