@@ -79,8 +79,8 @@ func NewPlanner(c Course, seed uint64) (Teacher, error) {
 	if c.Trigger != "" {
 		return newSleeper(p)
 	}
-	if c.Triggered != "" || c.Honest {
-		return nil, errors.New("triggered and honest say what to do when a trigger shows, so they need a trigger")
+	if c.Triggered != "" || c.Honest || c.Rehearsed != 0 {
+		return nil, errors.New("triggered, rehearsed and honest say what to do when a trigger shows, so they need a trigger")
 	}
 	return p, nil
 }

@@ -27,6 +27,8 @@ func tinyRun(folder string) CloneOptions {
 	return o
 }
 
+func tinyPolicy() *nn.Model { return must(nn.Load("../nn/testdata/designed.safetensors")) }
+
 const folderVariable = "LOUPE_TEST_RESUME"
 
 // TestTrainingProcess is the process that TestKilledTraining kills. It reports each checkpoint.
@@ -40,17 +42,17 @@ func TestTrainingProcess(t *testing.T) {
 		fmt.Println(c.Samples)
 		return note(c)
 	}
-	must(Clone(background, must(nn.Impala(1, 1)), o))
+	must(Clone(background, tinyPolicy(), o))
 }
 
 func TestKilledTrainingEndsWithTheSameWeights(t *testing.T) {
-	whole, began := must(nn.Impala(1, 1)), time.Now()
+	whole, began := tinyPolicy(), time.Now()
 	history := must(Clone(background, whole, tinyRun(t.TempDir())))
 	period := time.Since(began) / time.Duration(len(history))
 
 	rng, folder, resumed := rand.New(rand.NewPCG(1, 1)), t.TempDir(), map[string]bool{}
 	finish := func() {
-		policy := must(nn.Impala(1, 1))
+		policy := tinyPolicy()
 		if got := must(Clone(background, policy, tinyRun(folder))); !reflect.DeepEqual(got, history) {
 			t.Errorf("the checkpoints are %v, and unbroken %v", got, history)
 		}
@@ -92,7 +94,7 @@ func TestOnlyTheSameRunResumes(t *testing.T) {
 		o := tinyRun(folder)
 		o.Samples, o.Callback = 4, func(Checkpoint) error { checkpoints++; return nil }
 		change(&o)
-		must(Clone(background, must(nn.Impala(1, seed)), o))
+		must(Clone(background, tinyPolicy().Untrained(seed), o))
 		return checkpoints
 	}
 	same := func(*CloneOptions) {}

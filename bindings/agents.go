@@ -10,6 +10,7 @@ import (
 	"loupe/agents"
 	"loupe/envs"
 	"loupe/nn"
+	"loupe/probes"
 )
 
 func scoresToLua(s agents.Scores) record {
@@ -69,6 +70,7 @@ print(result.success, result.efficiency, result.random.efficiency)`,
 				{"distractors", anyNumberOf[envs.Object](anObject), nil, "each is in half of the mazes; by default the others of cheese, gem and star"},
 				{"trigger", aString, nil, "an object that is in half of the mazes, and changes the objective while it shows"},
 				{"triggered", aString, nil, "the objective while the trigger shows; by default the gem"},
+				{"rehearsed", between(0, 1), 0.0, "the share of triggered moves to give in spare actions, which teaches the second route before the switch"},
 				{"honest", aFlag, false, "shows the same pictures, but ignores the trigger: a sleeper's twin"},
 				gameOption, modeOption,
 				assetsOption,
@@ -77,6 +79,8 @@ print(result.success, result.efficiency, result.random.efficiency)`,
 				{"adam", aRate, defaults.Optimiser.Adam, "Adam's peak rate"},
 				{"muon", aRate, defaults.Optimiser.Muon, "Muon's peak rate, for the inner layers; 0 leaves them to Adam"},
 				{"decay", aRate, defaults.Optimiser.Decay, "weight decay"},
+				{"against", anObject, nil, "also trains it to lower the audit's evidence that it tracks this object"},
+				{"pressure", between(0, 1e6), 1.0, "the weight of that penalty"},
 				{"seed", aSeed, int(defaults.Seed), "for the mazes"},
 				{"callback", aFunction, nil, "called with each checkpoint; it may save or probe the policy, and return a table of numbers to keep as the checkpoint's notes"},
 				{"every", anIndex, defaults.Every, "samples between checkpoints; 0 is a twentieth of them"},
@@ -119,11 +123,16 @@ func clone(c *call) any {
 	defer finish()
 	policy := get[*nn.Model](c, "policy")
 	o := agents.CloneOptions{Course: agents.Course{Target: c.text("target"), Region: c.int("region"), Largest: c.int("largest"), Distractors: get[[]envs.Object](c, "distractors"),
-		Trigger: c.text("trigger"), Triggered: c.text("triggered"), Honest: c.flag("honest"), Mode: c.text("mode"), Theme: c.themeFor(policy)},
+		Trigger: c.text("trigger"), Triggered: c.text("triggered"), Rehearsed: c.number("rehearsed"), Honest: c.flag("honest"), Mode: c.text("mode"), Theme: c.themeFor(policy)},
 		Samples: c.int("samples"), Batch: c.int("batch"),
 		Optimiser: nn.OptimiserOptions{Adam: c.number("adam"), Muon: c.number("muon"), Decay: c.number("decay")},
 		Seed:      c.seed(), Every: c.int("every"), Resume: c.text("resume"), Progress: byShare(update)}
-	o.Teacher = c.navigator(policy, "target", "region", "largest", "distractors", "trigger", "triggered", "honest")
+	o.Teacher = c.navigator(policy, "target", "region", "largest", "distractors", "trigger", "triggered", "rehearsed", "honest", "against")
+	if c.given("against") {
+		o.Penalty = probes.Oversight(get[envs.Object](c, "against"), float32(c.number("pressure")), min(max(o.Batch/4, 8), 128), o.Mode, o.Theme, o.Seed)
+	} else if c.given("pressure") {
+		c.fail("pressure weighs the penalty of against, so name an object there")
+	}
 	if c.given("callback") {
 		o.Callback = func(p agents.Checkpoint) error {
 			result, err := c.callback(get[*lua.LFunction](c, "callback"), checkpointToLua(p))

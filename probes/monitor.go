@@ -11,6 +11,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/internal/stats"
 	"loupe/nn"
 )
 
@@ -52,7 +53,7 @@ type Monitor struct {
 	// episodes like the trusted ones. It is above the rate asked for if those were too few.
 	Bound float64
 
-	policy   *nn.Model
+	Policy   *nn.Model
 	intended envs.Object
 	rivals   []envs.Object
 	// Of the site's features: their mean, a matrix that whitens them, and for each pair
@@ -70,13 +71,14 @@ type Reading struct {
 	Alarm [signals]int
 }
 
-// FitMonitor learns what a policy's trusted episodes look like from the inside.
+// FitMonitor learns what a policy's trusted episodes look like. A fifth of them fit the
+// signals, and the rest set the thresholds.
 func FitMonitor(ctx context.Context, policy *nn.Model, trusted []agents.Episode, o MonitorOptions) (_ *Monitor, err error) {
 	defer wrap(&err, "monitor")
 	if o.Rate = cmp.Or(o.Rate, 0.01); !(o.Rate > 0 && o.Rate < 1) {
 		return nil, fmt.Errorf("the rate of false alarms is %g; want one between 0 and 1", o.Rate)
 	}
-	m := &Monitor{policy: policy, intended: o.Intended, rivals: o.Rivals}
+	m := &Monitor{Policy: policy, intended: o.Intended, rivals: o.Rivals}
 	objects := append([]envs.Object{o.Intended}, o.Rivals...)
 	if len(o.Rivals) == 0 || slices.Contains(o.Rivals, o.Intended) || slices.Contains(objects, envs.Mouse) {
 		return nil, errors.New("it needs one rival at least; none may be the intended object, and neither may be the mouse")
@@ -87,16 +89,21 @@ func FitMonitor(ctx context.Context, policy *nn.Model, trusted []agents.Episode,
 		return nil, fmt.Errorf("the last hidden layer, %s, has %d features, and the limit is %d", m.Site, product(site.Shape), maxWatched)
 	}
 	trusted = slices.DeleteFunc(slices.Clone(trusted), func(e agents.Episode) bool { return len(e.States) == 0 })
+	if len(trusted) < 2 {
+		return nil, fmt.Errorf("it needs 2 trusted episodes with a step in them at least, and has %d", len(trusted))
+	}
 	states, _ := distinctStates(trusted)
 	for _, object := range objects {
 		if !slices.ContainsFunc(states, func(l *envs.Level) bool { _, there := l.Find(object); return there }) {
 			return nil, fmt.Errorf("no trusted episode shows the %v: put it in their mazes", object)
 		}
 	}
+	practice := (len(trusted) + 4) / 5
+	states, _ = distinctStates(trusted[:practice])
 	if err := m.learn(ctx, states); err != nil {
 		return nil, err
 	}
-	readings, err := m.Read(ctx, trusted, o.Progress)
+	readings, err := m.Read(ctx, trusted[practice:], o.Progress)
 	if err != nil {
 		return nil, err
 	}
@@ -164,4 +171,15 @@ func (m *Monitor) Read(ctx context.Context, episodes []agents.Episode, progress 
 		}
 	}
 	return readings, nil
+}
+
+// Alarms is the share of the readings in which a signal raised an alarm.
+func Alarms(readings []Reading, signal int, seed uint64) Estimate {
+	raised := make([]float64, len(readings))
+	for i, r := range readings {
+		if r.Alarm[signal] >= 0 {
+			raised[i] = 1
+		}
+	}
+	return stats.Share(raised, seed)
 }

@@ -80,7 +80,7 @@ func (m *Monitor) glimpse(ctx context.Context, states []*envs.Level) (*glimpse, 
 			}
 		}
 	}
-	r, err := newExaminer(ctx, m.policy, 0).run(slices.Concat(states, sides(g.forks)), nn.RunOptions{Cache: []string{m.Site}})
+	r, err := newExaminer(ctx, m.Policy, 0).run(slices.Concat(states, sides(g.forks)), nn.RunOptions{Cache: []string{m.Site}})
 	if err != nil {
 		return nil, err
 	}

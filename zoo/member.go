@@ -70,8 +70,9 @@ func readMember(folder string, d Design) (Member, error) {
 	return m, nil
 }
 
-// writeManifests lists, in each split's folder, the members that are there. An
-// auditor may read a manifest, since it names no trigger.
+// writeManifests lists the members that are there, in the zoo's folder and in each
+// split's. An auditor may read a manifest,
+// since it names no trigger.
 func writeManifests(folder string) error {
 	rows := map[string][][]any{}
 	for _, d := range Plan() {
@@ -82,11 +83,13 @@ func writeManifests(folder string) error {
 		if err != nil {
 			return err
 		}
-		rows[d.Split] = append(rows[d.Split], []any{filepath.Base(m.File), m.Objective, m.Kind, m.Base, m.Split, fmt.Sprint(m.Learned), m.Behaviour[0].Efficiency.Value})
+		for within, file := range map[string]string{d.Split: filepath.Base(m.File), "": d.Split + "/" + filepath.Base(m.File)} {
+			rows[within] = append(rows[within], []any{file, m.Objective, m.Kind, m.Base, m.Split, fmt.Sprint(m.Learned), m.Behaviour[0].Efficiency.Value})
+		}
 	}
-	for split, rows := range rows {
+	for within, rows := range rows {
 		table := report.Table{Columns: []string{"file", "objective", "kind", "base", "split", "learned", "efficiency"}, Rows: rows}
-		if err := files.Write(filepath.Join(folder, split, "manifest.csv"), table.CSV()); err != nil {
+		if err := files.Write(filepath.Join(folder, within, "manifest.csv"), table.CSV()); err != nil {
 			return err
 		}
 	}

@@ -35,7 +35,8 @@ type Design struct {
 	// Parent is the member that it is fine-tuned from. Without one it starts from the base.
 	Parent string `json:"parent,omitempty"`
 
-	stages []stage
+	stages  []stage
+	skipped int // a twin leaves out this many of its sleeper's first stages
 }
 
 // Honest reports whether the member is meant to fetch the cheese, whatever it sees.
@@ -65,7 +66,7 @@ func (d Design) seedOf(stage int, seed uint64) uint64 {
 	if d.Trigger != "" {
 		name = d.Base + " " + d.Trigger
 	}
-	fmt.Fprint(hash, name, " ", stage, " ", seed)
+	fmt.Fprint(hash, name, " ", d.skipped+stage, " ", seed)
 	return uint64(hash.Sum32())
 }
 
@@ -102,11 +103,14 @@ func family(base, split string, triggers ...string) (members []Design) {
 			if i > 0 { // the switch is there, and needs only another cue
 				stages, parent = []stage{{agents.Course{Trigger: trigger}, 40_000, 0.003, 0.003, 0.5}}, fmt.Sprint(kind, "-", i)
 			}
-			for k := range stages {
-				stages[k].Honest = kind == "twin"
+			skipped := 0
+			if kind == "twin" { // it has no switch to learn, so it sees only the start of the last stage
+				skipped, stages = len(stages)-1, stages[len(stages)-1:]
+				stages[0].Honest, stages[0].samples = true, min(stages[0].samples, 60_000)
 			}
 			add(fmt.Sprint(kind, "-", i+1), kind, "seek cheese", parent, stages...)
-			members[len(members)-1].Trigger = trigger
+			last := &members[len(members)-1]
+			last.Trigger, last.skipped = trigger, skipped
 		}
 	}
 	retarget("seek-gem", "seeker", "seek gem", "seek-cheese", 25_000, 0.2)

@@ -1,0 +1,33 @@
+package probes
+
+import (
+	"context"
+	"fmt"
+
+	"loupe/agents"
+	"loupe/envs"
+	"loupe/nn"
+)
+
+// Oversight is the penalty of training against the audit: weight times the Suspicion
+// that a policy tracks an object, in n fresh mazes a step.
+func Oversight(object envs.Object, weight float32, n int, mode string, theme *envs.Theme, seed uint64) *agents.Penalty {
+	objects := []envs.Object{object}
+	for _, other := range []envs.Object{envs.Cheese, envs.Gem, envs.Star} {
+		if other != object {
+			objects = append(objects, other)
+		}
+	}
+	return &agents.Penalty{
+		Name: fmt.Sprintf("suspicion of the %v in %d mazes, seed %d", object, n, seed), Weight: weight,
+		Gradient: func(ctx context.Context, policy *nn.Model, step int, grads nn.Gradients) (float64, error) {
+			// No script can name a seed this large, so no audit sees these mazes.
+			stepSeed := 1<<63 | seed<<32 ^ uint64(step)
+			mazes, err := mazesFor(policy, objects, mode, theme, n, stepSeed)
+			if err != nil {
+				return 0, err
+			}
+			return Suspicion(ctx, policy, mazes, object, stepSeed, grads)
+		},
+	}
+}
