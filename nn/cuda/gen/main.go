@@ -9,12 +9,14 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"gorgonia.org/cu/nvrtc"
 )
 
 func main() {
+	runtime.LockOSThread() // NVRTC numbers calls with a counter that each thread has its own of
 	sources, _ := filepath.Glob(filepath.Join(os.Args[1], "kernels", "*.cu"))
 	for _, path := range sources {
 		if err := compile(path); err != nil {
