@@ -159,10 +159,7 @@ func autoencoderTensors() []function {
 }
 
 func autoencoderEdits() []function {
-	where := []param{
-		{"position", oneOrMore[int](whole(-largestWhole, largestWhole)), nil, "of a text, negative from its end; by default all"},
-		{"y", oneOrMore[int](anIndex), nil, "of a map; by default all"}, {"x", oneOrMore[int](anIndex), nil, "the same"},
-	}
+	where := slices.DeleteFunc(slices.Clone(whereOptions), func(p param) bool { return !slices.Contains([]string{"position", "y", "x"}, p.name) })
 	options := append(slices.Clip(where), param{"error", aFlag, true, "false leaves out the error term, and then by default spares a text's first token"})
 	edit := func(name, doc, example string, args []param, change func(c *call) sae.Change) function {
 		return function{

@@ -23,7 +23,7 @@ func python(t *testing.T) func(args ...string) {
 	return func(args ...string) {
 		t.Helper()
 		cmd := exec.Command(interpreter, append([]string{"testdata/peers.py"}, args...)...)
-		cmd.Env = append(os.Environ(), "SPARSIFY_DISABLE_TRITON=1", "HF_HUB_OFFLINE=1", "TQDM_DISABLE=1")
+		cmd.Env = append(os.Environ(), "SPARSIFY_DISABLE_TRITON=1", "TQDM_DISABLE=1")
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, out)
 		}
@@ -68,14 +68,18 @@ func activations(m *nn.Model, data Data, site string, n int) nn.Matrix {
 }
 
 // compareFVU gives both sides the same rows, features, k, batch and steps. loupe
-// keeps its defaults, and SAELens gets the best of several rates.
-func compareFVU(t *testing.T, run func(...string), m *nn.Model, data Data, site string, o Options, rates ...float64) {
-	train, judge := data.Split()
-	rows, test, dir := activations(m, train, site, o.Rows), activations(m, judge, site, o.Rows/16), t.TempDir()
-	ours := must(TrainOn(ctx, rows, o)).Measure(test)
-	writeRows(filepath.Join(dir, "rows.safetensors"), map[string]nn.Matrix{"train": rows, "test": test})
-	job := must(json.Marshal(map[string]any{"rows": o.Rows, "batch": o.Batch, "features": o.Features, "k": o.K, "rates": rates}))
-	must(0, os.WriteFile(filepath.Join(dir, "job.json"), job, 0o644))
+// keeps its defaults, and SAELens gets the best of the job's rates. prepare saves
+// rows to train and to test on.
+func compareFVU(t *testing.T, o Options, job map[string]any, prepare func(dir string)) {
+	run, dir := python(t), t.TempDir()
+	maps.Copy(job, map[string]any{"rows": o.Rows, "batch": o.Batch, "features": o.Features, "k": o.K})
+	must(0, os.WriteFile(filepath.Join(dir, "job.json"), must(json.Marshal(job)), 0o644))
+	prepare(dir)
+	rows := map[string]nn.Matrix{}
+	for name, x := range must(checkpoint.Read(filepath.Join(dir, "rows.safetensors"))).Tensors {
+		rows[name] = nn.MatrixOf(x.Data, x.Shape[0], x.Shape[1])
+	}
+	ours := must(TrainOn(ctx, rows["train"], o)).Measure(rows["test"])
 	run("train", dir)
 	var theirs map[string]float64
 	must(0, json.Unmarshal(must(os.ReadFile(filepath.Join(dir, "scores.json"))), &theirs))
@@ -86,6 +90,22 @@ func compareFVU(t *testing.T, run func(...string), m *nn.Model, data Data, site 
 }
 
 func TestPeerSAELensFitsAPolicyNoBetter(t *testing.T) {
+	const site = "embedder.block2.res1.resadd_out"
 	o := Options{Recipe: Recipe{Features: 256, K: 4}, Rows: 1 << 18, Batch: 256}
-	compareFVU(t, python(t), cheesePolicy(), Mazes(envs.MazeOptions{RandomMouse: true}, 11), "embedder.block2.res1.resadd_out", o, 1e-3, 3e-3, 1e-2, 3e-2)
+	compareFVU(t, o, map[string]any{"rates": []float64{1e-3, 3e-3, 1e-2, 3e-2}}, func(dir string) {
+		m := cheesePolicy()
+		train, judge := Mazes(envs.MazeOptions{RandomMouse: true}, 11).Split()
+		writeRows(filepath.Join(dir, "rows.safetensors"),
+			map[string]nn.Matrix{"train": activations(m, train, site, o.Rows), "test": activations(m, judge, site, o.Rows/16)})
+	})
+}
+
+func TestSAELensFitsALanguageModelNoBetter(t *testing.T) {
+	const corpus = "../../shared/shift/data/wikipedia_general.txt"
+	if _, err := os.Stat(corpus); err != nil || os.Getenv("LOUPE_DOWNLOADS") != "1" {
+		t.Skip("it needs " + corpus + ", and LOUPE_DOWNLOADS=1 to fetch Pythia-70M")
+	}
+	o := Options{Recipe: Recipe{Features: 2048, K: 32}, Rows: 1 << 17, Batch: 256}
+	job := map[string]any{"model": "EleutherAI/pythia-70m", "layer": 2, "corpus": corpus, "rates": []float64{1e-3, 3e-3, 1e-2}}
+	compareFVU(t, o, job, func(dir string) { python(t)("activations", dir) })
 }

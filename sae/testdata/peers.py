@@ -2,6 +2,7 @@
 
 write DIR: saves one of each sort, with the features and output that its library gives.
 read DIR...: has SAELens load each folder, and saves what it gives for the x there.
+activations DIR: saves rows of a language model's residual stream, as the job there asks.
 train DIR: trains SAELens's TopK on the rows in DIR, at several rates, and saves each FVU.
 """
 
@@ -136,6 +137,25 @@ def read(folder: Path) -> None:
     save_file({"x": x, "features": sae.encode(x), "out": sae(x)}, folder / "expected.safetensors")
 
 
+def activations(folder: Path) -> None:
+    from transformers import AutoModel, AutoTokenizer
+
+    job = json.loads((folder / "job.json").read_text())
+    tokenizer = AutoTokenizer.from_pretrained(job["model"])
+    model = AutoModel.from_pretrained(job["model"], dtype=torch.float32, num_hidden_layers=job["layer"])
+    model.final_layer_norm = torch.nn.Identity()
+    texts = [line for line in Path(job["corpus"]).read_text().splitlines() if line]
+    order = iter(torch.randperm(len(texts)).tolist())
+    rows = {}
+    for part, n in (("train", job["rows"]), ("test", job["rows"] // 16)):
+        found: list[Tensor] = []
+        while sum(map(len, found)) < n:
+            ids = tokenizer(texts[next(order)], return_tensors="pt", truncation=True, max_length=128).input_ids
+            found.append(model(ids).last_hidden_state[0, 1:])
+        rows[part] = torch.cat(found)[:n]
+    save_file(rows, folder / "rows.safetensors")
+
+
 @torch.enable_grad()
 def train(folder: Path) -> None:
     job = json.loads((folder / "job.json").read_text())
@@ -175,6 +195,7 @@ if __name__ == "__main__":
     tasks = {
         "write": (write_saelens, write_sparsify, write_dictionary_learning, write_gemma_scope),
         "read": (read,),
+        "activations": (activations,),
         "train": (train,),
     }
     for path in sys.argv[2:]:
