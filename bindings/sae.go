@@ -175,7 +175,7 @@ func loadAutoencoder(c *call) any {
 	if c.given("centre") {
 		o.Centre = new(c.flag("centre"))
 	}
-	name := c.expand(c.text("path"))
+	name := c.text("path")
 	o.Open = func(file string) (string, error) {
 		if !exists(file) {
 			return "", fmt.Errorf("%s: %w", file, fs.ErrNotExist)
