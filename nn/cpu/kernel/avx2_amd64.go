@@ -66,6 +66,14 @@ func avx2(kernel int, c *Call) {
 		avx2Product5x16(c)
 	case 29:
 		avx2Product6x16(c)
+	case 30:
+		avx2Above(c)
+	case 31:
+		avx2Dots(c)
+	case 32:
+		avx2Pair(c)
+	case 33:
+		avx2PairProduct(c)
 	}
 }
 
@@ -158,3 +166,15 @@ func avx2Product5x16(c *Call)
 
 //go:noescape
 func avx2Product6x16(c *Call)
+
+//go:noescape
+func avx2Above(c *Call)
+
+//go:noescape
+func avx2Dots(c *Call)
+
+//go:noescape
+func avx2Pair(c *Call)
+
+//go:noescape
+func avx2PairProduct(c *Call)

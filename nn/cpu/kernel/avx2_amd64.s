@@ -7885,3 +7885,672 @@ l6:
 	JG      l1
 	VZEROUPPER
 	RET
+
+// func avx2Above(c *Call)
+// Requires: AVX, AVX2
+TEXT ·avx2Above(SB), $0-8
+	MOVQ         c+0(FP), AX
+	MOVQ         32(AX), DX
+	MOVQ         104(AX), BX
+	MOVQ         176(AX), SI
+	MOVQ         248(AX), DI
+	MOVQ         24(AX), R9
+	SHLQ         $0x02, R9
+	MOVQ         $0x0000000000000000, CX
+	VMOVQ        CX, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         $0x000000003f800000, CX
+	VMOVQ        CX, X1
+	VBROADCASTSS X1, Y1
+	MOVQ         24(AX), CX
+
+l1:
+	LEAQ         (BX), R8
+	VMOVUPS      (SI), Y2
+	VBROADCASTSS (DI), Y3
+	VMOVUPS      (R8), Y4
+	VADDPS       Y3, Y4, Y3
+	VMOVAPS      Y0, Y5
+	VCMPPS       $0x1e, Y2, Y3, Y4
+	VBLENDVPS    Y4, Y1, Y5, Y5
+	VADDPS       Y5, Y0, Y3
+	VADDPS       Y1, Y1, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 4(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 8(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 12(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 16(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 20(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 24(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 28(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 32(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 36(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 40(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 44(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 48(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 52(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 56(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 60(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 64(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 68(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 72(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 76(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 80(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 84(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 88(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	ADDQ         R9, R8
+	VBROADCASTSS 92(DI), Y5
+	VMOVUPS      (R8), Y6
+	VADDPS       Y5, Y6, Y5
+	VMOVAPS      Y0, Y7
+	VCMPPS       $0x1e, Y2, Y5, Y6
+	VBLENDVPS    Y6, Y4, Y7, Y7
+	VADDPS       Y7, Y3, Y2
+	VMOVUPS      Y2, (DX)
+	LEAQ         32(DX), DX
+	LEAQ         32(BX), BX
+	LEAQ         32(SI), SI
+	SUBQ         $0x08, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx2Dots(c *Call)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Dots(SB), $0-8
+	MOVQ c+0(FP), AX
+	MOVQ 32(AX), DX
+	MOVQ (AX), BX
+
+l1:
+	MOVQ  104(AX), SI
+	MOVQ  176(AX), DI
+	MOVQ  (DX), CX
+	LEAQ  (DI)(CX*4), DI
+	LEAQ  (DI), R8
+	LEAQ  -1(BX), CX
+	TESTQ CX, CX
+	JZ    l2
+	MOVQ  176(AX), R8
+	MOVQ  16(DX), CX
+	LEAQ  (R8)(CX*4), R8
+
+l2:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   8(AX), CX
+	TESTQ  CX, CX
+	JZ     l4
+
+l3:
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (DI), Y5
+	VFMADD231PS Y5, Y4, Y0
+	VMOVUPS     32(SI), Y4
+	VMOVUPS     32(DI), Y5
+	VFMADD231PS Y5, Y4, Y1
+	VMOVUPS     64(SI), Y4
+	VMOVUPS     64(DI), Y5
+	VFMADD231PS Y5, Y4, Y2
+	VMOVUPS     96(SI), Y4
+	VMOVUPS     96(DI), Y5
+	VFMADD231PS Y5, Y4, Y3
+	VMOVUPS     128(SI), Y4
+	VMOVUPS     128(DI), Y5
+	VFMADD231PS Y5, Y4, Y0
+	VMOVUPS     160(SI), Y4
+	VMOVUPS     160(DI), Y5
+	VFMADD231PS Y5, Y4, Y1
+	VMOVUPS     192(SI), Y4
+	VMOVUPS     192(DI), Y5
+	VFMADD231PS Y5, Y4, Y2
+	VMOVUPS     224(SI), Y4
+	VMOVUPS     224(DI), Y5
+	VFMADD231PS Y5, Y4, Y3
+	PREFETCHT1  (R8)
+	PREFETCHT1  64(R8)
+	PREFETCHT1  128(R8)
+	PREFETCHT1  192(R8)
+	LEAQ        256(SI), SI
+	LEAQ        256(DI), DI
+	LEAQ        256(R8), R8
+	SUBQ        $0x01, CX
+	JG          l3
+
+l4:
+	MOVQ  16(AX), CX
+	TESTQ CX, CX
+	JZ    l6
+
+l5:
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (DI), Y5
+	VFMADD231PS Y5, Y4, Y0
+	VMOVUPS     32(SI), Y4
+	VMOVUPS     32(DI), Y5
+	VFMADD231PS Y5, Y4, Y1
+	PREFETCHT1  (R8)
+	LEAQ        64(SI), SI
+	LEAQ        64(DI), DI
+	LEAQ        64(R8), R8
+	SUBQ        $0x01, CX
+	JG          l5
+
+l6:
+	VADDPS       Y1, Y0, Y0
+	VADDPS       Y3, Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X1, X0, X0
+	VMOVHLPS     X0, X0, X1
+	VADDPS       X1, X0, X0
+	VMOVSHDUP    X0, X1
+	VADDSS       X1, X0, X0
+	VMOVSS       X0, 8(DX)
+	LEAQ         16(DX), DX
+	SUBQ         $0x01, BX
+	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx2Pair(c *Call)
+// Requires: AVX, AVX2
+TEXT ·avx2Pair(SB), $0-8
+	MOVQ         c+0(FP), AX
+	MOVQ         32(AX), DX
+	MOVQ         104(AX), BX
+	VBROADCASTSS 336(AX), Y0
+	MOVQ         24(AX), CX
+
+l1:
+	VMOVUPS   (BX), Y1
+	VMULPS    Y0, Y1, Y1
+	VCVTPS2DQ Y1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMOVUPS   64(BX), Y2
+	VMULPS    Y0, Y2, Y2
+	VCVTPS2DQ Y2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VPSRLD    $0x10, Y1, Y1
+	VPADDD    Y1, Y2, Y1
+	VMOVUPS   Y1, (DX)
+	VMOVUPS   32(BX), Y1
+	VMULPS    Y0, Y1, Y1
+	VCVTPS2DQ Y1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMOVUPS   96(BX), Y2
+	VMULPS    Y0, Y2, Y2
+	VCVTPS2DQ Y2, Y2
+	VPSLLD    $0x10, Y2, Y2
+	VPSRLD    $0x10, Y1, Y1
+	VPADDD    Y1, Y2, Y1
+	VMOVUPS   Y1, 32(DX)
+	LEAQ      64(DX), DX
+	LEAQ      128(BX), BX
+	SUBQ      $0x10, CX
+	JG        l1
+	VZEROUPPER
+	RET
+
+// func avx2PairProduct(c *Call)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2PairProduct(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	LEAQ (DX)(DX*2), BX
+	LEAQ (DX)(DX*4), SI
+	MOVQ 136(AX), R9
+	SHLQ $0x02, R9
+	MOVQ 200(AX), R10
+	SHLQ $0x02, R10
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R12
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R11
+	ADDQ 368(AX), R11
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), DI
+	MOVQ 256(SP), R8
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (R8), Y12
+	VMOVUPS      32(R8), Y13
+	PREFETCHT1   (R11)
+	ADDQ         R12, R11
+	VBROADCASTSS (DI), Y14
+	VPMADDWD     Y14, Y12, Y15
+	VPADDD       Y15, Y0, Y0
+	VPMADDWD     Y14, Y13, Y15
+	VPADDD       Y15, Y1, Y1
+	VBROADCASTSS (DI)(DX*1), Y15
+	VPMADDWD     Y15, Y12, Y14
+	VPADDD       Y14, Y2, Y2
+	VPMADDWD     Y15, Y13, Y14
+	VPADDD       Y14, Y3, Y3
+	VBROADCASTSS (DI)(DX*2), Y14
+	VPMADDWD     Y14, Y12, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDWD     Y14, Y13, Y15
+	VPADDD       Y15, Y5, Y5
+	VBROADCASTSS (DI)(BX*1), Y15
+	VPMADDWD     Y15, Y12, Y14
+	VPADDD       Y14, Y6, Y6
+	VPMADDWD     Y15, Y13, Y14
+	VPADDD       Y14, Y7, Y7
+	VBROADCASTSS (DI)(DX*4), Y14
+	VPMADDWD     Y14, Y12, Y15
+	VPADDD       Y15, Y8, Y8
+	VPMADDWD     Y14, Y13, Y15
+	VPADDD       Y15, Y9, Y9
+	VBROADCASTSS (DI)(SI*1), Y15
+	VPMADDWD     Y15, Y12, Y14
+	VPADDD       Y14, Y10, Y10
+	VPMADDWD     Y15, Y13, Y14
+	VPADDD       Y14, Y11, Y11
+	ADDQ         R9, DI
+	ADDQ         R10, R8
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), R8
+	VMOVUPS      (R8), Y14
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       Y14, Y0, Y0
+	VMOVUPS      32(R8), Y14
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y14, Y1, Y1
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Y14
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y14, Y2, Y2
+	VMOVUPS      32(R8), Y14
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y14, Y3, Y3
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Y14
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y14, Y4, Y4
+	VMOVUPS      32(R8), Y14
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y14, Y5, Y5
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Y14
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       Y14, Y6, Y6
+	VMOVUPS      32(R8), Y14
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y14, Y7, Y7
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Y14
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y14, Y8, Y8
+	VMOVUPS      32(R8), Y14
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       Y14, Y9, Y9
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Y14
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       Y14, Y10, Y10
+	VMOVUPS      32(R8), Y14
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       Y14, Y11, Y11
+	ADDQ         24(SP), R8
+
+l6:
+	MOVQ    208(SP), R8
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Y2, (R8)
+	VMOVUPS Y3, 32(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Y4, (R8)
+	VMOVUPS Y5, 32(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Y6, (R8)
+	VMOVUPS Y7, 32(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Y8, (R8)
+	VMOVUPS Y9, 32(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Y10, (R8)
+	VMOVUPS Y11, 32(R8)
+	ADDQ    16(SP), R8
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET

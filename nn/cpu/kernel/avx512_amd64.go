@@ -126,6 +126,14 @@ func avx512(kernel int, c *Call) {
 		avx512Product15x16(c)
 	case 59:
 		avx512Product16x16(c)
+	case 60:
+		avx512Above(c)
+	case 61:
+		avx512Dots(c)
+	case 62:
+		avx512Pair(c)
+	case 63:
+		avx512PairProduct(c)
 	}
 }
 
@@ -308,3 +316,15 @@ func avx512Product15x16(c *Call)
 
 //go:noescape
 func avx512Product16x16(c *Call)
+
+//go:noescape
+func avx512Above(c *Call)
+
+//go:noescape
+func avx512Dots(c *Call)
+
+//go:noescape
+func avx512Pair(c *Call)
+
+//go:noescape
+func avx512PairProduct(c *Call)

@@ -66,6 +66,10 @@ func neon(kernel int, c *Call) {
 		neonProduct5x16(c)
 	case 29:
 		neonProduct6x16(c)
+	case 30:
+		neonAbove(c)
+	case 31:
+		neonDots(c)
 	}
 }
 
@@ -158,3 +162,9 @@ func neonProduct5x16(c *Call)
 
 //go:noescape
 func neonProduct6x16(c *Call)
+
+//go:noescape
+func neonAbove(c *Call)
+
+//go:noescape
+func neonDots(c *Call)

@@ -8538,3 +8538,381 @@ l6:
 	SUBS $1, R1
 	BGT l1
 	RET
+
+// func neonAbove(c *Call)
+TEXT ·neonAbove(SB), $0-8
+	MOVD c+0(FP), R0
+	MOVD 32(R0), R2
+	MOVD 104(R0), R3
+	MOVD 176(R0), R4
+	MOVD 248(R0), R5
+	MOVD 24(R0), R7
+	LSL $2, R7
+	MOVD $0x0, R1
+	VDUP R1, V0.S4
+	MOVD $0x3f800000, R1
+	VDUP R1, V1.S4
+	MOVD 24(R0), R1
+l1:
+	ADD $0, R3, R6
+	FMOVQ 0(R4), F2
+	FMOVS 0(R5), F3
+	VDUP V3.S[0], V3.S4
+	FMOVQ 0(R6), F4
+	WORD $0x4e23d483 // fadd v3, v4, v3
+	VMOV V0.B16, V5.B16
+	WORD $0x6ea2e464 // fcmgt v4, v3, v2
+	VBIT V4.B16, V1.B16, V5.B16
+	WORD $0x4e25d403 // fadd v3, v0, v5
+	WORD $0x4e21d424 // fadd v4, v1, v1
+	ADD R7<<0, R6, R6
+	FMOVS 4(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 8(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 12(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 16(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 20(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 24(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 28(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 32(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 36(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 40(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 44(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 48(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 52(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 56(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 60(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 64(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 68(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 72(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 76(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 80(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 84(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 88(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d463 // fadd v3, v3, v7
+	WORD $0x4e24d484 // fadd v4, v4, v4
+	ADD R7<<0, R6, R6
+	FMOVS 92(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R6), F6
+	WORD $0x4e25d4c5 // fadd v5, v6, v5
+	VMOV V0.B16, V7.B16
+	WORD $0x6ea2e4a6 // fcmgt v6, v5, v2
+	VBIT V6.B16, V4.B16, V7.B16
+	WORD $0x4e27d462 // fadd v2, v3, v7
+	FMOVQ F2, 0(R2)
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	SUBS $4, R1
+	BGT l1
+	RET
+
+// func neonDots(c *Call)
+TEXT ·neonDots(SB), $0-8
+	MOVD c+0(FP), R0
+	MOVD 32(R0), R2
+	MOVD 0(R0), R3
+l1:
+	MOVD 104(R0), R4
+	MOVD 176(R0), R5
+	MOVD 0(R2), R1
+	ADD R1<<2, R5, R5
+	ADD $0, R5, R6
+	ADD $-1, R3, R1
+	CBZ R1, l2
+	MOVD 176(R0), R6
+	MOVD 16(R2), R1
+	ADD R1<<2, R6, R6
+l2:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 8(R0), R1
+	CBZ R1, l4
+l3:
+	FMOVQ 0(R4), F4
+	FMOVQ 0(R5), F5
+	VFMLA V5.S4, V4.S4, V0.S4
+	FMOVQ 16(R4), F4
+	FMOVQ 16(R5), F5
+	VFMLA V5.S4, V4.S4, V1.S4
+	FMOVQ 32(R4), F4
+	FMOVQ 32(R5), F5
+	VFMLA V5.S4, V4.S4, V2.S4
+	FMOVQ 48(R4), F4
+	FMOVQ 48(R5), F5
+	VFMLA V5.S4, V4.S4, V3.S4
+	FMOVQ 64(R4), F4
+	FMOVQ 64(R5), F5
+	VFMLA V5.S4, V4.S4, V0.S4
+	FMOVQ 80(R4), F4
+	FMOVQ 80(R5), F5
+	VFMLA V5.S4, V4.S4, V1.S4
+	FMOVQ 96(R4), F4
+	FMOVQ 96(R5), F5
+	VFMLA V5.S4, V4.S4, V2.S4
+	FMOVQ 112(R4), F4
+	FMOVQ 112(R5), F5
+	VFMLA V5.S4, V4.S4, V3.S4
+	FMOVQ 128(R4), F4
+	FMOVQ 128(R5), F5
+	VFMLA V5.S4, V4.S4, V0.S4
+	FMOVQ 144(R4), F4
+	FMOVQ 144(R5), F5
+	VFMLA V5.S4, V4.S4, V1.S4
+	FMOVQ 160(R4), F4
+	FMOVQ 160(R5), F5
+	VFMLA V5.S4, V4.S4, V2.S4
+	FMOVQ 176(R4), F4
+	FMOVQ 176(R5), F5
+	VFMLA V5.S4, V4.S4, V3.S4
+	FMOVQ 192(R4), F4
+	FMOVQ 192(R5), F5
+	VFMLA V5.S4, V4.S4, V0.S4
+	FMOVQ 208(R4), F4
+	FMOVQ 208(R5), F5
+	VFMLA V5.S4, V4.S4, V1.S4
+	FMOVQ 224(R4), F4
+	FMOVQ 224(R5), F5
+	VFMLA V5.S4, V4.S4, V2.S4
+	FMOVQ 240(R4), F4
+	FMOVQ 240(R5), F5
+	VFMLA V5.S4, V4.S4, V3.S4
+	PRFM 0(R6), PLDL2KEEP
+	PRFM 64(R6), PLDL2KEEP
+	PRFM 128(R6), PLDL2KEEP
+	PRFM 192(R6), PLDL2KEEP
+	ADD $256, R4, R4
+	ADD $256, R5, R5
+	ADD $256, R6, R6
+	SUBS $1, R1
+	BGT l3
+l4:
+	MOVD 16(R0), R1
+	CBZ R1, l6
+l5:
+	FMOVQ 0(R4), F4
+	FMOVQ 0(R5), F5
+	VFMLA V5.S4, V4.S4, V0.S4
+	FMOVQ 16(R4), F4
+	FMOVQ 16(R5), F5
+	VFMLA V5.S4, V4.S4, V1.S4
+	FMOVQ 32(R4), F4
+	FMOVQ 32(R5), F5
+	VFMLA V5.S4, V4.S4, V2.S4
+	FMOVQ 48(R4), F4
+	FMOVQ 48(R5), F5
+	VFMLA V5.S4, V4.S4, V3.S4
+	PRFM 0(R6), PLDL2KEEP
+	ADD $64, R4, R4
+	ADD $64, R5, R5
+	ADD $64, R6, R6
+	SUBS $1, R1
+	BGT l5
+l6:
+	WORD $0x4e21d400 // fadd v0, v0, v1
+	WORD $0x4e23d442 // fadd v2, v2, v3
+	WORD $0x4e22d400 // fadd v0, v0, v2
+	WORD $0x6e20d400 // faddp v0, v0, v0
+	WORD $0x6e20d400 // faddp v0, v0, v0
+	FMOVS F0, 8(R2)
+	ADD $16, R2, R2
+	SUBS $1, R3
+	BGT l1
+	RET

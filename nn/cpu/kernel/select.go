@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"fmt"
+	"unsafe"
 )
 
 const (
@@ -10,6 +11,15 @@ const (
 	// DotRun is how many floats Dots takes in one pass of its main loop.
 	DotRun = 4 * Align
 )
+
+// afterTiles is the number of the first kernel that follows those of the tiles.
+func (s Set) afterTiles() int {
+	n := int(NumOps)
+	for _, tile := range tiles[s] {
+		n += 1 + tile.Rows
+	}
+	return n
+}
 
 func checkWidth(n int) {
 	if n == 0 || n%Align != 0 {
@@ -23,6 +33,10 @@ func (s Set) Above(masks, x, shift, floor []float32) {
 	n := len(masks)
 	checkWidth(n)
 	x, shift, floor = x[:MaskRows*n:len(x)], shift[:MaskRows:len(shift)], floor[:n:len(floor)]
+	if s != Go {
+		vector(s, s.afterTiles(), &Call{Width: n, X: [4]Operand{{Data: masks}, {Data: x}, {Data: floor}, {Data: shift}}})
+		return
+	}
 	for j := range masks {
 		bits := 0
 		for r, by := range shift {
@@ -42,6 +56,11 @@ func (s Set) Dots(terms []Term, x, b []float32) {
 	}
 	checkWidth(len(x))
 	b = b[: terms[len(terms)-1].Offset+len(x) : len(b)]
+	if s != Go {
+		vector(s, s.afterTiles()+1, &Call{N: [3]int{len(terms), len(x) / DotRun, len(x) % DotRun / Align},
+			X: [4]Operand{{Data: unsafe.Slice((*float32)(unsafe.Pointer(&terms[0])), 1)}, {Data: x}, {Data: b}}})
+		return
+	}
 	for i, t := range terms {
 		var sum float32
 		for j, v := range b[t.Offset:][:len(x)] {

@@ -38,3 +38,32 @@ func TestDotsMatchTheirTwin(t *testing.T) {
 		}
 	})
 }
+
+func TestProductsOfPairsAreThoseOfTheRoundedValues(t *testing.T) {
+	check := func(t *testing.T, s Set) {
+		const rows, k, factor = 12, 32, 1000
+		rng, panel := rand.New(rand.NewPCG(6, 0)), s.Tiles()[0].Cols
+		n := 2 * panel
+		x, y, factors, got := noise(rng, rows*2*k), noise(rng, n*2*k), noise(rng, n), noise(rng, rows*n+1)
+		a, column, b, want := make([]float32, rows*k), make([]float32, k), make([]float32, n*k), slices.Clone(got)
+		s.Pair(a, x, factor)
+		for j := range n {
+			s.Pair(column, y[j*2*k:], factor)
+			for term, v := range column {
+				b[(j/panel*k+term)*panel+j%panel] = v
+			}
+			for i := range rows {
+				var sum float64
+				for term := range 2 * k {
+					sum += math.RoundToEven(float64(factor*x[i*2*k+term])) * math.RoundToEven(float64(factor*y[j*2*k+term]))
+				}
+				want[i*n+j] = float32(sum) * factors[j]
+			}
+		}
+		if s.MultiplyPairs(got[:rows*n], a, b, factors, k); !slices.Equal(got, want) {
+			t.Errorf("the products start %v, want %v", got[:4], want[:4])
+		}
+	}
+	check(t, Go)
+	forVectorSets(t, check)
+}

@@ -65,6 +65,8 @@ type machine interface {
 	// storeFar stores past the cache, to an aligned address. A fence must follow.
 	storeFar(a addr, v vec)
 	fence()
+	// storeTotal stores the sum of v's lanes, as one float. It may overwrite v and scratch.
+	storeTotal(a addr, v, scratch vec)
 	// constant may overwrite scratch.
 	constant(d vec, value float32, scratch gpr)
 	do(op vop, d, a, b vec)

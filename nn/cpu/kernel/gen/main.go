@@ -61,6 +61,12 @@ func generate(set kernel.Set, arch string, m machine) error {
 			emit(fmt.Sprintf("Product%dx%d", rows, tile.Cols), func(f *function) { product(f, rows, tile.Cols) })
 		}
 	}
+	emit("Above", above)
+	emit("Dots", dots)
+	if x, ok := m.(*x86); ok {
+		emit("Pair", func(f *function) { pair(f, x) })
+		emit("PairProduct", func(f *function) { pairProduct(f, x, set.Tiles()[0]) })
+	}
 	assembly, err := m.source()
 	if err != nil {
 		return err

@@ -88,6 +88,12 @@ func (n *neon) store(a addr, v vec) { n.put("FMOVQ F%d, %s", v, n.mem(a)) }
 func (n *neon) storeFar(a addr, v vec) { n.store(a, v) }
 func (n *neon) fence()                 {}
 
+func (n *neon) storeTotal(a addr, v, _ vec) {
+	n.word("faddp", 0x6e20d400, v, v, v)
+	n.word("faddp", 0x6e20d400, v, v, v)
+	n.put("FMOVS F%d, %s", v, n.mem(a))
+}
+
 func (n *neon) broadcast(d vec, a addr) {
 	n.put("FMOVS %s, F%d", n.mem(a), d)
 	n.put("VDUP V%d.S[0], V%[1]d.S4", d)

@@ -104,6 +104,21 @@ func (x *x86) store(a addr, v vec)     { x.VMOVUPS(x.v(v), mem(a)) }
 func (x *x86) storeFar(a addr, v vec) { x.VMOVNTPS(x.v(v), mem(a)) }
 func (x *x86) fence()                 { x.SFENCE() }
 
+func (x *x86) storeTotal(a addr, v, scratch vec) {
+	half := func(r vec) reg.Register { return reg.Vector.Lookup(reg.Index(r), reg.S256) }
+	if x.width == 16 {
+		x.VEXTRACTF64X4(operand.U8(1), x.v(v), half(scratch))
+		x.VADDPS(half(scratch), half(v), half(v))
+	}
+	x.VEXTRACTF128(operand.U8(1), half(v), low(scratch))
+	x.VADDPS(low(scratch), low(v), low(v))
+	x.VMOVHLPS(low(v), low(v), low(scratch))
+	x.VADDPS(low(scratch), low(v), low(v))
+	x.VMOVSHDUP(low(v), low(scratch))
+	x.VADDSS(low(scratch), low(v), low(v))
+	x.VMOVSS(low(v), mem(a))
+}
+
 func (x *x86) loadBytes(d vec, a addr) {
 	x.VPMOVZXBD(mem(a), x.v(d))
 	x.VCVTDQ2PS(x.v(d), x.v(d))
