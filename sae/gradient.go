@@ -16,6 +16,7 @@ func (t *Trainer) gradient() (Reading, float64) {
 	w, rows := t.weights, t.x.Rows
 	main := newPass(t.x, t.candidates(), w.Decoder, t.grad)
 	active := main.code
+	t.Entries = float64(len(active.Entries)) / float64(rows)
 	switch t.Kind {
 	case Gated:
 		active = active.mapped(w.magnitudes())
@@ -92,6 +93,10 @@ func (t *Trainer) bandwidth() float32 {
 func (t *Trainer) candidates() *Code {
 	w := t.weights
 	search := scan{encoder: w.Encoder, bias: w.EncoderBias}
+	if screenPays(w.Encoder, t.Entries) {
+		t.screen.update(w.Encoder)
+		search.screen = &t.screen
+	}
 	switch t.Kind {
 	case TopK:
 		search.most = t.K
@@ -99,8 +104,8 @@ func (t *Trainer) candidates() *Code {
 		search.cut = slices.Clone(w.Threshold)
 		shift(search.cut, -t.bandwidth()/2)
 	case BatchTopK, Matryoshka:
-		code, cut := t.largestOfBatch()
-		t.lastCut = cut
+		code, cut := t.largestOfBatch(search)
+		t.LastCut = cut
 		t.Cut += (cut - t.Cut) / float32(min(max(t.steps/50, 1), 1000))
 		return code
 	}
@@ -110,11 +115,12 @@ func (t *Trainer) candidates() *Code {
 // largestOfBatch keeps K pre-activations for each row of t.x, wherever they are,
 // and any that equal the least of those, which it also gives. It looks only above
 // a guess, and again lower down if that finds too few.
-func (t *Trainer) largestOfBatch() (*Code, float32) {
+func (t *Trainer) largestOfBatch(search scan) (*Code, float32) {
 	w, want := borrow(), t.K*t.x.Rows
 	defer w.release()
 	above := func(guess float32) (*Code, float32) {
-		code := scan{encoder: t.weights.Encoder, bias: t.weights.EncoderBias, cut: slices.Repeat([]float32{guess}, t.Features)}.run(t.x)
+		search.cut = slices.Repeat([]float32{guess}, t.Features)
+		code := search.run(t.x)
 		if len(code.Entries) == 0 {
 			return code, t.Cut
 		}
@@ -122,8 +128,8 @@ func (t *Trainer) largestOfBatch() (*Code, float32) {
 	}
 	var code *Code
 	var cut float32
-	for _, share := range []float32{0.9, 0.6, 0} {
-		guess := share * t.lastCut
+	for _, share := range []float32{0.97, 0.8, 0.5, 0} {
+		guess := share * t.LastCut
 		if code, cut = above(guess); guess == 0 || len(code.Entries) >= want && cut > 1.001*guess {
 			break
 		}

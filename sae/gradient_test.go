@@ -181,10 +181,11 @@ func TestJumpReLUThresholdsGetTheStraightThroughGradient(t *testing.T) {
 
 func TestBatchTopKKeepsKForEachRowWhateverItsGuess(t *testing.T) {
 	trainer := midway(BatchTopK, 5)
-	want, _ := trainer.largestOfBatch()
+	search := scan{encoder: trainer.weights.Encoder, bias: trainer.weights.EncoderBias}
+	want, _ := trainer.largestOfBatch(search)
 	for _, guess := range []float32{0, 0.01, 100} {
-		trainer.lastCut = guess
-		if got, _ := trainer.largestOfBatch(); len(got.Entries) != 5*70 || !slices.Equal(got.Entries, want.Entries) {
+		trainer.LastCut = guess
+		if got, _ := trainer.largestOfBatch(search); len(got.Entries) != 5*70 || !slices.Equal(got.Entries, want.Entries) {
 			t.Errorf("after a guess of %g it kept %d entries, or other ones", guess, len(got.Entries))
 		}
 	}

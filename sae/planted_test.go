@@ -14,7 +14,7 @@ type world struct {
 	directions nn.Matrix
 	active     int
 	offset     float32
-	rng  *rand.Rand
+	rng        *rand.Rand
 }
 
 func newWorld(width, features, active int, seed uint64) *world {

@@ -26,22 +26,19 @@ type scan struct {
 	// most, unless 0, keeps that many of the largest in each row. Of equals, the
 	// first is kept.
 	most int
+	// screen, if set, is up to date with the encoder, and finds the same sooner.
+	screen *screen
 }
 
 func (s scan) run(x nn.Matrix) *Code {
 	shifts := make([]float32, roundUp(s.encoder.Rows, kernel.MaskRows))
 	for f := range shifts {
-		switch {
-		case f >= len(s.bias):
-			shifts[f] = float32(math.Inf(-1))
-		case s.cut != nil:
-			shifts[f] = s.bias[f] - max(s.cut[f], 0)
-		default:
-			shifts[f] = s.bias[f]
+		if shifts[f] = float32(math.Inf(-1)); f < len(s.bias) {
+			shifts[f] = s.bias[f] - s.least(f)
 		}
 	}
 	size := scanRows
-	if x.Cols > 1024 || x.Rows < scanRows*nn.Threads() {
+	if x.Cols > 1024 && s.screen == nil || x.Rows < scanRows*nn.Threads() {
 		size /= 2
 	}
 	code, blocks := &Code{Starts: make([]int, x.Rows+1)}, make([][]Entry, ceilDiv(x.Rows, size))
@@ -65,24 +62,39 @@ func (s scan) run(x nn.Matrix) *Code {
 	return code
 }
 
-// block gives a list for each row of x. Rows are the lanes of its vectors.
-func (s scan) block(w *scratch, x nn.Matrix, shifts []float32) [][]Entry {
+// least is what a feature must pass.
+func (s scan) least(f int) float32 {
+	if s.cut == nil {
+		return 0
+	}
+	return max(s.cut[f], 0)
+}
+
+// product fills pre with a row for each of a chunk of features, and a lane for
+// each row of a block. Lane j is within margins[j] of the truth.
+type product struct {
+	lanes   int
+	margins []float32
+	chunk   func(pre []float32, first, count int)
+}
+
+// transposed packs the rows of x as the columns of panels.
+func transposed(packed []float32, x nn.Matrix, panel int) {
+	if len(packed) != x.Rows*x.Cols {
+		clear(packed)
+	}
+	for j := 0; j < x.Rows; j += panel {
+		part := span(x, j, min(j+panel, x.Rows)).T()
+		nn.MatrixOf(packed[j*x.Cols:], x.Cols, panel).View(0, x.Cols, 0, part.Cols).CopyFrom(part)
+	}
+}
+
+func (s scan) exactly(w *scratch, x nn.Matrix) product {
 	set, lanes := cpu.Kernels(), padded(x.Rows)
 	tile, _ := set.TileFor(lanes)
 	packed := w.room(0, lanes*x.Cols)
-	if lanes != x.Rows {
-		clear(packed)
-	}
-	for j := 0; j < x.Rows; j += tile.Cols {
-		part := span(x, j, min(j+tile.Cols, x.Rows)).T()
-		nn.MatrixOf(packed[j*x.Cols:], x.Cols, tile.Cols).View(0, x.Cols, 0, part.Cols).CopyFrom(part)
-	}
-	pre, lists := w.room(1, scanFeatures*lanes), w.emptyLists(x.Rows)
-	spare := w.zeros(2, 2, lanes)
-	floor, masks := spare.Row(0), spare.Row(1)
-
-	for first := 0; first < s.encoder.Rows; first += scanFeatures {
-		count := min(scanFeatures, s.encoder.Rows-first)
+	transposed(packed, x, tile.Cols)
+	return product{lanes, w.zeros(3, 1, lanes).Data, func(pre []float32, first, count int) {
 		for top := 0; top < count; {
 			rows, stride := min(tile.Rows, count-top), s.encoder.RowStride
 			p := kernel.Product{M: rows, N: lanes, K: x.Cols, Panel: tile.Cols, Batch: (count - top) / rows,
@@ -92,19 +104,39 @@ func (s scan) block(w *scratch, x nn.Matrix, shifts []float32) [][]Entry {
 			set.Multiply(&p)
 			top += rows * p.Batch
 		}
+	}}
+}
+
+// block gives a list for each row of x. While it searches, their values are upper bounds.
+func (s scan) block(w *scratch, x nn.Matrix, shifts []float32) [][]Entry {
+	var p product
+	if s.screen == nil {
+		p = s.exactly(w, x)
+	} else {
+		p = s.screen.roughly(w, x)
+	}
+	pre, lists, spare := w.room(1, scanFeatures*p.lanes), w.emptyLists(x.Rows), w.zeros(2, 2, p.lanes)
+	floor, masks := spare.Row(0), spare.Row(1)
+	blend(floor, -1, p.margins, 0, p.margins)
+	var kept [scanRows]int // by the last thinning of each list
+
+	for first := 0; first < s.encoder.Rows; first += scanFeatures {
+		count := min(scanFeatures, s.encoder.Rows-first)
+		p.chunk(pre, first, count)
 		for top := 0; top < count; top += kernel.MaskRows {
-			set.Above(masks, pre[top*lanes:], shifts[first+top:], floor)
+			cpu.Kernels().Above(masks, pre[top*p.lanes:], shifts[first+top:], floor)
 			for j, mask := range masks[:x.Rows] {
 				if mask == 0 {
 					continue
 				}
-				list := lists[j]
+				list, margin := lists[j], p.margins[j]
 				for left := uint32(mask); left != 0; left &= left - 1 {
 					r := top + bits.TrailingZeros32(left)
-					list = append(list, Entry{int32(first + r), pre[r*lanes+j] + s.bias[first+r]})
+					list = append(list, Entry{int32(first + r), pre[r*p.lanes+j] + s.bias[first+r] + margin})
 				}
-				if s.most > 0 && len(list) >= 2*s.most {
-					list, floor[j] = w.largest(list, s.most)
+				if s.most > 0 && len(list) >= 2*max(s.most, kept[j]) {
+					list, floor[j] = w.contenders(list, s.most, 2*margin)
+					floor[j], kept[j] = floor[j]-margin, len(list)
 				}
 				lists[j] = list
 			}
@@ -112,8 +144,15 @@ func (s scan) block(w *scratch, x nn.Matrix, shifts []float32) [][]Entry {
 	}
 	for j, list := range lists {
 		if s.most > 0 && len(list) > s.most {
-			lists[j], _ = w.largest(list, s.most)
+			list, _ = w.contenders(list, s.most, 2*p.margins[j])
 		}
+		if s.screen != nil {
+			list = s.confirm(w, whole(x, j), list)
+		}
+		if s.most > 0 && len(list) > s.most {
+			list = w.largest(list, s.most)
+		}
+		lists[j] = list
 	}
 	return lists
 }
@@ -127,17 +166,24 @@ func (w *scratch) kth(entries []Entry, k int) float32 {
 	return kthLargest(w.bits, k)
 }
 
-// largest keeps the k largest entries, in their order, and gives the least of them.
-func (w *scratch) largest(list []Entry, k int) ([]Entry, float32) {
-	least, n := w.kth(list, k), 0
+// contenders keeps, in their order, the entries that are at most slack below the
+// kth largest, and gives that bar.
+func (w *scratch) contenders(list []Entry, k int, slack float32) ([]Entry, float32) {
+	bar, n := max(w.kth(list, k)-slack, 0), 0
 	for _, e := range list {
 		list[n] = e
-		n += int((math.Float32bits(least) - 1 - math.Float32bits(e.Value)) >> 31)
+		n += int((math.Float32bits(bar) - 1 - math.Float32bits(e.Value)) >> 31)
 	}
-	for i := n - 1; n > k; i-- {
+	return list[:n], bar
+}
+
+// largest keeps the k largest entries, in their order.
+func (w *scratch) largest(list []Entry, k int) []Entry {
+	list, least := w.contenders(list, k, 0)
+	for i := len(list) - 1; len(list) > k; i-- {
 		if list[i].Value == least {
-			n = i + copy(list[i:], list[i+1:n])
+			list = append(list[:i], list[i+1:]...)
 		}
 	}
-	return list[:n], least
+	return list
 }

@@ -328,7 +328,7 @@ func (r *run) restore() error {
 	for i := 0; sound && i < len(trainers); i++ {
 		t, p := trainers[i], s.Trainers[i]
 		sound = p.Step > 0 && len(p.Centre) == len(t.Centre) && len(p.Silent) == t.Features && len(p.Idle) == t.Features
-		t.progress, t.lastCut = p, p.Cut
+		t.progress = p
 	}
 	if !sound {
 		return fmt.Errorf("cannot resume from %s: it is damaged; delete it to start afresh", r.Checkpoint)

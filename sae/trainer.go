@@ -101,8 +101,10 @@ type progress struct {
 	Scale  float32
 	// Pressure is the logarithm of the steered penalty, before its quick part.
 	Pressure float64
-	// Cut is the moving average of the least value that BatchTopK kept.
-	Cut float32
+	// LastCut is the least value that BatchTopK kept, and Cut its moving average.
+	LastCut, Cut float32
+	// Entries is how many features of each row had a gradient in the last batch.
+	Entries float64
 	// Silent counts the steps since each feature fired, and Idle since it had a gradient.
 	Silent, Idle []int32
 }
@@ -115,9 +117,9 @@ type Trainer struct {
 	steps                      int
 	weights, grad, mean, power parameters
 
-	x       nn.Matrix
-	errors  []nn.Matrix // see reconstruct
-	lastCut float32     // only saves time
+	x      nn.Matrix
+	errors []nn.Matrix // see reconstruct
+	screen screen
 }
 
 // Reading describes one batch of training.
@@ -160,8 +162,8 @@ func NewTrainer(r Recipe, steps int, sample nn.Matrix) (*Trainer, error) {
 	})
 	// Features start as sparse as they should end, so no phase of training is dense.
 	t.normalise(span(sample, 0, min(sample.Rows, 1024)))
-	_, t.Cut = t.largestOfBatch()
-	t.lastCut, t.Pressure = t.Cut, math.Log(float64(t.Cut))
+	_, t.Cut = t.largestOfBatch(scan{encoder: w.Encoder, bias: w.EncoderBias})
+	t.LastCut, t.Pressure = t.Cut, math.Log(float64(t.Cut))
 	switch t.Kind {
 	case ReLU, Gated:
 		shift(w.EncoderBias, -t.Cut)
@@ -184,7 +186,7 @@ func newTrainer(r Recipe, steps, width int) (*Trainer, error) {
 		return nil, err
 	}
 	t := &Trainer{Recipe: r, steps: steps,
-		progress: progress{Centre: make([]float32, width), Silent: make([]int32, r.Features), Idle: make([]int32, r.Features)}}
+		progress: progress{Entries: float64(r.K), Centre: make([]float32, width), Silent: make([]int32, r.Features), Idle: make([]int32, r.Features)}}
 	for _, p := range []*parameters{&t.weights, &t.grad, &t.mean, &t.power} {
 		*p = newParameters(r.Kind, width, r.Features)
 	}

@@ -1,0 +1,55 @@
+package sae
+
+import (
+	"math"
+	"slices"
+	"testing"
+)
+
+func TestAScreenChangesNoChoice(t *testing.T) {
+	const width, features, rows = 64, 500, 70
+	s, x := random(JumpReLU, width, features), newRows(rows, width)
+	x.CopyFrom(noise(1, rows, width))
+	for f := range 200 { // closer together than integers can tell
+		blend(s.Encoder.Row(f), 1e-3, s.Encoder.Row(f), 1, s.Encoder.Row(499))
+		s.EncoderBias[f] = s.EncoderBias[499]
+	}
+	scale(s.Encoder.Row(300), 50)
+	clear(x.Row(0))
+	scale(x.Row(1), 1e4)
+	scale(x.Row(2), 1e-3)
+	x.Row(3)[5] = 300
+
+	rough := new(screen)
+	rough.update(s.Encoder)
+	for name, search := range map[string]scan{"the largest": {most: 20}, "above thresholds": {cut: s.Threshold}} {
+		search.encoder, search.bias, search.screen = s.Encoder, s.EncoderBias, rough
+		got, w := search.run(x), new(scratch)
+		for i := range rows {
+			want := make([]Entry, features)
+			for f := range want {
+				want[f].Index = int32(f)
+			}
+			if want = search.confirm(w, whole(x, i), want); search.most > 0 {
+				want = w.largest(want, search.most)
+			}
+			if !slices.Equal(got.Row(i), want) {
+				t.Errorf("%s, row %d: it kept %v, want %v", name, i, got.Row(i), want)
+			}
+		}
+	}
+}
+
+func TestTheScreensBoundIsReachedButNotPassed(t *testing.T) {
+	x := newRows(1, 64)
+	shift(x.Data[1:], 3999.499)
+	x.Data[0] = float32(math.Sqrt(32000*32000 - 63*3999.499*3999.499)) // the unit is then 1, and nearly all round down by a half
+	rough := new(screen)
+	rough.update(x)
+	p := rough.roughly(new(scratch), x)
+	pre := make([]float32, scanFeatures*p.lanes)
+	p.chunk(pre, 0, 1)
+	if gap := (dot(x.Data, x.Data) - pre[0]) / p.margins[0]; gap < 0.8 || gap > 1 {
+		t.Errorf("the worst case is off by %g margins", gap)
+	}
+}
