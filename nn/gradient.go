@@ -50,6 +50,9 @@ func (m *Model) Gradient(ctx context.Context, in Input, o GradientOptions) (*Res
 		return nil, nil, errors.New("a gradient needs either a loss or a metric")
 	}
 	o.NoOutputs = false
+	if m.text != nil {
+		return m.differentiateTexts(ctx, in, o)
+	}
 	p, err := m.newPass(in, o.RunOptions)
 	if err != nil {
 		return nil, nil, err

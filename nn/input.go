@@ -15,6 +15,7 @@ type Input struct {
 	frames func(i int, rgb []byte)
 	scenes graph.Scenes
 	values *Tensor
+	texts  [][]int
 	alike  bool
 }
 

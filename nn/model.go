@@ -27,6 +27,7 @@ type network struct {
 	graph                *graph.Graph
 	input, logits, value *graph.Node
 	backend              graph.Backend
+	text                 *transformer  // in place of the graph's nodes and the back end
 	rebuild              func() *Model // the same architecture, with zero weights
 }
 
@@ -40,7 +41,7 @@ func (m *Model) With(hooks ...Hook) (*Model, error) {
 	view := *m
 	view.hooks = slices.Concat(m.hooks, hooks)
 	for _, h := range hooks {
-		if _, err := m.match(h.Site); err != nil {
+		if _, err := m.Match(h.Site); err != nil {
 			return nil, err
 		}
 	}
@@ -71,6 +72,11 @@ func (m *Model) Sites() []Site {
 	for i, n := range m.graph.Nodes {
 		sites[i] = siteOf(n)
 	}
+	for i := 0; m.text != nil && i < len(m.text.ops); i++ {
+		if o := m.text.ops[i]; o.site != "" {
+			sites = append(sites, o.described(m.text.Context))
+		}
+	}
 	return sites
 }
 
@@ -88,9 +94,13 @@ func (m *Model) Match(patterns ...string) ([]string, error) {
 
 func (m *Model) match(patterns ...string) ([]*graph.Node, error) {
 	var nodes []*graph.Node
+	all := m.graph.Nodes
+	if m.text != nil {
+		all = m.text.names
+	}
 	for _, pattern := range patterns {
 		before, literal := len(nodes), !strings.ContainsAny(pattern, "*?[")
-		for _, n := range m.graph.Nodes {
+		for _, n := range all {
 			ok := n.Site == pattern
 			if !literal {
 				var err error
@@ -103,8 +113,8 @@ func (m *Model) match(patterns ...string) ([]*graph.Node, error) {
 			}
 		}
 		if len(nodes) == before {
-			all, _ := m.Match("*")
-			near := suggest.Nearest(strings.Trim(pattern, "*"), all, 3)
+			names, _ := m.Match("*")
+			near := suggest.Nearest(strings.Trim(pattern, "*"), names, 3)
 			return nil, fmt.Errorf("no site matches %q; the nearest are %s", pattern, strings.Join(near, ", "))
 		}
 	}

@@ -18,6 +18,13 @@ type RunOptions struct {
 	From map[string]*Tensor
 	// NoOutputs leaves out logits and value, so the run stops at its last site.
 	NoOutputs bool
+
+	// For a language model. Packed gives results one axis, row, for all tokens.
+	Packed bool
+	// At keeps one position of each text, or one for all, and drops that axis.
+	At []int
+	// Past is continued, and extended.
+	Past *Past
 }
 
 // Result is what a run kept.
@@ -25,10 +32,15 @@ type Result struct {
 	Logits *Tensor // batch, action
 	Value  *Tensor // batch
 	Cache  map[string]*Tensor
+	// Lengths counts each text's tokens.
+	Lengths []int
 }
 
 // Run runs the model. Its memory is that of its results, at any batch size.
 func (m *Model) Run(ctx context.Context, in Input, o RunOptions) (*Result, error) {
+	if m.text != nil {
+		return m.runTexts(ctx, in, o)
+	}
 	p, err := m.newPass(in, o)
 	if err != nil {
 		return nil, err
@@ -65,6 +77,9 @@ func (p *pass) chunk(nodes []*graph.Node) int {
 // the examples from first on, whose memory it then reuses. A hook function sees
 // one chunk at a time.
 func (m *Model) Stream(ctx context.Context, in Input, o RunOptions, visit func(first int, r *Result) error) error {
+	if m.text != nil {
+		return m.streamTexts(ctx, in, o, visit)
+	}
 	p, err := m.newPass(in, o)
 	if err != nil {
 		return err
@@ -84,6 +99,9 @@ func (m *Model) Stream(ctx context.Context, in Input, o RunOptions, visit func(f
 // o.Hooks. What comes before the first hook is computed once for them all.
 // Progress, if set, is told the share done.
 func (m *Model) Sweep(ctx context.Context, in Input, o RunOptions, variants [][]Hook, progress func(float64)) ([]*Result, error) {
+	if m.text != nil {
+		return m.sweepTexts(ctx, in, o, variants, progress)
+	}
 	base, err := m.newPass(in, o)
 	if err != nil {
 		return nil, err
