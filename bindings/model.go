@@ -21,7 +21,7 @@ type modelKind struct {
 	given, inputs, site, part string
 }
 
-var modelKinds = []*modelKind{&policyKind}
+var modelKinds = []*modelKind{&policyKind, &textKind}
 
 // registerForModels adds methods to policies and to language models.
 func registerForModels(methods func(k modelKind) []function) {
@@ -64,18 +64,31 @@ func (c *call) viewOf(m *nn.Model) any {
 }
 
 // anyInput is one example that suits the model, for checks that run nothing.
-func (c *call) anyInput() nn.Input { return nn.Frames(1, nil) }
+func (c *call) anyInput() nn.Input {
+	if c.lm() != nil {
+		return nn.Tokens([][]int{make([]int, c.model().Transformer().Context)})
+	}
+	return nn.Frames(1, nil)
+}
 
 // input converts the input argument. Levels report to update, if it is not nil, as they are drawn.
 func (c *call) input(update func(done, total int)) nn.Input {
 	if !c.given("input") && len(get[[]named[*tensor.Tensor]](c, "from")) == 0 {
 		c.fail("input is missing: it must be %s", c.fn.args[0].kind.name)
 	}
-	return c.frames(update)
+	if c.lm() == nil {
+		return c.frames(update)
+	} else if c.given("input") {
+		return nn.Tokens(c.tokens("input"))
+	}
+	return nn.Input{}
 }
 
 func (c *call) runOptions() nn.RunOptions {
 	o := nn.RunOptions{Cache: c.texts("cache"), Hooks: get[[]nn.Hook](c, "hooks")}
+	if c.lm() != nil {
+		o.At = get[[]int](c, "at")
+	}
 	if c.given("from") {
 		o.From = map[string]*tensor.Tensor{}
 		for _, site := range get[[]named[*tensor.Tensor]](c, "from") {

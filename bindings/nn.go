@@ -2,40 +2,76 @@ package bindings
 
 import (
 	"maps"
+	"os"
 	"slices"
 
 	"loupe/agents"
+	"loupe/bindings/interp"
+	"loupe/language"
 	"loupe/nn"
 	"loupe/nn/tensor"
 )
 
-var aModel = either("a policy, or its name or path", object[*nn.Model](""),
-	mapped(aString, func(r *Runtime, name string) (any, error) { return r.loadModel(name) }))
+var (
+	// anyModel converts to *nn.Model or *language.Model.
+	anyModel = either("a policy or a language model, or its name or path", object[*nn.Model](""), object[*language.Model](""),
+		mapped(aString, (*Runtime).loadModel))
+	aModel         = onlyModel[*nn.Model]("a policy, or its name or path")
+	aLanguageModel = onlyModel[*language.Model]("a language model, or its name or folder")
+)
 
-func (r *Runtime) loadModel(name string) (*nn.Model, error) {
-	path, _, err := r.locate(name)
+func onlyModel[T any](name string) kind {
+	return mapped(kind{name, anyModel.convert}, func(_ *Runtime, model any) (any, error) {
+		if _, ok := model.(T); !ok {
+			return nil, errKind
+		}
+		return model, nil
+	})
+}
+
+// loadModel takes a bundled name or a file for a policy, and a folder or a Hugging Face name for a language model.
+func (r *Runtime) loadModel(name string) (any, error) {
+	path, local, err := r.locate(name)
 	if err != nil {
 		return nil, err
 	}
-	return agents.Load(path)
+	if info, err := os.Stat(path); local && err == nil && info.IsDir() {
+		return language.Open(path, name)
+	}
+	repo, remote := language.HubName(name)
+	if local || !remote {
+		return agents.Load(path)
+	}
+	client, finish := r.hub()
+	defer finish()
+	if path, err = language.Fetch(interp.Context(r.state), repo, client); err != nil {
+		return nil, err
+	} else if path, err = r.resolve(path, reading); err != nil {
+		return nil, err
+	}
+	return language.Open(path, repo)
 }
 
 func nnModule() module {
 	return module{name: "nn", doc: `Networks, tensors and hooks.
 A site is a named activation. Where sites are asked for, a pattern may stand for several: * is any text and ? any character.`,
-		classes: []class{policyClass(), tensorClass(), editClass()},
+		classes: []class{policyClass(), textClass(), tensorClass(), editClass()},
 		functions: slices.Concat([]function{
 			{
 				name:    "nn.load",
-				args:    []param{{"name", aString, required, `"cheese", "gem", "top-right", "no-gem", "heist", or a PyTorch or safetensors file`}},
+				args:    []param{{"name", aString, required, `"cheese", "gem", "top-right", "no-gem", "heist", a PyTorch or safetensors file, a language model's folder, or a Hugging Face name such as "distilbert/distilgpt2", perhaps with @revision`}},
 				options: settingOptions,
-				doc:     "Loads a policy. No code in the file is run.",
-				returns: "a policy",
+				doc:     "Loads a policy or a language model. No code in its files is run. Downloads go to Hugging Face's own cache.",
+				returns: "a policy, or an lm",
 				example: `print(nn.load("cheese"))`,
 				run: func(c *call) any {
 					m, err := c.loadModel(c.text("name"))
 					c.check(err)
-					c.overrideSetting(m)
+					if policy, ok := m.(*nn.Model); ok {
+						c.overrideSetting(policy)
+					} else if slices.ContainsFunc(names(settingOptions), c.given) {
+						c.fail("%s is a language model, so it has no %s", c.text("name"), alternatives(names(settingOptions)))
+					}
 					return m
 				},
 			},

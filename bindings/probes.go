@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"slices"
 
+	lua "github.com/yuin/gopher-lua"
+
 	"loupe/envs"
 	"loupe/internal/suggest"
 	"loupe/nn"
@@ -26,8 +28,9 @@ var (
 
 	someSubjects = either("a table of name = model, or a list of names and paths",
 		oneOrMore[probes.Subject](mapped(kind{"a name or path", aString.convert}, func(r *Runtime, name string) (any, error) {
-			model, err := r.loadModel(name)
-			return probes.Subject{Name: name, Model: model}, err
+			model, err := aModel.convert(r, lua.LString(name))
+			policy, _ := model.(*nn.Model)
+			return probes.Subject{Name: name, Model: policy}, err
 		})),
 		mapped(mapOf[*nn.Model]("", aModel), func(_ *Runtime, models []named[*nn.Model]) (any, error) {
 			return each(models, func(m named[*nn.Model]) probes.Subject { return probes.Subject{Name: m.name, Model: m.value} }), nil

@@ -42,7 +42,7 @@ func (m *Model) Encode(texts []string, bos bool) ([][]int, error) {
 	ids := m.Tokenizer.EncodeAll(texts)
 	for i := range ids {
 		var err error
-		if ids[i], err = m.started(ids[i], bos); err != nil {
+		if ids[i], err = m.Started(ids[i], bos); err != nil {
 			return nil, err
 		} else if len(ids[i]) == 0 {
 			return nil, fmt.Errorf("text %d of %d is empty, and has no BOS to stand for it", i+1, len(ids))
@@ -51,7 +51,8 @@ func (m *Model) Encode(texts []string, bos bool) ([][]int, error) {
 	return ids, nil
 }
 
-func (m *Model) started(ids []int, bos bool) ([]int, error) {
+// Started gives ids with one BOS first, if bos asks for it.
+func (m *Model) Started(ids []int, bos bool) ([]int, error) {
 	if bos && m.BOS < 0 {
 		return nil, errors.New("this model names no BOS token to start a text with")
 	} else if !bos || len(ids) > 0 && ids[0] == m.BOS {
@@ -66,8 +67,14 @@ type Part struct {
 	From, To int
 }
 
-// Whole is all of a text.
-func Whole(tokens []int) Part { return Part{tokens, 0, len(tokens)} }
+// Wholes is all of each text.
+func Wholes(texts [][]int) []Part {
+	parts := make([]Part, len(texts))
+	for i, tokens := range texts {
+		parts[i] = Part{tokens, 0, len(tokens)}
+	}
+	return parts
+}
 
 // Completion tokenizes a prompt and what follows it, which is the part of
 // interest. White space that ends the prompt may join the completion's first
@@ -82,7 +89,7 @@ func (m *Model) Completion(prompt, completion string, bos bool) (Part, error) {
 	if strings.TrimSpace(prompt[spans[first].Start:]) != "" {
 		before, after = m.Tokenizer.Encode(prompt), m.Tokenizer.Continue(completion)
 	}
-	before, err := m.started(before, bos)
+	before, err := m.Started(before, bos)
 	if err == nil && len(before) == 0 {
 		err = errors.New("a prompt is empty, and has no BOS to predict the completion from")
 	}
@@ -101,7 +108,26 @@ func (m *Model) Find(text, phrase string, bos bool) (Part, error) {
 	for to < len(spans) && spans[to].Start < at+len(phrase) {
 		to++
 	}
-	ids, err := m.started(ids, bos)
+	ids, err := m.Started(ids, bos)
 	added := len(ids) - len(spans)
 	return Part{ids, from + added, to + added}, err
+}
+
+// Content is a text less any BOS, whose activations are many times the others'.
+func (m *Model) Content(tokens []int) Part {
+	if len(tokens) > 1 && tokens[0] == m.BOS {
+		return Part{tokens, 1, len(tokens)}
+	}
+	return Part{tokens, 0, len(tokens)}
+}
+
+// Between is the positions from up to to. Negative ones count from the end, and so does a to of 0 after one.
+func Between(tokens []int, from, to int) Part {
+	if to < 0 || to == 0 && from < 0 {
+		to += len(tokens)
+	}
+	if from < 0 {
+		from += len(tokens)
+	}
+	return Part{tokens, from, to}
 }

@@ -1,0 +1,222 @@
+package bindings
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"loupe/language"
+	"loupe/language/tokenizer"
+	"loupe/nn"
+	"loupe/nn/tensor"
+	"loupe/report"
+)
+
+func init() { register(textPart) }
+
+// passages is one text or several, as strings or as token ids.
+type passages struct {
+	texts []string
+	ids   [][]int
+	lone  bool // given without a list, so answered without one
+}
+
+// each gives results as the passages were given.
+func (p passages) each(results []any) any {
+	if p.lone {
+		return results[0]
+	}
+	return results
+}
+
+var (
+	someIDs  = listOf[int]("a list of token ids", anIndex)
+	aPassage = either("a string, or a list of token ids",
+		mapped(aString, func(_ *Runtime, text string) (any, error) { return passages{texts: []string{text}, lone: true}, nil }),
+		mapped(someIDs, func(_ *Runtime, ids []int) (any, error) { return passages{ids: [][]int{ids}, lone: true}, nil }))
+	// someTexts converts to passages.
+	someTexts = kind{"a string or a list of token ids, or a list of either", func(r *Runtime, v lua.LValue) (any, error) {
+		list, isTable := v.(*lua.LTable)
+		if !isTable || list.RawGetInt(1).Type() == lua.LTNumber {
+			return aPassage.convert(r, v)
+		} else if list.RawGetInt(1).Type() == lua.LTTable {
+			return mapped(listOf[[]int]("", someIDs), func(_ *Runtime, ids [][]int) (any, error) { return passages{ids: ids}, nil }).convert(r, v)
+		}
+		return mapped(someStrings, func(_ *Runtime, texts []string) (any, error) { return passages{texts: texts}, nil }).convert(r, v)
+	}}
+	aPosition = whole(-largestWhole, largestWhole)
+
+	textsArgument = param{"texts", someTexts, required, "of any mix of lengths"}
+	bosOption     = param{"bos", aFlag, nil, "starts each text with BOS, unless it has one; by default lm.adds_bos for strings, and false for ids"}
+	hooksOption   = param{"hooks", someHooks, nil, "as for lm:run"}
+
+	textKind = modelKind{
+		name: "lm", text: true, input: param{"input", someTexts, nil, textsArgument.doc},
+		runOptions: append(slices.Clip(runOptions), bosOption,
+			param{"at", oneOrMore[int](aPosition), nil, "keeps one position, or one for each text, and drops that axis; -1 is each text's last"}),
+		given: aSmallModel, inputs: "texts", site: "blocks.1.hook_resid_pre", part: "feature",
+	}
+)
+
+const aSmallModel = "local lm, texts = nn.transformer{ seed = 1 }, { \"a text\", \"another\" }\n"
+
+// bos is bosOption, for strings.
+func (c *call) bos() bool { return c.flag("bos") || !c.given("bos") && c.lm().AddBOS }
+
+// tokens converts an argument that holds passages, with bosOption.
+func (c *call) tokens(name string) [][]int {
+	p := get[passages](c, name)
+	var err error
+	if p.ids == nil {
+		p.ids, err = c.lm().Encode(p.texts, c.bos())
+		c.check(err)
+	}
+	for i := range p.ids {
+		p.ids[i], err = c.lm().Started(p.ids[i], c.flag("bos"))
+		c.check(err)
+	}
+	return p.ids
+}
+
+// textOptions converts hooksOption, and shows progress until finish is called.
+func (c *call) textOptions(label string) (o language.Options, finish func()) {
+	o.Hooks = get[[]nn.Hook](c, "hooks")
+	o.Progress, finish = c.progress(label)
+	return o, finish
+}
+
+func textClass() class {
+	setting := func(name, doc string, get func(*nn.TransformerConfig) any) field {
+		return fieldOf(name, doc, func(m *language.Model) any { return get(m.Transformer()) })
+	}
+	return class{
+		name: "lm", goType: reflect.TypeFor[*language.Model](),
+		doc: `A language model and its tokenizer. Its sites have TransformerLens's names, and the axes batch, position and feature; or head too; or batch, head, query and key.
+A tensor knows the length of each text in it: reductions leave padding out, and position -1 is each text's last.`,
+		text: func(self any) string {
+			m := self.(*language.Model)
+			text := fmt.Sprintf("language model %s (%s), of %d layers and %d weights", report.Escape(m.Name), m.Transformer().Family, m.Transformer().Layers, m.NumParams())
+			if m.Hooked() {
+				text += ", with hooks"
+			}
+			return text
+		},
+		fields: []field{
+			fieldOf("name", "the name or folder that it came from", func(m *language.Model) any { return m.Name }),
+			fieldOf("parameters", "how many weights it has", func(m *language.Model) any { return m.NumParams() }),
+			setting("family", "its architecture", func(t *nn.TransformerConfig) any { return string(t.Family) }),
+			setting("layers", "how many blocks it has", func(t *nn.TransformerConfig) any { return t.Layers }),
+			setting("heads", "how many query heads each has", func(t *nn.TransformerConfig) any { return t.Heads }),
+			setting("width", "the features of the residual stream", func(t *nn.TransformerConfig) any { return t.Width }),
+			setting("context", "the most tokens in a text", func(t *nn.TransformerConfig) any { return t.Context }),
+			setting("vocabulary", "how many logits a position has", func(t *nn.TransformerConfig) any { return t.Vocabulary }),
+			fieldOf("bos", "the id that starts a text, or nil", func(m *language.Model) any {
+				if m.BOS < 0 {
+					return nil
+				}
+				return m.BOS
+			}),
+			fieldOf("adds_bos", "whether strings get it by default, as they do except in the GPT-NeoX family", func(m *language.Model) any { return m.AddBOS }),
+		},
+		methods: slices.Concat(tokenMethods(), modelMethods(textKind), scoreMethods(), lookMethods(), tuneMethods()),
+	}
+}
+
+func textPart() module {
+	return module{name: "nn", functions: []function{{
+		name: "nn.transformer",
+		options: []param{
+			{"family", oneOf("gpt2", "gpt_neox", "llama", "gemma2"), "gpt2", "the architecture"},
+			{"layers", whole(1, 256), 2, "blocks"},
+			{"heads", whole(1, 256), 4, "in each"},
+			{"width", whole(2, 1<<15), 64, "of the residual stream"},
+			{"context", whole(2, 1<<17), 256, "the most tokens in a text"},
+			{"seed", aSeed, 0, "for the weights"},
+		},
+		doc:     "Makes an untrained language model, whose tokens are the 256 bytes and BOS.",
+		returns: "an lm",
+		example: `print(nn.transformer{ family = "llama", layers = 1 })`,
+		run: func(c *call) any {
+			return c.result(language.New(nn.TransformerConfig{Family: c.text("family"), Layers: c.int("layers"), Heads: c.int("heads"),
+				Width: c.int("width"), Context: c.int("context")}, c.seed()))
+		},
+	}}}
+}
+
+// known refuses an id that the model has no row for.
+func (c *call) known(ids []int) []int {
+	for _, id := range ids {
+		c.check(tensor.CheckIndex("token", id, max(c.model().Transformer().Vocabulary, c.lm().Tokenizer.Len())))
+	}
+	return ids
+}
+
+func tokenMethods() []function {
+	return []function{
+		{
+			name:    "lm:tokenize",
+			args:    []param{{"text", aString, required, "special tokens that it spells out become their ids"}},
+			options: []param{{"bos", aFlag, false, "starts with BOS"}},
+			doc:     "Turns text into token ids.",
+			returns: "a list of ids",
+			example: aSmallModel + `report.show(lm:tokenize("Hello"))`,
+			run: func(c *call) any {
+				return c.result(c.lm().Started(c.lm().Tokenizer.Encode(c.text("text")), c.flag("bos")))
+			},
+		},
+		{
+			name:    "lm:token",
+			args:    []param{{"text", aString, required, "with its leading space, if it has one"}},
+			doc:     "Gives the id of a word that is one token in running text. Any other is an error.",
+			returns: "an id",
+			example: aSmallModel + `print(lm:token("a"))`,
+			run: func(c *call) any {
+				ids := c.lm().Tokenizer.Continue(c.text("text"))
+				if len(ids) != 1 {
+					c.fail("%.60q is %d tokens, %.20q; lm:logprob scores several", c.text("text"), len(ids), each(ids[:min(len(ids), 8)], c.lm().Tokenizer.Piece))
+				}
+				return ids[0]
+			},
+		},
+		{
+			name:    "lm:pieces",
+			args:    []param{{"text", aPassage, required, "one text"}},
+			options: []param{bosOption},
+			doc:     "Shows how a run cuts a text up: item i is the token at position i - 1. One may be part of a character.",
+			returns: "a list of strings",
+			example: aSmallModel + `report.show(lm:pieces("Hello"))`,
+			run:     func(c *call) any { return each(c.known(c.tokens("text")[0]), c.lm().Tokenizer.Piece) },
+		},
+		{
+			name:    "lm:decode",
+			args:    []param{{"ids", anyNumberOf[int](anIndex), required, "from 0"}},
+			doc:     "Turns token ids into text.",
+			returns: "a string",
+			example: aSmallModel + `print(lm:decode(lm:tokenize("Hello")))`,
+			run:     func(c *call) any { return c.lm().Tokenizer.Decode(c.known(get[[]int](c, "ids"))) },
+		},
+		{
+			name: "lm:chat",
+			args: []param{{"messages", listOf[arguments]("a list of { role, content }", tableOf("a table of role and content", []param{
+				{"role", aString, required, `"system", "user" or "assistant"`}, {"content", aString, required, "what is said"}})), required, "in order"}},
+			options: []param{
+				{"prompt", aFlag, true, "ends with the opening of the assistant's turn"},
+				{"variables", mapOf[any]("a table of name = value", either("a string, or true or false", aString, aFlag)), nil, "further ones for the template"},
+			},
+			doc:     "Writes a conversation with the model's chat template. The text holds any BOS that the model wants, so run it with bos = false.",
+			returns: "a string",
+			example: aSmallModel + `print(lm:chat{ { role = "user", content = "Hello" } })`,
+			run: func(c *call) any {
+				variables := map[string]any{}
+				for _, v := range get[[]named[any]](c, "variables") {
+					variables[v.name] = v.value
+				}
+				return c.result(c.lm().Tokenizer.Chat(each(get[[]arguments](c, "messages"), func(m arguments) tokenizer.Message {
+					return tokenizer.Message{Role: m.text("role"), Content: m.text("content")}
+				}), c.flag("prompt"), variables))
+			},
+		},
+	}
+}

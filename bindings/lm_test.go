@@ -1,0 +1,97 @@
+package bindings
+
+import (
+	"strings"
+	"testing"
+)
+
+const textSetting = `lm, texts, site = nn.transformer{ seed = 1 }, { "a longer text", "x", "short" }, "blocks.1.hook_resid_pre"
+base, cache = lm:run(texts, { cache = site })
+`
+
+func TestPaddingNeverShows(t *testing.T) {
+	run(t, textSetting+`
+		local means, last = cache[site]:mean("position"), lm:run(texts, { at = -1 }).logits
+		for i, text in ipairs(texts) do
+			local out, own = lm:run(text, { cache = site })
+			assert(#base.logits:totable()[i] == #text + 1)
+			assert(base.logits:at{ batch = i - 1 } == out.logits:at{ batch = 0 })
+			assert(means:at{ batch = i - 1 } == own[site]:mean{ "batch", "position" })
+		end
+		assert((last - base.logits:at{ position = -1 }):norm() < 1e-5)
+		assert(lm:pool(texts, { sites = site })[site] == cache[site]:at{ position = -1 })
+		assert((lm:pool(texts, { sites = site, pick = "mean" })[site] - cache[site]:slice("position", 1, 14):mean("position")):norm() < 1e-6)
+		assert(lm:pool(texts, { sites = site, span = { "long", { -1, 0 }, "ho" }, pick = "last" })[site]:at{ batch = 2 } == cache[site]:at{ batch = 2, position = 3 })`)
+}
+
+func TestTextsAndIDsFollowTheRulesForBOS(t *testing.T) {
+	run(t, textSetting+`
+		local ids = lm:tokenize("Hi")
+		assert(#ids == 2 and lm:decode(ids) == "Hi" and lm:pieces("Hi")[1] == lm:decode(lm.bos))
+		assert(lm:run(ids).logits == lm:run("Hi", { bos = false }).logits)
+		assert(lm:run({ ids }, { bos = true }).logits == lm:run("Hi").logits)
+		assert(lm:run("<|endoftext|>Hi").logits == lm:run("Hi").logits)
+		assert(nn.transformer{ family = "gpt_neox" }:run("Hi").logits:size("position") == 2)`)
+}
+
+func TestAViewOfALanguageModelActsEverywhere(t *testing.T) {
+	run(t, textSetting+`
+		local plain = lm:loss(texts)
+		for _, hook in ipairs{ nn.scale(-3), function(x) return x * -3 end } do
+			local view, o = lm:with{ [site] = hook }, { hooks = { [site] = hook } }
+			assert(view:run(texts).logits == lm:run(texts, o).logits)
+			assert(view:loss(texts) == lm:loss(texts, o) and view:loss(texts) ~= plain)
+			assert(view:logprob("a", "bc") == lm:logprob("a", "bc", o))
+			assert(view:generate(texts)[3] == lm:generate(texts, o)[3])
+			assert(view:clone():loss(texts) == view:loss(texts))
+		end
+		assert(lm:loss(texts) == plain)
+		assert(math.abs(lm:logprob("", "short") + 5 * lm:loss("short")) < 1e-5)`)
+}
+
+func TestALanguageModelIsSavedLoadedAndProbed(t *testing.T) {
+	run(t, textSetting+`
+		lm:save(report.path("saved"))
+		assert(nn.load(report.path("saved")):run(texts).logits == base.logits)
+
+		local sentences, labels, groups = {}, {}, {}
+		for i = 1, 120 do
+			sentences[i], labels[i], groups[i] = ("%d is %s"):format(i, i % 2 == 0 and "even" or "odd"), i % 2 == 0, math.ceil(i / 2)
+		end
+		local x = lm:pool(sentences, { sites = site, pick = "mean" })[site]
+		local _, score = probes.fit{ activations = x, labels = labels, groups = groups, kind = "logistic" }
+		assert(score.value > 0.9)`)
+}
+
+func TestErrorsOfLanguageModelsNameTheCause(t *testing.T) {
+	r, _ := start(t)
+	if err := r.Enter(t.Context(), textSetting); err != nil {
+		t.Fatal(err)
+	}
+	for code, want := range map[string]string{
+		`lm:run({})`:                                        "the list is empty",
+		`lm:run("", { bos = false })`:                       "is empty",
+		`lm:run{ 999 }`:                                     "999",
+		`lm:run(("a"):rep(300))`:                            "256",
+		`lm:run(texts, { at = 5 })`:                         "position 5",
+		`lm:run(texts, { cache = "resid_post" })`:           "no site matches",
+		`base.logits:at{ position = 4 }`:                    "out of range in batch 1",
+		`lm:token("ab")`:                                    "is 2 tokens",
+		`lm:decode{ 999 }`:                                  "token 999 is out of range",
+		`lm:logprob({ "a", "b" }, { "a", "b", "c" })`:       "cannot be paired",
+		`lm:logprob("a", "")`:                               "a completion is empty",
+		`lm:loss("a", { bos = false })`:                     "no second token",
+		`lm:pool(texts, { sites = "*pattern" })`:     "each pair of tokens",
+		`lm:pool("a", { sites = site, span = "b" })`: `"b" is not in "a"`,
+		`lm:attention("a", { layer = 2 })`:                  "layer 2 is out of range",
+		`lm:top(base.logits)`:                               "must have the shape",
+		`lm:finetune{}`:                                     "give texts",
+		`agents.evaluate{ policy = lm, mazes = {} }`:        "must be a policy",
+		`nn.transformer{ width = 30 }`:                      "30",
+		`nn.load(".")`:                                      "config.json",
+	} {
+		if err := r.Enter(t.Context(), code); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "internal error") {
+			t.Errorf("%s: got %v, want %q", code, err, want)
+		}
+	}
+}

@@ -1,0 +1,166 @@
+package language
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"loupe/nn"
+)
+
+// GenerateOptions says how to continue texts.
+type GenerateOptions struct {
+	// Hooks apply to the prompt, and then to each new token as it is read.
+	// Progress counts tokens.
+	Options
+	// Tokens is the most that a text gains. It also ends where the model's context does.
+	Tokens int
+	// Temperature divides the logits. 0 takes the likeliest token.
+	Temperature float64
+	// TopK and TopP, if not 0, keep so many of the likeliest tokens, and then
+	// the fewest that hold that share of the probability.
+	TopK int
+	TopP float64
+	// Seed and a text's place in the batch decide its draws.
+	Seed uint64
+	// Stop lists strings that end a text, and are cut from it.
+	Stop []string
+}
+
+// Generation is what followed a prompt.
+type Generation struct {
+	Text   string
+	Tokens []int // less an EOS, but with those that spell a Stop
+	// Ended is "eos", "stop", "length" or "context".
+	Ended string
+}
+
+// pastTokens bounds the keys and values that are kept at once.
+const pastTokens = 1 << 14
+
+// Generate continues each prompt, with a key-value cache.
+func (m *Model) Generate(ctx context.Context, prompts [][]int, o GenerateOptions) ([]Generation, error) {
+	if len(prompts) == 0 || o.Tokens < 1 || slices.Contains(o.Stop, "") {
+		return nil, errors.New("generating needs a prompt, at least one token to add, and no empty string to stop at")
+	}
+	out, room := make([]Generation, len(prompts)), m.Transformer().Context
+	for first, end := 0, 0; first < len(prompts); first = end {
+		// An ended text is still fed while its group goes on, so one that may fill the context goes alone.
+		fits := func(i int) bool { return len(prompts[i])+o.Tokens <= room }
+		end++
+		for tokens := 0; end < len(prompts) && tokens < pastTokens && fits(first) && fits(end); end++ {
+			tokens += len(prompts[end]) + o.Tokens
+		}
+		group := o
+		group.Progress = func(step, _ int) {
+			if o.Progress != nil {
+				o.Progress(first*o.Tokens+step*(end-first), len(prompts)*o.Tokens)
+			}
+		}
+		if err := m.generate(ctx, prompts[first:end], first, out[first:end], group); err != nil {
+			return nil, err
+		}
+	}
+	return out, nil
+}
+
+func (m *Model) generate(ctx context.Context, prompts [][]int, first int, out []Generation, o GenerateOptions) error {
+	past, next, draws := nn.NewPast(len(prompts)), slices.Clone(prompts), make([]*rand.Rand, len(prompts))
+	for i := range draws {
+		draws[i] = rand.New(rand.NewPCG(o.Seed, uint64(first+i)))
+	}
+	for step := 1; slices.ContainsFunc(out, func(g Generation) bool { return g.Ended == "" }); step++ {
+		r, err := m.Run(ctx, nn.Tokens(next), nn.RunOptions{Hooks: o.Hooks, Past: past, At: []int{-1}})
+		if err != nil {
+			return err
+		}
+		all, width, failures := r.Logits.Floats(), r.Logits.Size("token"), make([]error, len(out))
+		nn.Parallel(len(out), func(i int) {
+			logits := all[i*width:][:width]
+			if top := float64(slices.Max(logits)); out[i].Ended == "" && (math.IsNaN(top) || math.IsInf(top, 0)) {
+				failures[i] = fmt.Errorf("the logits of text %d are not finite after %d new tokens", first+i+1, step-1)
+			} else if out[i].Ended == "" {
+				next[i] = []int{o.choose(logits, draws[i])}
+				m.extend(&out[i], next[i][0], len(prompts[i]), o)
+			}
+		})
+		if err := errors.Join(failures...); err != nil {
+			return err
+		}
+		o.Progress(step, o.Tokens)
+	}
+	for i := range out {
+		out[i].Text = strings.ToValidUTF8(out[i].Text, "\uFFFD")
+	}
+	return nil
+}
+
+func (m *Model) extend(g *Generation, id, prompt int, o GenerateOptions) {
+	if slices.Contains(m.EOS, id) {
+		g.Ended = "eos"
+		return
+	}
+	g.Tokens, g.Text = append(g.Tokens, id), g.Text+m.Tokenizer.Piece(id)
+	if len(g.Tokens) == o.Tokens {
+		g.Ended = "length"
+	} else if prompt+len(g.Tokens) > m.Transformer().Context {
+		g.Ended = "context"
+	}
+	cut := len(g.Text)
+	for _, stop := range o.Stop {
+		if at := strings.Index(g.Text, stop); at >= 0 {
+			cut, g.Ended = min(cut, at), "stop"
+		}
+	}
+	g.Text = g.Text[:cut]
+}
+
+// choose may overwrite logits.
+func (o GenerateOptions) choose(logits []float32, draw *rand.Rand) int {
+	top := slices.Max(logits)
+	if o.Temperature == 0 {
+		return slices.Index(logits, top)
+	}
+	for i, v := range logits {
+		logits[i] = float32(float64(v-top) / o.Temperature)
+	}
+	nn.Softmax(logits, logits)
+	var ids []int
+	mass := Sum(logits)
+	if o.TopK > 0 {
+		ids = best(logits, o.TopK)
+		mass = massOf(logits, ids)
+	}
+	if o.TopP > 0 && o.TopP < 1 {
+		for n := 64; o.TopK == 0 && len(ids) < len(logits) && massOf(logits, ids) < o.TopP*mass; n *= 8 {
+			ids = best(logits, n)
+		}
+		kept, enough := 0, o.TopP*mass
+		for mass = 0; kept < len(ids) && mass < enough; kept++ {
+			mass += float64(logits[ids[kept]])
+		}
+		ids = ids[:kept]
+	}
+	left := draw.Float64() * mass
+	for i := 0; i < len(ids) || ids == nil && i < len(logits); i++ {
+		id := i
+		if ids != nil {
+			id = ids[i]
+		}
+		if left -= float64(logits[id]); left < 0 {
+			return id
+		}
+	}
+	return best(logits, 1)[0] // rounding left a crumb
+}
+
+func massOf(probabilities []float32, ids []int) (mass float64) {
+	for _, id := range ids {
+		mass += float64(probabilities[id])
+	}
+	return mass
+}

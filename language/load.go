@@ -1,0 +1,210 @@
+package language
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"loupe/internal/files"
+	"loupe/language/tokenizer"
+	"loupe/nn"
+	"loupe/nn/hub"
+)
+
+const generationFile = "generation_config.json"
+
+// shortNames are those that the hub knows without an owner.
+var shortNames = map[string]string{
+	"gpt2": "openai-community/gpt2", "gpt2-medium": "openai-community/gpt2-medium", "gpt2-large": "openai-community/gpt2-large",
+	"gpt2-xl": "openai-community/gpt2-xl", "distilgpt2": "distilbert/distilgpt2",
+}
+
+// HubName gives the repository that a name stands for. A name that looks like
+// a mistyped path stands for none, so that it is not sent anywhere.
+func HubName(name string) (string, bool) {
+	repo, rest, ok := hub.Split(cmp.Or(shortNames[name], name))
+	if _, err := os.Stat(filepath.Dir(repo)); err == nil || slices.Contains([]string{".safetensors", ".pth", ".pt", ".bin", ".ckpt"}, filepath.Ext(name)) {
+		return "", false
+	}
+	return repo, ok && rest == ""
+}
+
+// Load reads a model from a folder or, failing that, by its Hugging Face name.
+func Load(ctx context.Context, name string, client *hub.Client) (*Model, error) {
+	if info, err := os.Stat(name); err == nil && info.IsDir() {
+		return Open(name, name)
+	}
+	repo, ok := HubName(name)
+	if !ok {
+		return nil, fmt.Errorf("%q is neither a folder nor a Hugging Face name, such as distilbert/distilgpt2", name)
+	}
+	dir, err := Fetch(ctx, repo, client)
+	if err != nil {
+		return nil, err
+	}
+	return Open(dir, repo)
+}
+
+// Fetch downloads what Open needs, and gives its folder. It refuses an
+// unsupported model before its weights come.
+func Fetch(ctx context.Context, name string, client *hub.Client) (string, error) {
+	repo, err := client.Open(name, hub.Model)
+	if err != nil {
+		return "", err
+	}
+	if _, err := repo.File(ctx, "config.json"); err != nil {
+		return "", err
+	}
+	if _, err := nn.ReadTransformerConfig(repo.Dir()); err != nil {
+		return "", fmt.Errorf("%s: %w", name, err)
+	}
+	for i, file := range append(slices.Clip(tokenizer.FileNames), generationFile) {
+		if _, err := repo.File(ctx, file); err != nil && (i == 0 || !errors.Is(err, hub.ErrNoFile)) {
+			return "", err
+		}
+	}
+	return repo.Dir(), fetchWeights(ctx, repo)
+}
+
+func fetchWeights(ctx context.Context, repo *hub.Repo) (first error) {
+	for _, name := range []string{"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"} {
+		path, err := repo.File(ctx, name)
+		if first = cmp.Or(first, err); errors.Is(err, hub.ErrNoFile) {
+			continue
+		} else if err != nil || filepath.Ext(name) != ".json" {
+			return err
+		}
+		var index struct {
+			Shards map[string]string `json:"weight_map"`
+		}
+		if err := readJSON(path, &index); err != nil {
+			return err
+		}
+		for _, shard := range slices.Compact(slices.Sorted(maps.Values(index.Shards))) {
+			if _, err := repo.File(ctx, shard); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return first
+}
+
+func readJSON(path string, into any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// marks is what a model's own files say of BOS and EOS.
+type marks struct {
+	BOS idList `json:"bos_token_id,omitempty"`
+	EOS idList `json:"eos_token_id,omitempty"`
+}
+
+// idList is written as a number, or as a list of several.
+type idList []int
+
+func (l *idList) UnmarshalJSON(data []byte) error {
+	if data[0] != '[' && data[0] != 'n' {
+		data = fmt.Appendf(nil, "[%s]", data)
+	}
+	return json.Unmarshal(data, (*[]int)(l))
+}
+
+func (l idList) MarshalJSON() ([]byte, error) {
+	if len(l) == 1 {
+		return json.Marshal(l[0])
+	}
+	return json.Marshal([]int(l))
+}
+
+// Open reads the folder that transformers saves a model and its tokenizer in.
+func Open(dir, name string) (*Model, error) {
+	if _, err := nn.ReadTransformerConfig(dir); err != nil {
+		return nil, err
+	}
+	tok, err := tokenizer.Load(dir)
+	if err != nil {
+		return nil, err
+	}
+	var own marks
+	for _, file := range []string{"config.json", generationFile} {
+		if err := readJSON(filepath.Join(dir, file), &own); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	network, err := nn.LoadTransformer(dir)
+	if err != nil {
+		return nil, err
+	}
+	return assemble(network, tok, name, own), nil
+}
+
+func assemble(network *nn.Model, tok *tokenizer.Tokenizer, name string, own marks) *Model {
+	config := network.Transformer()
+	m := &Model{Model: network, Tokenizer: tok, Name: name, BOS: -1}
+	usable := func(ids ...int) []int {
+		return slices.DeleteFunc(ids, func(id int) bool { return id >= config.Vocabulary || tok.Piece(id) == "" })
+	}
+	if starts := usable(append([]int{tok.BOS}, own.BOS...)...); len(starts) > 0 {
+		m.BOS, m.AddBOS = starts[0], tok.AddsBOS || config.Family != nn.NeoX
+	}
+	if m.EOS = usable(own.EOS...); len(m.EOS) == 0 {
+		m.EOS = usable(tok.EOS)
+	}
+	return m
+}
+
+// New makes an untrained model that reads bytes, whatever config says of its vocabulary.
+func New(config nn.TransformerConfig, seed uint64) (*Model, error) {
+	tok := tokenizer.Bytes()
+	config.Vocabulary = tok.Len()
+	network, err := nn.NewTransformer(config, seed)
+	if err != nil {
+		return nil, err
+	}
+	return assemble(network, tok, "untrained", marks{}), nil
+}
+
+// Save writes a folder that Open and transformers load. Hooks are not saved.
+func (m *Model) Save(dir string) error {
+	own := marks{EOS: m.EOS}
+	if m.BOS >= 0 {
+		own.BOS = idList{m.BOS}
+	}
+	contents := maps.Clone(m.Tokenizer.Files())
+	contents[generationFile], _ = json.Marshal(own) // numbers always encode
+	for _, name := range tokenizer.FileNames {
+		if _, err := os.Stat(filepath.Join(dir, name)); err == nil && contents[name] == nil {
+			return fmt.Errorf("%s holds another model's %s; choose another folder", dir, name)
+		}
+	}
+	if info, err := os.Lstat(filepath.Join(dir, "config.json")); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		return fmt.Errorf("%s holds links to another model's files, as the download cache does; choose another folder", dir)
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	if err := m.SaveTransformer(dir); err != nil {
+		return err
+	}
+	for name, data := range contents {
+		if err := files.Write(filepath.Join(dir, name), data); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+-- Finds the heads that name the indirect object, by patching each head in turn.
+--
+-- After "When Mary and John went to the store, John gave a drink to", GPT-2 prefers
+-- " Mary" to " John". With three other names in the sentence it prefers neither. Each
+-- head's output at the last token is copied from the first run into the second, to see
+-- how much of the preference comes back. The best three are then patched together on
+-- fresh prompts, beside random sets of three.
+-- needs: download
+
+local p = params{
+  model = { "openai-community/gpt2", "a Hugging Face name or a folder" },
+  n = { 24, "prompts to rank the heads on, and as many to test them on", min = 4, max = 1000, quick = 4 },
+  controls = { 10, "random sets of three heads", min = 1, max = 1000, quick = 2 },
+  seed = { 1, "for the prompts, the random heads and the intervals", min = 0 },
+}
+
+local lm = nn.load(p.model)
+math.randomseed(p.seed)
+
+local names = {}
+for name in ([[Mary John Tom James Dan Sid Martin Amy Paul Anna Mark Lisa David Sarah Peter Laura
+  Michael Alice Robert Emily George Kate Henry Susan]]):gmatch("%a+") do
+  if pcall(lm.token, lm, " " .. name) then table.insert(names, name) end
+end
+assert(#names >= 5, "the task needs five names that are one token each, and this model has " .. #names)
+local templates = {
+  "When %s and %s went to the store, %s gave a drink to",
+  "After %s and %s went to the park, %s gave the ball to",
+  "Then, %s and %s had a long day at the office. %s handed the keys to",
+  "While %s and %s were working at the school, %s passed a book to",
+}
+
+local function sample(list, k)
+  local rest, chosen = { unpack(list) }, {}
+  for i = 1, k do chosen[i] = table.remove(rest, math.random(#rest)) end
+  return chosen
+end
+
+-- Makes prompts. Gives the model's preference in each, and a function that measures sets of heads.
+local function task()
+  local clean, corrupt, answers = {}, {}, {}
+  for i = 1, p.n do
+    local object, subject, a, b, c = unpack(sample(names, 5))
+    local template, first, second = templates[math.random(#templates)], object, subject
+    if i % 2 == 0 then first, second = subject, object end
+    clean[i], corrupt[i] = template:format(first, second, subject), template:format(a, b, c)
+    answers[i] = { lm:token(" " .. object), lm:token(" " .. subject) }
+  end
+  local function preference(out)
+    local values = {}
+    for i, answer in ipairs(answers) do
+      values[i] = out.logits:at{ batch = i - 1, token = answer[1] } - out.logits:at{ batch = i - 1, token = answer[2] }
+    end
+    return nn.tensor(values, "batch")
+  end
+  local out, cache = lm:run(clean, { cache = "*.hook_z", at = -1 })
+  local before, after = preference(out), preference(lm:run(corrupt, { at = -1 }))
+
+  -- For each set, the share of the preference that comes back in each prompt.
+  return before, after, function(sets)
+    local variants, shares = {}, {}
+    for i, set in ipairs(sets) do
+      variants[i] = {}
+      for _, head in ipairs(set) do
+        local site = ("blocks.%d.attn.hook_z"):format(head.layer)
+        variants[i][site] = variants[i][site] or {}
+        table.insert(variants[i][site], nn.patch(cache[site], { head = head.head, position = -1 }))
+      end
+    end
+    for i, patched in ipairs((lm:sweep(corrupt, variants, { at = -1 }))) do
+      shares[i] = (preference(patched) - after) / (before - after):mean()
+    end
+    return shares
+  end
+end
+
+local function estimate(values) return report.estimate(values, { seed = p.seed }) end
+
+local clean, corrupt, restored = task()
+local heads, grid, effects = {}, {}, {}
+for layer = 0, lm.layers - 1 do
+  local sets = {}
+  for head = 0, lm.heads - 1 do sets[head + 1] = { { layer = layer, head = head, name = layer .. "." .. head } } end
+  grid[layer + 1] = {}
+  for i, shares in ipairs(restored(sets)) do
+    local head = sets[i][1]
+    head.effect = estimate(shares)
+    grid[layer + 1][i], effects[head.name] = head.effect.value, head.effect
+    table.insert(heads, head)
+  end
+end
+table.sort(heads, function(a, b) return a.effect.value > b.effect.value end)
+
+local best, others, rows = { unpack(heads, 1, 3) }, { unpack(heads, 4) }, {}
+for rank, head in ipairs(heads) do
+  if rank <= 6 or rank > #heads - 2 then table.insert(rows, { rank, head.name, head.effect }) end
+end
+report.table{ title = "Share of the preference that one head restores, with 95% intervals", columns = { "rank", "head", "share" }, rows = rows }
+
+local sets = { best }
+for i = 1, p.controls do sets[i + 1] = sample(others, 3) end
+local shares = select(3, task())(sets)
+local together, control = estimate(shares[1]), estimate(nn.stack({ unpack(shares, 2) }, "set"):mean("set"))
+local movers = { best[1].name, best[2].name, best[3].name }
+report.table{
+  title = ("Three heads at once, on %d fresh prompts"):format(p.n), columns = { "heads", "share" },
+  rows = { { table.concat(movers, ", "), together }, { ("random (%d sets)"):format(p.controls), control } },
+}
+
+metric("logit_difference", { clean = estimate(clean), corrupt = estimate(corrupt) })
+metric("effects", effects)
+metric("name_movers", movers)
+metric("restored", { name_movers = together, random = control })
+check("the model prefers the indirect object", estimate(clean - corrupt).low > 0)
+check("the best heads beat random ones", together.low > control.high)
+if lm.name == "openai-community/gpt2" then
+  table.sort(movers)
+  check("they are the published name movers", table.concat(movers, " ") == "10.0 9.6 9.9")
+end
+
+print("Saved " .. report.heatmap(nn.tensor(grid, { "layer", "head" }), {
+  name = "ioi", title = ("Share of the preference that each head restores: %s, %d prompts"):format(lm.name, p.n),
+}))
