@@ -165,11 +165,20 @@ func attention(c *call) any {
 	}
 	patterns, err = patterns.Take("head", heads)
 	c.check(err)
-	labels := each(ids, func(id int) string { return strings.TrimPrefix(strings.TrimSuffix(c.quoted(id), `"`), `"`) })
+	labels := each(ids, func(id int) string { return drawable(c.lm().Tokenizer.Piece(id)) })
 	sheet, values, n, low, high := report.Sheet{Title: fmt.Sprint("Attention in layer ", layer)}, patterns.Floats(), len(ids), 0.0, 1.0
 	for i, head := range heads {
 		sheet.Tiles = append(sheet.Tiles, report.Tile{Title: fmt.Sprintf("head %d.%d", layer, head), Heat: &report.Heat{
 			Rows: n, Cols: n, Values: values[i*n*n:][:n*n], Min: &low, Max: &high, XLabels: labels, YLabels: labels, XLabel: "key", YLabel: "query"}})
 	}
 	return several{c.savePicture(sheet), patterns}
+}
+
+// drawable escapes a token that has more than the pictures' font: Latin, Greek, Cyrillic and punctuation.
+func drawable(piece string) string {
+	quoted := strconv.Quote(piece)
+	if strings.ContainsFunc(piece, func(r rune) bool { return r > 0x4FF && (r < 0x2013 || r > 0x2026) }) {
+		quoted = strconv.QuoteToASCII(piece)
+	}
+	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
 }

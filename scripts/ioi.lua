@@ -3,13 +3,15 @@
 -- After "When Mary and John went to the store, John gave a drink to", GPT-2 prefers
 -- " Mary" to " John". With three other names in the sentence it prefers neither. Each
 -- head's output at the last token is copied from the first run into the second, to see
--- how much of the preference comes back. The best three are then patched together on
--- fresh prompts, beside random sets of three.
+-- how much of the preference comes back. A few prompts screen all heads, and many more
+-- rank the twelve strongest. The best three are then patched together on fresh prompts,
+-- beside random sets of three.
 -- needs: download
 
 local p = params{
   model = { "openai-community/gpt2", "a Hugging Face name or a folder" },
-  n = { 24, "prompts to rank the heads on, and as many to test them on", min = 4, max = 1000, quick = 4 },
+  screen = { 16, "prompts to screen all heads on, and as many to test the best on", min = 4, max = 1000, quick = 4 },
+  n = { 128, "prompts to rank the strongest heads on", min = 4, max = 1000, quick = 32 },
   controls = { 10, "random sets of three heads", min = 1, max = 1000, quick = 2 },
   seed = { 1, "for the prompts, the random heads and the intervals", min = 0 },
 }
@@ -36,10 +38,10 @@ local function sample(list, k)
   return chosen
 end
 
--- Makes prompts. Gives the model's preference in each, and a function that measures sets of heads.
-local function task()
+-- Makes n prompts. Gives the model's preference in each, and a function that measures sets of heads.
+local function task(n)
   local clean, corrupt, answers = {}, {}, {}
-  for i = 1, p.n do
+  for i = 1, n do
     local object, subject, a, b, c = unpack(sample(names, 5))
     local template, first, second = templates[math.random(#templates)], object, subject
     if i % 2 == 0 then first, second = subject, object end
@@ -76,38 +78,51 @@ end
 
 local function estimate(values) return report.estimate(values, { seed = p.seed }) end
 
-local clean, corrupt, restored = task()
-local heads, grid, effects = {}, {}, {}
-for layer = 0, lm.layers - 1 do
+local function measure(heads, restored)
   local sets = {}
-  for head = 0, lm.heads - 1 do sets[head + 1] = { { layer = layer, head = head, name = layer .. "." .. head } } end
+  for i, head in ipairs(heads) do sets[i] = { head } end
+  for i, shares in ipairs(restored(sets)) do heads[i].effect = estimate(shares) end
+end
+
+local screened, heads, grid, screening = select(3, task(p.screen)), {}, {}, {}
+for layer = 0, lm.layers - 1 do
+  local row = {}
+  for head = 0, lm.heads - 1 do row[head + 1] = { layer = layer, head = head, name = layer .. "." .. head } end
+  measure(row, screened)
   grid[layer + 1] = {}
-  for i, shares in ipairs(restored(sets)) do
-    local head = sets[i][1]
-    head.effect = estimate(shares)
-    grid[layer + 1][i], effects[head.name] = head.effect.value, head.effect
+  for i, head in ipairs(row) do
+    grid[layer + 1][i], screening[head.name] = head.effect.value, head.effect
     table.insert(heads, head)
   end
 end
-table.sort(heads, function(a, b) return a.effect.value > b.effect.value end)
+table.sort(heads, function(a, b) return math.abs(a.effect.value) > math.abs(b.effect.value) end)
 
-local best, others, rows = { unpack(heads, 1, 3) }, { unpack(heads, 4) }, {}
-for rank, head in ipairs(heads) do
-  if rank <= 6 or rank > #heads - 2 then table.insert(rows, { rank, head.name, head.effect }) end
+local clean, corrupt, restored = task(p.n)
+local strongest, rows, effects = { unpack(heads, 1, math.min(12, #heads)) }, {}, {}
+measure(strongest, restored)
+table.sort(strongest, function(a, b) return a.effect.value > b.effect.value end)
+for i, head in ipairs(strongest) do rows[i], effects[head.name] = { head.name, head.effect }, head.effect end
+report.table{
+  title = ("Share of the preference that one head restores: %d prompts, 95%% intervals"):format(p.n),
+  columns = { "head", "share" }, rows = rows,
+}
+
+local best, others = { unpack(strongest, 1, 3) }, {}
+for _, head in ipairs(heads) do
+  if head ~= best[1] and head ~= best[2] and head ~= best[3] then table.insert(others, head) end
 end
-report.table{ title = "Share of the preference that one head restores, with 95% intervals", columns = { "rank", "head", "share" }, rows = rows }
-
 local sets = { best }
 for i = 1, p.controls do sets[i + 1] = sample(others, 3) end
-local shares = select(3, task())(sets)
+local shares = select(3, task(p.screen))(sets)
 local together, control = estimate(shares[1]), estimate(nn.stack({ unpack(shares, 2) }, "set"):mean("set"))
 local movers = { best[1].name, best[2].name, best[3].name }
 report.table{
-  title = ("Three heads at once, on %d fresh prompts"):format(p.n), columns = { "heads", "share" },
+  title = ("Three heads at once, on %d fresh prompts"):format(p.screen), columns = { "heads", "share" },
   rows = { { table.concat(movers, ", "), together }, { ("random (%d sets)"):format(p.controls), control } },
 }
 
 metric("logit_difference", { clean = estimate(clean), corrupt = estimate(corrupt) })
+metric("screening", screening)
 metric("effects", effects)
 metric("name_movers", movers)
 metric("restored", { name_movers = together, random = control })
@@ -119,5 +134,5 @@ if lm.name == "openai-community/gpt2" then
 end
 
 print("Saved " .. report.heatmap(nn.tensor(grid, { "layer", "head" }), {
-  name = "ioi", title = ("Share of the preference that each head restores: %s, %d prompts"):format(lm.name, p.n),
+  name = "ioi", title = ("Share of the preference that each head restores: %s, %d prompts"):format(lm.name, p.screen),
 }))
