@@ -47,6 +47,11 @@ type Node struct {
 	In           []*Node
 	Shape        Shape
 	Weight, Bias *Param
+
+	// The rest is for sequence graphs, where a node may have no Site.
+	Settings
+	// Narrow nodes come at or after a Pick. Remembered ones are keys or values.
+	Narrow, Remembered bool
 }
 
 // Graph is a network. Its building methods panic on shapes that do not fit.
@@ -55,6 +60,8 @@ type Graph struct {
 	Params []*Param
 	// Version must grow whenever weights change, so that back ends repack them.
 	Version int
+	// Sequence says that the examples are tokens, and that jobs have Texts.
+	Sequence bool
 }
 
 func (g *Graph) node(op Op, site string, shape Shape, in ...*Node) *Node {
@@ -68,8 +75,8 @@ func (g *Graph) param(name string, shape ...int) *Param {
 	for _, n := range shape {
 		size *= n
 	}
-	p := &Param{ID: len(g.Params), Name: name, Shape: shape, Data: make([]float32, size)}
-	g.Params = append(g.Params, p)
+	p := g.Declare(name, shape...)
+	p.Data = make([]float32, size)
 	return p
 }
 

@@ -14,6 +14,8 @@ type Backend interface {
 // Job is one run over N examples.
 type Job struct {
 	N int
+	// Texts is set for a sequence graph.
+	Texts *Texts
 	// Sites says, by node ID, what the run does at each node.
 	Sites []Use
 	// Alike says that each frame differs from the last in only a few pixels, so
@@ -36,6 +38,8 @@ type Use struct {
 	Scenes Scenes
 	// Edits change the value, in order, before anything reads it.
 	Edits []Edit
+	// Hook, in a job with Texts and no gradients, may then rewrite the value.
+	Hook func(value []float32) error
 	// Keep receives the edited value.
 	Keep []float32
 	// Seed is the gradient that the loss adds directly to the edited value.

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -41,7 +42,7 @@ func (g *Graph) Plan(flags []Flags) ([]Step, error) {
 	for _, n := range g.Nodes {
 		if needed[n.ID] && !given(n) {
 			if n.Op == Input {
-				return nil, fmt.Errorf("this run needs the input %s, which it was not given", n.Site)
+				return nil, errMissing(n)
 			}
 			for _, in := range n.In {
 				readers[in.ID] = append(readers[in.ID], n)
@@ -93,4 +94,8 @@ func (g *Graph) Flows(steps []Step, flags []Flags, weights bool) []bool {
 			s.Skip != nil && flows[s.Skip.ID]
 	}
 	return flows
+}
+
+func errMissing(input *Node) error {
+	return fmt.Errorf("this run needs the input %s, which it was not given", cmp.Or(input.Site, "text"))
 }

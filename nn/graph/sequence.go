@@ -1,0 +1,129 @@
+package graph
+
+import "slices"
+
+// The ops of a sequence graph, beside Input and Add. Its examples are tokens,
+// packed text after text. A value with heads has the Shape {C: features, H: 1,
+// W: heads}. That of a paired node has Texts.Keys channels, one for each key.
+const (
+	Copy      Op = Linear + 1 + iota // In[0] again, so that it can be a second site
+	Mul                              // In[0] * In[1]
+	Lookup                           // Factor times the row of Weight that In[0] numbers
+	Dense                            // x Weightᵀ, or x Weight if InByOut, plus any Bias
+	Part                             // head h is the features of In[0] from Offset + h*Stride on
+	Deviation                        // sqrt(mean((x - m)²) + Epsilon), where m is the mean if Centred, or else 0
+	Normalise                        // (In[0] - m) / In[1]
+	Gain                             // x * (Weight + Factor), plus any Bias
+	Activate                         // Curve(x)
+	// Rotate turns features i and i + len(Frequencies) of each head by the angle
+	// Frequencies[i] * In[1], a float32 product. Later features stay.
+	Rotate
+	// Scores is paired: Factor q·k, softly capped if there is a Cap. It is -Inf
+	// for keys after the query, or Window or more before it. Query head h reads
+	// key head h / (heads / key heads).
+	Scores
+	Softmax // paired, over keys; all -Inf gives zeros
+	Mix     // the sum over all of a text's keys of the paired In[0] times the values In[1]
+	Pick    // the rows that Texts.Picked lists; later nodes have only those
+)
+
+// Curve is an activation function.
+type Curve int
+
+// The curves.
+const (
+	Rectifier Curve = iota
+	SiLU
+	GELU     // x Φ(x)
+	GELUTanh // its usual approximation
+	SoftCap  // Cap tanh(x / Cap)
+)
+
+// Settings are the constants of a sequence op.
+type Settings struct {
+	Factor, Epsilon, Cap   float32
+	Centred, InByOut       bool
+	Offset, Stride, Window int
+	Curve                  Curve
+	Frequencies            []float32
+}
+
+// Texts says how the N tokens of a job make texts. A back end runs such a job
+// whole, on the caller's goroutine. It calls Loss once, which may set any Seed.
+type Texts struct {
+	// Starts holds each text's first token, and then N.
+	Starts []int
+	// Ends is each text's length, with its past. Keys is the greatest. A paired
+	// node's channels beyond a text's end are zeros, and are never read.
+	Ends []int
+	Keys int
+	// Picked lists, ascending, the tokens that Pick keeps. Nil means all.
+	Picked []int
+	// Past, if set, holds by node ID and text the earlier values of the nodes that
+	// are Remembered. The job appends its own. It has no backward pass.
+	Past [][][]float32
+}
+
+// Op adds a sequence op, and gives it no site.
+func (g *Graph) Op(op Op, shape Shape, s Settings, in ...*Node) *Node {
+	n := g.node(op, "", shape, in...)
+	n.Settings, g.Sequence = s, true
+	n.Narrow = op == Pick || slices.ContainsFunc(in, func(x *Node) bool { return x.Narrow })
+	if op == Scores || op == Mix {
+		in[1].Remembered = true
+	}
+	return n
+}
+
+// Declare adds a weight without its Data.
+func (g *Graph) Declare(name string, shape ...int) *Param {
+	g.Params = append(g.Params, &Param{ID: len(g.Params), Name: name, Shape: shape})
+	return g.Params[len(g.Params)-1]
+}
+
+// Paired reports whether n has a channel for each key.
+func (n *Node) Paired() bool { return n.Op == Scores || n.Op == Softmax }
+
+// Shape is that of one token's value of n.
+func (t *Texts) Shape(n *Node) Shape {
+	if n.Paired() {
+		return Shape{t.Keys, 1, n.Shape.W}
+	}
+	return n.Shape
+}
+
+// Rows is how many tokens n has a value for.
+func (t *Texts) Rows(n *Node) int {
+	if n.Narrow && t.Picked != nil {
+		return len(t.Picked)
+	}
+	return t.Starts[len(t.Ends)]
+}
+
+// Size is the number of values of n.
+func (t *Texts) Size(n *Node) int { return t.Rows(n) * t.Shape(n).Len() }
+
+// Schedule lists the nodes that a sequence job needs, in order. flows marks
+// those that its backward pass must find a gradient for.
+func (g *Graph) Schedule(job *Job) (nodes []*Node, flows []bool, err error) {
+	flags := make([]Flags, len(g.Nodes))
+	for id, n := range g.Nodes {
+		if flags[id] = job.Sites[id].Flags(); job.Sites[id].Hook != nil || n.Remembered && job.Texts.Past != nil {
+			flags[id] |= Kept
+		}
+	}
+	needed, flows := g.Needed(flags), make([]bool, len(g.Nodes))
+	for id, n := range g.Nodes {
+		if !needed[id] {
+			continue
+		}
+		given := flags[id]&Given != 0
+		if n.Op == Input && !given {
+			return nil, nil, errMissing(n)
+		}
+		nodes = append(nodes, n)
+		flows[id] = flags[id]&Derived != 0 || !given &&
+			(job.Weights != nil && n.Weight != nil || slices.ContainsFunc(n.In, func(in *Node) bool { return flows[in.ID] }))
+	}
+	return nodes, flows, nil
+}
