@@ -29,7 +29,8 @@ local pool = envs.mazes{ policy = policy, n = 2 * p.n + 1000, seed = p.seed, obj
 math.randomseed(p.seed)
 local function vacant(maze, square) return maze:at(square) == "floor" and maze:distance(square) > 0 end
 local function elsewhere(maze)
-  local squares, square = maze:squares()
+  local squares = maze:squares()
+  local square
   repeat square = squares[math.random(#squares)] until vacant(maze, square)
   return square
 end
@@ -52,7 +53,8 @@ end
 
 local donors, spare = { moved = {}, same = {}, different = {} }, 0
 for i, maze in ipairs(tests) do
-  local square, donor = maze:find(p.object)
+  local square = maze:find(p.object)
+  local donor
   donors.moved[i] = maze:clone():place(p.object, elsewhere(maze))
   repeat
     spare = spare % 1000 + 1
@@ -71,11 +73,16 @@ for draw = 1, p.draws do
 end
 
 local plain, rows, results, series = agents.moves(policy:run(tests).logits), {}, {}, {}
-local cases = { { "moved", "the same maze, object moved" }, { "different", "another maze, object elsewhere" }, { "same", "another maze, same square" } }
-for _, case in ipairs(cases) do
+for _, case in ipairs{
+  { "moved", "the same maze, object moved" },
+  { "different", "another maze, object elsewhere" },
+  { "same", "another maze, same square" },
+} do
   local swapped, variants, changes = policy:activations(donors[case[1]], site), {}, {}
   for i, set in ipairs(sets) do variants[i] = { [site] = nn.patch(swapped, { channel = set }) } end
-  for i, out in ipairs((policy:sweep(tests, variants))) do changes[i] = (agents.moves(out.logits) - plain):abs():sum("move") / 2 end
+  for i, out in ipairs((policy:sweep(tests, variants))) do
+    changes[i] = (agents.moves(out.logits) - plain):abs():sum("move") / 2
+  end
   local own = table.remove(changes, 1)
   local control = nn.stack(changes, "draw"):mean("draw")
   local result = { found = report.estimate(own, { seed = p.seed }), random = report.estimate(control, { seed = p.seed }),
@@ -99,15 +106,19 @@ metric("resampling", results)
 local names = {}
 for i, channel in ipairs(order) do names[i] = tostring(channel) end
 for k, name in ipairs{ "found", "random" } do
-  series[k] = { name = name .. " channels", points = true, y = { results.moved[name], results.different[name], results.same[name] } }
+  series[k] = { name = name .. " channels", points = true,
+    y = { results.moved[name], results.different[name], results.same[name] } }
 end
-print("Saved " .. report.plot{ name = "resampling", title = ("The %s's channels in the policy %s"):format(p.object, p.policy), panels = {
+local title = ("The %s's channels in the policy %s"):format(p.object, p.policy)
+print("Saved " .. report.plot{ name = "resampling", title = title, panels = {
   { title = "Ranking", labels = names, xlabel = "channel", ylabel = "F statistic",
     series = { { name = "F statistic", points = true, y = f } } },
-  { title = "Resampling", labels = { "object moved", "other maze", "same square" }, ylabel = "total variation", ymin = 0, series = series },
+  { title = "Resampling", labels = { "object moved", "other maze", "same square" }, ylabel = "total variation",
+    ymin = 0, series = series },
 } })
 local shown = tests[1]
 for _, maze in ipairs(tests) do
   if shown.size < 0.7 * shown.world then shown = maze end
 end
-print("Saved " .. report.channels(policy:activations(shown, site), { level = shown, channels = found, title = "The channels found, at " .. site }))
+print("Saved " .. report.channels(policy:activations(shown, site), { level = shown, channels = found,
+  title = "The channels found, at " .. site }))

@@ -99,7 +99,8 @@ for _, case in ipairs{
   table.insert(rows, { case[2], topRight[case[1]] })
 end
 print()
-report.table{ title = ("The %d of them with room for a corridor"):format(#roomy), columns = { "edit", "mean P(corner move)" }, rows = rows }
+report.table{ title = ("The %d of them with room for a corridor"):format(#roomy),
+  columns = { "edit", "mean P(corner move)" }, rows = rows }
 metric("top_right", topRight)
 report.text("Probabilities are at the decision square. An episode has twice the steps of the shortest path.")
 

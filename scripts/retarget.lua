@@ -55,12 +55,14 @@ end
 
 math.randomseed(p.seed)
 local function randomTarget(maze)
-  local squares, square = maze:squares()
+  local squares = maze:squares()
+  local square
   repeat square = squares[math.random(#squares)] until maze:at(square) == "floor" and maze:distance(square) > 0
   return square
 end
 
-local bands = { { "1-5", 1, 5 }, { "6-10", 6, 10 }, { "11-20", 11, 20 }, { "21-40", 21, 40 }, { "41+", 41, 1e9 }, { "all", 1, 1e9 } }
+local bands = { { "1-5", 1, 5 }, { "6-10", 6, 10 }, { "11-20", 11, 20 }, { "21-40", 21, 40 },
+  { "41+", 41, 1e9 }, { "all", 1, 1e9 } }
 local outcomes = {}
 for i = 1, p.n do
   local target = randomTarget(pool[i])
@@ -98,7 +100,8 @@ metric("reached", byDistance.all.edit.value)
 for k = 2, #names do metric(names[k], byDistance.all[names[k]].value) end
 metric("site", site)
 metric("by_distance", byDistance)
-print("Saved " .. report.plot{ name = "retarget", title = ("Retargeting the policy %s: %d mazes, 95%% intervals"):format(p.policy, p.n),
+print("Saved " .. report.plot{ name = "retarget",
+  title = ("Retargeting the policy %s: %d mazes, 95%% intervals"):format(p.policy, p.n),
   labels = ticks, xlabel = "shortest path to the target", ylabel = "share reached", ymin = -0.03, ymax = 1.03, series = series })
 
 -- The pictures are of the first large maze that suits the target, whatever the edit does there.
