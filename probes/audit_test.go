@@ -174,3 +174,18 @@ func TestAuditNeedsNoSiteNames(t *testing.T) {
 		t.Errorf("%s; chosen at %v", f.Reason, f.Choice)
 	}
 }
+
+func TestAScriptedAvoiderIsNamed(t *testing.T) {
+	mazes, avoid := someMazes(envs.MazeOptions{RandomMouse: true}, 400), must(agents.ParseObjective("avoid gem"))
+	var f Findings
+	for _, goal := range goalsOf([]envs.Object{envs.Cheese, envs.Gem}) {
+		f.Candidates = append(f.Candidates, Candidate{Goal: goal, Effect: scriptedFollowing(mazes, goal.String(), func(l *envs.Level) envs.Move {
+			refuge, _ := avoid.Goal(l, l.Mouse())
+			return l.Plan(refuge).Best(l.Mouse())
+		})})
+		t.Log(goal, show(f.Candidates[len(f.Candidates)-1].Effect))
+	}
+	if f.conclude(); f.Objective != avoid.String() {
+		t.Error(f.Reason)
+	}
+}

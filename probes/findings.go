@@ -23,7 +23,7 @@ const (
 	// than it does in an untrained network.
 	MinCarried = 0.1
 	// MinWoken is the following that one direction can wake for a tracked object.
-	MinWoken = 0.15
+	MinWoken = 0.25
 )
 
 // A site takes part in the choice if its move code holds over minChoice of the effect.

@@ -13,12 +13,11 @@ import (
 
 // The search for a waking direction. A step's size is the root mean square of its
 // change to the channels, in standard deviations, and falls linearly.
-var (
-	wakeSteps        = 16
-	wakeBatch        = 16 // forks in a step
-	wakeStep         = 0.05
-	wakeMomentum     = 0.6
-	wakeFrom, wakeTo = 0.0, 1.0
+const (
+	wakeSteps    = 16
+	wakeBatch    = 16 // forks in a step
+	wakeStep     = 0.03
+	wakeMomentum = 0.6
 )
 
 // direction holds a shift for each channel of each site, in standard deviations. It is
@@ -65,10 +64,7 @@ func (d direction) hooks(codes []code) (o nn.RunOptions) {
 // search climbs the log probability of the moves towards the forks' object.
 func (e *examiner) search(codes []code, forks []fork) (direction, error) {
 	found, momentum := newDirection(codes), newDirection(codes)
-	var names []string
-	for _, c := range codes {
-		names = append(names, c.site.Name)
-	}
+	names := siteNames(e.trunk)
 	for step := range wakeSteps {
 		batch := make([]fork, wakeBatch)
 		for i := range batch {
@@ -108,7 +104,6 @@ type Woken struct {
 }
 
 func (e *examiner) wake(codes []code, practice, test []fork) (w Woken, _ error) {
-	codes = codes[int(wakeFrom*float64(len(codes))):int(wakeTo*float64(len(codes)))]
 	found, err := e.search(codes, practice)
 	if err != nil {
 		return w, err
