@@ -111,6 +111,8 @@ func (a *attributor) check() (err error) {
 		return fmt.Errorf("there is no method %q: want exact, linear or integrated", o.Method)
 	case o.Steps < 1:
 		return fmt.Errorf("there are %d steps: want at least 1", o.Steps)
+	case o.Packed || o.At != nil && o.Method != Exact:
+		return errors.New("effects are by text and position, so results cannot be packed, and only exact patching can keep one position")
 	case o.Baseline.Len() > 0 && len(o.To) > 0:
 		return errors.New("the baseline is either an input or activations, not both")
 	case o.Baseline.Len() > 0 && len(o.From) > 0:
