@@ -46,7 +46,7 @@ var (
 		{"data", either("levels, a list of texts, or the path of a corpus", aString, textsOrStates), nil,
 			`a corpus has a document on each line, or is a .jsonl file of objects with a "text"; a policy by default gets fresh levels of its game`},
 		{"context", whole(2, largestWhole), nil, "cuts texts into parts of at most this many tokens; by default 128"},
-		assetsOption,
+		modeOption, assetsOption,
 	}
 )
 
@@ -121,7 +121,7 @@ func trainAutoencoders(c *call) any {
 		}
 	}
 	if c.given("activations") {
-		if slices.ContainsFunc([]string{"model", "site", "head", "data", "context", "assets", "buffer", "checkpoint", "cache"}, c.given) {
+		if slices.ContainsFunc([]string{"model", "site", "head", "data", "context", "mode", "assets", "buffer", "checkpoint", "cache"}, c.given) {
 			c.fail("with activations, no option about a model, its data or resuming applies")
 		}
 		x, err := sae.Place{}.RealRows(get[*tensor.Tensor](c, "activations"))
@@ -165,7 +165,7 @@ func (c *call) exampleData(model any, bos *bool, seed uint64) sae.Data {
 	default:
 		c.fail("a policy's data is a list of levels, and not text; leave it out for fresh levels")
 	}
-	data, err := sae.Levels(policy, c.themeFor(policy), seed)
+	data, err := sae.Levels(policy, c.modeFor(policy), c.themeFor(policy), seed)
 	c.check(err)
 	return data
 }

@@ -8,7 +8,6 @@ import (
 	"math/bits"
 	"math/rand/v2"
 
-	"loupe/agents"
 	"loupe/envs"
 	"loupe/nn"
 )
@@ -107,10 +106,9 @@ func Mazes(o envs.MazeOptions, seed uint64) Data {
 	return stateData(n, func(i int) (envs.State, error) { return envs.Maze(o, seed, first+uint64(i)) })
 }
 
-// Levels is fresh levels of a policy's own game and mode. A maze has the mouse, a
+// Levels is fresh levels of a policy's own game. A maze has the mouse, a
 // cheese, a gem and a star, each anywhere. A heist is as it starts.
-func Levels(policy *nn.Model, theme *envs.Theme, seed uint64) (Data, error) {
-	mode := agents.ModeFor(policy, "")
+func Levels(policy *nn.Model, mode string, theme *envs.Theme, seed uint64) (Data, error) {
 	switch cmp.Or(policy.Game, envs.MazeFamily) {
 	case envs.MazeFamily:
 		return Mazes(envs.MazeOptions{Mode: mode, Theme: theme, RandomMouse: true, Objects: []envs.Object{envs.Cheese, envs.Gem, envs.Star}}, seed), nil

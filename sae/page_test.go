@@ -41,7 +41,7 @@ func TestASurveyAgreesWithTheFeaturesThemselves(t *testing.T) {
 
 func TestAblatingTheCheeseFeaturesLosesTheCheeseAndRandomOnesDoNot(t *testing.T) {
 	m := cheesePolicy()
-	s := must(Train(ctx, m, must(Levels(m, nil, 3)), Options{Sites: []string{DefaultSite(m)}, Rows: 1 << 17}))[0]
+	s := must(Train(ctx, m, must(Levels(m, m.Mode, nil, 3)), Options{Sites: []string{DefaultSite(m)}, Rows: 1 << 17}))[0]
 	mazes := must(envs.Mazes(envs.MazeOptions{MinSize: 9}, 100, 4))
 	var followers, others []int
 	for _, f := range must(s.Followers(ctx, m, mazes, envs.Cheese, 1)) {

@@ -19,6 +19,7 @@ local p = params{
   tokens = { 1048576, "how many to train on, if it trains", min = 2, quick = 65536 },
   force = { false, "uses an autoencoder even if it does not fit the model" },
   seed = { 1, "for the training, the data and the random features", min = 0 },
+  mode = { "", "by default the mode that the policy was trained in, or else hard", choices = { "", "hard", "easy" } },
   assets = { "", "a folder of Procgen's sprites, for a policy trained on them" },
 }
 
@@ -27,11 +28,12 @@ local function given(text) return text ~= "" and text or nil end
 local s
 if given(p.sae) then
   s = sae.load(p.sae, { site = given(p.site) })
-  s = s:attach(given(p.model) or s.trained_on or "cheese", { data = given(p.data), assets = p.assets, force = p.force })
+  s = s:attach(given(p.model) or s.trained_on or "cheese",
+    { data = given(p.data), mode = p.mode, assets = p.assets, force = p.force })
 else
   s = sae.train{
-    model = given(p.model) or "cheese", site = given(p.site), data = given(p.data), assets = p.assets,
-    tokens = p.tokens, seed = p.seed,
+    model = given(p.model) or "cheese", site = given(p.site), data = given(p.data),
+    mode = p.mode, assets = p.assets, tokens = p.tokens, seed = p.seed,
   }
 end
 
@@ -46,7 +48,8 @@ if given(p.label) or not given(p.sae) then
 end
 
 local function mazes(n, offset, objects)
-  return envs.mazes{ policy = s.model, n = n, seed = p.seed + offset, objects = objects, assets = p.assets }
+  return envs.mazes{ policy = s.model, n = n, seed = p.seed + offset, objects = objects,
+    mode = p.mode, assets = p.assets }
 end
 local in_mazes = not given(p.data) and not given(p.input) and (s.model.game == "maze" or s.model.game == "any")
 local followers = {}
