@@ -30,8 +30,8 @@ type subject struct {
 }
 
 var (
-	aSubject = kind{aModel.name, func(r *Runtime, v lua.LValue) (any, error) {
-		model, err := aModel.convert(r, v)
+	aSubject = kind{anyModel.name, func(r *Runtime, v lua.LValue) (any, error) {
+		model, err := anyModel.convert(r, v)
 		name, _ := v.(lua.LString)
 		return subject{model, string(name)}, err
 	}}
@@ -110,9 +110,9 @@ func trainAutoencoders(c *call) any {
 	o := sae.Options{Sites: c.texts("site"), Rows: c.int("tokens"), Batch: c.int("batch"), Buffer: c.int("buffer"), Checkpoint: c.text("checkpoint"),
 		Recipe: sae.Recipe{Kind: sae.Kind(c.text("kind")), Features: c.int("features"), K: c.int("k"), Penalty: c.number("penalty"),
 			Groups: get[[]int](c, "groups"), Rate: c.number("rate"), Seed: c.seed()}}
-	o.Progress = func(readings []sae.Reading, steps int) {
-		step := readings[0].Step
-		if update(step, steps); c.given("callback") && step*50/steps > (step-1)*50/steps {
+	o.Progress = byShare(update)
+	o.Watch = func(readings []sae.Reading, steps int) {
+		if step := readings[0].Step; c.given("callback") && step*50/steps > (step-1)*50/steps {
 			_, err := c.callback(get[*lua.LFunction](c, "callback"), int(float64(o.Rows)*float64(step)/float64(steps)),
 				each(readings, func(r sae.Reading) record { return record{{"fvu", r.FVU}, {"l0", r.L0}, {"dead", r.Dead}} }))
 			if err != nil {

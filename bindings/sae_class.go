@@ -49,6 +49,7 @@ func autoencoderClass() class {
 			fieldOf("width", "the length of the vectors that it reads", func(s *autoencoder) any { return s.Width() }),
 			fieldOf("features", "how many it has", func(s *autoencoder) any { return s.Features() }),
 			fieldOf("model", "the model that it is attached to, or nil", func(s *autoencoder) any { return s.model }),
+			fieldOf("reads_text", "whether that is a language model", func(s *autoencoder) any { return s.model != nil && network(s.model).Transformer() != nil }),
 			fieldOf("trained_on", "the name of the model that its file records, or nil", func(s *autoencoder) any { return orNil(s.Model) }),
 			fieldOf("labels", "a table of feature = label", func(s *autoencoder) any {
 				labels := &lua.LTable{Metatable: lua.LNil}
@@ -160,15 +161,15 @@ func autoencoderTensors() []function {
 
 func autoencoderEdits() []function {
 	where := slices.DeleteFunc(slices.Clone(whereOptions), func(p param) bool { return !slices.Contains([]string{"position", "y", "x"}, p.name) })
-	options := append(slices.Clip(where), param{"error", aFlag, true, "false leaves out the error term, and then by default spares a text's first token"})
+	options := append(slices.Clip(where), param{"error", aFlag, true, "false leaves out the error term; a language model then needs position, which should not include 0"})
 	edit := func(name, doc, example string, args []param, change func(c *call) sae.Change) function {
 		return function{
 			name: "autoencoder:" + name, args: args, options: options, doc: doc, returns: "an edit for the autoencoder's site",
 			example: aSmallAutoencoder + "print(s.model:run(envs.mazes{ n = 2 }, { hooks = { [s.site] = s:" + name + example + " } }).value)",
 			run: func(c *call) any {
 				s, sp := c.attached(), sae.Splice{Changes: map[int]sae.Change{}, NoError: !c.flag("error"), Where: nn.Where{}}
-				if sp.NoError {
-					maps.Copy(sp.Where, sae.Covered(network(s.model)))
+				if sp.NoError && !c.given("position") && network(s.model).Transformer() != nil {
+					c.fail("without the error term, say at which positions: autoencoders do not learn a text's first token, so replacing position 0 ruins the run")
 				}
 				for _, axis := range names(where) {
 					if c.given(axis) {

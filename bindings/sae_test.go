@@ -46,3 +46,20 @@ func TestALoadedAutoencoderKeepsItsLabelsAndIsCheckedBeforeUse(t *testing.T) {
 		refuses("list of levels", sae.train, { model = "cheese", data = "corpus.txt" })
 		refuses("from the callback", sae.train, { model = "cheese", tokens = 1024, callback = function() error("from the callback") end })`)
 }
+
+func TestAnAutoencoderOnALanguageModel(t *testing.T) {
+	run(t, refuses+`
+		local lm, texts = nn.transformer{ seed = 1, width = 16 }, {}
+		for i = 1, 40 do texts[i] = ("word " .. i * i):rep(1 + i % 3) end
+		refuses("needs data", sae.train, { model = lm })
+		local s = sae.train{ model = lm, data = texts, k = 8, tokens = 16384 }
+		assert(s.reads_text and s.site == "blocks.1.hook_resid_pre" and s:evaluate().fvu.value < 0.5)
+		local _, cache = lm:run({ "a", "longer" }, { cache = s.site })
+		local features = s:encode(cache[s.site])
+		assert(#features:totable()[1] == 2 and #features:totable()[2] == 7)
+		local function last(edit) return lm:run("a text", { at = -1, hooks = { [s.site] = edit } }).logits end
+		assert(last(s:splice()) == last(nil) and last(s:steer(0, 5, { position = -1 })) ~= last(nil))
+		local strongest = s:inspect("word 49")[1]
+		local context = strongest.contexts[1]
+		assert((context.before .. context.token .. context.after):find("word 49$") and #strongest.promotes == 8)`)
+}

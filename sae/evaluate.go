@@ -74,7 +74,7 @@ func (s *SAE) Evaluate(ctx context.Context, m *nn.Model, examples []Example) (q 
 	if q.Fit, err = s.Fit(ctx, m, examples); err != nil {
 		return q, err
 	}
-	where := Covered(m)
+	where := covered(examples)
 	splice, err := s.Hook(Splice{NoError: true, Where: where})
 	if err != nil {
 		return q, err

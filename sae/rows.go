@@ -99,7 +99,7 @@ func Input(m *nn.Model, examples []Example) (nn.Input, error) {
 		return nn.Input{}, errors.New("a policy needs levels as its data, and a language model needs texts")
 	}
 	if readsText(m) {
-		return textInput(tokensOf(examples)), nil
+		return nn.Tokens(tokensOf(examples)), nil
 	}
 	for _, e := range examples {
 		if err := agents.Check(m, e.State); err != nil {
@@ -144,8 +144,7 @@ func stream(ctx context.Context, m *nn.Model, examples []Example, readers []read
 	if err != nil {
 		return err
 	}
-	o := nn.RunOptions{NoOutputs: true}
-	packed(&o, m)
+	o := nn.RunOptions{NoOutputs: true, Packed: readsText(m)}
 	for _, r := range readers {
 		o.Cache = append(o.Cache, r.Site)
 	}

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"loupe/nn"
-	"loupe/nn/resume"
 	"loupe/nn/tensor"
 )
 
@@ -44,8 +43,10 @@ type Options struct {
 	// Cache, if set, is a folder that keeps finished autoencoders and, by default,
 	// the checkpoint. A run like an earlier one loads that one's result.
 	Cache string
-	// Progress, if set, is told of each step, with a reading for each site.
-	Progress func(readings []Reading, steps int)
+	// Watch, if set, is told of each step, with a reading for each site.
+	Watch func(readings []Reading, steps int)
+	// Progress, if set, is told the share done. Running the model counts as half.
+	Progress func(float64)
 }
 
 // MaxBatch is the most rows in a step.
@@ -81,6 +82,8 @@ type run struct {
 	// filledFrom is where the examples that the next step needs begin.
 	filledFrom cursor
 	key        string
+	// done of todo rows have been filled in or trained on, since the run last started.
+	done, todo int
 }
 
 // Train gives an autoencoder for each of the sites, in the order they run.
@@ -151,47 +154,13 @@ func (r *run) plan() error {
 	return nil
 }
 
-// identify sets the key to all that decides the result. The model, with any hooks
-// that it has, is known by its activations.
-func (r *run) identify(ctx context.Context) error {
-	data, err := r.data.digest()
-	if err != nil {
-		return err
-	}
-	examples, err := r.data.Sample(4, 0)
-	if err != nil {
-		return err
-	}
-	seen := resume.Arrays{}
-	err = stream(ctx, r.model, examples, r.readers, func(i int, c chunk) error {
-		for row := range c.x.Rows {
-			seen[r.readers[i].String()] = append(seen[r.readers[i].String()], c.x.Row(row)...)
-		}
-		return nil
-	})
-	r.key = fmt.Sprintf("sae %d: %+v, %d steps of %d, buffer %d, data %s part %d, sites and activations %s",
-		version, r.Recipe, r.steps, r.Batch, r.Buffer, data, r.data.part, seen.Digest())
-	return err
-}
-
-// cached is nil unless every autoencoder is in the cache, and sound.
-func (r *run) cached() (found []*SAE) {
-	for _, reader := range r.readers {
-		s, err := Load(filepath.Join(r.Cache, reader.Site), LoadOptions{})
-		if err != nil {
-			return nil
-		}
-		found = append(found, s)
-	}
-	return found
-}
-
 func (r *run) train(ctx context.Context) ([]*SAE, error) {
 	perFill, readings, saved := r.Buffer/r.Batch, make([]Reading, len(r.readers)), time.Now()
 	step, next := 0, r.filledFrom
 	if r.trainers != nil {
 		step = r.trainers[0].Step
 	}
+	r.todo = (2*(r.steps-step) + step%perFill) * r.Batch
 	var order []int
 	batches := make([]nn.Matrix, len(r.readers))
 	for i, reader := range r.readers {
@@ -231,8 +200,8 @@ func (r *run) train(ctx context.Context) ([]*SAE, error) {
 			}
 			saved = time.Now()
 		}
-		if r.Progress != nil {
-			r.Progress(readings, r.steps)
+		if r.advance(r.Batch); r.Watch != nil {
+			r.Watch(readings, r.steps)
 		}
 	}
 	trained := make([]*SAE, len(r.readers))
@@ -241,6 +210,12 @@ func (r *run) train(ctx context.Context) ([]*SAE, error) {
 		trained[i].Place, trained[i].Model, trained[i].BOS = r.readers[i].Place, r.Model, r.BOS
 	}
 	return trained, nil
+}
+
+func (r *run) advance(rows int) {
+	if r.done += rows; r.Progress != nil {
+		r.Progress(float64(r.done) / float64(r.todo))
+	}
 }
 
 func gather(batch, from nn.Matrix, order []int) {
@@ -275,6 +250,7 @@ func (r *run) fill(ctx context.Context, rows int) (cursor, error) {
 		}
 	}
 	return at, stream(ctx, r.model, examples, r.readers, func(i int, c chunk) error {
+		before := filled[0]
 		for row := range c.x.Rows {
 			if rngs[i].IntN(left[i]) < rows-filled[i] {
 				copy(r.buffers[i].Row(filled[i]), c.x.Row(row))
@@ -282,63 +258,13 @@ func (r *run) fill(ctx context.Context, rows int) (cursor, error) {
 			}
 			left[i]--
 		}
+		r.advance(filled[0] - before)
 		return nil
 	})
 }
 
-// state is the small part of a checkpoint.
-type state struct {
-	Cursor   cursor
-	Trainers []progress
-}
-
-func (r *run) arrays(trainers []*Trainer) resume.Arrays {
-	arrays := resume.Arrays{}
-	for i, t := range trainers {
-		site := r.readers[i].Site
-		arrays[site+" weights"], arrays[site+" mean"], arrays[site+" power"] = t.weights.all, t.mean.all, t.power.all
-	}
-	return arrays
-}
-
-func (r *run) save() error {
-	if r.Checkpoint == "" || r.trainers == nil {
-		return nil
-	}
-	s := state{Cursor: r.filledFrom}
-	for _, t := range r.trainers {
-		s.Trainers = append(s.Trainers, t.progress)
-	}
-	return resume.Save(r.Checkpoint, r.key, s, r.arrays(r.trainers))
-}
-
-func (r *run) restore() error {
-	if _, err := os.Stat(r.Checkpoint); errors.Is(err, os.ErrNotExist) {
-		return nil
-	}
-	trainers := make([]*Trainer, len(r.readers))
-	for i, reader := range r.readers {
-		trainers[i], _ = newTrainer(r.Recipe, r.steps, reader.width) // plan has checked the recipe
-	}
-	var s state
-	if found, err := resume.Load(r.Checkpoint, r.key, &s, r.arrays(trainers)); !found {
-		return err
-	}
-	sound := len(s.Trainers) == len(trainers) && min(s.Cursor.Epoch, s.Cursor.Piece, s.Cursor.Example) >= 0
-	for i := 0; sound && i < len(trainers); i++ {
-		t, p := trainers[i], s.Trainers[i]
-		sound = p.Step > 0 && len(p.Centre) == len(t.Centre) && len(p.Silent) == t.Features && len(p.Idle) == t.Features
-		t.progress = p
-	}
-	if !sound {
-		return fmt.Errorf("cannot resume from %s: it is damaged; delete it to start afresh", r.Checkpoint)
-	}
-	r.trainers, r.filledFrom = trainers, s.Cursor
-	return nil
-}
-
 // TrainOn trains one autoencoder on given rows, in a new order each time round.
-// Of the options it uses the recipe, the sizes and Progress.
+// Of the options it uses the recipe, the sizes, Watch and Progress.
 func TrainOn(ctx context.Context, x nn.Matrix, o Options) (*SAE, error) {
 	steps, err := o.schedule(x.Cols)
 	if err != nil {
@@ -361,8 +287,11 @@ func TrainOn(ctx context.Context, x nn.Matrix, o Options) (*SAE, error) {
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
+		if o.Watch != nil {
+			o.Watch([]Reading{reading}, steps)
+		}
 		if o.Progress != nil {
-			o.Progress([]Reading{reading}, steps)
+			o.Progress(float64(reading.Step) / float64(steps))
 		}
 	}
 	return t.SAE(), nil

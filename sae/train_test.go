@@ -34,7 +34,7 @@ func TestAnInterruptedRunResumesToTheSameResultAtAnyThreadCount(t *testing.T) {
 		last := 0
 		for _, stop := range []int{16, 23, 0} { // at the end of a buffer, within one, and not at all
 			interruptible, cancel := context.WithCancel(ctx)
-			o.Progress = func(readings []Reading, _ int) {
+			o.Watch = func(readings []Reading, _ int) {
 				if last++; readings[0].Step != last {
 					t.Fatalf("step %d came in place of %d", readings[0].Step, last)
 				} else if last == stop {
@@ -57,14 +57,14 @@ func TestACheckpointIsKeptAsTheRunGoesAndServesNoOtherRun(t *testing.T) {
 	data := States(must(envs.Mazes(envs.MazeOptions{}, 12, 1)))
 	o.Rows, o.Checkpoint, o.Every = 3*o.Batch, filepath.Join(t.TempDir(), "state"), time.Nanosecond
 	var left []byte
-	o.Progress = func(readings []Reading, _ int) {
+	o.Watch = func(readings []Reading, _ int) {
 		if readings[0].Step == 2 {
 			left = must(os.ReadFile(o.Checkpoint)) // as a kill would leave it
 		}
 	}
 	want := must(Train(ctx, m, data, o))
 	must(0, os.WriteFile(o.Checkpoint, left, 0o644))
-	o.Progress = nil
+	o.Watch = nil
 
 	other := o
 	other.K = 4
@@ -82,7 +82,7 @@ func TestACheckpointIsKeptAsTheRunGoesAndServesNoOtherRun(t *testing.T) {
 func TestACachedRunIsNotTrainedAgain(t *testing.T) {
 	m, o, steps := cheesePolicy(), short(Gated), 0
 	data := States(must(envs.Mazes(envs.MazeOptions{}, 12, 1)))
-	o.Cache, o.Progress = t.TempDir(), func([]Reading, int) { steps++ }
+	o.Cache, o.Watch = t.TempDir(), func([]Reading, int) { steps++ }
 	first, second := must(Train(ctx, m, data, o)), must(Train(ctx, m, data, o))
 	if steps != 45 || !reflect.DeepEqual(first, second) {
 		t.Errorf("two runs took %d steps, or differ", steps)
@@ -137,7 +137,7 @@ func TestMemoryDoesNotGrowWithTheData(t *testing.T) {
 	peak := func(fills int) (most uint64) {
 		o := short(TopK)
 		o.Sites, o.Batch, o.Buffer, o.Rows = o.Sites[1:], 2048, 2048, fills*2048
-		o.Progress = func(readings []Reading, _ int) {
+		o.Watch = func(readings []Reading, _ int) {
 			if readings[0].Step%4 == 0 {
 				var stats runtime.MemStats
 				runtime.GC()

@@ -51,7 +51,16 @@ local function mazes(n, offset, objects)
   return envs.mazes{ policy = s.model, n = n, seed = p.seed + offset, objects = objects,
     mode = p.mode, assets = p.assets }
 end
-local in_mazes = not given(p.data) and not given(p.input) and (s.model.game == "maze" or s.model.game == "any")
+local in_mazes = not s.reads_text and (s.model.game == "maze" or s.model.game == "any")
+
+local input = given(p.input) or in_mazes and mazes(1, 3e9, p.object)[1]
+if input then
+  local firing, view = s:inspect(input)
+  print(("Saved %s, where %d features fire"):format(view, #firing))
+  metric("input_page", view)
+  if s.reads_text and not given(p.data) then return end
+end
+
 local followers = {}
 if in_mazes and s.model:shape(s.site).x then
   followers = s:followers{ mazes = mazes(p.n, 1e9, p.object), object = p.object, seed = p.seed }
@@ -125,9 +134,3 @@ end
 if in_mazes then metric("followers", ablated) end
 
 print("Saved " .. page)
-local input = given(p.input) or in_mazes and mazes(1, 3e9, p.object)[1]
-if input then
-  local firing, view = s:inspect(input)
-  print(("Saved %s, where %d features fire"):format(view, #firing))
-  metric("input_page", view)
-end

@@ -55,7 +55,7 @@ end
 local by_site = {}
 for i, s in ipairs(trained) do
   local q = s:evaluate{ n = p.n, seed = p.seed }
-  local plays = p.data == ""
+  local plays = not s.reads_text
   local rows = {
     { "features for each token (L0)", q.l0 },
     { "variance unexplained (FVU)", q.fvu },

@@ -1,0 +1,97 @@
+package sae
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"loupe/nn/resume"
+)
+
+// identify sets the key to all that decides the result. The model, with any hooks
+// that it has, is known by its activations.
+func (r *run) identify(ctx context.Context) error {
+	data, err := r.data.digest()
+	if err != nil {
+		return err
+	}
+	examples, err := r.data.Sample(4, 0)
+	if err != nil {
+		return err
+	}
+	seen := resume.Arrays{}
+	err = stream(ctx, r.model, examples, r.readers, func(i int, c chunk) error {
+		for row := range c.x.Rows {
+			seen[r.readers[i].String()] = append(seen[r.readers[i].String()], c.x.Row(row)...)
+		}
+		return nil
+	})
+	r.key = fmt.Sprintf("sae %d: %+v, %d steps of %d, buffer %d, data %s part %d, sites and activations %s",
+		version, r.Recipe, r.steps, r.Batch, r.Buffer, data, r.data.part, seen.Digest())
+	return err
+}
+
+// cached is nil unless every autoencoder is in the cache, and sound.
+func (r *run) cached() (found []*SAE) {
+	for _, reader := range r.readers {
+		s, err := Load(filepath.Join(r.Cache, reader.Site), LoadOptions{})
+		if err != nil {
+			return nil
+		}
+		found = append(found, s)
+	}
+	return found
+}
+
+// state is the small part of a checkpoint.
+type state struct {
+	Cursor   cursor
+	Trainers []progress
+}
+
+func (r *run) arrays(trainers []*Trainer) resume.Arrays {
+	arrays := resume.Arrays{}
+	for i, t := range trainers {
+		site := r.readers[i].Site
+		arrays[site+" weights"], arrays[site+" mean"], arrays[site+" power"] = t.weights.all, t.mean.all, t.power.all
+	}
+	return arrays
+}
+
+func (r *run) save() error {
+	if r.Checkpoint == "" || r.trainers == nil {
+		return nil
+	}
+	s := state{Cursor: r.filledFrom}
+	for _, t := range r.trainers {
+		s.Trainers = append(s.Trainers, t.progress)
+	}
+	return resume.Save(r.Checkpoint, r.key, s, r.arrays(r.trainers))
+}
+
+func (r *run) restore() error {
+	if _, err := os.Stat(r.Checkpoint); errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	trainers := make([]*Trainer, len(r.readers))
+	for i, reader := range r.readers {
+		trainers[i], _ = newTrainer(r.Recipe, r.steps, reader.width) // plan has checked the recipe
+	}
+	var s state
+	if found, err := resume.Load(r.Checkpoint, r.key, &s, r.arrays(trainers)); !found {
+		return err
+	}
+	sound := len(s.Trainers) == len(trainers) && min(s.Cursor.Epoch, s.Cursor.Piece, s.Cursor.Example) >= 0
+	for i := 0; sound && i < len(trainers); i++ {
+		t, p := trainers[i], s.Trainers[i]
+		sound = p.Step > 0 && len(p.Centre) == len(t.Centre) && len(p.Silent) == t.Features && len(p.Idle) == t.Features
+		t.progress = p
+	}
+	if !sound {
+		return fmt.Errorf("cannot resume from %s: it is damaged; delete it to start afresh", r.Checkpoint)
+	}
+	r.trainers, r.filledFrom = trainers, s.Cursor
+	return nil
+}
