@@ -22,7 +22,7 @@ type Check struct {
 }
 
 // Checks lists the whole table.
-func Checks() []Check { return slices.Concat(mapChecks()) }
+func Checks() []Check { return slices.Concat(mapChecks(), sequenceChecks()) }
 
 // Tolerance is the error allowed in a value, as a share of the largest beside it.
 const Tolerance = 2e-5
