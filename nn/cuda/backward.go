@@ -4,9 +4,15 @@ package cuda
 
 import "loupe/nn/graph"
 
-// readsBack reports whether a step's backward pass reads its input again.
-func (c *chunk) readsBack(s graph.Step) bool {
-	return s.Op == graph.ReLU || s.Rectify || s.Layer.Weight != nil && c.weightGrads != null
+// readsBack reports whether a step's backward pass reads an input again.
+func (c *chunk) readsBack(s graph.Step, in *graph.Node) bool {
+	switch s.Op {
+	case graph.Add, graph.MaxPool, graph.Flatten, graph.Copy, graph.Part, graph.Pick:
+		return false
+	case graph.Conv, graph.Linear, graph.Lookup, graph.Dense, graph.Gain:
+		return c.flows[s.Out.ID] && in == s.In && (s.Rectify || c.weightGrads != null)
+	}
+	return c.flows[s.Out.ID]
 }
 
 // back runs the backward pass. Gradients are never changed in place, so a sum
@@ -18,7 +24,9 @@ func (c *chunk) back() {
 			continue
 		}
 		grad := c.gradient(s)
-		if grad != null && s.Op != graph.Input {
+		if grad != null && s.Op > graph.Linear {
+			c.tokensBack(s.Out, grad)
+		} else if grad != null && s.Op != graph.Input {
 			if s.Skip != nil {
 				c.contribute(s.Skip, c.share(grad))
 			}
@@ -39,9 +47,11 @@ func (c *chunk) back() {
 // finish frees what was kept for a step's backward pass.
 func (c *chunk) finish(s graph.Step) {
 	c.free(c.saved[s.Out.ID], c.unedited[s.Out.ID])
-	if s.In != nil && c.readsBack(s) {
-		c.unread[s.In.ID]--
-		c.release(s.In)
+	for _, in := range inputs(s) {
+		if c.readsBack(s, in) {
+			c.unread[in.ID]--
+			c.release(in)
+		}
 	}
 }
 

@@ -3,6 +3,7 @@
 package cuda
 
 import (
+	"cmp"
 	"slices"
 
 	"loupe/nn/graph"
@@ -27,21 +28,22 @@ type selection struct {
 func (c *chunk) selecting(n *graph.Node, e *graph.Edit, visit func(s selection)) {
 	var examples, places []int // pairs: where each starts in the site, and in Value
 	low, high, reach := len(e.Value), 0, 0
-	for i := range c.n {
+	rows, shape := c.extent(n)
+	for i := range rows {
 		if offset := e.Offset(c.first + i); offset >= 0 {
-			examples, low, high = append(examples, i*n.Shape.Len(), offset), min(low, offset), max(high, offset)
+			examples, low, high = append(examples, i*shape.Len(), offset), min(low, offset), max(high, offset)
 		}
 	}
 	for _, y := range e.Y {
 		for _, x := range e.X {
 			offset := y*e.Strides[1] + x*e.Strides[2]
-			places, reach = append(places, (y*n.Shape.W+x)*n.Shape.C, offset), max(reach, offset)
+			places, reach = append(places, (y*shape.W+x)*shape.C, offset), max(reach, offset)
 		}
 	}
 	if len(examples) == 0 || len(places) == 0 || e.Kind <= graph.Clamp && len(e.C) == 0 {
 		return
 	}
-	s := selection{chunk: c, edit: e, placeCount: len(places) / 2, vectors: len(examples) * len(places) / 4, width: n.Shape.C}
+	s := selection{chunk: c, edit: e, placeCount: len(places) / 2, vectors: len(examples) * len(places) / 4, width: shape.C}
 	if e.Kind < graph.Clamp {
 		s.value = e.Value[low : high+reach+slices.Max(e.C)*e.Strides[3]+1]
 		for i := 1; i < len(examples); i += 2 {
@@ -84,16 +86,17 @@ func (s selection) putBack(site, vectors ptr) {
 
 // project is x -= ((x - centre) inᵀ) out.
 func (s selection) project(site ptr, centre, in, out []float32) {
-	rank := len(in) / s.width
+	width := cmp.Or(len(s.edit.Centre), s.width) // which may span heads
+	rows, rank := s.size()/width, len(in)/width
 	if rank == 0 {
 		return
 	}
-	x := matrixAt(s.gather(site), s.vectors, s.width)
-	centred, along := matrixAt(s.alloc(s.size()), s.vectors, s.width), matrixAt(s.alloc(s.vectors*rank), s.vectors, rank)
+	x := matrixAt(s.gather(site), rows, width)
+	centred, along := matrixAt(s.alloc(s.size()), rows, width), matrixAt(s.alloc(rows*rank), rows, rank)
 	middle, down, up := upload(s.session, centre), upload(s.session, in), upload(s.session, out)
-	s.combine(centred.at, s.size(), term{1, x.at}, term{}, term{-1, middle}, s.width)
-	s.product(along, 1, centred, matrixAt(down, rank, s.width).t(), term{}, null)
-	s.product(x, -1, along, matrixAt(up, rank, s.width), term{1, x.at}, null)
+	s.combine(centred.at, s.size(), term{1, x.at}, term{}, term{-1, middle}, width)
+	s.product(along, 1, centred, matrixAt(down, rank, width).t(), term{}, null)
+	s.product(x, -1, along, matrixAt(up, rank, width), term{1, x.at}, null)
 	s.free(centred.at, along.at, middle, down, up)
 	s.putBack(site, x.at)
 }

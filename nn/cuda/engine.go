@@ -55,11 +55,13 @@ func (e *Engine) Run(ctx context.Context, job *graph.Job) (err error) {
 		p.flags = append(p.flags, job.Sites[id].Flags())
 		p.backward = p.backward || p.flags[id]&graph.Seeded != 0
 	}
-	if p.steps, err = e.graph.Plan(p.flags); err != nil {
-		return err
-	}
-	if p.backward {
+	if job.Texts != nil {
+		err = p.schedule()
+	} else if p.steps, err = e.graph.Plan(p.flags); p.backward {
 		p.flows = e.graph.Flows(p.steps, p.flags, job.Weights != nil)
+	}
+	if err != nil {
+		return err
 	}
 	floats := 1
 	for _, s := range p.steps {
@@ -67,6 +69,9 @@ func (e *Engine) Run(ctx context.Context, job *graph.Job) (err error) {
 		for _, in := range inputs(s) {
 			p.readers[in.ID]++
 		}
+	}
+	if job.Texts != nil {
+		return e.device.do(func(s *session) { p.run(ctx, s, job.N) })
 	}
 	size := max(1, min(job.N, chunkExamples, chunkFloats/floats))
 	for {
@@ -87,17 +92,18 @@ func (p *plan) run(ctx context.Context, s *session, size int) {
 	p.refresh(s)
 	grads := p.startGradients(s)
 	for first := 0; first < p.job.N && s.err == nil; first += size {
-		if s.fail(ctx.Err()); first > 0 {
+		if first > 0 {
 			s.flush()
 		}
 		if first > 0 && first%(4*size) == 0 {
 			s.wait() // or an interrupt would find minutes of work on the stream
 		}
-		c := p.newChunk(s, first, min(size, p.job.N-first), grads)
+		c := p.newChunk(ctx, s, first, min(size, p.job.N-first), grads)
 		if c.forward(); p.backward {
 			c.callLoss()
 			c.back()
 		}
+		c.extendPast()
 		s.freeAll(grads)
 	}
 	p.weights.collect(s, p.job.Weights, grads)
@@ -129,15 +135,33 @@ type chunk struct {
 	values, gradients, unedited, saved []ptr
 	// unread counts the steps that have yet to read each value.
 	unread []int
+
+	ctx context.Context
+	// sights caches the tables of attention, and remembered holds by node the keys
+	// or values that will join the past.
+	sights     map[sightKey]ptr
+	remembered map[int][]float32
 }
 
-func (p *plan) newChunk(s *session, first, n int, grads ptr) *chunk {
+func (p *plan) newChunk(ctx context.Context, s *session, first, n int, grads ptr) *chunk {
 	byNode := func() []ptr { return make([]ptr, len(p.flags)) }
-	return &chunk{s, p, first, n, grads, byNode(), byNode(), byNode(), byNode(), slices.Clone(p.readers)}
+	return &chunk{s, p, first, n, grads, byNode(), byNode(), byNode(), byNode(), slices.Clone(p.readers),
+		ctx, map[sightKey]ptr{}, map[int][]float32{}}
+}
+
+// extent is how many examples a node has in the chunk, and the shape of each.
+func (c *chunk) extent(n *graph.Node) (int, graph.Shape) {
+	if t := c.job.Texts; t != nil {
+		return t.Rows(n), t.Shape(n)
+	}
+	return c.n, n.Shape
 }
 
 // size is the floats in the chunk's value of a node.
-func (c *chunk) size(n *graph.Node) int { return c.n * n.Shape.Len() }
+func (c *chunk) size(n *graph.Node) int {
+	rows, shape := c.extent(n)
+	return rows * shape.Len()
+}
 
 // window is the chunk's part of one of the job's arrays.
 func (c *chunk) window(array []float32, n *graph.Node) []float32 {
@@ -151,7 +175,10 @@ func (c *chunk) callLoss() {
 	}
 	c.wait()
 	c.outside(func() {
-		const piece = 32
+		piece := 32
+		if c.job.Texts != nil {
+			piece = c.n
+		}
 		cpu.Parallel(ceilDiv(end-first, piece), func(i int) { c.job.Loss(first+i*piece, min(piece, end-first-i*piece)) })
 		c.seeded = end
 	})

@@ -2,15 +2,12 @@
 
 package cuda
 
-import (
-	"fmt"
-
-	"loupe/nn/graph"
-)
+import "loupe/nn/graph"
 
 func (c *chunk) forward() {
 	for i := 0; i < len(c.steps) && c.err == nil; i++ {
 		s := c.steps[i]
+		c.fail(c.ctx.Err())
 		if i+1 < len(c.steps) && c.isUnit(s, c.steps[i+1]) {
 			c.unit(s, c.steps[i+1])
 			c.visit(s)
@@ -34,6 +31,9 @@ func (c *chunk) compute(s graph.Step) ptr {
 	if s.Op == graph.Input {
 		return c.given(s.Out)
 	}
+	if s.Op > graph.Linear {
+		return c.computeTokens(s.Out)
+	}
 	size, in, from := c.size(s.Out), c.value(s.In), s.In.Shape
 	out := c.alloc(size)
 	switch s.Op {
@@ -54,8 +54,6 @@ func (c *chunk) compute(s graph.Step) ptr {
 	case graph.Linear:
 		w := matrixAt(c.weights.of(s.Layer.Weight), s.Out.Shape.C, from.C)
 		c.product(matrixAt(out, c.n, w.rows), 1, matrixAt(in, c.n, w.cols), w.t(), term{}, c.weights.of(s.Layer.Bias))
-	default:
-		c.fail(fmt.Errorf("the op of %s has no CUDA kernel: use --device cpu", s.Out.Site))
 	}
 	return out
 }
@@ -77,11 +75,14 @@ func (c *chunk) visit(s graph.Step) {
 		c.unedited[id] = c.copyOf(c.values[id], c.size(s.Out))
 	}
 	c.edit(s.Out, c.values[id], use.Edits)
+	if c.job.Texts != nil {
+		c.visitTokens(s.Out)
+	}
 	if use.Keep != nil {
 		c.download(c.window(use.Keep, s.Out), c.values[id])
 	}
 	for _, in := range inputs(s) {
-		if in != s.In || !c.flows[id] || !c.readsBack(s) {
+		if !c.readsBack(s, in) {
 			c.unread[in.ID]--
 			c.release(in)
 		}

@@ -30,7 +30,11 @@ const alignment = 64
 func layOut(g *graph.Graph) weights {
 	w := weights{packOffsets: map[int][2]int{}}
 	for _, p := range g.Params {
-		w.offsets, w.size = append(w.offsets, w.size), w.size+roundUp(len(p.Data), alignment)
+		size := 1 // Data may not be there yet
+		for _, n := range p.Shape {
+			size *= n
+		}
+		w.offsets, w.size = append(w.offsets, w.size), w.size+roundUp(size, alignment)
 	}
 	for _, n := range g.Nodes {
 		if n.Op == graph.Conv {

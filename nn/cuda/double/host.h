@@ -29,7 +29,6 @@ void barrier(const char *file, int line);
 INLINE float *shared() { return sharedRoom; }
 INLINE int min(int a, int b) { return a < b ? a : b; }
 INLINE int max(int a, int b) { return a > b ? a : b; }
-INLINE float rsqrtf(float x) { return 1 / sqrtf(x); }
 
 INLINE float __int_as_float(int bits) {
   float x;
