@@ -188,6 +188,7 @@ func loadAutoencoder(c *call) any {
 	if local || !remote || exists(strings.Split(name, "/")[0]) {
 		_, err := os.Stat(where)
 		c.check(err)
+		remote = false
 	} else {
 		client, finish := c.hub()
 		defer finish()
@@ -204,5 +205,8 @@ func loadAutoencoder(c *call) any {
 		}
 	}
 	s, err := sae.Load(where, o)
+	if err != nil && remote {
+		c.fail("%v (there is no such folder here, so it was taken for a place on Hugging Face)", err)
+	}
 	return c.result(&autoencoder{SAE: s}, err)
 }

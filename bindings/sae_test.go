@@ -1,6 +1,11 @@
 package bindings
 
-import "testing"
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
 
 const refuses = `
 	local function refuses(words, f, ...)
@@ -62,4 +67,26 @@ func TestAnAutoencoderOnALanguageModel(t *testing.T) {
 		local strongest = s:inspect("word 49")[1]
 		local context = strongest.contexts[1]
 		assert((context.before .. context.token .. context.after):find("word 49$") and #strongest.promotes == 8)`)
+}
+
+func TestAnAutoencoderLoadsByItsPlaceOnTheHub(t *testing.T) {
+	r, _ := start(t)
+	cache, commit := t.TempDir(), strings.Repeat("a", 40)
+	repo := filepath.Join(cache, "models--owner--name")
+	for _, err := range []error{
+		os.CopyFS(filepath.Join(repo, "snapshots", commit), os.DirFS("../sae/testdata/peers/sparsify")),
+		os.Mkdir(filepath.Join(repo, "refs"), 0o755),
+		os.WriteFile(filepath.Join(repo, "refs", "main"), []byte(commit), 0o644),
+	} {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	r.host.Getenv = func(name string) string { return map[string]string{"HF_HUB_CACHE": cache, "HF_HUB_OFFLINE": "1"}[name] }
+	err := r.Run(t.Context(), Script{"test.lua", refuses + `
+		assert(sae.load("owner/name/layers.1.attention").site == "blocks.1.hook_attn_out")
+		refuses("Hugging Face", sae.load, "owner/name/layers.2")`}, nil)
+	if err != nil {
+		t.Error(err)
+	}
 }

@@ -80,6 +80,8 @@ func (v *Survey) Page(o PageOptions) ([]byte, error) {
 		data.Empty, data.Input = "No feature fires on this input.", o.spell(v.input, 0, len(v.input.Tokens))
 		if v.input.State != nil {
 			data.Input.Picture = encodePNG(frameOf(v.input.State))
+		} else {
+			data.About += " Its first token is left out."
 		}
 	}
 	nn.Parallel(len(v.Profiles), func(i int) { data.Features[i] = v.pageFeature(v.Profiles[i], o) })

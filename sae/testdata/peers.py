@@ -16,10 +16,10 @@ from unittest.mock import MagicMock
 import numpy as np
 import sae_lens
 import torch
-from safetensors.torch import load_file, save_file
 from sae_lens.config import SAETrainerConfig
 from sae_lens.saes.sae import SAEMetadata
 from sae_lens.training.sae_trainer import SAETrainer
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 # Square, so that a matrix read the wrong way round still fits.
@@ -35,25 +35,54 @@ def scramble(module: torch.nn.Module) -> None:
             p.data = p.data.abs()
 
 
-def expect(folder: Path, encode: Callable[[Tensor], Tensor], forward: Callable[[Tensor], Tensor]) -> None:
+def expect(
+    folder: Path,
+    encode: Callable[[Tensor], Tensor],
+    forward: Callable[[Tensor], Tensor],
+) -> None:
     x = torch.randn(8, WIDTH) + 0.5
     tensors = {"x": x, "features": encode(x), "out": forward(x)}
-    save_file({k: v.contiguous() for k, v in tensors.items()}, folder / "expected.safetensors")
+    save_file(
+        {k: v.contiguous() for k, v in tensors.items()}, folder / "expected.safetensors"
+    )
 
 
 def write_saelens(root: Path) -> None:
     L = sae_lens
     sorts: dict[str, tuple[Any, Any, dict[str, Any]]] = {
-        "standard": (L.StandardSAE, L.StandardSAEConfig, {"apply_b_dec_to_input": False}),
-        "gated": (L.GatedSAE, L.GatedSAEConfig, {"normalize_activations": "constant_norm_rescale"}),
-        "topk": (L.TopKSAE, L.TopKSAEConfig, {"k": K, "rescale_acts_by_decoder_norm": True}),
-        "jumprelu": (L.JumpReLUSAE, L.JumpReLUSAEConfig, {"normalize_activations": "layer_norm"}),
+        "standard": (
+            L.StandardSAE,
+            L.StandardSAEConfig,
+            {"apply_b_dec_to_input": False},
+        ),
+        "gated": (
+            L.GatedSAE,
+            L.GatedSAEConfig,
+            {"normalize_activations": "constant_norm_rescale"},
+        ),
+        "topk": (
+            L.TopKSAE,
+            L.TopKSAEConfig,
+            {"k": K, "rescale_acts_by_decoder_norm": True},
+        ),
+        "jumprelu": (
+            L.JumpReLUSAE,
+            L.JumpReLUSAEConfig,
+            {"normalize_activations": "layer_norm"},
+        ),
         "batchtopk": (L.BatchTopKTrainingSAE, L.BatchTopKTrainingSAEConfig, {"k": K}),
         "old-topk": (L.TopKSAE, L.TopKSAEConfig, {"k": K}),
     }
     for name, (cls, config, extra) in sorts.items():
         folder = root / f"saelens-{name}"
-        sae = cls(config(d_in=WIDTH, d_sae=FEATURES, metadata=SAEMetadata(hook_name=SITE), **extra))
+        sae = cls(
+            config(
+                d_in=WIDTH,
+                d_sae=FEATURES,
+                metadata=SAEMetadata(hook_name=SITE),
+                **extra,
+            )
+        )
         scramble(sae)
         if name == "batchtopk":
             sae.topk_threshold.fill_(0.7)
@@ -61,8 +90,17 @@ def write_saelens(root: Path) -> None:
         else:
             sae.save_model(folder)
         if name == "old-topk":
-            old = {"architecture": "standard", "activation_fn_str": "topk", "activation_fn_kwargs": {"k": K}}
-            old |= {"d_in": WIDTH, "d_sae": FEATURES, "dtype": "float32", "hook_point": SITE}
+            old = {
+                "architecture": "standard",
+                "activation_fn_str": "topk",
+                "activation_fn_kwargs": {"k": K},
+            }
+            old |= {
+                "d_in": WIDTH,
+                "d_sae": FEATURES,
+                "dtype": "float32",
+                "hook_point": SITE,
+            }
             (folder / "cfg.json").write_text(json.dumps(old))
         loaded = L.SAE.load_from_disk(folder)
         expect(folder, loaded.encode, loaded)
@@ -81,7 +119,9 @@ def write_sparsify(root: Path) -> None:
     }
     for name, extra in sorts.items():
         folder = root / "sparsify" / name
-        coder = SparseCoder(WIDTH, SparseCoderConfig(num_latents=FEATURES, k=K, **extra))
+        coder = SparseCoder(
+            WIDTH, SparseCoderConfig(num_latents=FEATURES, k=K, **extra)
+        )
         scramble(coder)
         coder.save_to_disk(folder)
 
@@ -115,7 +155,12 @@ def write_dictionary_learning(root: Path) -> None:
         if "TopK" in name:
             ae.threshold.fill_(0.7)
         torch.save(ae.state_dict(), folder / "ae.pt")
-        trainer = {"dict_class": name, "k": K, "layer": 1, "submodule_name": "resid_post_layer_1"}
+        trainer = {
+            "dict_class": name,
+            "k": K,
+            "layer": 1,
+            "submodule_name": "resid_post_layer_1",
+        }
         (folder / "config.json").write_text(json.dumps({"trainer": trainer}))
         loaded, _ = U.load_dictionary(str(folder), "cpu")
         expect(folder, loaded.encode, loaded)
@@ -125,16 +170,25 @@ def write_gemma_scope(root: Path) -> None:
     """Gemma Scope has no library, so SAELens's JumpReLU stands in for its formula."""
     folder = root / "gemma-scope-2b-pt-res" / "layer_1" / "width_12" / "average_l0_3"
     folder.mkdir(parents=True, exist_ok=True)
-    sae = sae_lens.JumpReLUSAE(sae_lens.JumpReLUSAEConfig(d_in=WIDTH, d_sae=FEATURES, apply_b_dec_to_input=False))
+    sae = sae_lens.JumpReLUSAE(
+        sae_lens.JumpReLUSAEConfig(
+            d_in=WIDTH, d_sae=FEATURES, apply_b_dec_to_input=False
+        )
+    )
     scramble(sae)
-    np.savez(folder / "params.npz", **{k: v.numpy() for k, v in sae.state_dict().items()})
+    np.savez(
+        folder / "params.npz", **{k: v.numpy() for k, v in sae.state_dict().items()}
+    )
     expect(folder, sae.encode, sae)
 
 
 def read(folder: Path) -> None:
     sae = sae_lens.SAE.load_from_disk(folder)
     x = load_file(folder / "x.safetensors")["x"]
-    save_file({"x": x, "features": sae.encode(x), "out": sae(x)}, folder / "expected.safetensors")
+    save_file(
+        {"x": x, "features": sae.encode(x), "out": sae(x)},
+        folder / "expected.safetensors",
+    )
 
 
 def activations(folder: Path) -> None:
@@ -142,7 +196,9 @@ def activations(folder: Path) -> None:
 
     job = json.loads((folder / "job.json").read_text())
     tokenizer = AutoTokenizer.from_pretrained(job["model"])
-    model = AutoModel.from_pretrained(job["model"], dtype=torch.float32, num_hidden_layers=job["layer"])
+    model = AutoModel.from_pretrained(
+        job["model"], dtype=torch.float32, num_hidden_layers=job["layer"]
+    )
     model.final_layer_norm = torch.nn.Identity()
     texts = [line for line in Path(job["corpus"]).read_text().splitlines() if line]
     order = iter(torch.randperm(len(texts)).tolist())
@@ -150,7 +206,9 @@ def activations(folder: Path) -> None:
     for part, n in (("train", job["rows"]), ("test", job["rows"] // 16)):
         found: list[Tensor] = []
         while sum(map(len, found)) < n:
-            ids = tokenizer(texts[next(order)], return_tensors="pt", truncation=True, max_length=128).input_ids
+            ids = tokenizer(
+                texts[next(order)], return_tensors="pt", truncation=True, max_length=128
+            ).input_ids
             found.append(model(ids).last_hidden_state[0, 1:])
         rows[part] = torch.cat(found)[:n]
     save_file(rows, folder / "rows.safetensors")
@@ -165,12 +223,17 @@ def train(folder: Path) -> None:
 
     def batches() -> Iterator[Tensor]:
         while True:
-            yield from rows[torch.randperm(len(rows))[: len(rows) // batch * batch]].split(batch)
+            yield from rows[
+                torch.randperm(len(rows))[: len(rows) // batch * batch]
+            ].split(batch)
 
     scores = {}
     for rate in job["rates"]:
         config = sae_lens.TopKTrainingSAEConfig(
-            d_in=rows.shape[1], d_sae=job["features"], k=job["k"], normalize_activations="expected_average_only_in"
+            d_in=rows.shape[1],
+            d_sae=job["features"],
+            k=job["k"],
+            normalize_activations="expected_average_only_in",
         )
         schedule = SAETrainerConfig(
             total_training_samples=job["rows"],
@@ -184,7 +247,9 @@ def train(folder: Path) -> None:
         )
         sae = SAETrainer(schedule, sae_lens.TopKTrainingSAE(config), batches()).fit()
         with torch.no_grad():
-            scores[str(rate)] = float((sae(test) - test).square().sum() / (test - test.mean(0)).square().sum())
+            scores[str(rate)] = float(
+                (sae(test) - test).square().sum() / (test - test.mean(0)).square().sum()
+            )
     (folder / "scores.json").write_text(json.dumps(scores))
 
 
@@ -193,7 +258,12 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
     tasks = {
-        "write": (write_saelens, write_sparsify, write_dictionary_learning, write_gemma_scope),
+        "write": (
+            write_saelens,
+            write_sparsify,
+            write_dictionary_learning,
+            write_gemma_scope,
+        ),
         "read": (read,),
         "activations": (activations,),
         "train": (train,),
