@@ -112,7 +112,7 @@ func (m *Model) Finetune(ctx context.Context, parts []Part, o TuneOptions) ([]Ch
 		for _, i := range order[at.Step%batches*o.Batch : min(len(parts), (at.Step%batches+1)*o.Batch)] {
 			batch = append(batch, parts[i])
 		}
-		sum, n, err := m.crossEntropy(ctx, batch, grads)
+		sum, n, err := m.CrossEntropy(ctx, batch, grads)
 		if err != nil {
 			return nil, err
 		} else if math.IsNaN(sum) || math.IsInf(sum, 0) {
@@ -134,8 +134,8 @@ func (m *Model) Finetune(ctx context.Context, parts []Part, o TuneOptions) ([]Ch
 	return t.history, nil
 }
 
-// crossEntropy sums the loss of the parts' n tokens, and sets grads to the gradient of its mean.
-func (m *Model) crossEntropy(ctx context.Context, parts []Part, grads nn.Gradients) (sum float64, n int, err error) {
+// CrossEntropy sums the loss of the parts' n tokens, and sets grads to the gradient of its mean.
+func (m *Model) CrossEntropy(ctx context.Context, parts []Part, grads nn.Gradients) (sum float64, n int, err error) {
 	var texts [][]int
 	var targets []int // by packed row; -1 for none
 	for _, p := range parts {
