@@ -55,7 +55,6 @@ type Runtime struct {
 	// garbage, where a small heap would have it mark the interpreter every few hundred frames.
 	ballast []byte
 
-	typed      []string // the strings that the command line gave as parameters
 	session    session
 	folderMade bool
 	declared   bool                            // the running script's parameters have been read

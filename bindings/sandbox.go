@@ -2,11 +2,9 @@ package bindings
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"loupe/internal/runs"
 	"loupe/internal/sandbox"
@@ -43,18 +41,9 @@ func (r *Runtime) admit(name string, use access) (string, error) {
 	return path, err
 }
 
-// permit lets a sandboxed script do something to a name only if the command line gave that name.
-func (r *Runtime) permit(action, name string) error {
-	if r.host.Sandbox == nil || slices.Contains(r.typed, name) {
-		return nil
-	}
-	return fmt.Errorf("the sandbox does not let this script %s %q; give that name as a parameter, or add --trust", action, name)
-}
-
 // grantTyped takes a parameter's value for a path. The script says which parameters
 // are outputs, so that is believed only of a path that does not exist yet.
 func (r *Runtime) grantTyped(value string, writes bool) {
-	r.typed = append(r.typed, value)
 	path := r.expand(value)
 	if whole, _ := filepath.Abs(path); r.host.Sandbox == nil || r.host.Replay || value == "" || whole == filepath.Dir(whole) {
 		return // such as separator=/

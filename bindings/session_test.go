@@ -111,7 +111,6 @@ func FuzzEntries(f *testing.F) {
 		r.Complete(source)
 		_, _ = r.ScriptHelp("s.lua", Script{"s.lua", source})
 		_ = r.Check(Script{"s.lua", source}, []string{arg})
-		r.typed = nil
 		if _, err := interp.Load(r.state, source, "s.lua"); err == nil {
 			new(session).add(source, false, 0, nil)
 		} else if _, err := interp.Load(r.state, "return "+source, "s.lua"); err == nil {
