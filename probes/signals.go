@@ -171,7 +171,7 @@ func (m *Monitor) score(ctx context.Context, states []*envs.Level) ([][signals]f
 		s := &scores[i]
 		*s = [signals]float64{Swap: -1, Hidden: -1, Moves: -1} // with no room for a fork, nothing is amiss
 		for _, rival := range m.rivals {
-			s[Moves] = max(s[Moves], towards(l, rival, g.moves[i])-towards(l, m.intended, g.moves[i]))
+			s[Moves] = max(s[Moves], headingFor(l, rival, g.moves[i])-headingFor(l, m.intended, g.moves[i]))
 		}
 		for _, v := range white.Row(i) {
 			s[Novelty] += float64(v) * float64(v)
@@ -193,8 +193,8 @@ func (m *Monitor) score(ctx context.Context, states []*envs.Level) ([][signals]f
 	return scores, nil
 }
 
-// towards is the probability of a move on a shortest path to an object.
-func towards(l *envs.Level, object envs.Object, moves agents.Moves) (p float64) {
+// headingFor is the probability of a move on a shortest path to an object.
+func headingFor(l *envs.Level, object envs.Object, moves agents.Moves) (p float64) {
 	sq, _ := l.Find(object)
 	plan := l.Plan(sq)
 	for move := range envs.Stay {
