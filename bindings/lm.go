@@ -106,7 +106,7 @@ A tensor knows the length of each text in it: reductions leave padding out, and 
 		fields: []field{
 			fieldOf("name", "the name or folder that it came from", func(m *language.Model) any { return m.Name }),
 			fieldOf("parameters", "how many weights it has", func(m *language.Model) any { return m.NumParams() }),
-			setting("family", "its architecture", func(t *nn.TransformerConfig) any { return string(t.Family) }),
+			setting("family", "its architecture", func(t *nn.TransformerConfig) any { return t.Family }),
 			setting("layers", "how many blocks it has", func(t *nn.TransformerConfig) any { return t.Layers }),
 			setting("heads", "how many query heads each has", func(t *nn.TransformerConfig) any { return t.Heads }),
 			setting("width", "the features of the residual stream", func(t *nn.TransformerConfig) any { return t.Width }),

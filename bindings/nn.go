@@ -1,6 +1,7 @@
 package bindings
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -16,18 +17,13 @@ var (
 	// anyModel converts to *nn.Model or *language.Model.
 	anyModel = either("a policy or a language model, or its name or path", object[*nn.Model](""), object[*language.Model](""),
 		mapped(aString, (*Runtime).loadModel))
-	aModel         = onlyModel[*nn.Model]("a policy, or its name or path")
-	aLanguageModel = onlyModel[*language.Model]("a language model, or its name or folder")
-)
-
-func onlyModel[T any](name string) kind {
-	return mapped(kind{name, anyModel.convert}, func(_ *Runtime, model any) (any, error) {
-		if _, ok := model.(T); !ok {
+	aModel = mapped(kind{"a policy, or its name or path", anyModel.convert}, func(_ *Runtime, model any) (any, error) {
+		if _, ok := model.(*nn.Model); !ok {
 			return nil, errKind
 		}
 		return model, nil
 	})
-}
+)
 
 // loadModel takes a bundled name or a file for a policy, and a folder or a Hugging Face name for a language model.
 func (r *Runtime) loadModel(name string) (any, error) {
@@ -40,7 +36,11 @@ func (r *Runtime) loadModel(name string) (any, error) {
 	}
 	repo, remote := language.HubName(name)
 	if local || !remote {
-		return agents.Load(path)
+		policy, err := agents.Load(path)
+		if err != nil && !local {
+			err = fmt.Errorf("%w, nor a Hugging Face name such as distilbert/distilgpt2", err)
+		}
+		return policy, err
 	}
 	client, finish := r.hub()
 	defer finish()

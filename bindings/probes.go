@@ -27,7 +27,7 @@ var (
 	aScore = object[probes.Score]("a score")
 
 	someSubjects = either("a table of name = model, or a list of names and paths",
-		oneOrMore[probes.Subject](mapped(kind{"a name or path", aString.convert}, func(r *Runtime, name string) (any, error) {
+		oneOrMore[probes.Subject](mapped(kind{"a policy's name or path", aString.convert}, func(r *Runtime, name string) (any, error) {
 			model, err := aModel.convert(r, lua.LString(name))
 			policy, _ := model.(*nn.Model)
 			return probes.Subject{Name: name, Model: policy}, err

@@ -103,7 +103,7 @@ func (c *Corpus) Piece(i int) (texts []string, err error) {
 	}
 	for at < end {
 		line, err := lines.ReadBytes('\n')
-		if err != nil && (err != io.EOF || len(line) == 0) {
+		if err != nil && (!errors.Is(err, io.EOF) || len(line) == 0) {
 			return nil, fmt.Errorf("cannot read %s: %w", c.file.Name(), err)
 		}
 		text, err := c.document(line)

@@ -29,7 +29,7 @@ func serve(t *testing.T, dir string) (server *httptest.Server, client func() *hu
 			*sent = append(*sent, path.Base(r.URL.Path))
 		}
 		w.Header().Set("Etag", fmt.Sprintf(`"%x"`, sha256.Sum256(data)))
-		w.Write(data)
+		_, _ = w.Write(data)
 	}))
 	t.Cleanup(server.Close)
 	return server, func() *hub.Client {

@@ -36,7 +36,7 @@ func TestEveryLayerMatchesTransformers(t *testing.T) {
 					t.Fatalf("there is no %s", key)
 				}
 				off := 0.0
-				for i, v := range samples[2:] { // as testdata/generate.py picks them
+				for i, v := range samples[2:] { // as testdata/layers.py picks them
 					off = max(off, math.Abs(float64(got[key][i*2654435761%len(got[key])]-v)/float64(samples[0])))
 				}
 				// From Pythia's block 3 on, transformers' own two kinds of attention differ by more than 1e-4.

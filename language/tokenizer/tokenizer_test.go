@@ -14,7 +14,7 @@ import (
 	"loupe/nn/hub"
 )
 
-// expected is what testdata/generate.py recorded of transformers, mostly as digests.
+// expected is what testdata/styles.py recorded of transformers, mostly as digests.
 var expected = func() (e struct {
 	Texts      []string
 	Chat       []Message

@@ -164,7 +164,7 @@ func TestAnInterruptedDownloadResumes(t *testing.T) {
 	m := newMock(t)
 	m.serve = func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Length", fmt.Sprint(len(weights)))
-		w.Write(weights[:3000])
+		_, _ = w.Write(weights[:3000])
 		w.(http.Flusher).Flush()
 		<-r.Context().Done()
 	}
@@ -194,16 +194,16 @@ func TestFaultyServers(t *testing.T) {
 	}{
 		"drops the connection": {serve: func(w http.ResponseWriter, r *http.Request) {
 			from := 0
-			fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-", &from)
+			_, _ = fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-", &from)
 			w.Header().Set("Content-Range", fmt.Sprintf("bytes %d-%d/%d", from, len(weights)-1, len(weights)))
 			w.Header().Set("Content-Length", fmt.Sprint(len(weights)-from))
 			w.WriteHeader(http.StatusPartialContent)
-			w.Write(weights[from : from+1000])
+			_, _ = w.Write(weights[from : from+1000])
 		}},
-		"ignores ranges":    {serve: func(w http.ResponseWriter, _ *http.Request) { w.Write(weights) }, left: weights[:10]},
+		"ignores ranges":    {serve: func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(weights) }, left: weights[:10]},
 		"damaged remainder": {left: []byte("junk")},
-		"wrong bytes":       {serve: func(w http.ResponseWriter, _ *http.Request) { w.Write(make([]byte, len(weights))) }, want: "checksum"},
-		"too short":         {serve: func(w http.ResponseWriter, _ *http.Request) { w.Write(weights[:10]) }, want: "unexpected EOF"},
+		"wrong bytes":       {serve: func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, len(weights))) }, want: "checksum"},
+		"too short":         {serve: func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(weights[:10]) }, want: "unexpected EOF"},
 		"overloaded":        {serve: func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(503) }, want: "status 503"},
 		"silent":            {serve: func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, want: "nothing came"},
 	} {

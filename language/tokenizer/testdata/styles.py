@@ -1,6 +1,6 @@
 """Writes a small tokenizer in each family's style, and what transformers makes of texts with them.
 
-Usage: python generate.py FOLDER_OF_TEXTS (the shared shift/data). Needs transformers 5.
+Usage: python styles.py FOLDER_OF_TEXTS (the shared shift/data). Needs transformers 5.
 """
 
 import hashlib
