@@ -23,7 +23,7 @@ type LoadOptions struct {
 	// Scale is the factor that inputs were multiplied by, for a SAELens file
 	// with expected_average_only_in.
 	Scale float64
-	// Centre, if set, overrides the file's center_writing_weights.
+	// Centre, if set, overrides whether the file has each row's mean taken out.
 	Centre *bool
 	// Open, if set, gives the local path of one of the files, or fs.ErrNotExist.
 	Open func(path string) (string, error)

@@ -72,7 +72,7 @@ func (v *Survey) Page(o PageOptions) ([]byte, error) {
 	if len(v.Profiles) > MaxPageFeatures {
 		return nil, fmt.Errorf("a page holds at most %d features, and this has %d: choose some", MaxPageFeatures, len(v.Profiles))
 	}
-	data := pageData{Title: cmp.Or(o.Title, "Features at "+v.Place.String()), Whole: v.whole, Words: o.Token != nil, Across: v.across, Features: make([]pageFeature, len(v.Profiles))}
+	data := pageData{Title: cmp.Or(o.Title, fmt.Sprint("Features at ", v.Place)), Whole: v.whole, Words: o.Token != nil, Across: v.across, Features: make([]pageFeature, len(v.Profiles))}
 	data.About = fmt.Sprintf("%d of the %d features of a %s autoencoder at %s, over %d positions in %d examples.",
 		len(v.Profiles), v.Features(), v.Kind, v.Place, v.Rows, v.Examples)
 	if v.whole {

@@ -25,7 +25,7 @@ def saelens(job: Job, engine: str, weights: dict[str, Tensor], x: Tensor) -> Ste
     o = job.options
     groups = json.loads(Path(job.dir, "cfg.json").read_text())["metadata"]["loupe"].get("groups", [])
     topk = {"k": int(o["k"]), "rescale_acts_by_decoder_norm": False}
-    name, extra = {
+    sorts: dict[str, tuple[str, dict[str, Any]]] = {
         "topk": ("TopK", topk | {"use_sparse_activations": "sparse" in engine}),
         "batchtopk": ("BatchTopK", topk),
         "matryoshka": (
@@ -35,7 +35,8 @@ def saelens(job: Job, engine: str, weights: dict[str, Tensor], x: Tensor) -> Ste
         "jumprelu": ("JumpReLU", {"l0_coefficient": o["penalty"], "jumprelu_bandwidth": 0.25 / job.width**0.5}),
         "gated": ("Gated", {"l1_coefficient": o["penalty"]}),
         "relu": ("Standard", {"l1_coefficient": o["penalty"]}),
-    }[o["kind"]]
+    }
+    name, extra = sorts[o["kind"]]
     config = getattr(L, f"{name}TrainingSAEConfig")(d_in=job.width, d_sae=int(o["features"]), **extra)
     sae = getattr(L, f"{name}TrainingSAE")(config)
     for key, p in sae.named_parameters():

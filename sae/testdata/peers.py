@@ -90,7 +90,7 @@ def write_saelens(root: Path) -> None:
         else:
             sae.save_model(folder)
         if name == "old-topk":
-            old = {
+            old: dict[str, Any] = {
                 "architecture": "standard",
                 "activation_fn_str": "topk",
                 "activation_fn_kwargs": {"k": K},
