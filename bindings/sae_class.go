@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 
@@ -106,7 +108,7 @@ func autoencoderUpkeep() []function {
 		},
 		{
 			name:    "autoencoder:save",
-			args:    []param{{"path", aString, required, "the folder to write"}},
+			args:    []param{{"path", aString, required, "the folder to write; it and the one that holds it are made if need be"}},
 			options: []param{{"only_labels", aFlag, false, "adds the labels to the folder that it was loaded from, in whatever format that is"}},
 			doc:     "Saves the autoencoder in SAELens's format, with its labels.",
 			example: aSmallAutoencoder + `s:save(report.path("mine"))`,
@@ -114,6 +116,11 @@ func autoencoderUpkeep() []function {
 				save, name := c.autoencoder().Save, c.text("path")
 				if c.flag("only_labels") {
 					save, name = c.autoencoder().SaveLabels, sae.Folder(name)
+				}
+				if parent := filepath.Dir(filepath.Clean(name)); !c.flag("only_labels") && !exists(c.expand(parent)) {
+					made, err := c.resolve(parent, writing)
+					c.check(err)
+					c.check(os.Mkdir(made, 0o777))
 				}
 				dir, err := c.resolve(name, writing)
 				c.check(err)

@@ -20,7 +20,7 @@ local p = params{
   seed = { 1, "for the weights and the data", min = 0 },
   mode = { "", "by default the mode that the policy was trained in, or else hard", choices = { "", "hard", "easy" } },
   assets = { "", "a folder of Procgen's sprites, for a policy trained on them" },
-  file = { "", "the folder to save in, with the site added if there are several; by default in the run's folder",
+  file = { "", "the folder to save in, with one inside for each of several sites; by default in the run's folder",
     writes = true },
 }
 
@@ -45,12 +45,17 @@ local trained = { sae.train{
   end,
 } }
 
-local files = {}
+local files, failure = {}, nil
 for i, s in ipairs(trained) do
-  local suffix = #trained > 1 and "-" .. s.site or ""
-  files[i] = p.file ~= "" and p.file .. suffix or report.path("sae" .. suffix)
-  s:save(files[i])
+  local inside = #trained > 1 and "/" .. s.site or ""
+  files[i] = (p.file ~= "" and p.file or report.path("sae")) .. inside
+  local saved, why = pcall(s.save, s, files[i])
+  if not saved then -- a mistyped path must not cost the training
+    files[i], failure = report.path("sae") .. inside, why
+    s:save(files[i])
+  end
 end
+if failure then error(("%s\nSaved in %s instead"):format(failure, report.path("sae")), 0) end
 
 local by_site = {}
 for i, s in ipairs(trained) do
