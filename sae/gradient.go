@@ -99,7 +99,7 @@ func (t *Trainer) candidates() *Code {
 	}
 	switch t.Kind {
 	case TopK:
-		search.most = t.K
+		return t.largestOfRows(search)
 	case JumpReLU:
 		search.cut = slices.Clone(w.Threshold)
 		shift(search.cut, -t.bandwidth()/2)
@@ -112,6 +112,38 @@ func (t *Trainer) candidates() *Code {
 	return search.run(t.x)
 }
 
+// largestOfRows keeps the K largest of each row of t.x. It looks only above a guess
+// that nearly all rows of the last batch passed, and again in rows that had too few.
+func (t *Trainer) largestOfRows(search scan) *Code {
+	search.most = t.K
+	guessed := search
+	guessed.floor = 0.95 * t.LastCut
+	code := guessed.run(t.x)
+	var short []int
+	for i := 0; i < code.Rows() && t.LastCut > 0; i++ {
+		if len(code.Row(i)) < t.K {
+			short = append(short, i)
+		}
+	}
+	again := search.run(pickRows(t.x, short))
+	merged, least := &Code{Starts: make([]int, len(code.Starts)), Entries: make([]Entry, 0, code.Rows()*t.K)}, make([]uint32, code.Rows())
+	for i := range least {
+		row := code.Row(i)
+		if at, found := slices.BinarySearch(short, i); found {
+			row = again.Row(at)
+		}
+		if merged.Entries = append(merged.Entries, row...); len(row) == t.K {
+			least[i] = math.MaxInt32
+			for _, e := range row {
+				least[i] = min(least[i], math.Float32bits(e.Value))
+			}
+		}
+		merged.Starts[i+1] = len(merged.Entries)
+	}
+	t.LastCut = kthLargest(least, len(least)-len(least)/200)
+	return merged
+}
+
 // largestOfBatch keeps K pre-activations for each row of t.x, wherever they are,
 // and any that equal the least of those, which it also gives. It looks only above
 // a guess, and again lower down if that finds too few.
@@ -119,7 +151,7 @@ func (t *Trainer) largestOfBatch(search scan) (*Code, float32) {
 	w, want := borrow(), t.K*t.x.Rows
 	defer w.release()
 	above := func(guess float32) (*Code, float32) {
-		search.cut = slices.Repeat([]float32{guess}, t.Features)
+		search.floor = guess
 		code := search.run(t.x)
 		if len(code.Entries) == 0 {
 			return code, t.Cut

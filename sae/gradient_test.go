@@ -190,3 +190,14 @@ func TestBatchTopKKeepsKForEachRowWhateverItsGuess(t *testing.T) {
 		}
 	}
 }
+
+func TestTopKKeepsTheSameWhateverItsGuess(t *testing.T) {
+	trainer := midway(TopK, 5)
+	want := scan{encoder: trainer.weights.Encoder, bias: trainer.weights.EncoderBias, most: 5}.run(trainer.x)
+	for _, guess := range []float32{0, 0.2, 0.4, 0.7, 100} {
+		trainer.LastCut = guess
+		if got := trainer.candidates(); !slices.Equal(got.Entries, want.Entries) || !slices.Equal(got.Starts, want.Starts) || trainer.LastCut <= 0 {
+			t.Errorf("after a guess of %g it kept other entries, or made no new guess", guess)
+		}
+	}
+}

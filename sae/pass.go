@@ -19,8 +19,8 @@ const (
 	// denseFrom is the share of entries from which a pass is dense.
 	denseFrom = 0.1
 	// The rows, or the features, that one thread takes at a time.
-	sparseRows, denseRows         = 32, 512
-	sparseFeatures, denseFeatures = 128, 384
+	sparseRows, denseRows         = 32, 1024
+	sparseFeatures, denseFeatures = 128, 768
 )
 
 func newPass(x nn.Matrix, code *Code, decoder nn.Matrix, grad parameters) *pass {

@@ -21,10 +21,11 @@ const (
 type scan struct {
 	encoder nn.Matrix
 	bias    []float32
-	// cut, if set, has for each feature a value that it must pass, besides 0.
-	cut []float32
+	// They must pass floor, which is not negative, or else each feature's own cut.
+	floor float32
+	cut   []float32
 	// most, unless 0, keeps that many of the largest in each row. Of equals, the
-	// first is kept.
+	// first is kept. It cannot be used with cut.
 	most int
 	// screen, if set, is up to date with the encoder, and finds the same sooner.
 	screen *screen
@@ -34,7 +35,7 @@ func (s scan) run(x nn.Matrix) *Code {
 	shifts := make([]float32, roundUp(s.encoder.Rows, kernel.MaskRows))
 	for f := range shifts {
 		if shifts[f] = float32(math.Inf(-1)); f < len(s.bias) {
-			shifts[f] = s.bias[f] - s.least(f)
+			shifts[f] = s.bias[f] - (s.least(f) - s.floor)
 		}
 	}
 	size := scanRows
@@ -65,7 +66,7 @@ func (s scan) run(x nn.Matrix) *Code {
 // least is what a feature must pass.
 func (s scan) least(f int) float32 {
 	if s.cut == nil {
-		return 0
+		return s.floor
 	}
 	return max(s.cut[f], 0)
 }
@@ -118,6 +119,7 @@ func (s scan) block(w *scratch, x nn.Matrix, shifts []float32) [][]Entry {
 	pre, lists, spare := w.room(1, scanFeatures*p.lanes), w.emptyLists(x.Rows), w.zeros(2, 2, p.lanes)
 	floor, masks := spare.Row(0), spare.Row(1)
 	blend(floor, -1, p.margins, 0, p.margins)
+	shift(floor, s.floor)
 	var kept [scanRows]int // by the last thinning of each list
 
 	for first := 0; first < s.encoder.Rows; first += scanFeatures {
@@ -136,7 +138,7 @@ func (s scan) block(w *scratch, x nn.Matrix, shifts []float32) [][]Entry {
 				}
 				if s.most > 0 && len(list) >= 2*max(s.most, kept[j]) {
 					list, floor[j] = w.contenders(list, s.most, 2*margin)
-					floor[j], kept[j] = floor[j]-margin, len(list)
+					floor[j], kept[j] = max(floor[j], s.floor)-margin, len(list)
 				}
 				lists[j] = list
 			}

@@ -22,7 +22,7 @@ func TestAScreenChangesNoChoice(t *testing.T) {
 
 	rough := new(screen)
 	rough.update(s.Encoder)
-	for name, search := range map[string]scan{"the largest": {most: 20}, "above thresholds": {cut: s.Threshold}} {
+	for name, search := range map[string]scan{"the largest": {most: 20}, "with a floor": {most: 20, floor: 0.1}, "above thresholds": {cut: s.Threshold}} {
 		search.encoder, search.bias, search.screen = s.Encoder, s.EncoderBias, rough
 		got, w := search.run(x), new(scratch)
 		for i := range rows {
@@ -30,7 +30,7 @@ func TestAScreenChangesNoChoice(t *testing.T) {
 			for f := range want {
 				want[f].Index = int32(f)
 			}
-			if want = search.confirm(w, whole(x, i), want); search.most > 0 {
+			if want = search.confirm(w, whole(x, i), want); search.most > 0 && len(want) > search.most {
 				want = w.largest(want, search.most)
 			}
 			if !slices.Equal(got.Row(i), want) {

@@ -102,6 +102,7 @@ type progress struct {
 	// Pressure is the logarithm of the steered penalty, before its quick part.
 	Pressure float64
 	// LastCut is the least value that BatchTopK kept, and Cut its moving average.
+	// For TopK, LastCut is what all but a two-hundredth of the rows kept above.
 	LastCut, Cut float32
 	// Entries is how many features of each row had a gradient in the last batch.
 	Entries float64
@@ -165,6 +166,8 @@ func NewTrainer(r Recipe, steps int, sample nn.Matrix) (*Trainer, error) {
 	_, t.Cut = t.largestOfBatch(scan{encoder: w.Encoder, bias: w.EncoderBias})
 	t.LastCut, t.Pressure = t.Cut, math.Log(float64(t.Cut))
 	switch t.Kind {
+	case TopK:
+		t.LastCut = 0
 	case ReLU, Gated:
 		shift(w.EncoderBias, -t.Cut)
 		t.Pressure -= 1
