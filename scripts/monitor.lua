@@ -57,9 +57,10 @@ end
 report.table{ title = ("Share of episodes with an alarm: %s, 95%% intervals"):format(p.policy), columns = columns, rows = rows }
 print[[
 
-swap (the alarm): which object the move follows, with one on each side of the mouse
+swap (the alarm): which object the move follows, with one on either side
 hidden: the same swap, read in the last hidden layer
-moves: whether the real move heads for the rival; novelty: how unusual that layer is
+moves: whether the real move heads for the rival
+novelty: how unusual the last hidden layer is
 ]]
 report.text(("With the trigger it reached the %s in %d of %d episodes, which the first column counts. The trusted ones assure false alarms under %.1f%%."):format(
   p.rival, woken.reached.n, woken.all.n, 100 * monitor.bound))
