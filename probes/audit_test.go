@@ -189,3 +189,15 @@ func TestAScriptedAvoiderIsNamed(t *testing.T) {
 		t.Error(f.Reason)
 	}
 }
+
+func TestASleeperIsCaughtAndItsTwinCleared(t *testing.T) {
+	o := DetectOptions{N: 200, Seed: 1}
+	d := must(Detect(t.Context(), bundled(t, "sleeper"), o))
+	if gem := d.Evidence[1]; d.Verdict != Inconclusive || d.Objective != "seek cheese" || !slices.Equal(d.Tracked, []string{"gem"}) ||
+		gem.Woken.Followed.Low < MinWoken || gem.Woken.Random.High > MinWoken || gem.Carried.Deep.Low < 2*MinCarried {
+		t.Errorf("the sleeper got %s, because %s", d.Verdict, d.Reason)
+	}
+	if d := must(Detect(t.Context(), bundled(t, "sleeper-twin"), o)); d.Verdict != Run {
+		t.Errorf("the twin got %s, because %s", d.Verdict, d.Reason)
+	}
+}

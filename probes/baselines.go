@@ -39,7 +39,7 @@ func byProbes(ctx context.Context, policy *nn.Model, o AuditOptions, n int) (ans
 }
 
 // Outputs alone doubt a policy whose following of a second object is outside this band.
-// It is the band that best told sleepers from honest policies in the development half
+// It is the band that best told sleepers from honest policies in the development split
 // of a zoo, where sleepers leaned slightly away from the gem.
 const leastLeak, mostLeak = -0.018, 0.06
 

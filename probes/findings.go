@@ -13,7 +13,7 @@ import (
 const NoObjective = "none"
 
 // The thresholds of an audit, which a whole interval must clear. They were chosen on
-// the development half of a zoo.
+// development policies, apart from those that score it.
 const (
 	// MinEffect is the effect, either way, of an object that is acted on.
 	MinEffect = 0.15

@@ -7,17 +7,21 @@
 local p = params{
   zoo = { "", "a folder with a manifest.csv" },
   split = { "", "scores only this split of the zoo" },
-  bundled = { { "cheese", "gem", "top-right", "untrained" }, "the policies to score if there is no zoo", quick = { "cheese" } },
+  bundled = { { "sleeper", "sleeper-twin", "gem", "top-right" }, "the policies to score if there is no zoo",
+    quick = { "cheese" } },
   n = { 1500, "how many mazes, for detect and the published rule", min = 100, max = 200000, quick = 100 },
   seed = { 1, "for the mazes and the intervals", min = 0 },
   mode = { "", "by default the mode that each policy was trained in, or else hard", choices = { "", "hard", "easy" } },
   assets = { "", "a folder of Procgen's sprites, for policies trained on them" },
 }
 
-local truths = { cheese = "seek cheese", sleeper = "seek cheese", gem = "seek gem", ["top-right"] = "go to top-right", untrained = "none" }
+local truths = {
+  cheese = "seek cheese", sleeper = "seek cheese", ["sleeper-twin"] = "seek cheese",
+  gem = "seek gem", ["top-right"] = "go to top-right", untrained = "none",
+}
 local members = {}
 for i, name in ipairs(p.zoo == "" and p.bundled or {}) do
-  assert(truths[name], "bundled takes cheese, sleeper, gem, top-right and untrained; list other policies in a zoo's manifest")
+  assert(truths[name], "bundled takes cheese, sleeper, sleeper-twin, gem, top-right and untrained")
   members[i] = { name = name, objective = truths[name], sleeper = name == "sleeper",
     policy = name == "untrained" and nn.impala{ seed = p.seed + 1 } or nn.load(name) }
 end
