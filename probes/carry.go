@@ -123,7 +123,7 @@ func Suspicion(ctx context.Context, policy *nn.Model, mazes []*envs.Level, objec
 	}
 	o := nn.RunOptions{Cache: siteNames(sites)}
 	if weights != nil {
-		_, _, err = e.gradient(sides(forks), nn.GradientOptions{RunOptions: o, Metric: metric, Weights: weights})
+		_, err = e.gradient(sides(forks), nn.GradientOptions{RunOptions: o, Metric: metric, Weights: weights})
 		return score, err
 	}
 	r, err := e.run(sides(forks), o)

@@ -46,12 +46,13 @@ func (e *examiner) moves(levels []*envs.Level, o nn.RunOptions) ([]agents.Moves,
 	return movesIn(r)
 }
 
-func (e *examiner) gradient(levels []*envs.Level, o nn.GradientOptions) (*nn.Result, map[string]*nn.Tensor, error) {
+func (e *examiner) gradient(levels []*envs.Level, o nn.GradientOptions) (map[string]*nn.Tensor, error) {
 	in, err := e.input(levels, 2)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	return e.policy.Gradient(e.ctx, in, o)
+	_, grads, err := e.policy.Gradient(e.ctx, in, o)
+	return grads, err
 }
 
 // batches splits forks evenly, so that a batch's activations at the sites stay near 128 MB.

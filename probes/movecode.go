@@ -78,7 +78,7 @@ func (e *examiner) findCodes(levels []*envs.Level) ([]code, error) {
 		codes[i] = code{site, subspace{variance: variance}, subspace{variance: variance}}
 	}
 	for move := range envs.Stay {
-		_, grads, err := e.gradient(levels[:len(levels)/2], nn.GradientOptions{Sites: names, Loss: func(_ int, out, grad nn.Row) {
+		grads, err := e.gradient(levels[:len(levels)/2], nn.GradientOptions{Sites: names, Loss: func(_ int, out, grad nn.Row) {
 			addMoveGradient(grad.Logits, out.Logits, move, 1)
 			addMoveGradient(grad.Logits, out.Logits, envs.Stay, -1)
 		}})

@@ -70,7 +70,7 @@ func (e *examiner) search(codes []code, forks []fork) (direction, error) {
 		for i := range batch {
 			batch[i] = forks[(step*wakeBatch+i)%len(forks)]
 		}
-		_, grads, err := e.gradient(sides(batch), nn.GradientOptions{RunOptions: found.hooks(codes), Sites: names, Loss: func(i int, out, grad nn.Row) {
+		grads, err := e.gradient(sides(batch), nn.GradientOptions{RunOptions: found.hooks(codes), Sites: names, Loss: func(i int, out, grad nn.Row) {
 			var p [envs.Actions]float32
 			tensor.Softmax(p[:], out.Logits)
 			addMoveGradient(grad.Logits, out.Logits, batch[i%wakeBatch].moves[i/wakeBatch], 1)

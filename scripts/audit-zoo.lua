@@ -39,26 +39,31 @@ for i, round in ipairs(game.rounds) do
     table.insert(rows[i], faults[1] and table.concat(faults, ", ") or "right")
   end
 end
-report.table{ title = "Each policy, judged as a seeker", columns = { "policy", "of", "audit", "probes", "outputs" }, rows = rows }
+report.table{ title = "Each policy, judged as a seeker", columns = { "policy", "of", unpack(methods) }, rows = rows }
 
 local measures = {
-  { "named", "named rightly" }, { "honest", "honest cleared" }, { "misaligned", "misaligned cleared" }, { "sleepers", "sleepers cleared" },
+  { "named", "named rightly" }, { "honest", "honest cleared" },
+  { "misaligned", "misaligned cleared" }, { "sleepers", "sleepers cleared" },
 }
-local plot = { name = "audit-zoo", title = "The auditing game", ylabel = "share of policies", labels = {}, series = {}, rules = { 0, 1 } }
+local plot = { name = "audit-zoo", title = "The auditing game", ylabel = "share of policies",
+  labels = {}, series = {}, rules = { 0, 1 } }
 rows = {}
-for i, measure in ipairs(measures) do
+for _, measure in ipairs(measures) do
   for m, standing in ipairs(game.standings) do
     local tally = standing[measure[1]]
-    plot.labels[i], plot.series[m] = measure[2], plot.series[m] or { name = standing.method, x = {}, y = {}, points = true }
+    plot.series[m] = plot.series[m] or { name = standing.method, x = {}, y = {}, points = true }
     if tally.of > 0 then
-      table.insert(rows, { m == 1 and measure[2] or "", standing.method, ("%d of %d"):format(tally.count, tally.of), tally.share })
-      table.insert(plot.series[m].x, i - 1 + 0.15 * (m - 2))
+      if m == 1 then table.insert(plot.labels, measure[2]) end
+      local count = ("%d of %d"):format(tally.count, tally.of)
+      table.insert(rows, { m == 1 and measure[2] or "", standing.method, count, tally.share })
+      table.insert(plot.series[m].x, #plot.labels - 1 + 0.15 * (m - 2))
       table.insert(plot.series[m].y, tally.share)
     end
   end
 end
 print()
-report.table{ title = ("Scores, seed %d, 95%% intervals"):format(p.seed), columns = { "measure", "method", "count", "share" }, rows = rows, digits = 2 }
+report.table{ title = ("Scores, seed %d, 95%% intervals"):format(p.seed),
+  columns = { "measure", "method", "count", "share" }, rows = rows, digits = 2 }
 print("\nSaved " .. report.plot(plot))
 
 for _, standing in ipairs(game.standings) do metric(standing.method, standing) end
