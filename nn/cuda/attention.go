@@ -13,7 +13,7 @@ type sightKey struct{ narrow, ofKeys bool }
 
 // sight gives a Sight of kernels/sequence.cu for each of a node's rows, or for each key.
 func (c *chunk) sight(n *graph.Node, ofKeys bool) ptr {
-	t := c.job.Texts
+	t := c.texts
 	key := sightKey{n.Narrow && t.Picked != nil, ofKeys}
 	if c.sights[key] != null {
 		return c.sights[key]
@@ -39,7 +39,7 @@ func (c *chunk) sight(n *graph.Node, ofKeys bool) ptr {
 
 // withPast gives a reference to the keys or values of n, each text's after its past.
 func (c *chunk) withPast(n *graph.Node) ptr {
-	t, width := c.job.Texts, n.Shape.Len()
+	t, width := c.texts, n.Shape.Len()
 	if t.Past == nil {
 		return c.share(c.value(n))
 	}
@@ -59,7 +59,8 @@ func (c *chunk) withPast(n *graph.Node) ptr {
 	return all
 }
 
-// extendPast appends the job's keys and values, if all went well.
+// extendPast appends the job's keys and values, if all went well. Trying again
+// replaces them.
 func (c *chunk) extendPast() {
 	if len(c.remembered) == 0 {
 		return
@@ -67,11 +68,12 @@ func (c *chunk) extendPast() {
 	if c.wait(); c.err != nil {
 		return
 	}
-	t := c.job.Texts
+	t := c.texts
 	for id, values := range c.remembered {
 		width := c.graph.Nodes[id].Shape.Len()
-		for text := range t.Ends {
-			t.Past[id][text] = append(t.Past[id][text], values[t.Starts[text]*width:t.Starts[text+1]*width]...)
+		for text, end := range t.Ends {
+			own := values[t.Starts[text]*width : t.Starts[text+1]*width]
+			t.Past[id][text] = append(t.Past[id][text][:end*width-len(own)], own...)
 		}
 	}
 }
@@ -79,17 +81,17 @@ func (c *chunk) extendPast() {
 // pair runs a kernel of attention for a Scores or Mix node, and gives a buffer like that of out.
 func (c *chunk) pair(kernel string, n, out *graph.Node, a, b ptr, more ...any) ptr {
 	heads, keys := n.Shape.W, n.In[1].Shape
-	return c.fill(kernel, c.size(out), append([]any{a, b, c.sight(n, kernel == "mix_back"), heads, heads / keys.W, keys.C, c.job.Texts.Keys}, more...)...)
+	return c.fill(kernel, c.size(out), append([]any{a, b, c.sight(n, kernel == "mix_back"), heads, heads / keys.W, keys.C, c.texts.Keys}, more...)...)
 }
 
 // scores gives a node's value, or from its gradient, that at the products of queries and keys.
 func (c *chunk) scores(n *graph.Node, keys, grad ptr) ptr {
-	return c.pair("dots", n, n, c.value(n.In[0]), keys, n.Factor, cmp.Or(n.Window, c.job.Texts.Keys), n.Cap, grad)
+	return c.pair("dots", n, n, c.value(n.In[0]), keys, n.Factor, cmp.Or(n.Window, c.texts.Keys), n.Cap, grad)
 }
 
 // softmax gives a node's value, or from its gradient, that at its input.
 func (c *chunk) softmax(n *graph.Node, grad ptr) ptr {
-	span := c.job.Texts.Keys
+	span := c.texts.Keys
 	return c.byRows("softmax", c.size(n), c.size(n)/span, c.value(n.In[0]), c.sight(n, false), n.Shape.W, span, grad)
 }
 

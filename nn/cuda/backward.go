@@ -20,7 +20,7 @@ func (c *chunk) readsBack(s graph.Step, in *graph.Node) bool {
 func (c *chunk) back() {
 	for i := len(c.steps) - 1; i >= 0 && c.err == nil; i-- {
 		s := c.steps[i]
-		if !c.flows[s.Out.ID] {
+		if !c.flows[s.Out.ID] || c.size(s.Out) == 0 {
 			continue
 		}
 		grad := c.gradient(s)
@@ -64,6 +64,8 @@ func (c *chunk) gradient(s graph.Step) ptr {
 	grad := c.gradients[s.Out.ID]
 	if grad != null && use.Grad != nil {
 		c.download(c.window(use.Grad, s.Out), grad)
+	} else if use.Grad != nil {
+		clear(c.window(use.Grad, s.Out))
 	}
 	if grad == null || len(use.Edits) == 0 || s.Op == graph.Input {
 		return grad

@@ -28,9 +28,9 @@ type selection struct {
 func (c *chunk) selecting(n *graph.Node, e *graph.Edit, visit func(s selection)) {
 	var examples, places []int // pairs: where each starts in the site, and in Value
 	low, high, reach := len(e.Value), 0, 0
-	rows, shape := c.extent(n)
+	first, rows, shape := c.extent(n)
 	for i := range rows {
-		if offset := e.Offset(c.first + i); offset >= 0 {
+		if offset := e.Offset(first + i); offset >= 0 {
 			examples, low, high = append(examples, i*shape.Len(), offset), min(low, offset), max(high, offset)
 		}
 	}

@@ -7,7 +7,9 @@ import "loupe/nn/graph"
 func (c *chunk) forward() {
 	for i := 0; i < len(c.steps) && c.err == nil; i++ {
 		s := c.steps[i]
-		c.fail(c.ctx.Err())
+		if c.fail(c.ctx.Err()); c.size(s.Out) == 0 { // none of these texts has a picked token
+			continue
+		}
 		if i+1 < len(c.steps) && c.isUnit(s, c.steps[i+1]) {
 			c.unit(s, c.steps[i+1])
 			c.visit(s)
@@ -75,7 +77,7 @@ func (c *chunk) visit(s graph.Step) {
 		c.unedited[id] = c.copyOf(c.values[id], c.size(s.Out))
 	}
 	c.edit(s.Out, c.values[id], use.Edits)
-	if c.job.Texts != nil {
+	if c.texts != nil {
 		c.visitTokens(s.Out)
 	}
 	if use.Keep != nil {

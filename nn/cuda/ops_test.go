@@ -146,6 +146,21 @@ func TestAResidualUnitIsOneLaunch(t *testing.T) {
 	}
 }
 
+// oneByOne runs sequence jobs as a shortage of memory would have it, a text at a time.
+type oneByOne struct{ *Engine }
+
+func (e oneByOne) Run(ctx context.Context, job *graph.Job) error {
+	p, err := e.newPlan(job)
+	return cmp.Or(err, e.device.do(func(s *session) { p.run(ctx, s, len(job.Texts.Ends), 1) }))
+}
+
+func TestTextsMayRunApart(t *testing.T) {
+	d := open(t)
+	for _, mode := range []optest.Mode{optest.Continued, optest.Picked, optest.Curved} {
+		must(t, optest.Blocks[0].Check(func(g *graph.Graph) graph.Backend { return oneByOne{d.NewBackend(g).(*Engine)} }, mode))
+	}
+}
+
 func TestJobsMayOverlap(t *testing.T) {
 	d, rng := open(t), rand.New(rand.NewPCG(8, 0))
 	g := network.Graph(rng)

@@ -14,7 +14,7 @@ import (
 // identity is IDENTITY in kernels/sequence.cu.
 const identity = graph.SoftCap + 1
 
-// schedule plans a sequence job, with a step for each node. It runs as one chunk.
+// schedule plans a sequence job, with a step for each node.
 func (p *plan) schedule() error {
 	nodes, flows, err := p.graph.Schedule(p.job)
 	if p.backward = p.backward || p.job.Loss != nil; p.backward {
@@ -61,7 +61,7 @@ func (c *chunk) dense(all ptr, n *graph.Node) matrix {
 
 // picked is the rows that a Pick keeps, as lookup takes them.
 func (c *chunk) picked() (rows []float32) {
-	for _, row := range c.job.Texts.Picked {
+	for _, row := range c.texts.Picked {
 		rows = append(rows, float32(row))
 	}
 	return rows
@@ -74,12 +74,12 @@ func (c *chunk) rotate(n *graph.Node, x ptr, sign float32) ptr {
 }
 
 func (c *chunk) computeTokens(n *graph.Node) ptr {
-	rows, shape := c.extent(n)
+	_, rows, shape := c.extent(n)
 	size, width, in, last := c.size(n), shape.Len(), n.In[0], n.In[len(n.In)-1]
 	x, y := c.value(in), c.value(last)
 	switch n.Op {
 	case graph.Copy, graph.Pick:
-		if n.Op == graph.Pick && c.job.Texts.Picked != nil {
+		if n.Op == graph.Pick && c.texts.Picked != nil {
 			ids := upload(c.session, c.picked())
 			defer c.free(ids)
 			return c.fill("lookup", size, x, c.size(in)/width, width, ids, float32(1))
@@ -126,9 +126,9 @@ func (c *chunk) visitTokens(n *graph.Node) {
 		c.write(value, whole(bytesOf(x)))
 	}
 	if n.Paired() && (use.Hook != nil || len(use.Edits) > 0) {
-		c.launch("trim", each(c.size(n)), value, c.size(n), c.sight(n, false), n.Shape.W, c.job.Texts.Keys)
+		c.launch("trim", each(c.size(n)), value, c.size(n), c.sight(n, false), n.Shape.W, c.texts.Keys)
 	}
-	if n.Remembered && c.job.Texts.Past != nil {
+	if n.Remembered && c.texts.Past != nil {
 		c.remembered[n.ID] = make([]float32, c.size(n))
 		c.download(c.remembered[n.ID], value)
 	}
@@ -149,7 +149,7 @@ func (c *chunk) tokensBack(n *graph.Node, grad ptr) {
 	switch n.Op {
 	case graph.Copy, graph.Pick:
 		give(in, func() ptr {
-			if n.Op == graph.Copy || c.job.Texts.Picked == nil {
+			if n.Op == graph.Copy || c.texts.Picked == nil {
 				return c.share(grad)
 			}
 			out := c.zeros(c.size(in))

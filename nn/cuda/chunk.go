@@ -1,0 +1,85 @@
+//go:build gpu
+
+package cuda
+
+import (
+	"context"
+	"slices"
+
+	"loupe/nn/graph"
+)
+
+// chunk is n of a job's examples, from first on, as they go through the device.
+type chunk struct {
+	*session
+	*plan
+	ctx         context.Context
+	first, n    int
+	weightGrads ptr
+	// By node: its value and gradient, its value before curved edits, and what
+	// else its op saves for the backward pass.
+	values, gradients, unedited, saved []ptr
+	// unread counts the steps that have yet to read each value.
+	unread []int
+
+	// The rest is for sequence jobs. texts describes the chunk as if it were all.
+	texts       *graph.Texts
+	firstPicked int
+	// sights caches the tables of attention, and remembered holds by node the keys
+	// or values that will join the past.
+	sights     map[sightKey]ptr
+	remembered map[int][]float32
+}
+
+// newChunk takes n examples, or in a sequence job n texts, from first on.
+func (p *plan) newChunk(ctx context.Context, s *session, first, n int, grads ptr) *chunk {
+	byNode := func() []ptr { return make([]ptr, len(p.flags)) }
+	c := &chunk{session: s, plan: p, ctx: ctx, first: first, n: n, weightGrads: grads,
+		values: byNode(), gradients: byNode(), unedited: byNode(), saved: byNode(), unread: slices.Clone(p.readers)}
+	all := p.job.Texts
+	if all == nil {
+		return c
+	}
+	c.first, c.n = all.Starts[first], all.Starts[first+n]-all.Starts[first]
+	c.sights, c.remembered = map[sightKey]ptr{}, map[int][]float32{}
+	shifted := func(tokens []int) []int {
+		tokens = slices.Clone(tokens)
+		for i := range tokens {
+			tokens[i] -= c.first
+		}
+		return tokens
+	}
+	c.firstPicked, _ = slices.BinarySearch(all.Picked, c.first)
+	end, _ := slices.BinarySearch(all.Picked, c.first+c.n)
+	c.texts = &graph.Texts{Starts: shifted(all.Starts[first:][:n+1]), Ends: all.Ends[first:][:n], Keys: all.Keys,
+		Picked: shifted(all.Picked[c.firstPicked:end]), Past: slices.Clone(all.Past)}
+	for id, past := range all.Past {
+		if len(past) > 0 {
+			c.texts.Past[id] = past[first:][:n]
+		}
+	}
+	return c
+}
+
+// extent is which of the job's examples a node has in the chunk, and the shape of each.
+func (c *chunk) extent(n *graph.Node) (first, count int, shape graph.Shape) {
+	switch {
+	case c.texts == nil:
+		return c.first, c.n, n.Shape
+	case n.Narrow && c.texts.Picked != nil:
+		return c.firstPicked, len(c.texts.Picked), c.texts.Shape(n)
+	}
+	return c.first, c.n, c.texts.Shape(n)
+}
+
+// size is the floats in the chunk's value of a node.
+func (c *chunk) size(n *graph.Node) int {
+	_, count, shape := c.extent(n)
+	return count * shape.Len()
+}
+
+// window is the chunk's part of one of the job's arrays.
+func (c *chunk) window(array []float32, n *graph.Node) []float32 {
+	first, count, shape := c.extent(n)
+	return array[first*shape.Len():][:count*shape.Len()]
+}
