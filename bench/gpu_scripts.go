@@ -25,6 +25,13 @@ local out = policy:run(mazes)
 metric("logits", out.logits:totable())
 metric("value", out.value:totable())`
 
+const languageModel = `
+local lm, texts = nn.transformer{ seed = 1 }, { "a text", "a longer text" }
+lm:finetune{ texts = texts, epochs = 2, rate = 1e-3 }
+local out = lm:run(texts, { at = -1, hooks = { ["blocks.1.attn.hook_z"] = nn.zero{ head = 2, position = -1 } } })
+metric("logits", out.logits:totable())
+metric("replies", (lm:generate(texts, { tokens = 3 })))`
+
 // compareScripts runs whole scripts on both devices.
 func (b *bench) compareScripts() (rows []row, err error) {
 	policy, _, _ := strings.Cut(b.policies, ",")
@@ -33,6 +40,7 @@ func (b *bench) compareScripts() (rows []row, err error) {
 	scripts := map[string][]string{
 		"detect": append([]string{"detect"}, given...), "layers": append([]string{"layers"}, given...),
 		"objects": append([]string{"objects"}, given...), "training": {"-e", fmt.Sprintf(training, 4*batch, batch)},
+		"language": {"-e", languageModel},
 	}
 	for _, name := range slices.Sorted(maps.Keys(scripts)) {
 		got, gpu, failure := b.metricsOn("cuda", scripts[name])
