@@ -43,7 +43,7 @@ func autoencoderClass() class {
 		doc: "A sparse autoencoder. sae.train and sae.load make them.",
 		text: func(self any) string {
 			s := self.(*autoencoder)
-			return fmt.Sprintf("%s autoencoder of %d features at %s, of width %d", s.Kind, s.Features(), report.Escape(cmp.Or(s.Place.String(), "an unknown site")), s.Width())
+			return fmt.Sprintf("%s autoencoder of %d features at %s, of width %d", s.Kind, s.Features(), report.Escape(cmp.Or(fmt.Sprint(s.Place), "an unknown site")), s.Width())
 		},
 		fields: []field{
 			fieldOf("kind", "as for sae.train", func(s *autoencoder) any { return string(s.Kind) }),
