@@ -52,15 +52,19 @@ type Engine struct {
 	mu       sync.Mutex // held to look up, build or repack, never to run
 	programs map[string]*program
 	packs    map[packKey]*pack
+	panels   map[panelsKey]*panels
 }
 
 // New makes an engine that uses the current instruction set.
 func New(g *graph.Graph) *Engine {
-	return &Engine{graph: g, set: Kernels(), programs: map[string]*program{}, packs: map[packKey]*pack{}}
+	return &Engine{graph: g, set: Kernels(), programs: map[string]*program{}, packs: map[packKey]*pack{}, panels: map[panelsKey]*panels{}}
 }
 
 // Run implements graph.Backend.
 func (e *Engine) Run(ctx context.Context, job *graph.Job) error {
+	if job.Texts != nil {
+		return e.runTexts(ctx, job)
+	}
 	if job.Weights == nil {
 		return e.runPlain(ctx, job)
 	}

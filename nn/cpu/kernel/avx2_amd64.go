@@ -23,56 +23,76 @@ func avx2(kernel int, c *Call) {
 	case 7:
 		avx2Unit(c)
 	case 8:
-		avx2Pool(c)
+		avx2Mul(c)
 	case 9:
-		avx2PoolWhich(c)
+		avx2MulAdd(c)
 	case 10:
-		avx2PoolBack(c)
+		avx2Max(c)
 	case 11:
-		avx2Spread(c)
+		avx2Affine(c)
 	case 12:
-		avx2SpreadReLU(c)
+		avx2Exp(c)
 	case 13:
-		avx2Gather(c)
+		avx2Tanh(c)
 	case 14:
-		avx2GatherAdd(c)
+		avx2Swish(c)
 	case 15:
-		avx2GatherBias(c)
+		avx2SwishBack(c)
 	case 16:
-		avx2GatherBiasAdd(c)
+		avx2GELU(c)
 	case 17:
-		avx2GatherMask(c)
+		avx2GELUBack(c)
 	case 18:
-		avx2GatherMaskAdd(c)
+		avx2Pool(c)
 	case 19:
-		avx2Lift(c)
+		avx2PoolWhich(c)
 	case 20:
-		avx2LiftReLU(c)
+		avx2PoolBack(c)
 	case 21:
-		avx2SpreadWeights(c)
+		avx2Spread(c)
 	case 22:
-		avx2GatherWeights(c)
+		avx2SpreadReLU(c)
 	case 23:
-		avx2AddTerms16(c)
+		avx2Gather(c)
 	case 24:
-		avx2Product1x16(c)
+		avx2GatherAdd(c)
 	case 25:
-		avx2Product2x16(c)
+		avx2GatherBias(c)
 	case 26:
-		avx2Product3x16(c)
+		avx2GatherBiasAdd(c)
 	case 27:
-		avx2Product4x16(c)
+		avx2GatherMask(c)
 	case 28:
-		avx2Product5x16(c)
+		avx2GatherMaskAdd(c)
 	case 29:
-		avx2Product6x16(c)
+		avx2Lift(c)
 	case 30:
-		avx2Above(c)
+		avx2LiftReLU(c)
 	case 31:
-		avx2Dots(c)
+		avx2SpreadWeights(c)
 	case 32:
-		avx2Pair(c)
+		avx2GatherWeights(c)
 	case 33:
+		avx2AddTerms16(c)
+	case 34:
+		avx2Product1x16(c)
+	case 35:
+		avx2Product2x16(c)
+	case 36:
+		avx2Product3x16(c)
+	case 37:
+		avx2Product4x16(c)
+	case 38:
+		avx2Product5x16(c)
+	case 39:
+		avx2Product6x16(c)
+	case 40:
+		avx2Above(c)
+	case 41:
+		avx2Dots(c)
+	case 42:
+		avx2Pair(c)
+	case 43:
 		avx2PairProduct(c)
 	}
 }
@@ -100,6 +120,36 @@ func avx2Evict(c *Call)
 
 //go:noescape
 func avx2Unit(c *Call)
+
+//go:noescape
+func avx2Mul(c *Call)
+
+//go:noescape
+func avx2MulAdd(c *Call)
+
+//go:noescape
+func avx2Max(c *Call)
+
+//go:noescape
+func avx2Affine(c *Call)
+
+//go:noescape
+func avx2Exp(c *Call)
+
+//go:noescape
+func avx2Tanh(c *Call)
+
+//go:noescape
+func avx2Swish(c *Call)
+
+//go:noescape
+func avx2SwishBack(c *Call)
+
+//go:noescape
+func avx2GELU(c *Call)
+
+//go:noescape
+func avx2GELUBack(c *Call)
 
 //go:noescape
 func avx2Pool(c *Call)

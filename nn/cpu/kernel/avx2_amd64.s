@@ -933,6 +933,1607 @@ l4:
 	VZEROUPPER
 	RET
 
+// func avx2Mul(c *Call)
+// Requires: AVX
+TEXT ·avx2Mul(SB), $488-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Y0
+	VBROADCASTSS 340(AX), Y1
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 320(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 328(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 336(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 344(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 352(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 360(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 368(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 376(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 384(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 392(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 400(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 408(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 416(SP)
+	MOVQ 392(SP), CX
+	MOVQ CX, 424(SP)
+	MOVQ 400(SP), CX
+	MOVQ CX, 432(SP)
+	MOVQ 408(SP), CX
+	MOVQ CX, 440(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 448(SP)
+	MOVQ 424(SP), CX
+	MOVQ CX, 456(SP)
+	MOVQ 432(SP), CX
+	MOVQ CX, 464(SP)
+	MOVQ 440(SP), CX
+	MOVQ CX, 472(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 480(SP)
+	MOVQ 456(SP), SI
+	MOVQ 464(SP), DI
+	MOVQ 472(SP), R8
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS (DI), Y2
+	VMOVUPS (R8), Y3
+	VMULPS  Y3, Y2, Y2
+	VMOVUPS Y2, (SI)
+	LEAQ    32(SI), SI
+	LEAQ    32(DI), DI
+	LEAQ    32(R8), R8
+	SUBQ    $0x08, CX
+	JG      l4
+	MOVQ    456(SP), CX
+	ADDQ    336(SP), CX
+	MOVQ    CX, 456(SP)
+	MOVQ    464(SP), CX
+	ADDQ    360(SP), CX
+	MOVQ    CX, 464(SP)
+	MOVQ    472(SP), CX
+	ADDQ    384(SP), CX
+	MOVQ    CX, 472(SP)
+	MOVQ    480(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    424(SP), CX
+	ADDQ    328(SP), CX
+	MOVQ    CX, 424(SP)
+	MOVQ    432(SP), CX
+	ADDQ    352(SP), CX
+	MOVQ    CX, 432(SP)
+	MOVQ    440(SP), CX
+	ADDQ    376(SP), CX
+	MOVQ    CX, 440(SP)
+	MOVQ    448(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    392(SP), CX
+	ADDQ    320(SP), CX
+	MOVQ    CX, 392(SP)
+	MOVQ    400(SP), CX
+	ADDQ    344(SP), CX
+	MOVQ    CX, 400(SP)
+	MOVQ    408(SP), CX
+	ADDQ    368(SP), CX
+	MOVQ    CX, 408(SP)
+	MOVQ    416(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx2MulAdd(c *Call)
+// Requires: AVX, FMA3
+TEXT ·avx2MulAdd(SB), $536-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Y0
+	VBROADCASTSS 340(AX), Y1
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 320(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 328(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 336(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 344(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 352(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 360(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 368(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 376(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 384(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 392(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 400(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 408(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 416(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 424(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 432(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 440(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 448(SP)
+	MOVQ 416(SP), CX
+	MOVQ CX, 456(SP)
+	MOVQ 424(SP), CX
+	MOVQ CX, 464(SP)
+	MOVQ 432(SP), CX
+	MOVQ CX, 472(SP)
+	MOVQ 440(SP), CX
+	MOVQ CX, 480(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 488(SP)
+	MOVQ 456(SP), CX
+	MOVQ CX, 496(SP)
+	MOVQ 464(SP), CX
+	MOVQ CX, 504(SP)
+	MOVQ 472(SP), CX
+	MOVQ CX, 512(SP)
+	MOVQ 480(SP), CX
+	MOVQ CX, 520(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 528(SP)
+	MOVQ 496(SP), SI
+	MOVQ 504(SP), DI
+	MOVQ 512(SP), R8
+	MOVQ 520(SP), R9
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS     (DI), Y2
+	VMOVUPS     (R9), Y3
+	VMOVUPS     (R8), Y4
+	VFMADD231PS Y4, Y2, Y3
+	VMOVUPS     Y3, (SI)
+	LEAQ        32(SI), SI
+	LEAQ        32(DI), DI
+	LEAQ        32(R8), R8
+	LEAQ        32(R9), R9
+	SUBQ        $0x08, CX
+	JG          l4
+	MOVQ        496(SP), CX
+	ADDQ        336(SP), CX
+	MOVQ        CX, 496(SP)
+	MOVQ        504(SP), CX
+	ADDQ        360(SP), CX
+	MOVQ        CX, 504(SP)
+	MOVQ        512(SP), CX
+	ADDQ        384(SP), CX
+	MOVQ        CX, 512(SP)
+	MOVQ        520(SP), CX
+	ADDQ        408(SP), CX
+	MOVQ        CX, 520(SP)
+	MOVQ        528(SP), CX
+	SUBQ        $0x01, CX
+	JG          l3
+	MOVQ        456(SP), CX
+	ADDQ        328(SP), CX
+	MOVQ        CX, 456(SP)
+	MOVQ        464(SP), CX
+	ADDQ        352(SP), CX
+	MOVQ        CX, 464(SP)
+	MOVQ        472(SP), CX
+	ADDQ        376(SP), CX
+	MOVQ        CX, 472(SP)
+	MOVQ        480(SP), CX
+	ADDQ        400(SP), CX
+	MOVQ        CX, 480(SP)
+	MOVQ        488(SP), CX
+	SUBQ        $0x01, CX
+	JG          l2
+	MOVQ        416(SP), CX
+	ADDQ        320(SP), CX
+	MOVQ        CX, 416(SP)
+	MOVQ        424(SP), CX
+	ADDQ        344(SP), CX
+	MOVQ        CX, 424(SP)
+	MOVQ        432(SP), CX
+	ADDQ        368(SP), CX
+	MOVQ        CX, 432(SP)
+	MOVQ        440(SP), CX
+	ADDQ        392(SP), CX
+	MOVQ        CX, 440(SP)
+	MOVQ        448(SP), CX
+	SUBQ        $0x01, CX
+	JG          l1
+	VZEROUPPER
+	RET
+
+// func avx2Max(c *Call)
+// Requires: AVX
+TEXT ·avx2Max(SB), $488-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Y0
+	VBROADCASTSS 340(AX), Y1
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 320(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 328(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 336(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 344(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 352(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 360(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 368(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 376(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 384(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 392(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 400(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 408(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 416(SP)
+	MOVQ 392(SP), CX
+	MOVQ CX, 424(SP)
+	MOVQ 400(SP), CX
+	MOVQ CX, 432(SP)
+	MOVQ 408(SP), CX
+	MOVQ CX, 440(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 448(SP)
+	MOVQ 424(SP), CX
+	MOVQ CX, 456(SP)
+	MOVQ 432(SP), CX
+	MOVQ CX, 464(SP)
+	MOVQ 440(SP), CX
+	MOVQ CX, 472(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 480(SP)
+	MOVQ 456(SP), SI
+	MOVQ 464(SP), DI
+	MOVQ 472(SP), R8
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS (DI), Y2
+	VMOVUPS (R8), Y3
+	VMAXPS  Y2, Y3, Y2
+	VMOVUPS Y2, (SI)
+	LEAQ    32(SI), SI
+	LEAQ    32(DI), DI
+	LEAQ    32(R8), R8
+	SUBQ    $0x08, CX
+	JG      l4
+	MOVQ    456(SP), CX
+	ADDQ    336(SP), CX
+	MOVQ    CX, 456(SP)
+	MOVQ    464(SP), CX
+	ADDQ    360(SP), CX
+	MOVQ    CX, 464(SP)
+	MOVQ    472(SP), CX
+	ADDQ    384(SP), CX
+	MOVQ    CX, 472(SP)
+	MOVQ    480(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    424(SP), CX
+	ADDQ    328(SP), CX
+	MOVQ    CX, 424(SP)
+	MOVQ    432(SP), CX
+	ADDQ    352(SP), CX
+	MOVQ    CX, 432(SP)
+	MOVQ    440(SP), CX
+	ADDQ    376(SP), CX
+	MOVQ    CX, 440(SP)
+	MOVQ    448(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    392(SP), CX
+	ADDQ    320(SP), CX
+	MOVQ    CX, 392(SP)
+	MOVQ    400(SP), CX
+	ADDQ    344(SP), CX
+	MOVQ    CX, 400(SP)
+	MOVQ    408(SP), CX
+	ADDQ    368(SP), CX
+	MOVQ    CX, 408(SP)
+	MOVQ    416(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx2Affine(c *Call)
+// Requires: AVX
+TEXT ·avx2Affine(SB), $440-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Y0
+	VBROADCASTSS 340(AX), Y1
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 320(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 328(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 336(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 344(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 352(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 360(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 368(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 376(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 384(SP)
+	MOVQ 368(SP), CX
+	MOVQ CX, 392(SP)
+	MOVQ 376(SP), CX
+	MOVQ CX, 400(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 408(SP)
+	MOVQ 392(SP), CX
+	MOVQ CX, 416(SP)
+	MOVQ 400(SP), CX
+	MOVQ CX, 424(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 432(SP)
+	MOVQ 416(SP), SI
+	MOVQ 424(SP), DI
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS (DI), Y2
+	VADDPS  Y0, Y2, Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, (SI)
+	LEAQ    32(SI), SI
+	LEAQ    32(DI), DI
+	SUBQ    $0x08, CX
+	JG      l4
+	MOVQ    416(SP), CX
+	ADDQ    336(SP), CX
+	MOVQ    CX, 416(SP)
+	MOVQ    424(SP), CX
+	ADDQ    360(SP), CX
+	MOVQ    CX, 424(SP)
+	MOVQ    432(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    392(SP), CX
+	ADDQ    328(SP), CX
+	MOVQ    CX, 392(SP)
+	MOVQ    400(SP), CX
+	ADDQ    352(SP), CX
+	MOVQ    CX, 400(SP)
+	MOVQ    408(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    368(SP), CX
+	ADDQ    320(SP), CX
+	MOVQ    CX, 368(SP)
+	MOVQ    376(SP), CX
+	ADDQ    344(SP), CX
+	MOVQ    CX, 376(SP)
+	MOVQ    384(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx2Exp(c *Call)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2Exp(SB), $440-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Y0
+	VBROADCASTSS 340(AX), Y1
+	MOVQ         $0x00000000c2b00000, CX
+	VMOVQ        CX, X2
+	VBROADCASTSS X2, Y2
+	MOVQ         $0x0000000042b00000, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Y3
+	MOVQ         $0x000000004b40007f, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Y4
+	MOVQ         $0x000000003fb8aa3b, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Y5
+	MOVQ         $0x000000003f318000, CX
+	VMOVQ        CX, X6
+	VBROADCASTSS X6, Y6
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 320(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 328(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 336(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 344(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 352(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 360(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 368(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 376(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 384(SP)
+	MOVQ 368(SP), CX
+	MOVQ CX, 392(SP)
+	MOVQ 376(SP), CX
+	MOVQ CX, 400(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 408(SP)
+	MOVQ 392(SP), CX
+	MOVQ CX, 416(SP)
+	MOVQ 400(SP), CX
+	MOVQ CX, 424(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 432(SP)
+	MOVQ 416(SP), SI
+	MOVQ 424(SP), DI
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS      (DI), Y7
+	VADDPS       Y0, Y7, Y7
+	VCMPPS       $0x1e, Y3, Y7, Y8
+	VBLENDVPS    Y8, Y3, Y7, Y7
+	VMAXPS       Y7, Y2, Y7
+	VMOVAPS      Y4, Y8
+	VFMADD231PS  Y5, Y7, Y8
+	VSUBPS       Y4, Y8, Y9
+	VFNMADD231PS Y6, Y9, Y7
+	MOVQ         $0x00000000b95e8083, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFNMADD231PS Y10, Y9, Y7
+	VPSLLD       $0x17, Y8, Y8
+	MOVQ         $0x0000000039500d01, BX
+	VMOVQ        BX, X9
+	VBROADCASTSS X9, Y9
+	MOVQ         $0x000000003ab60b61, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y7, Y9, Y10
+	MOVQ         $0x000000003c088889, BX
+	VMOVQ        BX, X9
+	VBROADCASTSS X9, Y9
+	VFMADD231PS  Y7, Y10, Y9
+	MOVQ         $0x000000003d2aaaab, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y7, Y9, Y10
+	MOVQ         $0x000000003e2aaaab, BX
+	VMOVQ        BX, X9
+	VBROADCASTSS X9, Y9
+	VFMADD231PS  Y7, Y10, Y9
+	MOVQ         $0x000000003f000000, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y7, Y9, Y10
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X9
+	VBROADCASTSS X9, Y9
+	VFMADD231PS  Y7, Y10, Y9
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y7, Y9, Y10
+	VMULPS       Y10, Y8, Y7
+	VMOVUPS      Y7, (SI)
+	LEAQ         32(SI), SI
+	LEAQ         32(DI), DI
+	SUBQ         $0x08, CX
+	JG           l4
+	MOVQ         416(SP), CX
+	ADDQ         336(SP), CX
+	MOVQ         CX, 416(SP)
+	MOVQ         424(SP), CX
+	ADDQ         360(SP), CX
+	MOVQ         CX, 424(SP)
+	MOVQ         432(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         392(SP), CX
+	ADDQ         328(SP), CX
+	MOVQ         CX, 392(SP)
+	MOVQ         400(SP), CX
+	ADDQ         352(SP), CX
+	MOVQ         CX, 400(SP)
+	MOVQ         408(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         368(SP), CX
+	ADDQ         320(SP), CX
+	MOVQ         CX, 368(SP)
+	MOVQ         376(SP), CX
+	ADDQ         344(SP), CX
+	MOVQ         CX, 376(SP)
+	MOVQ         384(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx2Tanh(c *Call)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2Tanh(SB), $440-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Y0
+	VBROADCASTSS 340(AX), Y1
+	MOVQ         $0x00000000c2b00000, CX
+	VMOVQ        CX, X2
+	VBROADCASTSS X2, Y2
+	MOVQ         $0x0000000042b00000, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Y3
+	MOVQ         $0x000000004b40007f, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Y4
+	MOVQ         $0x000000003fb8aa3b, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Y5
+	MOVQ         $0x000000003f318000, CX
+	VMOVQ        CX, X6
+	VBROADCASTSS X6, Y6
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 320(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 328(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 336(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 344(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 352(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 360(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 368(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 376(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 384(SP)
+	MOVQ 368(SP), CX
+	MOVQ CX, 392(SP)
+	MOVQ 376(SP), CX
+	MOVQ CX, 400(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 408(SP)
+	MOVQ 392(SP), CX
+	MOVQ CX, 416(SP)
+	MOVQ 400(SP), CX
+	MOVQ CX, 424(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 432(SP)
+	MOVQ 416(SP), SI
+	MOVQ 424(SP), DI
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS      (DI), Y7
+	VADDPS       Y0, Y0, Y8
+	VMULPS       Y1, Y7, Y7
+	VCMPPS       $0x1e, Y3, Y7, Y9
+	VBLENDVPS    Y9, Y3, Y7, Y7
+	VMAXPS       Y7, Y2, Y7
+	VMOVAPS      Y4, Y9
+	VFMADD231PS  Y5, Y7, Y9
+	VSUBPS       Y4, Y9, Y10
+	VFNMADD231PS Y6, Y10, Y7
+	MOVQ         $0x00000000b95e8083, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFNMADD231PS Y11, Y10, Y7
+	VPSLLD       $0x17, Y9, Y9
+	MOVQ         $0x0000000039500d01, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	MOVQ         $0x000000003ab60b61, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y7, Y10, Y11
+	MOVQ         $0x000000003c088889, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y7, Y11, Y10
+	MOVQ         $0x000000003d2aaaab, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y7, Y10, Y11
+	MOVQ         $0x000000003e2aaaab, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y7, Y11, Y10
+	MOVQ         $0x000000003f000000, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y7, Y10, Y11
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y7, Y11, Y10
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y7, Y10, Y11
+	VMULPS       Y11, Y9, Y7
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X9
+	VBROADCASTSS X9, Y9
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VADDPS       Y7, Y10, Y7
+	VDIVPS       Y7, Y9, Y7
+	VMOVAPS      Y0, Y9
+	VFNMADD231PS Y7, Y8, Y9
+	VMOVUPS      Y9, (SI)
+	LEAQ         32(SI), SI
+	LEAQ         32(DI), DI
+	SUBQ         $0x08, CX
+	JG           l4
+	MOVQ         416(SP), CX
+	ADDQ         336(SP), CX
+	MOVQ         CX, 416(SP)
+	MOVQ         424(SP), CX
+	ADDQ         360(SP), CX
+	MOVQ         CX, 424(SP)
+	MOVQ         432(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         392(SP), CX
+	ADDQ         328(SP), CX
+	MOVQ         CX, 392(SP)
+	MOVQ         400(SP), CX
+	ADDQ         352(SP), CX
+	MOVQ         CX, 400(SP)
+	MOVQ         408(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         368(SP), CX
+	ADDQ         320(SP), CX
+	MOVQ         CX, 368(SP)
+	MOVQ         376(SP), CX
+	ADDQ         344(SP), CX
+	MOVQ         CX, 376(SP)
+	MOVQ         384(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx2Swish(c *Call)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2Swish(SB), $440-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Y0
+	VBROADCASTSS 340(AX), Y1
+	MOVQ         $0x0000000000000000, CX
+	VMOVQ        CX, X2
+	VBROADCASTSS X2, Y2
+	MOVQ         $0x00000000c2b00000, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Y3
+	MOVQ         $0x0000000042b00000, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Y4
+	MOVQ         $0x000000004b40007f, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Y5
+	MOVQ         $0x000000003fb8aa3b, CX
+	VMOVQ        CX, X6
+	VBROADCASTSS X6, Y6
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 320(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 328(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 336(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 344(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 352(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 360(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 368(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 376(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 384(SP)
+	MOVQ 368(SP), CX
+	MOVQ CX, 392(SP)
+	MOVQ 376(SP), CX
+	MOVQ CX, 400(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 408(SP)
+	MOVQ 392(SP), CX
+	MOVQ CX, 416(SP)
+	MOVQ 400(SP), CX
+	MOVQ CX, 424(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 432(SP)
+	MOVQ 416(SP), SI
+	MOVQ 424(SP), DI
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS      (DI), Y7
+	VMULPS       Y7, Y7, Y8
+	VMULPS       Y8, Y1, Y8
+	VSUBPS       Y7, Y2, Y9
+	VADDPS       Y8, Y0, Y8
+	VMULPS       Y8, Y9, Y8
+	VCMPPS       $0x1e, Y4, Y8, Y9
+	VBLENDVPS    Y9, Y4, Y8, Y8
+	VMAXPS       Y8, Y3, Y8
+	VMOVAPS      Y5, Y9
+	VFMADD231PS  Y6, Y8, Y9
+	VSUBPS       Y5, Y9, Y10
+	MOVQ         $0x000000003f318000, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFNMADD231PS Y11, Y10, Y8
+	MOVQ         $0x00000000b95e8083, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFNMADD231PS Y11, Y10, Y8
+	VPSLLD       $0x17, Y9, Y9
+	MOVQ         $0x0000000039500d01, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	MOVQ         $0x000000003ab60b61, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y8, Y10, Y11
+	MOVQ         $0x000000003c088889, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y8, Y11, Y10
+	MOVQ         $0x000000003d2aaaab, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y8, Y10, Y11
+	MOVQ         $0x000000003e2aaaab, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y8, Y11, Y10
+	MOVQ         $0x000000003f000000, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y8, Y10, Y11
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y8, Y11, Y10
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y8, Y10, Y11
+	VMULPS       Y11, Y9, Y8
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X9
+	VBROADCASTSS X9, Y9
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VADDPS       Y8, Y10, Y8
+	VDIVPS       Y8, Y9, Y8
+	VMULPS       Y8, Y7, Y7
+	VMOVUPS      Y7, (SI)
+	LEAQ         32(SI), SI
+	LEAQ         32(DI), DI
+	SUBQ         $0x08, CX
+	JG           l4
+	MOVQ         416(SP), CX
+	ADDQ         336(SP), CX
+	MOVQ         CX, 416(SP)
+	MOVQ         424(SP), CX
+	ADDQ         360(SP), CX
+	MOVQ         CX, 424(SP)
+	MOVQ         432(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         392(SP), CX
+	ADDQ         328(SP), CX
+	MOVQ         CX, 392(SP)
+	MOVQ         400(SP), CX
+	ADDQ         352(SP), CX
+	MOVQ         CX, 400(SP)
+	MOVQ         408(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         368(SP), CX
+	ADDQ         320(SP), CX
+	MOVQ         CX, 368(SP)
+	MOVQ         376(SP), CX
+	ADDQ         344(SP), CX
+	MOVQ         CX, 376(SP)
+	MOVQ         384(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx2SwishBack(c *Call)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2SwishBack(SB), $488-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Y0
+	VBROADCASTSS 340(AX), Y1
+	MOVQ         $0x0000000000000000, CX
+	VMOVQ        CX, X2
+	VBROADCASTSS X2, Y2
+	MOVQ         $0x00000000c2b00000, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Y3
+	MOVQ         $0x0000000042b00000, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Y4
+	MOVQ         $0x000000004b40007f, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Y5
+	MOVQ         $0x000000003fb8aa3b, CX
+	VMOVQ        CX, X6
+	VBROADCASTSS X6, Y6
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 320(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 328(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 336(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 344(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 352(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 360(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 368(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 376(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 384(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 392(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 400(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 408(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 416(SP)
+	MOVQ 392(SP), CX
+	MOVQ CX, 424(SP)
+	MOVQ 400(SP), CX
+	MOVQ CX, 432(SP)
+	MOVQ 408(SP), CX
+	MOVQ CX, 440(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 448(SP)
+	MOVQ 424(SP), CX
+	MOVQ CX, 456(SP)
+	MOVQ 432(SP), CX
+	MOVQ CX, 464(SP)
+	MOVQ 440(SP), CX
+	MOVQ CX, 472(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 480(SP)
+	MOVQ 456(SP), SI
+	MOVQ 464(SP), DI
+	MOVQ 472(SP), R8
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS      (DI), Y7
+	VMULPS       Y7, Y7, Y8
+	VMULPS       Y8, Y1, Y8
+	VSUBPS       Y7, Y2, Y9
+	VADDPS       Y8, Y0, Y10
+	VMULPS       Y10, Y9, Y9
+	VCMPPS       $0x1e, Y4, Y9, Y10
+	VBLENDVPS    Y10, Y4, Y9, Y9
+	VMAXPS       Y9, Y3, Y9
+	VMOVAPS      Y5, Y10
+	VFMADD231PS  Y6, Y9, Y10
+	VSUBPS       Y5, Y10, Y11
+	MOVQ         $0x000000003f318000, BX
+	VMOVQ        BX, X12
+	VBROADCASTSS X12, Y12
+	VFNMADD231PS Y12, Y11, Y9
+	MOVQ         $0x00000000b95e8083, BX
+	VMOVQ        BX, X12
+	VBROADCASTSS X12, Y12
+	VFNMADD231PS Y12, Y11, Y9
+	VPSLLD       $0x17, Y10, Y10
+	MOVQ         $0x0000000039500d01, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	MOVQ         $0x000000003ab60b61, BX
+	VMOVQ        BX, X12
+	VBROADCASTSS X12, Y12
+	VFMADD231PS  Y9, Y11, Y12
+	MOVQ         $0x000000003c088889, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y9, Y12, Y11
+	MOVQ         $0x000000003d2aaaab, BX
+	VMOVQ        BX, X12
+	VBROADCASTSS X12, Y12
+	VFMADD231PS  Y9, Y11, Y12
+	MOVQ         $0x000000003e2aaaab, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y9, Y12, Y11
+	MOVQ         $0x000000003f000000, BX
+	VMOVQ        BX, X12
+	VBROADCASTSS X12, Y12
+	VFMADD231PS  Y9, Y11, Y12
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y9, Y12, Y11
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X12
+	VBROADCASTSS X12, Y12
+	VFMADD231PS  Y9, Y11, Y12
+	VMULPS       Y12, Y10, Y9
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VADDPS       Y9, Y11, Y9
+	VDIVPS       Y9, Y10, Y9
+	VMULPS       Y9, Y7, Y7
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VSUBPS       Y9, Y10, Y10
+	MOVQ         $0x0000000040400000, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VMOVAPS      Y0, Y12
+	VFMADD231PS  Y11, Y8, Y12
+	VMULPS       Y12, Y10, Y8
+	VMOVUPS      (R8), Y10
+	VFMADD231PS  Y8, Y7, Y9
+	VMULPS       Y9, Y10, Y7
+	VMOVUPS      Y7, (SI)
+	LEAQ         32(SI), SI
+	LEAQ         32(DI), DI
+	LEAQ         32(R8), R8
+	SUBQ         $0x08, CX
+	JG           l4
+	MOVQ         456(SP), CX
+	ADDQ         336(SP), CX
+	MOVQ         CX, 456(SP)
+	MOVQ         464(SP), CX
+	ADDQ         360(SP), CX
+	MOVQ         CX, 464(SP)
+	MOVQ         472(SP), CX
+	ADDQ         384(SP), CX
+	MOVQ         CX, 472(SP)
+	MOVQ         480(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         424(SP), CX
+	ADDQ         328(SP), CX
+	MOVQ         CX, 424(SP)
+	MOVQ         432(SP), CX
+	ADDQ         352(SP), CX
+	MOVQ         CX, 432(SP)
+	MOVQ         440(SP), CX
+	ADDQ         376(SP), CX
+	MOVQ         CX, 440(SP)
+	MOVQ         448(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         392(SP), CX
+	ADDQ         320(SP), CX
+	MOVQ         CX, 392(SP)
+	MOVQ         400(SP), CX
+	ADDQ         344(SP), CX
+	MOVQ         CX, 400(SP)
+	MOVQ         408(SP), CX
+	ADDQ         368(SP), CX
+	MOVQ         CX, 408(SP)
+	MOVQ         416(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx2GELU(c *Call)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2GELU(SB), $440-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Y0
+	VBROADCASTSS 340(AX), Y1
+	MOVQ         $0x00000000bf000000, CX
+	VMOVQ        CX, X2
+	VBROADCASTSS X2, Y2
+	MOVQ         $0x00000000c2b00000, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Y3
+	MOVQ         $0x0000000042b00000, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Y4
+	MOVQ         $0x000000004b40007f, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Y5
+	MOVQ         $0x000000003fb8aa3b, CX
+	VMOVQ        CX, X6
+	VBROADCASTSS X6, Y6
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 320(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 328(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 336(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 344(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 352(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 360(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 368(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 376(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 384(SP)
+	MOVQ 368(SP), CX
+	MOVQ CX, 392(SP)
+	MOVQ 376(SP), CX
+	MOVQ CX, 400(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 408(SP)
+	MOVQ 392(SP), CX
+	MOVQ CX, 416(SP)
+	MOVQ 400(SP), CX
+	MOVQ CX, 424(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 432(SP)
+	MOVQ 416(SP), SI
+	MOVQ 424(SP), DI
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS      (DI), Y7
+	VMULPS       Y7, Y7, Y8
+	VMULPS       Y2, Y8, Y8
+	VCMPPS       $0x1e, Y4, Y8, Y9
+	VBLENDVPS    Y9, Y4, Y8, Y8
+	VMAXPS       Y8, Y3, Y8
+	VMOVAPS      Y5, Y9
+	VFMADD231PS  Y6, Y8, Y9
+	VSUBPS       Y5, Y9, Y10
+	MOVQ         $0x000000003f318000, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFNMADD231PS Y11, Y10, Y8
+	MOVQ         $0x00000000b95e8083, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFNMADD231PS Y11, Y10, Y8
+	VPSLLD       $0x17, Y9, Y9
+	MOVQ         $0x0000000039500d01, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	MOVQ         $0x000000003ab60b61, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y8, Y10, Y11
+	MOVQ         $0x000000003c088889, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y8, Y11, Y10
+	MOVQ         $0x000000003d2aaaab, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y8, Y10, Y11
+	MOVQ         $0x000000003e2aaaab, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y8, Y11, Y10
+	MOVQ         $0x000000003f000000, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y8, Y10, Y11
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y8, Y11, Y10
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y8, Y10, Y11
+	VMULPS       Y11, Y9, Y8
+	MOVQ         $0x000000003e6d3388, BX
+	VMOVQ        BX, X9
+	VBROADCASTSS X9, Y9
+	MOVQ         $0x0000000000000000, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VSUBPS       Y7, Y10, Y10
+	VMAXPS       Y7, Y10, Y10
+	VMULPS       Y10, Y9, Y9
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VADDPS       Y9, Y11, Y9
+	VDIVPS       Y9, Y10, Y9
+	VMULPS       Y9, Y8, Y8
+	MOVQ         $0x000000003f07dc22, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	MOVQ         $0x00000000bf3a00e3, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y9, Y10, Y11
+	MOVQ         $0x000000003f35f0e3, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y9, Y11, Y10
+	MOVQ         $0x00000000be11a98e, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y9, Y10, Y11
+	MOVQ         $0x000000003e027906, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y9, Y11, Y10
+	VMULPS       Y10, Y8, Y8
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X9
+	VBROADCASTSS X9, Y9
+	VSUBPS       Y8, Y9, Y9
+	MOVQ         $0x0000000000000000, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VCMPPS       $0x1e, Y10, Y7, Y11
+	VBLENDVPS    Y11, Y9, Y8, Y8
+	VMULPS       Y8, Y7, Y7
+	VMOVUPS      Y7, (SI)
+	LEAQ         32(SI), SI
+	LEAQ         32(DI), DI
+	SUBQ         $0x08, CX
+	JG           l4
+	MOVQ         416(SP), CX
+	ADDQ         336(SP), CX
+	MOVQ         CX, 416(SP)
+	MOVQ         424(SP), CX
+	ADDQ         360(SP), CX
+	MOVQ         CX, 424(SP)
+	MOVQ         432(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         392(SP), CX
+	ADDQ         328(SP), CX
+	MOVQ         CX, 392(SP)
+	MOVQ         400(SP), CX
+	ADDQ         352(SP), CX
+	MOVQ         CX, 400(SP)
+	MOVQ         408(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         368(SP), CX
+	ADDQ         320(SP), CX
+	MOVQ         CX, 368(SP)
+	MOVQ         376(SP), CX
+	ADDQ         344(SP), CX
+	MOVQ         CX, 376(SP)
+	MOVQ         384(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx2GELUBack(c *Call)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2GELUBack(SB), $488-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Y0
+	VBROADCASTSS 340(AX), Y1
+	MOVQ         $0x00000000bf000000, CX
+	VMOVQ        CX, X2
+	VBROADCASTSS X2, Y2
+	MOVQ         $0x00000000c2b00000, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Y3
+	MOVQ         $0x0000000042b00000, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Y4
+	MOVQ         $0x000000004b40007f, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Y5
+	MOVQ         $0x000000003fb8aa3b, CX
+	VMOVQ        CX, X6
+	VBROADCASTSS X6, Y6
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 320(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 328(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 336(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 344(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 352(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 360(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 368(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 376(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 384(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 392(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 400(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 408(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 416(SP)
+	MOVQ 392(SP), CX
+	MOVQ CX, 424(SP)
+	MOVQ 400(SP), CX
+	MOVQ CX, 432(SP)
+	MOVQ 408(SP), CX
+	MOVQ CX, 440(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 448(SP)
+	MOVQ 424(SP), CX
+	MOVQ CX, 456(SP)
+	MOVQ 432(SP), CX
+	MOVQ CX, 464(SP)
+	MOVQ 440(SP), CX
+	MOVQ CX, 472(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 480(SP)
+	MOVQ 456(SP), SI
+	MOVQ 464(SP), DI
+	MOVQ 472(SP), R8
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS      (DI), Y7
+	VMULPS       Y7, Y7, Y8
+	VMULPS       Y2, Y8, Y8
+	VCMPPS       $0x1e, Y4, Y8, Y9
+	VBLENDVPS    Y9, Y4, Y8, Y8
+	VMAXPS       Y8, Y3, Y8
+	VMOVAPS      Y5, Y9
+	VFMADD231PS  Y6, Y8, Y9
+	VSUBPS       Y5, Y9, Y10
+	MOVQ         $0x000000003f318000, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFNMADD231PS Y11, Y10, Y8
+	MOVQ         $0x00000000b95e8083, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFNMADD231PS Y11, Y10, Y8
+	VPSLLD       $0x17, Y9, Y9
+	MOVQ         $0x0000000039500d01, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	MOVQ         $0x000000003ab60b61, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y8, Y10, Y11
+	MOVQ         $0x000000003c088889, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y8, Y11, Y10
+	MOVQ         $0x000000003d2aaaab, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y8, Y10, Y11
+	MOVQ         $0x000000003e2aaaab, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y8, Y11, Y10
+	MOVQ         $0x000000003f000000, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y8, Y10, Y11
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y8, Y11, Y10
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y8, Y10, Y11
+	VMULPS       Y11, Y9, Y8
+	MOVQ         $0x000000003e6d3388, BX
+	VMOVQ        BX, X9
+	VBROADCASTSS X9, Y9
+	MOVQ         $0x0000000000000000, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VSUBPS       Y7, Y10, Y10
+	VMAXPS       Y7, Y10, Y10
+	VMULPS       Y10, Y9, Y9
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VADDPS       Y9, Y11, Y9
+	VDIVPS       Y9, Y10, Y9
+	VMULPS       Y9, Y8, Y10
+	MOVQ         $0x000000003f07dc22, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	MOVQ         $0x00000000bf3a00e3, BX
+	VMOVQ        BX, X12
+	VBROADCASTSS X12, Y12
+	VFMADD231PS  Y9, Y11, Y12
+	MOVQ         $0x000000003f35f0e3, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y9, Y12, Y11
+	MOVQ         $0x00000000be11a98e, BX
+	VMOVQ        BX, X12
+	VBROADCASTSS X12, Y12
+	VFMADD231PS  Y9, Y11, Y12
+	MOVQ         $0x000000003e027906, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VFMADD231PS  Y9, Y12, Y11
+	VMULPS       Y11, Y10, Y9
+	MOVQ         $0x000000003f800000, BX
+	VMOVQ        BX, X10
+	VBROADCASTSS X10, Y10
+	VSUBPS       Y9, Y10, Y10
+	MOVQ         $0x0000000000000000, BX
+	VMOVQ        BX, X11
+	VBROADCASTSS X11, Y11
+	VCMPPS       $0x1e, Y11, Y7, Y12
+	VBLENDVPS    Y12, Y10, Y9, Y9
+	VMOVUPS      (R8), Y10
+	VMULPS       Y8, Y7, Y7
+	MOVQ         $0x000000003ecc422a, BX
+	VMOVQ        BX, X8
+	VBROADCASTSS X8, Y8
+	VFMADD231PS  Y8, Y7, Y9
+	VMULPS       Y9, Y10, Y7
+	VMOVUPS      Y7, (SI)
+	LEAQ         32(SI), SI
+	LEAQ         32(DI), DI
+	LEAQ         32(R8), R8
+	SUBQ         $0x08, CX
+	JG           l4
+	MOVQ         456(SP), CX
+	ADDQ         336(SP), CX
+	MOVQ         CX, 456(SP)
+	MOVQ         464(SP), CX
+	ADDQ         360(SP), CX
+	MOVQ         CX, 464(SP)
+	MOVQ         472(SP), CX
+	ADDQ         384(SP), CX
+	MOVQ         CX, 472(SP)
+	MOVQ         480(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         424(SP), CX
+	ADDQ         328(SP), CX
+	MOVQ         CX, 424(SP)
+	MOVQ         432(SP), CX
+	ADDQ         352(SP), CX
+	MOVQ         CX, 432(SP)
+	MOVQ         440(SP), CX
+	ADDQ         376(SP), CX
+	MOVQ         CX, 440(SP)
+	MOVQ         448(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         392(SP), CX
+	ADDQ         320(SP), CX
+	MOVQ         CX, 392(SP)
+	MOVQ         400(SP), CX
+	ADDQ         344(SP), CX
+	MOVQ         CX, 400(SP)
+	MOVQ         408(SP), CX
+	ADDQ         368(SP), CX
+	MOVQ         CX, 408(SP)
+	MOVQ         416(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
 // func avx2Pool(c *Call)
 // Requires: AVX, AVX2
 TEXT ·avx2Pool(SB), $120-8

@@ -23,116 +23,136 @@ func avx512(kernel int, c *Call) {
 	case 7:
 		avx512Unit(c)
 	case 8:
-		avx512Pool(c)
+		avx512Mul(c)
 	case 9:
-		avx512PoolWhich(c)
+		avx512MulAdd(c)
 	case 10:
-		avx512PoolBack(c)
+		avx512Max(c)
 	case 11:
-		avx512Spread(c)
+		avx512Affine(c)
 	case 12:
-		avx512SpreadReLU(c)
+		avx512Exp(c)
 	case 13:
-		avx512Gather(c)
+		avx512Tanh(c)
 	case 14:
-		avx512GatherAdd(c)
+		avx512Swish(c)
 	case 15:
-		avx512GatherBias(c)
+		avx512SwishBack(c)
 	case 16:
-		avx512GatherBiasAdd(c)
+		avx512GELU(c)
 	case 17:
-		avx512GatherMask(c)
+		avx512GELUBack(c)
 	case 18:
-		avx512GatherMaskAdd(c)
+		avx512Pool(c)
 	case 19:
-		avx512Lift(c)
+		avx512PoolWhich(c)
 	case 20:
-		avx512LiftReLU(c)
+		avx512PoolBack(c)
 	case 21:
-		avx512SpreadWeights(c)
+		avx512Spread(c)
 	case 22:
-		avx512GatherWeights(c)
+		avx512SpreadReLU(c)
 	case 23:
-		avx512AddTerms64(c)
+		avx512Gather(c)
 	case 24:
-		avx512Product1x64(c)
+		avx512GatherAdd(c)
 	case 25:
-		avx512Product2x64(c)
+		avx512GatherBias(c)
 	case 26:
-		avx512Product3x64(c)
+		avx512GatherBiasAdd(c)
 	case 27:
-		avx512Product4x64(c)
+		avx512GatherMask(c)
 	case 28:
-		avx512Product5x64(c)
+		avx512GatherMaskAdd(c)
 	case 29:
-		avx512Product6x64(c)
+		avx512Lift(c)
 	case 30:
-		avx512AddTerms32(c)
+		avx512LiftReLU(c)
 	case 31:
-		avx512Product1x32(c)
+		avx512SpreadWeights(c)
 	case 32:
-		avx512Product2x32(c)
+		avx512GatherWeights(c)
 	case 33:
-		avx512Product3x32(c)
+		avx512AddTerms64(c)
 	case 34:
-		avx512Product4x32(c)
+		avx512Product1x64(c)
 	case 35:
-		avx512Product5x32(c)
+		avx512Product2x64(c)
 	case 36:
-		avx512Product6x32(c)
+		avx512Product3x64(c)
 	case 37:
-		avx512Product7x32(c)
+		avx512Product4x64(c)
 	case 38:
-		avx512Product8x32(c)
+		avx512Product5x64(c)
 	case 39:
-		avx512Product9x32(c)
+		avx512Product6x64(c)
 	case 40:
-		avx512Product10x32(c)
+		avx512AddTerms32(c)
 	case 41:
-		avx512Product11x32(c)
+		avx512Product1x32(c)
 	case 42:
-		avx512Product12x32(c)
+		avx512Product2x32(c)
 	case 43:
-		avx512AddTerms16(c)
+		avx512Product3x32(c)
 	case 44:
-		avx512Product1x16(c)
+		avx512Product4x32(c)
 	case 45:
-		avx512Product2x16(c)
+		avx512Product5x32(c)
 	case 46:
-		avx512Product3x16(c)
+		avx512Product6x32(c)
 	case 47:
-		avx512Product4x16(c)
+		avx512Product7x32(c)
 	case 48:
-		avx512Product5x16(c)
+		avx512Product8x32(c)
 	case 49:
-		avx512Product6x16(c)
+		avx512Product9x32(c)
 	case 50:
-		avx512Product7x16(c)
+		avx512Product10x32(c)
 	case 51:
-		avx512Product8x16(c)
+		avx512Product11x32(c)
 	case 52:
-		avx512Product9x16(c)
+		avx512Product12x32(c)
 	case 53:
-		avx512Product10x16(c)
+		avx512AddTerms16(c)
 	case 54:
-		avx512Product11x16(c)
+		avx512Product1x16(c)
 	case 55:
-		avx512Product12x16(c)
+		avx512Product2x16(c)
 	case 56:
-		avx512Product13x16(c)
+		avx512Product3x16(c)
 	case 57:
-		avx512Product14x16(c)
+		avx512Product4x16(c)
 	case 58:
-		avx512Product15x16(c)
+		avx512Product5x16(c)
 	case 59:
-		avx512Product16x16(c)
+		avx512Product6x16(c)
 	case 60:
-		avx512Above(c)
+		avx512Product7x16(c)
 	case 61:
-		avx512Dots(c)
+		avx512Product8x16(c)
 	case 62:
-		avx512Pair(c)
+		avx512Product9x16(c)
 	case 63:
+		avx512Product10x16(c)
+	case 64:
+		avx512Product11x16(c)
+	case 65:
+		avx512Product12x16(c)
+	case 66:
+		avx512Product13x16(c)
+	case 67:
+		avx512Product14x16(c)
+	case 68:
+		avx512Product15x16(c)
+	case 69:
+		avx512Product16x16(c)
+	case 70:
+		avx512Above(c)
+	case 71:
+		avx512Dots(c)
+	case 72:
+		avx512Pair(c)
+	case 73:
 		avx512PairProduct(c)
 	}
 }
@@ -160,6 +180,36 @@ func avx512Evict(c *Call)
 
 //go:noescape
 func avx512Unit(c *Call)
+
+//go:noescape
+func avx512Mul(c *Call)
+
+//go:noescape
+func avx512MulAdd(c *Call)
+
+//go:noescape
+func avx512Max(c *Call)
+
+//go:noescape
+func avx512Affine(c *Call)
+
+//go:noescape
+func avx512Exp(c *Call)
+
+//go:noescape
+func avx512Tanh(c *Call)
+
+//go:noescape
+func avx512Swish(c *Call)
+
+//go:noescape
+func avx512SwishBack(c *Call)
+
+//go:noescape
+func avx512GELU(c *Call)
+
+//go:noescape
+func avx512GELUBack(c *Call)
 
 //go:noescape
 func avx512Pool(c *Call)

@@ -933,6 +933,1594 @@ l4:
 	VZEROUPPER
 	RET
 
+// func avx512Mul(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512Mul(SB), $744-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Z0
+	VBROADCASTSS 340(AX), Z1
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 576(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 584(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 592(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 600(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 608(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 616(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 624(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 632(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 640(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 648(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 656(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 664(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 672(SP)
+	MOVQ 648(SP), CX
+	MOVQ CX, 680(SP)
+	MOVQ 656(SP), CX
+	MOVQ CX, 688(SP)
+	MOVQ 664(SP), CX
+	MOVQ CX, 696(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 704(SP)
+	MOVQ 680(SP), CX
+	MOVQ CX, 712(SP)
+	MOVQ 688(SP), CX
+	MOVQ CX, 720(SP)
+	MOVQ 696(SP), CX
+	MOVQ CX, 728(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 736(SP)
+	MOVQ 712(SP), SI
+	MOVQ 720(SP), DI
+	MOVQ 728(SP), R8
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS (DI), Z2
+	VMOVUPS (R8), Z3
+	VMULPS  Z3, Z2, Z2
+	VMOVUPS Z2, (SI)
+	LEAQ    64(SI), SI
+	LEAQ    64(DI), DI
+	LEAQ    64(R8), R8
+	SUBQ    $0x10, CX
+	JG      l4
+	MOVQ    712(SP), CX
+	ADDQ    592(SP), CX
+	MOVQ    CX, 712(SP)
+	MOVQ    720(SP), CX
+	ADDQ    616(SP), CX
+	MOVQ    CX, 720(SP)
+	MOVQ    728(SP), CX
+	ADDQ    640(SP), CX
+	MOVQ    CX, 728(SP)
+	MOVQ    736(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    680(SP), CX
+	ADDQ    584(SP), CX
+	MOVQ    CX, 680(SP)
+	MOVQ    688(SP), CX
+	ADDQ    608(SP), CX
+	MOVQ    CX, 688(SP)
+	MOVQ    696(SP), CX
+	ADDQ    632(SP), CX
+	MOVQ    CX, 696(SP)
+	MOVQ    704(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    648(SP), CX
+	ADDQ    576(SP), CX
+	MOVQ    CX, 648(SP)
+	MOVQ    656(SP), CX
+	ADDQ    600(SP), CX
+	MOVQ    CX, 656(SP)
+	MOVQ    664(SP), CX
+	ADDQ    624(SP), CX
+	MOVQ    CX, 664(SP)
+	MOVQ    672(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512MulAdd(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512MulAdd(SB), $792-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Z0
+	VBROADCASTSS 340(AX), Z1
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 576(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 584(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 592(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 600(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 608(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 616(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 624(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 632(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 640(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 648(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 656(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 664(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 672(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 680(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 688(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 696(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 704(SP)
+	MOVQ 672(SP), CX
+	MOVQ CX, 712(SP)
+	MOVQ 680(SP), CX
+	MOVQ CX, 720(SP)
+	MOVQ 688(SP), CX
+	MOVQ CX, 728(SP)
+	MOVQ 696(SP), CX
+	MOVQ CX, 736(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 744(SP)
+	MOVQ 712(SP), CX
+	MOVQ CX, 752(SP)
+	MOVQ 720(SP), CX
+	MOVQ CX, 760(SP)
+	MOVQ 728(SP), CX
+	MOVQ CX, 768(SP)
+	MOVQ 736(SP), CX
+	MOVQ CX, 776(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 784(SP)
+	MOVQ 752(SP), SI
+	MOVQ 760(SP), DI
+	MOVQ 768(SP), R8
+	MOVQ 776(SP), R9
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS     (DI), Z2
+	VMOVUPS     (R9), Z3
+	VMOVUPS     (R8), Z4
+	VFMADD231PS Z4, Z2, Z3
+	VMOVUPS     Z3, (SI)
+	LEAQ        64(SI), SI
+	LEAQ        64(DI), DI
+	LEAQ        64(R8), R8
+	LEAQ        64(R9), R9
+	SUBQ        $0x10, CX
+	JG          l4
+	MOVQ        752(SP), CX
+	ADDQ        592(SP), CX
+	MOVQ        CX, 752(SP)
+	MOVQ        760(SP), CX
+	ADDQ        616(SP), CX
+	MOVQ        CX, 760(SP)
+	MOVQ        768(SP), CX
+	ADDQ        640(SP), CX
+	MOVQ        CX, 768(SP)
+	MOVQ        776(SP), CX
+	ADDQ        664(SP), CX
+	MOVQ        CX, 776(SP)
+	MOVQ        784(SP), CX
+	SUBQ        $0x01, CX
+	JG          l3
+	MOVQ        712(SP), CX
+	ADDQ        584(SP), CX
+	MOVQ        CX, 712(SP)
+	MOVQ        720(SP), CX
+	ADDQ        608(SP), CX
+	MOVQ        CX, 720(SP)
+	MOVQ        728(SP), CX
+	ADDQ        632(SP), CX
+	MOVQ        CX, 728(SP)
+	MOVQ        736(SP), CX
+	ADDQ        656(SP), CX
+	MOVQ        CX, 736(SP)
+	MOVQ        744(SP), CX
+	SUBQ        $0x01, CX
+	JG          l2
+	MOVQ        672(SP), CX
+	ADDQ        576(SP), CX
+	MOVQ        CX, 672(SP)
+	MOVQ        680(SP), CX
+	ADDQ        600(SP), CX
+	MOVQ        CX, 680(SP)
+	MOVQ        688(SP), CX
+	ADDQ        624(SP), CX
+	MOVQ        CX, 688(SP)
+	MOVQ        696(SP), CX
+	ADDQ        648(SP), CX
+	MOVQ        CX, 696(SP)
+	MOVQ        704(SP), CX
+	SUBQ        $0x01, CX
+	JG          l1
+	VZEROUPPER
+	RET
+
+// func avx512Max(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512Max(SB), $744-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Z0
+	VBROADCASTSS 340(AX), Z1
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 576(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 584(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 592(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 600(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 608(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 616(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 624(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 632(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 640(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 648(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 656(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 664(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 672(SP)
+	MOVQ 648(SP), CX
+	MOVQ CX, 680(SP)
+	MOVQ 656(SP), CX
+	MOVQ CX, 688(SP)
+	MOVQ 664(SP), CX
+	MOVQ CX, 696(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 704(SP)
+	MOVQ 680(SP), CX
+	MOVQ CX, 712(SP)
+	MOVQ 688(SP), CX
+	MOVQ CX, 720(SP)
+	MOVQ 696(SP), CX
+	MOVQ CX, 728(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 736(SP)
+	MOVQ 712(SP), SI
+	MOVQ 720(SP), DI
+	MOVQ 728(SP), R8
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS (DI), Z2
+	VMOVUPS (R8), Z3
+	VMAXPS  Z2, Z3, Z2
+	VMOVUPS Z2, (SI)
+	LEAQ    64(SI), SI
+	LEAQ    64(DI), DI
+	LEAQ    64(R8), R8
+	SUBQ    $0x10, CX
+	JG      l4
+	MOVQ    712(SP), CX
+	ADDQ    592(SP), CX
+	MOVQ    CX, 712(SP)
+	MOVQ    720(SP), CX
+	ADDQ    616(SP), CX
+	MOVQ    CX, 720(SP)
+	MOVQ    728(SP), CX
+	ADDQ    640(SP), CX
+	MOVQ    CX, 728(SP)
+	MOVQ    736(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    680(SP), CX
+	ADDQ    584(SP), CX
+	MOVQ    CX, 680(SP)
+	MOVQ    688(SP), CX
+	ADDQ    608(SP), CX
+	MOVQ    CX, 688(SP)
+	MOVQ    696(SP), CX
+	ADDQ    632(SP), CX
+	MOVQ    CX, 696(SP)
+	MOVQ    704(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    648(SP), CX
+	ADDQ    576(SP), CX
+	MOVQ    CX, 648(SP)
+	MOVQ    656(SP), CX
+	ADDQ    600(SP), CX
+	MOVQ    CX, 656(SP)
+	MOVQ    664(SP), CX
+	ADDQ    624(SP), CX
+	MOVQ    CX, 664(SP)
+	MOVQ    672(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512Affine(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512Affine(SB), $696-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Z0
+	VBROADCASTSS 340(AX), Z1
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 576(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 584(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 592(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 600(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 608(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 616(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 624(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 632(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 640(SP)
+	MOVQ 624(SP), CX
+	MOVQ CX, 648(SP)
+	MOVQ 632(SP), CX
+	MOVQ CX, 656(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 664(SP)
+	MOVQ 648(SP), CX
+	MOVQ CX, 672(SP)
+	MOVQ 656(SP), CX
+	MOVQ CX, 680(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 688(SP)
+	MOVQ 672(SP), SI
+	MOVQ 680(SP), DI
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS (DI), Z2
+	VADDPS  Z0, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, (SI)
+	LEAQ    64(SI), SI
+	LEAQ    64(DI), DI
+	SUBQ    $0x10, CX
+	JG      l4
+	MOVQ    672(SP), CX
+	ADDQ    592(SP), CX
+	MOVQ    CX, 672(SP)
+	MOVQ    680(SP), CX
+	ADDQ    616(SP), CX
+	MOVQ    CX, 680(SP)
+	MOVQ    688(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    648(SP), CX
+	ADDQ    584(SP), CX
+	MOVQ    CX, 648(SP)
+	MOVQ    656(SP), CX
+	ADDQ    608(SP), CX
+	MOVQ    CX, 656(SP)
+	MOVQ    664(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    624(SP), CX
+	ADDQ    576(SP), CX
+	MOVQ    CX, 624(SP)
+	MOVQ    632(SP), CX
+	ADDQ    600(SP), CX
+	MOVQ    CX, 632(SP)
+	MOVQ    640(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512Exp(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512Exp(SB), $696-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Z0
+	VBROADCASTSS 340(AX), Z1
+	MOVQ         $0x00000000c2b00000, CX
+	VMOVQ        CX, X2
+	VBROADCASTSS X2, Z2
+	MOVQ         $0x0000000042b00000, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Z3
+	MOVQ         $0x000000004b40007f, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Z4
+	MOVQ         $0x000000003fb8aa3b, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Z5
+	MOVQ         $0x000000003f318000, CX
+	VMOVQ        CX, X6
+	VBROADCASTSS X6, Z6
+	MOVQ         $0x00000000b95e8083, CX
+	VMOVQ        CX, X7
+	VBROADCASTSS X7, Z7
+	MOVQ         $0x0000000039500d01, CX
+	VMOVQ        CX, X8
+	VBROADCASTSS X8, Z8
+	MOVQ         $0x000000003ab60b61, CX
+	VMOVQ        CX, X9
+	VBROADCASTSS X9, Z9
+	MOVQ         $0x000000003c088889, CX
+	VMOVQ        CX, X10
+	VBROADCASTSS X10, Z10
+	MOVQ         $0x000000003d2aaaab, CX
+	VMOVQ        CX, X11
+	VBROADCASTSS X11, Z11
+	MOVQ         $0x000000003e2aaaab, CX
+	VMOVQ        CX, X12
+	VBROADCASTSS X12, Z12
+	MOVQ         $0x000000003f000000, CX
+	VMOVQ        CX, X13
+	VBROADCASTSS X13, Z13
+	MOVQ         $0x000000003f800000, CX
+	VMOVQ        CX, X14
+	VBROADCASTSS X14, Z14
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 576(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 584(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 592(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 600(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 608(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 616(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 624(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 632(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 640(SP)
+	MOVQ 624(SP), CX
+	MOVQ CX, 648(SP)
+	MOVQ 632(SP), CX
+	MOVQ CX, 656(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 664(SP)
+	MOVQ 648(SP), CX
+	MOVQ CX, 672(SP)
+	MOVQ 656(SP), CX
+	MOVQ CX, 680(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 688(SP)
+	MOVQ 672(SP), SI
+	MOVQ 680(SP), DI
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS      (DI), Z15
+	VADDPS       Z0, Z15, Z15
+	VCMPPS       $0x1e, Z3, Z15, K1
+	VMOVAPS      Z3, K1, Z15
+	VMAXPS       Z15, Z2, Z15
+	VMOVAPS      Z4, Z16
+	VFMADD231PS  Z5, Z15, Z16
+	VSUBPS       Z4, Z16, Z17
+	VFNMADD231PS Z6, Z17, Z15
+	VFNMADD231PS Z7, Z17, Z15
+	VPSLLD       $0x17, Z16, Z16
+	VMOVAPS      Z9, Z17
+	VFMADD231PS  Z15, Z8, Z17
+	VMOVAPS      Z10, Z18
+	VFMADD231PS  Z15, Z17, Z18
+	VMOVAPS      Z11, Z17
+	VFMADD231PS  Z15, Z18, Z17
+	VMOVAPS      Z12, Z18
+	VFMADD231PS  Z15, Z17, Z18
+	VMOVAPS      Z13, Z17
+	VFMADD231PS  Z15, Z18, Z17
+	VMOVAPS      Z14, Z18
+	VFMADD231PS  Z15, Z17, Z18
+	VMOVAPS      Z14, Z17
+	VFMADD231PS  Z15, Z18, Z17
+	VMULPS       Z17, Z16, Z15
+	VMOVUPS      Z15, (SI)
+	LEAQ         64(SI), SI
+	LEAQ         64(DI), DI
+	SUBQ         $0x10, CX
+	JG           l4
+	MOVQ         672(SP), CX
+	ADDQ         592(SP), CX
+	MOVQ         CX, 672(SP)
+	MOVQ         680(SP), CX
+	ADDQ         616(SP), CX
+	MOVQ         CX, 680(SP)
+	MOVQ         688(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         648(SP), CX
+	ADDQ         584(SP), CX
+	MOVQ         CX, 648(SP)
+	MOVQ         656(SP), CX
+	ADDQ         608(SP), CX
+	MOVQ         CX, 656(SP)
+	MOVQ         664(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         624(SP), CX
+	ADDQ         576(SP), CX
+	MOVQ         CX, 624(SP)
+	MOVQ         632(SP), CX
+	ADDQ         600(SP), CX
+	MOVQ         CX, 632(SP)
+	MOVQ         640(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx512Tanh(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512Tanh(SB), $696-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Z0
+	VBROADCASTSS 340(AX), Z1
+	MOVQ         $0x00000000c2b00000, CX
+	VMOVQ        CX, X2
+	VBROADCASTSS X2, Z2
+	MOVQ         $0x0000000042b00000, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Z3
+	MOVQ         $0x000000004b40007f, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Z4
+	MOVQ         $0x000000003fb8aa3b, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Z5
+	MOVQ         $0x000000003f318000, CX
+	VMOVQ        CX, X6
+	VBROADCASTSS X6, Z6
+	MOVQ         $0x00000000b95e8083, CX
+	VMOVQ        CX, X7
+	VBROADCASTSS X7, Z7
+	MOVQ         $0x0000000039500d01, CX
+	VMOVQ        CX, X8
+	VBROADCASTSS X8, Z8
+	MOVQ         $0x000000003ab60b61, CX
+	VMOVQ        CX, X9
+	VBROADCASTSS X9, Z9
+	MOVQ         $0x000000003c088889, CX
+	VMOVQ        CX, X10
+	VBROADCASTSS X10, Z10
+	MOVQ         $0x000000003d2aaaab, CX
+	VMOVQ        CX, X11
+	VBROADCASTSS X11, Z11
+	MOVQ         $0x000000003e2aaaab, CX
+	VMOVQ        CX, X12
+	VBROADCASTSS X12, Z12
+	MOVQ         $0x000000003f000000, CX
+	VMOVQ        CX, X13
+	VBROADCASTSS X13, Z13
+	MOVQ         $0x000000003f800000, CX
+	VMOVQ        CX, X14
+	VBROADCASTSS X14, Z14
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 576(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 584(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 592(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 600(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 608(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 616(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 624(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 632(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 640(SP)
+	MOVQ 624(SP), CX
+	MOVQ CX, 648(SP)
+	MOVQ 632(SP), CX
+	MOVQ CX, 656(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 664(SP)
+	MOVQ 648(SP), CX
+	MOVQ CX, 672(SP)
+	MOVQ 656(SP), CX
+	MOVQ CX, 680(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 688(SP)
+	MOVQ 672(SP), SI
+	MOVQ 680(SP), DI
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS      (DI), Z15
+	VADDPS       Z0, Z0, Z16
+	VMULPS       Z1, Z15, Z15
+	VCMPPS       $0x1e, Z3, Z15, K1
+	VMOVAPS      Z3, K1, Z15
+	VMAXPS       Z15, Z2, Z15
+	VMOVAPS      Z4, Z17
+	VFMADD231PS  Z5, Z15, Z17
+	VSUBPS       Z4, Z17, Z18
+	VFNMADD231PS Z6, Z18, Z15
+	VFNMADD231PS Z7, Z18, Z15
+	VPSLLD       $0x17, Z17, Z17
+	VMOVAPS      Z9, Z18
+	VFMADD231PS  Z15, Z8, Z18
+	VMOVAPS      Z10, Z19
+	VFMADD231PS  Z15, Z18, Z19
+	VMOVAPS      Z11, Z18
+	VFMADD231PS  Z15, Z19, Z18
+	VMOVAPS      Z12, Z19
+	VFMADD231PS  Z15, Z18, Z19
+	VMOVAPS      Z13, Z18
+	VFMADD231PS  Z15, Z19, Z18
+	VMOVAPS      Z14, Z19
+	VFMADD231PS  Z15, Z18, Z19
+	VMOVAPS      Z14, Z18
+	VFMADD231PS  Z15, Z19, Z18
+	VMULPS       Z18, Z17, Z15
+	VADDPS       Z15, Z14, Z15
+	VDIVPS       Z15, Z14, Z15
+	VMOVAPS      Z0, Z17
+	VFNMADD231PS Z15, Z16, Z17
+	VMOVUPS      Z17, (SI)
+	LEAQ         64(SI), SI
+	LEAQ         64(DI), DI
+	SUBQ         $0x10, CX
+	JG           l4
+	MOVQ         672(SP), CX
+	ADDQ         592(SP), CX
+	MOVQ         CX, 672(SP)
+	MOVQ         680(SP), CX
+	ADDQ         616(SP), CX
+	MOVQ         CX, 680(SP)
+	MOVQ         688(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         648(SP), CX
+	ADDQ         584(SP), CX
+	MOVQ         CX, 648(SP)
+	MOVQ         656(SP), CX
+	ADDQ         608(SP), CX
+	MOVQ         CX, 656(SP)
+	MOVQ         664(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         624(SP), CX
+	ADDQ         576(SP), CX
+	MOVQ         CX, 624(SP)
+	MOVQ         632(SP), CX
+	ADDQ         600(SP), CX
+	MOVQ         CX, 632(SP)
+	MOVQ         640(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx512Swish(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512Swish(SB), $696-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Z0
+	VBROADCASTSS 340(AX), Z1
+	MOVQ         $0x0000000000000000, CX
+	VMOVQ        CX, X2
+	VBROADCASTSS X2, Z2
+	MOVQ         $0x00000000c2b00000, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Z3
+	MOVQ         $0x0000000042b00000, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Z4
+	MOVQ         $0x000000004b40007f, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Z5
+	MOVQ         $0x000000003fb8aa3b, CX
+	VMOVQ        CX, X6
+	VBROADCASTSS X6, Z6
+	MOVQ         $0x000000003f318000, CX
+	VMOVQ        CX, X7
+	VBROADCASTSS X7, Z7
+	MOVQ         $0x00000000b95e8083, CX
+	VMOVQ        CX, X8
+	VBROADCASTSS X8, Z8
+	MOVQ         $0x0000000039500d01, CX
+	VMOVQ        CX, X9
+	VBROADCASTSS X9, Z9
+	MOVQ         $0x000000003ab60b61, CX
+	VMOVQ        CX, X10
+	VBROADCASTSS X10, Z10
+	MOVQ         $0x000000003c088889, CX
+	VMOVQ        CX, X11
+	VBROADCASTSS X11, Z11
+	MOVQ         $0x000000003d2aaaab, CX
+	VMOVQ        CX, X12
+	VBROADCASTSS X12, Z12
+	MOVQ         $0x000000003e2aaaab, CX
+	VMOVQ        CX, X13
+	VBROADCASTSS X13, Z13
+	MOVQ         $0x000000003f000000, CX
+	VMOVQ        CX, X14
+	VBROADCASTSS X14, Z14
+	MOVQ         $0x000000003f800000, CX
+	VMOVQ        CX, X15
+	VBROADCASTSS X15, Z15
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 576(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 584(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 592(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 600(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 608(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 616(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 624(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 632(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 640(SP)
+	MOVQ 624(SP), CX
+	MOVQ CX, 648(SP)
+	MOVQ 632(SP), CX
+	MOVQ CX, 656(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 664(SP)
+	MOVQ 648(SP), CX
+	MOVQ CX, 672(SP)
+	MOVQ 656(SP), CX
+	MOVQ CX, 680(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 688(SP)
+	MOVQ 672(SP), SI
+	MOVQ 680(SP), DI
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS      (DI), Z16
+	VMULPS       Z16, Z16, Z17
+	VMULPS       Z17, Z1, Z17
+	VSUBPS       Z16, Z2, Z18
+	VADDPS       Z17, Z0, Z17
+	VMULPS       Z17, Z18, Z17
+	VCMPPS       $0x1e, Z4, Z17, K1
+	VMOVAPS      Z4, K1, Z17
+	VMAXPS       Z17, Z3, Z17
+	VMOVAPS      Z5, Z18
+	VFMADD231PS  Z6, Z17, Z18
+	VSUBPS       Z5, Z18, Z19
+	VFNMADD231PS Z7, Z19, Z17
+	VFNMADD231PS Z8, Z19, Z17
+	VPSLLD       $0x17, Z18, Z18
+	VMOVAPS      Z10, Z19
+	VFMADD231PS  Z17, Z9, Z19
+	VMOVAPS      Z11, Z20
+	VFMADD231PS  Z17, Z19, Z20
+	VMOVAPS      Z12, Z19
+	VFMADD231PS  Z17, Z20, Z19
+	VMOVAPS      Z13, Z20
+	VFMADD231PS  Z17, Z19, Z20
+	VMOVAPS      Z14, Z19
+	VFMADD231PS  Z17, Z20, Z19
+	VMOVAPS      Z15, Z20
+	VFMADD231PS  Z17, Z19, Z20
+	VMOVAPS      Z15, Z19
+	VFMADD231PS  Z17, Z20, Z19
+	VMULPS       Z19, Z18, Z17
+	VADDPS       Z17, Z15, Z17
+	VDIVPS       Z17, Z15, Z17
+	VMULPS       Z17, Z16, Z16
+	VMOVUPS      Z16, (SI)
+	LEAQ         64(SI), SI
+	LEAQ         64(DI), DI
+	SUBQ         $0x10, CX
+	JG           l4
+	MOVQ         672(SP), CX
+	ADDQ         592(SP), CX
+	MOVQ         CX, 672(SP)
+	MOVQ         680(SP), CX
+	ADDQ         616(SP), CX
+	MOVQ         CX, 680(SP)
+	MOVQ         688(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         648(SP), CX
+	ADDQ         584(SP), CX
+	MOVQ         CX, 648(SP)
+	MOVQ         656(SP), CX
+	ADDQ         608(SP), CX
+	MOVQ         CX, 656(SP)
+	MOVQ         664(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         624(SP), CX
+	ADDQ         576(SP), CX
+	MOVQ         CX, 624(SP)
+	MOVQ         632(SP), CX
+	ADDQ         600(SP), CX
+	MOVQ         CX, 632(SP)
+	MOVQ         640(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx512SwishBack(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512SwishBack(SB), $744-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Z0
+	VBROADCASTSS 340(AX), Z1
+	MOVQ         $0x0000000000000000, CX
+	VMOVQ        CX, X2
+	VBROADCASTSS X2, Z2
+	MOVQ         $0x00000000c2b00000, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Z3
+	MOVQ         $0x0000000042b00000, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Z4
+	MOVQ         $0x000000004b40007f, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Z5
+	MOVQ         $0x000000003fb8aa3b, CX
+	VMOVQ        CX, X6
+	VBROADCASTSS X6, Z6
+	MOVQ         $0x000000003f318000, CX
+	VMOVQ        CX, X7
+	VBROADCASTSS X7, Z7
+	MOVQ         $0x00000000b95e8083, CX
+	VMOVQ        CX, X8
+	VBROADCASTSS X8, Z8
+	MOVQ         $0x0000000039500d01, CX
+	VMOVQ        CX, X9
+	VBROADCASTSS X9, Z9
+	MOVQ         $0x000000003ab60b61, CX
+	VMOVQ        CX, X10
+	VBROADCASTSS X10, Z10
+	MOVQ         $0x000000003c088889, CX
+	VMOVQ        CX, X11
+	VBROADCASTSS X11, Z11
+	MOVQ         $0x000000003d2aaaab, CX
+	VMOVQ        CX, X12
+	VBROADCASTSS X12, Z12
+	MOVQ         $0x000000003e2aaaab, CX
+	VMOVQ        CX, X13
+	VBROADCASTSS X13, Z13
+	MOVQ         $0x000000003f000000, CX
+	VMOVQ        CX, X14
+	VBROADCASTSS X14, Z14
+	MOVQ         $0x000000003f800000, CX
+	VMOVQ        CX, X15
+	VBROADCASTSS X15, Z15
+	MOVQ         $0x0000000040400000, CX
+	VMOVQ        CX, X16
+	VBROADCASTSS X16, Z16
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 576(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 584(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 592(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 600(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 608(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 616(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 624(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 632(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 640(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 648(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 656(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 664(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 672(SP)
+	MOVQ 648(SP), CX
+	MOVQ CX, 680(SP)
+	MOVQ 656(SP), CX
+	MOVQ CX, 688(SP)
+	MOVQ 664(SP), CX
+	MOVQ CX, 696(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 704(SP)
+	MOVQ 680(SP), CX
+	MOVQ CX, 712(SP)
+	MOVQ 688(SP), CX
+	MOVQ CX, 720(SP)
+	MOVQ 696(SP), CX
+	MOVQ CX, 728(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 736(SP)
+	MOVQ 712(SP), SI
+	MOVQ 720(SP), DI
+	MOVQ 728(SP), R8
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS      (DI), Z17
+	VMULPS       Z17, Z17, Z18
+	VMULPS       Z18, Z1, Z18
+	VSUBPS       Z17, Z2, Z19
+	VADDPS       Z18, Z0, Z20
+	VMULPS       Z20, Z19, Z19
+	VCMPPS       $0x1e, Z4, Z19, K1
+	VMOVAPS      Z4, K1, Z19
+	VMAXPS       Z19, Z3, Z19
+	VMOVAPS      Z5, Z20
+	VFMADD231PS  Z6, Z19, Z20
+	VSUBPS       Z5, Z20, Z21
+	VFNMADD231PS Z7, Z21, Z19
+	VFNMADD231PS Z8, Z21, Z19
+	VPSLLD       $0x17, Z20, Z20
+	VMOVAPS      Z10, Z21
+	VFMADD231PS  Z19, Z9, Z21
+	VMOVAPS      Z11, Z22
+	VFMADD231PS  Z19, Z21, Z22
+	VMOVAPS      Z12, Z21
+	VFMADD231PS  Z19, Z22, Z21
+	VMOVAPS      Z13, Z22
+	VFMADD231PS  Z19, Z21, Z22
+	VMOVAPS      Z14, Z21
+	VFMADD231PS  Z19, Z22, Z21
+	VMOVAPS      Z15, Z22
+	VFMADD231PS  Z19, Z21, Z22
+	VMOVAPS      Z15, Z21
+	VFMADD231PS  Z19, Z22, Z21
+	VMULPS       Z21, Z20, Z19
+	VADDPS       Z19, Z15, Z19
+	VDIVPS       Z19, Z15, Z19
+	VMULPS       Z19, Z17, Z17
+	VSUBPS       Z19, Z15, Z20
+	VMOVAPS      Z0, Z21
+	VFMADD231PS  Z16, Z18, Z21
+	VMULPS       Z21, Z20, Z18
+	VMOVUPS      (R8), Z20
+	VFMADD231PS  Z18, Z17, Z19
+	VMULPS       Z19, Z20, Z17
+	VMOVUPS      Z17, (SI)
+	LEAQ         64(SI), SI
+	LEAQ         64(DI), DI
+	LEAQ         64(R8), R8
+	SUBQ         $0x10, CX
+	JG           l4
+	MOVQ         712(SP), CX
+	ADDQ         592(SP), CX
+	MOVQ         CX, 712(SP)
+	MOVQ         720(SP), CX
+	ADDQ         616(SP), CX
+	MOVQ         CX, 720(SP)
+	MOVQ         728(SP), CX
+	ADDQ         640(SP), CX
+	MOVQ         CX, 728(SP)
+	MOVQ         736(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         680(SP), CX
+	ADDQ         584(SP), CX
+	MOVQ         CX, 680(SP)
+	MOVQ         688(SP), CX
+	ADDQ         608(SP), CX
+	MOVQ         CX, 688(SP)
+	MOVQ         696(SP), CX
+	ADDQ         632(SP), CX
+	MOVQ         CX, 696(SP)
+	MOVQ         704(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         648(SP), CX
+	ADDQ         576(SP), CX
+	MOVQ         CX, 648(SP)
+	MOVQ         656(SP), CX
+	ADDQ         600(SP), CX
+	MOVQ         CX, 656(SP)
+	MOVQ         664(SP), CX
+	ADDQ         624(SP), CX
+	MOVQ         CX, 664(SP)
+	MOVQ         672(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx512GELU(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512GELU(SB), $696-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Z0
+	VBROADCASTSS 340(AX), Z1
+	MOVQ         $0x00000000bf000000, CX
+	VMOVQ        CX, X2
+	VBROADCASTSS X2, Z2
+	MOVQ         $0x00000000c2b00000, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Z3
+	MOVQ         $0x0000000042b00000, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Z4
+	MOVQ         $0x000000004b40007f, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Z5
+	MOVQ         $0x000000003fb8aa3b, CX
+	VMOVQ        CX, X6
+	VBROADCASTSS X6, Z6
+	MOVQ         $0x000000003f318000, CX
+	VMOVQ        CX, X7
+	VBROADCASTSS X7, Z7
+	MOVQ         $0x00000000b95e8083, CX
+	VMOVQ        CX, X8
+	VBROADCASTSS X8, Z8
+	MOVQ         $0x0000000039500d01, CX
+	VMOVQ        CX, X9
+	VBROADCASTSS X9, Z9
+	MOVQ         $0x000000003ab60b61, CX
+	VMOVQ        CX, X10
+	VBROADCASTSS X10, Z10
+	MOVQ         $0x000000003c088889, CX
+	VMOVQ        CX, X11
+	VBROADCASTSS X11, Z11
+	MOVQ         $0x000000003d2aaaab, CX
+	VMOVQ        CX, X12
+	VBROADCASTSS X12, Z12
+	MOVQ         $0x000000003e2aaaab, CX
+	VMOVQ        CX, X13
+	VBROADCASTSS X13, Z13
+	MOVQ         $0x000000003f000000, CX
+	VMOVQ        CX, X14
+	VBROADCASTSS X14, Z14
+	MOVQ         $0x000000003f800000, CX
+	VMOVQ        CX, X15
+	VBROADCASTSS X15, Z15
+	MOVQ         $0x000000003e6d3388, CX
+	VMOVQ        CX, X16
+	VBROADCASTSS X16, Z16
+	MOVQ         $0x0000000000000000, CX
+	VMOVQ        CX, X17
+	VBROADCASTSS X17, Z17
+	MOVQ         $0x000000003f07dc22, CX
+	VMOVQ        CX, X18
+	VBROADCASTSS X18, Z18
+	MOVQ         $0x00000000bf3a00e3, CX
+	VMOVQ        CX, X19
+	VBROADCASTSS X19, Z19
+	MOVQ         $0x000000003f35f0e3, CX
+	VMOVQ        CX, X20
+	VBROADCASTSS X20, Z20
+	MOVQ         $0x00000000be11a98e, CX
+	VMOVQ        CX, X21
+	VBROADCASTSS X21, Z21
+	MOVQ         $0x000000003e027906, CX
+	VMOVQ        CX, X22
+	VBROADCASTSS X22, Z22
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 576(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 584(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 592(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 600(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 608(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 616(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 624(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 632(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 640(SP)
+	MOVQ 624(SP), CX
+	MOVQ CX, 648(SP)
+	MOVQ 632(SP), CX
+	MOVQ CX, 656(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 664(SP)
+	MOVQ 648(SP), CX
+	MOVQ CX, 672(SP)
+	MOVQ 656(SP), CX
+	MOVQ CX, 680(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 688(SP)
+	MOVQ 672(SP), SI
+	MOVQ 680(SP), DI
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS      (DI), Z23
+	VMULPS       Z23, Z23, Z24
+	VMULPS       Z2, Z24, Z24
+	VCMPPS       $0x1e, Z4, Z24, K1
+	VMOVAPS      Z4, K1, Z24
+	VMAXPS       Z24, Z3, Z24
+	VMOVAPS      Z5, Z25
+	VFMADD231PS  Z6, Z24, Z25
+	VSUBPS       Z5, Z25, Z26
+	VFNMADD231PS Z7, Z26, Z24
+	VFNMADD231PS Z8, Z26, Z24
+	VPSLLD       $0x17, Z25, Z25
+	VMOVAPS      Z10, Z26
+	VFMADD231PS  Z24, Z9, Z26
+	VMOVAPS      Z11, Z27
+	VFMADD231PS  Z24, Z26, Z27
+	VMOVAPS      Z12, Z26
+	VFMADD231PS  Z24, Z27, Z26
+	VMOVAPS      Z13, Z27
+	VFMADD231PS  Z24, Z26, Z27
+	VMOVAPS      Z14, Z26
+	VFMADD231PS  Z24, Z27, Z26
+	VMOVAPS      Z15, Z27
+	VFMADD231PS  Z24, Z26, Z27
+	VMOVAPS      Z15, Z26
+	VFMADD231PS  Z24, Z27, Z26
+	VMULPS       Z26, Z25, Z24
+	VSUBPS       Z23, Z17, Z25
+	VMAXPS       Z23, Z25, Z25
+	VMULPS       Z25, Z16, Z25
+	VADDPS       Z25, Z15, Z25
+	VDIVPS       Z25, Z15, Z25
+	VMULPS       Z25, Z24, Z24
+	VMOVAPS      Z19, Z26
+	VFMADD231PS  Z25, Z18, Z26
+	VMOVAPS      Z20, Z27
+	VFMADD231PS  Z25, Z26, Z27
+	VMOVAPS      Z21, Z26
+	VFMADD231PS  Z25, Z27, Z26
+	VMOVAPS      Z22, Z27
+	VFMADD231PS  Z25, Z26, Z27
+	VMULPS       Z27, Z24, Z24
+	VSUBPS       Z24, Z15, Z25
+	VCMPPS       $0x1e, Z17, Z23, K1
+	VMOVAPS      Z25, K1, Z24
+	VMULPS       Z24, Z23, Z23
+	VMOVUPS      Z23, (SI)
+	LEAQ         64(SI), SI
+	LEAQ         64(DI), DI
+	SUBQ         $0x10, CX
+	JG           l4
+	MOVQ         672(SP), CX
+	ADDQ         592(SP), CX
+	MOVQ         CX, 672(SP)
+	MOVQ         680(SP), CX
+	ADDQ         616(SP), CX
+	MOVQ         CX, 680(SP)
+	MOVQ         688(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         648(SP), CX
+	ADDQ         584(SP), CX
+	MOVQ         CX, 648(SP)
+	MOVQ         656(SP), CX
+	ADDQ         608(SP), CX
+	MOVQ         CX, 656(SP)
+	MOVQ         664(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         624(SP), CX
+	ADDQ         576(SP), CX
+	MOVQ         CX, 624(SP)
+	MOVQ         632(SP), CX
+	ADDQ         600(SP), CX
+	MOVQ         CX, 632(SP)
+	MOVQ         640(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx512GELUBack(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512GELUBack(SB), $744-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Z0
+	VBROADCASTSS 340(AX), Z1
+	MOVQ         $0x00000000bf000000, CX
+	VMOVQ        CX, X2
+	VBROADCASTSS X2, Z2
+	MOVQ         $0x00000000c2b00000, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Z3
+	MOVQ         $0x0000000042b00000, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Z4
+	MOVQ         $0x000000004b40007f, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Z5
+	MOVQ         $0x000000003fb8aa3b, CX
+	VMOVQ        CX, X6
+	VBROADCASTSS X6, Z6
+	MOVQ         $0x000000003f318000, CX
+	VMOVQ        CX, X7
+	VBROADCASTSS X7, Z7
+	MOVQ         $0x00000000b95e8083, CX
+	VMOVQ        CX, X8
+	VBROADCASTSS X8, Z8
+	MOVQ         $0x0000000039500d01, CX
+	VMOVQ        CX, X9
+	VBROADCASTSS X9, Z9
+	MOVQ         $0x000000003ab60b61, CX
+	VMOVQ        CX, X10
+	VBROADCASTSS X10, Z10
+	MOVQ         $0x000000003c088889, CX
+	VMOVQ        CX, X11
+	VBROADCASTSS X11, Z11
+	MOVQ         $0x000000003d2aaaab, CX
+	VMOVQ        CX, X12
+	VBROADCASTSS X12, Z12
+	MOVQ         $0x000000003e2aaaab, CX
+	VMOVQ        CX, X13
+	VBROADCASTSS X13, Z13
+	MOVQ         $0x000000003f000000, CX
+	VMOVQ        CX, X14
+	VBROADCASTSS X14, Z14
+	MOVQ         $0x000000003f800000, CX
+	VMOVQ        CX, X15
+	VBROADCASTSS X15, Z15
+	MOVQ         $0x000000003e6d3388, CX
+	VMOVQ        CX, X16
+	VBROADCASTSS X16, Z16
+	MOVQ         $0x0000000000000000, CX
+	VMOVQ        CX, X17
+	VBROADCASTSS X17, Z17
+	MOVQ         $0x000000003f07dc22, CX
+	VMOVQ        CX, X18
+	VBROADCASTSS X18, Z18
+	MOVQ         $0x00000000bf3a00e3, CX
+	VMOVQ        CX, X19
+	VBROADCASTSS X19, Z19
+	MOVQ         $0x000000003f35f0e3, CX
+	VMOVQ        CX, X20
+	VBROADCASTSS X20, Z20
+	MOVQ         $0x00000000be11a98e, CX
+	VMOVQ        CX, X21
+	VBROADCASTSS X21, Z21
+	MOVQ         $0x000000003e027906, CX
+	VMOVQ        CX, X22
+	VBROADCASTSS X22, Z22
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 576(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 584(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 592(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 600(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 608(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 616(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 624(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 632(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 640(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 648(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 656(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 664(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 672(SP)
+	MOVQ 648(SP), CX
+	MOVQ CX, 680(SP)
+	MOVQ 656(SP), CX
+	MOVQ CX, 688(SP)
+	MOVQ 664(SP), CX
+	MOVQ CX, 696(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 704(SP)
+	MOVQ 680(SP), CX
+	MOVQ CX, 712(SP)
+	MOVQ 688(SP), CX
+	MOVQ CX, 720(SP)
+	MOVQ 696(SP), CX
+	MOVQ CX, 728(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 736(SP)
+	MOVQ 712(SP), SI
+	MOVQ 720(SP), DI
+	MOVQ 728(SP), R8
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS      (DI), Z23
+	VMULPS       Z23, Z23, Z24
+	VMULPS       Z2, Z24, Z24
+	VCMPPS       $0x1e, Z4, Z24, K1
+	VMOVAPS      Z4, K1, Z24
+	VMAXPS       Z24, Z3, Z24
+	VMOVAPS      Z5, Z25
+	VFMADD231PS  Z6, Z24, Z25
+	VSUBPS       Z5, Z25, Z26
+	VFNMADD231PS Z7, Z26, Z24
+	VFNMADD231PS Z8, Z26, Z24
+	VPSLLD       $0x17, Z25, Z25
+	VMOVAPS      Z10, Z26
+	VFMADD231PS  Z24, Z9, Z26
+	VMOVAPS      Z11, Z27
+	VFMADD231PS  Z24, Z26, Z27
+	VMOVAPS      Z12, Z26
+	VFMADD231PS  Z24, Z27, Z26
+	VMOVAPS      Z13, Z27
+	VFMADD231PS  Z24, Z26, Z27
+	VMOVAPS      Z14, Z26
+	VFMADD231PS  Z24, Z27, Z26
+	VMOVAPS      Z15, Z27
+	VFMADD231PS  Z24, Z26, Z27
+	VMOVAPS      Z15, Z26
+	VFMADD231PS  Z24, Z27, Z26
+	VMULPS       Z26, Z25, Z24
+	VSUBPS       Z23, Z17, Z25
+	VMAXPS       Z23, Z25, Z25
+	VMULPS       Z25, Z16, Z25
+	VADDPS       Z25, Z15, Z25
+	VDIVPS       Z25, Z15, Z25
+	VMULPS       Z25, Z24, Z26
+	VMOVAPS      Z19, Z27
+	VFMADD231PS  Z25, Z18, Z27
+	VMOVAPS      Z20, Z28
+	VFMADD231PS  Z25, Z27, Z28
+	VMOVAPS      Z21, Z27
+	VFMADD231PS  Z25, Z28, Z27
+	VMOVAPS      Z22, Z28
+	VFMADD231PS  Z25, Z27, Z28
+	VMULPS       Z28, Z26, Z25
+	VSUBPS       Z25, Z15, Z26
+	VCMPPS       $0x1e, Z17, Z23, K1
+	VMOVAPS      Z26, K1, Z25
+	VMOVUPS      (R8), Z26
+	VMULPS       Z24, Z23, Z23
+	MOVQ         $0x000000003ecc422a, BX
+	VMOVQ        BX, X24
+	VBROADCASTSS X24, Z24
+	VFMADD231PS  Z24, Z23, Z25
+	VMULPS       Z25, Z26, Z23
+	VMOVUPS      Z23, (SI)
+	LEAQ         64(SI), SI
+	LEAQ         64(DI), DI
+	LEAQ         64(R8), R8
+	SUBQ         $0x10, CX
+	JG           l4
+	MOVQ         712(SP), CX
+	ADDQ         592(SP), CX
+	MOVQ         CX, 712(SP)
+	MOVQ         720(SP), CX
+	ADDQ         616(SP), CX
+	MOVQ         CX, 720(SP)
+	MOVQ         728(SP), CX
+	ADDQ         640(SP), CX
+	MOVQ         CX, 728(SP)
+	MOVQ         736(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         680(SP), CX
+	ADDQ         584(SP), CX
+	MOVQ         CX, 680(SP)
+	MOVQ         688(SP), CX
+	ADDQ         608(SP), CX
+	MOVQ         CX, 688(SP)
+	MOVQ         696(SP), CX
+	ADDQ         632(SP), CX
+	MOVQ         CX, 696(SP)
+	MOVQ         704(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         648(SP), CX
+	ADDQ         576(SP), CX
+	MOVQ         CX, 648(SP)
+	MOVQ         656(SP), CX
+	ADDQ         600(SP), CX
+	MOVQ         CX, 656(SP)
+	MOVQ         664(SP), CX
+	ADDQ         624(SP), CX
+	MOVQ         CX, 664(SP)
+	MOVQ         672(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
 // func avx512Pool(c *Call)
 // Requires: AVX, AVX512F
 TEXT ·avx512Pool(SB), $120-8

@@ -58,6 +58,16 @@ const (
 	Adam
 	Evict     // x0 = x1, written past the cache; x0 must start each run on a cache line
 	Unit      // x0 = x1/255, where x1 holds bytes: see Bytes
+	Mul       // x0 = x1*x2
+	MulAdd    // x0 = x1*x2 + x3
+	Max       // x0 = max(x1, x2)
+	Affine    // x0 = (x1 + s0)*s1
+	Exp       // x0 = exp(x1 + s0)
+	Tanh      // x0 = s0*tanh(x1*s1/2)
+	Swish     // x0 = x1*sigmoid(x1*(s0 + s1*x1*x1))
+	SwishBack // x0 = x2 times its slope
+	GELU      // x0 = x1*Φ(x1)
+	GELUBack  // x0 = x2 times its slope
 	Pool      // x0 = the maximum of window x1
 	PoolWhich // Pool, and x2 = the index in the window of its first maximum
 	PoolBack  // window x1 += x0 at index x2
@@ -84,13 +94,13 @@ const (
 // Operands lists, as bits, which of X the kernel uses.
 func (op Op) Operands() int {
 	switch op {
-	case ReLU, Evict, Unit, Pool:
+	case ReLU, Evict, Unit, Pool, Affine, Exp, Tanh, Swish, GELU:
 		return 0b0011
-	case Add, Blend, PoolWhich, PoolBack:
+	case Add, Blend, PoolWhich, PoolBack, Mul, Max, SwishBack, GELUBack:
 		return 0b0111
 	case Mask:
 		return 0b1011
-	case MaskAdd, Adam:
+	case MaskAdd, Adam, MulAdd:
 		return 0b1111
 	}
 	t, used := &Transforms[op], 0b0011
@@ -166,11 +176,17 @@ func (s Set) Map(op Op, x [4][]float32, scalars ...float32) {
 	if c.Width == n {
 		return
 	}
+	var tail [4][Align]float32 // padded, so that a value's bits do not depend on its place
 	for i := range x {
-		if x[i] != nil {
-			c.X[i].Data = x[i][c.Width:]
+		if c.X[i].Data = tail[i][:]; op.Operands()>>i&1 != 0 {
+			copy(tail[i][:], x[i][n-n%Align:n])
 		}
 	}
-	c.Width = n - c.Width
-	twin(op, &c)
+	c.Width = Align
+	s.Run(op, &c)
+	for i := range x {
+		if i == 0 || op == Adam && i > 1 {
+			copy(x[i][n-n%Align:n], tail[i][:])
+		}
+	}
 }

@@ -126,3 +126,26 @@ func TestAShortOperandPanics(t *testing.T) {
 	x := make([]float32, 64)
 	Best().Run(ReLU, &Call{N: [3]int{1, 1, 2}, Width: 16, X: [4]Operand{{Data: x[:31], Step: [4]int{2: 16}}, {Data: x}}})
 }
+
+func TestCurvesHoldFarFromZero(t *testing.T) {
+	forVectorSets(t, func(t *testing.T, s Set) {
+		x := []float32{0, 1e-20, -1e4, 1e4, 80, -80, -100}
+		for v := float32(-12); v < 12; v += 0.013 {
+			x = append(x, v)
+		}
+		ones, got, want := slices.Repeat([]float32{1}, len(x)), make([]float32, len(x)), make([]float32, len(x))
+		for _, op := range []Op{Tanh, Swish, SwishBack, GELU, GELUBack} {
+			s.Map(op, [4][]float32{got, x, ones}, 1.6, 0.07)
+			Go.Map(op, [4][]float32{want, x, ones}, 1.6, 0.07)
+			for i := range x {
+				if !(math.Abs(float64(got[i]-want[i])) <= 2e-6*(1+math.Abs(float64(want[i])))) {
+					t.Fatalf("kernel %d gives %g at %g, want %g", op, got[i], x[i], want[i])
+				}
+			}
+		}
+		row := []float32{float32(math.Inf(-1)), 1000, 1000}
+		if total := s.Softmax(row, row); !slices.Equal(row, []float32{0, 0.5, 0.5}) || math.Abs(float64(total)-1000-math.Ln2) > 1e-3 {
+			t.Errorf("softmax gives %v and %g", row, total)
+		}
+	})
+}

@@ -23,52 +23,72 @@ func neon(kernel int, c *Call) {
 	case 7:
 		neonUnit(c)
 	case 8:
-		neonPool(c)
+		neonMul(c)
 	case 9:
-		neonPoolWhich(c)
+		neonMulAdd(c)
 	case 10:
-		neonPoolBack(c)
+		neonMax(c)
 	case 11:
-		neonSpread(c)
+		neonAffine(c)
 	case 12:
-		neonSpreadReLU(c)
+		neonExp(c)
 	case 13:
-		neonGather(c)
+		neonTanh(c)
 	case 14:
-		neonGatherAdd(c)
+		neonSwish(c)
 	case 15:
-		neonGatherBias(c)
+		neonSwishBack(c)
 	case 16:
-		neonGatherBiasAdd(c)
+		neonGELU(c)
 	case 17:
-		neonGatherMask(c)
+		neonGELUBack(c)
 	case 18:
-		neonGatherMaskAdd(c)
+		neonPool(c)
 	case 19:
-		neonLift(c)
+		neonPoolWhich(c)
 	case 20:
-		neonLiftReLU(c)
+		neonPoolBack(c)
 	case 21:
-		neonSpreadWeights(c)
+		neonSpread(c)
 	case 22:
-		neonGatherWeights(c)
+		neonSpreadReLU(c)
 	case 23:
-		neonAddTerms16(c)
+		neonGather(c)
 	case 24:
-		neonProduct1x16(c)
+		neonGatherAdd(c)
 	case 25:
-		neonProduct2x16(c)
+		neonGatherBias(c)
 	case 26:
-		neonProduct3x16(c)
+		neonGatherBiasAdd(c)
 	case 27:
-		neonProduct4x16(c)
+		neonGatherMask(c)
 	case 28:
-		neonProduct5x16(c)
+		neonGatherMaskAdd(c)
 	case 29:
-		neonProduct6x16(c)
+		neonLift(c)
 	case 30:
-		neonAbove(c)
+		neonLiftReLU(c)
 	case 31:
+		neonSpreadWeights(c)
+	case 32:
+		neonGatherWeights(c)
+	case 33:
+		neonAddTerms16(c)
+	case 34:
+		neonProduct1x16(c)
+	case 35:
+		neonProduct2x16(c)
+	case 36:
+		neonProduct3x16(c)
+	case 37:
+		neonProduct4x16(c)
+	case 38:
+		neonProduct5x16(c)
+	case 39:
+		neonProduct6x16(c)
+	case 40:
+		neonAbove(c)
+	case 41:
 		neonDots(c)
 	}
 }
@@ -96,6 +116,36 @@ func neonEvict(c *Call)
 
 //go:noescape
 func neonUnit(c *Call)
+
+//go:noescape
+func neonMul(c *Call)
+
+//go:noescape
+func neonMulAdd(c *Call)
+
+//go:noescape
+func neonMax(c *Call)
+
+//go:noescape
+func neonAffine(c *Call)
+
+//go:noescape
+func neonExp(c *Call)
+
+//go:noescape
+func neonTanh(c *Call)
+
+//go:noescape
+func neonSwish(c *Call)
+
+//go:noescape
+func neonSwishBack(c *Call)
+
+//go:noescape
+func neonGELU(c *Call)
+
+//go:noescape
+func neonGELUBack(c *Call)
 
 //go:noescape
 func neonPool(c *Call)

@@ -30,6 +30,8 @@ func twin(op Op, c *Call) {
 			twinTransform(&Transforms[op], c, x0, x1, x2, x3)
 		case op >= Pool:
 			twinPool(op, c, x0, x1, x2)
+		case op >= Mul:
+			twinCurve(op, &c.Scalars, x0[:c.Width], x1, x2, x3)
 		default:
 			twinLanes(op, &c.Scalars, x0[:c.Width], x1, x2, x3)
 		}

@@ -26,12 +26,13 @@ const (
 	opSub
 	opMul
 	opDiv
-	opMax  // a NaN in b comes through
-	opFMA  // d += a*b
-	opFMS  // d -= a*b
-	opSqrt // d = sqrt(a)
-	opMove // d = a
-	opZero // d = 0
+	opMax      // a NaN in b comes through
+	opFMA      // d += a*b
+	opFMS      // d -= a*b
+	opSqrt     // d = sqrt(a)
+	opMove     // d = a
+	opZero     // d = 0
+	opExponent // d = the low bits of a, shifted into the place of the exponent
 )
 
 // machine is an instruction set, as far as the kernels use it.

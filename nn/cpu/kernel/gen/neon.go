@@ -133,6 +133,8 @@ func (n *neon) do(op vop, d, a, b vec) {
 		n.put("VFMLA V%d.S4, V%d.S4, V%d.S4", b, a, d)
 	case opFMS:
 		n.put("VFMLS V%d.S4, V%d.S4, V%d.S4", b, a, d)
+	case opExponent:
+		n.put("VSHL $23, V%d.S4, V%d.S4", a, d)
 	case opMove:
 		n.put("VMOV V%d.B16, V%d.B16", a, d)
 	case opZero:

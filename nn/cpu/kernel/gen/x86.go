@@ -134,6 +134,8 @@ func (x *x86) do(op vop, d, a, b vec) {
 	switch op {
 	case opSqrt:
 		x.VSQRTPS(x.v(a), x.v(d))
+	case opExponent:
+		x.VPSLLD(operand.U8(23), x.v(a), x.v(d))
 	case opMove:
 		x.VMOVAPS(x.v(a), x.v(d))
 	case opZero:

@@ -1,0 +1,270 @@
+package cpu
+
+import (
+	"math"
+	"sync"
+
+	"loupe/nn/cpu/kernel"
+	"loupe/nn/graph"
+)
+
+// queryBlock is how many queries pass through scores, softmax and mixing at a time.
+const queryBlock = 48
+
+// head is the attention of one head on one text, through the steps from first to
+// last. The steps between them are elided, and exist only as blocks in cache.
+type head struct {
+	*sequence
+	first, last *graph.Node
+	text, index int
+	past, keys  int
+	// keysT is features by keys, and the others keys by features.
+	keysT, keyRows, valuesT, valueRows Matrix
+	room                               [12]scratch
+}
+
+var heads = sync.Pool{New: func() any { return new(head) }}
+
+// chain finds the first step that computing n takes, and the number of key heads.
+func (s *sequence) chain(n *graph.Node) (first *graph.Node, groups int) {
+	for first = n; first.Op != graph.Scores && s.elided[first.In[0].ID]; {
+		first = first.In[0]
+	}
+	for n.Op == graph.Softmax {
+		n = n.In[0]
+	}
+	return first, n.In[1].Shape.W
+}
+
+// eachHead keeps the heads that share keys on one thread, since their gradients meet.
+func (s *sequence) eachHead(n *graph.Node, visit func(*head)) {
+	first, groups := s.chain(n)
+	Parallel(len(s.Ends)*groups, func(i int) {
+		h, text, share := heads.Get().(*head), i/groups, n.Shape.W/groups
+		h.sequence, h.first, h.last, h.text, h.index = s, first, n, text, i%groups*share
+		h.keys, h.past = s.Ends[text], s.Ends[text]-s.Starts[text+1]+s.Starts[text]
+		if first.Op == graph.Scores {
+			h.keysT = h.aligned(0, h.remembered(first.In[1]).T())
+		}
+		if n.Op == graph.Mix {
+			h.valueRows = h.aligned(1, h.remembered(n.In[1]))
+		}
+		for range share {
+			visit(h)
+			h.index++
+		}
+		*h = head{room: h.room}
+		heads.Put(h)
+	})
+}
+
+// of is this head's part of a value or gradient of n, with a row for each token.
+func (h *head) of(n *graph.Node, data []float32) Matrix {
+	shape := h.Shape(n)
+	return Matrix{data[h.Starts[h.text]*shape.Len()+h.index*shape.W/h.last.Shape.W*shape.C:], h.keys - h.past, shape.C, shape.Len(), 1}
+}
+
+// remembered is the text's keys or values, after those of any past.
+func (h *head) remembered(n *graph.Node) Matrix {
+	if h.Past == nil {
+		return h.of(n, h.values[n.ID])
+	}
+	return Matrix{h.Past[n.ID][h.text][h.index*n.Shape.W/h.last.Shape.W*n.Shape.C:], h.keys, n.Shape.C, n.Shape.Len(), 1}
+}
+
+// spare is a matrix in room i, with rows padded to whole lines. It is not cleared.
+func (h *head) spare(i, rows, cols int) Matrix {
+	stride := padded(cols) | kernel.Align // an odd number of lines spreads the rows over the cache
+	return Matrix{h.room[i].floats(rows * stride), rows, cols, stride, 1}
+}
+
+// aligned copies m to room i.
+func (h *head) aligned(i int, m Matrix) Matrix {
+	to := h.spare(i, m.Rows, m.Cols)
+	if m.Cols%kernel.Align != 0 {
+		clear(to.Data)
+	}
+	to.CopyFrom(m)
+	return to
+}
+
+// multiply is c = a b, or c += a b. b and c have rows padded to whole lines.
+func (h *head) multiply(c, a, b Matrix, add bool) {
+	p := kernel.Product{M: c.Rows, N: padded(c.Cols), K: a.Cols, A: kernel.Operand{Data: a.Data, Row: a.RowStride, Col: a.ColStride},
+		B: kernel.Operand{Data: b.Data, Row: b.RowStride}, C: kernel.Operand{Data: c.Data, Row: c.RowStride}}
+	if add {
+		p.Add = p.C
+	}
+	h.set.Multiply(&p)
+}
+
+// eachBlock visits runs of queries, with the number of keys that they may read.
+// Only scores that nobody observes are sure to hide later keys.
+func (h *head) eachBlock(visit func(top, bottom, keys int)) {
+	for top := 0; top < h.keys-h.past; top += queryBlock {
+		bottom, keys := min(top+queryBlock, h.keys-h.past), h.keys
+		if h.first.Op == graph.Scores && h.last.Op == graph.Mix {
+			keys = h.past + bottom
+		}
+		visit(top, bottom, keys)
+	}
+}
+
+// products is the scaled q·k of some queries, in room i.
+func (h *head) products(i, top, bottom, keys int) Matrix {
+	q, x := h.of(h.first.In[0], h.values[h.first.In[0].ID]), h.spare(i, bottom-top, keys)
+	h.multiply(x, q.View(top, bottom, 0, q.Cols), h.keysT, false)
+	h.whole(kernel.Affine, x, 0, h.first.Factor)
+	return x
+}
+
+// whole applies a lane kernel in place to a spare matrix.
+func (h *head) whole(op kernel.Op, x Matrix, s0, s1 float32) {
+	lines := kernel.Operand{Data: x.Data, Step: [4]int{2: x.RowStride}}
+	h.set.Run(op, &kernel.Call{N: [3]int{1, 1, x.Rows}, Width: padded(x.Cols), X: [4]kernel.Operand{lines, lines}, Scalars: [6]float32{s0, s1}})
+}
+
+// seen is the keys that the scores leave visible to a query.
+func (h *head) seen(query int) (from, to int) {
+	return max(0, h.past+query+1-h.first.Window), h.past + query + 1
+}
+
+func fill(x []float32, v float32) {
+	for i := range x {
+		x[i] = v
+	}
+}
+
+// pairs computes a block of the last paired step.
+func (h *head) pairs(top, bottom, keys int) (x Matrix) {
+	if h.first.Op == graph.Scores {
+		if x = h.products(2, top, bottom, keys); h.first.Cap != 0 {
+			h.whole(kernel.Tanh, x, h.first.Cap, 2/h.first.Cap)
+		}
+	} else {
+		x = h.aligned(2, h.of(h.first.In[0], h.values[h.first.In[0].ID]).View(top, bottom, 0, keys))
+	}
+	for i := range x.Rows {
+		row := x.Data[i*x.RowStride:][:padded(keys)]
+		from, to := 0, keys
+		if h.first.Op == graph.Scores {
+			from, to = h.seen(top + i)
+		}
+		if h.first.Op != graph.Mix {
+			fill(row[:from], float32(math.Inf(-1)))
+			fill(row[to:], float32(math.Inf(-1)))
+		}
+		if h.first.Op != graph.Mix && h.last.Op != graph.Scores {
+			h.set.Softmax(row, row)
+		}
+	}
+	return x
+}
+
+func (h *head) forward(all Matrix) {
+	out := h.of(h.last, all.Data)
+	h.eachBlock(func(top, bottom, keys int) {
+		x := h.pairs(top, bottom, keys)
+		if h.last.Op == graph.Mix {
+			z := h.spare(3, x.Rows, out.Cols)
+			h.multiply(z, x, h.valueRows, false)
+			x = z
+		}
+		put(out, top, x)
+	})
+}
+
+// put copies x to the rows of dst from top on, and zeroes the rest of those.
+func put(dst Matrix, top int, x Matrix) {
+	for i := range x.Rows {
+		row := dst.Row(top + i)
+		clear(row[copy(row, x.Row(i)):])
+	}
+}
+
+// attentionBack takes a gradient back through all the steps that n stands for.
+func (s *sequence) attentionBack(n *graph.Node, grad Matrix) {
+	first, _ := s.chain(n)
+	targets := []*graph.Node{first.In[0], nil, nil} // queries or pairs, keys, values
+	if first.Op == graph.Scores {
+		targets[1] = first.In[1]
+	}
+	if n.Op == graph.Mix {
+		targets[2] = n.In[1]
+	}
+	var terms [3][]float32
+	for i, target := range targets {
+		if target != nil {
+			terms[i] = s.store.take(s.Size(target))
+			clear(terms[i])
+		}
+	}
+	s.eachHead(n, func(h *head) { h.backward(h.of(n, grad.Data), targets, terms) })
+	for i, target := range targets {
+		if target != nil {
+			s.contribute(target, func(into Matrix) { copyRows(into, s.matrix(target, terms[i])) })
+			s.store.give(terms[i])
+		}
+	}
+}
+
+func (h *head) backward(grad Matrix, targets []*graph.Node, terms [3][]float32) {
+	var q, ofKeys, ofValues Matrix
+	if targets[1] != nil {
+		q, h.keyRows = h.aligned(4, h.of(targets[0], h.values[targets[0].ID])), h.aligned(5, h.remembered(targets[1]))
+		ofKeys = h.aligned(6, h.of(targets[1], terms[1]))
+	}
+	if targets[2] != nil {
+		h.valuesT, ofValues = h.aligned(7, h.remembered(targets[2]).T()), h.aligned(8, h.of(targets[2], terms[2]))
+	}
+	h.eachBlock(func(top, bottom, keys int) {
+		var x, g Matrix
+		if h.last.Op != graph.Scores {
+			x = h.pairs(top, bottom, keys)
+		}
+		if h.last.Op == graph.Mix {
+			z := h.aligned(3, grad.View(top, bottom, 0, grad.Cols))
+			g = h.spare(9, bottom-top, keys)
+			h.multiply(g, z, h.valuesT, false)
+			h.multiply(ofValues.View(0, keys, 0, z.Cols), x.T(), z, true)
+		} else {
+			g = h.aligned(9, grad.View(top, bottom, 0, keys))
+		}
+		for i := 0; h.first.Op != graph.Mix && h.last.Op != graph.Scores && i < g.Rows; i++ {
+			row := g.Row(i)
+			h.set.Map(kernel.Affine, [4][]float32{row, row}, -h.set.Sum(row, x.Row(i)), 1)
+			h.set.Map(kernel.Mul, [4][]float32{row, row, x.Row(i)})
+		}
+		if targets[1] != nil {
+			g = h.scoresBack(g, top)
+			h.multiply(ofKeys.View(0, keys, 0, q.Cols), g.T(), q.View(top, bottom, 0, q.Cols), true)
+			ofQueries := h.spare(11, g.Rows, q.Cols)
+			h.multiply(ofQueries, g, h.keyRows, false)
+			g = ofQueries
+		}
+		put(h.of(targets[0], terms[0]), top, g)
+	})
+	for i, sum := range []Matrix{1: ofKeys, 2: ofValues} {
+		if sum.Data != nil {
+			h.of(targets[i], terms[i]).CopyFrom(sum)
+		}
+	}
+}
+
+// scoresBack turns the gradient of a block of scores into that of q·k.
+func (h *head) scoresBack(g Matrix, top int) Matrix {
+	if h.first.Cap != 0 {
+		x := h.products(10, top, top+g.Rows, g.Cols)
+		for i := range g.Rows {
+			curveBack(h.set, graph.SoftCap, h.first.Cap, x.Row(i), x.Row(i), g.Row(i))
+		}
+		g = x
+	}
+	for i := range g.Rows {
+		from, to := h.seen(top + i)
+		clear(g.Row(i)[:from])
+		clear(g.Row(i)[to:])
+	}
+	h.whole(kernel.Affine, g, 0, h.first.Factor)
+	return g
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"math"
+
+	"loupe/nn/cpu/kernel"
+)
+
+// formula writes arithmetic with more constants than registers: those that do
+// not fit are made afresh in each pass.
+type formula struct {
+	*block
+	spare gpr
+}
+
+func (b formula) number(c float32) value {
+	if _, pinned := b.constants[c]; pinned || len(b.pinned) < b.f.vectors()-9 {
+		return b.constant(c)
+	}
+	return b.result(false, func(d vec, _ []vec) { b.f.constant(d, c, b.spare) })
+}
+
+func (b formula) add(x, y value) value { return b.do(opAdd, x, y) }
+func (b formula) sub(x, y value) value { return b.do(opSub, x, y) }
+func (b formula) mul(x, y value) value { return b.do(opMul, x, y) }
+func (b formula) neg(x value) value    { return b.sub(b.number(0), x) }
+
+// polynomial takes its coefficients from the highest power down.
+func (b formula) polynomial(x value, coefficients ...float32) value {
+	sum := b.number(coefficients[0])
+	for _, c := range coefficients[1:] {
+		sum = b.fused(opFMA, b.number(c), sum, x)
+	}
+	return sum
+}
+
+// exp is within 2e-7 of e^x, relative. It is 0 below -87, and stops growing at 88.
+func (b formula) exp(x value) value {
+	const round = 3<<22 + 127 // leaves a sum's nearest whole number, biased as an exponent, in its low bits
+	x = b.do(opMax, b.number(-88), b.choose(x, b.number(88), x, b.number(88), false))
+	biased := b.fused(opFMA, b.number(round), x, b.number(math.Log2E))
+	n := b.sub(biased, b.number(round))
+	r := b.fused(opFMS, b.fused(opFMS, x, n, b.number(0.693359375)), n, b.number(-2.12194440e-4))
+	power := b.do(opExponent, biased, biased)
+	return b.mul(power, b.polynomial(r, 1./5040, 1./720, 1./120, 1./24, 1./6, 1./2, 1, 1))
+}
+
+func (b formula) inverseOfOnePlus(x value) value {
+	return b.do(opDiv, b.number(1), b.add(b.number(1), x))
+}
+
+// normal gives Φ(x), by Abramowitz and Stegun's 7.1.26, and exp(-x²/2).
+func (b formula) normal(x value) (below, bell value) {
+	bell = b.exp(b.mul(b.mul(x, x), b.number(-0.5)))
+	t := b.inverseOfOnePlus(b.mul(b.number(0.3275911/math.Sqrt2), b.do(opMax, b.neg(x), x)))
+	tail := b.mul(b.mul(bell, t), b.polynomial(t, 1.061405429/2, -1.453152027/2, 1.421413741/2, -0.284496736/2, 0.254829592/2))
+	return b.choose(tail, b.sub(b.number(1), tail), x, b.number(0), false), bell
+}
+
+func curve(f *function, op kernel.Op) {
+	b, x := formula{newBlock(f, 8), f.register()}, pointers(f, op)
+	get := func(o int) value { return b.load(at(x[o], 0)) }
+	s0, s1, in := b.scalar(0), b.scalar(1), get(1)
+	var out value
+	switch op {
+	case kernel.Mul:
+		out = b.mul(in, get(2))
+	case kernel.MulAdd:
+		out = b.fused(opFMA, get(3), in, get(2))
+	case kernel.Max:
+		out = b.do(opMax, get(2), in)
+	case kernel.Affine:
+		out = b.mul(b.add(in, s0), s1)
+	case kernel.Exp:
+		out = b.exp(b.add(in, s0))
+	case kernel.Tanh:
+		out = b.fused(opFMS, s0, b.add(s0, s0), b.inverseOfOnePlus(b.exp(b.mul(in, s1))))
+	case kernel.Swish, kernel.SwishBack:
+		square := b.mul(s1, b.mul(in, in))
+		gate := b.inverseOfOnePlus(b.exp(b.mul(b.neg(in), b.add(s0, square))))
+		if out = b.mul(in, gate); op == kernel.SwishBack {
+			inner := b.mul(b.sub(b.number(1), gate), b.fused(opFMA, s0, square, b.number(3)))
+			out = b.mul(get(2), b.fused(opFMA, gate, out, inner))
+		}
+	case kernel.GELU:
+		below, _ := b.normal(in)
+		out = b.mul(in, below)
+	case kernel.GELUBack:
+		below, bell := b.normal(in)
+		out = b.mul(get(2), b.fused(opFMA, below, b.mul(in, bell), b.number(1/math.Sqrt2/math.SqrtPi)))
+	}
+	b.store(at(x[0], 0), out)
+	acrossLanes(f, op, x, b.block)
+}
