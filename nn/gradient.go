@@ -43,22 +43,29 @@ type GradientOptions struct {
 	Weights Gradients
 }
 
+var errGradientHook = errors.New("a gradient cannot pass through a hook function: give the hook as an edit, such as zero or patch")
+
+func errUncached(name string) error {
+	return fmt.Errorf("the metric has a gradient at %q, which was not cached", name)
+}
+
 // Gradient runs the model forwards and back. Beside the run's result it gives,
 // by site, the gradient with respect to what the next layer received.
 func (m *Model) Gradient(ctx context.Context, in Input, o GradientOptions) (*Result, map[string]*Tensor, error) {
 	if (o.Loss == nil) == (o.Metric == nil) {
 		return nil, nil, errors.New("a gradient needs either a loss or a metric")
 	}
-	o.NoOutputs = false
 	if m.text != nil {
+		o.NoOutputs = o.NoOutputs && o.Metric != nil // a metric of cached sites needs no logits
 		return m.differentiateTexts(ctx, in, o)
 	}
+	o.NoOutputs = false
 	p, err := m.newPass(in, o.RunOptions)
 	if err != nil {
 		return nil, nil, err
 	}
 	if len(p.funcs) > 0 {
-		return nil, nil, errors.New("a gradient cannot pass through a hook function: give the hook as an edit, such as zero or patch")
+		return nil, nil, errGradientHook
 	}
 	sites, err := m.match(o.Sites...)
 	if err != nil {
@@ -138,7 +145,7 @@ func (p *pass) seedByMetric(ctx context.Context, job *graph.Job, keep buffers, m
 		case at >= 0:
 			node = p.cached[at]
 		default:
-			return fmt.Errorf("the metric has a gradient at %q, which was not cached", name)
+			return errUncached(name)
 		}
 		if err == nil && job.Sites[node.ID].Seed != nil { // an output, under both of its names
 			t, err = t.Add(wrap(node, p.n, job.Sites[node.ID].Seed))

@@ -10,7 +10,7 @@ import (
 	"loupe/nn/graph"
 )
 
-// Model is a policy network and its weights.
+// Model is a policy or a language model, with its weights.
 type Model struct {
 	*network
 	hooks []Hook
@@ -27,7 +27,7 @@ type network struct {
 	graph                *graph.Graph
 	input, logits, value *graph.Node
 	backend              graph.Backend
-	text                 *transformer  // in place of the graph's nodes and the back end
+	text                 *transformer  // nil for a policy
 	rebuild              func() *Model // the same architecture, with zero weights
 }
 
@@ -68,13 +68,12 @@ func siteOf(n *graph.Node) Site {
 
 // Sites lists the input and every op's output, in the order they run.
 func (m *Model) Sites() []Site {
-	sites := make([]Site, len(m.graph.Nodes))
-	for i, n := range m.graph.Nodes {
-		sites[i] = siteOf(n)
-	}
-	for i := 0; m.text != nil && i < len(m.text.ops); i++ {
-		if o := m.text.ops[i]; o.site != "" {
-			sites = append(sites, o.described(m.text.Context))
+	var sites []Site
+	for _, n := range m.graph.Nodes {
+		if m.text == nil {
+			sites = append(sites, siteOf(n))
+		} else if n.Site != "" {
+			sites = append(sites, textSite(n, m.text.Context))
 		}
 	}
 	return sites
@@ -94,13 +93,9 @@ func (m *Model) Match(patterns ...string) ([]string, error) {
 
 func (m *Model) match(patterns ...string) ([]*graph.Node, error) {
 	var nodes []*graph.Node
-	all := m.graph.Nodes
-	if m.text != nil {
-		all = m.text.names
-	}
 	for _, pattern := range patterns {
 		before, literal := len(nodes), !strings.ContainsAny(pattern, "*?[")
-		for _, n := range all {
+		for _, n := range m.graph.Nodes {
 			ok := n.Site == pattern
 			if !literal {
 				var err error
@@ -108,7 +103,7 @@ func (m *Model) match(patterns ...string) ([]*graph.Node, error) {
 					return nil, fmt.Errorf("site pattern %q: %w", pattern, err)
 				}
 			}
-			if ok {
+			if ok && n.Site != "" {
 				nodes = append(nodes, n)
 			}
 		}

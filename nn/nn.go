@@ -13,6 +13,8 @@
 package nn
 
 import (
+	"slices"
+
 	"loupe/nn/cpu"
 	"loupe/nn/tensor"
 )
@@ -69,3 +71,16 @@ func Threads() int { return cpu.Threads() }
 
 // Kernels names the instruction set in use: avx512, avx2, neon or go.
 func Kernels() string { return cpu.Kernels().String() }
+
+// Softmax writes a row's probabilities to dst, which may be row. A row that is all -Inf gives zeros.
+func Softmax(dst, row []float32) { cpu.Kernels().Softmax(dst[:len(row)], row) }
+
+// LogSumExp is the logarithm of the sum of a row's exponentials.
+func LogSumExp(row []float32) float32 {
+	var room [2048]float32
+	var totals []float32
+	for part := range slices.Chunk(row, len(room)) {
+		totals = append(totals, cpu.Kernels().Softmax(room[:len(part)], part))
+	}
+	return cpu.Kernels().Softmax(totals, totals)
+}

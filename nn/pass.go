@@ -37,17 +37,40 @@ func (m *Model) newPass(in Input, o RunOptions) (*pass, error) {
 	if err := p.give(in, o.From); err != nil {
 		return nil, err
 	}
-	// A cached value may or may not have been through the view's hook already.
+	if err := m.resumable(o.From); err != nil {
+		return nil, err
+	}
+	return p, p.attach(slices.Concat(m.hooks, o.Hooks))
+}
+
+// resumable refuses to resume a view where it has a hook, since a cached value
+// may or may not have been through that already.
+func (m *Model) resumable(from map[string]*Tensor) error {
 	for _, h := range m.hooks {
 		sites, _ := m.Match(h.Site) // With has checked it
-		for site := range o.From {
-			if from, _ := m.Match(site); slices.Contains(sites, from[0]) {
-				return nil, fmt.Errorf("this view has a hook at %s, where the run resumes, so it might act twice: "+
-					"resume the policy itself, and give the hook to the call if it should act", from[0])
+		for site := range from {
+			if at, _ := m.Match(site); slices.Contains(sites, at[0]) {
+				return fmt.Errorf("this view has a hook at %s, where the run resumes, so it might act twice: "+
+					"resume the policy itself, and give the hook to the call if it should act", at[0])
 			}
 		}
 	}
-	return p, p.attach(slices.Concat(m.hooks, o.Hooks))
+	return nil
+}
+
+// resumed finds the one site that a key of From names.
+func (m *Model) resumed(site string) (*graph.Node, error) {
+	nodes, err := m.match(site)
+	if err != nil {
+		return nil, err
+	} else if len(nodes) != 1 {
+		return nil, fmt.Errorf("a run resumes from one site for each tensor, but %q matches %d", site, len(nodes))
+	}
+	return nodes[0], nil
+}
+
+func errBypassed(node *graph.Node) error {
+	return fmt.Errorf("a hook at %s would have no effect, as the run resumes after that site", node.Site)
 }
 
 // give sets the input, and the sites that the run resumes from.
@@ -66,14 +89,11 @@ func (p *pass) give(in Input, from map[string]*Tensor) error {
 		}
 	}
 	for _, site := range slices.Sorted(maps.Keys(from)) {
-		nodes, err := p.match(site)
+		node, err := p.resumed(site)
 		if err != nil {
 			return err
 		}
-		if len(nodes) != 1 {
-			return fmt.Errorf("a run resumes from one site for each tensor, but %q matches %d", site, len(nodes))
-		}
-		if err := set(nodes[0], from[site]); err != nil {
+		if err := set(node, from[site]); err != nil {
 			return err
 		}
 	}
@@ -92,14 +112,16 @@ func (p *pass) attach(hooks []Hook) error {
 		}
 		for _, node := range nodes {
 			if p.bypassed(node) {
-				return fmt.Errorf("a hook at %s would have no effect, as the run resumes after that site", node.Site)
+				return errBypassed(node)
 			}
 			if h.Edit != nil {
 				edit, err := h.Edit.at(node, p.n)
 				if err != nil {
 					return fmt.Errorf("hook at %s: %w", node.Site, err)
 				}
-				p.uses[node.ID].Edits = append(slices.Clip(p.uses[node.ID].Edits), edit)
+				if !h.Edit.Idle() { // even an idle one would end an Alike run's reuse, and move bits
+					p.uses[node.ID].Edits = append(slices.Clip(p.uses[node.ID].Edits), edit)
+				}
 			}
 			if h.Func != nil {
 				if p.funcs == nil {
@@ -118,7 +140,7 @@ func (p *pass) bypassed(node *graph.Node) bool {
 }
 
 // needed marks what a job with these uses computes on its way to goals.
-func (p *pass) needed(uses []graph.Use, goals []*graph.Node) []bool {
+func (m *Model) needed(uses []graph.Use, goals []*graph.Node) []bool {
 	flags := make([]graph.Flags, len(uses))
 	for id := range uses {
 		flags[id] = uses[id].Flags()
@@ -126,14 +148,14 @@ func (p *pass) needed(uses []graph.Use, goals []*graph.Node) []bool {
 	for _, node := range goals {
 		flags[node.ID] |= graph.Kept
 	}
-	return p.graph.Needed(flags)
+	return m.graph.Needed(flags)
 }
 
 // frontier lists the nodes up to number last that later nodes read on the way
 // to goals: what a run must save in order to pause there.
-func (p *pass) frontier(uses []graph.Use, last int, goals []*graph.Node) (nodes []*graph.Node) {
-	needed := p.needed(uses, goals)
-	for _, reader := range p.graph.Nodes[last+1:] {
+func (m *Model) frontier(uses []graph.Use, last int, goals []*graph.Node) (nodes []*graph.Node) {
+	needed := m.needed(uses, goals)
+	for _, reader := range m.graph.Nodes[last+1:] {
 		for _, in := range reader.In {
 			if needed[reader.ID] && uses[reader.ID].Given == nil && in.ID <= last && in.Op != graph.Input {
 				nodes = append(nodes, in)

@@ -8,40 +8,12 @@ import (
 	"loupe/nn/graph"
 )
 
-// transformer is a language model as a list of ops over packed tokens.
+// transformer is what a language model has beside its graph, whose input is
+// each token's id.
 type transformer struct {
 	*TransformerConfig
-	graph  *graph.Graph // holds the weights
-	ops    []*op        // each after its inputs; the last gives the logits
-	stores int          // ops whose values a Past keeps
-
-	names       []*graph.Node // the sites, for matching patterns
-	firstPicked int           // the op from which on there are only the rows that logits are wanted for
-}
-
-// op gives a row of heads × width values for each token. A paired one gives each text a block of head, query and key.
-type op struct {
-	id           int
-	site         string // empty if hidden
-	in           []*op
-	heads, width int // heads is 0 where there is no such axis
-	paired       bool
-	store        int // its place in a Past, from 1
-	forward      func(p *textPass, out []float32, in [][]float32)
-	// backward adds to the gradients of the inputs, and of any weights. out is from before any edit.
-	backward func(p *textPass, grad, out []float32, in, into [][]float32)
-}
-
-func (o *op) row() int { return max(1, o.heads) * o.width }
-
-func (o *op) described(context int) Site {
-	switch {
-	case o.paired:
-		return Site{o.site, []string{"head", "query", "key"}, []int{o.heads, context, context}}
-	case o.heads > 0:
-		return Site{o.site, []string{"position", "head", "feature"}, []int{context, o.heads, o.width}}
-	}
-	return Site{o.site, []string{"position", "feature"}, []int{context, o.width}}
+	graph     *graph.Graph
+	positions *graph.Node // the second input
 }
 
 // Transformer describes a language model. It is nil for a policy.
@@ -55,21 +27,9 @@ func (m *Model) Transformer() *TransformerConfig {
 // Bare is m without a view's hooks.
 func (m *Model) Bare() *Model { return &Model{network: m.network} }
 
-func (t *transformer) add(o op) *op {
-	o.id = len(t.ops)
-	t.ops = append(t.ops, &o)
-	return &o
-}
-
-func (t *transformer) param(name string, shape ...int) *Param {
-	p := &Param{ID: len(t.graph.Params), Name: name, Shape: shape}
-	t.graph.Params = append(t.graph.Params, p)
-	return p
-}
-
-func sited(site string, o *op) *op {
-	o.site = site
-	return o
+var curves = map[string]graph.Curve{
+	"gelu_new": graph.GELUTanh, "gelu_pytorch_tanh": graph.GELUTanh, "gelu_fast": graph.GELUTanh,
+	"gelu": graph.GELU, "silu": graph.SiLU, "relu": graph.Rectifier,
 }
 
 // weightNames are a family's, as transformers saves them.
@@ -85,112 +45,167 @@ var familyNames = map[string]weightNames{
 
 // buildTransformer leaves the weights unallocated.
 func buildTransformer(c *TransformerConfig) *Model {
-	t, names, s := &transformer{TransformerConfig: c, graph: &graph.Graph{}}, familyNames[c.Family], c.settings
-	table, scale := t.param(names.embed+".weight", c.Vocabulary, c.Width), float32(1)
+	g, one, names, s := new(graph.Graph), graph.Shape{C: 1}, familyNames[c.Family], c.settings
+	ids := g.Op(graph.Input, one, graph.Settings{})
+	t := &transformer{c, g, g.Op(graph.Input, one, graph.Settings{})}
+	table, scale := g.Declare(names.embed+".weight", c.Vocabulary, c.Width), 1.0
 	if c.Family == Gemma2 {
-		scale = float32(math.Sqrt(float64(c.Width)))
+		scale = math.Sqrt(float64(c.Width))
 	}
-	x := sited("hook_embed", t.lookup(table, scale, func(p *textPass) []int { return p.ids }))
-	stream := []*op{x}
+	x := sited("hook_embed", t.lookup(table, ids, scale))
 	if c.Family == GPT2 {
-		stream = append(stream, sited("hook_pos_embed", t.lookup(t.param("transformer.wpe.weight", c.Context, c.Width), 1, func(p *textPass) []int { return p.positions })))
+		x = t.op(graph.Add, x, sited("hook_pos_embed", t.lookup(g.Declare("transformer.wpe.weight", c.Context, c.Width), t.positions, 1)))
 	}
 	for layer := range c.Layers {
-		site, weight := fmt.Sprintf("blocks.%d.", layer), fmt.Sprintf(names.block, layer)
-		x = sited(site+"hook_resid_pre", t.sum(stream...))
-		heard := t.attention(layer, site+"attn.", weight, t.norm(site+"ln1.", weight+names.first, x))
-		second := names.second
-		if c.Family == Gemma2 {
-			heard, second = t.norm(site+"ln1_post.", weight+second, heard), "pre_feedforward_layernorm"
-		}
-		if stream = []*op{x, sited(site+"hook_attn_out", heard)}; !s.Parallel {
-			x = sited(site+"hook_resid_mid", t.sum(stream...))
-			stream = []*op{x}
-		}
-		thought := t.mlp(site+"mlp.", weight, t.norm(site+"ln2.", weight+second, x))
-		if c.Family == Gemma2 {
-			thought = t.norm(site+"ln2_post.", weight+"post_feedforward_layernorm", thought)
-		}
-		stream = []*op{sited(site+"hook_resid_post", t.sum(append(stream, sited(site+"hook_mlp_out", thought))...))}
+		x = t.block(layer, t.op(graph.Copy, x))
 	}
-	x = t.picked(t.norm("ln_final.", names.final, stream[0]))
+	x = t.op(graph.Pick, t.norm("ln_final.", names.final, x))
 	if !s.Tied {
-		table = t.param(names.unembed+".weight", c.Vocabulary, c.Width)
+		table = g.Declare(names.unembed+".weight", c.Vocabulary, c.Width)
 	}
-	if x = t.product(x, table, nil, false); s.LogitCap != nil {
-		t.apply(x, softCap(*s.LogitCap))
+	x = g.Op(graph.Dense, graph.Shape{C: c.Vocabulary}, graph.Settings{}, x)
+	if x.Weight = table; s.LogitCap != nil {
+		x = g.Op(graph.Activate, x.Shape, graph.Settings{Curve: graph.SoftCap, Cap: float32(*s.LogitCap)}, x)
 	}
-	for _, o := range t.ops {
-		if o.site != "" {
-			t.names = append(t.names, &graph.Node{ID: o.id, Site: o.site})
-		}
-	}
-	return &Model{network: &network{graph: t.graph, text: t, rebuild: func() *Model {
+	m := newModel(g, ids, x, nil, func() *Model {
 		m, err := buildTransformer(c).allocate()
 		if err != nil {
 			panic(err) // one of this size has fitted
 		}
 		return m
-	}}}
+	})
+	m.text = t
+	return m
 }
 
-func (t *transformer) linear(name string, x *op, width int, biased bool) *op {
-	shape := []int{width, x.row()}
-	if t.Family == GPT2 {
-		shape = []int{x.row(), width}
-	}
-	weight, bias := t.param(name+".weight", shape...), (*Param)(nil)
-	if biased {
-		bias = t.param(name+".bias", width)
-	}
-	return t.product(x, weight, bias, t.Family == GPT2)
+func sited(site string, n *graph.Node) *graph.Node {
+	n.Site = site
+	return n
 }
 
-func (t *transformer) attention(layer int, site, weight string, x *op) *op {
+// op adds an op that has no settings, and the shape of its first input.
+func (t *transformer) op(op graph.Op, in ...*graph.Node) *graph.Node {
+	return t.graph.Op(op, in[0].Shape, graph.Settings{}, in...)
+}
+
+func (t *transformer) lookup(table *Param, indices *graph.Node, scale float64) *graph.Node {
+	n := t.graph.Op(graph.Lookup, graph.Shape{C: t.Width}, graph.Settings{Factor: float32(scale)}, indices)
+	n.Weight = table
+	return n
+}
+
+func (t *transformer) block(layer int, x *graph.Node) *graph.Node {
+	names := familyNames[t.Family]
+	site, weight, second := fmt.Sprintf("blocks.%d.", layer), fmt.Sprintf(names.block, layer), names.second
+	heard := t.attention(layer, site+"attn.", weight, t.norm(site+"ln1.", weight+names.first, sited(site+"hook_resid_pre", x)))
+	if t.Family == Gemma2 {
+		heard, second = t.norm(site+"ln1_post.", weight+second, heard), "pre_feedforward_layernorm"
+	}
+	middle := t.op(graph.Add, x, sited(site+"hook_attn_out", heard))
+	if !t.settings.Parallel {
+		x = sited(site+"hook_resid_mid", middle)
+	}
+	thought := t.mlp(site+"mlp.", weight, t.norm(site+"ln2.", weight+second, x))
+	if t.Family == Gemma2 {
+		thought = t.norm(site+"ln2_post.", weight+"post_feedforward_layernorm", thought)
+	}
+	return sited(site+"hook_resid_post", t.op(graph.Add, middle, sited(site+"hook_mlp_out", thought)))
+}
+
+func (t *transformer) norm(site, name string, x *graph.Node) *graph.Node {
+	s := graph.Settings{Centred: t.Family == GPT2 || t.Family == NeoX, Epsilon: float32(t.settings.Epsilon)}
+	if t.Family == Gemma2 {
+		s.Factor = 1
+	}
+	scale := sited(site+"hook_scale", t.graph.Op(graph.Deviation, graph.Shape{C: 1}, s, x))
+	n := t.graph.Op(graph.Gain, x.Shape, s, sited(site+"hook_normalized", t.graph.Op(graph.Normalise, x.Shape, s, x, scale)))
+	if n.Weight = t.graph.Declare(name+".weight", t.Width); s.Centred {
+		n.Bias = t.graph.Declare(name+".bias", t.Width)
+	}
+	return n
+}
+
+func (t *transformer) linear(name string, x *graph.Node, out graph.Shape, biased bool) *graph.Node {
+	n, shape := t.graph.Op(graph.Dense, out, graph.Settings{InByOut: t.Family == GPT2}, x), []int{out.Len(), x.Shape.Len()}
+	if n.InByOut {
+		shape = []int{x.Shape.Len(), out.Len()}
+	}
+	if n.Weight = t.graph.Declare(name+".weight", shape...); biased {
+		n.Bias = t.graph.Declare(name+".bias", out.Len())
+	}
+	return n
+}
+
+func (t *transformer) attention(layer int, site, weight string, x *graph.Node) *graph.Node {
 	s, names := t.settings, familyNames[t.Family]
-	var qkv [3]*op
-	var fused *op
 	if names.qkv != "" {
-		fused = t.linear(weight+names.qkv, x, 3*t.Width, s.AttentionBias)
+		x = t.linear(weight+names.qkv, x, graph.Shape{C: 3 * t.Width}, s.AttentionBias)
 	}
+	var qkv [3]*graph.Node
 	for i, letter := range []string{"q", "k", "v"} {
-		heads := []int{t.Heads, s.KVHeads, s.KVHeads}[i]
-		switch t.Family {
+		switch shape := (graph.Shape{C: s.HeadWidth, H: 1, W: []int{t.Heads, s.KVHeads, s.KVHeads}[i]}); t.Family {
 		case GPT2:
-			qkv[i] = t.part(fused, i*t.Width, s.HeadWidth)
+			qkv[i] = t.graph.Op(graph.Part, shape, graph.Settings{Offset: i * t.Width, Stride: s.HeadWidth}, x)
 		case NeoX:
-			qkv[i] = t.part(fused, i*s.HeadWidth, 3*s.HeadWidth)
+			qkv[i] = t.graph.Op(graph.Part, shape, graph.Settings{Offset: i * s.HeadWidth, Stride: 3 * s.HeadWidth}, x)
 		default:
-			qkv[i] = t.linear(weight+"self_attn."+letter+"_proj", x, heads*s.HeadWidth, s.AttentionBias)
+			qkv[i] = t.linear(weight+"self_attn."+letter+"_proj", x, shape, s.AttentionBias)
 		}
-		qkv[i].site, qkv[i].heads, qkv[i].width = site+"hook_"+letter, heads, s.HeadWidth
+		qkv[i].Site = site + "hook_" + letter
 	}
 	if t.Family != GPT2 {
 		qkv[0], qkv[1] = sited(site+"hook_rot_q", t.rotated(qkv[0])), sited(site+"hook_rot_k", t.rotated(qkv[1]))
 	}
-	qkv[1].store, qkv[2].store, t.stores = t.stores+1, t.stores+2, t.stores+2
-	scale, window := 1.0, t.Context
+	scores := sited(site+"hook_attn_scores", t.graph.Op(graph.Scores, graph.Shape{H: 1, W: t.Heads}, t.scoring(layer), qkv[0], qkv[1]))
+	z := t.graph.Op(graph.Mix, qkv[0].Shape, graph.Settings{}, sited(site+"hook_pattern", t.op(graph.Softmax, scores)), qkv[2])
+	return t.linear(weight+names.out, sited(site+"hook_z", z), graph.Shape{C: t.Width}, s.AttentionBias)
+}
+
+func (t *transformer) scoring(layer int) graph.Settings {
+	s, scale := t.settings, 1.0
 	if s.Scaled {
 		scale /= math.Sqrt(cmp.Or(s.QueryScalar, float64(s.HeadWidth)))
 	}
 	if s.ScaledByLayer {
 		scale /= float64(layer + 1)
 	}
-	if sliding := layer%2 == 0; t.Family == Gemma2 && (layer < len(s.LayerTypes) && s.LayerTypes[layer] == "sliding_attention" || s.LayerTypes == nil && sliding) {
-		window = s.Window
+	out := graph.Settings{Factor: float32(scale), Window: t.Context}
+	if s.ScoreCap != nil {
+		out.Cap = float32(*s.ScoreCap)
 	}
-	pattern := sited(site+"hook_pattern", t.softmax(sited(site+"hook_attn_scores", t.scores(qkv[0], qkv[1], float32(scale), window))))
-	return t.linear(weight+names.out, sited(site+"hook_z", t.mix(pattern, qkv[2])), t.Width, s.AttentionBias)
+	sliding := layer%2 == 0
+	if layer < len(s.LayerTypes) {
+		sliding = s.LayerTypes[layer] == "sliding_attention"
+	}
+	if t.Family == Gemma2 && sliding {
+		out.Window = max(1, s.Window)
+	}
+	return out
 }
 
-func (t *transformer) mlp(site, weight string, x *op) *op {
-	s, names := t.settings, familyNames[t.Family]
-	var post *op
-	if names.qkv != "" {
-		post = t.apply(sited(site+"hook_pre", t.linear(weight+names.up, x, s.Hidden, s.MLPBias)), activations[s.Activation])
-	} else {
-		gate := t.apply(sited(site+"hook_pre", t.linear(weight+"mlp.gate_proj", x, s.Hidden, s.MLPBias)), activations[s.Activation])
-		post = t.times(gate, sited(site+"hook_pre_linear", t.linear(weight+names.up, x, s.Hidden, s.MLPBias)))
+func (t *transformer) rotated(x *graph.Node) *graph.Node {
+	r := t.settings.Rope
+	frequencies := make([]float32, int(r.Rotated*float64(x.Shape.C))/2)
+	for i := range frequencies {
+		f := math.Pow(r.Theta, -float64(i)/float64(len(frequencies)))
+		if r.Kind == "llama3" {
+			kept := min(1, max(0, (r.Original*f/(2*math.Pi)-r.Low)/(r.High-r.Low)))
+			f *= kept + (1-kept)/r.Factor
+		}
+		frequencies[i] = float32(f)
 	}
-	return t.linear(weight+names.down, sited(site+"hook_post", post), t.Width, s.MLPBias)
+	return t.graph.Op(graph.Rotate, x.Shape, graph.Settings{Frequencies: frequencies}, x, t.positions)
+}
+
+func (t *transformer) mlp(site, weight string, x *graph.Node) *graph.Node {
+	s, names := t.settings, familyNames[t.Family]
+	hidden, first, gated := graph.Shape{C: s.Hidden}, names.up, names.qkv == ""
+	if gated {
+		first = "mlp.gate_proj"
+	}
+	post := t.graph.Op(graph.Activate, hidden, graph.Settings{Curve: curves[s.Activation]}, sited(site+"hook_pre", t.linear(weight+first, x, hidden, s.MLPBias)))
+	if gated {
+		post = t.op(graph.Mul, post, sited(site+"hook_pre_linear", t.linear(weight+names.up, x, hidden, s.MLPBias)))
+	}
+	return t.linear(weight+names.down, sited(site+"hook_post", post), graph.Shape{C: t.Width}, s.MLPBias)
 }

@@ -136,7 +136,7 @@ func parseConfig(data []byte) (*TransformerConfig, error) {
 		return nil, fmt.Errorf("a width of %d does not divide into %d heads, or those into %d groups", c.Width, c.Heads, s.KVHeads)
 	case s.Rope.Kind != "default" && s.Rope.Kind != "llama3" || !(s.Rope.Rotated > 0 && s.Rope.Rotated <= 1):
 		return nil, fmt.Errorf("the rope scaling %.40q, over %g of a head, is not supported", s.Rope.Kind, s.Rope.Rotated)
-	case activations[s.Activation] == nil:
+	case !slices.Contains(slices.Collect(maps.Keys(curves)), s.Activation):
 		return nil, fmt.Errorf("the activation %.40q is not supported", s.Activation)
 	case s.Quantising != nil:
 		return nil, errors.New("quantization_config is not supported")

@@ -155,7 +155,11 @@ func (h *head) pairs(top, bottom, keys int) (x Matrix) {
 			fill(row[to:], float32(math.Inf(-1)))
 		}
 		if h.first.Op != graph.Mix && h.last.Op != graph.Scores {
-			h.set.Softmax(row, row)
+			for to > 1 && row[to-1] < -math.MaxFloat32 { // so that bits do not depend on how many keys are hidden
+				to--
+			}
+			h.set.Softmax(row[:padded(to)], row[:padded(to)])
+			clear(row[padded(to):])
 		}
 	}
 	return x

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"math"
 	"slices"
 
 	"loupe/nn/cpu/kernel"
@@ -78,7 +79,7 @@ func (b examples) edit(edits []graph.Edit) {
 	for i := range edits {
 		switch e := &edits[i]; e.Kind {
 		case graph.Project:
-			b.change(e, func(all []float32) { project(all, b.channels, e.Centre, e.In, e.Out) })
+			b.change(e, func(all []float32) { project(all, len(e.Centre), e.Centre, e.In, e.Out) })
 		case graph.Call:
 			b.change(e, e.Transform.Apply)
 		default:
@@ -95,7 +96,9 @@ func editChannels(e *graph.Edit, vector []float32, at int) {
 		case graph.Shift:
 			vector[c] += e.Value[at+c*e.Strides[3]]
 		case graph.Scale:
-			vector[c] *= e.Value[at+c*e.Strides[3]]
+			if vector[c] >= -math.MaxFloat32 { // a hidden score stays hidden
+				vector[c] *= e.Value[at+c*e.Strides[3]]
+			}
 		default:
 			vector[c] = min(max(vector[c], e.Low), e.High)
 		}
@@ -131,7 +134,7 @@ func (b examples) editBack(edits []graph.Edit, unedited examples) {
 				given = given[b.channels:]
 			})
 		case graph.Project:
-			b.change(&e, func(all []float32) { project(all, b.channels, nil, e.Out, e.In) })
+			b.change(&e, func(all []float32) { project(all, len(e.Centre), nil, e.Out, e.In) })
 		case graph.Call:
 			b.change(&e, func(all []float32) { e.Transform.Back(given, all) })
 		}

@@ -48,7 +48,8 @@ func (s *store) take(n int) []float32 {
 	if best < 0 {
 		b = tensor.AllocDirty(n)
 	} else {
-		b, s.free = s.free[best], slices.Delete(s.free, best, best+1)
+		b = s.free[best]
+		s.free = slices.Delete(s.free, best, best+1)
 	}
 	s.lent[&b[0]] = b
 	return b[:n]
@@ -99,7 +100,7 @@ func (e *Engine) runTexts(ctx context.Context, job *graph.Job) (err error) {
 
 // observed reports whether the job does anything at n.
 func (s *sequence) observed(n *graph.Node) bool {
-	return s.job.Sites[n.ID].Flags() != 0 || s.job.Sites[n.ID].Hook != nil || n.Remembered && s.Past != nil
+	return s.job.Sites[n.ID].Flags() != 0 || s.job.Sites[n.ID].Hook != nil || s.Remembers(n)
 }
 
 // inputs lists the nodes whose values computing n reads.
@@ -200,7 +201,7 @@ func (s *sequence) compute(n *graph.Node) error {
 			return err
 		}
 	}
-	for text := 0; n.Remembered && s.Past != nil && text < len(s.Ends); text++ {
+	for text := 0; s.Remembers(n) && text < len(s.Ends); text++ {
 		s.Past[n.ID][text] = append(s.Past[n.ID][text], x[s.Starts[text]*n.Shape.Len():s.Starts[text+1]*n.Shape.Len()]...)
 	}
 	s.readers[n.ID]++

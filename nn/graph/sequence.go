@@ -59,8 +59,8 @@ type Texts struct {
 	Keys int
 	// Picked lists, ascending, the tokens that Pick keeps. Nil means all.
 	Picked []int
-	// Past, if set, holds by node ID and text the earlier values of the nodes that
-	// are Remembered. The job appends its own. It has no backward pass.
+	// Past, if set, holds by node ID and text the earlier values of the Remembered
+	// nodes that the job needs. The job appends its own. It has no backward pass.
 	Past [][][]float32
 }
 
@@ -92,6 +92,9 @@ func (t *Texts) Shape(n *Node) Shape {
 	return n.Shape
 }
 
+// Remembers reports whether n has a past.
+func (t *Texts) Remembers(n *Node) bool { return t.Past != nil && t.Past[n.ID] != nil }
+
 // Rows is how many tokens n has a value for.
 func (t *Texts) Rows(n *Node) int {
 	if n.Narrow && t.Picked != nil {
@@ -108,7 +111,7 @@ func (t *Texts) Size(n *Node) int { return t.Rows(n) * t.Shape(n).Len() }
 func (g *Graph) Schedule(job *Job) (nodes []*Node, flows []bool, err error) {
 	flags := make([]Flags, len(g.Nodes))
 	for id, n := range g.Nodes {
-		if flags[id] = job.Sites[id].Flags(); job.Sites[id].Hook != nil || n.Remembered && job.Texts.Past != nil {
+		if flags[id] = job.Sites[id].Flags(); job.Sites[id].Hook != nil || job.Texts.Remembers(n) {
 			flags[id] |= Kept
 		}
 	}

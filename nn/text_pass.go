@@ -1,0 +1,302 @@
+package nn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"loupe/nn/graph"
+	"loupe/nn/tensor"
+)
+
+// Tokens is texts of any mix of lengths.
+func Tokens(texts [][]int) Input { return Input{n: len(texts), texts: texts} }
+
+// Past is the keys and values of texts so far.
+type Past struct {
+	lengths []int
+	values  [][][]float32 // by node and text
+}
+
+// NewPast starts so many texts.
+func NewPast(texts int) *Past { return &Past{lengths: make([]int, texts)} }
+
+// textRun is a call's options, checked against all of its texts.
+type textRun struct {
+	*Model
+	RunOptions
+	texts          [][]int // nil if the run resumes without them
+	lengths, ends  []int   // each text's new tokens, and its tokens with the Past's
+	cached, wanted []*graph.Node
+	edits          map[*graph.Node][]*Edit
+	funcs          map[*graph.Node][]Hook
+	given          map[*graph.Node]*Tensor
+}
+
+// textPass is a run on its texts from first on, as many as Texts has.
+type textPass struct {
+	*textRun
+	graph.Texts
+	first int
+}
+
+func (m *Model) newTextRun(in Input, o RunOptions) (r *textRun, err error) {
+	r = &textRun{Model: m, RunOptions: o, texts: in.texts,
+		edits: map[*graph.Node][]*Edit{}, funcs: map[*graph.Node][]Hook{}, given: map[*graph.Node]*Tensor{}}
+	for i, text := range in.texts {
+		for _, id := range text {
+			if err := tensor.CheckIndex("token", id, m.text.Vocabulary); err != nil {
+				return nil, fmt.Errorf("text %d: %w", i+1, err)
+			}
+		}
+		r.lengths = append(r.lengths, len(text))
+	}
+	for _, site := range slices.Sorted(maps.Keys(o.From)) {
+		node, err := m.resumed(site)
+		if err != nil {
+			return nil, err
+		}
+		x := o.From[site]
+		if r.given[node] = x; r.lengths == nil {
+			r.lengths = x.Lengths("position")
+		}
+		if r.lengths == nil {
+			r.lengths = slices.Repeat([]int{x.Size("position")}, max(1, x.Size("batch")))
+		}
+	}
+	if err := r.measure(); err != nil {
+		return nil, err
+	} else if err := m.resumable(o.From); err != nil {
+		return nil, err
+	}
+	if r.cached, err = m.match(o.Cache...); err != nil {
+		return nil, err
+	}
+	if r.wanted = slices.Clone(r.cached); !o.NoOutputs {
+		r.wanted = append(r.wanted, m.logits)
+	}
+	return r, r.attach(slices.Concat(m.hooks, o.Hooks))
+}
+
+// measure finds where the texts end, and checks that and the positions asked for.
+func (r *textRun) measure() error {
+	if len(r.lengths) == 0 || slices.Min(r.lengths) == 0 {
+		return errors.New("the input is empty: a run needs at least one text, and each a token")
+	} else if len(r.At) > 1 && len(r.At) != len(r.lengths) || r.Past != nil && len(r.Past.lengths) != len(r.lengths) {
+		return fmt.Errorf("there are %d texts, but another number of positions or pasts", len(r.lengths))
+	}
+	r.ends = slices.Clone(r.lengths)
+	for i, n := range r.lengths {
+		if r.Past != nil {
+			r.ends[i] += r.Past.lengths[i]
+		}
+		if r.ends[i] > r.text.Context {
+			return fmt.Errorf("text %d has %d tokens, and the model's context is %d", i+1, r.ends[i], r.text.Context)
+		} else if len(r.At) > 0 && (r.at(i) < r.ends[i]-n || r.at(i) >= r.ends[i]) {
+			return fmt.Errorf("position %d is out of range in text %d, which has %d tokens", r.At[i%len(r.At)], i+1, r.ends[i])
+		}
+	}
+	return nil
+}
+
+// at is the position asked for in a text, from its start.
+func (r *textRun) at(text int) int {
+	if at := r.At[text%len(r.At)]; at >= 0 {
+		return at
+	}
+	return r.At[text%len(r.At)] + r.ends[text]
+}
+
+func (r *textRun) attach(hooks []Hook) error {
+	uses := make([]graph.Use, len(r.graph.Nodes))
+	for n := range r.given {
+		uses[n.ID].Given = []float32{}
+	}
+	needed := r.needed(uses, []*graph.Node{r.logits})
+	for _, h := range hooks {
+		nodes, err := r.match(h.Site)
+		if err != nil {
+			return err
+		}
+		for _, n := range nodes {
+			if !needed[n.ID] {
+				return errBypassed(n)
+			} else if h.Edit == nil {
+				r.funcs[n] = append(slices.Clip(r.funcs[n]), h)
+			} else if err := r.fits(h.Edit, n); err != nil {
+				return fmt.Errorf("hook at %s: %w", n.Site, err)
+			} else {
+				r.edits[n] = append(slices.Clip(r.edits[n]), h.Edit)
+			}
+		}
+	}
+	return nil
+}
+
+// pass covers the texts from first on, and of each the last tokens that lengths counts.
+func (r *textRun) pass(first int, lengths []int) *textPass {
+	ends := r.ends[first:][:len(lengths)]
+	p := &textPass{r, graph.Texts{Starts: []int{0}, Ends: ends, Keys: slices.Max(ends)}, first}
+	for i, n := range lengths {
+		if p.Starts = append(p.Starts, p.Starts[i]+n); len(r.At) > 0 {
+			p.Picked = append(p.Picked, p.Starts[i+1]-ends[i]+r.at(first+i))
+		}
+	}
+	return p
+}
+
+func (p *textPass) counts() []int {
+	lengths := make([]int, len(p.Ends))
+	for i := range lengths {
+		lengths[i] = p.Starts[i+1] - p.Starts[i]
+	}
+	return lengths
+}
+
+// allocate makes room for the nodes, if there is enough for that many times over.
+func (p *textPass) allocate(nodes []*graph.Node, times int) (buffers, error) {
+	b, total := make(buffers, len(p.graph.Nodes)), 0.0
+	for _, n := range nodes {
+		total += float64(times) * float64(p.Size(n))
+	}
+	if err := tensor.Fits(total); err != nil {
+		return nil, fmt.Errorf("keeping %d sites for %d tokens %w: ask for fewer, or for one position", len(nodes), p.Starts[len(p.Ends)], err)
+	}
+	for _, n := range nodes {
+		b[n.ID] = tensor.AllocDirty(p.Size(n))
+	}
+	return b, nil
+}
+
+// job asks for the values that keep has room for.
+func (p *textPass) job(keep buffers) (_ *graph.Job, err error) {
+	job := &graph.Job{N: p.Starts[len(p.Ends)], Texts: &p.Texts, Sites: make([]graph.Use, len(keep))}
+	ids, positions := &job.Sites[p.input.ID].Given, &job.Sites[p.text.positions.ID].Given
+	for i, n := range p.counts() {
+		for k := -n; k < 0; k++ {
+			if *positions = append(*positions, float32(p.Ends[i]+k)); p.texts != nil {
+				text := p.texts[p.first+i]
+				*ids = append(*ids, float32(text[len(text)+k]))
+			}
+		}
+	}
+	for id, n := range p.graph.Nodes {
+		u := &job.Sites[id]
+		if u.Keep = keep[id]; p.funcs[n] != nil {
+			u.Hook = func(x []float32) error { return p.call(n, x) }
+		}
+		for _, e := range p.edits[n] {
+			u.Edits = append(u.Edits, p.lower(e, n)...)
+		}
+		if t := p.given[n]; t != nil {
+			if t.Size("batch") == len(p.ends) {
+				t = must(t.Slice("batch", p.first, p.first+len(p.Ends)))
+			}
+			if u.Given, err = p.unwrap(n, t, false); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return job, nil
+}
+
+// call passes x through the hook functions of n, which may keep what they get.
+func (p *textPass) call(n *graph.Node, x []float32) error {
+	for _, h := range p.funcs[n] {
+		y, err := h.Func(n.Site, p.wrap(n, slices.Clone(x), false))
+		if err == nil && y != nil {
+			var values []float32
+			values, err = p.unwrap(n, y, false)
+			copy(x, values)
+		}
+		if err != nil {
+			return fmt.Errorf("hook at %s: %w", n.Site, err)
+		}
+	}
+	return nil
+}
+
+// execute fills keep. A run that fails leaves its Past as it was.
+func (p *textPass) execute(ctx context.Context, keep buffers) error {
+	job, err := p.job(keep)
+	if err != nil {
+		return err
+	}
+	past := p.RunOptions.Past
+	if past != nil {
+		p.Texts.Past = make([][][]float32, len(keep))
+		for id, n := range p.graph.Nodes {
+			if n.Remembered {
+				if p.Texts.Past[id] = make([][]float32, len(p.Ends)); past.values != nil {
+					copy(p.Texts.Past[id], past.values[id])
+				}
+			}
+		}
+	}
+	if err = p.backend.Run(ctx, job); err == nil && past != nil {
+		past.values, past.lengths = p.Texts.Past, p.Ends
+	}
+	return err
+}
+
+// chunks cuts the run into passes of about so many tokens, unless it has a Past.
+func (r *textRun) chunks(tokens int) (passes []*textPass) {
+	for first, end := 0, 0; first < len(r.lengths); first = end {
+		for n := 0; end < len(r.lengths) && (n < tokens || r.Past != nil); end++ {
+			n += r.lengths[end]
+		}
+		passes = append(passes, r.pass(first, r.lengths[first:end]))
+	}
+	return passes
+}
+
+// chunkTokens is enough to hide the fetching of weights, and few enough for a
+// layer's activations to stay in cache.
+const chunkTokens = 768
+
+func (m *Model) runTexts(ctx context.Context, in Input, o RunOptions) (*Result, error) {
+	r, err := m.newTextRun(in, o)
+	if err != nil {
+		return nil, err
+	}
+	whole, parts := r.pass(0, r.lengths), r.chunks(chunkTokens)
+	keep, err := whole.allocate(r.wanted, 1)
+	if err != nil {
+		return nil, err
+	} else if len(r.funcs)+len(r.given) > 0 { // these take the whole batch
+		parts = []*textPass{whole}
+	}
+	for _, p := range parts {
+		into := slices.Clone(keep)
+		for _, n := range r.wanted {
+			into[n.ID] = into[n.ID][whole.offset(n, p.first):]
+		}
+		p.Keys = whole.Keys
+		if err := p.execute(ctx, into); err != nil {
+			return nil, err
+		}
+	}
+	return whole.result(keep), nil
+}
+
+func (m *Model) streamTexts(ctx context.Context, in Input, o RunOptions, visit func(first int, r *Result) error) error {
+	r, err := m.newTextRun(in, o)
+	if err != nil {
+		return err
+	}
+	for _, p := range r.chunks(chunkTokens) {
+		keep, err := p.allocate(r.wanted, 1)
+		if err == nil {
+			err = p.execute(ctx, keep)
+		}
+		if err == nil {
+			err = visit(p.first, p.result(keep))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+package nn
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"loupe/nn/graph"
+)
+
+// variant is one run of a sweep. It resumes from the shared run at the first site
+// that it changes and, as attention is causal, at the first token.
+type variant struct {
+	*textPass
+	resumed, remembered []*graph.Node
+}
+
+func (r *textRun) variant(hooks []Hook) (v variant, err error) {
+	own := *r
+	own.edits, own.funcs = maps.Clone(r.edits), maps.Clone(r.funcs)
+	if err := own.attach(hooks); err != nil {
+		return v, err
+	}
+	fork, lengths := r.logits.ID, slices.Clone(r.lengths)
+	for i := 0; len(r.At) > 0 && len(own.funcs) == 0 && i < len(lengths); i++ {
+		lengths[i] -= r.at(i)
+	}
+	for n := range own.funcs {
+		fork = min(fork, n.ID)
+	}
+	for n, edits := range own.edits {
+		for _, e := range edits[len(r.edits[n]):] {
+			fork = min(fork, n.ID)
+			for i, end := range r.ends {
+				if changed := e.tokens(n, end); len(changed) > 0 {
+					lengths[i] = max(lengths[i], end-changed[0])
+				}
+			}
+		}
+	}
+	uses := make([]graph.Use, len(r.graph.Nodes))
+	for n := range r.given {
+		uses[n.ID].Given = []float32{}
+	}
+	goals := slices.AppendSeq(slices.Clone(r.wanted), maps.Keys(own.funcs))
+	candidates := append(r.frontier(uses, fork, goals), slices.DeleteFunc(slices.Clone(goals), func(n *graph.Node) bool { return n.ID > fork })...)
+	for _, n := range slices.AppendSeq(candidates, maps.Keys(r.given)) {
+		if !slices.Contains(v.resumed, n) && (n.ID <= fork || len(r.edits[n]) == 0) {
+			v.resumed, uses[n.ID].Given = append(v.resumed, n), []float32{}
+			own.edits[n] = own.edits[n][len(r.edits[n]):]
+		}
+	}
+	if own.given = maps.Clone(r.given); slices.ContainsFunc(slices.Collect(maps.Keys(r.given)), func(n *graph.Node) bool { return !slices.Contains(v.resumed, n) }) {
+		lengths = r.lengths
+	}
+	maps.DeleteFunc(own.given, func(n *graph.Node, _ *Tensor) bool { return slices.Contains(v.resumed, n) })
+	for id, needed := range r.needed(uses, goals) {
+		if n := r.graph.Nodes[id]; needed && n.Remembered && !slices.Equal(lengths, r.lengths) {
+			v.remembered = append(v.remembered, n)
+		}
+	}
+	v.textPass = own.pass(0, lengths)
+	return v, nil
+}
+
+// run takes the earlier sites and tokens from the values of the shared pass.
+func (v variant) run(ctx context.Context, shared *textPass, values, keep buffers) error {
+	job, err := v.job(keep)
+	if err != nil {
+		return err
+	}
+	split := func(n *graph.Node, text int) (before, after []float32) {
+		x := values[n.ID][shared.offset(n, text):shared.offset(n, text+1)]
+		cut := len(x) - v.offset(n, text+1) + v.offset(n, text)
+		return x[:cut:cut], x[cut:]
+	}
+	for _, n := range v.resumed {
+		given := values[n.ID]
+		if v.Size(n) < len(given) {
+			given = nil
+			for text := range v.Ends {
+				_, after := split(n, text)
+				given = append(given, after...)
+			}
+		}
+		job.Sites[n.ID].Given = given
+	}
+	if v.remembered != nil {
+		v.Texts.Past = make([][][]float32, len(keep))
+		defer func() { v.Texts.Past = nil }()
+	}
+	for _, n := range v.remembered {
+		for text := range v.Ends {
+			before, _ := split(n, text)
+			v.Texts.Past[n.ID] = append(v.Texts.Past[n.ID], before)
+		}
+	}
+	return v.backend.Run(ctx, job)
+}
+
+func (m *Model) sweepTexts(ctx context.Context, in Input, o RunOptions, hooks [][]Hook, progress func(float64)) ([]*Result, error) {
+	r, err := m.newTextRun(in, o)
+	if err != nil || len(hooks) == 0 {
+		return nil, err
+	} else if o.Past != nil {
+		return nil, errors.New("a sweep cannot continue a past")
+	}
+	variants, saved := make([]variant, len(hooks)), map[*graph.Node]bool{}
+	for i := range variants {
+		if variants[i], err = r.variant(hooks[i]); err != nil {
+			return nil, err
+		}
+		for _, n := range slices.Concat(variants[i].resumed, variants[i].remembered) {
+			saved[n] = true
+		}
+	}
+	r.funcs = nil // each variant calls them
+	shared := r.pass(0, r.lengths)
+	values, err := shared.allocate(slices.Collect(maps.Keys(saved)), 1)
+	if err == nil {
+		err = shared.execute(ctx, values)
+	}
+	results := make([]*Result, len(variants))
+	for i := 0; err == nil && i < len(variants); i++ {
+		var keep buffers
+		if keep, err = variants[i].allocate(r.wanted, len(variants)-i); err != nil {
+			break
+		}
+		if err = variants[i].run(ctx, shared, values, keep); err == nil {
+			results[i] = variants[i].result(keep)
+		}
+		if progress != nil {
+			progress(float64(i+1) / float64(len(variants)))
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return results, nil
+}

@@ -1,0 +1,125 @@
+package nn
+
+import (
+	"fmt"
+	"slices"
+
+	"loupe/nn/graph"
+	"loupe/nn/tensor"
+)
+
+// textSite describes a node's value for one text of some length.
+func textSite(n *graph.Node, length int) Site {
+	switch {
+	case n.Paired():
+		return Site{n.Site, []string{"head", "query", "key"}, []int{n.Shape.W, length, length}}
+	case !n.Shape.Flat():
+		return Site{n.Site, []string{"position", "head", "feature"}, []int{length, n.Shape.W, n.Shape.C}}
+	case n.Narrow:
+		return Site{"logits", []string{"position", "token"}, []int{length, n.Shape.C}}
+	}
+	return Site{n.Site, []string{"position", "feature"}, []int{length, n.Shape.C}}
+}
+
+// offset is where a text's values start among those of n.
+func (p *textPass) offset(n *graph.Node, text int) int {
+	if n.Narrow && p.Picked != nil {
+		return text * n.Shape.Len()
+	}
+	return p.Starts[text] * p.Shape(n).Len()
+}
+
+// stored is the axes and shape, in memory, of so many tokens of n.
+func (p *textPass) stored(n *graph.Node, tokens int) ([]string, []int) {
+	if n.Paired() {
+		return []string{"query", "head", "key"}, []int{tokens, n.Shape.W, p.Keys}
+	}
+	site := textSite(n, tokens)
+	return site.Axes, site.Shape
+}
+
+// view is one text's part of the values of n. As a result, it is cut down to the position asked for.
+func (p *textPass) view(n *graph.Node, x []float32, text int, result bool) *Tensor {
+	x = x[p.offset(n, text):p.offset(n, text+1)]
+	axes, shape := p.stored(n, len(x)/p.Shape(n).Len())
+	t := must(tensor.From(x, axes, shape))
+	if n.Paired() {
+		t = must(must(t.Slice("key", 0, p.Ends[text])).Permute("head", "query", "key"))
+	}
+	switch {
+	case p.Picked != nil && n.Narrow:
+		return must(t.Select(axes[0], 0))
+	case p.Picked != nil && result:
+		return must(t.Select(axes[0], p.Picked[text]-p.Starts[text]))
+	}
+	return t
+}
+
+// wrap presents the values of n. It copies them only to pad or to pick.
+func (p *textPass) wrap(n *graph.Node, x []float32, result bool) *Tensor {
+	lengths, texts, picked := p.counts(), len(p.Ends), p.Picked != nil && result
+	axes, shape := p.stored(n, lengths[0])
+	switch even := slices.Min(lengths) == slices.Max(lengths) && slices.Min(p.Ends) == p.Keys; {
+	case n.Narrow && p.Picked != nil:
+		return must(tensor.From(x, []string{"batch", "token"}, []int{texts, n.Shape.C}))
+	case result && p.Packed && !picked && !n.Paired():
+		axes[0], shape[0] = "row", p.Rows(n)
+		return must(tensor.From(x, axes, shape))
+	case even && !picked:
+		t := must(tensor.From(x, append([]string{"batch"}, axes...), append([]int{texts}, shape...)))
+		return must(t.Permute(append([]string{"batch"}, textSite(n, 1).Axes...)...))
+	}
+	parts := make([]*Tensor, texts)
+	for text := range parts {
+		parts[text] = p.view(n, x, text, result)
+	}
+	return must(tensor.Stack("batch", parts))
+}
+
+// unwrap is the inverse of wrap, into new memory, for a tensor from anywhere.
+func (p *textPass) unwrap(n *graph.Node, t *Tensor, result bool) ([]float32, error) {
+	x := tensor.Alloc(p.Size(n))
+	if t.Size("row") == p.Rows(n) && t.Len() == len(x) && t.Axes()[0] == "row" {
+		copy(x, t.Floats())
+		return x, nil
+	}
+	longest := slices.Max(p.counts())
+	for text := range p.Ends {
+		into, part, err := p.view(n, x, text, result), t, error(nil)
+		if t.Size("batch") == len(p.Ends) {
+			part = must(t.Select("batch", text))
+		} else if len(p.Ends) > 1 {
+			err = errEmpty
+		}
+		for _, axis := range tensor.TextAxes { // padding that has lost its mark
+			if size := into.Size(axis); err == nil && size > 0 && !t.IsRagged() && part.Size(axis) == longest {
+				part, err = part.Slice(axis, 0, size)
+			}
+		}
+		if err == nil {
+			part, err = part.Permute(into.Axes()...)
+		}
+		if err != nil || !slices.Equal(part.Shape(), into.Shape()) {
+			return nil, fmt.Errorf("%s has shape %s, but got a tensor of shape %s", textSite(n, 1).Name, p.wrap(n, x, result).Describe(), t.Describe())
+		}
+		// The last axis is contiguous, and at most two come before it.
+		axes, shape := append([]string{"", ""}, into.Axes()...), append([]int{1, 1}, into.Shape()...)
+		last := len(axes) - 1
+		data, strides := into.Strided(axes[last-2], axes[last-1])
+		for i, line := range slices.Collect(slices.Chunk(part.Floats(), shape[last])) {
+			copy(data[i/shape[last-1]*strides[0]+i%shape[last-1]*strides[1]:], line)
+		}
+	}
+	return x, nil
+}
+
+func (p *textPass) result(b buffers) *Result {
+	r := &Result{Cache: map[string]*Tensor{}, Lengths: p.lengths[p.first:][:len(p.Ends)]}
+	for _, n := range p.cached {
+		r.Cache[n.Site] = p.wrap(n, b[n.ID], true)
+	}
+	if !p.NoOutputs {
+		r.Logits = p.wrap(p.logits, b[p.logits.ID], true)
+	}
+	return r
+}
