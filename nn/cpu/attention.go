@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"cmp"
 	"math"
 	"sync"
 
@@ -126,7 +127,7 @@ func (h *head) whole(op kernel.Op, x Matrix, s0, s1 float32) {
 
 // seen is the keys that the scores leave visible to a query.
 func (h *head) seen(query int) (from, to int) {
-	return max(0, h.past+query+1-h.first.Window), h.past + query + 1
+	return max(0, h.past+query+1-cmp.Or(h.first.Window, h.keys)), h.past + query + 1
 }
 
 func fill(x []float32, v float32) {

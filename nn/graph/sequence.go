@@ -19,7 +19,7 @@ const (
 	// Frequencies[i] * In[1], a float32 product. Later features stay.
 	Rotate
 	// Scores is paired: Factor q·k, softly capped if there is a Cap. It is -Inf
-	// for keys after the query, or Window or more before it. Query head h reads
+	// for keys after the query, or any Window or more before it. Query head h reads
 	// key head h / (heads / key heads).
 	Scores
 	Softmax // paired, over keys; all -Inf gives zeros
@@ -93,7 +93,7 @@ func (t *Texts) Shape(n *Node) Shape {
 }
 
 // Remembers reports whether n has a past.
-func (t *Texts) Remembers(n *Node) bool { return t.Past != nil && t.Past[n.ID] != nil }
+func (t *Texts) Remembers(n *Node) bool { return n.Remembered && t.Past != nil && t.Past[n.ID] != nil }
 
 // Rows is how many tokens n has a value for.
 func (t *Texts) Rows(n *Node) int {
