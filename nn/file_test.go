@@ -50,6 +50,7 @@ func TestUnfitWeightsAreListed(t *testing.T) {
 	_, err := FromCheckpoint(f)
 	wantError(t, err, "newer loupe")
 
+	f.Metadata = nil
 	f.Tensors["gru.weight"], f.Tensors["fc_value.weight"] = f.Tensors["fc_value.bias"], f.Tensors["fc_policy.weight"]
 	f.Tensors["fc_policy.bias"].Data[3] = float32(math.NaN())
 	delete(f.Tensors, "embedder.fc.bias")
