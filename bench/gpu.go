@@ -46,7 +46,7 @@ func (b *bench) prove(pattern, markdown string) error {
 	if b.quick {
 		b.rounds, b.round = 1, time.Millisecond
 	}
-	if err := os.Symlink(filepath.Join(b.root, "bin", "loupe"), b.binary()); err != nil {
+	if err := os.Symlink(self, b.binary()); err != nil {
 		return err
 	}
 	if err := b.describeGPU(); err != nil {
