@@ -40,7 +40,7 @@ func (c *chunk) sight(n *graph.Node, ofKeys bool) ptr {
 // withPast gives a reference to the keys or values of n, each text's after its past.
 func (c *chunk) withPast(n *graph.Node) ptr {
 	t, width := c.texts, n.Shape.Len()
-	if t.Past == nil {
+	if !t.Remembers(n) {
 		return c.share(c.value(n))
 	}
 	total := 0

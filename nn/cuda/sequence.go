@@ -128,7 +128,7 @@ func (c *chunk) visitTokens(n *graph.Node) {
 	if n.Paired() && (use.Hook != nil || len(use.Edits) > 0) {
 		c.launch("trim", each(c.size(n)), value, c.size(n), c.sight(n, false), n.Shape.W, c.texts.Keys)
 	}
-	if n.Remembered && c.texts.Past != nil {
+	if c.texts.Remembers(n) {
 		c.remembered[n.ID] = make([]float32, c.size(n))
 		c.download(c.remembered[n.ID], value)
 	}
