@@ -202,3 +202,15 @@ func TestAnInterruptedJobLeavesTheDeviceFit(t *testing.T) {
 	must(t, engine.Run(t.Context(), job))
 	must(t, optest.Compare(g, job, 1))
 }
+
+func TestScalingLeavesMaskedScoresMasked(t *testing.T) {
+	rng, b := rand.New(rand.NewPCG(14, 0)), optest.Blocks[0]
+	g := b.Graph(rng)
+	job, id := b.Job(g, rng, optest.Forward), slices.IndexFunc(g.Nodes, (*graph.Node).Paired)
+	scores := make([]float32, job.Texts.Size(g.Nodes[id]))
+	job.Sites[id] = graph.Use{Keep: scores, Edits: []graph.Edit{{Kind: graph.Scale, Y: []int{0}, X: []int{0}, C: []int{0, 1}, Value: []float32{0}}}}
+	must(t, open(t).NewBackend(g).Run(t.Context(), job))
+	if scores[0] != 0 || !math.IsInf(float64(scores[1]), -1) {
+		t.Errorf("the first token's scores are %v", scores[:2])
+	}
+}

@@ -92,7 +92,7 @@ KERNEL(edit, THREADS, float *site, Size count, const Start *examples, const Star
   switch (kind) {
   case SET: x = v; break;
   case SHIFT: x += v; break;
-  case SCALE: x *= v; break;
+  case SCALE: x = x == __int_as_float(0xff800000) ? x : x * v; break; // a masked score stays masked
   case CLAMP: x = x < low ? low : x > high ? high : x; break;
   default: x = v < low || v > high ? 0 : x;
   }
