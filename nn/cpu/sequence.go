@@ -3,7 +3,7 @@ package cpu
 import (
 	"context"
 	"slices"
-	"sync"
+	"sync/atomic"
 
 	"loupe/nn/cpu/kernel"
 	"loupe/nn/graph"
@@ -34,7 +34,16 @@ type store struct {
 	lent map[*float32][]float32
 }
 
-var stores = sync.Pool{New: func() any { return &store{lent: map[*float32][]float32{}} }}
+// idle is the last job's store. A sync.Pool would lose it to the collections that
+// large results cause, and fresh pages cost a tenth of a run.
+var idle atomic.Pointer[store]
+
+func openStore() *store {
+	if s := idle.Swap(nil); s != nil {
+		return s
+	}
+	return &store{lent: map[*float32][]float32{}}
+}
 
 // take gives n values that are not cleared.
 func (s *store) take(n int) []float32 {
@@ -63,20 +72,23 @@ func (s *store) give(x []float32) {
 	}
 }
 
-// close keeps only buffers of the sizes that the last job used.
+// close keeps the buffers used last, up to 1.5 GiB.
 func (s *store) close() {
-	const most = 512
 	for _, b := range s.lent {
 		s.free = append(s.free, b)
 	}
 	clear(s.lent)
-	s.free = slices.Delete(s.free, 0, max(0, len(s.free)-most))
-	stores.Put(s)
+	from := len(s.free)
+	for room := 3 << 27; from > max(0, len(s.free)-1024) && len(s.free[from-1]) <= room; from-- {
+		room -= len(s.free[from-1])
+	}
+	s.free = slices.Delete(s.free, 0, from)
+	idle.Store(s)
 }
 
 func (e *Engine) runTexts(ctx context.Context, job *graph.Job) (err error) {
 	n := len(e.graph.Nodes)
-	s := &sequence{Texts: job.Texts, engine: e, set: e.set, job: job, store: stores.Get().(*store), readers: make([]int, n),
+	s := &sequence{Texts: job.Texts, engine: e, set: e.set, job: job, store: openStore(), readers: make([]int, n),
 		values: make([][]float32, n), raw: make([][]float32, n), grads: make([][]float32, n), elided: make([]bool, n), thinned: make([]bool, n)}
 	defer s.store.close()
 	if s.nodes, s.flows, err = e.graph.Schedule(job); err != nil {
