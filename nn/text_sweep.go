@@ -3,10 +3,12 @@ package nn
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
 	"loupe/nn/graph"
+	"loupe/nn/tensor"
 )
 
 // variant is one run of a sweep. It resumes from the shared run at the first site
@@ -106,6 +108,11 @@ func (m *Model) sweepTexts(ctx context.Context, in Input, o RunOptions, hooks []
 	} else if o.Past != nil {
 		return nil, errors.New("a sweep cannot continue a past")
 	}
+	var picked *graph.Node
+	if len(o.At) > 0 && !o.NoOutputs {
+		picked = m.graph.Nodes[slices.IndexFunc(m.graph.Nodes, func(n *graph.Node) bool { return n.Narrow })]
+		r.wanted[len(r.wanted)-1] = picked
+	}
 	variants, saved := make([]variant, len(hooks)), map[*graph.Node]bool{}
 	for i := range variants {
 		if variants[i], err = r.variant(hooks[i]); err != nil {
@@ -121,21 +128,48 @@ func (m *Model) sweepTexts(ctx context.Context, in Input, o RunOptions, hooks []
 	if err == nil {
 		err = shared.execute(ctx, values)
 	}
-	results := make([]*Result, len(variants))
-	for i := 0; err == nil && i < len(variants); i++ {
-		var keep buffers
-		if keep, err = variants[i].allocate(r.wanted, len(variants)-i); err != nil {
-			break
-		}
-		if err = variants[i].run(ctx, shared, values, keep); err == nil {
-			results[i] = variants[i].result(keep)
-		}
-		if progress != nil {
-			progress(float64(i+1) / float64(len(variants)))
-		}
-	}
 	if err != nil {
 		return nil, err
 	}
+	keeps := make([]buffers, len(variants))
+	for i, v := range variants {
+		if keeps[i], err = v.allocate(r.wanted, len(variants)-i); err != nil {
+			return nil, err
+		} else if err := v.run(ctx, shared, values, keeps[i]); err != nil {
+			return nil, err
+		} else if progress != nil {
+			progress(float64(i+1) / float64(len(variants)))
+		}
+	}
+	if picked != nil {
+		if err := m.unembed(ctx, picked, keeps); err != nil {
+			return nil, err
+		}
+	}
+	results := make([]*Result, len(variants))
+	for i, v := range variants {
+		results[i] = v.result(keeps[i])
+	}
 	return results, nil
+}
+
+// unembed finds every variant's logits from its picked rows, in one job: for so
+// few rows each, fetching the largest weights would take most of the time.
+func (m *Model) unembed(ctx context.Context, picked *graph.Node, keeps []buffers) error {
+	job := &graph.Job{Sites: make([]graph.Use, len(m.graph.Nodes))}
+	rows := &job.Sites[picked.ID].Given
+	for _, keep := range keeps {
+		*rows = append(*rows, keep[picked.ID]...)
+	}
+	job.N = len(*rows) / picked.Shape.C
+	job.Texts = &graph.Texts{Starts: []int{0, job.N}, Ends: []int{job.N}, Keys: job.N}
+	if err := tensor.Fits(float64(job.N) * float64(m.logits.Shape.C)); err != nil {
+		return fmt.Errorf("the logits of %d variants %w", len(keeps), err)
+	}
+	logits := tensor.AllocDirty(job.N * m.logits.Shape.C)
+	job.Sites[m.logits.ID].Keep = logits
+	for i, part := range slices.Collect(slices.Chunk(logits, len(logits)/len(keeps))) {
+		keeps[i][m.logits.ID] = part
+	}
+	return m.backend.Run(ctx, job)
 }
