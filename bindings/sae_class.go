@@ -168,7 +168,7 @@ func autoencoderTensors() []function {
 
 func autoencoderEdits() []function {
 	where := slices.DeleteFunc(slices.Clone(whereOptions), func(p param) bool { return !slices.Contains([]string{"position", "y", "x"}, p.name) })
-	options := append(slices.Clip(where), param{"error", aFlag, true, "false leaves out the error term; a language model then needs position, which should not include 0"})
+	options := append(slices.Clip(where), param{"error", aFlag, true, "false leaves out the error term; on a language model it then spares the first token, unless position is given"})
 	edit := func(name, doc, example string, args []param, change func(c *call) sae.Change) function {
 		return function{
 			name: "autoencoder:" + name, args: args, options: options, doc: doc, returns: "an edit for the autoencoder's site",
@@ -176,7 +176,7 @@ func autoencoderEdits() []function {
 			run: func(c *call) any {
 				s, sp := c.attached(), sae.Splice{Changes: map[int]sae.Change{}, NoError: !c.flag("error"), Where: nn.Where{}}
 				if sp.NoError && !c.given("position") && network(s.model).Transformer() != nil {
-					c.fail("without the error term, say at which positions: autoencoders do not learn a text's first token, so replacing position 0 ruins the run")
+					sp.Where[nn.After] = []int{0} // autoencoders do not learn a text's first token, so replacing it ruins the run
 				}
 				for _, axis := range names(where) {
 					if c.given(axis) {

@@ -64,6 +64,8 @@ func TestAnAutoencoderOnALanguageModel(t *testing.T) {
 		assert(#features:totable()[1] == 2 and #features:totable()[2] == 7)
 		local function last(edit) return lm:run("a text", { at = -1, hooks = { [s.site] = edit } }).logits end
 		assert(last(s:splice()) == last(nil) and last(s:steer(0, 5, { position = -1 })) ~= last(nil))
+		local spared = last(s:splice{ error = false })
+		assert(spared ~= last(nil) and spared == last(s:splice{ error = false, position = { 1, 2, 3, 4, 5, 6 } }))
 		local strongest = s:inspect("word 49")[1]
 		local context = strongest.contexts[1]
 		assert((context.before .. context.token .. context.after):find("word 49$") and #strongest.promotes == 8)`)
