@@ -25,7 +25,9 @@ func (r *textRun) variant(hooks []Hook) (v variant, err error) {
 		return v, err
 	}
 	fork, lengths := r.logits.ID, slices.Clone(r.lengths)
-	for i := 0; len(r.At) > 0 && len(own.funcs) == 0 && i < len(lengths); i++ {
+	// Shared scores or patterns that are edited or given may let a token read later ones.
+	causal := !slices.ContainsFunc(r.graph.Nodes, func(n *graph.Node) bool { return n.Paired() && (len(r.edits[n]) > 0 || r.given[n] != nil) })
+	for i := 0; causal && len(r.At) > 0 && len(own.funcs) == 0 && i < len(lengths); i++ {
 		lengths[i] -= r.at(i)
 	}
 	for n := range own.funcs {
