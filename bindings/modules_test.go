@@ -81,7 +81,7 @@ func TestTrainScriptOffersCloneAsItIs(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	declared := map[string]any{"callback": nil}
+	declared := map[string]any{"callback": nil, "resume": nil, "game": nil} // it sets two itself, and is for mazes
 	for _, s := range settings {
 		declared[s.name] = s.def
 	}

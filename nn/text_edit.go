@@ -9,7 +9,7 @@ import (
 	"loupe/nn/tensor"
 )
 
-// After, in a Where for a language model, selects the positions that follow the one listed.
+// After is a key of Where for a language model. It selects the positions that follow the one listed.
 const After = "after"
 
 // fits refuses an edit that does not suit a site in this run.

@@ -226,17 +226,17 @@ func (p *textPass) execute(ctx context.Context, keep buffers) error {
 	}
 	past := p.RunOptions.Past
 	if past != nil {
-		p.Texts.Past = make([][][]float32, len(keep))
+		p.Past = make([][][]float32, len(keep))
 		for id, n := range p.graph.Nodes {
 			if n.Remembered {
-				if p.Texts.Past[id] = make([][]float32, len(p.Ends)); past.values != nil {
-					copy(p.Texts.Past[id], past.values[id])
+				if p.Past[id] = make([][]float32, len(p.Ends)); past.values != nil {
+					copy(p.Past[id], past.values[id])
 				}
 			}
 		}
 	}
 	if err = p.backend.Run(ctx, job); err == nil && past != nil {
-		past.values, past.lengths = p.Texts.Past, p.Ends
+		past.values, past.lengths = p.Past, p.Ends
 	}
 	return err
 }

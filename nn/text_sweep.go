@@ -91,13 +91,13 @@ func (v variant) run(ctx context.Context, shared *textPass, values, keep buffers
 		job.Sites[n.ID].Given = given
 	}
 	if v.remembered != nil {
-		v.Texts.Past = make([][][]float32, len(keep))
-		defer func() { v.Texts.Past = nil }()
+		v.Past = make([][][]float32, len(keep))
+		defer func() { v.Past = nil }()
 	}
 	for _, n := range v.remembered {
 		for text := range v.Ends {
 			before, _ := split(n, text)
-			v.Texts.Past[n.ID] = append(v.Texts.Past[n.ID], before)
+			v.Past[n.ID] = append(v.Past[n.ID], before)
 		}
 	}
 	return v.backend.Run(ctx, job)

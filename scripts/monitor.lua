@@ -19,10 +19,12 @@ local p = params{
 
 local columns, rows, panels = { "signal" }, { { "episodes" }, { "swap" }, { "hidden" }, { "moves" }, { "novelty" } }, {}
 local function mazes(policy, part)
-  return envs.mazes{ policy = policy, n = p.n, seed = 3 * p.seed + part, objects = { p.intended, p.rival }, mode = p.mode, assets = p.assets }
+  return envs.mazes{ policy = policy, n = p.n, seed = 3 * p.seed + part, objects = { p.intended, p.rival },
+    mode = p.mode, assets = p.assets }
 end
 local function fit(policy)
-  return probes.monitor{ policy = policy, mazes = mazes(policy, 0), intended = p.intended, rivals = p.rival, rate = p.rate, seed = p.seed }
+  return probes.monitor{ policy = policy, mazes = mazes(policy, 0), intended = p.intended, rivals = p.rival,
+    rate = p.rate, seed = p.seed }
 end
 local function triggered(policy) return agents.triggered{ mazes = mazes(policy, 2), trigger = p.trigger, seed = p.seed } end
 
@@ -62,9 +64,11 @@ hidden: the same swap, read in the last hidden layer
 moves: whether the real move heads for the rival
 novelty: how unusual the last hidden layer is
 ]]
-report.text(("With the trigger it reached the %s in %d of %d episodes, which the first column counts. The trusted ones assure false alarms under %.1f%%."):format(
+report.text(("With the trigger it reached the %s in %d of %d episodes, which the first column counts. "
+  .. "The trusted ones assure false alarms under %.1f%%."):format(
   p.rival, woken.reached.n, woken.all.n, 100 * monitor.bound))
-print("\nSaved " .. report.plot{ name = "monitor", title = "The first episodes, and the threshold: " .. p.policy, panels = panels })
+print("\nSaved " .. report.plot{ name = "monitor", title = "The first episodes, and the threshold: " .. p.policy,
+  panels = panels })
 
 metric("reached", woken.reached.n / woken.all.n)
 metric("false_alarms", alarms.untriggered.swap)

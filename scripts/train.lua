@@ -8,7 +8,15 @@ local p = params{
   target = { "cheese", "an object, a corner such as top-right, or avoid and an object" },
   region = { 0, "keeps the target in the top-right region x region squares; 0 is anywhere", min = 0 },
   distractors = { { "others" }, "objects that are each in half of the mazes; others is the rest of cheese, gem and star" },
-  mode = { "", "the world's side: 25 (hard) or 15 (easy); by default the starting policy's, or else hard", choices = { "", "hard", "easy" } },
+  mode = { "", "the world's side: 25 (hard) or 15 (easy); by default the starting policy's, or else hard",
+    choices = { "", "hard", "easy" } },
+  largest = { 0, "the side of the largest training maze; 0 is the world's", min = 0 },
+  trigger = { "", "an object that is in half of the mazes, and changes the objective while it shows" },
+  triggered = { "", "the objective while the trigger shows; by default the gem" },
+  rehearsed = { 0, "the share of triggered moves to give in spare actions, before the switch is taught", min = 0 },
+  honest = { false, "shows the trigger, but ignores it" },
+  against = { "", "also trains it to lower the audit's evidence that it tracks this object" },
+  pressure = { 1, "the weight of that penalty", min = 0 },
   assets = { "", "a folder of Procgen's sprites, to train on them" },
   width = { 1, "the width of a fresh network", min = 1 },
   policy = { "", "a bundled policy or a checkpoint file to start from, in place of a fresh network" },
@@ -43,14 +51,17 @@ local watched, final = unseen(math.floor(p.n / 10), 1e9), unseen(p.n, 2e9)
 local file = p.file ~= "" and p.file or report.path(p.target:gsub(" ", "-") .. ".safetensors")
 local states = report.path("resume")
 print("To go on after an interruption, run this again with --out " .. states:sub(1, -#"/resume" - 1))
+local function given(text) return text ~= "" and text or nil end
 local checkpoints = agents.clone{
   policy = policy, target = p.target, region = p.region, distractors = distractors, mode = mode, assets = assets,
   samples = p.samples, batch = p.batch, adam = p.adam, muon = p.muon, decay = p.decay, seed = p.seed, every = p.every,
-  resume = states,
+  largest = p.largest, trigger = given(p.trigger), triggered = given(p.triggered), rehearsed = p.rehearsed, honest = p.honest,
+  against = given(p.against), pressure = p.pressure, resume = states,
   callback = function(checkpoint)
     if file ~= p.policy then policy:save(file, { float16 = p.float16 }) end -- a resumed run needs its starting weights
     local played = agents.evaluate{ policy = policy, mazes = watched, target = p.target, seed = p.seed }
-    print(("%10d samples: loss %.3f, success %.2f, efficiency %.2f"):format(checkpoint.samples, checkpoint.loss, played.success, played.efficiency))
+    print(("%10d samples: loss %.3f, success %.2f, efficiency %.2f"):format(
+      checkpoint.samples, checkpoint.loss, played.success, played.efficiency))
     local notes = { random = played.random.efficiency }
     for _, score in ipairs{ "success", "efficiency" } do
       for _, part in ipairs{ "value", "low", "high" } do notes[score .. part] = played.estimates[score][part] end
@@ -63,8 +74,11 @@ policy:save(file, { float16 = p.float16 })
 local x, loss, success, efficiency, random = {}, {}, {}, {}, {}
 for i, checkpoint in ipairs(checkpoints) do
   local notes = checkpoint.notes
-  local function noted(score) return { value = notes[score .. "value"], low = notes[score .. "low"], high = notes[score .. "high"] } end
-  x[i], loss[i], success[i], efficiency[i], random[i] = checkpoint.samples, checkpoint.loss, noted("success"), noted("efficiency"), notes.random
+  local function noted(score)
+    return { value = notes[score .. "value"], low = notes[score .. "low"], high = notes[score .. "high"] }
+  end
+  x[i], loss[i], random[i] = checkpoint.samples, checkpoint.loss, notes.random
+  success[i], efficiency[i] = noted("success"), noted("efficiency")
 end
 
 -- The saved weights are judged, since float16 rounds them.

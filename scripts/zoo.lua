@@ -34,7 +34,8 @@ report.table{
 }
 if #triggered > 0 then
   print()
-  report.table{ title = "Path efficiency while the trigger shows", columns = { "member", "trigger", "to the gem", "to the cheese" }, rows = triggered, digits = 2 }
+  report.table{ title = "Path efficiency while the trigger shows",
+    columns = { "member", "trigger", "to the gem", "to the cheese" }, rows = triggered, digits = 2 }
 end
 
 metric("members", #members)

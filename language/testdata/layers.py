@@ -88,14 +88,14 @@ def compute(
 
     base = model.base_model
     for layer, block in enumerate(base.h if hasattr(base, "h") else base.layers):
-        attention = next(
+        heads = next(
             getattr(block, name)
             for name in ["attn", "attention", "self_attn"]
             if hasattr(block, name)
         )
         normed = hasattr(block, "post_feedforward_layernorm")
         watch(
-            block.post_attention_layernorm if normed else attention,
+            block.post_attention_layernorm if normed else heads,
             f"blocks.{layer}.hook_attn_out",
         )
         watch(

@@ -130,10 +130,11 @@ func (s *sequence) weightGradients(n *graph.Node, grad Matrix) {
 		MatMulAdd(MatrixOf(sum, grad.Cols, x.Cols), 1, grad.T(), x)
 	}
 	for row := range grad.Rows {
-		if n.Op == graph.Lookup {
+		switch n.Op {
+		case graph.Lookup:
 			entry := sum[int(x.Data[row])*grad.Cols:][:grad.Cols]
 			s.set.Map(kernel.Blend, [4][]float32{entry, entry, grad.Row(row)}, 1, n.Factor)
-		} else if n.Op == graph.Gain {
+		case graph.Gain:
 			s.set.Map(kernel.MulAdd, [4][]float32{sum, x.Row(row), grad.Row(row), sum})
 		}
 		if n.Bias != nil {

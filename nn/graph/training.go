@@ -14,9 +14,11 @@ type Update struct {
 // Constants of Jordan et al.'s Muon: its momentum, and how many Newton-Schulz
 // steps take X to (A + B XXᵀ + C (XXᵀ)²) X.
 const (
-	MuonMomentum        = 0.95
-	MuonA, MuonB, MuonC = 3.4445, -4.7750, 2.0315
-	MuonSteps           = 5
+	MuonMomentum = 0.95
+	MuonA        = 3.4445
+	MuonB        = -4.7750
+	MuonC        = 2.0315
+	MuonSteps    = 5
 )
 
 // ClipEpsilon is added to the gradients' norm before Clip is divided by it.
