@@ -5,9 +5,9 @@ import (
 	"testing"
 )
 
-// BenchmarkBlocks runs four blocks of GPT-2's shape on 1,024 tokens.
+// BenchmarkBlocks runs a model of GPT-2's shape on 1,024 tokens.
 func BenchmarkBlocks(b *testing.B) {
-	m, err := NewTransformer(TransformerConfig{Family: GPT2, Layers: 4, Heads: 12, Width: 768, Context: 128, Vocabulary: 16000}, 1)
+	m, err := NewTransformer(TransformerConfig{Family: GPT2, Layers: 12, Heads: 12, Width: 768, Context: 128, Vocabulary: 50257}, 1)
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -26,6 +26,7 @@ func BenchmarkBlocks(b *testing.B) {
 		},
 	} {
 		b.Run(name, func(b *testing.B) {
+			_ = run() // packs the weights; the loop reports any error
 			for b.Loop() {
 				if err := run(); err != nil {
 					b.Fatal(err)

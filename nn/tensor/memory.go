@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -40,10 +41,24 @@ func Alloc(n int) []float32 { return aligned(make([]float32, n+line-1), n) }
 // AllocDirty is Alloc for a caller that will write every value. It saves
 // clearing them, which for a large cache takes as long as filling it.
 func AllocDirty(n int) []float32 {
+	collectBefore(n)
 	var room strings.Builder // the standard library's one way to memory that is not cleared
 	room.Grow(4 * (n + line))
 	room.WriteByte(0)
 	return aligned(unsafe.Slice((*float32)(unsafe.Pointer(unsafe.StringData(room.String()))), n+line), n)
+}
+
+// uncollected counts the values of large buffers made since the last collection asked for.
+var uncollected atomic.Int64
+
+// collectBefore frees dropped results before a large buffer is made. Left alone, the
+// collector waits until garbage equals the weights, and fresh pages cost far more than it does.
+func collectBefore(n int) {
+	const large, enough = 1 << 18, 32 << 20
+	if n >= large && uncollected.Add(int64(n)) >= enough {
+		uncollected.Store(0)
+		runtime.GC()
+	}
 }
 
 // line is the floats in a cache line.
