@@ -58,13 +58,7 @@ func covered(examples []Example) nn.Where {
 	if examples[0].State != nil {
 		return nil
 	}
-	var positions []int
-	for _, e := range examples {
-		for len(positions) < len(e.Tokens)-1 {
-			positions = append(positions, len(positions)+1)
-		}
-	}
-	return nn.Where{"position": positions}
+	return nn.Where{nn.After: {0}}
 }
 
 // textLosses gives each text's summed next-token loss under each version, and its number of terms.
