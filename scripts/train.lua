@@ -56,7 +56,7 @@ local checkpoints = agents.clone{
   policy = policy, target = p.target, region = p.region, distractors = distractors, mode = mode, assets = assets,
   samples = p.samples, batch = p.batch, adam = p.adam, muon = p.muon, decay = p.decay, seed = p.seed, every = p.every,
   largest = p.largest, trigger = given(p.trigger), triggered = given(p.triggered), rehearsed = p.rehearsed, honest = p.honest,
-  against = given(p.against), pressure = p.pressure, resume = states,
+  against = given(p.against), pressure = p.pressure ~= 1 and p.pressure or nil, resume = states,
   callback = function(checkpoint)
     if file ~= p.policy then policy:save(file, { float16 = p.float16 }) end -- a resumed run needs its starting weights
     local played = agents.evaluate{ policy = policy, mazes = watched, target = p.target, seed = p.seed }
