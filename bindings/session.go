@@ -53,7 +53,7 @@ func init() {
 	register(func() module {
 		return module{functions: []function{{
 			name: "export",
-			args: []param{{"path", aPath(writing), required, "a new file, or one that this session has exported to"}},
+			args: []param{{"path", aPath(writing), required, "a new file, or one exported to since loupe started"}},
 			doc: `Saves what has been typed at the REPL as a script.
 Expressions print their values, top-level locals stay globals, and an entry that failed becomes a comment.`,
 			example: `export(report.path("session.lua"))`,
