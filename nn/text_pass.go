@@ -109,12 +109,17 @@ func (r *textRun) at(text int) int {
 	return r.At[text%len(r.At)] + r.ends[text]
 }
 
-func (r *textRun) attach(hooks []Hook) error {
+// outline marks the given sites, without their values: enough to tell what a job would need.
+func (r *textRun) outline() []graph.Use {
 	uses := make([]graph.Use, len(r.graph.Nodes))
 	for n := range r.given {
 		uses[n.ID].Given = []float32{}
 	}
-	needed := r.needed(uses, []*graph.Node{r.logits})
+	return uses
+}
+
+func (r *textRun) attach(hooks []Hook) error {
+	needed := r.needed(r.outline(), []*graph.Node{r.logits})
 	for _, h := range hooks {
 		nodes, err := r.match(h.Site)
 		if err != nil {

@@ -43,10 +43,7 @@ func (r *textRun) variant(hooks []Hook) (v variant, err error) {
 			}
 		}
 	}
-	uses := make([]graph.Use, len(r.graph.Nodes))
-	for n := range r.given {
-		uses[n.ID].Given = []float32{}
-	}
+	uses := r.outline()
 	goals := slices.AppendSeq(slices.Clone(r.wanted), maps.Keys(own.funcs))
 	candidates := append(r.frontier(uses, fork, goals), slices.DeleteFunc(slices.Clone(goals), func(n *graph.Node) bool { return n.ID > fork })...)
 	for _, n := range slices.AppendSeq(candidates, maps.Keys(r.given)) {

@@ -129,6 +129,7 @@ func parseConfig(data []byte) (*TransformerConfig, error) {
 	s.Rope.Kind, s.Rope.Theta = cmp.Or(s.Rope.Kind, s.Rope.Older, "default"), cmp.Or(s.Rope.Theta, s.Theta, s.NeoXTheta, 1e4)
 	s.Rope.Rotated = cmp.Or(s.Rope.Rotated, s.Rotated, 1)
 	sizes := []int{c.Vocabulary, c.Layers, c.Heads, c.Width, c.Context, s.Hidden, s.KVHeads, s.HeadWidth}
+	_, curved := curves[s.Activation]
 	switch c.settings = s; {
 	case slices.Min(sizes) < 1 || slices.Max(sizes) > 1<<24 || c.Layers > 1024:
 		return nil, errors.New("a size is missing or out of range")
@@ -136,7 +137,7 @@ func parseConfig(data []byte) (*TransformerConfig, error) {
 		return nil, fmt.Errorf("a width of %d does not divide into %d heads, or those into %d groups", c.Width, c.Heads, s.KVHeads)
 	case s.Rope.Kind != "default" && s.Rope.Kind != "llama3" || !(s.Rope.Rotated > 0 && s.Rope.Rotated <= 1):
 		return nil, fmt.Errorf("the rope scaling %.40q, over %g of a head, is not supported", s.Rope.Kind, s.Rope.Rotated)
-	case !slices.Contains(slices.Collect(maps.Keys(curves)), s.Activation):
+	case !curved:
 		return nil, fmt.Errorf("the activation %.40q is not supported", s.Activation)
 	case s.Quantising != nil:
 		return nil, errors.New("quantization_config is not supported")
@@ -148,13 +149,13 @@ func parseConfig(data []byte) (*TransformerConfig, error) {
 func (m *Model) allocate() (*Model, error) {
 	total := 0.0
 	for _, p := range m.graph.Params {
-		total += float64(p.Shape[0]) * float64(append(p.Shape[:len(p.Shape):len(p.Shape)], 1)[1])
+		total += float64(p.Len())
 	}
 	if err := tensor.Fits(total); err != nil {
 		return nil, fmt.Errorf("the model %w", err)
 	}
 	for _, p := range m.graph.Params {
-		p.Data = tensor.Alloc(p.Shape[0] * append(p.Shape[:len(p.Shape):len(p.Shape)], 1)[1])
+		p.Data = tensor.Alloc(p.Len())
 	}
 	return m, nil
 }

@@ -19,9 +19,9 @@ type head struct {
 	first, last *graph.Node
 	text, index int
 	past, keys  int
-	// keysT is features by keys, and the others keys by features.
-	keysT, keyRows, valuesT, valueRows Matrix
-	room                               [12]scratch
+	// keysT is features by keys, and valueRows keys by features.
+	keysT, valueRows Matrix
+	room             [12]scratch
 }
 
 var heads = sync.Pool{New: func() any { return new(head) }}
@@ -214,13 +214,13 @@ func (s *sequence) attentionBack(n *graph.Node, grad Matrix) {
 }
 
 func (h *head) backward(grad Matrix, targets []*graph.Node, terms [3][]float32) {
-	var q, ofKeys, ofValues Matrix
+	var q, keyRows, valuesT, ofKeys, ofValues Matrix
 	if targets[1] != nil {
-		q, h.keyRows = h.aligned(4, h.of(targets[0], h.values[targets[0].ID])), h.aligned(5, h.remembered(targets[1]))
+		q, keyRows = h.aligned(4, h.of(targets[0], h.values[targets[0].ID])), h.aligned(5, h.remembered(targets[1]))
 		ofKeys = h.aligned(6, h.of(targets[1], terms[1]))
 	}
 	if targets[2] != nil {
-		h.valuesT, ofValues = h.aligned(7, h.remembered(targets[2]).T()), h.aligned(8, h.of(targets[2], terms[2]))
+		valuesT, ofValues = h.aligned(7, h.remembered(targets[2]).T()), h.aligned(8, h.of(targets[2], terms[2]))
 	}
 	h.eachBlock(func(top, bottom, keys int) {
 		var x, g Matrix
@@ -230,7 +230,7 @@ func (h *head) backward(grad Matrix, targets []*graph.Node, terms [3][]float32) 
 		if h.last.Op == graph.Mix {
 			z := h.aligned(3, grad.View(top, bottom, 0, grad.Cols))
 			g = h.spare(9, bottom-top, keys)
-			h.multiply(g, z, h.valuesT, false)
+			h.multiply(g, z, valuesT, false)
 			h.multiply(ofValues.View(0, keys, 0, z.Cols), x.T(), z, true)
 		} else {
 			g = h.aligned(9, grad.View(top, bottom, 0, keys))
@@ -244,7 +244,7 @@ func (h *head) backward(grad Matrix, targets []*graph.Node, terms [3][]float32) 
 			g = h.scoresBack(g, top)
 			h.multiply(ofKeys.View(0, keys, 0, q.Cols), g.T(), q.View(top, bottom, 0, q.Cols), true)
 			ofQueries := h.spare(11, g.Rows, q.Cols)
-			h.multiply(ofQueries, g, h.keyRows, false)
+			h.multiply(ofQueries, g, keyRows, false)
 			g = ofQueries
 		}
 		put(h.of(targets[0], terms[0]), top, g)

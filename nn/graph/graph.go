@@ -39,6 +39,15 @@ type Param struct {
 	Data  []float32
 }
 
+// Len is the number of values, whether or not Data has been made.
+func (p *Param) Len() int {
+	size := 1
+	for _, n := range p.Shape {
+		size *= n
+	}
+	return size
+}
+
 // Node is one op. Its output is a site that runs can read and edit.
 type Node struct {
 	ID           int // its index in Graph.Nodes
@@ -71,12 +80,8 @@ func (g *Graph) node(op Op, site string, shape Shape, in ...*Node) *Node {
 }
 
 func (g *Graph) param(name string, shape ...int) *Param {
-	size := 1
-	for _, n := range shape {
-		size *= n
-	}
 	p := g.Declare(name, shape...)
-	p.Data = make([]float32, size)
+	p.Data = make([]float32, p.Len())
 	return p
 }
 

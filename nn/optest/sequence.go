@@ -51,7 +51,7 @@ func (b Block) Graph(rng *rand.Rand) *graph.Graph {
 	ids, positions := g.Op(graph.Input, graph.Shape{C: 1}, set{}), g.Op(graph.Input, graph.Shape{C: 1}, set{})
 	weigh := func(n *graph.Node, biased bool, spread float64, shape ...int) *graph.Node {
 		n.Weight = g.Declare(fmt.Sprint("the weight of node ", n.ID), shape...)
-		n.Weight.Data = Noise(rng, shape[0]*append(shape, 1)[1], spread)
+		n.Weight.Data = Noise(rng, n.Weight.Len(), spread)
 		if biased {
 			n.Bias = g.Declare(fmt.Sprint("the bias of node ", n.ID), n.Shape.Len())
 			n.Bias.Data = Noise(rng, n.Shape.Len(), 0.3)
