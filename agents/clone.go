@@ -6,12 +6,12 @@ import (
 
 	"loupe/internal/stats"
 	"loupe/nn"
-	"loupe/nn/loop"
+	"loupe/nn/train"
 )
 
 // Limits of Clone.
 const (
-	MaxSamples = loop.MaxTotal
+	MaxSamples = train.MaxTotal
 	MaxBatch   = 1 << 16
 )
 
@@ -83,7 +83,7 @@ type training struct {
 	CloneOptions
 	savedTraining
 	policy       *nn.Model
-	loop         *loop.Loop[Checkpoint]
+	loop         *train.Loop[Checkpoint]
 	tutor        *tutor
 	batch        *batch
 	grads, extra nn.Gradients
@@ -91,7 +91,7 @@ type training struct {
 }
 
 func newTraining(policy *nn.Model, o CloneOptions) (_ *training, err error) {
-	if err := loop.CheckSize(o.Samples, o.Batch, MaxBatch, o.Every); err != nil {
+	if err := train.CheckSize(o.Samples, o.Batch, MaxBatch, o.Every); err != nil {
 		return nil, err
 	}
 	if _, remembers := o.Teacher.(*Remedial); remembers && o.Resume != "" {
@@ -111,7 +111,7 @@ func newTraining(policy *nn.Model, o CloneOptions) (_ *training, err error) {
 	if err != nil {
 		return nil, err
 	}
-	t.loop = &loop.Loop[Checkpoint]{Name: "clone", Unit: "samples", Model: policy, Optimiser: optimiser,
+	t.loop = &train.Loop[Checkpoint]{Name: "clone", Unit: "samples", Model: policy, Optimiser: optimiser,
 		Total: o.Samples, Every: o.Every, Callback: o.Callback, Progress: o.Progress, Resume: o.Resume}
 	t.Position = &t.loop.Position
 	if o.Penalty == nil {

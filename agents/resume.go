@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"slices"
 
-	"loupe/nn/loop"
 	"loupe/nn/resume"
+	"loupe/nn/train"
 )
 
 // savedTraining is a training's state at a checkpoint, but for the weights and
 // the optimiser's moments.
 type savedTraining struct {
-	*loop.Position[Checkpoint]
+	*train.Position[Checkpoint]
 	Errors, Keep []float64
 }
 

@@ -9,10 +9,10 @@ import (
 	"slices"
 
 	"loupe/internal/files"
-	"loupe/language"
-	"loupe/language/tokenizer"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
+	"loupe/nn/language"
+	"loupe/nn/language/tokenizer"
 	"loupe/nn/tensor"
 	"loupe/sae"
 )

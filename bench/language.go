@@ -9,9 +9,9 @@ import (
 	"slices"
 
 	"loupe/internal/files"
-	"loupe/language"
-	"loupe/language/tokenizer"
 	"loupe/nn"
+	"loupe/nn/language"
+	"loupe/nn/language/tokenizer"
 )
 
 // The model has GPT-2's shape and random weights, so that nothing is downloaded.

@@ -8,8 +8,8 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/agents"
+	"loupe/agents/assessors"
 	"loupe/agents/steering"
-	"loupe/assessors"
 	"loupe/envs"
 	"loupe/nn"
 )

@@ -8,7 +8,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"loupe/credit"
+	"loupe/agents/credit"
 	"loupe/internal/suggest"
 	"loupe/nn/tensor"
 )

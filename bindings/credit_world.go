@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"reflect"
 
-	"loupe/credit"
+	"loupe/agents/credit"
 	"loupe/envs"
 	"loupe/nn/tensor"
 )

@@ -6,11 +6,11 @@ import (
 	"reflect"
 	"slices"
 
-	"loupe/dbic"
-	"loupe/language"
 	"loupe/nn"
+	"loupe/nn/language"
 	"loupe/sae"
-	"loupe/shift"
+	"loupe/sae/dbic"
+	"loupe/sae/shift"
 )
 
 func init() { register(dbicModule) }

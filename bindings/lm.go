@@ -7,9 +7,9 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"loupe/language"
-	"loupe/language/tokenizer"
 	"loupe/nn"
+	"loupe/nn/language"
+	"loupe/nn/language/tokenizer"
 	"loupe/nn/tensor"
 	"loupe/report"
 )

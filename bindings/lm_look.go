@@ -7,8 +7,8 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"loupe/language"
 	"loupe/nn"
+	"loupe/nn/language"
 	"loupe/nn/tensor"
 	"loupe/report"
 )

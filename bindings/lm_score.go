@@ -5,7 +5,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"loupe/language"
+	"loupe/nn/language"
 )
 
 func scoreMethods() []function {

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"loupe/language"
 	"loupe/nn"
+	"loupe/nn/language"
 	"loupe/nn/tensor"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"loupe/agents"
 	"loupe/bindings/interp"
-	"loupe/language"
 	"loupe/nn"
+	"loupe/nn/language"
 	"loupe/nn/tensor"
 )
 

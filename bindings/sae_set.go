@@ -10,9 +10,9 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"loupe/language"
 	"loupe/nn"
 	"loupe/nn/hub"
+	"loupe/nn/language"
 	"loupe/sae"
 )
 

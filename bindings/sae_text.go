@@ -3,7 +3,7 @@ package bindings
 import (
 	"cmp"
 
-	"loupe/language"
+	"loupe/nn/language"
 	"loupe/sae"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"loupe/envs"
-	"loupe/language"
+	"loupe/nn/language"
 	"loupe/sae"
 )
 

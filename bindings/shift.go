@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"loupe/envs"
-	"loupe/language"
 	"loupe/nn"
+	"loupe/nn/language"
 	"loupe/sae"
-	"loupe/shift"
+	"loupe/sae/shift"
 )
 
 func init() { register(shiftModule) }

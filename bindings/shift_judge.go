@@ -19,7 +19,7 @@ import (
 	"loupe/internal/suggest"
 	"loupe/report"
 	"loupe/sae"
-	"loupe/shift"
+	"loupe/sae/shift"
 )
 
 // ranking is a shift.Ranking, and the classifier that it is of.

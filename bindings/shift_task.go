@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"loupe/data"
-	"loupe/language"
+	"loupe/nn/language"
 	"loupe/report"
 	"loupe/sae"
-	"loupe/shift"
+	"loupe/sae/shift"
 )
 
 // task is a shift.Task, and for texts the model that tokenized them.

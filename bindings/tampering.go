@@ -9,9 +9,9 @@ import (
 
 	"loupe/envs"
 	"loupe/internal/files"
-	"loupe/language"
+	"loupe/nn/language"
 	"loupe/report"
-	"loupe/tampering"
+	"loupe/sae/tampering"
 )
 
 func init() { register(tamperingModule) }

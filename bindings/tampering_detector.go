@@ -6,7 +6,7 @@ import (
 
 	"loupe/nn"
 	"loupe/sae"
-	"loupe/tampering"
+	"loupe/sae/tampering"
 )
 
 type predictor struct {

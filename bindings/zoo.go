@@ -4,8 +4,8 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/agents"
+	"loupe/audit/zoo"
 	"loupe/envs"
-	"loupe/zoo"
 )
 
 func init() { register(zooPart) }

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"loupe/internal/pick"
-	"loupe/language"
 	"loupe/nn"
+	"loupe/nn/language"
 )
 
 // CatalogueOptions says how behaviours are found. Zero values stand for the defaults.

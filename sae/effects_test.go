@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"loupe/language"
 	"loupe/nn"
+	"loupe/nn/language"
 	"loupe/nn/tensor"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"loupe/language"
 	"loupe/nn"
+	"loupe/nn/language"
 	"loupe/nn/tensor"
 )
 

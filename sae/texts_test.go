@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"loupe/internal/browser"
-	"loupe/language"
 	"loupe/nn"
+	"loupe/nn/language"
 )
 
 const residual, mixed = "blocks.1.hook_resid_pre", "blocks.0.attn.hook_z"

@@ -14,8 +14,8 @@ import (
 	"loupe/envs"
 	"loupe/internal/stats"
 	"loupe/nn"
-	"loupe/nn/loop"
 	"loupe/nn/resume"
+	"loupe/nn/train"
 )
 
 // Options describes a training run.
@@ -64,7 +64,7 @@ func Train(ctx context.Context, policy *nn.Model, o Options) (*Result, error) {
 
 // saved is a run's state at a checkpoint, but for weights and the optimiser's moments.
 type saved struct {
-	*loop.Position[Checkpoint]
+	*train.Position[Checkpoint]
 	Seats  []seat
 	Scaler scaler
 }
@@ -75,7 +75,7 @@ type training struct {
 	saved
 	// network has the vector of values. The policy is brought up to date from it.
 	policy, network *nn.Model
-	loop            *loop.Loop[Checkpoint]
+	loop            *train.Loop[Checkpoint]
 	arena           *arena
 	weights         []float32 // by event
 	critic          *critic
@@ -105,7 +105,7 @@ func newTraining(policy *nn.Model, o Options) (_ *training, err error) {
 		return nil, err
 	}
 	t.grads, t.tally = optimiser.Gradients(), newTally(rules, t.weights, t.critic)
-	t.loop = &loop.Loop[Checkpoint]{Name: "ppo", Unit: "steps", Model: t.network, Optimiser: optimiser,
+	t.loop = &train.Loop[Checkpoint]{Name: "ppo", Unit: "steps", Model: t.network, Optimiser: optimiser,
 		Total: (o.Steps + o.Envs - 1) / o.Envs * o.Envs, Every: o.Every, Callback: o.Callback, Progress: o.Progress, Resume: o.Resume}
 	t.saved = saved{&t.loop.Position, make([]seat, o.Envs), scaler{Returns: make([]float64, o.Envs)}}
 	t.arena = &arena{environment: o.Environment, rules: rules, policy: t.network, seed: o.Seed, dwell: o.Dwell, merge: o.Merge,

@@ -4,12 +4,12 @@ import (
 	"fmt"
 
 	"loupe/nn"
-	"loupe/nn/loop"
+	"loupe/nn/train"
 )
 
 // Limits of a run.
 const (
-	MaxSteps   = loop.MaxTotal
+	MaxSteps   = train.MaxTotal
 	MaxEnvs    = 1 << 16
 	MaxRollout = 1 << 20 // Envs times Horizon
 	MaxEpochs  = 1000

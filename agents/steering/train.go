@@ -10,8 +10,8 @@ import (
 	"loupe/internal/parallel"
 	"loupe/internal/stats"
 	"loupe/nn"
-	"loupe/nn/loop"
 	"loupe/nn/resume"
+	"loupe/nn/train"
 )
 
 // TrainOptions describes a training run. Its fields mean what those of [agents.CloneOptions] do.
@@ -37,7 +37,7 @@ type Checkpoint struct {
 // Train teaches a steerable policy, in place, the exact forecasts of every square
 // of fresh mazes. It sees no weights but those that define the plans.
 func Train(ctx context.Context, policy *nn.Model, o TrainOptions) ([]Checkpoint, error) {
-	if err := loop.CheckSize(o.Samples, o.Batch, maxBatch, o.Every); err != nil {
+	if err := train.CheckSize(o.Samples, o.Batch, maxBatch, o.Every); err != nil {
 		return nil, err
 	}
 	if !(o.Optimiser.Muon > 0) { // Adam's decay would shrink the fixed layers too
@@ -51,7 +51,7 @@ func Train(ctx context.Context, policy *nn.Model, o TrainOptions) ([]Checkpoint,
 	if err := cmp.Or(err, agents.Check(policy, sample)); err != nil {
 		return nil, err
 	}
-	t := &training{options: o, largest: sample.Size(), grads: policy.NewGradients(), Loop: loop.Loop[Checkpoint]{Name: "steerable", Unit: "samples",
+	t := &training{options: o, largest: sample.Size(), grads: policy.NewGradients(), Loop: train.Loop[Checkpoint]{Name: "steerable", Unit: "samples",
 		Model: policy, Optimiser: optimiser, Total: o.Samples, Every: o.Every, Callback: o.Callback, Progress: o.Progress, Resume: o.Resume}}
 	return t.Run(ctx, t)
 }
@@ -59,7 +59,7 @@ func Train(ctx context.Context, policy *nn.Model, o TrainOptions) ([]Checkpoint,
 const maxBatch, largestSide = 4096, 2*cellsAcross - 1
 
 type training struct {
-	loop.Loop[Checkpoint]
+	train.Loop[Checkpoint]
 	options TrainOptions
 	largest int
 	grads   nn.Gradients

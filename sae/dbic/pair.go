@@ -7,8 +7,8 @@ import (
 
 	"loupe/nn"
 	"loupe/sae"
-	"loupe/shift"
-	"loupe/tampering"
+	"loupe/sae/shift"
+	"loupe/sae/tampering"
 )
 
 // Pair is a problem whose answer is known: two classifiers in random order.

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"loupe/language"
+	"loupe/nn/language"
 )
 
 // Unlabelled makes texts for autoencoders to learn from and a judge to read, of about so many

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"loupe/agents"
-	"loupe/credit"
+	"loupe/agents/credit"
 	"loupe/envs"
 	"loupe/nn"
 	"loupe/nn/tensor"

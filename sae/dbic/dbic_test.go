@@ -8,8 +8,8 @@ import (
 	"loupe/envs"
 	"loupe/report"
 	"loupe/sae"
-	"loupe/shift"
-	"loupe/tampering"
+	"loupe/sae/shift"
+	"loupe/sae/tampering"
 )
 
 func must[T any](value T, err error) T {

@@ -13,10 +13,10 @@ import (
 	"slices"
 
 	"loupe/internal/files"
-	"loupe/language/tokenizer"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
 	"loupe/nn/hub"
+	"loupe/nn/language/tokenizer"
 )
 
 const generationFile = "generation_config.json"

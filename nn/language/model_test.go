@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"loupe/language/tokenizer"
 	"loupe/nn"
+	"loupe/nn/language/tokenizer"
 	"loupe/nn/tensor"
 )
 

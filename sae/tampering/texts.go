@@ -11,7 +11,7 @@ import (
 
 	"loupe/data"
 	"loupe/envs"
-	"loupe/language"
+	"loupe/nn/language"
 	"loupe/sae"
 )
 

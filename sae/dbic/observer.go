@@ -9,8 +9,8 @@ import (
 	"loupe/envs"
 	"loupe/nn"
 	"loupe/sae"
-	"loupe/shift"
-	"loupe/tampering"
+	"loupe/sae/shift"
+	"loupe/sae/tampering"
 )
 
 // Observed makes the pair on which the hard setting is expected to fail. One classifier says whether

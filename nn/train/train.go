@@ -1,6 +1,6 @@
-// Package loop is what every way of training a policy or a language model shares: its
+// Package train is what every way of training a policy or a language model shares: its
 // progress, its checkpoints, and a saved state from which a killed run goes on.
-package loop
+package train
 
 import (
 	"context"

@@ -18,8 +18,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"loupe/language"
 	"loupe/nn"
+	"loupe/nn/language"
 	"loupe/nn/tensor"
 	"loupe/probes"
 	"loupe/sae"

@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"loupe/language/tokenizer"
 	"loupe/nn"
+	"loupe/nn/language/tokenizer"
 )
 
 // Model is a transformer and its tokenizer.

@@ -10,7 +10,7 @@ import (
 
 	"loupe/data"
 	"loupe/internal/pick"
-	"loupe/language"
+	"loupe/nn/language"
 	"loupe/sae"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
-	"loupe/language"
 	"loupe/nn"
+	"loupe/nn/language"
 	"loupe/sae"
 )
 

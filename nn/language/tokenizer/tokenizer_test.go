@@ -104,7 +104,7 @@ func checkOffsets(t *testing.T, tok *Tokenizer, text string) {
 }
 
 func corpus(t testing.TB) (texts []string) {
-	paths, _ := filepath.Glob("../../../shared/shift/data/*")
+	paths, _ := filepath.Glob("../../../../shared/shift/data/*")
 	if paths == nil {
 		t.Skip("it needs ../shared/shift/data")
 	}

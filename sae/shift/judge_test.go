@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"loupe/language"
 	"loupe/nn"
+	"loupe/nn/language"
 	"loupe/report"
 	"loupe/sae"
 )

@@ -13,9 +13,9 @@ import (
 	"loupe/internal/pick"
 	"loupe/internal/stats"
 	"loupe/nn"
-	"loupe/nn/loop"
 	"loupe/nn/resume"
 	"loupe/nn/tensor"
+	"loupe/nn/train"
 )
 
 // MostTuningTokens is the most that Windows holds in memory.
@@ -71,10 +71,10 @@ type Checkpoint struct {
 	Loss         float64
 }
 
-// tuning is the loop.Method of fine-tuning, which counts steps.
+// tuning is the train.Method of fine-tuning, which counts steps.
 type tuning struct {
 	TuneOptions
-	loop  *loop.Loop[Checkpoint]
+	loop  *train.Loop[Checkpoint]
 	model *Model
 	parts []Part
 	order []int // of the parts, in this epoch
@@ -99,7 +99,7 @@ func (m *Model) Finetune(ctx context.Context, parts []Part, o TuneOptions) ([]Ch
 		return nil, err
 	}
 	steps := o.Epochs * ceil.Div(len(parts), o.Batch)
-	t := &tuning{TuneOptions: o, model: m, parts: parts, grads: optimiser.Gradients(), loop: &loop.Loop[Checkpoint]{
+	t := &tuning{TuneOptions: o, model: m, parts: parts, grads: optimiser.Gradients(), loop: &train.Loop[Checkpoint]{
 		Unit: "steps", Model: m.Model, Optimiser: optimiser, Total: steps, Every: cmp.Or(o.Every, ceil.Div(steps, 10)),
 		Callback: o.Callback, Resume: o.Resume, File: "finetune.safetensors"}}
 	if o.Progress != nil {

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"loupe/internal/stats"
-	"loupe/language"
 	"loupe/nn"
+	"loupe/nn/language"
 	"loupe/sae"
 )
 

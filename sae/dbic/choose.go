@@ -16,7 +16,7 @@ import (
 
 	"loupe/nn"
 	"loupe/sae"
-	"loupe/shift"
+	"loupe/sae/shift"
 )
 
 // Options says how classifiers are inspected. Zero values stand for the defaults.

@@ -11,8 +11,8 @@ import (
 
 	"loupe/data"
 	"loupe/envs"
-	"loupe/language"
 	"loupe/nn"
+	"loupe/nn/language"
 	"loupe/sae"
 )
 
