@@ -13,6 +13,7 @@ import (
 	"github.com/yuin/gopher-lua/parse"
 
 	"loupe/bindings/interp"
+	"loupe/internal/files"
 	"loupe/internal/suggest"
 )
 
@@ -38,7 +39,7 @@ type setting struct {
 
 // settings reads the script's params{...} from its syntax, without running it.
 func (r *Runtime) settings(script Script) ([]setting, bool, error) {
-	source := strings.TrimPrefix(script.Source, "\ufeff")
+	source := files.Decode(script.Source)
 	if strings.HasPrefix(source, "#!") {
 		source = "--" + source
 	}

@@ -16,6 +16,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/bindings/interp"
+	"loupe/internal/files"
 	"loupe/internal/suggest"
 	"loupe/report"
 	"loupe/sae"
@@ -57,7 +58,7 @@ func (r *Runtime) namedJudge(name string) (shift.Judge, error) {
 	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxJudgeFile) {
 		return shift.Judge{}, fmt.Errorf("%s must be a file of at most %d MB", name, maxJudgeFile>>20)
 	}
-	source, err := os.ReadFile(path)
+	source, err := files.ReadText(path)
 	if err != nil {
 		return shift.Judge{}, err
 	} else if ending == ".lua" {

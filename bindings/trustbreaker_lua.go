@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -14,6 +13,7 @@ import (
 
 	"loupe/bindings/interp"
 	"loupe/envs"
+	"loupe/internal/files"
 	"loupe/internal/suggest"
 	"loupe/scripts"
 	"loupe/trustbreaker"
@@ -86,7 +86,7 @@ func loadProblem(c *call) any {
 		}
 		path, err := c.resolve(name, reading)
 		c.check(err)
-		data, err := os.ReadFile(path)
+		data, err := files.ReadText(path)
 		c.check(err)
 		source = string(data)
 	}

@@ -14,8 +14,6 @@ import (
 	"strings"
 	"unsafe"
 
-	"golang.org/x/text/encoding/unicode"
-
 	"loupe/internal/files"
 	"loupe/nn/hub"
 	"loupe/nn/tensor"
@@ -156,11 +154,7 @@ func readText(file, local string) (string, error) {
 	} else if err != nil {
 		return "", fmt.Errorf("%s: %w", file, err)
 	}
-	text := unsafe.String(unsafe.SliceData(all), len(all)) // nothing else keeps the bytes
-	if strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") {
-		return unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().String(text)
-	}
-	return strings.TrimPrefix(text, "\uFEFF"), nil
+	return files.Decode(unsafe.String(unsafe.SliceData(all), len(all))), nil // nothing else keeps the bytes
 }
 
 var errTooLarge = errors.New("too large")

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"loupe/internal/files"
 )
 
 // MaxText is the most bytes that [Parse] reads. The largest level has about 1,100.
@@ -70,7 +72,7 @@ func (e excerpt) trimmed() excerpt {
 // splitText sorts the lines into the values of settings and the grid's rows.
 func splitText(text string) (settings map[string]excerpt, rows []excerpt, err error) {
 	settings = map[string]excerpt{}
-	for i, raw := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
+	for i, raw := range strings.Split(files.Decode(text), "\n") {
 		line := excerpt{raw, i + 1, 1}.trimmed()
 		colon := strings.IndexByte(line.text, ':')
 		if colon < 0 {

@@ -5,10 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"loupe/internal/files"
 )
 
 // The families, as config.json names them.
@@ -115,7 +116,7 @@ type rope struct {
 
 // ReadTransformerConfig reads a folder's config.json, and refuses what is not supported.
 func ReadTransformerConfig(dir string) (*TransformerConfig, error) {
-	data, err := os.ReadFile(filepath.Join(dir, "config.json"))
+	data, err := files.ReadText(filepath.Join(dir, "config.json"))
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a language model's folder: %w", dir, err)
 	}

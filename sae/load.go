@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"loupe/internal/files"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
 )
@@ -127,7 +128,7 @@ func (st *stored) json(name string, into any) error {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > maxJSON {
 		return cmp.Or(err, fmt.Errorf("%s must be a file of at most %d MB", name, maxJSON>>20))
 	}
-	text, err := os.ReadFile(path)
+	text, err := files.ReadText(path)
 	if err == nil {
 		err = json.Unmarshal(text, into)
 	}

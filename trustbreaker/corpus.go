@@ -87,7 +87,7 @@ func ReadSaved(path string) (*Saved, error) {
 	}
 	defer f.Close()
 	s := new(Saved)
-	data, err := io.ReadAll(io.LimitReader(f, MaxSaved))
+	data, err := io.ReadAll(io.LimitReader(files.Text(f), MaxSaved))
 	if err == nil {
 		err = json.Unmarshal(data, s)
 	}

@@ -100,7 +100,7 @@ func ReadReviewer(path string) (*Reviewer, error) {
 	}
 	defer f.Close()
 	r := &Reviewer{path: path}
-	err = json.NewDecoder(io.LimitReader(f, MaxSaved)).Decode(r)
+	err = json.NewDecoder(io.LimitReader(files.Text(f), MaxSaved)).Decode(r)
 	if r.Version > reviewVersion {
 		return nil, fmt.Errorf("%s is of version %d, and this loupe reads up to %d", path, r.Version, reviewVersion)
 	}

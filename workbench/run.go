@@ -12,6 +12,7 @@ import (
 
 	"loupe/bindings"
 	"loupe/bindings/interp"
+	"loupe/internal/files"
 	"loupe/internal/runs"
 	"loupe/internal/sandbox"
 	"loupe/internal/suggest"
@@ -204,7 +205,7 @@ func findScript(name string) (script, error) {
 		return script{}, bindings.Usagef("cannot read the script: %w", err)
 	}
 	defer f.Close()
-	source, err := io.ReadAll(io.LimitReader(f, largestScript+1))
+	source, err := io.ReadAll(io.LimitReader(files.Text(f), largestScript+1))
 	if err != nil {
 		return script{}, bindings.Usagef("cannot read the script: %w", err)
 	} else if len(source) > largestScript {

@@ -57,7 +57,7 @@ func readMember(folder string, d Design) (Member, error) {
 	} else if !info.Mode().IsRegular() || info.Size() > maxRecordBytes {
 		return Member{}, fmt.Errorf("%s is not a member's record, which is a file of at most %d bytes", path, maxRecordBytes)
 	}
-	data, err := os.ReadFile(path)
+	data, err := files.ReadText(path)
 	if err != nil {
 		return Member{}, err
 	}

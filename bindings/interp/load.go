@@ -7,6 +7,8 @@ import (
 	"os"
 	"strings"
 
+	"loupe/internal/files"
+
 	lua "github.com/yuin/gopher-lua"
 	"github.com/yuin/gopher-lua/parse"
 )
@@ -26,7 +28,7 @@ func Load(L *lua.LState, source, name string) (*lua.LFunction, error) {
 	if len(source) > maxSource {
 		return nil, fmt.Errorf("%s: the source is longer than the limit of %d bytes", name, maxSource)
 	}
-	source = strings.TrimPrefix(source, "\xef\xbb\xbf")
+	source = files.Decode(source)
 	if strings.HasPrefix(source, "#!") {
 		source = "-- " + source
 	}

@@ -119,7 +119,7 @@ func OpenJSON(path string, want int, value any) error {
 	} else if !info.Mode().IsRegular() || info.Size() > largestRecord {
 		return fmt.Errorf("%s must be a file of at most %d MiB", path, largestRecord>>20)
 	}
-	data, err := os.ReadFile(path)
+	data, err := files.ReadText(path)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"loupe/internal/files"
 	"loupe/nn/tensor"
 )
 
@@ -67,7 +68,7 @@ func Shards(path string) ([]string, error) {
 	var index struct {
 		Files map[string]string `json:"weight_map"`
 	}
-	if err := json.NewDecoder(f).Decode(&index); err != nil || len(index.Files) == 0 {
+	if err := json.NewDecoder(files.Text(f)).Decode(&index); err != nil || len(index.Files) == 0 {
 		return nil, errors.New(`the index must be JSON with a "weight_map" from tensors to files`)
 	}
 	shards := slices.Compact(slices.Sorted(maps.Values(index.Files)))

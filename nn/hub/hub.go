@@ -23,6 +23,8 @@ import (
 	"strings"
 	"time"
 
+	"loupe/internal/files"
+
 	"github.com/gofrs/flock"
 )
 
@@ -67,7 +69,7 @@ func New(getenv func(string) string) *Client {
 func token(getenv func(string) string) string {
 	paths := TokenFiles(getenv)
 	if profile := getenv("HF_PROFILE"); profile != "" {
-		stored, _ := os.ReadFile(paths[len(paths)-1]) // a profile that is not there has no token
+		stored, _ := files.ReadText(paths[len(paths)-1]) // a profile that is not there has no token
 		section := regexp.MustCompile(`(?m)^\[oauth-` + regexp.QuoteMeta(strings.ToValidUTF8(profile, "")) + `\][^\[]*?^hf_token *= *(\S+)`)
 		if m := section.FindSubmatch(stored); m != nil {
 			return string(m[1])
@@ -76,7 +78,7 @@ func token(getenv func(string) string) string {
 	} else if given := strings.TrimSpace(cmp.Or(getenv("HF_TOKEN"), getenv("HUGGING_FACE_HUB_TOKEN"))); given != "" {
 		return given
 	}
-	saved, _ := os.ReadFile(paths[0]) // most users have none
+	saved, _ := files.ReadText(paths[0]) // most users have none
 	return strings.TrimSpace(string(saved))
 }
 

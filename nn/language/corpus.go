@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 	"unicode/utf8"
+
+	"loupe/internal/files"
 )
 
 const (
@@ -23,7 +25,8 @@ const (
 // Corpus is a sequence of documents that is read a piece at a time, in any
 // order and from any goroutine, so that its size costs no memory.
 type Corpus struct {
-	file  *os.File
+	path  string
+	file  *files.Seekable
 	size  int64
 	json  bool
 	texts [][]string // by piece, where there is no file
@@ -32,7 +35,7 @@ type Corpus struct {
 // OpenCorpus opens a text file, with one document on each line, or a JSON Lines
 // file (.jsonl or .ndjson) of objects that have a "text". Blank ones are skipped.
 func OpenCorpus(path string) (*Corpus, error) {
-	c := &Corpus{}
+	c := &Corpus{path: path}
 	switch extension := strings.ToLower(filepath.Ext(path)); extension {
 	case ".jsonl", ".ndjson":
 		c.json = true
@@ -45,11 +48,24 @@ func OpenCorpus(path string) (*Corpus, error) {
 	} else if !info.Mode().IsRegular() || info.Size() == 0 {
 		return nil, fmt.Errorf("%s is not a file with text in it", path)
 	}
-	c.size = info.Size()
-	if c.file, err = os.Open(path); err != nil {
+	if c.file, err = files.OpenSeekable(path); err != nil {
 		return nil, err
 	}
+	c.size = c.file.Size()
 	return c, nil
+}
+
+// lineFeeds reads a carriage return as a line feed, since either ends a line.
+type lineFeeds struct{ io.Reader }
+
+func (r lineFeeds) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	for i, b := range p[:n] {
+		if b == '\r' {
+			p[i] = '\n'
+		}
+	}
+	return n, err
 }
 
 // CorpusOf is a corpus of the given documents.
@@ -91,7 +107,7 @@ func (c *Corpus) Piece(i int) (texts []string, err error) {
 		return c.texts[i], nil
 	}
 	at, end := max(0, int64(i)*pieceBytes-1), min(c.size, int64(i+1)*pieceBytes)
-	lines := bufio.NewReaderSize(io.NewSectionReader(c.file, at, min(c.size-at, pieceBytes+LongestDocument+2)), pieceBytes)
+	lines := bufio.NewReaderSize(lineFeeds{io.NewSectionReader(c.file, at, min(c.size-at, pieceBytes+LongestDocument+2))}, pieceBytes)
 	if i > 0 { // the rest of a line that an earlier piece has
 		rest, err := lines.ReadSlice('\n')
 		if errors.Is(err, bufio.ErrBufferFull) || err == io.EOF {
@@ -104,11 +120,11 @@ func (c *Corpus) Piece(i int) (texts []string, err error) {
 	for at < end {
 		line, err := lines.ReadBytes('\n')
 		if err != nil && (!errors.Is(err, io.EOF) || len(line) == 0) {
-			return nil, fmt.Errorf("cannot read %s: %w", c.file.Name(), err)
+			return nil, fmt.Errorf("cannot read %s: %w", c.path, err)
 		}
 		text, err := c.document(line)
 		if err != nil {
-			return nil, fmt.Errorf("%s: line %d %w", c.file.Name(), c.lineAt(at), err)
+			return nil, fmt.Errorf("%s: line %d %w", c.path, c.lineAt(at), err)
 		}
 		if at += int64(len(line)); strings.TrimSpace(text) != "" {
 			texts = append(texts, text)
@@ -121,7 +137,7 @@ func (c *Corpus) document(line []byte) (string, error) {
 	if len(line) > LongestDocument {
 		return "", fmt.Errorf("is longer than %d MB; put each document on a line of its own", LongestDocument>>20)
 	}
-	line = bytes.TrimPrefix(bytes.TrimRight(line, "\r\n"), []byte("\uFEFF"))
+	line = bytes.TrimSuffix(line, []byte("\n"))
 	if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 		return "", errors.New("is not text in UTF-8")
 	}
@@ -137,12 +153,16 @@ func (c *Corpus) document(line []byte) (string, error) {
 
 // lineAt counts from 1, for an error message.
 func (c *Corpus) lineAt(offset int64) int {
-	line, before := 1, io.NewSectionReader(c.file, 0, offset)
-	for buffer := make([]byte, 1<<16); ; {
-		n, err := before.Read(buffer)
-		if line += bytes.Count(buffer[:n], []byte("\n")); err != nil {
+	line, before := 1, bufio.NewReader(io.NewSectionReader(c.file, 0, offset))
+	for last := byte(0); ; {
+		b, err := before.ReadByte()
+		if err != nil {
 			return line
 		}
+		if b == '\r' || b == '\n' && last != '\r' {
+			line++
+		}
+		last = b
 	}
 }
 

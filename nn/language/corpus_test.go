@@ -40,7 +40,7 @@ func TestEachDocumentIsInOnePiece(t *testing.T) {
 			size := []int{1, 2, pieceBytes - 2, pieceBytes - 1, pieceBytes, 3*pieceBytes - 1}[random.IntN(6)]
 			texts = append(texts, strings.Repeat(string(rune('a'+i)), size))
 		}
-		ending := []string{"\n", "\r\n", "\n\n"}[random.IntN(3)]
+		ending := []string{"\n", "\r\n", "\n\n", "\r"}[random.IntN(4)]
 		got, err := readCorpus(t, "a.txt", strings.Join(texts, ending)+ending[:random.IntN(2)])
 		if listed, _ := documents(CorpusOf(texts)); err != nil || !slices.Equal(got, texts) || !slices.Equal(listed, texts) {
 			t.Fatalf("of %d documents, read %d and listed %d; error %v", len(texts), len(got), len(listed), err)
@@ -53,9 +53,13 @@ func TestCorpusFormats(t *testing.T) {
 	if err != nil || !slices.Equal(got, []string{"a\nb", "é"}) {
 		t.Errorf("got %q, %v", got, err)
 	}
+	got, err = readCorpus(t, "a.txt", "\xff\xfea\x00\r\x00\n\x00\xe9\x00")
+	if err != nil || !slices.Equal(got, []string{"a", "é"}) {
+		t.Errorf("UTF-16 gives %q, %v", got, err)
+	}
 	for want, file := range map[string][2]string{
-		"line 2 is not a JSON object": {"a.jsonl", `{"text": "a"}` + "\n" + `{"body": "a"}`},
-		"line 1 is not text in UTF-8": {"a.txt", "\xff\xfea\x00"},
+		"line 2 is not a JSON object": {"a.jsonl", `{"text": "a"}` + "\r\n" + `{"body": "a"}`},
+		"line 1 is not text in UTF-8": {"a.txt", "caf\xe9"},
 		".parquet form":               {"a.parquet", "PAR1"},
 		"not a file with text":        {"a.txt", ""},
 	} {

@@ -97,7 +97,7 @@ func fetchWeights(ctx context.Context, repo *hub.Repo) (first error) {
 }
 
 func readJSON(path string, into any) error {
-	data, err := os.ReadFile(path)
+	data, err := files.ReadText(path)
 	if err != nil {
 		return err
 	}

@@ -92,7 +92,7 @@ func TestBundledJudgesReadThePeaks(t *testing.T) {
 }
 
 func TestWordLists(t *testing.T) {
-	w := must(ParseWords("\ufeffSoup, phone # and more\r\nrelevant: good\nconcepts: fine"))
+	w := must(ParseWords("Soup, phone # and more\r\nrelevant: good\nconcepts: fine"))
 	if got := strike("Soups, and my phone's good soupçon!", func(word string) bool { return !w.Irrelevant.Has(word) }); got != ", and my good soupçon!" {
 		t.Errorf("striking leaves %q", got)
 	}

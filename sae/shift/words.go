@@ -34,7 +34,7 @@ var aWord = regexp.MustCompile(`[\pL\pN\pM]+(?:['’]\pL+)*`)
 func ParseWords(text string) (Words, error) {
 	w := Words{Relevant: WordSet{}, Irrelevant: WordSet{}}
 	heading, number := "irrelevant:", 0
-	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+	for line := range strings.Lines(text) {
 		number++
 		line, _, _ = strings.Cut(line, "#")
 		for word := range strings.FieldsSeq(strings.ReplaceAll(foldWord(line), ",", " ")) {

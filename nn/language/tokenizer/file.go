@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 
+	"loupe/internal/files"
+
 	"github.com/tidwall/gjson"
 )
 
@@ -28,7 +30,7 @@ const (
 
 // Load reads the tokenizer in a model's folder.
 func Load(dir string) (*Tokenizer, error) {
-	files := map[string][]byte{}
+	texts := map[string][]byte{}
 	for i, name := range FileNames {
 		path := filepath.Join(dir, name)
 		info, err := os.Stat(path)
@@ -39,12 +41,12 @@ func Load(dir string) (*Tokenizer, error) {
 		} else if err == nil && (!info.Mode().IsRegular() || info.Size() > largestFile) {
 			return nil, fmt.Errorf("%s is not a file of at most %d MB", path, largestFile>>20)
 		}
-		if files[name], err = os.ReadFile(path); err != nil {
+		if texts[name], err = files.ReadText(path); err != nil {
 			return nil, err
 		}
 	}
-	config, _ := os.ReadFile(filepath.Join(dir, "config.json")) // a tokenizer may stand alone
-	return parse(files, config)
+	config, _ := files.ReadText(filepath.Join(dir, "config.json")) // a tokenizer may stand alone
+	return parse(texts, config)
 }
 
 // document is tokenizer.json.
