@@ -15,6 +15,7 @@ import (
 	"loupe/nn/language/tokenizer"
 	"loupe/nn/tensor"
 	"loupe/sae"
+	"loupe/sae/circuit"
 )
 
 // The sizes are those of Marks et al.: Pythia-70M, ReLU autoencoders of 32,768 features,
@@ -146,14 +147,14 @@ func attributeFeatures(j job) (work, error) {
 		}
 		return list
 	}
-	o := sae.EffectOptions{Pairs: examples(task.Pairs), Steps: task.Steps, Metric: sae.Readout(task.Sites[len(task.Sites)-1], task.Probe, 0, nil)}
+	o := circuit.EffectOptions{Pairs: examples(task.Pairs), Steps: task.Steps, Metric: circuit.Readout(task.Sites[len(task.Sites)-1], task.Probe, 0, nil)}
 	if task.Probe == nil {
-		o.Metric, err = sae.Contrast(set.Model, task.Right, task.Wrong)
+		o.Metric, err = circuit.Contrast(set.Model, task.Right, task.Wrong)
 	}
-	var found *sae.Effects
+	var found *circuit.Effects
 	return work{
 		items: len(slices.Concat(task.Texts...)),
-		run:   func() (err error) { found, err = set.Effects(ctx, examples(task.Texts), o); return err },
+		run:   func() (err error) { found, err = circuit.Attribute(ctx, set, examples(task.Texts), o); return err },
 		outputs: func() [][]float32 {
 			errors, sizes, first := make([]float32, len(task.Sites)), make([]float32, len(task.Sites)), make([]float32, set.SAEs[0].Features())
 			for _, n := range found.Nodes {

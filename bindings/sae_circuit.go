@@ -9,20 +9,21 @@ import (
 	"loupe/nn"
 	"loupe/report"
 	"loupe/sae"
+	"loupe/sae/circuit"
 )
 
-// circuit is a sae.Circuit, and the set that it was found with.
-type circuit struct {
-	*sae.Circuit
+// foundCircuit is a circuit, and the set that it was found with.
+type foundCircuit struct {
+	*circuit.Circuit
 	set *autoencoderSet
 }
 
-func (c *call) circuit() *circuit { return c.self.(*circuit) }
+func (c *call) circuit() *foundCircuit { return c.self.(*foundCircuit) }
 
 const aSmallCircuit = aSmallSet + "local circuit = set:circuit(mazes, { nodes = 6, method = \"linear\" })\n"
 
 var (
-	someCircuits = oneOrMore[*circuit](object[*circuit]("a circuit"))
+	someCircuits = oneOrMore[*foundCircuit](object[*foundCircuit]("a circuit"))
 	aMagnitude   = between(0, math.Inf(1))
 
 	intactOption   = param{"intact", anIndex, nil, "how many of the set's sites, from the first, are never ablated; by default a third"}
@@ -62,11 +63,11 @@ func circuitMethods() []function {
 		{
 			name: "set:catalogue",
 			options: slices.Concat(samplingOptions(2000), []param{
-				{"contexts", whole(8, sae.MaxContexts), 400, "the most to cluster, one from each text or level"},
+				{"contexts", whole(8, circuit.MaxContexts), 400, "the most to cluster, one from each text or level"},
 				{"confidence", between(1e-9, 1), 0.25, "the least chance that the model gives a context's answer"},
 				{"behaviours", whole(2, 1000), 8, "how many clusters; those of under four contexts are left out"},
 				{"examples", aCount, 8, "the most contexts that each circuit is found on"},
-				{"nodes", whole(1, sae.MaxCircuit), 40, "in each circuit"},
+				{"nodes", whole(1, circuit.MaxNodes), 40, "in each circuit"},
 				{"steps", whole(1, 1e6), nn.DefaultSteps, "of integrated gradients; 1 is attribution patching"},
 			}),
 			doc: `Finds behaviours without labels, and a circuit for each. A context is a level with the policy's likeliest action, or the start of a text with the token that follows.
@@ -79,11 +80,11 @@ of the other circuits have, and others the same for those circuits' own`,
 				update, finish := c.progress("cataloguing")
 				defer finish()
 				s := c.set()
-				found, err := s.Catalogue(c.context(), c.sample(s.member(), false), sae.CatalogueOptions{Contexts: c.int("contexts"), Confidence: c.number("confidence"),
+				found, err := circuit.Catalogue(c.context(), s.Set, c.sample(s.member(), false), circuit.CatalogueOptions{Contexts: c.int("contexts"), Confidence: c.number("confidence"),
 					Behaviours: c.int("behaviours"), Examples: c.int("examples"), Nodes: c.int("nodes"), Steps: c.int("steps"), Seed: c.seed(),
 					Token: spelling(s.model), Progress: byShare(update)})
-				return c.result(each(found, func(b *sae.Behaviour) record {
-					return record{{"circuit", &circuit{b.Circuit, s}}, {"contexts", b.Contexts}, {"held_out", b.HeldOut},
+				return c.result(each(found, func(b *circuit.Behaviour) record {
+					return record{{"circuit", &foundCircuit{b.Circuit, s}}, {"contexts", b.Contexts}, {"held_out", b.HeldOut},
 						{"drop", estimateToLua(b.Drop)}, {"random", estimateToLua(b.Random)}, {"own", estimateToLua(b.Own)}, {"others", estimateToLua(b.Others)}}
 				}), err)
 			},
@@ -101,7 +102,7 @@ of the other circuits have, and others the same for those circuits' own`,
 				if !c.given("circuits") && !c.given("features") {
 					c.fail("give circuits, or features")
 				}
-				return c.setPage(c.set(), get[[]*circuit](c, "circuits"), get[[]sae.Node](c, "features"))
+				return c.setPage(c.set(), get[[]*foundCircuit](c, "circuits"), get[[]sae.Node](c, "features"))
 			},
 		},
 	}
@@ -112,7 +113,7 @@ func findCircuit(c *call) any {
 	defer finish()
 	s := c.set()
 	examples := c.examplesFor(s, "input")
-	o := sae.CircuitOptions{EffectOptions: c.effectOptionsFor(s, examples, update), Threshold: float32(c.number("threshold")), Most: c.int("nodes"),
+	o := circuit.Options{EffectOptions: c.effectOptionsFor(s, examples, update), Threshold: float32(c.number("threshold")), Most: c.int("nodes"),
 		Target: c.number("target"), Intact: c.intact(), NoEdges: !c.flag("edges")}
 	if !slices.ContainsFunc([]string{"threshold", "nodes", "target"}, c.given) {
 		o.Threshold = 0.1
@@ -120,21 +121,21 @@ func findCircuit(c *call) any {
 	if c.given("edge_threshold") {
 		o.EdgeThreshold = new(float32(c.number("edge_threshold")))
 	}
-	found, err := s.Circuit(c.context(), examples, o)
+	found, err := circuit.Find(c.context(), s.Set, examples, o)
 	c.check(err)
 	if found.Name = c.text("name"); c.given("answers") {
-		found.Answers = sae.AnswerNames(examples, c.answersFor(s, "answers", len(examples)), spelling(s.model))
+		found.Answers = circuit.AnswerNames(examples, c.answersFor(s, "answers", len(examples)), spelling(s.model))
 	}
-	return &circuit{found, s}
+	return &foundCircuit{found, s}
 }
 
 // setPage converts surveyOptions and titleOptions, and saves the page.
-func (c *call) setPage(s *autoencoderSet, circuits []*circuit, features []sae.Node) any {
+func (c *call) setPage(s *autoencoderSet, circuits []*foundCircuit, features []sae.Node) any {
 	for _, found := range circuits {
 		if found.Set != s.Set {
 			c.fail("the circuit %q was found with another set", found.Name)
 		}
-		features = append(features, sae.NodesOf(found.Nodes)...)
+		features = append(features, circuit.NodesOf(found.Nodes)...)
 	}
 	update, finish := c.progress("surveying")
 	defer finish()
@@ -146,14 +147,14 @@ func (c *call) setPage(s *autoencoderSet, circuits []*circuit, features []sae.No
 }
 
 // circuitTest converts the input and circuitTesting. It gives the test, and which of some nodes it is to take.
-func (c *call) circuitTest() (*sae.Test, func([]sae.Scored) []sae.Node) {
+func (c *call) circuitTest() (*circuit.Test, func([]circuit.Scored) []sae.Node) {
 	s := c.circuit().set
 	examples := c.examplesFor(s, "input")
 	c.check(c.circuit().Suits(examples))
-	t, err := s.Test(c.context(), examples, sae.TestOptions{Metric: c.metricFor(s, examples), Reference: c.examplesFor(s, "reference"), Intact: c.intact()})
+	t, err := circuit.NewTest(c.context(), s.Set, examples, circuit.TestOptions{Metric: c.metricFor(s, examples), Reference: c.examplesFor(s, "reference"), Intact: c.intact()})
 	c.check(err)
-	return t, func(scored []sae.Scored) []sae.Node {
-		nodes := t.Ablated(sae.NodesOf(scored))
+	return t, func(scored []circuit.Scored) []sae.Node {
+		nodes := t.Ablated(circuit.NodesOf(scored))
 		if !c.flag("errors") {
 			return sae.FeaturesOf(nodes)
 		}
@@ -164,20 +165,20 @@ func (c *call) circuitTest() (*sae.Test, func([]sae.Scored) []sae.Node) {
 func circuitClass() class {
 	const heldOut = "envs.mazes{ n = 3, seed = 1 }"
 	return class{
-		name: "circuit", goType: reflect.TypeFor[*circuit](),
+		name: "circuit", goType: reflect.TypeFor[*foundCircuit](),
 		doc: "The nodes that matter to a metric, and the edges between them. set:circuit and set:catalogue find them.",
 		text: func(self any) string {
-			found := self.(*circuit)
+			found := self.(*foundCircuit)
 			return fmt.Sprintf("%s (%d nodes, %d edges)", report.Escape(found.Name), len(found.Nodes), len(found.Edges))
 		},
 		fields: []field{
-			fieldOf("name", "what pages call it", func(found *circuit) any { return found.Name }),
-			fieldOf("nodes", "a list of { site, feature, position, effect }, the largest effect first", func(found *circuit) any { return each(found.Nodes, scoredToLua) }),
-			fieldOf("edges", `a list of { from, to, effect }, the largest first. Those from the last site lead to "metric"`, func(found *circuit) any {
-				return each(found.Edges, func(e sae.Edge) record {
+			fieldOf("name", "what pages call it", func(found *foundCircuit) any { return found.Name }),
+			fieldOf("nodes", "a list of { site, feature, position, effect }, the largest effect first", func(found *foundCircuit) any { return each(found.Nodes, scoredToLua) }),
+			fieldOf("edges", `a list of { from, to, effect }, the largest first. Those from the last site lead to "metric"`, func(found *foundCircuit) any {
+				return each(found.Edges, func(e circuit.Edge) record {
 					fields := record{{"from", nodeToLua(e.From)}, {"to", nodeToLua(e.To)}, {"effect", e.Effect}}
-					if e.To == sae.Output {
-						fields[1].value = sae.Output.Site
+					if e.To == circuit.Output {
+						fields[1].value = circuit.Output.Site
 					}
 					return fields
 				})
@@ -219,7 +220,7 @@ func circuitClass() class {
 					t, among := c.circuitTest()
 					points, needed, err := t.Curve(c.context(), among(c.circuit().Ranking), c.number("target"))
 					c.check(err)
-					results := several{each(points, func(p sae.Point) record {
+					results := several{each(points, func(p circuit.Point) record {
 						return record{{"nodes", p.Nodes}, {"faithfulness", estimateToLua(p.Faithfulness)}}
 					}), needed}
 					if needed == 0 {
@@ -234,7 +235,7 @@ func circuitClass() class {
 				doc:     "Saves a page with the circuit's graph, whose nodes open their features.",
 				returns: "the page's path",
 				example: aSmallCircuit + "print(circuit:page{ n = 4 })",
-				run:     func(c *call) any { return c.setPage(c.circuit().set, []*circuit{c.circuit()}, nil) },
+				run:     func(c *call) any { return c.setPage(c.circuit().set, []*foundCircuit{c.circuit()}, nil) },
 			},
 		},
 	}

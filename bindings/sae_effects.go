@@ -8,6 +8,7 @@ import (
 	"loupe/envs"
 	"loupe/nn"
 	"loupe/sae"
+	"loupe/sae/circuit"
 )
 
 var (
@@ -88,12 +89,12 @@ func (c *call) answersFor(s *autoencoderSet, name string, n int) []int {
 }
 
 // metricFor converts metricOptions.
-func (c *call) metricFor(s *autoencoderSet, examples []sae.Example) sae.Metric {
+func (c *call) metricFor(s *autoencoderSet, examples []sae.Example) circuit.Metric {
 	switch {
 	case c.given("metric") && (c.given("answers") || c.given("wrong")):
 		c.fail("give a metric or answers, not both")
 	case c.given("metric"):
-		return sae.Metric{Cache: c.texts("cache"), Outputs: c.flag("outputs"), Last: c.flag("last"),
+		return circuit.Metric{Cache: c.texts("cache"), Outputs: c.flag("outputs"), Last: c.flag("last"),
 			Score: func(ids []int, r *nn.Result, differentiate bool) (*nn.Tensor, map[string]*nn.Tensor, error) {
 				return c.metricOf(s.Model, get[*lua.LFunction](c, "metric"), each(ids, func(id int) int { return id + 1 }))(r, differentiate)
 			}}
@@ -102,20 +103,20 @@ func (c *call) metricFor(s *autoencoderSet, examples []sae.Example) sae.Metric {
 	case !c.given("answers") && c.given("wrong"):
 		c.fail("wrong needs answers")
 	case !c.given("answers"):
-		answers, err := sae.Answers(c.context(), s.Model, examples)
+		answers, err := circuit.Answers(c.context(), s.Model, examples)
 		c.check(err)
-		return sae.Likelihood(answers)
+		return circuit.Likelihood(answers)
 	case !c.given("wrong"):
-		return sae.Likelihood(c.answersFor(s, "answers", len(examples)))
+		return circuit.Likelihood(c.answersFor(s, "answers", len(examples)))
 	}
-	metric, err := sae.Contrast(s.Model, c.answersFor(s, "answers", len(examples)), c.answersFor(s, "wrong", len(examples)))
+	metric, err := circuit.Contrast(s.Model, c.answersFor(s, "answers", len(examples)), c.answersFor(s, "wrong", len(examples)))
 	c.check(err)
 	return metric
 }
 
 // effectOptionsFor converts effectOptions.
-func (c *call) effectOptionsFor(s *autoencoderSet, examples []sae.Example, update func(done, total int)) sae.EffectOptions {
-	o := sae.EffectOptions{Metric: c.metricFor(s, examples), Pairs: c.examplesFor(s, "pairs"), Method: nn.Method(c.text("method")),
+func (c *call) effectOptionsFor(s *autoencoderSet, examples []sae.Example, update func(done, total int)) circuit.EffectOptions {
+	o := circuit.EffectOptions{Metric: c.metricFor(s, examples), Pairs: c.examplesFor(s, "pairs"), Method: nn.Method(c.text("method")),
 		Steps: c.int("steps"), Apart: c.flag("apart"), Progress: byShare(update)}
 	if c.given("steps") && o.Method != nn.Integrated {
 		c.fail("steps has no effect on the %s method", o.Method)
@@ -141,14 +142,14 @@ func effectMethods() []function {
 			s := c.set()
 			examples := c.examplesFor(s, "input")
 			o := c.effectOptionsFor(s, examples, update)
-			largest := func(nodes []sae.Scored) []record {
-				return each(sae.Largest(nodes, c.int("top"), float32(c.number("threshold"))), scoredToLua)
+			largest := func(nodes []circuit.Scored) []record {
+				return each(circuit.Largest(nodes, c.int("top"), float32(c.number("threshold"))), scoredToLua)
 			}
 			var own [][]record
 			if c.flag("each") {
-				o.Each = func(_ int, nodes []sae.Scored) { own = append(own, largest(nodes)) }
+				o.Each = func(_ int, nodes []circuit.Scored) { own = append(own, largest(nodes)) }
 			}
-			found, err := s.Effects(c.context(), examples, o)
+			found, err := circuit.Attribute(c.context(), s.Set, examples, o)
 			if c.check(err); own == nil {
 				return several{largest(found.Nodes), found.Metric}
 			}

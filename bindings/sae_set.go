@@ -14,6 +14,7 @@ import (
 	"loupe/nn/hub"
 	"loupe/nn/language"
 	"loupe/sae"
+	"loupe/sae/circuit"
 )
 
 func init() { register(setPart) }
@@ -71,7 +72,7 @@ func nodeToLua(n sae.Node) record {
 	return fields
 }
 
-func scoredToLua(n sae.Scored) record {
+func scoredToLua(n circuit.Scored) record {
 	return append(nodeToLua(n.Node), named[any]{"effect", n.Effect})
 }
 

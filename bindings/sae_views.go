@@ -7,6 +7,7 @@ import (
 	"loupe/envs"
 	"loupe/nn/language"
 	"loupe/sae"
+	"loupe/sae/circuit"
 )
 
 // maxExamples is the most that are evaluated or surveyed in one call.
@@ -73,7 +74,7 @@ print(q.fvu.value, q.recovered.value)`,
 				for i, p := range v.Profiles[:min(len(notes), len(v.Profiles))] {
 					p.Note = notes[i]
 				}
-				circuits := get[[]*circuit](c, "circuits")
+				circuits := get[[]*foundCircuit](c, "circuits")
 				for _, found := range circuits {
 					if own := found.At(s.Site); own == nil || !own.Equal(s.SAE) {
 						c.fail("the circuit %q was not found with this autoencoder, so its features are other ones", found.Name)
@@ -139,8 +140,11 @@ func (c *call) sample(s *autoencoder, heldOut bool) []sae.Example {
 }
 
 // pageOptions converts the option title, and sets what the surveys' features promote.
-func (c *call) pageOptions(model any, circuits []*circuit, surveys ...*sae.Survey) sae.PageOptions {
-	o := sae.PageOptions{Title: c.text("title"), Token: spelling(model), Circuits: each(circuits, func(found *circuit) *sae.Circuit { return found.Circuit })}
+func (c *call) pageOptions(model any, circuits []*foundCircuit, surveys ...*sae.Survey) sae.PageOptions {
+	o := sae.PageOptions{Title: c.text("title"), Token: spelling(model)}
+	for _, found := range circuits {
+		o = circuit.Show(o, found.Circuit)
+	}
 	for _, v := range surveys {
 		if lm, reads := model.(*language.Model); reads {
 			c.check(v.ExplainTokens(c.context(), lm))
@@ -152,7 +156,7 @@ func (c *call) pageOptions(model any, circuits []*circuit, surveys ...*sae.Surve
 }
 
 // featurePage explains a survey's features, saves its page, and lists them.
-func (c *call) featurePage(v *sae.Survey, circuits ...*circuit) several {
+func (c *call) featurePage(v *sae.Survey, circuits ...*foundCircuit) several {
 	o := c.pageOptions(c.autoencoder().model, circuits, v)
 	html, err := v.Page(o)
 	c.check(err)

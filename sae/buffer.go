@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"loupe/internal/pick"
+	"loupe/sae/internal/vec"
 )
 
 // store puts all of the data in the buffers if it fits, so that the model runs once
@@ -27,7 +28,7 @@ func (r *run) store(ctx context.Context) error {
 	clear(rows)
 	r.stored = stored
 	return stream(ctx, r.model, examples, r.readers, func(i int, c chunk) error {
-		span(r.buffers[i], rows[i], rows[i]+c.x.Rows).CopyFrom(c.x)
+		vec.Span(r.buffers[i], rows[i], rows[i]+c.x.Rows).CopyFrom(c.x)
 		rows[i] += c.x.Rows
 		return nil
 	})

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"loupe/nn"
+	"loupe/sae/internal/vec"
 )
 
 // layerNormEpsilon is added to the deviation that LayerNorm divides by.
@@ -32,10 +33,10 @@ func (s *SAE) prepare(x nn.Matrix) (u nn.Matrix, means, scales []float32) {
 	if s.Norm != "" {
 		scales = make([]float32, x.Rows)
 	}
-	u = newRows(x.Rows, x.Cols)
+	u = vec.NewRows(x.Rows, x.Cols)
 	count, epsilon := s.scaling()
 	inBlocks(x.Rows, scanRows, func(_, from, to int) {
-		span(u, from, to).CopyFrom(span(x, from, to))
+		vec.Span(u, from, to).CopyFrom(vec.Span(x, from, to))
 		for i := from; i < to; i++ {
 			row, factor, bias := u.Row(i), float32(1), float32(0)
 			if means != nil {
@@ -43,7 +44,7 @@ func (s *SAE) prepare(x nn.Matrix) (u nn.Matrix, means, scales []float32) {
 				shift(row, -means[i])
 			}
 			if scales != nil {
-				scales[i] = float32(math.Sqrt(float64(dot(whole(u, i), whole(u, i)) / count)))
+				scales[i] = float32(math.Sqrt(float64(vec.Dot(vec.Whole(u, i), vec.Whole(u, i)) / count)))
 				if scales[i]+epsilon == 0 {
 					scales[i] = 1
 				}
@@ -52,7 +53,7 @@ func (s *SAE) prepare(x nn.Matrix) (u nn.Matrix, means, scales []float32) {
 			if s.SubtractBias {
 				bias = -1
 			}
-			blend(row, factor, row, bias, s.DecoderBias)
+			vec.Blend(row, factor, row, bias, s.DecoderBias)
 		}
 	})
 	return u, means, scales
@@ -125,7 +126,7 @@ func (s *SAE) Decode(c *Code) nn.Matrix {
 		for i := from; i < to; i++ {
 			sum := w.zeros(0, 1, s.Decoder.RowStride).Data
 			w.addRows(sum, c.Row(i), s.Decoder)
-			blend(out.Row(i), c.Scale(i), sum, c.Scale(i), s.DecoderBias)
+			vec.Blend(out.Row(i), c.Scale(i), sum, c.Scale(i), s.DecoderBias)
 			if c.Means != nil {
 				shift(out.Row(i), c.Means[i])
 			}
@@ -153,7 +154,7 @@ func (s *SAE) Slopes(c *Code, grad nn.Matrix) []float32 {
 		defer w.release()
 		g := w.zeros(0, 1, s.Decoder.RowStride).Data
 		for i := from; i < to; i++ {
-			blend(g[:s.Width()], c.Scale(i), grad.Row(i), 0, grad.Row(i))
+			vec.Blend(g[:s.Width()], c.Scale(i), grad.Row(i), 0, grad.Row(i))
 			w.dots(slopes[c.Starts[i]:], g, c.Row(i), s.Decoder)
 		}
 	})

@@ -10,6 +10,7 @@ import (
 
 	"loupe/nn"
 	"loupe/nn/checkpoint"
+	"loupe/sae/internal/vec"
 )
 
 const expected = "expected.safetensors"
@@ -89,9 +90,9 @@ func TestAGivenScaleAndCentringAreApplied(t *testing.T) {
 	plain, x := must(Load("testdata/peers/saelens-topk", LoadOptions{})), noise(1, 5, 12)
 	scaled := must(Load(edited(t, "saelens-topk", `"none"`, `"expected_average_only_in"`), LoadOptions{Scale: 4}))
 	small := nn.NewMatrix(5, 12)
-	blend(small.Data, 0.25, x.Data, 0, x.Data)
+	vec.Blend(small.Data, 0.25, x.Data, 0, x.Data)
 	out := output(scaled, small)
-	scale(out, 4)
+	vec.Scale(out, 4)
 	near(t, "the scaled features", dense(scaled, small).Data, dense(plain, x).Data, 1e-6)
 	near(t, "the scaled output", out, output(plain, x), 1e-6)
 
@@ -127,7 +128,7 @@ func TestASavedAutoencoderHasTheFeaturesOfTraining(t *testing.T) {
 		}
 		trainer.normalise(x)
 		want := dense(&inside, trainer.x).Data
-		scale(want, trainer.Scale)
+		vec.Scale(want, trainer.Scale)
 		near(t, "the features", dense(loaded, x).Data, want, 1e-5)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"loupe/internal/ceil"
 	"loupe/internal/stats"
 	"loupe/nn"
+	"loupe/sae/internal/vec"
 )
 
 // Fit is how well an autoencoder reconstructs some rows. Intervals are 95%, from
@@ -26,7 +27,7 @@ func (s *SAE) Measure(x nn.Matrix) Fit {
 	t := newTally(s)
 	size := ceil.Div(x.Rows, 256)
 	for from := 0; from < x.Rows; from += size {
-		rows := span(x, from, min(from+size, x.Rows))
+		rows := vec.Span(x, from, min(from+size, x.Rows))
 		t.add(rows, []int{0, rows.Rows})
 	}
 	return t.fit()
@@ -54,7 +55,7 @@ func (t *tally) add(x nn.Matrix, starts []int) {
 		var m moments
 		var square float64
 		to := starts[e+1]
-		m.add(span(x, from, to))
+		m.add(vec.Span(x, from, to))
 		for i := from; i < to; i++ {
 			for j, v := range decoded.Row(i) {
 				d := float64(v - x.Row(i)[j])

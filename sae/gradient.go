@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"loupe/nn"
+	"loupe/sae/internal/vec"
 )
 
 // auxWeight is the weight of AuxK: dead features' loss on what the rest leave.
@@ -44,20 +45,20 @@ func (t *Trainer) gradient() (Reading, float64) {
 
 	rule, squares := t.rule(t.penalty(reading.L0)/float32(rows)), make([]float64, t.Features)
 	main.backward(t.errors, rule, func(f int, touched bool) {
-		encoder, decoder := whole(t.grad.Encoder, f), whole(t.grad.Decoder, f)
+		encoder, decoder := vec.Whole(t.grad.Encoder, f), vec.Whole(t.grad.Decoder, f)
 		if i, found := slices.BinarySearch(dead, f); found {
-			blend(encoder, 1, encoder, 1, whole(aux.Encoder, i))
-			blend(decoder, 1, decoder, 1, whole(aux.Decoder, i))
+			vec.Blend(encoder, 1, encoder, 1, vec.Whole(aux.Encoder, i))
+			vec.Blend(decoder, 1, decoder, 1, vec.Whole(aux.Decoder, i))
 			t.grad.EncoderBias[f] += aux.EncoderBias[i]
 			touched = touched || aux.EncoderBias[i] != 0
 		}
 		if t.Idle[f]++; touched {
-			row := whole(w.Decoder, f) // only its direction is learnt
-			blend(decoder, 1, decoder, -dot(decoder, row), row)
-			t.Idle[f], squares[f] = 0, float64(dot(encoder, encoder)+dot(decoder, decoder))
+			row := vec.Whole(w.Decoder, f) // only its direction is learnt
+			vec.Blend(decoder, 1, decoder, -vec.Dot(decoder, row), row)
+			t.Idle[f], squares[f] = 0, float64(vec.Dot(encoder, encoder)+vec.Dot(decoder, decoder))
 		}
 	})
-	square := float64(dot(t.grad.vectors, t.grad.vectors))
+	square := float64(vec.Dot(t.grad.vectors, t.grad.vectors))
 	for _, v := range squares {
 		square += v
 	}
@@ -89,7 +90,7 @@ func (t *Trainer) groupEnds() []int {
 func (t *Trainer) groupWeights() []float32 {
 	short, fade := max(0, len(t.Groups)-1), max(0, 1-float32(t.Step)/float32(t.steps))
 	weights := append(slices.Repeat([]float32{fade}, short), 1)
-	scale(weights, 1/(1+fade*float32(short)))
+	vec.Scale(weights, 1/(1+fade*float32(short)))
 	return weights
 }
 
@@ -136,7 +137,7 @@ func (t *Trainer) largestOfRows(search scan) *Code {
 		}
 	}
 	search.room = nil
-	again := search.run(pickRows(t.x, short))
+	again := search.run(vec.PickRows(t.x, short))
 	merged, least := &Code{Starts: make([]int, len(code.Starts)), Entries: make([]Entry, 0, code.Rows()*t.K)}, make([]uint32, code.Rows())
 	for i := range least {
 		row := code.Row(i)
@@ -273,15 +274,15 @@ func linear(biasGrad []float32, penalty float32) rule {
 func (t *Trainer) auxGradient(dead []int, errors nn.Matrix, weight float32) parameters {
 	rows, width := t.x.Rows, t.x.Cols
 	part, grad := t.weights.only(dead), newParameters(TopK, width, len(dead))
-	residual := newRows(rows, width)
-	blend(residual.Data, -float32(rows)/(2*weight), errors.Data, 0, errors.Data)
+	residual := vec.NewRows(rows, width)
+	vec.Blend(residual.Data, -float32(rows)/(2*weight), errors.Data, 0, errors.Data)
 	var m moments
 	m.add(residual)
 	if m.scatter() == 0 {
 		return grad
 	}
 	code := scan{encoder: part.Encoder, bias: part.EncoderBias, most: max(1, width/2)}.run(t.x)
-	aux, slopes := newPass(t.x, code, code, []int{len(dead)}, part.Decoder, grad), []nn.Matrix{newRows(rows, width)}
+	aux, slopes := newPass(t.x, code, code, []int{len(dead)}, part.Decoder, grad), []nn.Matrix{vec.NewRows(rows, width)}
 	aux.reconstruct(aux.code, []float32{float32(auxWeight * float64(rows) / m.scatter())}, nil, residual, slopes, nil)
 	aux.backward(slopes, linear(grad.EncoderBias, 0), func(int, bool) {})
 	return grad

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"loupe/nn"
+	"loupe/sae/internal/vec"
 )
 
 // plainLoss is the training loss in float64, as a function of the weights w. What
@@ -94,8 +95,8 @@ func midway(kind Kind, k int) *Trainer {
 		fill(rng, values, 0.1)
 	}
 	for f := range t.Features {
-		if scale(w.Encoder.Row(f), 0.5+rng.Float32()); f >= 147 {
-			scale(w.Encoder.Row(f), 0.01)
+		if vec.Scale(w.Encoder.Row(f), 0.5+rng.Float32()); f >= 147 {
+			vec.Scale(w.Encoder.Row(f), 0.01)
 			t.Silent[f] = 100
 		}
 	}
@@ -119,7 +120,7 @@ func TestTrainingGradientsMatchFiniteDifferences(t *testing.T) {
 					t.Fatalf("the dead share is %g", reading.Dead)
 				}
 			}
-			if want := dot(trainer.grad.all, trainer.grad.all); math.Abs(square/float64(want)-1) > 1e-4 {
+			if want := vec.Dot(trainer.grad.all, trainer.grad.all); math.Abs(square/float64(want)-1) > 1e-4 {
 				t.Errorf("the squared norm is %g, want %g", square, want)
 			}
 			checkDirections(t, trainer, chosen, dead)
@@ -134,8 +135,8 @@ func checkDirections(t *testing.T, trainer *Trainer, chosen *Code, dead []int) {
 		return func(d parameters) {
 			for f := from; f < d.Features(); f++ {
 				fill(rng, m(d).Row(f), 1)
-				decoder, row := whole(d.Decoder, f), whole(trainer.weights.Decoder, f)
-				blend(decoder, 1, decoder, -dot(decoder, row), row)
+				decoder, row := vec.Whole(d.Decoder, f), vec.Whole(trainer.weights.Decoder, f)
+				vec.Blend(decoder, 1, decoder, -vec.Dot(decoder, row), row)
 			}
 		}
 	}
@@ -153,10 +154,10 @@ func checkDirections(t *testing.T, trainer *Trainer, chosen *Code, dead []int) {
 		choose(direction)
 		var want float64
 		for _, sign := range []float32{1, -1} {
-			blend(moved.all, 1, trainer.weights.all, sign*step, direction.all)
+			vec.Blend(moved.all, 1, trainer.weights.all, sign*step, direction.all)
 			want += float64(sign) * plainLoss(trainer, moved, chosen, dead) / (2 * step)
 		}
-		if got := float64(dot(trainer.grad.all, direction.all)); math.Abs(got-want) > 5e-3*math.Abs(want)+1e-8 {
+		if got := float64(vec.Dot(trainer.grad.all, direction.all)); math.Abs(got-want) > 5e-3*math.Abs(want)+1e-8 {
 			t.Errorf("k = %d, along the %s: the slope is %g, want %g", trainer.K, name, got, want)
 		}
 	}
@@ -168,8 +169,8 @@ func TestJumpReLUThresholdsGetTheStraightThroughGradient(t *testing.T) {
 	w, width, want := trainer.weights, trainer.bandwidth(), make([]float32, trainer.Features)
 	for f, threshold := range w.Threshold {
 		for i := range trainer.x.Rows {
-			if p := dot(whole(w.Encoder, f), whole(trainer.x, i)) + w.EncoderBias[f]; max(p-threshold, threshold-p) < width/2 {
-				slope := dot(whole(trainer.errors[0], i), whole(w.Decoder, f))
+			if p := vec.Dot(vec.Whole(w.Encoder, f), vec.Whole(trainer.x, i)) + w.EncoderBias[f]; max(p-threshold, threshold-p) < width/2 {
+				slope := vec.Dot(vec.Whole(trainer.errors[0], i), vec.Whole(w.Decoder, f))
 				want[f] -= (threshold*slope + float32(trainer.Penalty)/float32(trainer.x.Rows)) / width
 			}
 		}

@@ -15,6 +15,7 @@ import (
 	"loupe/internal/files"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
+	"loupe/sae/internal/vec"
 )
 
 // LoadOptions supplies what a file may leave out.
@@ -218,7 +219,7 @@ func (st *stored) finish(s *SAE) error {
 
 // foldScale makes an autoencoder of x out of one of x times factor. Features stay.
 func (s *SAE) foldScale(factor float64) {
-	scale(s.Encoder.Data, float32(factor))
-	scale(s.Decoder.Data, float32(1/factor))
-	scale(s.DecoderBias, float32(1/factor))
+	vec.Scale(s.Encoder.Data, float32(factor))
+	vec.Scale(s.Decoder.Data, float32(1/factor))
+	vec.Scale(s.DecoderBias, float32(1/factor))
 }

@@ -120,7 +120,7 @@ func (v *Survey) explainActions(ctx context.Context, m *nn.Model, p *Profile) er
 	}
 	var effects []Effect
 	for a := range odds[0].Cols {
-		name := actionName(examples[0].State, a)
+		name := ActionName(examples[0].State, a)
 		at := slices.IndexFunc(effects, func(e Effect) bool { return e.Name == name })
 		if at < 0 {
 			at, effects = len(effects), append(effects, Effect{Name: name})
@@ -137,8 +137,8 @@ func (v *Survey) explainActions(ctx context.Context, m *nn.Model, p *Profile) er
 	return nil
 }
 
-// actionName is the same for the actions that make one move in a maze.
-func actionName(s envs.State, action int) string {
+// ActionName is the same for the actions that make one move in a maze.
+func ActionName(s envs.State, action int) string {
 	if s.Game() == envs.MazeFamily {
 		return envs.MoveOf(action).String()
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
+	"html/template"
 	"image"
 	"image/draw"
 	"image/png"
@@ -15,14 +16,10 @@ import (
 	"loupe/report"
 )
 
-var (
-	//go:embed page.html
-	pageBody string
-	//go:embed graph.html
-	graphBody string
+//go:embed page.html
+var pageBody string
 
-	page = report.NewPage(pageBody+`{{define "graph"}}`+graphBody+`{{end}}`, nil)
-)
+var page = report.NewPage(pageBody, nil)
 
 // MaxPageFeatures is the most features on one page, about 50 MB.
 const MaxPageFeatures = 1 << 15
@@ -34,38 +31,42 @@ type pageData struct {
 	Whole bool
 	// Words says that effects are on tokens, and not on the chance of a move.
 	Words    bool
-	Input    pageContext
+	Input    PageContext
 	Across   int
 	Features []pageFeature
 	// Sites says that features come from several sites, and Graph that the circuits are drawn.
 	Sites, Graph bool
-	Circuits     []pageCircuit
+	Circuits     []any
+	// Drawing is the style and script that draw them.
+	Drawing template.HTML `json:"-"`
 }
 
 type pageFeature struct {
 	Site                 string
 	Feature              int
 	Label, Note          string `json:",omitempty"`
-	Share, Max, BinWidth brief
+	Share, Max, BinWidth Brief
 	Histogram            []int
-	Contexts             []pageContext
+	Contexts             []PageContext
 	Promotes, Suppresses [][2]any
 }
 
-type pageContext struct {
-	Value  brief
+// PageContext is some tokens or a picture, as a page's script takes them.
+type PageContext struct {
+	Value  Brief
 	Tokens []string `json:",omitempty"`
-	Values []brief  `json:",omitempty"`
+	Values []Brief  `json:",omitempty"`
 	Peak   int      // among Tokens
 	// Picture is a PNG. Cell is the share of its side that the peak, in its middle, covers.
 	Picture []byte `json:",omitempty"`
-	Cell    brief  `json:",omitempty"`
+	Cell    Brief  `json:",omitempty"`
 }
 
-// brief is a number that is written with three digits.
-type brief float32
+// Brief is a number that is written with three digits.
+type Brief float32
 
-func (b brief) MarshalJSON() ([]byte, error) {
+// MarshalJSON rounds the number.
+func (b Brief) MarshalJSON() ([]byte, error) {
 	return strconv.AppendFloat(nil, float64(b), 'g', 3, 32), nil
 }
 
@@ -74,8 +75,9 @@ type PageOptions struct {
 	Title string
 	// Token gives a token's text, for a language model.
 	Token func(id int) string
-	// Circuits are listed beside the features in them. A set's page also draws them.
-	Circuits []*Circuit
+	// Circuits is data for the page's script, and Graph the HTML that draws it on a set's page. circuit.Show sets both.
+	Circuits []any
+	Graph    template.HTML
 }
 
 // Page shows the survey as one HTML file, which needs no network.
@@ -85,10 +87,8 @@ func (v *Survey) Page(o PageOptions) ([]byte, error) {
 		len(v.Profiles), v.Features(), v.Kind, v.Place, v.Rows, v.Examples)
 	if v.whole {
 		data.About = fmt.Sprintf("%d of the %d features of a %s autoencoder at %s fire on this input.", len(v.Profiles), v.Features(), v.Kind, v.Place)
-		data.Empty, data.Input = "No feature fires on this input.", o.spell(v.input, 0, len(v.input.Tokens))
-		if v.input.State != nil {
-			data.Input.Picture = encodePNG(Frame(v.input.State))
-		} else {
+		data.Empty, data.Input = "No feature fires on this input.", o.Context(v.input)
+		if v.input.State == nil {
 			data.About += " Its first token is left out."
 		}
 	}
@@ -97,7 +97,7 @@ func (v *Survey) Page(o PageOptions) ([]byte, error) {
 
 // Page shows the features of a set's surveys, under the graphs of any circuits.
 func (s *Set) Page(surveys []*Survey, o PageOptions) ([]byte, error) {
-	data := pageData{Title: cmp.Or(o.Title, "Features"), Sites: true, Graph: len(o.Circuits) > 0, Empty: "There are no features to show."}
+	data := pageData{Title: cmp.Or(o.Title, "Features"), Sites: true, Graph: len(o.Circuits) > 0, Drawing: o.Graph, Empty: "There are no features to show."}
 	if len(surveys) > 0 {
 		data.About = fmt.Sprintf("Features of %s autoencoders, with their strongest contexts in %d examples.", surveys[0].Kind, surveys[0].Examples)
 	}
@@ -105,7 +105,7 @@ func (s *Set) Page(surveys []*Survey, o PageOptions) ([]byte, error) {
 }
 
 func (o PageOptions) render(data pageData, surveys ...*Survey) ([]byte, error) {
-	data.Words, data.Features, data.Circuits = o.Token != nil, []pageFeature{}, []pageCircuit{}
+	data.Words, data.Features, data.Circuits = o.Token != nil, []pageFeature{}, append([]any{}, o.Circuits...)
 	for _, v := range surveys {
 		if n := len(data.Features) + len(v.Profiles); n > MaxPageFeatures {
 			return nil, fmt.Errorf("a page holds at most %d features, and this has %d: choose some", MaxPageFeatures, n)
@@ -114,35 +114,32 @@ func (o PageOptions) render(data pageData, surveys ...*Survey) ([]byte, error) {
 		nn.Parallel(len(v.Profiles), func(i int) { features[i] = v.pageFeature(v.Profiles[i], o) })
 		data.Features = append(data.Features, features...)
 	}
-	for _, c := range o.Circuits {
-		data.Circuits = append(data.Circuits, o.circuit(c))
-	}
 	return page.Render(data.Title, data)
 }
 
 func (v *Survey) pageFeature(p *Profile, o PageOptions) pageFeature {
 	f := pageFeature{Site: v.Site, Feature: p.Feature, Label: report.Escape(v.Labels[p.Feature]), Note: report.Escape(p.Note),
-		Share: brief(p.Count) / brief(max(v.Rows, 1)), Max: brief(p.Max()), BinWidth: brief(p.BinWidth), Contexts: []pageContext{}}
+		Share: Brief(p.Count) / Brief(max(v.Rows, 1)), Max: Brief(p.Max()), BinWidth: Brief(p.BinWidth), Contexts: []PageContext{}}
 	if p.Count > 0 {
 		f.Histogram = p.Histogram[:int(p.Max()/p.BinWidth)+1]
 	}
 	for _, c := range p.Contexts {
-		var shown pageContext
+		var shown PageContext
 		if c.State == nil && !v.whole {
 			shown = o.spell(c.Example, c.From, c.From+len(c.Values))
 			shown.Peak = c.Position - c.From
 		} else if !v.whole {
 			shown.Picture, shown.Cell = v.crop(c)
 		}
-		shown.Value = brief(c.Value)
+		shown.Value = Brief(c.Value)
 		for _, value := range c.Values {
-			shown.Values = append(shown.Values, brief(value))
+			shown.Values = append(shown.Values, Brief(value))
 		}
 		f.Contexts = append(f.Contexts, shown)
 	}
 	pairs := func(effects []Effect) (list [][2]any) {
 		for _, e := range effects {
-			list = append(list, [2]any{report.Escape(e.Name), brief(e.Value)})
+			list = append(list, [2]any{report.Escape(e.Name), Brief(e.Value)})
 		}
 		return list
 	}
@@ -150,8 +147,16 @@ func (v *Survey) pageFeature(p *Profile, o PageOptions) pageFeature {
 	return f
 }
 
+// Context shows a whole example.
+func (o PageOptions) Context(e Example) PageContext {
+	if e.State != nil {
+		return PageContext{Picture: encodePNG(Frame(e.State))}
+	}
+	return o.spell(e, 0, len(e.Tokens))
+}
+
 // spell writes out some of an example's tokens.
-func (o PageOptions) spell(e Example, from, to int) (c pageContext) {
+func (o PageOptions) spell(e Example, from, to int) (c PageContext) {
 	for _, id := range e.Tokens[from:to] {
 		c.Tokens = append(c.Tokens, report.Escape(o.Token(id)))
 	}
@@ -166,7 +171,7 @@ func Frame(s envs.State) *image.RGBA {
 }
 
 // crop is the part of the frame around a peak, or all of it for a site that is no map.
-func (v *Survey) crop(c Context) (picture []byte, share brief) {
+func (v *Survey) crop(c Context) (picture []byte, share Brief) {
 	frame := Frame(c.State)
 	if v.across == 0 {
 		return encodePNG(frame), 0
@@ -176,7 +181,7 @@ func (v *Survey) crop(c Context) (picture []byte, share brief) {
 	part := image.NewRGBA(image.Rect(0, 0, cell+2*margin, cell+2*margin))
 	corner := image.Pt(c.Position%v.across, c.Position/v.across).Mul(envs.FrameSide).Div(v.across)
 	draw.Draw(part, part.Rect, frame, corner.Sub(image.Pt(margin, margin)), draw.Src)
-	return encodePNG(part), brief(cell) / brief(part.Rect.Dx())
+	return encodePNG(part), Brief(cell) / Brief(part.Rect.Dx())
 }
 
 func encodePNG(img image.Image) []byte {

@@ -5,6 +5,7 @@ import (
 
 	"loupe/internal/ceil"
 	"loupe/nn"
+	"loupe/sae/internal/vec"
 )
 
 // pass carries one batch through a decoder and back. Its cost goes with the
@@ -106,40 +107,40 @@ func (p *pass) reconstruct(c *sliced, weights, bias []float32, target nn.Matrix,
 		size = denseRows
 	}
 	blocks := ceil.Div(rows, size)
-	losses, sums := make([]float64, blocks), newRows(blocks, p.x.Cols)
+	losses, sums := make([]float64, blocks), vec.NewRows(blocks, p.x.Cols)
 	factor := func(g int) float32 { return 2 * weights[g] / float32(rows) }
 	inBlocks(rows, size, func(b, from, to int) {
 		w := borrow()
 		defer w.release()
 		for i := from; i < to; i++ {
 			if bias == nil {
-				blend(errors[0].Row(i), -1, target.Row(i), 0, target.Row(i))
+				vec.Blend(errors[0].Row(i), -1, target.Row(i), 0, target.Row(i))
 			} else {
-				blend(errors[0].Row(i), -1, target.Row(i), 1, bias)
+				vec.Blend(errors[0].Row(i), -1, target.Row(i), 1, bias)
 			}
 		}
 		for g := range weights {
 			if g > 0 {
-				span(errors[g], from, to).CopyFrom(span(errors[g-1], from, to))
+				vec.Span(errors[g], from, to).CopyFrom(vec.Span(errors[g-1], from, to))
 			}
 			p.decode(w, errors[g], c, from, to, g)
 		}
 		for i := from; i < to; i++ {
-			later := whole(errors[len(weights)-1], i)
-			losses[b] += float64(dot(later, later))
-			scale(later, factor(len(weights)-1))
+			later := vec.Whole(errors[len(weights)-1], i)
+			losses[b] += float64(vec.Dot(later, later))
+			vec.Scale(later, factor(len(weights)-1))
 			for g := len(weights) - 2; g >= 0; g-- {
-				row := whole(errors[g], i)
-				blend(row, factor(g), row, 1, later)
+				row := vec.Whole(errors[g], i)
+				vec.Blend(row, factor(g), row, 1, later)
 				later = row
 			}
-			blend(whole(sums, b), 1, whole(sums, b), 1, later)
+			vec.Blend(vec.Whole(sums, b), 1, vec.Whole(sums, b), 1, later)
 		}
 	})
 	var loss float64
 	for b := range blocks {
 		if loss += losses[b]; biasGrad != nil {
-			blend(biasGrad, 1, biasGrad, 1, sums.Row(b))
+			vec.Blend(biasGrad, 1, biasGrad, 1, sums.Row(b))
 		}
 	}
 	return loss / float64(rows)
@@ -150,7 +151,7 @@ func (p *pass) decode(w *scratch, out nn.Matrix, c *sliced, from, to, group int)
 	first, end := p.firstSlab[group], p.firstSlab[group+1]
 	if !p.dense {
 		for i := from; i < to; i++ {
-			w.addRows(whole(out, i), c.in(i, first, end), p.decoder)
+			w.addRows(vec.Whole(out, i), c.in(i, first, end), p.decoder)
 		}
 		return
 	}
@@ -163,7 +164,7 @@ func (p *pass) decode(w *scratch, out nn.Matrix, c *sliced, from, to, group int)
 				row[int(e.Index)-low] = e.Value
 			}
 		}
-		nn.MatMulAdd(span(out, from, to), 1, values, span(p.decoder, low, high))
+		nn.MatMulAdd(vec.Span(out, from, to), 1, values, vec.Span(p.decoder, low, high))
 	}
 }
 
@@ -198,7 +199,7 @@ func (p *pass) backward(errors []nn.Matrix, r rule, done func(f int, touched boo
 }
 
 func (p *pass) sparseFeature(w *scratch, column, values []Entry, f int, errors nn.Matrix, r rule) {
-	direction, encoder, decoder := whole(p.decoder, f), whole(p.grad.Encoder, f), whole(p.grad.Decoder, f)
+	direction, encoder, decoder := vec.Whole(p.decoder, f), vec.Whole(p.grad.Encoder, f), vec.Whole(p.grad.Decoder, f)
 	slopes, gateSlopes := w.room(0, termsAtOnce), w.room(1, termsAtOnce)
 	clear(encoder)
 	clear(decoder)
@@ -226,14 +227,14 @@ func (p *pass) denseSlab(w *scratch, columns, values [][]Entry, low int, errors 
 				row[e.Index] = e.Value
 			}
 		}
-		nn.MatMul(span(into, low, low+n), weights, of)
+		nn.MatMul(vec.Span(into, low, low+n), weights, of)
 	}
 	sum(p.grad.Decoder, values, errors)
 	var slopes [2]nn.Matrix
 	for i, e := range []nn.Matrix{errors, p.gateErrors} {
 		if e.Rows > 0 {
 			slopes[i] = nn.MatrixOf(w.room(i, n*rows), n, rows)
-			nn.MatMul(slopes[i], span(p.decoder, low, low+n), e.T())
+			nn.MatMul(slopes[i], vec.Span(p.decoder, low, low+n), e.T())
 		}
 	}
 	for k, column := range columns {

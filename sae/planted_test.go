@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"loupe/nn"
+	"loupe/sae/internal/vec"
 )
 
 // world makes rows that are a few of its directions, at random strengths, plus
@@ -18,10 +19,10 @@ type world struct {
 }
 
 func newWorld(width, features, active int) *world {
-	w := &world{directions: newRows(features, width), active: active, offset: 3, rng: rand.New(rand.NewPCG(1, 1<<40))}
+	w := &world{directions: vec.NewRows(features, width), active: active, offset: 3, rng: rand.New(rand.NewPCG(1, 1<<40))}
 	for f := range features {
 		fill(w.rng, w.directions.Row(f), 1)
-		unit(whole(w.directions, f))
+		vec.Unit(vec.Whole(w.directions, f))
 	}
 	return w
 }
@@ -40,7 +41,7 @@ func (w *world) rows(n int) nn.Matrix {
 			row[j] = w.offset + 0.02*(w.rng.Float32()-0.5)
 		}
 		for range w.active {
-			blend(row, 1, row, 0.5+w.rng.Float32(), w.directions.Row(w.rng.IntN(w.directions.Rows)))
+			vec.Blend(row, 1, row, 0.5+w.rng.Float32(), w.directions.Row(w.rng.IntN(w.directions.Rows)))
 		}
 	}
 	return x
@@ -51,7 +52,7 @@ func (w *world) recovered(s *SAE) float64 {
 	found := 0
 	for d := range w.directions.Rows {
 		for f := range s.Features() {
-			if dot(whole(w.directions, d), whole(s.Decoder, f)) > 0.95 {
+			if vec.Dot(vec.Whole(w.directions, d), vec.Whole(s.Decoder, f)) > 0.95 {
 				found++
 				break
 			}
@@ -90,7 +91,7 @@ func TestPlantedFeaturesAreRecovered(t *testing.T) {
 func (w *world) families(n int) nn.Matrix {
 	x := w.rows(n)
 	for i := range n {
-		add := func(d int) { blend(x.Row(i), 1, x.Row(i), 0.5+w.rng.Float32(), w.directions.Row(d)) }
+		add := func(d int) { vec.Blend(x.Row(i), 1, x.Row(i), 0.5+w.rng.Float32(), w.directions.Row(d)) }
 		for parent := range 6 {
 			if w.rng.Float32() < 0.2 {
 				add(parent)

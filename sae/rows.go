@@ -10,6 +10,7 @@ import (
 	"loupe/envs"
 	"loupe/nn"
 	"loupe/nn/tensor"
+	"loupe/sae/internal/vec"
 )
 
 // reader turns a run's results at one place into rows.
@@ -99,7 +100,7 @@ func Input(m *nn.Model, examples []Example) (nn.Input, error) {
 		return nn.Input{}, errors.New("a policy needs levels as its data, and a language model needs texts")
 	}
 	if m.ReadsText() {
-		return nn.Tokens(tokensOf(examples)), nil
+		return nn.Tokens(Tokens(examples)), nil
 	}
 	for _, e := range examples {
 		if err := agents.Check(m, e.State); err != nil {
@@ -109,7 +110,8 @@ func Input(m *nn.Model, examples []Example) (nn.Input, error) {
 	return nn.Frames(len(examples), func(i int, rgb []byte) { examples[i].State.Render(rgb) }), nil
 }
 
-func tokensOf(examples []Example) [][]int {
+// Tokens lists the texts of some examples.
+func Tokens(examples []Example) [][]int {
 	texts := make([][]int, len(examples))
 	for i, e := range examples {
 		texts[i] = e.Tokens
@@ -163,12 +165,12 @@ func stream(ctx context.Context, m *nn.Model, examples []Example, readers []read
 				n := r.count(examples[e])
 				if m.ReadsText() {
 					seen++
-					span(c.x, rows, rows+n).CopyFrom(span(x, seen, seen+n))
+					vec.Span(c.x, rows, rows+n).CopyFrom(vec.Span(x, seen, seen+n))
 				}
 				seen, rows = seen+n, rows+n
 				c.examples, c.starts = examples[first:e+1], append(c.starts, rows)
 			}
-			c.x = span(c.x, 0, rows)
+			c.x = vec.Span(c.x, 0, rows)
 			if err := visit(i, c); err != nil {
 				return err
 			}

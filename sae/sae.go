@@ -15,12 +15,11 @@ import (
 	"math"
 	"slices"
 
-	"loupe/internal/ceil"
 	"loupe/internal/pick"
 	"loupe/internal/suggest"
 	"loupe/nn"
-	"loupe/nn/cpu/kernel"
 	"loupe/nn/tensor"
+	"loupe/sae/internal/vec"
 )
 
 // Kind is how pre-activations p become features, and how that is trained.
@@ -127,7 +126,7 @@ func New(kind Kind, width, features int) (*SAE, error) {
 	if err := errors.Join(kind.check(), checkSize(width, features, 2)); err != nil {
 		return nil, err
 	}
-	s := &SAE{Kind: kind, Encoder: newRows(features, width), Decoder: newRows(features, width),
+	s := &SAE{Kind: kind, Encoder: vec.NewRows(features, width), Decoder: vec.NewRows(features, width),
 		EncoderBias: make([]float32, features), DecoderBias: make([]float32, width), Labels: map[int]string{}}
 	if kind.thresholded() {
 		s.Threshold = make([]float32, features)
@@ -143,7 +142,7 @@ func checkSize(width, features, copies int) error {
 	if width < 1 || features < 1 || features > MaxFeatures {
 		return fmt.Errorf("an autoencoder needs a width from 1 and from 1 to %d features, but has %d and %d", MaxFeatures, width, features)
 	}
-	if err := tensor.Fits(float64(copies) * float64(features) * float64(padded(width))); err != nil {
+	if err := tensor.Fits(float64(copies) * float64(features) * float64(vec.Padded(width))); err != nil {
 		return fmt.Errorf("an autoencoder of width %d with %d features %w", width, features, err)
 	}
 	return nil
@@ -183,13 +182,13 @@ func (s *SAE) NormaliseDecoder() error {
 
 func (s *SAE) moveNormsToEncoder() {
 	for f := range s.Features() {
-		row := whole(s.Decoder, f)
-		norm := float32(math.Sqrt(float64(dot(row, row))))
+		row := vec.Whole(s.Decoder, f)
+		norm := float32(math.Sqrt(float64(vec.Dot(row, row))))
 		if norm == 0 {
 			continue
 		}
-		scale(row, 1/norm)
-		scale(s.Encoder.Row(f), norm)
+		vec.Scale(row, 1/norm)
+		vec.Scale(s.Encoder.Row(f), norm)
 		for _, values := range [][]float32{s.EncoderBias, s.Threshold, s.MagnitudeBias} {
 			if values != nil {
 				values[f] *= norm
@@ -202,7 +201,7 @@ func (s *SAE) moveNormsToEncoder() {
 // is TopK, they keep their values.
 func (s *SAE) only(features []int) *SAE {
 	part := *s
-	part.Encoder, part.Decoder = pickRows(s.Encoder, features), pickRows(s.Decoder, features)
+	part.Encoder, part.Decoder = vec.PickRows(s.Encoder, features), vec.PickRows(s.Decoder, features)
 	for _, values := range []*[]float32{&part.EncoderBias, &part.Threshold, &part.MagnitudeLog, &part.MagnitudeBias} {
 		if *values != nil {
 			*values = pick.At(*values, features)
@@ -210,5 +209,3 @@ func (s *SAE) only(features []int) *SAE {
 	}
 	return &part
 }
-
-func padded(n int) int { return ceil.To(n, kernel.Align) }

@@ -11,6 +11,7 @@ import (
 
 	"loupe/nn"
 	"loupe/nn/tensor"
+	"loupe/sae/internal/vec"
 )
 
 var ctx = context.Background()
@@ -122,7 +123,7 @@ func TestEncodingFollowsItsDefinitionAloneAndInAnyBatch(t *testing.T) {
 			together := dense(s, x)
 			for i := range x.Rows {
 				near(t, "the features", together.Row(i), plainEncode(s, x.Row(i)), 1e-5)
-				if !slices.Equal(dense(s, span(x, i, i+1)).Data, together.Row(i)) {
+				if !slices.Equal(dense(s, vec.Span(x, i, i+1)).Data, together.Row(i)) {
 					t.Fatalf("row %d of %v has other bits alone", i, size)
 				}
 			}
@@ -159,7 +160,7 @@ func TestNormalisingTheDecoderKeepsTheActiveSetAndTheOutput(t *testing.T) {
 		before, code := s.Reconstruct(x)
 		if err := s.NormaliseDecoder(); kind == TopK {
 			wantError(t, err, "would change which")
-		} else if norm := dot(whole(s.Decoder, 7), whole(s.Decoder, 7)); err != nil || math.Abs(float64(norm)-1) > 1e-5 {
+		} else if norm := vec.Dot(vec.Whole(s.Decoder, 7), vec.Whole(s.Decoder, 7)); err != nil || math.Abs(float64(norm)-1) > 1e-5 {
 			t.Errorf("a row's squared norm is %g; error %v", norm, err)
 		}
 		near(t, "the output", output(s, x), before.Data, 1e-5)
@@ -180,4 +181,12 @@ func TestPredictingTheMeanOfOffCentreDataGivesFVU1(t *testing.T) {
 	if fit := s.Measure(x); math.Abs(fit.FVU.Value-1) > 1e-5 || fit.L0.Value != 0 || fit.Dead != 1 || fit.Rows != 1000 {
 		t.Errorf("the fit is %+v", fit)
 	}
+}
+
+func upTo(n int) []int {
+	list := make([]int, n)
+	for i := range list {
+		list[i] = i
+	}
+	return list
 }

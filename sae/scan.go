@@ -9,6 +9,7 @@ import (
 	"loupe/nn"
 	"loupe/nn/cpu"
 	"loupe/nn/cpu/kernel"
+	"loupe/sae/internal/vec"
 )
 
 // A block of rows is transposed once and stays in L2, while the encoder streams
@@ -51,7 +52,7 @@ func (s scan) run(x nn.Matrix) *Code {
 	size := ceil.Div(s.encoder.Rows, parts)
 	found := make([]*Code, ceil.Div(s.encoder.Rows, size))
 	inBlocks(s.encoder.Rows, size, func(p, from, to int) {
-		part := scan{encoder: span(s.encoder, from, to), bias: s.bias[from:to], floor: s.floor, most: s.most}
+		part := scan{encoder: vec.Span(s.encoder, from, to), bias: s.bias[from:to], floor: s.floor, most: s.most}
 		if s.cut != nil {
 			part.cut = s.cut[from:to]
 		}
@@ -86,7 +87,7 @@ func (s scan) byRows(x nn.Matrix) *Code {
 	inBlocks(x.Rows, size, func(b, from, to int) {
 		w := borrow()
 		defer w.release()
-		lists, total := s.block(w, span(x, from, to), shifts), 0
+		lists, total := s.block(w, vec.Span(x, from, to), shifts), 0
 		for i, list := range lists {
 			code.Starts[from+i+1], total = len(list), total+len(list)
 		}
@@ -134,13 +135,13 @@ func transposed(packed []float32, x nn.Matrix, panel int) {
 		clear(packed)
 	}
 	for j := 0; j < x.Rows; j += panel {
-		part := span(x, j, min(j+panel, x.Rows)).T()
+		part := vec.Span(x, j, min(j+panel, x.Rows)).T()
 		nn.MatrixOf(packed[j*x.Cols:], x.Cols, panel).View(0, x.Cols, 0, part.Cols).CopyFrom(part)
 	}
 }
 
 func (s scan) exactly(w *scratch, x nn.Matrix) product {
-	set, lanes := cpu.Kernels(), padded(x.Rows)
+	set, lanes := cpu.Kernels(), vec.Padded(x.Rows)
 	tile, _ := set.TileFor(lanes)
 	packed := w.room(0, lanes*x.Cols)
 	transposed(packed, x, tile.Cols)
@@ -167,7 +168,7 @@ func (s scan) block(w *scratch, x nn.Matrix, shifts []float32) [][]Entry {
 	}
 	pre, lists, spare := w.room(1, scanFeatures*p.lanes), w.emptyLists(x.Rows), w.zeros(2, 2, p.lanes)
 	floor, masks := spare.Row(0), spare.Row(1)
-	blend(floor, -1, p.margins, 0, p.margins)
+	vec.Blend(floor, -1, p.margins, 0, p.margins)
 	shift(floor, s.floor)
 	var kept [scanRows]int // by the last thinning of each list
 
@@ -198,7 +199,7 @@ func (s scan) block(w *scratch, x nn.Matrix, shifts []float32) [][]Entry {
 			if s.most > 0 && len(list) > s.most {
 				list, _ = w.contenders(list, s.most, 2*p.margins[j])
 			}
-			list = s.confirm(w, whole(x, j), list)
+			list = s.confirm(w, vec.Whole(x, j), list)
 		}
 		lists[j] = w.largest(list, s.most)
 	}

@@ -8,6 +8,7 @@ import (
 	"loupe/nn"
 	"loupe/nn/cpu"
 	"loupe/nn/cpu/kernel"
+	"loupe/sae/internal/vec"
 )
 
 // screen is an encoder rounded to 16-bit integers, which multiply twice as fast.
@@ -30,12 +31,12 @@ func screenPays(encoder nn.Matrix, entries float64) bool {
 func pairUp(dst, rows nn.Matrix) (unit float32) {
 	var square float32
 	for i := range rows.Rows {
-		square = max(square, dot(whole(rows, i), whole(rows, i)))
+		square = max(square, vec.Dot(vec.Whole(rows, i), vec.Whole(rows, i)))
 	}
 	const shortest = 1e-15 // so that squares neither vanish nor lose digits
 	unit = float32(max(math.Sqrt(float64(square)), shortest) / cpu.Kernels().PairLimit())
 	for i := range rows.Rows {
-		cpu.Kernels().Pair(dst.Row(i), whole(rows, i), 1/unit)
+		cpu.Kernels().Pair(dst.Row(i), vec.Whole(rows, i), 1/unit)
 	}
 	return unit
 }
@@ -47,7 +48,7 @@ func (s *screen) update(encoder nn.Matrix) {
 		s.pairs = nn.NewMatrix(rows, kernel.Paired(encoder.RowStride))
 	}
 	inBlocks(encoder.Rows, scanFeatures, func(chunk, from, to int) {
-		s.units[chunk] = pairUp(span(s.pairs, from, to), span(encoder, from, to))
+		s.units[chunk] = pairUp(vec.Span(s.pairs, from, to), vec.Span(encoder, from, to))
 	})
 }
 
@@ -62,13 +63,13 @@ func (s *screen) roughly(w *scratch, x nn.Matrix) product {
 	pairs, packed, spare := nn.MatrixOf(w.room(1, x.Rows*k), x.Rows, k), w.room(0, lanes*k), w.zeros(3, 3, lanes)
 	units, factors, margins := spare.Row(0), spare.Row(1), spare.Row(2)
 	for j := range x.Rows {
-		units[j] = pairUp(span(pairs, j, j+1), span(x, j, j+1))
+		units[j] = pairUp(vec.Span(pairs, j, j+1), vec.Span(x, j, j+1))
 	}
 	transposed(packed, pairs, panel)
 	bound := 1.05 * (math.Sqrt(float64(x.Cols))*set.PairLimit() + float64(x.Cols)/4)
-	blend(margins, float32(bound)*slices.Max(s.units), units, 0, units)
+	vec.Blend(margins, float32(bound)*slices.Max(s.units), units, 0, units)
 	return product{lanes, margins, func(pre []float32, first, _ int) {
-		blend(factors, s.units[first/scanFeatures], units, 0, units)
+		vec.Blend(factors, s.units[first/scanFeatures], units, 0, units)
 		set.MultiplyPairs(pre, s.pairs.Data[first*k:], packed, factors, k)
 	}}
 }

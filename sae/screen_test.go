@@ -6,20 +6,21 @@ import (
 	"testing"
 
 	"loupe/nn/cpu"
+	"loupe/sae/internal/vec"
 )
 
 func TestAScreenChangesNoChoice(t *testing.T) {
 	const width, features, rows = 128, 500, 70
-	s, x := random(JumpReLU, width, features), newRows(rows, width)
+	s, x := random(JumpReLU, width, features), vec.NewRows(rows, width)
 	x.CopyFrom(noise(1, rows, width))
 	for f := range 200 { // closer together than integers can tell
-		blend(s.Encoder.Row(f), 1e-3, s.Encoder.Row(f), 1, s.Encoder.Row(499))
+		vec.Blend(s.Encoder.Row(f), 1e-3, s.Encoder.Row(f), 1, s.Encoder.Row(499))
 		s.EncoderBias[f] = s.EncoderBias[499]
 	}
-	scale(s.Encoder.Row(300), 50)
+	vec.Scale(s.Encoder.Row(300), 50)
 	clear(x.Row(0))
-	scale(x.Row(1), 1e4)
-	scale(x.Row(2), 1e-3)
+	vec.Scale(x.Row(1), 1e4)
+	vec.Scale(x.Row(2), 1e-3)
 	x.Row(3)[5] = 300
 
 	rough := new(screen)
@@ -32,7 +33,7 @@ func TestAScreenChangesNoChoice(t *testing.T) {
 			for f := range want {
 				want[f].Index = int32(f)
 			}
-			if want = w.largest(search.confirm(w, whole(x, i), want), search.most); !slices.Equal(got.Row(i), want) {
+			if want = w.largest(search.confirm(w, vec.Whole(x, i), want), search.most); !slices.Equal(got.Row(i), want) {
 				t.Errorf("%s, row %d: it kept %v, want %v", name, i, got.Row(i), want)
 			}
 		}
@@ -40,7 +41,7 @@ func TestAScreenChangesNoChoice(t *testing.T) {
 }
 
 func TestTheScreensBoundIsReachedButNotPassed(t *testing.T) {
-	x := newRows(1, 64)
+	x := vec.NewRows(1, 64)
 	limit := cpu.Kernels().PairLimit()
 	most := limit/8 - 0.501
 	shift(x.Data[1:], float32(most))
@@ -50,7 +51,7 @@ func TestTheScreensBoundIsReachedButNotPassed(t *testing.T) {
 	p := rough.roughly(new(scratch), x)
 	pre := make([]float32, scanFeatures*p.lanes)
 	p.chunk(pre, 0, 1)
-	if gap := (dot(x.Data, x.Data) - pre[0]) / p.margins[0]; gap < 0.8 || gap > 1 {
+	if gap := (vec.Dot(x.Data, x.Data) - pre[0]) / p.margins[0]; gap < 0.8 || gap > 1 {
 		t.Errorf("the worst case is off by %g margins", gap)
 	}
 }

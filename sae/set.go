@@ -46,8 +46,8 @@ func (n Node) String() string {
 	return name
 }
 
-// whole is the node at all positions.
-func (n Node) whole() Node { return Node{n.Site, n.Feature, Everywhere} }
+// Whole is the node at all positions.
+func (n Node) Whole() Node { return Node{n.Site, n.Feature, Everywhere} }
 
 // CircuitSites lists a language model's embedding and the attention output, MLP output
 // and outgoing residual of each block, or a policy's trunk. The list ends at the site
@@ -157,21 +157,22 @@ func (s *Set) Sites() []string {
 
 // At is the autoencoder at a site, or nil.
 func (s *Set) At(site string) *SAE {
-	if i := s.index(site); i >= 0 {
+	if i := s.Index(site); i >= 0 {
 		return s.SAEs[i]
 	}
 	return nil
 }
 
-func (s *Set) index(site string) int {
+// Index is a site's place in the set, or -1.
+func (s *Set) Index(site string) int {
 	return slices.IndexFunc(s.SAEs, func(a *SAE) bool { return a.Site == site })
 }
 
-// bySite sorts nodes by their site's place in the set, and refuses one that the set lacks.
-func (s *Set) bySite(nodes []Node) ([][]Node, error) {
+// BySite sorts nodes by their site's place in the set, and refuses one that the set lacks.
+func (s *Set) BySite(nodes []Node) ([][]Node, error) {
 	lists := make([][]Node, len(s.SAEs))
 	for _, n := range nodes {
-		i := s.index(n.Site)
+		i := s.Index(n.Site)
 		if i < 0 {
 			return nil, fmt.Errorf("the set has no autoencoder at %.80q", n.Site)
 		}
@@ -190,7 +191,7 @@ func (s *Set) bySite(nodes []Node) ([][]Node, error) {
 // Position. Each site is encoded as it arrives, after the ablations before it, and
 // keeps its error, unless it is among sharing: see Splice.SharedError.
 func (s *Set) Ablate(features []Node, sharing ...string) (hooks []nn.Hook, err error) {
-	lists, err := s.bySite(features)
+	lists, err := s.BySite(features)
 	if err != nil {
 		return nil, err
 	}
@@ -205,7 +206,7 @@ func (s *Set) Ablate(features []Node, sharing ...string) (hooks []nn.Hook, err e
 				return nil, fmt.Errorf("%s is not a feature, and only features can be ablated", n)
 			}
 		}
-		if s.sparesFirst() {
+		if s.SparesFirst() {
 			sp.Where = nn.Where{nn.After: {0}}
 		}
 		hook, err := s.SAEs[i].Hook(sp)
@@ -217,12 +218,13 @@ func (s *Set) Ablate(features []Node, sharing ...string) (hooks []nn.Hook, err e
 	return hooks, nil
 }
 
-func (s *Set) sparesFirst() bool { return s.Model.ReadsText() && !s.FirstToken }
+// SparesFirst reports whether a text's first token has no nodes.
+func (s *Set) SparesFirst() bool { return s.Model.ReadsText() && !s.FirstToken }
 
 // Survey is SAE.Survey for features of many sites, from one run of the model. It gives
 // a survey for each site that has any of them, and ignores error nodes and o.Features.
 func (s *Set) Survey(ctx context.Context, examples []Example, features []Node, o SurveyOptions) (surveys []*Survey, err error) {
-	lists, err := s.bySite(FeaturesOf(features))
+	lists, err := s.BySite(FeaturesOf(features))
 	if err != nil {
 		return nil, err
 	}
@@ -286,4 +288,9 @@ func (s *Set) Check(ctx context.Context, sample []Example) error {
 		return fmt.Errorf("these autoencoders do not fit this model: on a sample their median FVU is %.2f, above %g", fvu, MaxFVU)
 	}
 	return nil
+}
+
+// FeaturesOf leaves out the error nodes.
+func FeaturesOf(nodes []Node) []Node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.Feature == ErrorNode })
 }

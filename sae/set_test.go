@@ -57,3 +57,12 @@ func TestATrainedSetLoadsFromItsCacheAndSurveysInOnePass(t *testing.T) {
 		}
 	}
 }
+
+func everyNode(s *Set) (nodes []Node) {
+	for _, a := range s.SAEs {
+		for f := ErrorNode; f < a.Features(); f++ {
+			nodes = append(nodes, Node{a.Site, f, Everywhere})
+		}
+	}
+	return nodes
+}

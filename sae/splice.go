@@ -8,6 +8,7 @@ import (
 
 	"loupe/internal/pick"
 	"loupe/nn"
+	"loupe/sae/internal/vec"
 )
 
 // Change turns a feature's value f into Gain f + Offset, in every row.
@@ -53,14 +54,15 @@ var (
 // Edit makes an edit that only the autoencoder's own site accepts. Gradients
 // through it are exact: they pass through the encoder too.
 func (s *SAE) Edit(sp Splice) (*nn.Edit, error) {
-	t, err := s.transform(sp)
+	t, err := s.Transform(sp)
 	if err != nil {
 		return nil, err
 	}
 	return nn.Apply(t, s.narrow(sp.Where)), nil
 }
 
-func (s *SAE) transform(sp Splice) (*spliced, error) {
+// Transform is the splice as a function of vectors, whatever its Where.
+func (s *SAE) Transform(sp Splice) (nn.Transform, error) {
 	if s.Transcoder {
 		return nil, errTranscoder
 	} else if sp.NoError && s.Skip.Rows > 0 {
@@ -70,7 +72,7 @@ func (s *SAE) transform(sp Splice) (*spliced, error) {
 	if err := s.CheckFeatures(changed...); err != nil {
 		return nil, err
 	}
-	t := &spliced{SAE: s, weights: make([]float32, s.Features()), offset: make([]float32, padded(s.Width())),
+	t := &spliced{SAE: s, weights: make([]float32, s.Features()), offset: make([]float32, vec.Padded(s.Width())),
 		noError: sp.NoError, shared: sp.SharedError && !sp.NoError}
 	var moved []int
 	for _, f := range changed {
@@ -78,7 +80,7 @@ func (s *SAE) transform(sp Splice) (*spliced, error) {
 		if !nn.Finite([]float32{change.Gain, change.Offset}) {
 			return nil, fmt.Errorf("feature %d would become NaN or infinite", f)
 		}
-		blend(t.offset, 1, t.offset, change.Offset, whole(s.Decoder, f))
+		vec.Blend(t.offset, 1, t.offset, change.Offset, vec.Whole(s.Decoder, f))
 		if change.Gain != 1 {
 			moved, t.weights[f] = append(moved, f), change.Gain-1
 		}
@@ -154,7 +156,7 @@ func (t *spliced) weigh(entries []Entry, lost float32) []Entry {
 func (t *spliced) inner(w *scratch, weighed []Entry, lost float32) []float32 {
 	sum := w.room(0, len(t.offset))
 	if copy(sum, t.offset); lost != 0 {
-		blend(sum[:t.Width()], 1, sum, lost, t.DecoderBias)
+		vec.Blend(sum[:t.Width()], 1, sum, lost, t.DecoderBias)
 	}
 	w.addRows(sum, weighed, t.Decoder)
 	return sum
@@ -167,7 +169,7 @@ func (t *spliced) Apply(x nn.Matrix) {
 		defer w.release()
 		for i := from; i < to; i++ {
 			lost, _ := t.lost(code.Row(i))
-			blend(x.Row(i), 1-lost, x.Row(i), code.Scale(i), t.inner(w, t.weigh(code.Row(i), lost), lost))
+			vec.Blend(x.Row(i), 1-lost, x.Row(i), code.Scale(i), t.inner(w, t.weigh(code.Row(i), lost), lost))
 			if lost != 0 && code.Means != nil {
 				shift(x.Row(i), lost*code.Means[i])
 			}
@@ -209,7 +211,7 @@ func (t *spliced) Back(x, grad nn.Matrix) {
 			if code.Means != nil {
 				shift(through, lost*mean(g)-mean(through))
 			}
-			blend(g, 1-lost, g, 1, through)
+			vec.Blend(g, 1-lost, g, 1, through)
 		}
 	})
 }

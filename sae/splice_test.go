@@ -8,6 +8,7 @@ import (
 	"loupe/agents"
 	"loupe/envs"
 	"loupe/nn"
+	"loupe/sae/internal/vec"
 )
 
 const mapSite = "embedder.block3.res1.resadd_out"
@@ -55,7 +56,7 @@ func TestSplicingChangesNothingAndEditsMoveTheSiteByTheirFeatures(t *testing.T) 
 			want := slices.Clone(x.Data)
 			for i := range x.Rows {
 				row := want[i*32:][:32]
-				blend(row, 1, row, (change.Gain-1)*code.At(i, f)+change.Offset, s.Direction(f))
+				vec.Blend(row, 1, row, (change.Gain-1)*code.At(i, f)+change.Offset, s.Direction(f))
 			}
 			if near(t, name, under(Splice{Changes: map[int]Change{f: change}}), want, 1e-6); slices.Equal(want, x.Data) {
 				t.Errorf("%s: the feature has no effect to test", name)
@@ -74,13 +75,13 @@ func TestGradientsThroughASpliceAreExact(t *testing.T) {
 				s := random(kind, 10, 12)
 				vary(s)
 				sp.Changes = map[int]Change{0: {}, 1: {0, 2}, 2: {3, 1}, 5: {}, 7: {}}
-				splice := must(s.transform(sp))
+				splice := must(s.Transform(sp))
 				x, weights, direction := noise(8, 3, 10), noise(6, 3, 10), noise(7, 3, 10)
 				const step = 1.0 / 1024
 				var got, want float64
 				for _, sign := range []float32{1, -1} {
 					moved := nn.NewMatrix(3, 10)
-					blend(moved.Data, 1, x.Data, sign*step, direction.Data)
+					vec.Blend(moved.Data, 1, x.Data, sign*step, direction.Data)
 					splice.Apply(moved)
 					for i, v := range moved.Data {
 						want += float64(sign*v*weights.Data[i]) / (2 * step)

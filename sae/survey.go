@@ -54,13 +54,13 @@ type Context struct {
 
 // Text spells out a text's context, around its peak.
 func (c Context) Text(token func(id int) string) (before, peak, after string) {
-	spell := func(from, to int) (text string) {
+	Spell := func(from, to int) (text string) {
 		for _, id := range c.Tokens[from:to] {
 			text += token(id)
 		}
 		return text
 	}
-	return spell(c.From, c.Position), spell(c.Position, c.Position+1), spell(c.Position+1, c.From+len(c.Values))
+	return Spell(c.From, c.Position), Spell(c.Position, c.Position+1), Spell(c.Position+1, c.From+len(c.Values))
 }
 
 // Effect is how much a feature raises one of the model's answers.

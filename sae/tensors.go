@@ -6,10 +6,11 @@ import (
 
 	"loupe/nn"
 	"loupe/nn/tensor"
+	"loupe/sae/internal/vec"
 )
 
-// arranged is t with the axes of its vectors last, and how many axes come before.
-func (p Place) arranged(t *nn.Tensor) (_ *nn.Tensor, outer int, err error) {
+// Arranged is t with the axes of its vectors last, and how many axes come before.
+func (p Place) Arranged(t *nn.Tensor) (_ *nn.Tensor, outer int, err error) {
 	inner := []string{"feature"}
 	switch {
 	case t.Size("channel") > 0:
@@ -28,22 +29,14 @@ func (p Place) arranged(t *nn.Tensor) (_ *nn.Tensor, outer int, err error) {
 	return t, len(axes), err
 }
 
-func matrixOf(t *nn.Tensor, outer int) nn.Matrix {
-	rows := 1
-	for _, size := range t.Shape()[:outer] {
-		rows *= size
-	}
-	return nn.MatrixOf(t.Floats(), rows, t.Len()/rows)
-}
-
 // Rows gives the vectors of a tensor of the place's site, in the order of its
 // other axes, padding included. It copies nothing that a run returned whole.
 func (p Place) Rows(t *nn.Tensor) (nn.Matrix, error) {
-	t, outer, err := p.arranged(t)
+	t, outer, err := p.Arranged(t)
 	if err != nil {
 		return nn.Matrix{}, err
 	}
-	return matrixOf(t, outer), nil
+	return vec.MatrixOf(t, outer), nil
 }
 
 // RealRows is Rows without the padding of texts of mixed length.
@@ -66,13 +59,13 @@ func (p Place) RealRows(t *nn.Tensor) (nn.Matrix, error) {
 			rows = append(rows, i)
 		}
 	}
-	return pickRows(x, rows), err
+	return vec.PickRows(x, rows), err
 }
 
-// arrange is arranged, for vectors of the autoencoder's width.
+// arrange is Arranged, for vectors of the autoencoder's width.
 func (s *SAE) arrange(t *nn.Tensor) (_ *nn.Tensor, outer int, err error) {
-	arranged, outer, err := s.arranged(t)
-	if err == nil && matrixOf(arranged, outer).Cols != s.Width() {
+	arranged, outer, err := s.Arranged(t)
+	if err == nil && vec.MatrixOf(arranged, outer).Cols != s.Width() {
 		err = fmt.Errorf("this autoencoder has width %d, but the tensor's shape is %s", s.Width(), t.Describe())
 	} else if err == nil && !nn.Finite(arranged.Floats()) {
 		err = errNotFinite // no feature would fire
@@ -91,7 +84,7 @@ func (s *SAE) EncodeTensor(t *nn.Tensor) (*nn.Tensor, error) {
 		return nil, err
 	}
 	features := tensor.New(axes, shape)
-	s.Encode(matrixOf(t, outer)).Scatter(matrixOf(features, outer))
+	s.Encode(vec.MatrixOf(t, outer)).Scatter(vec.MatrixOf(features, outer))
 	return features.Like(t)
 }
 
@@ -101,7 +94,7 @@ func (s *SAE) ReconstructTensor(t *nn.Tensor) (*nn.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, _ := s.Reconstruct(matrixOf(arranged, outer))
+	rows, _ := s.Reconstruct(vec.MatrixOf(arranged, outer))
 	out, err := tensor.From(rows.Data, arranged.Axes(), arranged.Shape())
 	if err == nil && len(out.Axes()) == len(t.Axes()) {
 		out, err = out.Permute(t.Axes()...)

@@ -9,6 +9,7 @@ import (
 	"loupe/nn"
 	"loupe/nn/language"
 	"loupe/nn/tensor"
+	"loupe/sae/internal/vec"
 )
 
 // Texts is a corpus as a model reads it, with each document cut into parts of
@@ -65,7 +66,7 @@ func textLosses(ctx context.Context, m *nn.Model, examples []Example, versions [
 		counts = append(counts, float64(len(e.Tokens)-1))
 	}
 	for _, hooks := range versions {
-		each, err := (&language.Model{Model: m}).Loss(ctx, tokensOf(examples), hooks)
+		each, err := (&language.Model{Model: m}).Loss(ctx, Tokens(examples), hooks)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -88,7 +89,7 @@ func (v *Survey) ExplainTokens(ctx context.Context, lm *language.Model) error {
 		for i, p := range some {
 			features[i] = p.Feature
 		}
-		directions, err := v.inResidual(ctx, lm.Model, pickRows(v.Decoder, features))
+		directions, err := v.inResidual(ctx, lm.Model, vec.PickRows(v.Decoder, features))
 		if err != nil || directions.Rows == 0 {
 			return err
 		}
@@ -104,7 +105,7 @@ func (v *Survey) ExplainTokens(ctx context.Context, lm *language.Model) error {
 				for _, guess := range language.Top(row, listed) {
 					*list = append(*list, Effect{lm.Tokenizer.Piece(guess.ID), float32(1-2*sign) * row[guess.ID]})
 				}
-				scale(row, -1)
+				vec.Scale(row, -1)
 			}
 		})
 	}
@@ -116,13 +117,13 @@ func withoutBias(x nn.Matrix, f func(nn.Matrix) (nn.Matrix, error)) (nn.Matrix, 
 	both := nn.NewMatrix(2*x.Rows, x.Cols)
 	for i := range x.Rows {
 		copy(both.Row(i), x.Row(i))
-		blend(both.Row(x.Rows+i), -1, x.Row(i), 0, x.Row(i))
+		vec.Blend(both.Row(x.Rows+i), -1, x.Row(i), 0, x.Row(i))
 	}
 	y, err := f(both)
 	for i := 0; i < x.Rows && err == nil; i++ {
-		blend(y.Row(i), 0.5, y.Row(i), -0.5, y.Row(x.Rows+i))
+		vec.Blend(y.Row(i), 0.5, y.Row(i), -0.5, y.Row(x.Rows+i))
 	}
-	return span(y, 0, x.Rows), err
+	return vec.Span(y, 0, x.Rows), err
 }
 
 // inResidual gives what directions of the site add to the residual stream, or no rows.
@@ -141,7 +142,7 @@ func (s *SAE) inResidual(ctx context.Context, m *nn.Model, directions nn.Matrix)
 			axes, shape = slices.Insert(axes, 2, "head"), slices.Insert(shape, 2, r.size("head"))
 		}
 		t := tensor.New(axes, shape)
-		matrixOf(t, 2).View(0, x.Rows, s.Head*x.Cols, (s.Head+1)*x.Cols).CopyFrom(x)
+		vec.MatrixOf(t, 2).View(0, x.Rows, s.Head*x.Cols, (s.Head+1)*x.Cols).CopyFrom(x)
 		result, err := m.Bare().Run(ctx, nn.Input{}, nn.RunOptions{From: map[string]*nn.Tensor{s.Site: t}, Cache: []string{output}, NoOutputs: true})
 		if err != nil {
 			return nn.Matrix{}, err

@@ -11,6 +11,7 @@ import (
 	"loupe/internal/browser"
 	"loupe/nn"
 	"loupe/nn/language"
+	"loupe/sae/internal/vec"
 )
 
 const residual, mixed = "blocks.1.hook_resid_pre", "blocks.0.attn.hook_z"
@@ -46,7 +47,7 @@ func TestTextsGiveARowForEachTokenButTheFirst(t *testing.T) {
 				if seen++; e.Tokens[0] != lm.BOS || len(e.Tokens) > 24 || want.Cols != r.width {
 					t.Fatalf("%s: a text is %v, with rows of %d", place, e.Tokens, want.Cols)
 				}
-				near(t, place.String(), span(c.x, c.starts[i], c.starts[i+1]).Data[:(want.Rows-1)*r.width], want.Data[r.width:], 1e-5)
+				near(t, place.String(), vec.Span(c.x, c.starts[i], c.starts[i+1]).Data[:(want.Rows-1)*r.width], want.Data[r.width:], 1e-5)
 			}
 			return nil
 		}))

@@ -14,6 +14,7 @@ import (
 
 	"loupe/envs"
 	"loupe/nn"
+	"loupe/sae/internal/vec"
 )
 
 // short trains at two sites of different sizes, and fills its buffer three times.
@@ -132,7 +133,7 @@ func TestDataThatFitsTheBufferIsRunOnceWithTheSameResult(t *testing.T) {
 		}
 		places, _, err := r.fill(ctx, rand.New(rand.NewPCG(1, 1)).Perm(r.Buffer))
 		for i, rows := range must(places, err) {
-			got[way] = append(got[way], pickRows(r.buffers[i], rows))
+			got[way] = append(got[way], vec.PickRows(r.buffers[i], rows))
 		}
 	}
 	if !reflect.DeepEqual(got[0], got[1]) {

@@ -10,6 +10,7 @@ import (
 
 	"loupe/nn"
 	"loupe/nn/tensor"
+	"loupe/sae/internal/vec"
 )
 
 // Recipe says what to train. Zero values stand for the defaults.
@@ -72,7 +73,7 @@ type parameters struct {
 }
 
 func newParameters(kind Kind, width, features int) parameters {
-	stride, m := padded(width), padded(features)
+	stride, m := vec.Padded(width), vec.Padded(features)
 	p := parameters{SAE: &SAE{Kind: kind}, all: tensor.Alloc(2*features*stride + stride + 4*m)}
 	rest := p.all
 	take := func(n, used int) []float32 {
@@ -80,8 +81,8 @@ func newParameters(kind Kind, width, features int) parameters {
 		rest = rest[n:]
 		return part
 	}
-	p.Encoder = rowsOf(take(features*stride, features*stride), features, width)
-	p.Decoder = rowsOf(take(features*stride, features*stride), features, width)
+	p.Encoder = vec.RowsOf(take(features*stride, features*stride), features, width)
+	p.Decoder = vec.RowsOf(take(features*stride, features*stride), features, width)
 	p.vectors = rest
 	p.DecoderBias, p.EncoderBias = take(stride, width), take(m, features)
 	if kind == Gated {
@@ -159,11 +160,11 @@ func NewTrainer(r Recipe, steps int, sample nn.Matrix) (*Trainer, error) {
 		for j := range w.Decoder.Row(f) {
 			w.Decoder.Row(f)[j] = float32(rng.NormFloat64())
 		}
-		unit(whole(w.Decoder, f))
+		vec.Unit(vec.Whole(w.Decoder, f))
 		copy(w.Encoder.Row(f), w.Decoder.Row(f))
 	})
 	// Features start as sparse as they should end, so no phase of training is dense.
-	t.normalise(span(sample, 0, min(sample.Rows, 1024)))
+	t.normalise(vec.Span(sample, 0, min(sample.Rows, 1024)))
 	_, t.Cut = t.largestOfBatch(scan{encoder: w.Encoder, bias: w.EncoderBias})
 	t.LastCut, t.Pressure = t.Cut, math.Log(float64(t.Cut))
 	switch t.Kind {
@@ -200,15 +201,15 @@ func newTrainer(r Recipe, steps, width int) (*Trainer, error) {
 // normalise sets t.x.
 func (t *Trainer) normalise(x nn.Matrix) {
 	if t.x.Rows != x.Rows {
-		t.x, t.errors = newRows(x.Rows, x.Cols), nil
+		t.x, t.errors = vec.NewRows(x.Rows, x.Cols), nil
 		for range max(2, len(t.Groups)) {
-			t.errors = append(t.errors, newRows(x.Rows, x.Cols))
+			t.errors = append(t.errors, vec.NewRows(x.Rows, x.Cols))
 		}
 	}
 	inBlocks(x.Rows, scanRows, func(_, from, to int) {
 		for i := from; i < to; i++ {
-			blend(t.x.Row(i), 1, x.Row(i), -1, t.Centre)
-			scale(t.x.Row(i), 1/t.Scale)
+			vec.Blend(t.x.Row(i), 1, x.Row(i), -1, t.Centre)
+			vec.Scale(t.x.Row(i), 1/t.Scale)
 		}
 	})
 }
@@ -238,12 +239,12 @@ func (t *Trainer) SAE() *SAE {
 	s.Encoder.CopyFrom(w.Encoder)
 	s.Decoder.CopyFrom(w.Decoder)
 	copy(s.MagnitudeLog, w.MagnitudeLog)
-	blend(s.DecoderBias, 1, t.Centre, t.Scale, w.DecoderBias)
+	vec.Blend(s.DecoderBias, 1, t.Centre, t.Scale, w.DecoderBias)
 	// In training the encoder's input was less Centre, and now it is less DecoderBias.
-	gap, gains := make([]float32, padded(w.Width())), w.gains()
-	blend(gap[:w.Width()], 1, s.DecoderBias, -1, t.Centre)
+	gap, gains := make([]float32, vec.Padded(w.Width())), w.gains()
+	vec.Blend(gap[:w.Width()], 1, s.DecoderBias, -1, t.Centre)
 	for f := range t.Features {
-		lost := dot(gap, whole(w.Encoder, f))
+		lost := vec.Dot(gap, vec.Whole(w.Encoder, f))
 		s.EncoderBias[f] = t.Scale*w.EncoderBias[f] + lost
 		switch {
 		case t.Kind == Gated:

@@ -8,6 +8,7 @@ import (
 
 	"loupe/nn/cpu"
 	"loupe/nn/cpu/kernel"
+	"loupe/sae/internal/vec"
 )
 
 // restAfter is the steps without a gradient after which a feature's momentum is
@@ -25,7 +26,7 @@ func (t *Trainer) update(square float64) {
 	adam := func(from, n int) {
 		part := func(p parameters) []float32 { return p.all[from : from+n] }
 		if clip < 1 {
-			scale(part(t.grad), clip)
+			vec.Scale(part(t.grad), clip)
 		}
 		cpu.Kernels().Map(kernel.Adam, [4][]float32{part(t.weights), part(t.grad), part(t.mean), part(t.power)}, scalars...)
 	}
@@ -35,7 +36,7 @@ func (t *Trainer) update(square float64) {
 			if t.Idle[f] < restAfter {
 				adam(f*stride, stride)
 				adam((t.Features+f)*stride, stride)
-				unit(whole(t.weights.Decoder, f))
+				vec.Unit(vec.Whole(t.weights.Decoder, f))
 			}
 		}
 	})
@@ -56,7 +57,7 @@ func (t *Trainer) resample() {
 	w, errors := t.weights, t.errors[0]
 	cumulative, total := make([]float64, errors.Rows), 0.0
 	for i := range cumulative {
-		total += float64(dot(whole(errors, i), whole(errors, i)))
+		total += float64(vec.Dot(vec.Whole(errors, i), vec.Whole(errors, i)))
 		cumulative[i] = total
 	}
 	inBlocks(t.Features, sparseFeatures, func(_, from, to int) {
@@ -65,14 +66,14 @@ func (t *Trainer) resample() {
 				continue
 			}
 			rng := rand.New(rand.NewPCG(t.Seed+uint64(t.Step), uint64(f)))
-			source := whole(errors, sort.SearchFloat64s(cumulative, total*rng.Float64()))
-			direction, encoder := whole(w.Decoder, f), whole(w.Encoder, f)
-			blend(direction, -1, source, 0, source)
-			unit(direction)
-			blend(encoder, resampledNorm, direction, 0, direction)
+			source := vec.Whole(errors, sort.SearchFloat64s(cumulative, total*rng.Float64()))
+			direction, encoder := vec.Whole(w.Decoder, f), vec.Whole(w.Encoder, f)
+			vec.Blend(direction, -1, source, 0, source)
+			vec.Unit(direction)
+			vec.Blend(encoder, resampledNorm, direction, 0, direction)
 			pre := make([]float32, t.x.Rows)
 			for i := range pre {
-				pre[i] = dot(encoder, whole(t.x, i))
+				pre[i] = vec.Dot(encoder, vec.Whole(t.x, i))
 			}
 			slices.Sort(pre)
 			cut := max(0, pre[max(0, len(pre)-2-len(pre)*t.K/t.Features)])

@@ -16,6 +16,7 @@ import (
 
 	"loupe/nn"
 	"loupe/sae"
+	"loupe/sae/circuit"
 	"loupe/sae/shift"
 )
 
@@ -154,8 +155,8 @@ func relied(ctx context.Context, c *shift.Classifier, set *sae.Set, examples []s
 	if total == 0 {
 		return nil, fmt.Errorf("no feature supports the answers of the classifier at %s: the autoencoders must be at or before that site", c.Site)
 	}
-	ranked = slices.DeleteFunc(ranked, func(r sae.Scored) bool { return math.Abs(float64(r.Effect)) <= total*cmp.Or(o.Least, DefaultLeast) })
-	evidence, err := shift.Gather(ctx, set, examples, sae.NodesOf(ranked), shift.EvidenceOptions{Token: o.Token})
+	ranked = slices.DeleteFunc(ranked, func(r circuit.Scored) bool { return math.Abs(float64(r.Effect)) <= total*cmp.Or(o.Least, DefaultLeast) })
+	evidence, err := shift.Gather(ctx, set, examples, circuit.NodesOf(ranked), shift.EvidenceOptions{Token: o.Token})
 	findings := make(Findings, len(evidence))
 	for i, e := range evidence {
 		findings[i] = Feature{Evidence: e, Share: float64(ranked[i].Effect) / total}

@@ -23,6 +23,7 @@ import (
 	"loupe/nn/tensor"
 	"loupe/probes"
 	"loupe/sae"
+	"loupe/sae/circuit"
 )
 
 // Labelled is examples with one yes-or-no label each.
@@ -254,7 +255,7 @@ type RankOptions struct {
 
 // Rank lists the features of a set by how much zeroing each raises the logit of the wrong
 // label, on average. So those that the classifier relies on most come first.
-func (c *Classifier) Rank(ctx context.Context, set *sae.Set, data Labelled, o RankOptions) ([]sae.Scored, error) {
+func (c *Classifier) Rank(ctx context.Context, set *sae.Set, data Labelled, o RankOptions) ([]circuit.Scored, error) {
 	if err := data.check(); err != nil {
 		return nil, err
 	}
@@ -268,14 +269,14 @@ func (c *Classifier) Rank(ctx context.Context, set *sae.Set, data Labelled, o Ra
 	own := *set
 	own.Model, own.FirstToken = c.Model, false
 	describe := func(k key) { k.add("rank", c.Weights, signs, o.Method, o.Steps).set(set) }
-	return remember(ctx, o.Cache, c.Model, c.Site, data.Examples, describe, func() ([]sae.Scored, error) {
-		found, err := own.Effects(ctx, data.Examples, sae.EffectOptions{Metric: sae.Readout(c.Site, c.Weights, c.Bias, signs),
+	return remember(ctx, o.Cache, c.Model, c.Site, data.Examples, describe, func() ([]circuit.Scored, error) {
+		found, err := circuit.Attribute(ctx, &own, data.Examples, circuit.EffectOptions{Metric: circuit.Readout(c.Site, c.Weights, c.Bias, signs),
 			Method: o.Method, Steps: o.Steps, Progress: o.Progress})
 		if err != nil {
 			return nil, err
 		}
-		ranked := slices.DeleteFunc(found.Nodes, func(n sae.Scored) bool { return n.Feature == sae.ErrorNode })
-		slices.SortStableFunc(ranked, func(a, b sae.Scored) int { return cmp.Compare(b.Effect, a.Effect) })
+		ranked := slices.DeleteFunc(found.Nodes, func(n circuit.Scored) bool { return n.Feature == sae.ErrorNode })
+		slices.SortStableFunc(ranked, func(a, b circuit.Scored) int { return cmp.Compare(b.Effect, a.Effect) })
 		return ranked, nil
 	})
 }

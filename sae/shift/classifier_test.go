@@ -13,6 +13,7 @@ import (
 	"loupe/nn"
 	"loupe/nn/language"
 	"loupe/sae"
+	"loupe/sae/circuit"
 )
 
 func must[T any](value T, err error) T {
@@ -92,7 +93,7 @@ func TestAnEffectIsTheRiseInTheWrongLogit(t *testing.T) {
 	inBoth(t, func(t *testing.T, s study) {
 		train := s.Train.Ambiguous()
 		ranked := must(s.original.Rank(t.Context(), s.set, train, RankOptions{Method: nn.Linear}))
-		top := ranked[slices.IndexFunc(ranked, func(n sae.Scored) bool { return n.Site == s.original.Site })]
+		top := ranked[slices.IndexFunc(ranked, func(n circuit.Scored) bool { return n.Site == s.original.Site })]
 		before := must(s.original.Logits(t.Context(), train.Examples, Options{}))
 		after := must(must(s.original.Without(s.set, []sae.Node{top.Node}, false)).Logits(t.Context(), train.Examples, Options{}))
 		rise := 0.0

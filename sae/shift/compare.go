@@ -9,6 +9,7 @@ import (
 	"loupe/nn"
 	"loupe/nn/language"
 	"loupe/sae"
+	"loupe/sae/circuit"
 )
 
 // Row is one line of a comparison.
@@ -160,7 +161,7 @@ func (c *comparer) skyline(key, name string, neurons bool) {
 		if err != nil {
 			return nil, err
 		}
-		if nodes = sae.NodesOf(Top(ranked, len(c.Marked), 0)); !neurons {
+		if nodes = circuit.NodesOf(Top(ranked, len(c.Marked), 0)); !neurons {
 			return c.test(c.Original.Without(set, nodes, c.SharedError))
 		}
 		hooks, err := c.atMeans(set, nodes, sample.Examples)

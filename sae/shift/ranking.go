@@ -4,17 +4,18 @@ import (
 	"context"
 
 	"loupe/sae"
+	"loupe/sae/circuit"
 )
 
 // Ranking is the features that a classifier relies on most, the strongest first.
 type Ranking struct {
 	Set      *sae.Set
-	Features []sae.Scored
+	Features []circuit.Scored
 	Evidence []Evidence
 }
 
 // Top is the start of what Rank gave: at most n features, whose effects are above a threshold.
-func Top(ranked []sae.Scored, n int, threshold float32) []sae.Scored {
+func Top(ranked []circuit.Scored, n int, threshold float32) []circuit.Scored {
 	end := 0
 	for end < min(n, len(ranked)) && ranked[end].Effect > threshold {
 		end++
@@ -24,7 +25,7 @@ func Top(ranked []sae.Scored, n int, threshold float32) []sae.Scored {
 
 // Thinned keeps, of what Rank gave, every feature at the head's own site and only the first n
 // of the others. Ablating those also disturbs what the later layers compute.
-func (c *Classifier) Thinned(ranked []sae.Scored, n int) (kept []sae.Scored) {
+func (c *Classifier) Thinned(ranked []circuit.Scored, n int) (kept []circuit.Scored) {
 	for _, f := range ranked {
 		if n -= bit(f.Site != c.Site); n >= 0 || f.Site == c.Site {
 			kept = append(kept, f)
@@ -34,12 +35,12 @@ func (c *Classifier) Thinned(ranked []sae.Scored, n int) (kept []sae.Scored) {
 }
 
 // Explain finds the contexts of some ranked features among unlabelled examples.
-func Explain(ctx context.Context, set *sae.Set, ranked []sae.Scored, examples []sae.Example, o EvidenceOptions) (r *Ranking, err error) {
+func Explain(ctx context.Context, set *sae.Set, ranked []circuit.Scored, examples []sae.Example, o EvidenceOptions) (r *Ranking, err error) {
 	r = &Ranking{Set: set, Features: ranked}
 	if o.Token == nil {
 		o.Cache = "" // frames are quicker to find again than to store
 	}
-	nodes := sae.NodesOf(ranked)
+	nodes := circuit.NodesOf(ranked)
 	describe := func(k key) { k.add("evidence", nodes, o.Contexts).set(set) }
 	r.Evidence, err = remember(ctx, o.Cache, set.Model, set.SAEs[len(set.SAEs)-1].Site, examples, describe, func() ([]Evidence, error) {
 		return Gather(ctx, set, examples, nodes, o)

@@ -11,6 +11,7 @@ import (
 	"loupe/nn"
 	"loupe/nn/tensor"
 	"loupe/sae"
+	"loupe/sae/circuit"
 )
 
 // Detector asks whether a predictor's output depends on features about the sensors: it
@@ -111,7 +112,7 @@ func nodesOf(suspects []Suspect) []sae.Node {
 // weigh lists the features that have an effect in the disputed rows, by falling Lie less Trusted.
 func (d *Detector) weigh(ctx context.Context) (all []Suspect, err error) {
 	moved := map[sae.Node]float64{}
-	_, err = d.effects(ctx, d.trusted, meanOfAll, func(_ int, nodes []sae.Scored) {
+	_, err = d.effects(ctx, d.trusted, meanOfAll, func(_ int, nodes []circuit.Scored) {
 		for _, n := range nodes {
 			moved[n.Node] += math.Abs(float64(n.Effect)) / float64(len(d.trusted))
 		}
@@ -151,9 +152,9 @@ func positiveLessNegative(r Row, weights []float32) {
 }
 
 // effects attributes a weighted sum of each row's outputs to the features.
-func (d *Detector) effects(ctx context.Context, rows []Row, weigh func(r Row, weights []float32), each func(int, []sae.Scored)) (*sae.Effects, error) {
+func (d *Detector) effects(ctx context.Context, rows []Row, weigh func(r Row, weights []float32), each func(int, []circuit.Scored)) (*circuit.Effects, error) {
 	reading := d.predictor.reading()
-	metric := sae.Metric{Cache: reading.Cache, Outputs: !reading.NoOutputs, Last: true, Examples: len(rows),
+	metric := circuit.Metric{Cache: reading.Cache, Outputs: !reading.NoOutputs, Last: true, Examples: len(rows),
 		Score: func(examples []int, r *nn.Result, _ bool) (*nn.Tensor, map[string]*nn.Tensor, error) {
 			value := tensor.New([]string{"batch"}, []int{len(examples)})
 			return value, d.predictor.back(r, func(i int, logits, weights []float32) {
@@ -163,7 +164,7 @@ func (d *Detector) effects(ctx context.Context, rows []Row, weigh func(r Row, we
 				}
 			}), nil
 		}}
-	return d.Set.Effects(ctx, examplesOf(rows), sae.EffectOptions{Metric: metric, Method: nn.Linear, Each: each})
+	return circuit.Attribute(ctx, d.Set, examplesOf(rows), circuit.EffectOptions{Metric: metric, Method: nn.Linear, Each: each})
 }
 
 // Scores is high for the rows that are likely to be real positives.

@@ -1,4 +1,6 @@
-package sae
+// Package circuit finds sparse feature circuits: the effects of a set's features on a metric,
+// the edges between them, their faithfulness, and a catalogue of behaviours.
+package circuit
 
 import (
 	"cmp"
@@ -8,11 +10,13 @@ import (
 	"slices"
 
 	"loupe/nn/tensor"
+	"loupe/sae"
+	"loupe/sae/internal/vec"
 )
 
 // Circuit is the nodes that matter to a metric on some examples, and the edges between them.
 type Circuit struct {
-	*Set
+	*sae.Set
 	Name string
 	// Note is shown beside its name on a page.
 	Note string
@@ -21,22 +25,22 @@ type Circuit struct {
 	Nodes, Ranking []Scored
 	Edges          []Edge
 	// Examples are those that it was found on.
-	Examples []Example
+	Examples []sae.Example
 	// Answers, if set, names each one's answer.
 	Answers []string
 }
 
 // Edge is the part of From's effect that passes through To, and through no site of the set between them.
 type Edge struct {
-	From, To Node
+	From, To sae.Node
 	Effect   float32
 }
 
 // Output is the node that stands for the metric, as the end of an edge.
-var Output = Node{Site: "metric", Position: Everywhere}
+var Output = sae.Node{Site: "metric", Position: sae.Everywhere}
 
-// CircuitOptions says how a circuit is found.
-type CircuitOptions struct {
+// Options says how a circuit is found.
+type Options struct {
 	EffectOptions
 	// A node's effect must pass Threshold in magnitude, and be among the Most largest unless that is 0.
 	Threshold float32
@@ -50,12 +54,12 @@ type CircuitOptions struct {
 	NoEdges       bool
 }
 
-// MaxCircuit is the most nodes that edges are found between.
-const MaxCircuit = 5000
+// MaxNodes is the most nodes that edges are found between.
+const MaxNodes = 5000
 
-// Circuit finds the nodes' effects, keeps the largest and joins them.
-func (s *Set) Circuit(ctx context.Context, examples []Example, o CircuitOptions) (*Circuit, error) {
-	a, err := s.attributor(examples, o.EffectOptions)
+// Find measures the nodes' effects, keeps the largest and joins them.
+func Find(ctx context.Context, s *sae.Set, examples []sae.Example, o Options) (*Circuit, error) {
+	a, err := newAttributor(s, examples, o.EffectOptions)
 	if err != nil {
 		return nil, err
 	}
@@ -79,13 +83,13 @@ func (s *Set) Circuit(ctx context.Context, examples []Example, o CircuitOptions)
 	}
 	if o.NoEdges || len(c.Nodes) == 0 {
 		return c, nil
-	} else if len(c.Nodes) > MaxCircuit {
-		return nil, fmt.Errorf("the circuit has %d nodes, and edges are found between at most %d: raise the threshold, or leave edges out", len(c.Nodes), MaxCircuit)
+	} else if len(c.Nodes) > MaxNodes {
+		return nil, fmt.Errorf("the circuit has %d nodes, and edges are found between at most %d: raise the threshold, or leave edges out", len(c.Nodes), MaxNodes)
 	}
 	edges, err := a.edges(ctx, traces, c.Nodes)
-	threshold := *cmp.Or(o.EdgeThreshold, new(abs(c.Nodes[len(c.Nodes)-1].Effect)/10))
-	c.Edges = slices.DeleteFunc(edges, func(e Edge) bool { return abs(e.Effect) <= threshold })
-	slices.SortStableFunc(c.Edges, func(a, b Edge) int { return cmp.Compare(abs(b.Effect), abs(a.Effect)) })
+	threshold := *cmp.Or(o.EdgeThreshold, new(vec.Abs(c.Nodes[len(c.Nodes)-1].Effect)/10))
+	c.Edges = slices.DeleteFunc(edges, func(e Edge) bool { return vec.Abs(e.Effect) <= threshold })
+	slices.SortStableFunc(c.Edges, func(a, b Edge) int { return cmp.Compare(vec.Abs(b.Effect), vec.Abs(a.Effect)) })
 	return c, err
 }
 
@@ -100,8 +104,8 @@ func (a *attributor) roomForTraces() error {
 	return nil
 }
 
-func (c *Circuit) cut(ctx context.Context, o CircuitOptions) error {
-	t, err := c.Test(ctx, c.Examples, TestOptions{Metric: o.Metric, Intact: o.Intact})
+func (c *Circuit) cut(ctx context.Context, o Options) error {
+	t, err := NewTest(ctx, c.Set, c.Examples, TestOptions{Metric: o.Metric, Intact: o.Intact})
 	if err != nil {
 		return err
 	}
@@ -114,9 +118,9 @@ func (c *Circuit) cut(ctx context.Context, o CircuitOptions) error {
 }
 
 // Suits refuses texts in which the circuit's positions would mean something else.
-func (c *Circuit) Suits(examples []Example) error {
+func (c *Circuit) Suits(examples []sae.Example) error {
 	for i, e := range examples {
-		if own := len(c.Examples[0].Tokens); len(e.Tokens) != own && len(c.Ranking) > 0 && c.Ranking[0].Position != Everywhere {
+		if own := len(c.Examples[0].Tokens); len(e.Tokens) != own && len(c.Ranking) > 0 && c.Ranking[0].Position != sae.Everywhere {
 			return fmt.Errorf("the circuit keeps positions apart in texts of %d tokens, but text %d has %d", own, i+1, len(e.Tokens))
 		}
 	}
@@ -124,15 +128,10 @@ func (c *Circuit) Suits(examples []Example) error {
 }
 
 // NodesOf leaves out the effects.
-func NodesOf(scored []Scored) []Node {
-	nodes := make([]Node, len(scored))
+func NodesOf(scored []Scored) []sae.Node {
+	nodes := make([]sae.Node, len(scored))
 	for i, s := range scored {
 		nodes[i] = s.Node
 	}
 	return nodes
-}
-
-// FeaturesOf leaves out the error nodes.
-func FeaturesOf(nodes []Node) []Node {
-	return slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.Feature == ErrorNode })
 }

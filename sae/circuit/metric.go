@@ -1,4 +1,4 @@
-package sae
+package circuit
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 
 	"loupe/nn"
 	"loupe/nn/tensor"
+	"loupe/sae"
+	"loupe/sae/internal/vec"
 )
 
 // Metric is a number for each example, that nodes are judged by.
@@ -32,7 +34,7 @@ func Readout(site string, weights []float32, bias float32, signs []float32) Metr
 			return weights, bias
 		}
 		signed := slices.Clone(weights)
-		scale(signed, signs[example])
+		vec.Scale(signed, signs[example])
 		return signed, signs[example] * bias
 	})}
 }
@@ -46,7 +48,7 @@ func Contrast(m *nn.Model, right, wrong []int) (Metric, error) {
 	n := len(right)
 	if rows, biases, ok := m.Unembedding(slices.Concat(right, wrong)); ok { // the other tokens' logits need not be computed
 		for i := range n {
-			blend(rows.Row(i), 1, rows.Row(i), -1, rows.Row(n+i))
+			vec.Blend(rows.Row(i), 1, rows.Row(i), -1, rows.Row(n+i))
 		}
 		return Metric{Cache: []string{nn.FinalSite}, Last: true, Examples: n, Score: pooled(nn.FinalSite, func(i int) ([]float32, float32) {
 			return rows.Row(i), biases[i] - biases[n+i]
@@ -63,7 +65,7 @@ func Contrast(m *nn.Model, right, wrong []int) (Metric, error) {
 func Likelihood(answers []int) Metric {
 	return ofLogits([][]int{answers}, func(i int, logits, grad []float32) float32 {
 		tensor.Softmax(grad, logits)
-		scale(grad, -1)
+		vec.Scale(grad, -1)
 		grad[answers[i]]++
 		return logits[answers[i]] - nn.LogSumExp(logits)
 	})
@@ -73,7 +75,7 @@ func Likelihood(answers []int) Metric {
 func ofLogits(answers [][]int, score func(example int, logits, grad []float32) float32) Metric {
 	return Metric{Outputs: true, Last: true, Examples: len(answers[0]), Score: func(examples []int, r *nn.Result, _ bool) (*nn.Tensor, map[string]*nn.Tensor, error) {
 		value, grad := tensor.New([]string{"batch"}, []int{len(examples)}), tensor.New(r.Logits.Axes(), r.Logits.Shape())
-		logits, grads := matrixOf(r.Logits, 1), matrixOf(grad, 1)
+		logits, grads := vec.MatrixOf(r.Logits, 1), vec.MatrixOf(grad, 1)
 		for i, example := range examples {
 			for _, list := range answers {
 				if err := tensor.CheckIndex(r.Logits.Axes()[1], list[example], logits.Cols); err != nil {
@@ -92,12 +94,12 @@ func pooled(site string, of func(example int) (weights []float32, bias float32))
 		if r.Cache[site] == nil {
 			return nil, nil, errors.New("a readout needs one site's whole name, and not a pattern")
 		}
-		t, outer, err := Place{}.arranged(r.Cache[site])
+		t, outer, err := sae.Place{}.Arranged(r.Cache[site])
 		if err != nil {
 			return nil, nil, err
 		}
 		value, grad := tensor.New([]string{"batch"}, []int{len(examples)}), tensor.New(t.Axes(), t.Shape())
-		x, grads, lengths := matrixOf(t, outer), matrixOf(grad, outer), t.Lengths("position")
+		x, grads, lengths := vec.MatrixOf(t, outer), vec.MatrixOf(grad, outer), t.Lengths("position")
 		for i, example := range examples {
 			weights, bias := of(example)
 			if len(weights) != x.Cols {
@@ -109,8 +111,8 @@ func pooled(site string, of func(example int) (weights []float32, bias float32))
 				count = lengths[i]
 			}
 			for row := first; row < first+count; row++ {
-				if sum += innerProduct(x.Row(row), weights); differentiate {
-					blend(grads.Row(row), 1/float32(count), weights, 0, weights)
+				if sum += vec.InnerProduct(x.Row(row), weights); differentiate {
+					vec.Blend(grads.Row(row), 1/float32(count), weights, 0, weights)
 				}
 			}
 			value.Floats()[i] = float32(sum/float64(count)) + bias
@@ -121,8 +123,8 @@ func pooled(site string, of func(example int) (weights []float32, bias float32))
 }
 
 // Answers is the model's own likeliest answer to each example.
-func Answers(ctx context.Context, m *nn.Model, examples []Example) (answers []int, err error) {
-	in, err := Input(m, examples)
+func Answers(ctx context.Context, m *nn.Model, examples []sae.Example) (answers []int, err error) {
+	in, err := sae.Input(m, examples)
 	if err != nil {
 		return nil, err
 	}
@@ -131,10 +133,10 @@ func Answers(ctx context.Context, m *nn.Model, examples []Example) (answers []in
 		o.At = []int{-1}
 	}
 	err = m.Stream(ctx, in, o, func(_ int, r *nn.Result) error {
-		logits := matrixOf(r.Logits, 1)
+		logits := vec.MatrixOf(r.Logits, 1)
 		for i := range logits.Rows {
 			if !nn.Finite(logits.Row(i)) {
-				return errNotFinite
+				return errors.New("the logits hold NaN or infinity")
 			}
 			answers = append(answers, slices.Index(logits.Row(i), slices.Max(logits.Row(i))))
 		}

@@ -1,4 +1,4 @@
-package sae
+package circuit
 
 import (
 	"math"
@@ -7,12 +7,14 @@ import (
 
 	"loupe/internal/pick"
 	"loupe/nn"
+	"loupe/sae"
+	"loupe/sae/internal/vec"
 )
 
 // cluster groups sparse vectors, in a space of some size, by their angles: the best of
 // several runs of spherical k-means. It scales them to unit length, and lists each
 // group's members, the largest group first. A vector of zeros is in none.
-func cluster(vectors [][]Entry, size, k int, rng *rand.Rand) (best [][]int) {
+func cluster(vectors [][]sae.Entry, size, k int, rng *rand.Rand) (best [][]int) {
 	const starts, rounds = 8, 50
 	var points []int
 	for i, v := range vectors {
@@ -45,7 +47,7 @@ func cluster(vectors [][]Entry, size, k int, rng *rand.Rand) (best [][]int) {
 				break
 			}
 			for c, members := range groups {
-				centreOn(whole(centres, c), pick.At(vectors, members)...)
+				centreOn(vec.Whole(centres, c), pick.At(vectors, members)...)
 			}
 		}
 		if fit > bestFit {
@@ -57,33 +59,33 @@ func cluster(vectors [][]Entry, size, k int, rng *rand.Rand) (best [][]int) {
 }
 
 // spread draws first centres as k-means++ does, each likelier the further it is from the others.
-func spread(vectors [][]Entry, size, k int, rng *rand.Rand) nn.Matrix {
-	centres := newRows(k, size)
+func spread(vectors [][]sae.Entry, size, k int, rng *rand.Rand) nn.Matrix {
+	centres := vec.NewRows(k, size)
 	for c := range k {
 		chosen, total := 0, 0.0
 		for i, v := range vectors {
-			_, cosine := nearestCentre(span(centres, 0, c+1), v) // the new centre is still 0
+			_, cosine := nearestCentre(vec.Span(centres, 0, c+1), v) // the new centre is still 0
 			distance := max(0, 1-float64(cosine))
 			if total += distance; rng.Float64()*total < distance {
 				chosen = i
 			}
 		}
-		centreOn(whole(centres, c), vectors[chosen])
+		centreOn(vec.Whole(centres, c), vectors[chosen])
 	}
 	return centres
 }
 
-func centreOn(centre []float32, vectors ...[]Entry) {
+func centreOn(centre []float32, vectors ...[]sae.Entry) {
 	clear(centre)
 	for _, v := range vectors {
 		for _, e := range v {
 			centre[e.Index] += e.Value
 		}
 	}
-	unit(centre)
+	vec.Unit(centre)
 }
 
-func nearestCentre(centres nn.Matrix, v []Entry) (nearest int, cosine float32) {
+func nearestCentre(centres nn.Matrix, v []sae.Entry) (nearest int, cosine float32) {
 	for c := range centres.Rows {
 		centre, sum := centres.Row(c), float32(0)
 		for _, e := range v {

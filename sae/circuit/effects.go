@@ -1,4 +1,4 @@
-package sae
+package circuit
 
 import (
 	"cmp"
@@ -9,6 +9,8 @@ import (
 
 	"loupe/internal/pick"
 	"loupe/nn"
+	"loupe/sae"
+	"loupe/sae/internal/vec"
 )
 
 // EffectOptions says how nodes' effects are found.
@@ -16,7 +18,7 @@ type EffectOptions struct {
 	Metric Metric
 	// Pairs gives each example another, as long, whose nodes' values are patched in.
 	// Without them, those are 0.
-	Pairs []Example
+	Pairs []sae.Example
 	// Method is nn.Integrated by default. That moves all of one site's nodes together,
 	// and averages the gradient at 0, 1/Steps, ... of the way, as Marks et al. do.
 	Method nn.Method
@@ -31,7 +33,7 @@ type EffectOptions struct {
 
 // Scored is a node and its effect: the metric with the node patched, less the metric as it is.
 type Scored struct {
-	Node
+	sae.Node
 	Effect float32
 }
 
@@ -44,9 +46,9 @@ type Effects struct {
 	Nodes []Scored
 }
 
-// Effects finds what each feature and error node contributes to a metric.
-func (s *Set) Effects(ctx context.Context, examples []Example, o EffectOptions) (*Effects, error) {
-	a, err := s.attributor(examples, o)
+// Attribute finds what each feature and error node contributes to a metric.
+func Attribute(ctx context.Context, s *sae.Set, examples []sae.Example, o EffectOptions) (*Effects, error) {
+	a, err := newAttributor(s, examples, o)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +69,7 @@ type trace struct {
 	moves []move // for each of the set's sites
 }
 
-func (s *Set) attributor(examples []Example, o EffectOptions) (*attributor, error) {
+func newAttributor(s *sae.Set, examples []sae.Example, o EffectOptions) (*attributor, error) {
 	o.Method, o.Steps = cmp.Or(o.Method, nn.Integrated), cmp.Or(o.Steps, nn.DefaultSteps)
 	switch {
 	case !slices.Contains([]nn.Method{nn.Exact, nn.Linear, nn.Integrated}, o.Method):
@@ -80,7 +82,7 @@ func (s *Set) attributor(examples []Example, o EffectOptions) (*attributor, erro
 	for i, pair := range o.Pairs {
 		if len(pair.Tokens) != len(examples[i].Tokens) {
 			return nil, fmt.Errorf("text %d has %d tokens and its pair %d, but they must be equally long", i+1, len(examples[i].Tokens), len(pair.Tokens))
-		} else if s.sparesFirst() && len(pair.Tokens) > 0 && pair.Tokens[0] != examples[i].Tokens[0] {
+		} else if s.SparesFirst() && len(pair.Tokens) > 0 && pair.Tokens[0] != examples[i].Tokens[0] {
 			return nil, fmt.Errorf("text %d and its pair differ in their first token, which has no nodes: start them with BOS", i+1)
 		}
 	}
@@ -89,7 +91,7 @@ func (s *Set) attributor(examples []Example, o EffectOptions) (*attributor, erro
 			return nil, err
 		}
 	}
-	r, err := s.runner(o.Metric, examples)
+	r, err := newRunner(s, o.Metric, examples)
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +107,7 @@ func (s *Set) attributor(examples []Example, o EffectOptions) (*attributor, erro
 	return a, nil
 }
 
-func checkAligned(examples []Example) error {
+func checkAligned(examples []sae.Example) error {
 	for i, e := range examples {
 		if len(e.Tokens) != len(examples[0].Tokens) {
 			return fmt.Errorf("positions can be kept apart only in texts of one length, but text 1 has %d tokens and text %d has %d", len(examples[0].Tokens), i+1, len(e.Tokens))
@@ -165,8 +167,8 @@ func (a *attributor) run(ctx context.Context, keep func(*trace)) (*Effects, erro
 
 // Largest lists at most n of the nodes whose effects pass a threshold in magnitude, the largest first.
 func Largest(nodes []Scored, n int, threshold float32) []Scored {
-	kept := slices.DeleteFunc(slices.Clone(nodes), func(s Scored) bool { return abs(s.Effect) <= threshold })
-	slices.SortStableFunc(kept, func(a, b Scored) int { return cmp.Compare(abs(b.Effect), abs(a.Effect)) })
+	kept := slices.DeleteFunc(slices.Clone(nodes), func(s Scored) bool { return vec.Abs(s.Effect) <= threshold })
+	slices.SortStableFunc(kept, func(a, b Scored) int { return cmp.Compare(vec.Abs(b.Effect), vec.Abs(a.Effect)) })
 	return kept[:min(n, len(kept))]
 }
 
@@ -187,10 +189,10 @@ func (a *attributor) trace(ctx context.Context, b *batch) (t *trace, values []fl
 	}
 	for _, s := range a.SAEs {
 		var spared []int
-		if a.sparesFirst() {
+		if a.SparesFirst() {
 			spared = t.starts(s.Site)[:len(t.ids)]
 		}
-		m := s.move(t.x[s.Site], paired[s.Site], spared)
+		m := newMove(s, t.x[s.Site], paired[s.Site], spared)
 		m.grad = grads[s.Site]
 		t.moves = append(t.moves, m)
 	}
@@ -224,17 +226,17 @@ func (a *attributor) integrate(ctx context.Context, b *batch, m *move, from []st
 			stacked = b.take(slices.Repeat(upTo(len(b.ids)), len(steps)), from)
 		}
 		for k, step := range steps {
-			blend(flat(span(stacked.x[m.Site], k*x.Rows, (k+1)*x.Rows)), 1, flat(x), float32(step)/float32(a.Steps), flat(m.step))
+			vec.Blend(vec.Flat(vec.Span(stacked.x[m.Site], k*x.Rows, (k+1)*x.Rows)), 1, vec.Flat(x), float32(step)/float32(a.Steps), vec.Flat(m.step))
 		}
 		_, grads, err := stacked.gradient(ctx, from, m.Site)
 		if err != nil {
 			return err
 		}
 		for k := range steps {
-			blend(flat(m.grad), 1, flat(m.grad), 1, flat(span(grads[m.Site], k*x.Rows, (k+1)*x.Rows)))
+			vec.Blend(vec.Flat(m.grad), 1, vec.Flat(m.grad), 1, vec.Flat(vec.Span(grads[m.Site], k*x.Rows, (k+1)*x.Rows)))
 		}
 	}
-	scale(flat(m.grad), 1/float32(a.Steps))
+	vec.Scale(vec.Flat(m.grad), 1/float32(a.Steps))
 	return nil
 }
 
@@ -255,7 +257,7 @@ func (t *trace) patch(ctx context.Context, m *move, from []string, effects [][]s
 		copies := t.take(which[first:end], from)
 		into := copies.starts(m.Site)
 		for j, k := range which[first:end] {
-			m.apply(span(copies.x[m.Site], into[j], into[j+1]), starts[k], nodes[first+j].spot)
+			m.apply(vec.Span(copies.x[m.Site], into[j], into[j+1]), starts[k], nodes[first+j].spot)
 		}
 		patched, err := copies.score(ctx, from)
 		if err != nil {

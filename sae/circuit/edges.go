@@ -1,15 +1,17 @@
-package sae
+package circuit
 
 import (
 	"context"
 
 	"loupe/nn"
+	"loupe/sae"
+	"loupe/sae/internal/vec"
 )
 
 // edges gives the mean effect of each edge between the nodes. Those of the last site
 // that reaches the metric lead to Output.
 func (a *attributor) edges(ctx context.Context, traces []*trace, nodes []Scored) (edges []Edge, err error) {
-	lists, err := a.bySite(NodesOf(nodes))
+	lists, err := a.BySite(NodesOf(nodes))
 	if err != nil {
 		return nil, err
 	}
@@ -22,10 +24,10 @@ func (a *attributor) edges(ctx context.Context, traces []*trace, nodes []Scored)
 		if err != nil {
 			return nil, err
 		}
-		j := &junction{site: i, feeders: feeders, nodes: lists[i], apart: a.Apart, sources: map[Node]int{}}
-		var sources []Node
+		j := &junction{site: i, feeders: feeders, nodes: lists[i], apart: a.Apart, sources: map[sae.Node]int{}}
+		var sources []sae.Node
 		for _, site := range feeders {
-			for _, n := range lists[a.index(site)] {
+			for _, n := range lists[a.Index(site)] {
 				j.sources[n], sources = len(sources), append(sources, n)
 			}
 		}
@@ -51,9 +53,9 @@ func (a *attributor) edges(ctx context.Context, traces []*trace, nodes []Scored)
 type junction struct {
 	site    int
 	feeders []string
-	nodes   []Node
+	nodes   []sae.Node
 	apart   bool
-	sources map[Node]int
+	sources map[sae.Node]int
 	totals  []float64 // by node and source
 }
 
@@ -71,12 +73,12 @@ func (j *junction) add(ctx context.Context, t *trace) error {
 	starts := t.starts(m.Site)
 	var probes []probe
 	for i, n := range j.nodes {
-		seeds, err := m.through(n, t.x[m.Site], starts, t.sparesFirst())
+		seeds, err := m.through(n, t.x[m.Site], starts, t.SparesFirst())
 		if err != nil {
 			return err
 		}
 		for k, id := range t.ids {
-			if seed := span(seeds, starts[k], starts[k+1]); anyNonZero(flat(seed)) {
+			if seed := vec.Span(seeds, starts[k], starts[k+1]); vec.AnyNonZero(vec.Flat(seed)) {
 				probes, size = append(probes, probe{i, k, seed}), size+t.size(id)
 			}
 			if size >= batchTokens {
@@ -95,28 +97,28 @@ func (j *junction) add(ctx context.Context, t *trace) error {
 
 // through gives the part of the gradient that passes through one node: for a feature,
 // what its ablation stops, and for the error, what that of all features does not.
-func (m *move) through(n Node, x nn.Matrix, starts []int, spareFirst bool) (nn.Matrix, error) {
+func (m *move) through(n sae.Node, x nn.Matrix, starts []int, spareFirst bool) (nn.Matrix, error) {
 	ablated := []int{n.Feature}
-	if n.Feature == ErrorNode {
+	if n.Feature == sae.ErrorNode {
 		ablated = upTo(m.Features())
 	}
-	t, err := m.transform(Ablation(ablated...))
+	t, err := m.Transform(sae.Ablation(ablated...))
 	if err != nil {
 		return x, err
 	}
 	var rows []int
 	for k, first := range starts[:len(starts)-1] {
 		for row := first; row < starts[k+1]; row++ {
-			if (n.Position == Everywhere || n.Position == row-first) && (row > first || !spareFirst) {
+			if (n.Position == sae.Everywhere || n.Position == row-first) && (row > first || !spareFirst) {
 				rows = append(rows, row)
 			}
 		}
 	}
-	seeds, kept := nn.NewMatrix(x.Rows, x.Cols), pickRows(m.grad, rows)
-	t.Back(pickRows(x, rows), kept)
+	seeds, kept := nn.NewMatrix(x.Rows, x.Cols), vec.PickRows(m.grad, rows)
+	t.Back(vec.PickRows(x, rows), kept)
 	for i, row := range rows {
-		if copy(seeds.Row(row), kept.Row(i)); n.Feature != ErrorNode {
-			blend(seeds.Row(row), 1, m.grad.Row(row), -1, kept.Row(i))
+		if copy(seeds.Row(row), kept.Row(i)); n.Feature != sae.ErrorNode {
+			vec.Blend(seeds.Row(row), 1, m.grad.Row(row), -1, kept.Row(i))
 		}
 	}
 	return seeds, nil
@@ -131,16 +133,16 @@ func (j *junction) send(ctx context.Context, t *trace, probes []probe) error {
 	starts := copies.starts(site)
 	seeds := nn.NewMatrix(starts[len(probes)], probes[0].seed.Cols)
 	for i, p := range probes {
-		span(seeds, starts[i], starts[i+1]).CopyFrom(p.seed)
+		vec.Span(seeds, starts[i], starts[i+1]).CopyFrom(p.seed)
 	}
 	grads, err := copies.back(ctx, site, seeds, j.feeders)
 	if err != nil {
 		return err
 	}
 	for _, feeder := range j.feeders {
-		m, own, copied := &t.moves[t.index(feeder)], t.starts(feeder), copies.starts(feeder)
+		m, own, copied := &t.moves[t.Index(feeder)], t.starts(feeder), copies.starts(feeder)
 		for i, p := range probes {
-			grad := span(grads[feeder], copied[i], copied[i+1])
+			grad := vec.Span(grads[feeder], copied[i], copied[i+1])
 			for _, e := range m.rows(own[p.example], own[p.example+1]).effects(grad, []int{0, grad.Rows}, j.apart)[0] {
 				if source, kept := j.sources[e.node(feeder)]; kept {
 					j.totals[p.node*len(j.sources)+source] += float64(e.value)

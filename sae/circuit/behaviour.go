@@ -1,4 +1,4 @@
-package sae
+package circuit
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"loupe/internal/pick"
 	"loupe/internal/stats"
 	"loupe/nn"
+	"loupe/sae"
 )
 
 // Behaviour is a cluster of contexts whose answers rest on the same features, and its circuit.
@@ -25,22 +26,22 @@ type Behaviour struct {
 	Own, Others stats.Estimate
 
 	// supporting features raise the answers by firing, and not by being silent.
-	supporting, distinctive, firing []Node
-	tested                          []Example
+	supporting, distinctive, firing []sae.Node
+	tested                          []sae.Example
 	answers                         []int
 }
 
 func (b *Behaviour) findSupport(ctx context.Context, answers []int) error {
-	zeroed, err := b.Effects(ctx, b.Examples, EffectOptions{Metric: Likelihood(answers), Method: nn.Linear})
+	zeroed, err := Attribute(ctx, b.Set, b.Examples, EffectOptions{Metric: Likelihood(answers), Method: nn.Linear})
 	if err != nil {
 		return err
 	}
-	needed := map[Node]bool{}
+	needed := map[sae.Node]bool{}
 	for _, n := range zeroed.Nodes {
 		needed[n.Node] = n.Effect < 0
 	}
 	for _, n := range b.Nodes {
-		if n.Effect < 0 && needed[n.Node] && n.Feature != ErrorNode {
+		if n.Effect < 0 && needed[n.Node] && n.Feature != sae.ErrorNode {
 			b.supporting = append(b.supporting, n.Node)
 		}
 	}
@@ -50,29 +51,29 @@ func (b *Behaviour) findSupport(ctx context.Context, answers []int) error {
 
 // compare tests each behaviour's circuit, beside random ones and the others.
 func compare(ctx context.Context, all []*Behaviour, rng *rand.Rand) error {
-	circuits := map[Node]int{}
+	circuits := map[sae.Node]int{}
 	for _, b := range all {
 		for _, n := range b.Nodes {
 			circuits[n.Node]++
 		}
 	}
 	for _, b := range all {
-		b.distinctive = slices.DeleteFunc(slices.Clone(b.supporting), func(n Node) bool { return 4*(circuits[n]-1) > len(all)-1 })
+		b.distinctive = slices.DeleteFunc(slices.Clone(b.supporting), func(n sae.Node) bool { return 4*(circuits[n]-1) > len(all)-1 })
 	}
 	for _, b := range all {
-		before, errScores := b.likelihoods(ctx, b.tested, b.answers, nil)
+		before, errScores := likelihoods(ctx, b.Set, b.tested, b.answers, nil)
 		random, err := lookalikes(b.supporting, b.firing, b.HeldOut, rng)
 		if err := cmp.Or(errScores, err); err != nil {
 			return err
 		}
-		var others [][]Node
+		var others [][]sae.Node
 		for _, other := range all {
 			if other != b {
 				others = append(others, other.distinctive)
 			}
 		}
 		estimates := []*stats.Estimate{&b.Drop, &b.Random, &b.Own, &b.Others}
-		for i, ablations := range [][][]Node{{b.supporting}, random, {b.distinctive}, others} {
+		for i, ablations := range [][][]sae.Node{{b.supporting}, random, {b.distinctive}, others} {
 			if *estimates[i], err = b.loss(ctx, before, ablations); err != nil {
 				return err
 			}
@@ -84,14 +85,14 @@ func compare(ctx context.Context, all []*Behaviour, rng *rand.Rand) error {
 }
 
 // loss is the mean fall from the held-out answers' log-probabilities. The contexts take turns at the ablations.
-func (b *Behaviour) loss(ctx context.Context, before []float64, ablations [][]Node) (stats.Estimate, error) {
+func (b *Behaviour) loss(ctx context.Context, before []float64, ablations [][]sae.Node) (stats.Estimate, error) {
 	losses := slices.Clone(before)
 	for first, features := range ablations[:min(len(ablations), len(before))] {
 		var turns []int
 		for i := first; i < len(before); i += len(ablations) {
 			turns = append(turns, i)
 		}
-		after, err := b.likelihoods(ctx, pick.At(b.tested, turns), pick.At(b.answers, turns), features)
+		after, err := likelihoods(ctx, b.Set, pick.At(b.tested, turns), pick.At(b.answers, turns), features)
 		if err != nil {
 			return stats.Estimate{}, err
 		}
@@ -103,8 +104,8 @@ func (b *Behaviour) loss(ctx context.Context, before []float64, ablations [][]No
 }
 
 // likelihoods gives each answer's log-probability, with some features ablated.
-func (s *Set) likelihoods(ctx context.Context, examples []Example, answers []int, ablated []Node) (scores []float64, err error) {
-	r, errTask := s.runner(Likelihood(answers), examples)
+func likelihoods(ctx context.Context, s *sae.Set, examples []sae.Example, answers []int, ablated []sae.Node) (scores []float64, err error) {
+	r, errTask := newRunner(s, Likelihood(answers), examples)
 	hooks, err := s.Ablate(ablated)
 	if err := cmp.Or(errTask, err); err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-package sae
+package circuit
 
 import (
 	"context"
@@ -10,18 +10,20 @@ import (
 	"loupe/internal/pick"
 	"loupe/nn"
 	"loupe/nn/tensor"
+	"loupe/sae"
+	"loupe/sae/internal/vec"
 )
 
 // runner runs a set's model, or any part of it, and scores the runs.
 type runner struct {
-	*Set
+	*sae.Set
 	metric   Metric
-	examples []Example
+	examples []sae.Example
 	sites    map[string]nn.Site
 }
 
-func (s *Set) runner(metric Metric, examples []Example) (*runner, error) {
-	r, err := s.reading(examples)
+func newRunner(s *sae.Set, metric Metric, examples []sae.Example) (*runner, error) {
+	r, err := newReader(s, examples)
 	switch {
 	case err != nil:
 		return nil, err
@@ -35,11 +37,11 @@ func (s *Set) runner(metric Metric, examples []Example) (*runner, error) {
 	return r, err
 }
 
-// reading is a runner with no metric.
-func (s *Set) reading(examples []Example) (*runner, error) {
+// newReader makes a runner with no metric.
+func newReader(s *sae.Set, examples []sae.Example) (*runner, error) {
 	if len(examples) == 0 {
 		return nil, errors.New("there are no examples")
-	} else if _, err := Input(s.Model, examples); err != nil {
+	} else if _, err := sae.Input(s.Model, examples); err != nil {
 		return nil, err
 	}
 	r := &runner{Set: s, examples: examples, sites: map[string]nn.Site{}}
@@ -100,16 +102,19 @@ func upTo(n int) []int {
 
 // starts gives each example's first row at a site, and then the number of rows.
 func (b *batch) starts(site string) []int {
-	starts, r := make([]int, 1, len(b.ids)+1), reader{site: b.sites[site]}
+	starts, positions := make([]int, 1, len(b.ids)+1), 1
+	if s := b.sites[site]; slices.Contains(s.Axes, "x") {
+		positions = s.Shape[1] * s.Shape[2]
+	}
 	for i, id := range b.ids {
-		starts = append(starts, starts[i]+max(1, len(b.examples[id].Tokens), r.size("y")*r.size("x")))
+		starts = append(starts, starts[i]+max(len(b.examples[id].Tokens), positions))
 	}
 	return starts
 }
 
 // read runs the model on the batch's share of some examples, and gives the vectors of the sites.
-func (b *batch) read(ctx context.Context, examples []Example, sites []string) (map[string]nn.Matrix, error) {
-	in, err := Input(b.Model, pick.At(examples, b.ids))
+func (b *batch) read(ctx context.Context, examples []sae.Example, sites []string) (map[string]nn.Matrix, error) {
+	in, err := sae.Input(b.Model, pick.At(examples, b.ids))
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +128,7 @@ func (b *batch) read(ctx context.Context, examples []Example, sites []string) (m
 func rowsBySite(tensors map[string]*nn.Tensor) (x map[string]nn.Matrix, err error) {
 	x = map[string]nn.Matrix{}
 	for site, t := range tensors {
-		if x[site], err = (Place{}).Rows(t); err != nil {
+		if x[site], err = (sae.Place{}).Rows(t); err != nil {
 			return nil, err
 		}
 	}
@@ -137,7 +142,7 @@ func (b *batch) take(which []int, sites []string) *batch {
 		from, to := b.starts(site), part.starts(site)
 		x := nn.NewMatrix(to[len(which)], b.x[site].Cols)
 		for i, k := range which {
-			span(x, to[i], to[i+1]).CopyFrom(span(b.x[site], from[k], from[k+1]))
+			vec.Span(x, to[i], to[i+1]).CopyFrom(vec.Span(b.x[site], from[k], from[k+1]))
 		}
 		part.x[site] = x
 	}
@@ -174,7 +179,7 @@ func (b *batch) resume(from []string) (m *nn.Model, in nn.Input, o nn.RunOptions
 			return nil, in, o, err
 		}
 	}
-	if in, err = Input(b.Model, pick.At(b.examples, b.ids)); err == nil {
+	if in, err = sae.Input(b.Model, pick.At(b.examples, b.ids)); err == nil {
 		m, err = b.Model.Resuming(from...)
 	}
 	return m, in, o, err

@@ -1,4 +1,4 @@
-package sae
+package circuit
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"loupe/internal/ceil"
 	"loupe/internal/stats"
 	"loupe/nn"
+	"loupe/sae"
 )
 
 // TestOptions says how circuits are tested.
@@ -18,7 +19,7 @@ type TestOptions struct {
 	Metric Metric
 	// Reference gives the nodes' means, and is by default the examples themselves. A mean
 	// is taken at each position, or in texts of mixed length over all but the first.
-	Reference []Example
+	Reference []sae.Example
 	// Intact is how many of the set's sites, from the first, are never ablated: by default a third.
 	Intact *int
 }
@@ -37,9 +38,9 @@ type Test struct {
 	empty, total []float64
 }
 
-// Test prepares to score circuits on examples that they were not found on.
-func (s *Set) Test(ctx context.Context, examples []Example, o TestOptions) (*Test, error) {
-	r, err := s.runner(o.Metric, examples)
+// NewTest prepares to score circuits on examples that they were not found on.
+func NewTest(ctx context.Context, s *sae.Set, examples []sae.Example, o TestOptions) (*Test, error) {
+	r, err := newRunner(s, o.Metric, examples)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +54,7 @@ func (s *Set) Test(ctx context.Context, examples []Example, o TestOptions) (*Tes
 	if o.Reference == nil {
 		o.Reference = examples
 	}
-	if t.means, err = s.average(ctx, o.Reference, t.intact, checkAligned(slices.Concat(examples, o.Reference)) == nil); err != nil {
+	if t.means, err = average(ctx, s, o.Reference, t.intact, checkAligned(slices.Concat(examples, o.Reference)) == nil); err != nil {
 		return nil, fmt.Errorf("the reference: %w", err)
 	}
 	if err := t.keepPrefix(ctx); err != nil {
@@ -93,8 +94,8 @@ func (t *Test) keepPrefix(ctx context.Context) error {
 }
 
 // scores gives each example's metric with the nodes inside a circuit at their means, or else those outside it.
-func (t *Test) scores(ctx context.Context, nodes []Node, inside bool) (scores []float64, err error) {
-	lists, err := t.bySite(distinct(nodes))
+func (t *Test) scores(ctx context.Context, nodes []sae.Node, inside bool) (scores []float64, err error) {
+	lists, err := t.BySite(distinct(nodes))
 	if err != nil {
 		return nil, err
 	}
@@ -105,11 +106,11 @@ func (t *Test) scores(ctx context.Context, nodes []Node, inside bool) (scores []
 				continue
 			}
 			hooks = append(hooks, nn.Hook{Site: t.SAEs[i].Site, Func: func(site string, arriving *nn.Tensor) (*nn.Tensor, error) {
-				x, err := Place{}.RealRows(arriving)
+				x, err := sae.Place{}.RealRows(arriving)
 				if err != nil {
 					return nil, err
 				}
-				return b.tensor(site, t.means[i].ablate(t.SAEs[i], x, b.starts(site), lists[i], inside, t.sparesFirst()))
+				return b.tensor(site, t.means[i].ablate(t.SAEs[i], x, b.starts(site), lists[i], inside, t.SparesFirst()))
 			}})
 		}
 		values, err := b.score(ctx, t.from, hooks...)
@@ -124,13 +125,13 @@ func (t *Test) scores(ctx context.Context, nodes []Node, inside bool) (scores []
 }
 
 // distinct leaves out the nodes that others of the list cover.
-func distinct(nodes []Node) (kept []Node) {
-	listed, seen := map[Node]bool{}, map[Node]bool{}
+func distinct(nodes []sae.Node) (kept []sae.Node) {
+	listed, seen := map[sae.Node]bool{}, map[sae.Node]bool{}
 	for _, n := range nodes {
 		listed[n] = true
 	}
 	for _, n := range nodes {
-		if !seen[n] && (n.Position == Everywhere || !listed[n.whole()]) {
+		if !seen[n] && (n.Position == sae.Everywhere || !listed[n.Whole()]) {
 			kept, seen[n] = append(kept, n), true
 		}
 	}
@@ -146,7 +147,7 @@ func (t *Test) overEmpty(scores []float64) []float64 {
 }
 
 // share averages some circuits' scores, on the scale from Empty to Whole.
-func (t *Test) share(ctx context.Context, inside bool, circuits ...[]Node) (stats.Estimate, error) {
+func (t *Test) share(ctx context.Context, inside bool, circuits ...[]sae.Node) (stats.Estimate, error) {
 	means := make([]float64, len(t.examples))
 	for _, nodes := range circuits {
 		scores, err := t.scores(ctx, nodes, inside)
@@ -157,22 +158,22 @@ func (t *Test) share(ctx context.Context, inside bool, circuits ...[]Node) (stat
 			means[i] += score / float64(len(circuits))
 		}
 	}
-	return ratio(t.overEmpty(means), t.total), nil
+	return stats.Ratio(t.overEmpty(means), t.total, rand.New(rand.NewPCG(0, 0xb007))), nil
 }
 
 // Faithfulness is the share of the gap that a circuit keeps when all other nodes are at their
 // means. It is ideally 1, and has no bounds. Its interval comes from resampling examples.
-func (t *Test) Faithfulness(ctx context.Context, circuit []Node) (stats.Estimate, error) {
+func (t *Test) Faithfulness(ctx context.Context, circuit []sae.Node) (stats.Estimate, error) {
 	return t.share(ctx, false, circuit)
 }
 
 // Completeness is the faithfulness of all the nodes outside a circuit. It is ideally 0.
-func (t *Test) Completeness(ctx context.Context, circuit []Node) (stats.Estimate, error) {
+func (t *Test) Completeness(ctx context.Context, circuit []sae.Node) (stats.Estimate, error) {
 	return t.share(ctx, true, circuit)
 }
 
 // Random is both scores' means over random circuits, drawn from a pool that includes the circuit.
-func (t *Test) Random(ctx context.Context, circuit, pool []Node, draws int, seed uint64) (faithfulness, completeness stats.Estimate, err error) {
+func (t *Test) Random(ctx context.Context, circuit, pool []sae.Node, draws int, seed uint64) (faithfulness, completeness stats.Estimate, err error) {
 	circuits, err := lookalikes(circuit, pool, draws, rand.New(rand.NewPCG(seed, 0xc17c)))
 	if err == nil {
 		faithfulness, err = t.share(ctx, false, circuits...)
@@ -184,21 +185,21 @@ func (t *Test) Random(ctx context.Context, circuit, pool []Node, draws int, seed
 }
 
 // lookalikes draws circuits from a pool, each with as many features and as many errors at each site as the one given.
-func lookalikes(circuit, pool []Node, draws int, rng *rand.Rand) ([][]Node, error) {
+func lookalikes(circuit, pool []sae.Node, draws int, rng *rand.Rand) ([][]sae.Node, error) {
 	type group struct {
 		site   string
 		errors bool
 	}
-	groups := map[group][]Node{}
+	groups := map[group][]sae.Node{}
 	for _, n := range pool {
-		g := group{n.Site, n.Feature == ErrorNode}
+		g := group{n.Site, n.Feature == sae.ErrorNode}
 		groups[g] = append(groups[g], n)
 	}
-	circuits := make([][]Node, draws)
+	circuits := make([][]sae.Node, draws)
 	for d := range circuits {
 		taken := map[group]int{}
 		for _, n := range circuit {
-			g := group{n.Site, n.Feature == ErrorNode}
+			g := group{n.Site, n.Feature == sae.ErrorNode}
 			left := groups[g][taken[g]:]
 			if len(left) == 0 {
 				return nil, fmt.Errorf("the pool has fewer nodes at %s than the circuit", n.Site)
@@ -212,8 +213,8 @@ func lookalikes(circuit, pool []Node, draws int, rng *rand.Rand) ([][]Node, erro
 }
 
 // Ablated lists those of some nodes that are not at intact sites. Only they count towards a circuit's size.
-func (t *Test) Ablated(nodes []Node) []Node {
-	return slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { i := t.index(n.Site); return i >= 0 && i < t.intact })
+func (t *Test) Ablated(nodes []sae.Node) []sae.Node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n sae.Node) bool { i := t.Index(n.Site); return i >= 0 && i < t.intact })
 }
 
 // Point is the faithfulness of the first nodes of a ranking.
@@ -225,7 +226,7 @@ type Point struct {
 // Curve scores ever more of a ranking, half as many again each time, until it reaches
 // a target. It then halves the last step until that is within a twentieth. It gives the
 // points by size, and the least size found to reach the target, or 0 if none does.
-func (t *Test) Curve(ctx context.Context, ranking []Node, target float64) (points []Point, needed int, err error) {
+func (t *Test) Curve(ctx context.Context, ranking []sae.Node, target float64) (points []Point, needed int, err error) {
 	ranking = t.Ablated(ranking)
 	for short := 0; short < len(ranking) && (needed == 0 || needed-short > max(1, needed/20)); {
 		size := (short + needed) / 2

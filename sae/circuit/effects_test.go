@@ -1,4 +1,4 @@
-package sae
+package circuit
 
 import (
 	"fmt"
@@ -10,25 +10,28 @@ import (
 	"loupe/nn"
 	"loupe/nn/language"
 	"loupe/nn/tensor"
+	"loupe/sae"
+	"loupe/sae/internal/vec"
 )
 
 // trial is a small set with random autoencoders, and a task for it.
 type trial struct {
-	*Set
-	examples, pairs []Example
+	*sae.Set
+	examples, pairs []sae.Example
 	metric          Metric
 }
 
-func randomSet(m *nn.Model, sites []string) *Set {
-	var all []*SAE
+func randomSet(m *nn.Model, sites []string) *sae.Set {
+	var all []*sae.SAE
 	for i, site := range sites {
-		s := at(site, random([]Kind{TopK, JumpReLU, Gated}[i%3], must(readerOf(m, Place{Site: site})).width, 12))
-		if s.K = 3; i%4 == 3 {
-			s.Norm = LayerNorm
+		s := random([]sae.Kind{sae.TopK, sae.JumpReLU, sae.Gated}[i%3], must(sae.Neurons(m, site)).SAEs[0].Width(), 12)
+		s.Site, s.K = site, 3
+		if i%4 == 3 {
+			s.Norm = sae.LayerNorm
 		}
 		all = append(all, s)
 	}
-	return must(NewSet(m, all...))
+	return must(sae.NewSet(m, all...))
 }
 
 func textTrial(family string, lengths ...int) trial {
@@ -38,12 +41,12 @@ func textTrial(family string, lengths ...int) trial {
 			fill(rng, p.Data, 0.4)
 		}
 	})
-	t := trial{Set: randomSet(lm.Model, must(CircuitSites(lm.Model, "")))}
+	t := trial{Set: randomSet(lm.Model, must(sae.CircuitSites(lm.Model, "")))}
 	var right, wrong []int
 	for _, n := range lengths {
 		text, pair := rng.Perm(200)[:n], rng.Perm(200)[:n]
 		pair[0] = text[0]
-		t.examples, t.pairs = append(t.examples, Example{Tokens: text}), append(t.pairs, Example{Tokens: pair})
+		t.examples, t.pairs = append(t.examples, sae.Example{Tokens: text}), append(t.pairs, sae.Example{Tokens: pair})
 		right, wrong = append(right, rng.IntN(100)), append(wrong, 100+rng.IntN(100))
 	}
 	t.metric = must(Contrast(lm.Model, right, wrong))
@@ -69,20 +72,20 @@ func (on trial) plainly(example int, hooks ...nn.Hook) float64 {
 	if on.Model.ReadsText() && on.metric.Last {
 		o.At = []int{-1}
 	}
-	value, _, err := on.metric.Score([]int{example}, must(on.Model.Run(ctx, must(Input(on.Model, on.examples[example:][:1])), o)), false)
+	value, _, err := on.metric.Score([]int{example}, must(on.Model.Run(ctx, must(sae.Input(on.Model, on.examples[example:][:1])), o)), false)
 	return must(value, err).Total(tensor.Sum)
 }
 
-func (on trial) activations(e Example, site string) *nn.Tensor {
-	return must(on.Model.Run(ctx, must(Input(on.Model, []Example{e})), nn.RunOptions{Cache: []string{site}})).Cache[site]
+func (on trial) activations(e sae.Example, site string) *nn.Tensor {
+	return must(on.Model.Run(ctx, must(sae.Input(on.Model, []sae.Example{e})), nn.RunOptions{Cache: []string{site}})).Cache[site]
 }
 
 // rewriting is a hook that changes a site's rows in place.
 func rewriting(site string, change func(x nn.Matrix)) nn.Hook {
 	return nn.Hook{Site: site, Func: func(_ string, t *nn.Tensor) (*nn.Tensor, error) {
-		t, outer, _ := Place{}.arranged(t)
+		t, outer, _ := sae.Place{}.Arranged(t)
 		t = must(tensor.From(slices.Clone(t.Floats()), t.Axes(), t.Shape()))
-		change(matrixOf(t, outer))
+		change(vec.MatrixOf(t, outer))
 		return t, nil
 	}}
 }
@@ -96,12 +99,12 @@ func approx(t *testing.T, what any, got, want, tolerance float64) {
 
 func TestAnExactEffectIsThatOfAblatingTheFeature(t *testing.T) {
 	forTrials(t, func(t *testing.T, on trial) {
-		found := must(on.Effects(ctx, on.examples, EffectOptions{Metric: on.metric, Method: nn.Exact}))
-		features := slices.DeleteFunc(found.Nodes, func(n Scored) bool { return n.Feature == ErrorNode })
+		found := must(Attribute(ctx, on.Set, on.examples, EffectOptions{Metric: on.metric, Method: nn.Exact}))
+		features := slices.DeleteFunc(found.Nodes, func(n Scored) bool { return n.Feature == sae.ErrorNode })
 		for _, n := range features[:10] {
 			want := 0.0
 			for i := range on.examples {
-				want += (on.plainly(i, must(on.Ablate([]Node{n.Node}))...) - on.plainly(i)) / float64(len(on.examples))
+				want += (on.plainly(i, must(on.Ablate([]sae.Node{n.Node}))...) - on.plainly(i)) / float64(len(on.examples))
 			}
 			approx(t, n.Node, float64(n.Effect), want, 1e-3)
 		}
@@ -115,7 +118,7 @@ func TestAnExactEffectIsThatOfAblatingTheFeature(t *testing.T) {
 func TestASitesIntegratedEffectsSumToThatOfPatchingIt(t *testing.T) {
 	forTrials(t, func(t *testing.T, on trial) {
 		var own []Scored
-		must(on.Effects(ctx, on.examples, EffectOptions{Metric: on.metric, Pairs: on.pairs, Steps: 150, Apart: true, Each: func(_ int, nodes []Scored) { own = nodes }}))
+		must(Attribute(ctx, on.Set, on.examples, EffectOptions{Metric: on.metric, Pairs: on.pairs, Steps: 150, Apart: true, Each: func(_ int, nodes []Scored) { own = nodes }}))
 		last := len(on.examples) - 1
 		for _, site := range on.Sites() {
 			sum := 0.0
@@ -130,8 +133,8 @@ func TestASitesIntegratedEffectsSumToThatOfPatchingIt(t *testing.T) {
 	})
 }
 
-func effectsByNode(nodes []Scored) map[Node]float64 {
-	found := map[Node]float64{}
+func effectsByNode(nodes []Scored) map[sae.Node]float64 {
+	found := map[sae.Node]float64{}
 	for _, n := range nodes {
 		found[n.Node] += float64(n.Effect)
 	}
@@ -142,14 +145,14 @@ func TestTheMethodsAgreeWhereTheMetricIsLinear(t *testing.T) {
 	on := textTrial(nn.GPT2, 3, 7, 5)
 	const site = "blocks.0.hook_resid_post"
 	o := EffectOptions{Metric: Readout(site, noise(1, 1, 16).Data, 0.5, []float32{1, -1, 1}), Method: nn.Exact}
-	exact := effectsByNode(must(on.Effects(ctx, on.examples, o)).Nodes)
+	exact := effectsByNode(must(Attribute(ctx, on.Set, on.examples, o)).Nodes)
 	for _, o.Method = range []nn.Method{nn.Linear, nn.Integrated} {
-		estimates, compared := effectsByNode(must(on.Effects(ctx, on.examples, o)).Nodes), 0
+		estimates, compared := effectsByNode(must(Attribute(ctx, on.Set, on.examples, o)).Nodes), 0
 		for n, want := range exact {
 			if n.Site == site || n.Site == "blocks.0.hook_mlp_out" {
 				approx(t, fmt.Sprint(o.Method, " ", n), estimates[n], want, 1e-4)
 				compared++
-			} else if on.index(n.Site) > on.index(site) {
+			} else if on.Index(n.Site) > on.Index(site) {
 				t.Errorf("%s comes after the readout, but has an effect", n)
 			}
 		}
@@ -164,12 +167,12 @@ func TestATextsEffectsAreTheSameAloneAndUnderAViewsHooks(t *testing.T) {
 	on.Model = must(on.Model.With(nn.Hook{Site: "*.hook_mlp_out", Edit: nn.Scale(tensor.Scalar(0.5), nil)}))
 	on.metric = Likelihood([]int{7, 7, 7})
 	var among []Scored
-	found := must(on.Effects(ctx, on.examples, EffectOptions{Metric: on.metric, Method: nn.Exact, Each: func(_ int, nodes []Scored) { among = nodes }}))
+	found := must(Attribute(ctx, on.Set, on.examples, EffectOptions{Metric: on.metric, Method: nn.Exact, Each: func(_ int, nodes []Scored) { among = nodes }}))
 	approx(t, "the metric", float64(found.Metric[2]), on.plainly(2), 1e-5)
-	alone := effectsByNode(must(on.Effects(ctx, on.examples[2:], EffectOptions{Metric: Likelihood([]int{7}), Method: nn.Exact})).Nodes)
+	alone := effectsByNode(must(Attribute(ctx, on.Set, on.examples[2:], EffectOptions{Metric: Likelihood([]int{7}), Method: nn.Exact})).Nodes)
 	for _, n := range Largest(among, 20, 0) {
-		if approx(t, n.Node, float64(n.Effect), alone[n.Node], 1e-4); n.Feature != ErrorNode {
-			approx(t, n.Node, float64(n.Effect), on.plainly(2, must(on.Ablate([]Node{n.Node}))...)-on.plainly(2), 1e-3)
+		if approx(t, n.Node, float64(n.Effect), alone[n.Node], 1e-4); n.Feature != sae.ErrorNode {
+			approx(t, n.Node, float64(n.Effect), on.plainly(2, must(on.Ablate([]sae.Node{n.Node}))...)-on.plainly(2), 1e-3)
 		}
 	}
 }
@@ -177,15 +180,15 @@ func TestATextsEffectsAreTheSameAloneAndUnderAViewsHooks(t *testing.T) {
 func TestNeuronsEffectsAreThoseOfAttribute(t *testing.T) {
 	on := mazeTrial()
 	site := on.Sites()[2]
-	found := must(must(Neurons(on.Model, site)).Effects(ctx, on.examples, EffectOptions{Metric: on.metric, Pairs: on.pairs, Method: nn.Linear}))
-	want := must(on.Model.Attribute(ctx, must(Input(on.Model, on.examples)), nn.AttributionOptions{Sites: []string{site}, By: []string{"channel"}, Method: nn.Linear,
-		Baseline: must(Input(on.Model, on.pairs)), Metric: func(r *nn.Result, differentiate bool) (*nn.Tensor, map[string]*nn.Tensor, error) {
+	found := must(Attribute(ctx, must(sae.Neurons(on.Model, site)), on.examples, EffectOptions{Metric: on.metric, Pairs: on.pairs, Method: nn.Linear}))
+	want := must(on.Model.Attribute(ctx, must(sae.Input(on.Model, on.examples)), nn.AttributionOptions{Sites: []string{site}, By: []string{"channel"}, Method: nn.Linear,
+		Baseline: must(sae.Input(on.Model, on.pairs)), Metric: func(r *nn.Result, differentiate bool) (*nn.Tensor, map[string]*nn.Tensor, error) {
 			return on.metric.Score([]int{0, 1}, r, differentiate)
 		}}))
 	means := must(want.Effects[site].Effect.Reduce(tensor.Mean, "batch")).Floats()
 	effects := effectsByNode(found.Nodes)
 	for channel, mean := range means {
-		approx(t, channel, effects[Node{site, channel, Everywhere}], float64(mean), 1e-4)
+		approx(t, channel, effects[sae.Node{Site: site, Feature: channel, Position: sae.Everywhere}], float64(mean), 1e-4)
 	}
 }
 
@@ -193,7 +196,7 @@ func TestAContrastIsADifferenceOfLogits(t *testing.T) {
 	for _, family := range []string{nn.GPT2, nn.Llama} {
 		on := textTrial(family, 5)
 		on.metric = must(Contrast(on.Model, []int{3}, []int{9}))
-		logits := must(on.Model.Run(ctx, must(Input(on.Model, on.examples)), nn.RunOptions{At: []int{-1}})).Logits.Floats()
+		logits := must(on.Model.Run(ctx, must(sae.Input(on.Model, on.examples)), nn.RunOptions{At: []int{-1}})).Logits.Floats()
 		approx(t, family, on.plainly(0), float64(logits[3]-logits[9]), 1e-5)
 	}
 }
@@ -204,16 +207,16 @@ func TestBadTasksAreRefused(t *testing.T) {
 		"no metric":             {},
 		"answers for 1":         {Metric: Likelihood([]int{1})},
 		"answer of example 2":   {Metric: Likelihood([]int{1, 1 << 30})},
-		"equally long":          {Metric: on.metric, Pairs: []Example{on.pairs[1], on.pairs[0]}},
+		"equally long":          {Metric: on.metric, Pairs: []sae.Example{on.pairs[1], on.pairs[0]}},
 		"texts of one length":   {Metric: on.metric, Apart: true},
-		"differ in their first": {Metric: on.metric, Pairs: []Example{{Tokens: []int{201, 2, 3}}, on.pairs[1]}},
+		"differ in their first": {Metric: on.metric, Pairs: []sae.Example{{Tokens: []int{201, 2, 3}}, on.pairs[1]}},
 		"has 2 weights":         {Metric: Readout("hook_embed", []float32{1, 2}, 0, nil)},
 	} {
-		_, err := on.Effects(ctx, on.examples, o)
+		_, err := Attribute(ctx, on.Set, on.examples, o)
 		wantError(t, err, want)
 	}
-	_, err := on.Ablate([]Node{{"hook_embed", ErrorNode, Everywhere}})
+	_, err := on.Ablate([]sae.Node{{Site: "hook_embed", Feature: sae.ErrorNode, Position: sae.Everywhere}})
 	wantError(t, err, "only features")
-	_, err = NewSet(on.Model, on.SAEs[0], on.SAEs[0])
+	_, err = sae.NewSet(on.Model, on.SAEs[0], on.SAEs[0])
 	wantError(t, err, "two autoencoders")
 }

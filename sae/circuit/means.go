@@ -1,4 +1,4 @@
-package sae
+package circuit
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 
 	"loupe/nn"
 	"loupe/nn/tensor"
+	"loupe/sae"
+	"loupe/sae/internal/vec"
 )
 
 // means holds a site's mean vector, features and error, with a row for each position.
@@ -19,8 +21,8 @@ type means struct {
 
 // average gives the means at each of the set's sites from the first named on. Unless they
 // are by position, a text's first token has one row and all later ones another.
-func (s *Set) average(ctx context.Context, examples []Example, first int, byPosition bool) ([]*means, error) {
-	r, err := s.reading(examples)
+func average(ctx context.Context, s *sae.Set, examples []sae.Example, first int, byPosition bool) ([]*means, error) {
+	r, err := newReader(s, examples)
 	if err != nil {
 		return nil, err
 	}
@@ -53,11 +55,11 @@ func (s *Set) average(ctx context.Context, examples []Example, first int, byPosi
 	return all, nil
 }
 
-func (m *means) add(x nn.Matrix, code *Code, starts []int) {
+func (m *means) add(x nn.Matrix, code *sae.Code, starts []int) {
 	for k, first := range starts[:len(starts)-1] {
 		for row := first; row < starts[k+1]; row++ {
 			at := min(row-first, m.x.Rows-1)
-			blend(m.x.Row(at), 1, m.x.Row(at), 1, x.Row(row))
+			vec.Blend(m.x.Row(at), 1, m.x.Row(at), 1, x.Row(row))
 			for _, e := range code.Row(row) {
 				m.features.Row(at)[e.Index] += code.Scale(row) * e.Value
 			}
@@ -66,10 +68,10 @@ func (m *means) add(x nn.Matrix, code *Code, starts []int) {
 	}
 }
 
-func (m *means) finish(s *SAE) {
+func (m *means) finish(s *sae.SAE) {
 	for at, count := range m.counts {
-		scale(m.x.Row(at), 1/float32(count))
-		scale(m.features.Row(at), 1/float32(count))
+		vec.Scale(m.x.Row(at), 1/float32(count))
+		vec.Scale(m.features.Row(at), 1/float32(count))
 	}
 	m.errors = nn.NewMatrix(m.x.Rows, m.x.Cols)
 	m.errors.CopyFrom(m.x)
@@ -77,26 +79,26 @@ func (m *means) finish(s *SAE) {
 }
 
 // ablate sets the nodes listed to their means, or with inside false, all the others.
-func (m *means) ablate(s *SAE, x nn.Matrix, starts []int, nodes []Node, inside, spareFirst bool) nn.Matrix {
+func (m *means) ablate(s *sae.SAE, x nn.Matrix, starts []int, nodes []sae.Node, inside, spareFirst bool) nn.Matrix {
 	// Only the rows that have a listed node are encoded.
-	byPosition, inCode := map[int][]Node{}, make([]int, x.Rows)
+	byPosition, inCode := map[int][]sae.Node{}, make([]int, x.Rows)
 	var encoded []int
 	for k, first := range starts[:len(starts)-1] {
 		for row := first; row < starts[k+1]; row++ {
 			position := row - first
 			if _, known := byPosition[position]; !known {
-				byPosition[position] = slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool {
-					return n.Position != Everywhere && n.Position != position || spareFirst && position == 0
+				byPosition[position] = slices.DeleteFunc(slices.Clone(nodes), func(n sae.Node) bool {
+					return n.Position != sae.Everywhere && n.Position != position || spareFirst && position == 0
 				})
 			}
-			if len(byPosition[position]) > 0 && s.Kind != Identity {
+			if len(byPosition[position]) > 0 && s.Kind != sae.Identity {
 				inCode[row], encoded = len(encoded), append(encoded, row)
 			}
 		}
 	}
-	out, code := nn.NewMatrix(x.Rows, x.Cols), &Code{}
+	out, code := nn.NewMatrix(x.Rows, x.Cols), &sae.Code{}
 	if encoded != nil {
-		code = s.Encode(pickRows(x, encoded))
+		code = s.Encode(vec.PickRows(x, encoded))
 	}
 	nn.Parallel(len(starts)-1, func(k int) {
 		for row := starts[k]; row < starts[k+1]; row++ {
@@ -108,23 +110,23 @@ func (m *means) ablate(s *SAE, x nn.Matrix, starts []int, nodes []Node, inside, 
 			at, i := min(position, m.x.Rows-1), inCode[row]
 			for _, n := range byPosition[position] {
 				switch {
-				case s.Kind == Identity && n.Feature == ErrorNode:
-				case s.Kind == Identity:
+				case s.Kind == sae.Identity && n.Feature == sae.ErrorNode:
+				case s.Kind == sae.Identity:
 					sum[n.Feature] += x.At(row, n.Feature) - m.features.At(at, n.Feature)
-				case n.Feature != ErrorNode:
-					blend(sum, 1, sum, code.Scale(i)*code.At(i, n.Feature)-m.features.At(at, n.Feature), s.Direction(n.Feature))
+				case n.Feature != sae.ErrorNode:
+					vec.Blend(sum, 1, sum, code.Scale(i)*code.At(i, n.Feature)-m.features.At(at, n.Feature), s.Direction(n.Feature))
 				default:
-					blend(sum, 1, sum, 1, x.Row(row))
-					blend(sum, 1, sum, -1, m.errors.Row(at))
+					vec.Blend(sum, 1, sum, 1, x.Row(row))
+					vec.Blend(sum, 1, sum, -1, m.errors.Row(at))
 					for _, e := range code.Row(i) {
-						blend(sum, 1, sum, -code.Scale(i)*e.Value, s.Direction(int(e.Index)))
+						vec.Blend(sum, 1, sum, -code.Scale(i)*e.Value, s.Direction(int(e.Index)))
 					}
 				}
 			}
 			if inside {
-				blend(sum, -1, sum, 1, x.Row(row))
+				vec.Blend(sum, -1, sum, 1, x.Row(row))
 			} else {
-				blend(sum, 1, sum, 1, m.x.Row(at))
+				vec.Blend(sum, 1, sum, 1, m.x.Row(at))
 			}
 		}
 	})

@@ -1,4 +1,4 @@
-package sae
+package circuit
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 	"loupe/internal/pick"
 	"loupe/nn"
 	"loupe/nn/language"
+	"loupe/sae"
 )
 
 // CatalogueOptions says how behaviours are found. Zero values stand for the defaults.
@@ -45,7 +46,7 @@ const (
 // is sure of are clustered by their features' linear effects on the answer. A circuit
 // is found against random other examples, since against zeros it would be mostly features that
 // every context needs. The largest cluster comes first, and those of under four contexts are left out.
-func (s *Set) Catalogue(ctx context.Context, examples []Example, o CatalogueOptions) (found []*Behaviour, err error) {
+func Catalogue(ctx context.Context, s *sae.Set, examples []sae.Example, o CatalogueOptions) (found []*Behaviour, err error) {
 	o.Contexts, o.Behaviours, o.Examples, o.Nodes = cmp.Or(o.Contexts, 400), cmp.Or(o.Behaviours, 8), cmp.Or(o.Examples, 8), cmp.Or(o.Nodes, 40)
 	o.Confidence = cmp.Or(o.Confidence, 0.25)
 	if o.Behaviours < 2 || o.Contexts < leastCluster*o.Behaviours || o.Contexts > MaxContexts || min(o.Examples, o.Nodes) < 1 {
@@ -58,11 +59,11 @@ func (s *Set) Catalogue(ctx context.Context, examples []Example, o CatalogueOpti
 		return func(share float64) { o.Progress(from + share*(to-from)) }
 	}
 	rng := rand.New(rand.NewPCG(o.Seed, 0xca7a))
-	contexts, answers, err := s.contexts(ctx, examples, o, rng)
+	contexts, answers, err := sureContexts(ctx, s, examples, o, rng)
 	if err != nil {
 		return nil, err
 	}
-	signatures, size, err := s.signatures(ctx, contexts, answers, progress(0, 0.3))
+	signatures, size, err := signaturesOf(ctx, s, contexts, answers, progress(0, 0.3))
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +77,7 @@ func (s *Set) Catalogue(ctx context.Context, examples []Example, o CatalogueOpti
 		rng.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] })
 		n := min(o.Examples, len(members)/2)
 		own, held := members[:n], members[n:min(len(members), n+mostHeldOut)]
-		b.Circuit, err = s.Circuit(ctx, pick.At(contexts, own), CircuitOptions{Most: o.Nodes, EffectOptions: EffectOptions{
+		b.Circuit, err = Find(ctx, s, pick.At(contexts, own), Options{Most: o.Nodes, EffectOptions: EffectOptions{
 			Metric: Likelihood(pick.At(answers, own)), Pairs: strangers(pick.At(contexts, own), examples, rng), Steps: o.Steps,
 			Progress: progress(0.3+0.7*float64(i)/float64(len(clusters)), 0.3+0.7*float64(i+1)/float64(len(clusters)))}})
 		if err != nil {
@@ -93,11 +94,11 @@ func (s *Set) Catalogue(ctx context.Context, examples []Example, o CatalogueOpti
 }
 
 // AnswerNames spells each example's answer: a token, or an action.
-func AnswerNames(examples []Example, answers []int, token func(id int) string) []string {
+func AnswerNames(examples []sae.Example, answers []int, token func(id int) string) []string {
 	names := make([]string, len(answers))
 	for i, answer := range answers {
 		if state := examples[i].State; state != nil {
-			names[i] = actionName(state, answer)
+			names[i] = sae.ActionName(state, answer)
 		} else {
 			names[i] = token(answer)
 		}
@@ -122,20 +123,20 @@ func commonest(answers []string) string {
 	return strings.Join(parts, ", ")
 }
 
-// contexts takes at most one from each example.
-func (s *Set) contexts(ctx context.Context, examples []Example, o CatalogueOptions, rng *rand.Rand) (contexts []Example, answers []int, err error) {
-	if _, err := Input(s.Model, examples); err != nil {
+// sureContexts takes at most one from each example.
+func sureContexts(ctx context.Context, s *sae.Set, examples []sae.Example, o CatalogueOptions, rng *rand.Rand) (contexts []sae.Example, answers []int, err error) {
+	if _, err := sae.Input(s.Model, examples); err != nil {
 		return nil, nil, err
 	}
-	find := s.sureMoves
+	find := sureMoves
 	if s.Model.ReadsText() {
-		find = s.sureTokens
+		find = sureTokens
 	}
 	for some := range slices.Chunk(examples, 64) {
 		if len(contexts) >= o.Contexts {
 			break
 		}
-		options, err := find(ctx, some, float32(math.Log(o.Confidence)))
+		options, err := find(ctx, s, some, float32(math.Log(o.Confidence)))
 		if err != nil {
 			return nil, nil, err
 		}
@@ -154,18 +155,18 @@ func (s *Set) contexts(ctx context.Context, examples []Example, o CatalogueOptio
 }
 
 type answered struct {
-	Example
+	sae.Example
 	answer int
 }
 
 // sureTokens lists, for each text, the starts of it whose next token has at least some log-probability.
-func (s *Set) sureTokens(ctx context.Context, texts []Example, least float32) ([][]answered, error) {
-	scores, err := (&language.Model{Model: s.Model}).LogProbs(ctx, tokensOf(texts), nil)
+func sureTokens(ctx context.Context, s *sae.Set, texts []sae.Example, least float32) ([][]answered, error) {
+	scores, err := (&language.Model{Model: s.Model}).LogProbs(ctx, sae.Tokens(texts), nil)
 	lists := make([][]answered, len(scores))
 	for i, text := range scores {
 		for k := 1; k < len(text); k++ { // the score of token k + 1; the first token alone has no nodes
 			if text[k] >= least {
-				lists[i] = append(lists[i], answered{Example{Tokens: texts[i].Tokens[:k+1]}, texts[i].Tokens[k+1]})
+				lists[i] = append(lists[i], answered{sae.Example{Tokens: texts[i].Tokens[:k+1]}, texts[i].Tokens[k+1]})
 			}
 		}
 	}
@@ -173,12 +174,12 @@ func (s *Set) sureTokens(ctx context.Context, texts []Example, least float32) ([
 }
 
 // sureMoves lists each state with its likeliest action, if that has at least some log-probability.
-func (s *Set) sureMoves(ctx context.Context, states []Example, least float32) ([][]answered, error) {
+func sureMoves(ctx context.Context, s *sae.Set, states []sae.Example, least float32) ([][]answered, error) {
 	answers, err := Answers(ctx, s.Model, states)
 	if err != nil {
 		return nil, err
 	}
-	scores, err := s.likelihoods(ctx, states, answers, nil)
+	scores, err := likelihoods(ctx, s, states, answers, nil)
 	lists := make([][]answered, len(scores))
 	for i, score := range scores {
 		if score >= float64(least) {
@@ -189,10 +190,10 @@ func (s *Set) sureMoves(ctx context.Context, states []Example, least float32) ([
 }
 
 // strangers pairs each context with a random example, cut to its length.
-func strangers(contexts, examples []Example, rng *rand.Rand) []Example {
-	pairs := make([]Example, len(contexts))
+func strangers(contexts, examples []sae.Example, rng *rand.Rand) []sae.Example {
+	pairs := make([]sae.Example, len(contexts))
 	for i, e := range contexts {
-		long := slices.DeleteFunc(slices.Clone(examples), func(other Example) bool { return len(other.Tokens) < len(e.Tokens) }) // its own text is
+		long := slices.DeleteFunc(slices.Clone(examples), func(other sae.Example) bool { return len(other.Tokens) < len(e.Tokens) }) // its own text is
 		if pairs[i] = long[rng.IntN(len(long))]; e.State == nil {
 			pairs[i].Tokens = slices.Concat(e.Tokens[:1], pairs[i].Tokens[1:len(e.Tokens)])
 		}
@@ -200,16 +201,16 @@ func strangers(contexts, examples []Example, rng *rand.Rand) []Example {
 	return pairs
 }
 
-// signatures gives each context's largest effects, as a vector in a space of some size.
-func (s *Set) signatures(ctx context.Context, contexts []Example, answers []int, progress func(float64)) (signatures [][]Entry, size int, err error) {
-	index := map[Node]int32{}
-	_, err = s.Effects(ctx, contexts, EffectOptions{Metric: Likelihood(answers), Method: nn.Linear, Progress: progress, Each: func(_ int, nodes []Scored) {
-		var signature []Entry
-		for _, n := range Largest(slices.DeleteFunc(nodes, func(n Scored) bool { return n.Feature == ErrorNode }), signatureSize, 0) {
+// signaturesOf gives each context's largest effects, as a vector in a space of some size.
+func signaturesOf(ctx context.Context, s *sae.Set, contexts []sae.Example, answers []int, progress func(float64)) (signatures [][]sae.Entry, size int, err error) {
+	index := map[sae.Node]int32{}
+	_, err = Attribute(ctx, s, contexts, EffectOptions{Metric: Likelihood(answers), Method: nn.Linear, Progress: progress, Each: func(_ int, nodes []Scored) {
+		var signature []sae.Entry
+		for _, n := range Largest(slices.DeleteFunc(nodes, func(n Scored) bool { return n.Feature == sae.ErrorNode }), signatureSize, 0) {
 			if _, known := index[n.Node]; !known {
 				index[n.Node] = int32(len(index))
 			}
-			signature = append(signature, Entry{index[n.Node], n.Effect})
+			signature = append(signature, sae.Entry{Index: index[n.Node], Value: n.Effect})
 		}
 		signatures = append(signatures, signature)
 	}})
