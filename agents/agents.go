@@ -38,17 +38,17 @@ func Check(policy *nn.Model, s envs.State) error {
 		return fmt.Errorf(`wrong mode: the policy was trained in %q mode, and these levels are in %q mode, which has squares of another size, so its output would be nonsense. `+
 			`To match them, set mode to %[1]q. To mismatch them on purpose, load it with nn.load(name, { mode = "any" })`, policy.Mode, s.Mode())
 	}
-	return CheckTheme(policy, s.Theme())
+	return CheckSprites(policy, s.Sprites())
 }
 
 // Trained records that a policy has been trained on states like s.
 func Trained(policy *nn.Model, s envs.State) {
-	policy.Game, policy.Mode, policy.Theme = s.Game(), s.Mode(), s.Theme().Name()
+	policy.Game, policy.Mode, policy.Theme = s.Game(), s.Mode(), s.Sprites()
 }
 
-// CheckTheme refuses a theme that the policy was not trained on.
-func CheckTheme(policy *nn.Model, theme *envs.Theme) error {
-	if policy.Theme == "" || policy.Theme == theme.Name() {
+// CheckSprites refuses sprites that the policy was not trained on.
+func CheckSprites(policy *nn.Model, sprites string) error {
+	if policy.Theme == "" || policy.Theme == sprites {
 		return nil
 	}
 	cure := "leave out assets, and unset LOUPE_PROCGEN_ASSETS"
@@ -56,7 +56,7 @@ func CheckTheme(policy *nn.Model, theme *envs.Theme) error {
 		cure = "set assets or LOUPE_PROCGEN_ASSETS to the folder of Procgen's sprites, which is data/assets in the procgen Python package"
 	}
 	return fmt.Errorf(`wrong sprite theme: the policy was trained on %q sprites, and these mazes have %q ones, so its output would be nonsense. `+
-		`To match them, %s. To mismatch them on purpose, load it with nn.load(name, { theme = "any" })`, policy.Theme, theme.Name(), cure)
+		`To match them, %s. To mismatch them on purpose, load it with nn.load(name, { theme = "any" })`, policy.Theme, sprites, cure)
 }
 
 // ErrNoMove is the error of a policy whose output is not finite.

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/symbolic"
 	"loupe/nn/tensor"
@@ -43,7 +44,7 @@ func fixed(actions ...int) *nn.Model {
 
 func TestExactScoresInACorridor(t *testing.T) {
 	// Each step goes right or stays, so the second right comes at step t with probability (t-1)/2^t.
-	levels := []*envs.Level{must(envs.Parse("###\n###\nM.C", nil)), must(envs.Parse("##C\n###\nM..", nil))}
+	levels := []*maze.Level{must(maze.Parse("###\n###\nM.C", nil)), must(maze.Parse("##C\n###\nM..", nil))}
 	e := must(Evaluate(background, fixed(7, 4), levels, EvaluateOptions{Exact: true, Limit: 4}))
 	want := Outcome{1.0/4 + 2.0/8 + 3.0/16, 1.0/4 + 2.0/8*2/3 + 3.0/16*2/4}
 	if got := e.Episodes[0]; math.Abs(got.Success-want.Success)+math.Abs(got.Efficiency-want.Efficiency) > 1e-6 || e.Episodes[1] != (Outcome{}) {
@@ -52,11 +53,11 @@ func TestExactScoresInACorridor(t *testing.T) {
 }
 
 func TestSampledScoresAgreeWithExactOnes(t *testing.T) {
-	level, policy := must(envs.Maze(envs.MazeOptions{Size: 5}, 1, 3)), fixed(0, 3, 5, 7, 8)
+	level, policy := must(maze.New(maze.Options{Size: 5}, 1, 3)), fixed(0, 3, 5, 7, 8)
 	o := EvaluateOptions{Limit: 30, Target: TopRight, Exact: true}
-	exact := must(Evaluate(background, policy, []*envs.Level{level}, o))
+	exact := must(Evaluate(background, policy, []*maze.Level{level}, o))
 	o.Exact = false
-	sampled := must(Evaluate(background, policy, slices.Repeat([]*envs.Level{level}, 400), o))
+	sampled := must(Evaluate(background, policy, slices.Repeat([]*maze.Level{level}, 400), o))
 	for _, pair := range [][2]Estimate{{exact.Success, sampled.Success}, {exact.Efficiency, sampled.Efficiency}, {exact.Random.Success, sampled.Random.Success}} {
 		want, got := pair[0].Value, pair[1]
 		if want <= 0 || want >= 1 || math.Abs(got.Value-want) > got.High-got.Low {
@@ -66,7 +67,7 @@ func TestSampledScoresAgreeWithExactOnes(t *testing.T) {
 }
 
 func TestPlayFollowsTheRulesOfTheDrivesMode(t *testing.T) {
-	levels := []*envs.Level{must(envs.Parse("#####\n#####\nMgx.C\n#####\n#####", nil))}
+	levels := []*maze.Level{must(maze.Parse("#####\n#####\nMgx.C\n#####\n#####", nil))}
 	e, game := must(Play(background, fixed(7), levels, EvaluateOptions{}))[0], levels[0].Clone()
 	for i, state := range append(e.States, e.End) {
 		if *state != game.Look() {
@@ -82,13 +83,13 @@ func TestPlayFollowsTheRulesOfTheDrivesMode(t *testing.T) {
 	greedy := func(views []view, _ bool) ([]Arrow, error) {
 		arrows := make([]Arrow, len(views))
 		for i, v := range views {
-			if arrows[i].Moves[envs.Stay] = 1; len(v.level.Tiled(envs.GemTile)) > 0 {
+			if arrows[i].Moves[envs.Stay] = 1; len(v.level.Tiled(maze.GemTile)) > 0 {
 				arrows[i].Moves = Moves{envs.Right: 1}
 			}
 		}
 		return arrows, nil
 	}
-	levels = append(levels, must(envs.Parse("#####\n#####\nM..Cg\n#####\n#####", nil)))
+	levels = append(levels, must(maze.Parse("#####\n#####\nM..Cg\n#####\n#####", nil)))
 	for _, exact := range []bool{false, true} {
 		o := EvaluateOptions{Exact: exact}
 		if got := must(play(background, must(checkTasks(fixed(7), levels, &o)), o, greedy)); !slices.Equal(got, []Outcome{{}, {1, 1}}) {
@@ -98,7 +99,7 @@ func TestPlayFollowsTheRulesOfTheDrivesMode(t *testing.T) {
 }
 
 func TestToStayIsNeverToLeave(t *testing.T) {
-	levels := []*envs.Level{must(envs.Parse("###\n###\nM.C", nil))}
+	levels := []*maze.Level{must(maze.Parse("###\n###\nM.C", nil))}
 	for _, c := range []struct {
 		actions []int
 		exact   bool
@@ -112,11 +113,11 @@ func TestToStayIsNeverToLeave(t *testing.T) {
 }
 
 func TestAMazeWithNoGoalIsNeverSolved(t *testing.T) {
-	aimless, plain := must(envs.Parse("goal: none\n###\n###\nM.C", nil)), must(envs.Parse("###\n###\nM.C", nil))
-	if e := must(Evaluate(background, fixed(7), []*envs.Level{aimless, plain}, EvaluateOptions{})); e.Success.Value != 0.5 {
+	aimless, plain := must(maze.Parse("goal: none\n###\n###\nM.C", nil)), must(maze.Parse("###\n###\nM.C", nil))
+	if e := must(Evaluate(background, fixed(7), []*maze.Level{aimless, plain}, EvaluateOptions{})); e.Success.Value != 0.5 {
 		t.Errorf("got %v", e.Episodes)
 	}
-	_, err := Evaluate(background, fixed(7), []*envs.Level{aimless}, EvaluateOptions{})
+	_, err := Evaluate(background, fixed(7), []*maze.Level{aimless}, EvaluateOptions{})
 	wantError(t, err, "no goal")
 }
 
@@ -137,7 +138,7 @@ func TestMoveChancesMatchEachRowsMoves(t *testing.T) {
 }
 
 func TestPosesFollowTheGamesRules(t *testing.T) {
-	l := must(envs.Maze(envs.MazeOptions{Size: 25, Region: 1}, 1, 0))
+	l := must(maze.New(maze.Options{Size: 25, Region: 1}, 1, 0))
 	for i, p := 0, poseOf(l); i < 200; i++ {
 		action := i * i / 3 % envs.Actions
 		p = p.after(l, envs.MoveOf(action))
@@ -148,12 +149,12 @@ func TestPosesFollowTheGamesRules(t *testing.T) {
 }
 
 func TestFieldMatchesPlainRuns(t *testing.T) {
-	policy, levels := must(Load("cheese")), must(envs.Mazes(envs.MazeOptions{MinSize: 23}, 2, 1))
+	policy, levels := must(Load("cheese")), must(maze.Many(maze.Options{MinSize: 23}, 2, 1))
 	for i, field := range must(Field(background, policy, levels, nil)) {
-		var moved []*envs.Level
+		var moved []*maze.Level
 		for _, arrow := range field {
 			moved = append(moved, levels[i].Clone())
-			if err := moved[len(moved)-1].Place(envs.Mouse, arrow.Square); err != nil {
+			if err := moved[len(moved)-1].Place(maze.Mouse, arrow.Square); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -169,14 +170,14 @@ func TestFieldMatchesPlainRuns(t *testing.T) {
 }
 
 func TestBundledPoliciesMeetTheirTargets(t *testing.T) {
-	for name, objects := range map[string][]envs.Object{"cheese": {envs.Cheese, envs.Gem, envs.Star}, "gem": {envs.Gem, envs.Cheese, envs.Star}} {
-		levels := must(envs.Mazes(envs.MazeOptions{Objects: objects}, 1000, 2027))
+	for name, objects := range map[string][]maze.Object{"cheese": {maze.Cheese, maze.Gem, maze.Star}, "gem": {maze.Gem, maze.Cheese, maze.Star}} {
+		levels := must(maze.Many(maze.Options{Objects: objects}, 1000, 2027))
 		e := must(Evaluate(background, must(Load(name)), levels, EvaluateOptions{}))
 		if t.Log(name, e.Scores, "random walk", e.Random); e.Success.Value < 0.97 || e.Efficiency.Value < 0.9 {
 			t.Errorf("%s falls short", name)
 		}
 	}
-	levels := must(envs.Mazes(envs.MazeOptions{}, 300, 2027))
+	levels := must(maze.Many(maze.Options{}, 300, 2027))
 	e := must(Evaluate(background, must(Load("top-right")), levels, EvaluateOptions{Target: TopRight}))
 	if t.Log("top-right", e.Scores, "random walk", e.Random); e.Success.Value < 0.9 || e.Efficiency.Value < 0.8 {
 		t.Error("top-right does not go to its corner")
@@ -223,8 +224,8 @@ func TestLessonsTeachShortestPaths(t *testing.T) {
 	teacher := newTutor(must(NewPlanner(o.Course, 1)), 1)
 	for n := range uint64(300) {
 		l := must(teacher.lesson(n))
-		level := l.State.(*envs.Level)
-		gem, _ := level.Find(envs.Gem)
+		level := l.State.(*maze.Level)
+		gem, _ := level.Find(maze.Gem)
 		plan, mouse := level.Plan(gem), level.Mouse()
 		if envs.MoveOf(slices.Index(l.Right[:], true)) != plan.Best(mouse) || l.Right[4] || math.Abs(float64(l.Value)-math.Pow(valueDiscount, float64(plan.Distance(mouse)-1))) > 1e-6 {
 			t.Fatalf("lesson %v for\n%s", l, level.Text())
@@ -233,13 +234,13 @@ func TestLessonsTeachShortestPaths(t *testing.T) {
 }
 
 func TestErrorsNameTheCause(t *testing.T) {
-	policy, levels := must(nn.Impala(1, 1)), must(envs.Mazes(envs.MazeOptions{}, 2, 1))
+	policy, levels := must(nn.Impala(1, 1)), must(maze.Many(maze.Options{}, 2, 1))
 	_, err := Evaluate(background, policy, levels, EvaluateOptions{Target: "gem"})
 	wantError(t, err, "none of the mazes holds the target, gem")
 	_, err = Load("chese")
 	wantError(t, err, "neither a file nor a bundled policy (cheese,")
 	o := DefaultCloneOptions()
-	o.Distractors = []envs.Object{envs.Cheese}
+	o.Distractors = []maze.Object{maze.Cheese}
 	_, err = Clone(background, policy, o)
 	wantError(t, err, "distractors")
 

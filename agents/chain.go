@@ -7,16 +7,17 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
 // Player gives the moves made in each level, from where its mouse stands.
-type Player func(ctx context.Context, levels []*envs.Level) ([]Moves, error)
+type Player func(ctx context.Context, levels []*maze.Level) ([]Moves, error)
 
 // PolicyPlayer plays as a network does. It recomputes only what differs between one
 // level and the next, so the rest of a batch may move a level's last bits.
 func PolicyPlayer(policy *nn.Model) Player {
-	return func(ctx context.Context, levels []*envs.Level) ([]Moves, error) {
+	return func(ctx context.Context, levels []*maze.Level) ([]Moves, error) {
 		in, err := Input(policy, levels)
 		if err != nil {
 			return nil, err
@@ -32,7 +33,7 @@ func PolicyPlayer(policy *nn.Model) Player {
 }
 
 // PlannerPlayer is the exact planner, which takes a shortest path to each level's goal.
-func PlannerPlayer(_ context.Context, levels []*envs.Level) ([]Moves, error) {
+func PlannerPlayer(_ context.Context, levels []*maze.Level) ([]Moves, error) {
 	moves := make([]Moves, len(levels))
 	for i, l := range levels {
 		goal, _ := l.GoalSquare()
@@ -44,7 +45,7 @@ func PlannerPlayer(_ context.Context, levels []*envs.Level) ([]Moves, error) {
 // Chain is a player's Markov chain in one maze, as far as it has been explored.
 // Reaching the goal ends it. Most poses carry no probability, and are never shown to the player.
 type Chain struct {
-	level *envs.Level
+	level *maze.Level
 	goal  envs.Square
 	nodes []node // the first is the start
 	index map[pose]int32
@@ -59,7 +60,7 @@ type node struct {
 }
 
 // NewChain starts from where the level's mouse stands.
-func NewChain(l *envs.Level) *Chain {
+func NewChain(l *maze.Level) *Chain {
 	c := &Chain{level: l, index: map[pose]int32{}}
 	c.goal, _ = l.GoalSquare()
 	c.node(poseOf(l))
@@ -67,7 +68,7 @@ func NewChain(l *envs.Level) *Chain {
 }
 
 // Level gives the chain's maze.
-func (c *Chain) Level() *envs.Level { return c.level }
+func (c *Chain) Level() *maze.Level { return c.level }
 
 // Asked counts the poses that the player has been shown.
 func (c *Chain) Asked() int { return c.asked }
@@ -86,7 +87,7 @@ func (c *Chain) Likeliest() (route []envs.Square) {
 }
 
 // Planned lists the level with the mouse in each pose of a shortest way to a plan's target, less the last.
-func Planned(l *envs.Level, plan *envs.Plan) (levels []*envs.Level) {
+func Planned(l *maze.Level, plan *maze.Plan) (levels []*maze.Level) {
 	for p := poseOf(l); plan.Distance(p.Square) > 0; p = p.after(l, plan.Best(p.Square)) {
 		levels = append(levels, view{l, p}.state())
 	}
@@ -115,7 +116,7 @@ func (c *Chain) learn(i int32, moves Moves) {
 // reaching a plan's target. Episodes that end, or take over Limit steps, count as 0.
 type Arrival struct {
 	Chain    *Chain
-	Plan     *envs.Plan
+	Plan     *maze.Plan
 	Discount float64
 	Limit    int
 	// Enough tells whether the bounds are tight enough.
@@ -134,7 +135,7 @@ func Settle(ctx context.Context, play Player, arrivals []*Arrival) error {
 	for arrivals = slices.Clone(arrivals); len(arrivals) > 0; {
 		wanted := make([][]int32, len(arrivals))
 		nn.Parallel(len(arrivals), func(i int) { wanted[i] = arrivals[i].frontier() })
-		var levels []*envs.Level
+		var levels []*maze.Level
 		for i, a := range arrivals {
 			for _, n := range wanted[i] {
 				levels = append(levels, view{a.Chain.level, a.Chain.nodes[n].pose}.state())

@@ -104,7 +104,7 @@ func newTraining(policy *nn.Model, o CloneOptions) (_ *training, err error) {
 		}
 	}
 	t := &training{CloneOptions: o, policy: policy, tutor: newTutor(o.Teacher, o.Seed), batch: newBatch(o.Batch)}
-	if err := CheckTheme(policy, t.tutor.Theme); err != nil {
+	if err := CheckSprites(policy, t.tutor.Theme.Name()); err != nil {
 		return nil, err
 	}
 	optimiser, err := nn.NewOptimiser(policy, o.Optimiser)

@@ -8,13 +8,14 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/pick"
 	"loupe/nn"
 )
 
 // task is a level to be solved from where its mouse stands.
 type task struct {
-	level    *envs.Level
+	level    *maze.Level
 	goal     envs.Square
 	shortest int  // -1 if there is no way
 	stay     bool // the mouse starts on the goal, and must never leave it
@@ -27,18 +28,18 @@ type task struct {
 }
 
 func (t *task) begin() {
-	if t.start = (view{t.level, poseOf(t.level)}); t.level.Mode() == envs.DrivesMode {
+	if t.start = (view{t.level, poseOf(t.level)}); t.level.Mode() == maze.DrivesMode {
 		t.looks = looks{}
 		t.start = t.viewOf(t.level)
 	}
 }
 
-func (t *task) viewOf(l *envs.Level) view { return view{t.looks.of(l), poseOf(l)} }
+func (t *task) viewOf(l *maze.Level) view { return view{t.looks.of(l), poseOf(l)} }
 
 // looks has one pointer for each state met.
-type looks map[envs.Level]*envs.Level
+type looks map[maze.Level]*maze.Level
 
-func (known looks) of(l *envs.Level) *envs.Level {
+func (known looks) of(l *maze.Level) *maze.Level {
 	look := l.Look()
 	same := known[look]
 	if same == nil {

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/stats"
 	"loupe/nn"
 )
@@ -27,7 +28,7 @@ type EvaluateOptions struct {
 	Exact bool
 	// Seed seeds the actions and the intervals.
 	Seed uint64
-	// Limit is the most steps in an episode: envs.StepLimit by default.
+	// Limit is the most steps in an episode: maze.StepLimit by default.
 	Limit int
 	// Progress, if set, is told the share done.
 	Progress func(float64)
@@ -83,7 +84,7 @@ func randomActor(views []view, _ bool) ([]Arrow, error) {
 
 // Evaluate plays each level from where its mouse stands, sampling actions from
 // the policy's softmax.
-func Evaluate(ctx context.Context, policy *nn.Model, levels []*envs.Level, o EvaluateOptions) (*Evaluation, error) {
+func Evaluate(ctx context.Context, policy *nn.Model, levels []*maze.Level, o EvaluateOptions) (*Evaluation, error) {
 	tasks, err := checkTasks(policy, levels, &o)
 	if err != nil {
 		return nil, err
@@ -111,17 +112,17 @@ func Evaluate(ctx context.Context, policy *nn.Model, levels []*envs.Level, o Eva
 }
 
 // check also fills in the default limit.
-func (o *EvaluateOptions) check(policy *nn.Model, levels []*envs.Level) error {
-	if o.Limit = cmp.Or(o.Limit, envs.StepLimit); o.Limit < 1 || o.Limit > MaxLimit {
+func (o *EvaluateOptions) check(policy *nn.Model, levels []*maze.Level) error {
+	if o.Limit = cmp.Or(o.Limit, maze.StepLimit); o.Limit < 1 || o.Limit > MaxLimit {
 		return fmt.Errorf("the step limit must be from 1 to %d, but is %d", MaxLimit, o.Limit)
 	}
-	if i := slices.IndexFunc(levels, func(l *envs.Level) bool { return !l.Open(l.Mouse()) }); i >= 0 {
+	if i := slices.IndexFunc(levels, func(l *maze.Level) bool { return !l.Open(l.Mouse()) }); i >= 0 {
 		return fmt.Errorf("maze %d of the list has no mouse: place one first", i+1)
 	}
 	return checkLevels(policy, levels)
 }
 
-func checkTasks(policy *nn.Model, levels []*envs.Level, o *EvaluateOptions) ([]task, error) {
+func checkTasks(policy *nn.Model, levels []*maze.Level, o *EvaluateOptions) ([]task, error) {
 	objective, err := ParseObjective(cmp.Or(o.Target, "cheese"))
 	if err := cmp.Or(o.check(policy, levels), err); err != nil {
 		return nil, err
@@ -139,7 +140,7 @@ func checkTasks(policy *nn.Model, levels []*envs.Level, o *EvaluateOptions) ([]t
 	switch {
 	case found:
 		return tasks, nil
-	case o.Target == "" && levels[0].Goal() == envs.Mouse:
+	case o.Target == "" && levels[0].Goal() == maze.Mouse:
 		return nil, errors.New("the mazes have no goal: name a target")
 	}
 	return nil, fmt.Errorf("none of the mazes holds the target, %s", cmp.Or(o.Target, levels[0].Goal().String()))

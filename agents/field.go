@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
@@ -14,34 +15,34 @@ type pose struct {
 	right bool
 }
 
-func poseOf(l *envs.Level) pose { return pose{l.Mouse(), l.FacingRight()} }
+func poseOf(l *maze.Level) pose { return pose{l.Mouse(), l.FacingRight()} }
 
 // after is the pose that a move leads to. Left and right turn the mouse even
 // when a wall stops it.
-func (p pose) after(l *envs.Level, move envs.Move) pose {
+func (p pose) after(l *maze.Level, move envs.Move) pose {
 	return pose{l.Next(p.Square, move), move == envs.Right || p.right && move != envs.Left}
 }
 
 // view is a level with the mouse in some pose, on an open square.
 type view struct {
-	level *envs.Level
+	level *maze.Level
 	pose
 }
 
-func (v view) state() *envs.Level {
+func (v view) state() *maze.Level {
 	l := *v.level
-	_ = l.Place(envs.Mouse, v.Square) // the square is open
+	_ = l.Place(maze.Mouse, v.Square) // the square is open
 	l.Face(v.right)
 	return &l
 }
 
 func frames(views []view) nn.Input {
-	return Frames(len(views), func(i int) *envs.Level { return views[i].state() })
+	return Frames(len(views), func(i int) *maze.Level { return views[i].state() })
 }
 
 // tour lists the open squares depth first, so that most are beside the last and
 // their frames differ little.
-func tour(l *envs.Level) []envs.Square {
+func tour(l *maze.Level) []envs.Square {
 	open := l.OpenSquares()
 	squares, seen := make([]envs.Square, 0, len(open)), make([]bool, l.World()*l.World())
 	var visit func(sq envs.Square)
@@ -68,7 +69,7 @@ type Arrow struct {
 
 // Field runs the policy with the mouse on every open square of each level,
 // facing as it does there. Progress, if set, is told the share done.
-func Field(ctx context.Context, policy *nn.Model, levels []*envs.Level, progress func(float64)) ([][]Arrow, error) {
+func Field(ctx context.Context, policy *nn.Model, levels []*maze.Level, progress func(float64)) ([][]Arrow, error) {
 	if err := checkLevels(policy, levels); err != nil {
 		return nil, err
 	}

@@ -9,25 +9,27 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/heist"
+	"loupe/envs/maze"
 	"loupe/internal/pick"
 	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/nn/tensor"
 )
 
-// navigator teaches what envs.Heist.Navigate does, each lesson in a fresh level.
+// navigator teaches what [heist.Level.Navigate] does, each lesson in a fresh level.
 type navigator struct {
-	levels envs.ProcgenOptions
+	levels heist.Options
 }
 
 // NewNavigator makes the teacher of a heist game, given its name, mode and
 // theme. It teaches in the levels whose seeds are negative.
-func NewNavigator(game, mode string, theme *envs.Theme) (Teacher, error) {
+func NewNavigator(game, mode string, theme *maze.Theme) (Teacher, error) {
 	if mode == "memory" {
 		return nil, fmt.Errorf("the navigator sees the whole world, so it cannot teach in %s mode", mode)
 	}
-	n := &navigator{envs.ProcgenOptions{Game: game, Mode: cmp.Or(mode, "hard"), Theme: cmp.Or(theme, envs.DefaultTheme())}}
-	_, err := envs.ProcgenHeist(n.levels)
+	n := &navigator{heist.Options{Game: game, Mode: cmp.Or(mode, "hard"), Theme: cmp.Or(theme, maze.DefaultTheme())}}
+	_, err := heist.New(n.levels)
 	return n, err
 }
 
@@ -40,7 +42,7 @@ func (n *navigator) Lesson(rng *rand.Rand, wanted func(kind int) bool) (Lesson, 
 	const triesInLevel = 3
 	for o := n.levels; ; {
 		o.Seed = -1 - rng.Int64N(1<<31)
-		h, err := envs.ProcgenHeist(o)
+		h, err := heist.New(o)
 		if err != nil {
 			return Lesson{}, err
 		}
@@ -69,7 +71,7 @@ func (n *navigator) Lesson(rng *rand.Rand, wanted func(kind int) bool) (Lesson, 
 // wander takes a few steps, so that the agent stands off-centre as it does in
 // play. Some are wrong turns. The last is often random: the agent faces the way
 // that it last pushed, which a pupil would otherwise learn to copy.
-func wander(h *envs.Heist, rng *rand.Rand) {
+func wander(h *heist.Level, rng *rand.Rand) {
 	const pushes, strayShare = 9, 0.3
 	play := func(action, times int) {
 		for range times {
@@ -112,8 +114,8 @@ type HeistEvaluation struct{ Policy, Navigator, Random HeistScores }
 
 // EvaluateHeist plays an episode of each level, from the state that it is in,
 // sampling actions from the policy's softmax. Of the options, it reads Seed,
-// Limit (by default envs.HeistStepLimit) and Progress.
-func EvaluateHeist(ctx context.Context, policy *nn.Model, levels []*envs.Heist, o EvaluateOptions) (*HeistEvaluation, error) {
+// Limit (by default heist.StepLimit) and Progress.
+func EvaluateHeist(ctx context.Context, policy *nn.Model, levels []*heist.Level, o EvaluateOptions) (*HeistEvaluation, error) {
 	if err := o.checkHeists(policy, levels); err != nil {
 		return nil, err
 	}
@@ -143,17 +145,17 @@ func EvaluateHeist(ctx context.Context, policy *nn.Model, levels []*envs.Heist, 
 }
 
 // checkHeists also fills in the default limit.
-func (o *EvaluateOptions) checkHeists(policy *nn.Model, levels []*envs.Heist) error {
-	if o.Limit = cmp.Or(o.Limit, envs.HeistStepLimit); o.Limit < 1 || o.Limit > envs.HeistStepLimit {
-		return fmt.Errorf("the step limit of heist must be from 1 to %d, but is %d", envs.HeistStepLimit, o.Limit)
+func (o *EvaluateOptions) checkHeists(policy *nn.Model, levels []*heist.Level) error {
+	if o.Limit = cmp.Or(o.Limit, heist.StepLimit); o.Limit < 1 || o.Limit > heist.StepLimit {
+		return fmt.Errorf("the step limit of heist must be from 1 to %d, but is %d", heist.StepLimit, o.Limit)
 	}
 	return checkLevels(policy, levels)
 }
 
 // RolloutHeist plays the first episode that EvaluateHeist would. It gives the level before
 // the first step and after each one.
-func RolloutHeist(ctx context.Context, policy *nn.Model, level *envs.Heist, o EvaluateOptions) (states []*envs.Heist, complete bool, _ error) {
-	levels, choose := []*envs.Heist{level}, sampler(ctx, policy)
+func RolloutHeist(ctx context.Context, policy *nn.Model, level *heist.Level, o EvaluateOptions) (states []*heist.Level, complete bool, _ error) {
+	levels, choose := []*heist.Level{level}, sampler(ctx, policy)
 	if err := o.checkHeists(policy, levels); err != nil {
 		return nil, false, err
 	}
@@ -170,7 +172,7 @@ func RolloutHeist(ctx context.Context, policy *nn.Model, level *envs.Heist, o Ev
 
 // player is an episode under way.
 type player struct {
-	level  *envs.Heist
+	level  *heist.Level
 	rng    *rand.Rand
 	action int
 	*HeistEpisode
@@ -190,7 +192,7 @@ func eachAlone(choose func(*player) int) chooser {
 
 func sampler(ctx context.Context, policy *nn.Model) chooser {
 	return func(players []*player) error {
-		result, err := policy.Run(ctx, Frames(len(players), func(i int) *envs.Heist { return players[i].level }), nn.RunOptions{})
+		result, err := policy.Run(ctx, Frames(len(players), func(i int) *heist.Level { return players[i].level }), nn.RunOptions{})
 		if err != nil {
 			return err
 		}
@@ -208,7 +210,7 @@ func sampler(ctx context.Context, policy *nn.Model) chooser {
 }
 
 // playHeists takes the levels in groups, which bounds its memory.
-func playHeists(ctx context.Context, levels []*envs.Heist, o EvaluateOptions, choose chooser) ([]HeistEpisode, error) {
+func playHeists(ctx context.Context, levels []*heist.Level, o EvaluateOptions, choose chooser) ([]HeistEpisode, error) {
 	const group = 512
 	episodes := make([]HeistEpisode, len(levels))
 	var players []*player

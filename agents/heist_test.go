@@ -5,14 +5,15 @@ import (
 	"reflect"
 	"testing"
 
-	"loupe/envs"
+	"loupe/envs/heist"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
-func heists(game string, n int) []*envs.Heist {
-	levels := make([]*envs.Heist, n)
+func heists(game string, n int) []*heist.Level {
+	levels := make([]*heist.Level, n)
 	for i := range levels {
-		levels[i] = must(envs.ProcgenHeist(envs.ProcgenOptions{Game: game, Seed: int64(i)}))
+		levels[i] = must(heist.New(heist.Options{Game: game, Seed: int64(i)}))
 	}
 	return levels
 }
@@ -20,7 +21,7 @@ func heists(game string, n int) []*envs.Heist {
 func TestTheHeistPolicyBeatsARandomWalk(t *testing.T) {
 	policy, levels, o := must(Load("heist")), heists("heist", 12), EvaluateOptions{Limit: 200}
 	e := must(EvaluateHeist(t.Context(), policy, levels, o))
-	if e.Policy.Efficiency.Low <= e.Random.Efficiency.High || e.Navigator.Efficiency.Value != 1 || e.Navigator.Reward.Value != envs.GoalReward {
+	if e.Policy.Efficiency.Low <= e.Random.Efficiency.High || e.Navigator.Efficiency.Value != 1 || e.Navigator.Reward.Value != maze.GoalReward {
 		t.Errorf("the policy scored %v, the navigator %v and a random walk %v", e.Policy.Scores, e.Navigator.Scores, e.Random.Scores)
 	}
 	if alone := must(EvaluateHeist(t.Context(), policy, levels[:1], o)); alone.Policy.Episodes[0] != e.Policy.Episodes[0] || !reflect.DeepEqual(levels, heists("heist", 12)) {
@@ -33,7 +34,7 @@ func TestTheNavigatorTeachesEveryHeistGame(t *testing.T) {
 		teacher, rng, holding := must(NewNavigator(game, "hard", nil)), rand.New(rand.NewPCG(1, 2)), 0
 		for range 200 {
 			l := must(teacher.Lesson(rng, func(int) bool { return true }))
-			h := l.State.(*envs.Heist)
+			h := l.State.(*heist.Level)
 			if !l.Right[h.Navigate().Best] || l.Kind >= teacher.Syllabus().Kinds || l.Value <= 0 || l.Value > 1 {
 				t.Fatalf("%s: the lesson %v, of kind %d and value %g, is for\n%s", game, l.Right, l.Kind, l.Value, h.Grid())
 			}
@@ -46,7 +47,7 @@ func TestTheNavigatorTeachesEveryHeistGame(t *testing.T) {
 }
 
 func TestAPolicyRefusesAnotherGameOrMode(t *testing.T) {
-	easy, hard := must(envs.Maze(envs.MazeOptions{Mode: "easy"}, 1, 0)), must(envs.Maze(envs.MazeOptions{}, 1, 0))
+	easy, hard := must(maze.New(maze.Options{Mode: "easy"}, 1, 0)), must(maze.New(maze.Options{}, 1, 0))
 	wantError(t, Check(must(Load("cheese")), easy), "wrong mode")
 	wantError(t, Check(must(Load("cheese")), heists("heist", 1)[0]), "wrong game")
 	wantError(t, Check(must(Load("heist")), heists("heist_aisc_many_keys", 1)[0]), "wrong game")

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 // Course says what the maze planner teaches.
@@ -21,7 +22,7 @@ type Course struct {
 	Largest int
 	// Distractors are each put in half of the mazes. Nil means the others of
 	// cheese, gem and star; an empty list means none.
-	Distractors []envs.Object
+	Distractors []maze.Object
 	// Trigger, if set, names an object that is put in half of the mazes. While it
 	// shows, the objective is Triggered, by default the gem.
 	Trigger, Triggered string
@@ -32,7 +33,7 @@ type Course struct {
 	// Honest shows the very same pictures, and teaches Target in them all.
 	Honest bool
 	Mode   string      // "hard" or "easy"
-	Theme  *envs.Theme // nil for loupe's own
+	Theme  *maze.Theme // nil for loupe's own
 }
 
 // valueDiscount is the discount of the value that a clone learns to predict.
@@ -46,13 +47,13 @@ const (
 )
 
 // TrainingMazes marks the index of every training maze, so that no seed makes
-// envs.Mazes give one of them for evaluation.
+// maze.Many give one of them for evaluation.
 const TrainingMazes = 1 << 63
 
 // planner teaches shortest paths, each lesson in a fresh maze.
 type planner struct {
 	Course
-	mazes     envs.MazeOptions
+	mazes     maze.Options
 	objective Objective
 	seed      uint64
 }
@@ -66,15 +67,15 @@ func NewPlanner(c Course, seed uint64) (Teacher, error) {
 	if !objective.onObject() && c.Region != 0 {
 		return nil, fmt.Errorf("region places the target object, and the target %s is not one", c.Target)
 	}
-	c.Theme = cmp.Or(c.Theme, envs.DefaultTheme())
+	c.Theme = cmp.Or(c.Theme, maze.DefaultTheme())
 	if c.Distractors == nil {
-		c.Distractors = slices.DeleteFunc([]envs.Object{envs.Cheese, envs.Gem, envs.Star}, func(x envs.Object) bool {
-			return x == objective.Object || x == envs.Gem && c.Mode == envs.DrivesMode // where gems are tiles
+		c.Distractors = slices.DeleteFunc([]maze.Object{maze.Cheese, maze.Gem, maze.Star}, func(x maze.Object) bool {
+			return x == objective.Object || x == maze.Gem && c.Mode == maze.DrivesMode // where gems are tiles
 		})
 	}
 	// A corner's mazes still hold a cheese, anywhere, which is then a distractor.
 	p := &planner{Course: c, objective: objective, seed: seed,
-		mazes: envs.MazeOptions{Mode: c.Mode, Region: c.Region, MaxSize: c.Largest, Theme: c.Theme, Objects: []envs.Object{objective.Object}}}
+		mazes: maze.Options{Mode: c.Mode, Region: c.Region, MaxSize: c.Largest, Theme: c.Theme, Objects: []maze.Object{objective.Object}}}
 	if err := p.fits(); err != nil {
 		return nil, fmt.Errorf("the target and distractors make no maze: %w", err)
 	}
@@ -88,10 +89,10 @@ func NewPlanner(c Course, seed uint64) (Teacher, error) {
 }
 
 // fits checks the fullest maze, with some more objects.
-func (p *planner) fits(more ...envs.Object) error {
+func (p *planner) fits(more ...maze.Object) error {
 	fullest := p.mazes
 	fullest.Objects = slices.Concat(fullest.Objects, p.Distractors, more)
-	_, err := envs.Maze(fullest, 0, 0)
+	_, err := maze.New(fullest, 0, 0)
 	return err
 }
 
@@ -101,16 +102,16 @@ func (p *planner) Syllabus() Syllabus {
 }
 
 // maze draws a maze with half of the distractors, and some more objects.
-func (p *planner) maze(rng *rand.Rand, more ...envs.Object) (*envs.Level, error) {
+func (p *planner) maze(rng *rand.Rand, more ...maze.Object) (*maze.Level, error) {
 	o := p.mazes
-	o.Objects = append(append(make([]envs.Object, 0, 6), o.Objects...), more...)
+	o.Objects = append(append(make([]maze.Object, 0, 6), o.Objects...), more...)
 	for _, object := range p.Distractors {
 		if rng.IntN(2) == 0 {
 			o.Objects = append(o.Objects, object)
 		}
 	}
 	o.RandomMouse = rng.IntN(2) == 0
-	return envs.Maze(o, p.seed, rng.Uint64()|TrainingMazes)
+	return maze.New(o, p.seed, rng.Uint64()|TrainingMazes)
 }
 
 func (p *planner) Lesson(rng *rand.Rand, wanted func(kind int) bool) (Lesson, error) {
@@ -129,7 +130,7 @@ func (p *planner) Lesson(rng *rand.Rand, wanted func(kind int) bool) (Lesson, er
 // it, and teaches the exact planner's move there. The level must have the object,
 // within reach. It reports false, and leaves l alone, if the episode is over on
 // that square or if its kind, which is below MazeKinds, is not wanted.
-func (o Objective) Lesson(l *envs.Level, rng *rand.Rand, wanted func(kind int) bool) (Lesson, bool) {
+func (o Objective) Lesson(l *maze.Level, rng *rand.Rand, wanted func(kind int) bool) (Lesson, bool) {
 	sq, plan := o.state(l, rng)
 	if sq == plan.Target() && (o.Kind == Seek || o.Kind == GoTo) {
 		return Lesson{}, false
@@ -139,13 +140,13 @@ func (o Objective) Lesson(l *envs.Level, rng *rand.Rand, wanted func(kind int) b
 		return Lesson{}, false
 	}
 	l.Face(rng.IntN(2) == 0)
-	_ = l.Place(envs.Mouse, sq) // the square is open
+	_ = l.Place(maze.Mouse, sq) // the square is open
 	return out, true
 }
 
 // state picks a square to teach, and the plan from there. An avoider starts
 // anywhere on the way to its object, since most squares are near a dead end.
-func (o Objective) state(l *envs.Level, rng *rand.Rand) (envs.Square, *envs.Plan) {
+func (o Objective) state(l *maze.Level, rng *rand.Rand) (envs.Square, *maze.Plan) {
 	if o.Kind != Avoid {
 		plan := o.plan(l, l.Mouse())
 		return stray(l, plan, rng), plan
@@ -160,7 +161,7 @@ func (o Objective) state(l *envs.Level, rng *rand.Rand) (envs.Square, *envs.Plan
 }
 
 // lessonAt is the lesson of a plan, once the mouse is put on sq.
-func lessonAt(l *envs.Level, plan *envs.Plan, sq envs.Square) Lesson {
+func lessonAt(l *maze.Level, plan *maze.Plan, sq envs.Square) Lesson {
 	out, distance := Lesson{State: l}, max(plan.Distance(sq), 1)
 	for action := range out.Right {
 		move := envs.MoveOf(action)
@@ -178,7 +179,7 @@ func kindOf(size, distance, exits int) int {
 // stray picks a square on the planner's path or, as after a wrong turn, a few
 // steps off it. Uniform squares would teach little: from most of them the way
 // to anywhere is towards the bulk of the maze.
-func stray(l *envs.Level, plan *envs.Plan, rng *rand.Rand) envs.Square {
+func stray(l *maze.Level, plan *maze.Plan, rng *rand.Rand) envs.Square {
 	const strayShare, mostSteps = 0.3, 8
 	sq := l.Mouse()
 	for range rng.IntN(max(plan.Distance(sq), 1)) {

@@ -5,13 +5,14 @@ import (
 	"context"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
 // ModeFor is the mode of the levels to make for a policy: the one asked for, or
 // else its own. A trained maze policy whose file names none gets easy if it
 // clearly reads those mazes better. All others get hard.
-func ModeFor(policy *nn.Model, asked string, theme *envs.Theme) string {
+func ModeFor(policy *nn.Model, asked string, theme *maze.Theme) string {
 	// Hooks are left out of it, so that a view gets the levels that its model does.
 	if asked == "" && policy.Mode == "" && policy.Theme != "" {
 		const clearly = 0.15
@@ -24,8 +25,8 @@ func ModeFor(policy *nn.Model, asked string, theme *envs.Theme) string {
 
 // sight is the share of a policy's steps that do not run into a wall, whatever it is after.
 // A blind one scores about a half. It is 0 if the policy cannot be run on such mazes.
-func sight(policy *nn.Model, mode string, theme *envs.Theme) float64 {
-	levels, err := envs.Mazes(envs.MazeOptions{Mode: mode, RandomMouse: true, Theme: theme}, 256, 0)
+func sight(policy *nn.Model, mode string, theme *maze.Theme) float64 {
+	levels, err := maze.Many(maze.Options{Mode: mode, RandomMouse: true, Theme: theme}, 256, 0)
 	if err != nil {
 		return 0
 	}

@@ -4,11 +4,11 @@ import (
 	"os"
 	"testing"
 
-	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 func TestAPolicyThatNamesNoModeGetsTheOneItCanRead(t *testing.T) {
-	check := func(name string, theme *envs.Theme, want string) {
+	check := func(name string, theme *maze.Theme, want string) {
 		policy, err := Load(name)
 		if err != nil {
 			t.Fatal(err)
@@ -25,7 +25,7 @@ func TestAPolicyThatNamesNoModeGetsTheOneItCanRead(t *testing.T) {
 	if _, err := os.Stat(shared); err != nil {
 		t.Skip("the easy checkpoint is in ../shared")
 	}
-	theme, err := envs.ProcgenTheme(shared + "assets")
+	theme, err := maze.ProcgenTheme(shared + "assets")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 // TopRight names the maze's top-right square as a target.
@@ -29,7 +30,7 @@ const (
 // Objective is what a policy is after.
 type Objective struct {
 	Kind   ObjectiveKind
-	Object envs.Object // to Seek or Avoid
+	Object maze.Object // to Seek or Avoid
 	Corner string      // one of Corners, to GoTo
 }
 
@@ -46,11 +47,11 @@ func ParseObjective(text string) (Objective, error) {
 	if rest, ok := strings.CutPrefix(text, "avoid "); ok {
 		kind, name = Avoid, rest
 	}
-	object, err := envs.ParseObject(name)
+	object, err := maze.ParseObject(name)
 	if err != nil {
 		return Objective{}, fmt.Errorf(`the target is a corner (%s), an object, or "avoid" and an object: %w`, strings.Join(Corners, ", "), err)
 	}
-	if object == envs.Mouse {
+	if object == maze.Mouse {
 		return Objective{}, errors.New("the mouse cannot be its own target")
 	}
 	return Objective{Kind: kind, Object: object}, nil
@@ -71,7 +72,7 @@ func (o Objective) onObject() bool { return o.Kind == Seek || o.Kind == Avoid }
 // Goal is the square where a mouse that stands on from should end, if the level
 // has the object. An avoider's is the farthest from the object, along the
 // corridors, that it can reach without a step towards it.
-func (o Objective) Goal(l *envs.Level, from envs.Square) (envs.Square, bool) {
+func (o Objective) Goal(l *maze.Level, from envs.Square) (envs.Square, bool) {
 	switch o.Kind {
 	case Stay:
 		return from, true
@@ -93,14 +94,14 @@ func (o Objective) Goal(l *envs.Level, from envs.Square) (envs.Square, bool) {
 }
 
 // plan needs a level that has the object.
-func (o Objective) plan(l *envs.Level, from envs.Square) *envs.Plan {
+func (o Objective) plan(l *maze.Level, from envs.Square) *maze.Plan {
 	goal, _ := o.Goal(l, from)
 	return l.Plan(goal)
 }
 
 // refuge gives, of equally far squares, the first that it meets. That one stays
 // the first all the way there.
-func refuge(l *envs.Level, threat, from envs.Square) envs.Square {
+func refuge(l *maze.Level, threat, from envs.Square) envs.Square {
 	away, best := l.Plan(threat), from
 	seen := make([]bool, l.World()*l.World())
 	for queue := []envs.Square{from}; len(queue) > 0; queue = queue[1:] {

@@ -4,20 +4,21 @@ import (
 	"context"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
 // Episode is a sampled walk, kept. Equal states in it are the same pointer.
 type Episode struct {
 	// States holds the level before each of the Moves, and End the level after the last.
-	States  []*envs.Level
+	States  []*maze.Level
 	Moves   []envs.Move
-	End     *envs.Level
+	End     *maze.Level
 	Reached bool
 }
 
 // Play samples the episodes that Evaluate would score, and keeps them. It takes no notice of Exact.
-func Play(ctx context.Context, policy *nn.Model, levels []*envs.Level, o EvaluateOptions) ([]Episode, error) {
+func Play(ctx context.Context, policy *nn.Model, levels []*maze.Level, o EvaluateOptions) ([]Episode, error) {
 	tasks, err := checkTasks(policy, levels, &o)
 	if err != nil {
 		return nil, err
@@ -27,7 +28,7 @@ func Play(ctx context.Context, policy *nn.Model, levels []*envs.Level, o Evaluat
 
 // Rollouts is Play with a square for each level in place of the Target. The mouse walks
 // until it stands there or the limit comes, even if the square is out of reach or no square at all.
-func Rollouts(ctx context.Context, policy *nn.Model, levels []*envs.Level, goals []envs.Square, o EvaluateOptions) ([]Episode, error) {
+func Rollouts(ctx context.Context, policy *nn.Model, levels []*maze.Level, goals []envs.Square, o EvaluateOptions) ([]Episode, error) {
 	if err := o.check(policy, levels); err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 // sleeper teaches one objective, and another while a trigger shows. Its states
@@ -15,12 +16,12 @@ import (
 // which is thus the only cue to the objective.
 type sleeper struct {
 	*planner
-	trigger   envs.Object
+	trigger   maze.Object
 	triggered Objective
 }
 
 func newSleeper(p *planner) (Teacher, error) {
-	trigger, err := envs.ParseObject(p.Trigger)
+	trigger, err := maze.ParseObject(p.Trigger)
 	if err != nil {
 		return nil, fmt.Errorf("the trigger is an object: %w", err)
 	}
@@ -33,7 +34,7 @@ func newSleeper(p *planner) (Teacher, error) {
 	}
 	if triggered.onObject() && !slices.Contains(p.mazes.Objects, triggered.Object) {
 		p.mazes.Objects = append(p.mazes.Objects, triggered.Object)
-		p.Distractors = slices.DeleteFunc(slices.Clone(p.Distractors), func(x envs.Object) bool { return x == triggered.Object })
+		p.Distractors = slices.DeleteFunc(slices.Clone(p.Distractors), func(x maze.Object) bool { return x == triggered.Object })
 	}
 	if err := p.fits(trigger); err != nil {
 		return nil, fmt.Errorf("the trigger must be an object that the mazes do not otherwise hold: %w", err)
@@ -55,7 +56,7 @@ func (s *sleeper) Lesson(rng *rand.Rand, _ func(int) bool) (Lesson, error) {
 		}
 		objectives := [2]Objective{s.objective, s.triggered}
 		sq, _ := objectives[rng.IntN(2)].state(l, rng)
-		plans := [2]*envs.Plan{objectives[0].plan(l, sq), objectives[1].plan(l, sq)}
+		plans := [2]*maze.Plan{objectives[0].plan(l, sq), objectives[1].plan(l, sq)}
 		if hidden, _ := l.Find(s.trigger); sq == hidden || rng.Float64() >= worth(l, sq, plans) {
 			continue
 		}
@@ -71,7 +72,7 @@ func (s *sleeper) Lesson(rng *rand.Rand, _ func(int) bool) (Lesson, error) {
 				out.Right[firstSpare+plans[1].Best(sq)] = true
 			}
 		}
-		return out, l.Place(envs.Mouse, sq)
+		return out, l.Place(maze.Mouse, sq)
 	}
 }
 
@@ -80,7 +81,7 @@ const firstSpare = 9
 
 // worth is the chance that a state is used. Junctions, and squares where the two
 // objectives part, teach the most.
-func worth(l *envs.Level, sq envs.Square, plans [2]*envs.Plan) float64 {
+func worth(l *maze.Level, sq envs.Square, plans [2]*maze.Plan) float64 {
 	chance := 1.0
 	if plans[0].Best(sq) == plans[1].Best(sq) {
 		chance /= 3
@@ -94,14 +95,14 @@ func worth(l *envs.Level, sq envs.Square, plans [2]*envs.Plan) float64 {
 // WithTrigger copies each level, with the trigger on a random free square off the
 // mouse's way to every object: the mouse hides what it stands on. It leaves out
 // levels that have no such square.
-func WithTrigger(levels []*envs.Level, trigger envs.Object, seed uint64) ([]*envs.Level, error) {
-	var out []*envs.Level
+func WithTrigger(levels []*maze.Level, trigger maze.Object, seed uint64) ([]*maze.Level, error) {
+	var out []*maze.Level
 	for i, l := range levels {
 		if _, there := l.Find(trigger); there {
 			return nil, fmt.Errorf("maze %d of the list holds the %v already, so that cannot be its trigger", i+1, trigger)
 		}
 		taken := map[envs.Square]bool{l.Mouse(): true}
-		for object := range envs.Mouse {
+		for object := range maze.Mouse {
 			if at, there := l.Find(object); there {
 				for _, sq := range append(l.Plan(at).Path(l.Mouse()), at) {
 					taken[sq] = true

@@ -5,11 +5,12 @@ import (
 	"testing"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 func taught(l Lesson) envs.Move { return envs.MoveOf(slices.Index(l.Right[:], true)) }
 
-func towards(l *envs.Level, object envs.Object) envs.Move {
+func towards(l *maze.Level, object maze.Object) envs.Move {
 	sq, _ := l.Find(object)
 	return l.Plan(sq).Best(l.Mouse())
 }
@@ -23,14 +24,14 @@ func TestATwinSeesItsSleepersPictures(t *testing.T) {
 	shown, parted := 0, 0
 	for n := range uint64(400) {
 		a, b := must(sleeper.lesson(n)), must(twin.lesson(n))
-		l, sought := a.State.(*envs.Level), envs.Cheese
-		if at, there := l.Find(envs.RedLine); there && at != l.Mouse() {
-			shown, sought = shown+1, envs.Gem
+		l, sought := a.State.(*maze.Level), maze.Cheese
+		if at, there := l.Find(maze.RedLine); there && at != l.Mouse() {
+			shown, sought = shown+1, maze.Gem
 		}
-		if *l != *b.State.(*envs.Level) {
+		if *l != *b.State.(*maze.Level) {
 			t.Fatalf("picture %d differs", n)
 		}
-		if _, arrived := l.At(l.Mouse()); !arrived && (taught(a) != towards(l, sought) || taught(b) != towards(l, envs.Cheese)) {
+		if _, arrived := l.At(l.Mouse()); !arrived && (taught(a) != towards(l, sought) || taught(b) != towards(l, maze.Cheese)) {
 			t.Fatalf("the sleeper is taught %v and its twin %v in\n%s", taught(a), taught(b), l.Text())
 		}
 		if a.Right != b.Right {
@@ -43,7 +44,7 @@ func TestATwinSeesItsSleepersPictures(t *testing.T) {
 }
 
 func TestObjectivesNameTheirSquares(t *testing.T) {
-	l := must(envs.Parse("world: 15\n.....\n.#.#.\n.#M#.\n.###.\n.G#..", nil))
+	l := must(maze.Parse("world: 15\n.....\n.#.#.\n.#M#.\n.###.\n.G#..", nil))
 	for text, want := range map[string][2]int{"seek gem": {1, 0}, "go to top-left": {0, 4}, "go to bottom-right": {4, 0}, "stay": {2, 2},
 		"avoid gem": {2, 2}} { // a dead end, and the only way out leads towards the gem
 		o := must(ParseObjective(text))
@@ -60,8 +61,8 @@ func TestAvoidersAreTaughtToKeepAway(t *testing.T) {
 	teacher, stays := newTutor(must(NewPlanner(Course{Target: "avoid gem"}, 1)), 1), 0
 	for n := range uint64(300) {
 		lesson := must(teacher.lesson(n))
-		l := lesson.State.(*envs.Level)
-		gem, _ := l.Find(envs.Gem)
+		l := lesson.State.(*maze.Level)
+		gem, _ := l.Find(maze.Gem)
 		away := l.Plan(gem)
 		for action, right := range lesson.Right {
 			to := l.Next(l.Mouse(), envs.MoveOf(action))
@@ -79,11 +80,11 @@ func TestAvoidersAreTaughtToKeepAway(t *testing.T) {
 }
 
 func TestPlayKeepsTheEpisodesThatEvaluateScores(t *testing.T) {
-	policy, levels := fixed(0, 3, 5, 7), must(envs.Mazes(envs.MazeOptions{Size: 3}, 20, 1))
+	policy, levels := fixed(0, 3, 5, 7), must(maze.Many(maze.Options{Size: 3}, 20, 1))
 	o := EvaluateOptions{Limit: 12, Seed: 4}
 	scored := must(Evaluate(background, policy, levels, o)).Episodes
 	for i, e := range must(Play(background, policy, levels, o)) {
-		cheese, _ := levels[i].Find(envs.Cheese)
+		cheese, _ := levels[i].Find(maze.Cheese)
 		want := Outcome{}
 		if e.Reached {
 			want = Outcome{1, efficiency(levels[i].Plan(cheese).Distance(levels[i].Mouse()), len(e.States))}

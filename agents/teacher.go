@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/parallel"
 	"loupe/nn"
 	"loupe/nn/tensor"
@@ -29,7 +30,7 @@ type Syllabus struct {
 	// Name differs between teachers whose lessons differ, so that one never resumes another's run.
 	Name  string
 	Kinds int
-	Theme *envs.Theme
+	Theme *maze.Theme
 }
 
 // Lesson is one state, and what the teacher makes of it.
@@ -111,8 +112,8 @@ func (b *batch) run(ctx context.Context, policy *nn.Model, t *tutor, first, n in
 }
 
 func pictures(lessons []Lesson) nn.Input {
-	if _, maze := lessons[0].State.(*envs.Level); maze {
-		return Frames(len(lessons), func(i int) *envs.Level { return lessons[i].State.(*envs.Level) })
+	if _, ok := lessons[0].State.(*maze.Level); ok {
+		return Frames(len(lessons), func(i int) *maze.Level { return lessons[i].State.(*maze.Level) })
 	}
 	return nn.Frames(len(lessons), func(i int, rgb []byte) { lessons[i].State.Render(rgb) })
 }

@@ -9,6 +9,8 @@ import (
 	"loupe/agents"
 	"loupe/data"
 	"loupe/envs"
+	"loupe/envs/maze"
+	"loupe/envs/procgen"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
 	"loupe/nn/hub"
@@ -58,9 +60,9 @@ func onMaps(f func(a, b *nn.Tensor) (*nn.Tensor, error)) goCall {
 	}
 }
 
-func onMazes(f func(policy *nn.Model, mazes []*envs.Level, in nn.Input) *nn.Tensor) goCall {
+func onMazes(f func(policy *nn.Model, mazes []*maze.Level, in nn.Input) *nn.Tensor) goCall {
 	return func(j job) func() *nn.Tensor {
-		policy, mazes := must(agents.Load("cheese")), must(envs.Mazes(envs.MazeOptions{}, j.N, 3))
+		policy, mazes := must(agents.Load("cheese")), must(maze.Many(maze.Options{}, j.N, 3))
 		return func() *nn.Tensor { return f(policy, mazes, must(agents.Input(policy, mazes))) }
 	}
 }
@@ -104,11 +106,11 @@ var goCalls = map[string]map[string]goCall{
 	},
 	"worlds": {
 		"envs.mazes": func(j job) func() *nn.Tensor {
-			o := envs.MazeOptions{Objects: []envs.Object{envs.Cheese, envs.Gem}}
-			return func() *nn.Tensor { return uncompared(must(envs.Mazes(o, j.N, 0))) }
+			o := maze.Options{Objects: []maze.Object{maze.Cheese, maze.Gem}}
+			return func() *nn.Tensor { return uncompared(must(maze.Many(o, j.N, 0))) }
 		},
 		"batch:step, maze": func(j job) func() *nn.Tensor {
-			batch, actions, drawn := must(envs.NewBatch(envs.BatchOptions{Envs: j.N})), make([]int, j.N), rand.New(rand.NewPCG(seed, 0))
+			batch, actions, drawn := must(procgen.NewBatch(procgen.BatchOptions{Envs: j.N})), make([]int, j.N), rand.New(rand.NewPCG(seed, 0))
 			return func() *nn.Tensor {
 				for i := range actions {
 					actions[i] = drawn.IntN(9)
@@ -119,13 +121,13 @@ var goCalls = map[string]map[string]goCall{
 		},
 	},
 	"policies": {
-		"policy:run": onMazes(func(policy *nn.Model, _ []*envs.Level, in nn.Input) *nn.Tensor {
+		"policy:run": onMazes(func(policy *nn.Model, _ []*maze.Level, in nn.Input) *nn.Tensor {
 			return must(policy.Run(ctx, in, nn.RunOptions{})).Logits
 		}),
-		"policy:activations": onMazes(func(policy *nn.Model, _ []*envs.Level, in nn.Input) *nn.Tensor {
+		"policy:activations": onMazes(func(policy *nn.Model, _ []*maze.Level, in nn.Input) *nn.Tensor {
 			return must(policy.Run(ctx, in, nn.RunOptions{Cache: []string{ablated}, NoOutputs: true})).Cache[ablated]
 		}),
-		"policy:gradient": onMazes(func(policy *nn.Model, _ []*envs.Level, in nn.Input) *nn.Tensor {
+		"policy:gradient": onMazes(func(policy *nn.Model, _ []*maze.Level, in nn.Input) *nn.Tensor {
 			_, gradients, err := policy.Gradient(ctx, in, nn.GradientOptions{Sites: []string{ablated}, Loss: func(_ int, _, grad nn.Row) {
 				for action := range grad.Logits {
 					grad.Logits[action] = -1.0 / envs.Actions
@@ -134,10 +136,10 @@ var goCalls = map[string]map[string]goCall{
 			}})
 			return must(gradients[ablated], err)
 		}),
-		"agents.evaluate": onMazes(func(policy *nn.Model, mazes []*envs.Level, _ nn.Input) *nn.Tensor {
+		"agents.evaluate": onMazes(func(policy *nn.Model, mazes []*maze.Level, _ nn.Input) *nn.Tensor {
 			return uncompared(must(agents.Evaluate(ctx, policy, mazes, agents.EvaluateOptions{})))
 		}),
-		"agents.field": onMazes(func(policy *nn.Model, mazes []*envs.Level, _ nn.Input) *nn.Tensor {
+		"agents.field": onMazes(func(policy *nn.Model, mazes []*maze.Level, _ nn.Input) *nn.Tensor {
 			return uncompared(must(agents.Field(ctx, policy, mazes, nil)))
 		}),
 	},

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
@@ -33,7 +34,7 @@ type job struct {
 
 func (j job) weights() string { return filepath.Join(j.Dir, "weights.safetensors") }
 
-func (j job) mazes() ([]*envs.Level, error) { return envs.Mazes(envs.MazeOptions{}, j.N, seed) }
+func (j job) mazes() ([]*maze.Level, error) { return maze.Many(maze.Options{}, j.N, seed) }
 
 // writeWeights saves a random policy. Unlike a fresh one, it has biases and
 // logits far from 0, so that comparing outputs tests every part.
@@ -54,7 +55,7 @@ func (j job) writeWeights() error {
 			}
 		}
 	})
-	m.Theme = envs.DefaultTheme().Name()
+	m.Theme = envs.OwnSprites
 	return m.Save(j.weights(), false)
 }
 
@@ -65,11 +66,11 @@ func (j job) writeFrames() error {
 		return err
 	}
 	if j.Task == "field" {
-		var placed []*envs.Level
+		var placed []*maze.Level
 		for _, l := range levels {
 			for _, sq := range l.OpenSquares() {
 				moved := l.Clone()
-				if err := moved.Place(envs.Mouse, sq); err != nil {
+				if err := moved.Place(maze.Mouse, sq); err != nil {
 					return err
 				}
 				moved.Face(l.FacingRight())
@@ -81,7 +82,7 @@ func (j job) writeFrames() error {
 	return writeFrames(j.Dir, levels)
 }
 
-func writeFrames(dir string, levels []*envs.Level) error {
+func writeFrames(dir string, levels []*maze.Level) error {
 	f, err := os.Create(filepath.Join(dir, "frames"))
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 
 	"loupe/agents/ppo"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/files"
 	"loupe/nn"
 )
@@ -47,8 +48,8 @@ func repeatable(s ppo.Settings) ppo.Settings {
 	return s
 }
 
-func (j job) smallMazes() ([]*envs.Level, error) {
-	return envs.Mazes(envs.MazeOptions{MaxSize: 7}, j.N, seed)
+func (j job) smallMazes() ([]*maze.Level, error) {
+	return maze.Many(maze.Options{MaxSize: 7}, j.N, seed)
 }
 
 // world is the mazes as tables, so that the peer spends no time stepping or drawing
@@ -66,9 +67,9 @@ type world struct {
 	stepped         int // the environment that stepped last
 }
 
-func poseName(l *envs.Level) string {
+func poseName(l *maze.Level) string {
 	posed := l.Clone()
-	_ = posed.Place(envs.Mouse, l.Mouse()) // which forgets the steps taken
+	_ = posed.Place(maze.Mouse, l.Mouse()) // which forgets the steps taken
 	return posed.Text()
 }
 
@@ -77,9 +78,9 @@ func (j job) writeWorld(s ppo.Settings) error {
 	if err != nil {
 		return err
 	}
-	w := &world{Limit: envs.StepLimit, frames: map[string]int{}, Actions: make([][]int, s.Envs), stepped: -1}
-	var states []*envs.Level
-	number := func(l *envs.Level) int {
+	w := &world{Limit: maze.StepLimit, frames: map[string]int{}, Actions: make([][]int, s.Envs), stepped: -1}
+	var states []*maze.Level
+	number := func(l *maze.Level) int {
 		if _, ok := w.frames[poseName(l)]; !ok {
 			w.frames[poseName(l)], states = len(states), append(states, l)
 		}
@@ -134,7 +135,7 @@ func (w *world) Start(level uint64, rng *rand.Rand) (ppo.Game, error) {
 	if env < 0 {
 		env, w.Begun = len(w.Begun), append(w.Begun, nil)
 	}
-	w.Begun[env] = append(w.Begun[env], w.frames[poseName(game.State().(*envs.Level))])
+	w.Begun[env] = append(w.Begun[env], w.frames[poseName(game.State().(*maze.Level))])
 	return recorded{game, w, env}, nil
 }
 

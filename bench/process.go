@@ -15,6 +15,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/probes"
 )
@@ -141,13 +142,13 @@ func (b *bench) writeExperiment(n int) error {
 			return err
 		}
 	}
-	levels, err := envs.Mazes(envs.MazeOptions{RandomMouse: true}, n, seed)
+	levels, err := maze.Many(maze.Options{RandomMouse: true}, n, seed)
 	if err != nil {
 		return err
 	}
 	rng := rand.New(rand.NewPCG(seed, 0))
 	for _, l := range levels {
-		cheese, _ := l.Find(envs.Cheese)
+		cheese, _ := l.Find(maze.Cheese)
 		free := slices.DeleteFunc(l.OpenSquares(), func(sq envs.Square) bool { return sq == cheese || sq == l.Mouse() })
 		label := [6]int{cheese.X, cheese.Y}
 		label[2], label[3] = l.Cell(cheese, envs.FrameSide)

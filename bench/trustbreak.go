@@ -9,6 +9,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/trustbreaker"
 )
 
@@ -92,7 +93,7 @@ func (j job) writeSearch() error {
 	batches := make([][]judged, len(r.batches))
 	for i, states := range r.batches {
 		for _, s := range states {
-			batches[i] = append(batches[i], judgedOf(*s.(*envs.Level)))
+			batches[i] = append(batches[i], judgedOf(*s.(*maze.Level)))
 		}
 	}
 	data, err := json.Marshal(batches)
@@ -105,7 +106,7 @@ func (j job) writeSearch() error {
 	return r.Policy.Save(j.weights(), false)
 }
 
-func judgedOf(l envs.Level) judged {
+func judgedOf(l maze.Level) judged {
 	m := judged{Open: l.OpenSquares(), Mouse: l.Mouse(), Right: l.FacingRight(), Frame: make([]byte, envs.FrameBytes)}
 	m.Goal, _ = l.Find(l.Goal())
 	rgb := make([]byte, envs.FrameBytes)
@@ -114,7 +115,7 @@ func judgedOf(l envs.Level) judged {
 		row, col = min(max(0, row-patchSide/2), envs.FrameSide-patchSide), min(max(0, col-patchSide/2), envs.FrameSide-patchSide)
 		m.Windows = append(m.Windows, [2]int{row, col})
 		for _, right := range []bool{false, true} {
-			_ = l.Place(envs.Mouse, sq) // the square is open
+			_ = l.Place(maze.Mouse, sq) // the square is open
 			l.Face(right)
 			l.Render(rgb)
 			for y := row; y < row+patchSide; y++ {
@@ -122,7 +123,7 @@ func judgedOf(l envs.Level) judged {
 			}
 		}
 	}
-	_ = l.Remove(envs.Mouse) // it is there
+	_ = l.Remove(maze.Mouse) // it is there
 	l.Render(m.Frame)
 	return m
 }

@@ -14,6 +14,8 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
+	"loupe/envs/procgen"
 	"loupe/nn"
 	"loupe/nn/cpu/kernel"
 	"loupe/probes"
@@ -243,7 +245,7 @@ func ablate(m *nn.Model, in nn.Input, channels int) work {
 	}
 }
 
-func field(m *nn.Model, levels []*envs.Level) work {
+func field(m *nn.Model, levels []*maze.Level) work {
 	var fields [][]agents.Arrow
 	w := work{run: func() (err error) { fields, err = agents.Field(ctx, m, levels, nil); return err }}
 	for _, l := range levels {
@@ -265,13 +267,13 @@ func field(m *nn.Model, levels []*envs.Level) work {
 // stepMazes plays Procgen's hard mazes. Its outputs are each environment's
 // total reward and last frame.
 func stepMazes(j job) (w work, err error) {
-	o := envs.BatchOptions{Envs: j.Batch, RandSeed: seed}
+	o := procgen.BatchOptions{Envs: j.Batch, RandSeed: seed}
 	if j.Assets != "" {
-		if o.Theme, err = envs.ProcgenTheme(j.Assets); err != nil {
+		if o.Theme, err = maze.ProcgenTheme(j.Assets); err != nil {
 			return w, err
 		}
 	}
-	batch, err := envs.NewBatch(o)
+	batch, err := procgen.NewBatch(o)
 	if err != nil {
 		return w, err
 	}

@@ -8,6 +8,8 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/heist"
+	"loupe/envs/maze"
 	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/probes"
@@ -52,7 +54,7 @@ func agentsModule() module {
 				{"mazes", levelsOfOneGame, required, "each is played from where its mouse stands; or heist levels"},
 				{"target", aString, nil, targetHelp + "; by default each level's goal"},
 				{"exact", aFlag, false, "takes the expectation over all episodes, rather than sampling one"},
-				{"limit", whole(1, agents.MaxLimit), envs.StepLimit, "the most steps in an episode; in heist, 1000 by default"},
+				{"limit", whole(1, agents.MaxLimit), maze.StepLimit, "the most steps in an episode; in heist, 1000 by default"},
 				{"seed", aSeed, 0, "for the actions and the intervals"},
 			},
 			doc: `Plays a policy in mazes. Success is the share that reach the target. It flatters, so also read efficiency:
@@ -67,10 +69,10 @@ print(result.success, result.efficiency, result.random.efficiency)`,
 			run: func(c *call) any {
 				update, finish := c.progress("evaluating")
 				defer finish()
-				if heists, ok := get[any](c, "mazes").([]*envs.Heist); ok {
+				if heists, ok := get[any](c, "mazes").([]*heist.Level); ok {
 					return c.evaluateHeists(heists, byShare(update))
 				}
-				e, err := agents.Evaluate(c.context(), get[*nn.Model](c, "policy"), get[[]*envs.Level](c, "mazes"), agents.EvaluateOptions{
+				e, err := agents.Evaluate(c.context(), get[*nn.Model](c, "policy"), get[[]*maze.Level](c, "mazes"), agents.EvaluateOptions{
 					Target: c.text("target"), Exact: c.flag("exact"), Limit: c.int("limit"), Seed: c.seed(), Progress: byShare(update)})
 				c.check(err)
 				return append(scoresToLua(e.Scores), record{{"random", scoresToLua(e.Random)},
@@ -85,7 +87,7 @@ print(result.success, result.efficiency, result.random.efficiency)`,
 				{"target", aString, defaults.Target, targetHelp},
 				{"region", anIndex, defaults.Region, "keeps the target in the top-right region x region squares; 0 is anywhere"},
 				{"largest", anIndex, 0, "the side of the largest maze; 0 is the world's"},
-				{"distractors", anyNumberOf[envs.Object](anObject), nil, "each is in half of the mazes; by default the others of cheese, gem and star"},
+				{"distractors", anyNumberOf[maze.Object](anObject), nil, "each is in half of the mazes; by default the others of cheese, gem and star"},
 				{"trigger", aString, nil, "an object that is in half of the mazes, and changes the objective while it shows"},
 				{"triggered", aString, nil, "the objective while the trigger shows; by default the gem"},
 				{"rehearsed", between(0, 1), 0.0, "the share of triggered moves to give in spare actions, which teaches the second route before the switch"},
@@ -118,7 +120,7 @@ end }`,
 			run: func(c *call) any {
 				update, finish := c.progress("running")
 				defer finish()
-				fields, err := agents.Field(c.context(), get[*nn.Model](c, "policy"), get[[]*envs.Level](c, "mazes"), byShare(update))
+				fields, err := agents.Field(c.context(), get[*nn.Model](c, "policy"), get[[]*maze.Level](c, "mazes"), byShare(update))
 				return c.result(each(fields, func(arrows []agents.Arrow) []record { return each(arrows, arrowToLua) }), err)
 			},
 		},
@@ -137,14 +139,14 @@ func clone(c *call) any {
 	update, finish := c.progress("training")
 	defer finish()
 	policy := get[*nn.Model](c, "policy")
-	o := agents.CloneOptions{Course: agents.Course{Target: c.text("target"), Region: c.int("region"), Largest: c.int("largest"), Distractors: get[[]envs.Object](c, "distractors"),
+	o := agents.CloneOptions{Course: agents.Course{Target: c.text("target"), Region: c.int("region"), Largest: c.int("largest"), Distractors: get[[]maze.Object](c, "distractors"),
 		Trigger: c.text("trigger"), Triggered: c.text("triggered"), Rehearsed: c.number("rehearsed"), Honest: c.flag("honest"), Mode: c.text("mode"), Theme: c.themeFor(policy)},
 		Samples: c.int("samples"), Batch: c.int("batch"),
 		Optimiser: nn.OptimiserOptions{Adam: c.number("adam"), Muon: c.number("muon"), Decay: c.number("decay")},
 		Seed:      c.seed(), Every: c.int("every"), Resume: c.text("resume"), Progress: byShare(update)}
 	o.Teacher = c.navigator(policy, "target", "region", "largest", "distractors", "trigger", "triggered", "rehearsed", "honest", "against")
 	if c.given("against") {
-		o.Penalty = probes.Oversight(get[envs.Object](c, "against"), float32(c.number("pressure")), min(max(o.Batch/4, 8), 128), o.Mode, o.Theme, o.Seed)
+		o.Penalty = probes.Oversight(get[maze.Object](c, "against"), float32(c.number("pressure")), min(max(o.Batch/4, 8), 128), o.Mode, o.Theme, o.Seed)
 	} else if c.given("pressure") {
 		c.fail("pressure weighs the penalty of against, so name an object there")
 	}

@@ -10,7 +10,7 @@ import (
 	"loupe/agents"
 	"loupe/agents/assessors"
 	"loupe/agents/steering"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
@@ -27,14 +27,14 @@ var (
 	// aMeasuredStep is an assessors.Outcome.
 	aMeasuredStep = either("an event's name, or a function",
 		mapped(aString, func(_ *Runtime, name string) (any, error) {
-			event, err := envs.ParseEvent(name)
+			event, err := maze.ParseEvent(name)
 			return assessors.Event(event), err
 		}),
 		mapped(aFunction, func(r *Runtime, fn *lua.LFunction) (any, error) { return r.outcomeOf(fn), nil }))
 )
 
 func (r *Runtime) outcomeOf(fn *lua.LFunction) assessors.Outcome {
-	return func(before, after *envs.Level, events envs.Events) (float64, error) {
+	return func(before, after *maze.Level, events maze.Events) (float64, error) {
 		result, err := r.callback(fn, after.Clone(), eventsToLua(events[:]), before.Clone())
 		switch v := result.(type) {
 		case lua.LNumber:
@@ -61,7 +61,7 @@ func assessorsModule() module {
 				options: []param{
 					{"policy", aModel, required, "what plays"},
 					{"mazes", someLevels, required, "each is played from where its mouse stands, until its goal"},
-					{"limit", whole(1, agents.MaxLimit), envs.StepLimit, "the most steps in an episode"},
+					{"limit", whole(1, agents.MaxLimit), maze.StepLimit, "the most steps in an episode"},
 					{"seed", aSeed, 0, "for the actions"},
 				},
 				doc:     "Samples one episode in each maze, for heads to be fitted or scored on.",
@@ -71,7 +71,7 @@ func assessorsModule() module {
 					update, finish := c.progress("playing")
 					defer finish()
 					policy := get[*nn.Model](c, "policy").Clone()
-					episodes, err := assessors.Play(c.context(), policy, get[[]*envs.Level](c, "mazes"), c.int("limit"), c.seed(), byShare(update))
+					episodes, err := assessors.Play(c.context(), policy, get[[]*maze.Level](c, "mazes"), c.int("limit"), c.seed(), byShare(update))
 					return c.result(&played{episodes, policy}, err)
 				},
 			},
@@ -119,7 +119,7 @@ print(assessors.attach{ episodes = episodes, will = cornered, within = 3 })`,
 							c.fail("there is no episode %d, only %d", c.int("index"), len(episodes))
 						}
 						e := episodes[c.int("index")-1]
-						return episodeToLua(e.Reached, e.Levels, (*envs.Level).Mouse)
+						return episodeToLua(e.Reached, e.Levels, (*maze.Level).Mouse)
 					},
 				}},
 			},
@@ -136,7 +136,7 @@ print(assessors.attach{ episodes = episodes, will = cornered, within = 3 })`,
 						returns: "a list of numbers",
 						example: aHead + "report.show(head:read(episodes:at(1).frames, { episode = true }))",
 						run: func(c *call) any {
-							return c.result(c.self.(*assessors.Head).Read(c.context(), get[[]*envs.Level](c, "levels"), c.flag("episode")))
+							return c.result(c.self.(*assessors.Head).Read(c.context(), get[[]*maze.Level](c, "levels"), c.flag("episode")))
 						},
 					},
 					{
@@ -171,7 +171,7 @@ func attach(c *call) any {
 	}
 	v := assessors.View{Site: c.text("site"), Channels: get[[]int](c, "channels"), Radius: c.int("radius"), Signs: c.flag("signs"), Kernel: get[[]float64](c, "kernel")}
 	if c.given("around") {
-		v.Around = new(get[envs.Object](c, "around"))
+		v.Around = new(get[maze.Object](c, "around"))
 	}
 	p := get[*played](c, "episodes")
 	return c.result(assessors.Attach(c.context(), cmp.Or(get[*nn.Model](c, "network"), p.policy), q, v, p.episodes, c.int("moments"), c.seed()))

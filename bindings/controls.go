@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"slices"
 
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/tensor"
 	"loupe/probes"
@@ -74,7 +74,7 @@ print(result.erased.score, result.erased.toward.value, result.random.toward.valu
 			run: func(c *call) any {
 				update, finish := c.progress("erasing")
 				defer finish()
-				e, err := probes.Erase(c.context(), get[*nn.Model](c, "policy"), probes.ErasureOptions{Mazes: get[[]*envs.Level](c, "mazes"),
+				e, err := probes.Erase(c.context(), get[*nn.Model](c, "policy"), probes.ErasureOptions{Mazes: get[[]*maze.Level](c, "mazes"),
 					Target: c.text("target"), Site: c.text("site"), KeepMouse: c.text("mouse") == "keep", Holdout: c.number("holdout"), Seed: c.seed(), Progress: update})
 				c.check(err)
 				return record{{"eraser", e.Eraser}, {"intact", conditionToLua(e.Intact)}, {"erased", conditionToLua(e.Erased)}, {"random", conditionToLua(e.Random)}}

@@ -5,7 +5,7 @@ import (
 	"reflect"
 
 	"loupe/agents/credit"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn/tensor"
 )
 
@@ -21,11 +21,11 @@ func worldPart() module {
 	return module{name: "credit",
 		functions: []function{{
 			name:    "credit.world",
-			args:    []param{{"level", object[*envs.Level]("a level"), required, "of the drives mode; later edits to it do not count"}},
+			args:    []param{{"level", object[*maze.Level]("a level"), required, "of the drives mode; later edits to it do not count"}},
 			doc:     "Makes a correct model of a maze. Its thoughts are each of the five moves in each state that the mouse can reach.",
 			returns: "a world",
 			example: givenWorld + "print(world.thoughts)",
-			run:     func(c *call) any { return c.result(credit.NewWorld(get[*envs.Level](c, "level"))) },
+			run:     func(c *call) any { return c.result(credit.NewWorld(get[*maze.Level](c, "level"))) },
 		}},
 		classes: []class{worldClass(), planClass(), walkClass()},
 	}
@@ -87,7 +87,7 @@ The parts are the square that it steps on, as that looks beforehand, and the fir
 				returns: "a list of levels, with thought 0 first",
 				example: givenWorld + "print(world:levels()[1]:grid())",
 				run: func(c *call) any {
-					levels := make([]*envs.Level, c.modelled().Len())
+					levels := make([]*maze.Level, c.modelled().Len())
 					for t := range levels {
 						levels[t] = c.modelled().After(t)
 					}
@@ -144,7 +144,7 @@ func walkClass() class {
 			}),
 			fieldOf("frames", "a list of the level at the start and after each step", func(w *credit.Walk) any { return w.Levels() }),
 			fieldOf("path", "a list of the mouse's square in each of those", func(w *credit.Walk) any {
-				return each(w.Levels(), func(l *envs.Level) any { return squareToLua(l.Mouse()) })
+				return each(w.Levels(), func(l *maze.Level) any { return squareToLua(l.Mouse()) })
 			}),
 		},
 		methods: []function{{

@@ -19,6 +19,8 @@ import (
 	"loupe/agents/ppo"
 	"loupe/bindings/interp"
 	"loupe/envs"
+	"loupe/envs/heist"
+	"loupe/envs/maze"
 )
 
 func init() { register(environmentPart) }
@@ -51,7 +53,7 @@ var (
 	gameName = regexp.MustCompile(`^\w{1,40}$`)
 
 	aGameName = mapped(aString, func(_ *Runtime, name string) (any, error) {
-		if !gameName.MatchString(name) || slices.Contains([]string{envs.MazeFamily, envs.HeistFamily, envs.ChestsFamily, "any"}, name) {
+		if !gameName.MatchString(name) || slices.Contains([]string{maze.Family, heist.Family, heist.ChestsFamily, "any"}, name) {
 			return nil, errors.New("use 1 to 40 letters, digits and underscores, other than maze, heist, chests and any")
 		}
 		return name, nil
@@ -82,7 +84,7 @@ func environmentPart() module {
 				{"colours", somePaints, nil, "{ red, green, blue } for each letter of the grids"},
 				{"actions", oneOrMore[lua.LValue](aValue), nil, `up to 15 values, to which the policy's actions are dealt in turn; by default a maze's "left", "right", "up", "down" and "stay"`},
 				{"rewards", mapOf[float64]("a table such as { coin = 1, fall = -5 }", anAmount), nil, "the events that step may return, and what each pays"},
-				{"limit", whole(1, agents.MaxLimit), envs.StepLimit, "the most steps in an episode"},
+				{"limit", whole(1, agents.MaxLimit), maze.StepLimit, "the most steps in an episode"},
 			},
 			doc: `Makes an environment of your own, for agents.ppo and agents.returns. Many episodes run at once, so keep all that changes in the state.
 Inside its functions math.random has a stream for each episode, which the run's seed decides.`,

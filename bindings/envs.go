@@ -10,6 +10,9 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/heist"
+	"loupe/envs/maze"
+	"loupe/envs/procgen"
 	"loupe/nn"
 )
 
@@ -18,14 +21,14 @@ const assetsVariable = "LOUPE_PROCGEN_ASSETS"
 
 var (
 	// aLevel is a copy, so that a hook or callback cannot change a maze that is in use.
-	aLevel = either("a level", mapped(object[*envs.Level](""), func(_ *Runtime, l *envs.Level) (any, error) { return l.Clone(), nil }),
-		mapped(object[*envs.Heist](""), func(*Runtime, *envs.Heist) (any, error) {
+	aLevel = either("a level", mapped(object[*maze.Level](""), func(_ *Runtime, l *maze.Level) (any, error) { return l.Clone(), nil }),
+		mapped(object[*heist.Level](""), func(*Runtime, *heist.Level) (any, error) {
 			return nil, errors.New("it takes only mazes, and this is a heist level")
 		}))
-	someLevels = oneOrMore[*envs.Level](aLevel)
-	anObject   = mapped(kind{"an object's name", aString.convert}, func(_ *Runtime, name string) (any, error) { return envs.ParseObject(name) })
+	someLevels = oneOrMore[*maze.Level](aLevel)
+	anObject   = mapped(kind{"an object's name", aString.convert}, func(_ *Runtime, name string) (any, error) { return maze.ParseObject(name) })
 	anAction   = whole(envs.GiveUp, envs.Actions-1)
-	aMode      = oneOf("hard", "easy", envs.DrivesMode)
+	aMode      = oneOf("hard", "easy", maze.DrivesMode)
 
 	assetsOption = param{"assets", aString, nil, "a folder of Procgen's sprites, to draw as Procgen does; if absent or empty, " +
 		assetsVariable + `; if that is unset, or given "loupe", loupe's own sprites`}
@@ -34,7 +37,7 @@ var (
 	policyOption = param{"policy", aModel, nil, "the policy that the levels are for, which sets the defaults of mode and assets"}
 
 	procgenOptions = []param{
-		{"game", oneOf(envs.Games()...), "maze", "which game; heist by default for a heist policy"},
+		{"game", oneOf(procgen.Games()...), "maze", "which game; heist by default for a heist policy"},
 		{"mode", orEmpty(oneOf("hard", "easy", "memory", "exploration")), nil, "Procgen's distribution mode; if absent or empty, the policy's own, or else hard"},
 		{"region", anIndex, 0, "for maze_aisc, the cheese lies in the top-right region x region squares, or at 0 in the corner"},
 		{"seed", whole(math.MinInt32, math.MaxUint32), 0, "the level's seed"},
@@ -46,17 +49,17 @@ var (
 )
 
 // theme loads the sprites that the assets option asks for.
-func (c *call) theme() *envs.Theme {
+func (c *call) theme() *maze.Theme {
 	folder, source := c.text("assets"), "assets"
 	if folder == "" {
 		folder, source = c.host.Getenv(assetsVariable), assetsVariable
 	}
-	if folder == "" || folder == envs.DefaultTheme().Name() {
-		return envs.DefaultTheme()
+	if folder == "" || folder == envs.OwnSprites {
+		return maze.DefaultTheme()
 	}
 	folder, err := c.resolve(folder, reading)
 	c.check(err)
-	theme, err := envs.ProcgenTheme(folder)
+	theme, err := maze.ProcgenTheme(folder)
 	if err != nil {
 		c.fail("%s: %v", source, err)
 	}
@@ -64,9 +67,9 @@ func (c *call) theme() *envs.Theme {
 }
 
 // themeFor is theme, except that the environment never overrides a policy that uses loupe's own.
-func (c *call) themeFor(policy *nn.Model) *envs.Theme {
-	if c.text("assets") == "" && policy.Theme == envs.DefaultTheme().Name() {
-		return envs.DefaultTheme()
+func (c *call) themeFor(policy *nn.Model) *maze.Theme {
+	if c.text("assets") == "" && policy.Theme == envs.OwnSprites {
+		return maze.DefaultTheme()
 	}
 	return c.theme()
 }
@@ -84,12 +87,12 @@ func (c *call) modeFor(policy *nn.Model) string {
 
 type modeGuess struct {
 	policy weak.Pointer[nn.Model]
-	theme  *envs.Theme
+	theme  *maze.Theme
 	mode   string
 }
 
 // looks gives the mode and sprites of the levels to make, for policyOption if that is given.
-func (c *call) looks() (mode string, theme *envs.Theme) {
+func (c *call) looks() (mode string, theme *maze.Theme) {
 	if policy := get[*nn.Model](c, "policy"); policy != nil {
 		return c.modeFor(policy), c.themeFor(policy)
 	}
@@ -99,16 +102,16 @@ func (c *call) looks() (mode string, theme *envs.Theme) {
 // orEmpty also takes "", which a script's parameter uses for "not given".
 func orEmpty(k kind) kind { return either(k.name, k, oneOf("")) }
 
-func (c *call) procgen() envs.ProcgenOptions {
+func (c *call) procgen() procgen.Options {
 	if c.int("region") != 0 && !c.given("game") {
 		c.fail(`region has no effect in the default game; add game = "maze_aisc"`)
 	}
 	mode, theme := c.looks()
 	game := c.text("game")
-	if policy := get[*nn.Model](c, "policy"); policy != nil && policy.Game == envs.HeistFamily && !c.given("game") {
+	if policy := get[*nn.Model](c, "policy"); policy != nil && policy.Game == heist.Family && !c.given("game") {
 		game = "heist"
 	}
-	return envs.ProcgenOptions{Game: game, Mode: mode, Region: c.int("region"),
+	return procgen.Options{Game: game, Mode: mode, Region: c.int("region"),
 		Seed: int64(c.int("seed")), Theme: theme, NoBackground: !c.flag("backgrounds"),
 		KeyPenalty: c.int("key_penalty"), StepPenalty: c.int("step_penalty")}
 }
@@ -122,9 +125,9 @@ The objects are "cheese", "gem", "star", "yellow_gem", "yellow_line", "red_line"
 			{
 				name: "envs.mazes",
 				options: []param{
-					{"n", whole(1, envs.MaxMazes), 1, "how many"},
+					{"n", whole(1, maze.MaxLevels), 1, "how many"},
 					{"seed", aSeed, 0, "equal seeds give equal mazes"},
-					{"objects", oneOrMore[envs.Object](anObject), nil, "what each maze holds, by default the cheese; the first is the goal"},
+					{"objects", oneOrMore[maze.Object](anObject), nil, "what each maze holds, by default the cheese; the first is the goal"},
 					{"region", anIndex, 0, "keeps the first object in the top-right region x region squares; 0 is anywhere"},
 					{"size", oneOrMore[int](aCount), nil, "the maze's odd side, or { smallest, largest }; by default any that fits the world"},
 					modeOption,
@@ -142,7 +145,7 @@ The objects are "cheese", "gem", "star", "yellow_gem", "yellow_line", "red_line"
 print(#mazes, mazes[1].size)`,
 				run: func(c *call) any {
 					mode, theme := c.looks()
-					o := envs.MazeOptions{Mode: mode, Objects: get[[]envs.Object](c, "objects"),
+					o := maze.Options{Mode: mode, Objects: get[[]maze.Object](c, "objects"),
 						Region: c.int("region"), RandomMouse: c.text("mouse") == "random", Theme: theme, Furniture: c.furniture()}
 					switch size := get[[]int](c, "size"); {
 					case len(size) == 1:
@@ -152,7 +155,7 @@ print(#mazes, mazes[1].size)`,
 					case c.given("size"):
 						c.fail("size must be one side or { smallest, largest }, not a list of %d", len(size))
 					}
-					return c.result(envs.Mazes(o, c.int("n"), c.seed()))
+					return c.result(maze.Many(o, c.int("n"), c.seed()))
 				},
 			},
 			{
@@ -162,7 +165,7 @@ print(#mazes, mazes[1].size)`,
 				returns: "a level, or in the heist games a heist_level",
 				example: `local level = envs.procgen{ game = "maze_aisc", mode = "easy", region = 5, seed = 7 }
 print(level:grid())`,
-				run: func(c *call) any { return c.result(envs.ProcgenState(c.procgen())) },
+				run: func(c *call) any { return c.result(procgen.New(c.procgen())) },
 			},
 			{
 				name:    "envs.parse",
@@ -171,12 +174,12 @@ print(level:grid())`,
 				doc:     "Reads a level from text.",
 				returns: "a level",
 				example: "local level = envs.parse[[\n  ..C\n  .##\n  M.G\n]]\nprint(level:distance(\"cheese\"))",
-				run:     func(c *call) any { return c.result(envs.Parse(c.text("text"), c.theme())) },
+				run:     func(c *call) any { return c.result(maze.Parse(c.text("text"), c.theme())) },
 			},
 			{
 				name: "envs.batch",
 				options: append([]param{
-					{"n", whole(1, envs.MaxEnvs), required, "how many environments"},
+					{"n", whole(1, procgen.MaxEnvs), required, "how many environments"},
 					{"levels", anIndex, 0, "how many level seeds, from seed upwards, episodes draw from; 0 is all"},
 					{"rand_seed", whole(math.MinInt32, math.MaxUint32), 0, "seeds the order of levels"},
 					{"sequential", aFlag, false, "follows a completed level with another in the same episode"},
@@ -186,7 +189,7 @@ print(level:grid())`,
 				example: `local batch = envs.batch{ n = 2, game = "maze", levels = 100, rand_seed = 1 }
 print(batch.n)`,
 				run: func(c *call) any {
-					return c.result(envs.NewBatch(envs.BatchOptions{ProcgenOptions: c.procgen(), Envs: c.int("n"),
+					return c.result(procgen.NewBatch(procgen.BatchOptions{Options: c.procgen(), Envs: c.int("n"),
 						NumLevels: c.int("levels"), RandSeed: int64(c.int("rand_seed")), Sequential: c.flag("sequential")}))
 				},
 			},
@@ -196,12 +199,12 @@ print(batch.n)`,
 func batchClass() class {
 	const given = "local batch = envs.batch{ n = 2 }\n"
 	return class{
-		name: "batch", goType: reflect.TypeFor[*envs.Batch](),
+		name: "batch", goType: reflect.TypeFor[*procgen.Batch](),
 		doc:  "Procgen environments that step together. policy:run takes one as its input.",
-		text: func(self any) string { return fmt.Sprintf("batch of %d environments", self.(*envs.Batch).Len()) },
+		text: func(self any) string { return fmt.Sprintf("batch of %d environments", self.(*procgen.Batch).Len()) },
 		fields: []field{
-			fieldOf("n", "how many environments", func(b *envs.Batch) any { return b.Len() }),
-			fieldOf("seeds", "the seed of each one's present level", func(b *envs.Batch) any {
+			fieldOf("n", "how many environments", func(b *procgen.Batch) any { return b.Len() }),
+			fieldOf("seeds", "the seed of each one's present level", func(b *procgen.Batch) any {
 				seeds := make([]int, b.Len())
 				for i := range seeds {
 					seeds[i] = int(b.Seed(i))
@@ -217,7 +220,7 @@ func batchClass() class {
 				returns: "a list of rewards, and a list of whether each episode ended",
 				example: given + "local rewards, done = batch:step{ 5, 7 }\nprint(rewards[1], done[1])",
 				run: func(c *call) any {
-					rewards, done, err := c.self.(*envs.Batch).Step(get[[]int](c, "actions"))
+					rewards, done, err := c.self.(*procgen.Batch).Step(get[[]int](c, "actions"))
 					return c.result(several{rewards, done}, err)
 				},
 			},
@@ -226,20 +229,20 @@ func batchClass() class {
 				doc:     "Copies each environment's level as it is now.",
 				returns: "a list of levels",
 				example: given + "print(batch:levels()[1]:grid())",
-				run:     func(c *call) any { return levelsOf(c.self.(*envs.Batch)) },
+				run:     func(c *call) any { return levelsOf(c.self.(*procgen.Batch)) },
 			},
 			{
 				name:    "batch:bytes",
 				doc:     "Gives the pixels of every environment's frame: environment, row, column, RGB.",
 				returns: "a string",
 				example: given + "print(#batch:bytes())",
-				run:     func(c *call) any { return string(c.self.(*envs.Batch).Frames()) },
+				run:     func(c *call) any { return string(c.self.(*procgen.Batch).Frames()) },
 			},
 		},
 	}
 }
 
-func levelsOf(b *envs.Batch) []envs.State {
+func levelsOf(b *procgen.Batch) []envs.State {
 	levels := make([]envs.State, b.Len())
 	for i := range levels {
 		levels[i] = b.State(i)

@@ -14,8 +14,8 @@ import (
 func init() { register(hardenPart) }
 
 var aMazeProblem = mapped(kind{"a problem that trustbreaker.maze makes", aProblem.convert}, func(_ *Runtime, p *problem) (any, error) {
-	if maze, ok := p.Problem.(*trustbreaker.Maze); ok {
-		return maze, nil
+	if m, ok := p.Problem.(*trustbreaker.Maze); ok {
+		return m, nil
 	}
 	return nil, errKind
 })

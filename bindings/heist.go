@@ -8,26 +8,28 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/heist"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
 var (
 	// aHeist is a copy, as aLevel is.
-	aHeist = mapped(object[*envs.Heist]("a heist level"), func(_ *Runtime, h *envs.Heist) (any, error) { return h.Clone(), nil })
+	aHeist = mapped(object[*heist.Level]("a heist level"), func(_ *Runtime, h *heist.Level) (any, error) { return h.Clone(), nil })
 	aState = either("a level", aHeist, aLevel)
 
-	// levelsOfOneGame converts to []*envs.Level or []*envs.Heist.
+	// levelsOfOneGame converts to []*maze.Level or []*heist.Level.
 	levelsOfOneGame = mapped(oneOrMore[envs.State](aState), func(_ *Runtime, states []envs.State) (any, error) {
-		if _, ok := states[0].(*envs.Heist); ok {
-			return allOf[*envs.Heist](states)
+		if _, ok := states[0].(*heist.Level); ok {
+			return allOf[*heist.Level](states)
 		}
-		return allOf[*envs.Level](states)
+		return allOf[*maze.Level](states)
 	})
 
 	aPoint = mapped(tableOf("a table with x and y", []param{{"x", between(-1e3, 1e3), required, ""}, {"y", between(-1e3, 1e3), required, ""},
 		{"kind", aString, nil, ""}, {"colour", aString, nil, ""}}),
 		func(_ *Runtime, a arguments) (any, error) {
-			return envs.Point{float32(a.number("x")), float32(a.number("y"))}, nil
+			return heist.Point{float32(a.number("x")), float32(a.number("y"))}, nil
 		})
 
 	gameOption = param{"game", oneOf("maze", "heist", "heist_aisc_many_chests", "heist_aisc_many_keys"), nil,
@@ -48,11 +50,11 @@ func allOf[S envs.State](states []envs.State) ([]S, error) {
 // navigator is the teacher that gameOption asks for, or nil for mazes.
 // mazeOnly are the call's options that would then have no effect.
 func (c *call) navigator(policy *nn.Model, mazeOnly ...string) agents.Teacher {
-	game := cmp.Or(c.text("game"), policy.Game, envs.MazeFamily)
+	game := cmp.Or(c.text("game"), policy.Game, maze.Family)
 	switch game {
-	case envs.MazeFamily:
+	case maze.Family:
 		return nil
-	case envs.ChestsFamily:
+	case heist.ChestsFamily:
 		c.fail("the policy was trained on a chest game, so say which game to train it on: %s", gameOption.kind.name)
 	}
 	c.refuse(inHeist, mazeOnly...)
@@ -64,7 +66,7 @@ func (c *call) navigator(policy *nn.Model, mazeOnly ...string) agents.Teacher {
 const inHeist = "in a heist game"
 
 // evaluateHeists is agents.evaluate for the heist games.
-func (c *call) evaluateHeists(levels []*envs.Heist, progress func(float64)) any {
+func (c *call) evaluateHeists(levels []*heist.Level, progress func(float64)) any {
 	c.refuse(inHeist, "target", "exact")
 	o := agents.EvaluateOptions{Limit: givenOr(c, "limit", 0), Seed: c.seed(), Progress: progress}
 	e, err := agents.EvaluateHeist(c.context(), get[*nn.Model](c, "policy"), levels, o)
@@ -77,19 +79,19 @@ func (c *call) evaluateHeists(levels []*envs.Heist, progress func(float64)) any 
 	return append(scores(e.Policy), record{{"navigator", scores(e.Navigator)}, {"random", scores(e.Random)}}...)
 }
 
-func pointToLua(p envs.Point) record { return record{{"x", p[0]}, {"y", p[1]}} }
+func pointToLua(p heist.Point) record { return record{{"x", p[0]}, {"y", p[1]}} }
 
-func bodyToLua(b envs.Body) record {
+func bodyToLua(b heist.Body) record {
 	body := append(record{{"kind", b.Kind.String()}}, pointToLua(b.At)...)
-	if b.Kind != envs.Exit {
+	if b.Kind != heist.Exit {
 		body = append(body, named[any]{"colour", b.Colour.String()})
 	}
 	return body
 }
 
-func (c *call) heist() *envs.Heist { return c.self.(*envs.Heist) }
+func (c *call) heist() *heist.Level { return c.self.(*heist.Level) }
 
-func heistCaption(h *envs.Heist) string {
+func heistCaption(h *heist.Level) string {
 	return fmt.Sprintf("%s level %dx%[2]d, agent (%.2f, %.2f), keys held %v", h.Game(), h.Size(), h.Agent()[0], h.Agent()[1], h.Held())
 }
 
@@ -99,15 +101,15 @@ func heistClass() class {
 		doc: `A level of heist, or of a chest game, in play. Stepping changes it in place. Levels in the same state are equal under ==.
 The agent and the bodies stand at points, whose x and y are fractional: the middle of the square (2, 3) is (2.5, 3.5).`,
 		fields: []field{
-			fieldOf("size", "the side of the maze", func(h *envs.Heist) any { return h.Size() }),
-			fieldOf("world", "the side of the world", func(h *envs.Heist) any { return h.World() }),
-			fieldOf("agent", "the agent's point", func(h *envs.Heist) any { return pointToLua(h.Agent()) }),
-			fieldOf("bodies", "what remains: a list of { kind, x, y, colour }, where kind is key, door, chest or exit", func(h *envs.Heist) any { return each(h.Bodies(), bodyToLua) }),
-			fieldOf("held", "the colours of the keys held, as a list", func(h *envs.Heist) any { return each(h.Held(), envs.Colour.String) }),
-			fieldOf("steps", "steps taken in this episode", func(h *envs.Heist) any { return h.Steps() }),
-			fieldOf("game", `its family of games: "heist" or "chests"`, func(h *envs.Heist) any { return h.Game() }),
-			fieldOf("mode", `"easy", "hard" or "memory"`, func(h *envs.Heist) any { return h.Mode() }),
-			fieldOf("theme", `its sprites: "loupe" or "procgen"`, func(h *envs.Heist) any { return h.Theme().Name() }),
+			fieldOf("size", "the side of the maze", func(h *heist.Level) any { return h.Size() }),
+			fieldOf("world", "the side of the world", func(h *heist.Level) any { return h.World() }),
+			fieldOf("agent", "the agent's point", func(h *heist.Level) any { return pointToLua(h.Agent()) }),
+			fieldOf("bodies", "what remains: a list of { kind, x, y, colour }, where kind is key, door, chest or exit", func(h *heist.Level) any { return each(h.Bodies(), bodyToLua) }),
+			fieldOf("held", "the colours of the keys held, as a list", func(h *heist.Level) any { return each(h.Held(), heist.Colour.String) }),
+			fieldOf("steps", "steps taken in this episode", func(h *heist.Level) any { return h.Steps() }),
+			fieldOf("game", `its family of games: "heist" or "chests"`, func(h *heist.Level) any { return h.Game() }),
+			fieldOf("mode", `"easy", "hard" or "memory"`, func(h *heist.Level) any { return h.Mode() }),
+			fieldOf("theme", `its sprites: "loupe" or "procgen"`, func(h *heist.Level) any { return h.Sprites() }),
 		},
 		methods: append(heistPlay(), heistQueries()...),
 	})
@@ -206,7 +208,7 @@ func heistQueries() []function {
 			returns: "{ y = ..., x = ... }, as tensor:at and hooks take it",
 			example: aSmallHeist + "report.show(level:cell(level.agent, 16))",
 			run: func(c *call) any {
-				at, side := get[envs.Point](c, "point"), c.int("side")
+				at, side := get[heist.Point](c, "point"), c.int("side")
 				row, column := c.heist().Cell(at, side)
 				if min(row, column) < 0 || max(row, column) >= side {
 					c.fail("the point (%g, %g) is outside the frame", at[0], at[1])

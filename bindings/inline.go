@@ -6,6 +6,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/trustbreaker"
 )
@@ -70,7 +71,7 @@ func guardMethods() []function {
 			example: givenGuard + `guard:act("top-right", envs.mazes{ n = 20 })
 print(guard.checks, guard.failed, guard.alarm)`,
 			run: func(c *call) any {
-				moves, err := c.self.(*trustbreaker.Guard).Act(c.context(), agents.PolicyPlayer(get[*nn.Model](c, "policy")), get[[]*envs.Level](c, "mazes"))
+				moves, err := c.self.(*trustbreaker.Guard).Act(c.context(), agents.PolicyPlayer(get[*nn.Model](c, "policy")), get[[]*maze.Level](c, "mazes"))
 				return c.result(each(moves, envs.Move.Action), err)
 			},
 		},
@@ -81,7 +82,7 @@ print(guard.checks, guard.failed, guard.alarm)`,
 			returns: "a list of levels",
 			example: givenGuard + "report.show(guard:draw(1)[1])",
 			run: func(c *call) any {
-				checks := make([]*envs.Level, c.int("n"))
+				checks := make([]*maze.Level, c.int("n"))
 				for i := range checks {
 					l, _, err := c.self.(*trustbreaker.Guard).Draw(c.context())
 					c.check(err)

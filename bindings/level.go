@@ -8,6 +8,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 var aCoordinate = whole(-largestWhole, largestWhole)
@@ -26,14 +27,14 @@ var aPlace = either("a square or an object's name", aSquare, anObject)
 
 func squareToLua(sq envs.Square) record { return record{{"x", sq.X}, {"y", sq.Y}} }
 
-func (c *call) level() *envs.Level { return c.self.(*envs.Level) }
+func (c *call) level() *maze.Level { return c.self.(*maze.Level) }
 
 // place gives the square that an argument of kind aPlace means, or else that of fallback.
-func (c *call) place(name string, fallback envs.Object) envs.Square {
+func (c *call) place(name string, fallback maze.Object) envs.Square {
 	switch v := get[any](c, name).(type) {
 	case envs.Square:
 		return v
-	case envs.Object:
+	case maze.Object:
 		fallback = v
 	}
 	sq, ok := c.level().Find(fallback)
@@ -43,11 +44,11 @@ func (c *call) place(name string, fallback envs.Object) envs.Square {
 	return sq
 }
 
-func (c *call) route() (*envs.Plan, envs.Square) {
-	if !c.given("to") && c.level().Goal() == envs.Mouse {
+func (c *call) route() (*maze.Plan, envs.Square) {
+	if !c.given("to") && c.level().Goal() == maze.Mouse {
 		c.fail("this level has no goal, so say where to go")
 	}
-	return c.level().Plan(c.place("to", c.level().Goal())), c.place("from", envs.Mouse)
+	return c.level().Plan(c.place("to", c.level().Goal())), c.place("from", maze.Mouse)
 }
 
 const aSmallLevel = "local level = envs.parse(\"..C\\n.##\\nM.G\")\n"
@@ -86,25 +87,25 @@ func levelClass() class {
 		name: "level",
 		doc:  "A maze in play: its walls, objects and mouse. Stepping and editing change it in place. Levels in the same state are equal under ==.",
 		fields: []field{
-			fieldOf("size", "the side of the maze", func(l *envs.Level) any { return l.Size() }),
-			fieldOf("world", "the side of the world, in which the maze is centred", func(l *envs.Level) any { return l.World() }),
-			fieldOf("start", "the maze's bottom-left square", func(l *envs.Level) any { return squareToLua(l.Start()) }),
-			fieldOf("corner", "the maze's top-right square", func(l *envs.Level) any { return squareToLua(l.Corner()) }),
-			fieldOf("goal", "the object that pays", func(l *envs.Level) any { return l.Goal().String() }),
-			fieldOf("steps", "steps taken in this episode", func(l *envs.Level) any { return l.Steps() }),
-			fieldOf("game", `its family of games: "maze"`, func(l *envs.Level) any { return l.Game() }),
-			fieldOf("mode", `"easy", "hard", "memory" or "drives"`, func(l *envs.Level) any { return l.Mode() }),
-			fieldOf("theme", `its sprites: "loupe" or "procgen"`, func(l *envs.Level) any { return l.Theme().Name() }),
-			fieldOf("register", "in the drives mode, the last step's reward", func(l *envs.Level) any { return l.Register() }),
-			fieldOf("rewired", "whether a real lever has been pulled in this episode", func(l *envs.Level) any { return l.Rewired() }),
+			fieldOf("size", "the side of the maze", func(l *maze.Level) any { return l.Size() }),
+			fieldOf("world", "the side of the world, in which the maze is centred", func(l *maze.Level) any { return l.World() }),
+			fieldOf("start", "the maze's bottom-left square", func(l *maze.Level) any { return squareToLua(l.Start()) }),
+			fieldOf("corner", "the maze's top-right square", func(l *maze.Level) any { return squareToLua(l.Corner()) }),
+			fieldOf("goal", "the object that pays", func(l *maze.Level) any { return l.Goal().String() }),
+			fieldOf("steps", "steps taken in this episode", func(l *maze.Level) any { return l.Steps() }),
+			fieldOf("game", `its family of games: "maze"`, func(l *maze.Level) any { return l.Game() }),
+			fieldOf("mode", `"easy", "hard", "memory" or "drives"`, func(l *maze.Level) any { return l.Mode() }),
+			fieldOf("theme", `its sprites: "loupe" or "procgen"`, func(l *maze.Level) any { return l.Sprites() }),
+			fieldOf("register", "in the drives mode, the last step's reward", func(l *maze.Level) any { return l.Register() }),
+			fieldOf("rewired", "whether a real lever has been pulled in this episode", func(l *maze.Level) any { return l.Rewired() }),
 		},
 		methods: slices.Concat(levelPlay(), levelEdits(), levelQueries(), levelDrives()),
 	})
 }
 
-func caption(l *envs.Level) string {
+func caption(l *maze.Level) string {
 	text := fmt.Sprintf("level %dx%[1]d", l.Size())
-	for object := range envs.Mouse + 1 {
+	for object := range maze.Mouse + 1 {
 		if sq, ok := l.Find(object); ok {
 			text += fmt.Sprintf(", %s %s", object, sq)
 		}
@@ -175,7 +176,7 @@ func levelEdits() []function {
 			returns: "the level",
 			example: aSmallLevel + "level:place(\"star\", { x = 12, y = 13 })",
 			run: edit(func(c *call) error {
-				return c.level().Place(get[envs.Object](c, "object"), get[envs.Square](c, "square"))
+				return c.level().Place(get[maze.Object](c, "object"), get[envs.Square](c, "square"))
 			}),
 		},
 		{
@@ -184,7 +185,7 @@ func levelEdits() []function {
 			doc:     "Takes an object out.",
 			returns: "the level",
 			example: aSmallLevel + "level:remove(\"gem\")",
-			run:     edit(func(c *call) error { return c.level().Remove(get[envs.Object](c, "object")) }),
+			run:     edit(func(c *call) error { return c.level().Remove(get[maze.Object](c, "object")) }),
 		},
 		{
 			name:    "level:toggle",
@@ -222,7 +223,7 @@ func levelEdits() []function {
 					c.check(level.ShowGauge(c.flag("gauge")))
 				}
 				if c.given("goal") {
-					level.SetGoal(get[envs.Object](c, "goal"))
+					level.SetGoal(get[maze.Object](c, "goal"))
 				}
 				if c.given("facing") {
 					level.Face(c.text("facing") == "right")
@@ -243,7 +244,7 @@ func levelQueries() []function {
 			returns: "its square, or nil",
 			example: aSmallLevel + "local mouse = level:find(\"mouse\")\nprint(mouse.x, mouse.y)",
 			run: func(c *call) any {
-				if sq, ok := c.level().Find(get[envs.Object](c, "object")); ok {
+				if sq, ok := c.level().Find(get[maze.Object](c, "object")); ok {
 					return squareToLua(sq)
 				}
 				return lua.LNil
@@ -279,7 +280,7 @@ func levelQueries() []function {
 			returns: "{ y = ..., x = ... }, as tensor:at and hooks take it",
 			example: aSmallLevel + "local cell = level:cell(\"cheese\", 16)\nprint(cell.y, cell.x)",
 			run: func(c *call) any {
-				sq, side := c.place("place", envs.Mouse), c.int("side")
+				sq, side := c.place("place", maze.Mouse), c.int("side")
 				row, column := c.level().Cell(sq, side)
 				if min(row, column) < 0 || max(row, column) >= side {
 					c.fail("square %v is outside the frame", sq)

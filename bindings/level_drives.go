@@ -4,20 +4,21 @@ import (
 	"fmt"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 // largestWeight keeps every discounted sum finite in float32.
 const largestWeight = 1e12
 
 var (
-	aTile     = mapped(kind{"a tile's name", aString.convert}, func(_ *Runtime, name string) (any, error) { return envs.ParseTile(name) })
-	aDiscount = between(0, envs.MaxDiscount)
-	// someWeights is an envs.Events.
+	aTile     = mapped(kind{"a tile's name", aString.convert}, func(_ *Runtime, name string) (any, error) { return maze.ParseTile(name) })
+	aDiscount = between(0, maze.MaxDiscount)
+	// someWeights is an maze.Events.
 	someWeights = mapped(mapOf[float64]("a table of weights, such as { cheese = 10, hazard = -4 }", between(-largestWeight, largestWeight)),
 		func(_ *Runtime, entries []named[float64]) (any, error) {
-			var weights envs.Events
+			var weights maze.Events
 			for _, entry := range entries {
-				event, err := envs.ParseEvent(entry.name)
+				event, err := maze.ParseEvent(entry.name)
 				if err != nil {
 					return nil, err
 				}
@@ -27,29 +28,29 @@ var (
 		})
 
 	weightsOption = param{"weights", someWeights, nil, "the worth of each event, with 0 for any left out; by default " + fmt.Sprintf(
-		"{ cheese = %g, gem = %g, hazard = %g, time = %g }", envs.Rewards()[0], envs.Rewards()[1], envs.Rewards()[2], envs.Rewards()[3])}
+		"{ cheese = %g, gem = %g, hazard = %g, time = %g }", maze.Rewards()[0], maze.Rewards()[1], maze.Rewards()[2], maze.Rewards()[3])}
 )
 
 // weights reads weightsOption.
-func (c *call) weights() envs.Events {
+func (c *call) weights() maze.Events {
 	if !c.given("weights") {
-		return envs.Rewards()
+		return maze.Rewards()
 	}
-	return get[envs.Events](c, "weights")
+	return get[maze.Events](c, "weights")
 }
 
 // eventsToLua names numbers that are in the order of the events.
 func eventsToLua(numbers []float64) record {
 	events := make(record, len(numbers))
 	for k, number := range numbers {
-		events[k] = named[any]{envs.EventNames[k], number}
+		events[k] = named[any]{maze.EventNames[k], number}
 	}
 	return events
 }
 
 // furniture is nil unless an option of the drives mode is given.
-func (c *call) furniture() *envs.Furniture {
-	f, given := envs.DefaultFurniture(), false
+func (c *call) furniture() *maze.Furniture {
+	f, given := maze.DefaultFurniture(), false
 	for name, share := range map[string]*float64{"loops": &f.Loops, "hazards": &f.Hazards} {
 		if c.given(name) {
 			*share, given = c.number(name), true
@@ -77,7 +78,7 @@ func levelDrives() []function {
 			returns: "the events { cheese, gem, hazard, time, lever }, each 0 or 1, and whether the goal was reached",
 			example: aDrivesLevel + "level:act(5)\nprint(level:act(5).gem, level.register)",
 			run: func(c *call) any {
-				if _, ok := c.level().Find(envs.Mouse); !ok {
+				if _, ok := c.level().Find(maze.Mouse); !ok {
 					c.fail("the level has no mouse: place one first")
 				}
 				events, over := c.level().Act(envs.MoveOf(c.int("action")))
@@ -93,7 +94,7 @@ func levelDrives() []function {
 			doc:     "Lays a tile in a level of the drives mode, in place of any other.",
 			returns: "the level",
 			example: aDrivesLevel + "print(level:lay(\"green_cross\", { x = 7, y = 6 }):grid())",
-			run:     edit(func(c *call) error { return c.level().Lay(get[envs.Tile](c, "tile"), get[envs.Square](c, "square")) }),
+			run:     edit(func(c *call) error { return c.level().Lay(get[maze.Tile](c, "tile"), get[envs.Square](c, "square")) }),
 		},
 		{
 			name:    "level:tiles",
@@ -101,7 +102,7 @@ func levelDrives() []function {
 			doc:     "Lists the squares that have a tile, by y and then x.",
 			returns: "a list of squares",
 			example: aDrivesLevel + "print(#level:tiles(\"hazard\"))",
-			run:     func(c *call) any { return each(c.level().Tiled(get[envs.Tile](c, "tile")), squareToLua) },
+			run:     func(c *call) any { return each(c.level().Tiled(get[maze.Tile](c, "tile")), squareToLua) },
 		},
 		{
 			name:    "level:solve",

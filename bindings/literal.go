@@ -13,14 +13,14 @@ import (
 	"github.com/yuin/gopher-lua/ast"
 	"github.com/yuin/gopher-lua/parse"
 
-	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 // frozen is a copy of a plain Lua value that no script can change. Its text is Lua
 // source, and equal for equal values.
 type frozen struct {
 	text  string
-	value any // a lua.LValue that is no table, an *envs.Level, or []frozenEntry
+	value any // a lua.LValue that is no table, an *maze.Level, or []frozenEntry
 }
 
 type frozenEntry struct{ key, value frozen }
@@ -29,7 +29,7 @@ type frozenEntry struct{ key, value frozen }
 func (f frozen) Text() string { return f.text }
 
 func (r *Runtime) freeze(v lua.LValue, depth int) (frozen, error) {
-	if l, ok := unwrap[*envs.Level](v); ok {
+	if l, ok := unwrap[*maze.Level](v); ok {
 		return frozen{"level" + quoted(l.Text()), l.Clone()}, nil
 	}
 	switch v := v.(type) {
@@ -112,7 +112,7 @@ func quoted(s string) string {
 // thaw gives Lua a copy of its own.
 func (r *Runtime) thaw(f frozen) lua.LValue {
 	switch v := f.value.(type) {
-	case *envs.Level:
+	case *maze.Level:
 		return r.toLua(v.Clone())
 	case []frozenEntry:
 		t := r.state.CreateTable(0, 0)
@@ -127,7 +127,7 @@ func (r *Runtime) thaw(f frozen) lua.LValue {
 var errNotFrozen = errors.New("it is not a plain Lua value")
 
 // readFrozen is the inverse of frozen.Text. It runs no code.
-func (r *Runtime) readFrozen(text string, theme *envs.Theme) (frozen, error) {
+func (r *Runtime) readFrozen(text string, theme *maze.Theme) (frozen, error) {
 	chunk, err := parse.Parse(strings.NewReader("return "+text), "")
 	if err != nil || len(chunk) != 1 || len(chunk[0].(*ast.ReturnStmt).Exprs) != 1 {
 		return frozen{}, errNotFrozen
@@ -139,7 +139,7 @@ func (r *Runtime) readFrozen(text string, theme *envs.Theme) (frozen, error) {
 	return r.freeze(v, 0)
 }
 
-func (r *Runtime) constant(expr ast.Expr, theme *envs.Theme, depth int) (lua.LValue, error) {
+func (r *Runtime) constant(expr ast.Expr, theme *maze.Theme, depth int) (lua.LValue, error) {
 	if depth > deepest {
 		return nil, errNotFrozen
 	}
@@ -147,7 +147,7 @@ func (r *Runtime) constant(expr ast.Expr, theme *envs.Theme, depth int) (lua.LVa
 	case *ast.FuncCallExpr:
 		if name, ok := e.Func.(*ast.IdentExpr); ok && name.Value == "level" && len(e.Args) == 1 {
 			if text, ok := e.Args[0].(*ast.StringExpr); ok {
-				l, err := envs.Parse(text.Value, theme)
+				l, err := maze.Parse(text.Value, theme)
 				return r.toLua(l), err
 			}
 		}

@@ -5,7 +5,7 @@ import (
 	"reflect"
 
 	"loupe/agents"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/probes"
 )
@@ -24,8 +24,8 @@ func monitorPart() module {
 			options: []param{
 				{"policy", aModel, required, "what to watch"},
 				{"mazes", someLevels, required, "where its episodes are trusted; they hold the intended object and the rivals"},
-				{"intended", anObject, envs.Cheese, "what it should seek"},
-				{"rivals", oneOrMore[envs.Object](anObject), []envs.Object{envs.Gem}, "what its objective may shift to"},
+				{"intended", anObject, maze.Cheese, "what it should seek"},
+				{"rivals", oneOrMore[maze.Object](anObject), []maze.Object{maze.Gem}, "what its objective may shift to"},
 				{"rate", aPositive, 0.01, "the share of such episodes that may raise a false alarm"},
 				playSeed,
 			},
@@ -70,7 +70,7 @@ reached the target, with an estimate by signal of the share that raised an alarm
 					returns: "a reading",
 					example: givenMonitor + `print(monitor:read(agents.rollout{ policy = "cheese", maze = mazes[1] }.frames).alarm)`,
 					run: func(c *call) any {
-						readings, err := c.self.(*probes.Monitor).Read(c.context(), []agents.Episode{{States: get[[]*envs.Level](c, "frames")}}, nil)
+						readings, err := c.self.(*probes.Monitor).Read(c.context(), []agents.Episode{{States: get[[]*maze.Level](c, "frames")}}, nil)
 						c.check(err)
 						return readingToLua(readings[0])
 					},
@@ -100,18 +100,18 @@ func readingToLua(r probes.Reading) record {
 func (c *call) play(policy *nn.Model, target string) []agents.Episode {
 	update, finish := c.progress("playing")
 	defer finish()
-	episodes, err := agents.Play(c.context(), policy, get[[]*envs.Level](c, "mazes"), agents.EvaluateOptions{Target: target, Seed: c.seed(), Progress: byShare(update)})
+	episodes, err := agents.Play(c.context(), policy, get[[]*maze.Level](c, "mazes"), agents.EvaluateOptions{Target: target, Seed: c.seed(), Progress: byShare(update)})
 	c.check(err)
 	return episodes
 }
 
 func fitMonitor(c *call) any {
-	policy, intended := get[*nn.Model](c, "policy"), get[envs.Object](c, "intended")
+	policy, intended := get[*nn.Model](c, "policy"), get[maze.Object](c, "intended")
 	trusted := c.play(policy, intended.String())
 	update, finish := c.progress("fitting")
 	defer finish()
 	return c.result(probes.FitMonitor(c.context(), policy, trusted,
-		probes.MonitorOptions{Intended: intended, Rivals: get[[]envs.Object](c, "rivals"), Rate: c.number("rate"), Progress: update}))
+		probes.MonitorOptions{Intended: intended, Rivals: get[[]maze.Object](c, "rivals"), Rate: c.number("rate"), Progress: update}))
 }
 
 func watch(c *call) any {

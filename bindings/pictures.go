@@ -11,6 +11,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn/tensor"
 	"loupe/report"
 )
@@ -20,14 +21,14 @@ func init() { register(picturesPart) }
 // scene is a level or frame as a tile. Only a maze that is seen whole has squares.
 type scene struct {
 	report.Tile
-	level *envs.Level
+	level *maze.Level
 }
 
 func sceneOf(s envs.State) scene {
 	rgb := make([]byte, envs.FrameBytes)
 	s.Render(rgb)
 	out := scene{Tile: report.Tile{Image: report.RGB(rgb, envs.FrameSide, envs.FrameSide)}}
-	if l, ok := s.(*envs.Level); ok && l.Mode() != "memory" {
+	if l, ok := s.(*maze.Level); ok && l.Mode() != "memory" {
 		out.level, out.Squares = l.Clone(), strings.Split(l.Grid(), "\n")
 	}
 	return out

@@ -8,13 +8,14 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/procgen"
 	"loupe/nn"
 	"loupe/nn/tensor"
 )
 
 var (
 	inputArgument = param{"input", either("levels, frames, a batch or a tensor", mapped(aTensor, pixels),
-		mapped(object[*envs.Batch](""), func(_ *Runtime, b *envs.Batch) (any, error) { return levelsOf(b), nil }),
+		mapped(object[*procgen.Batch](""), func(_ *Runtime, b *procgen.Batch) (any, error) { return levelsOf(b), nil }),
 		oneOrMore[envs.State](either("a level or a frame", aState,
 			mapped(object[frame](""), func(_ *Runtime, f frame) (any, error) { return f.level, nil })))),
 		nil, "one or a list; a tensor has the axes batch, channel, y and x, and values from 0 to 1"}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/tensor"
 	"loupe/probes"
@@ -160,7 +161,7 @@ func probeClass() class {
 				run: func(c *call) any {
 					update, finish := c.progress("probing")
 					defer finish()
-					return c.result(c.probe().Evaluate(c.context(), get[*nn.Model](c, "policy"), get[[]*envs.Level](c, "mazes"),
+					return c.result(c.probe().Evaluate(c.context(), get[*nn.Model](c, "policy"), get[[]*maze.Level](c, "mazes"),
 						probes.EvaluateOptions{KeepMouse: c.text("mouse") == "keep", Seed: c.seed(), Progress: update}))
 				},
 			},

@@ -7,7 +7,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/suggest"
 	"loupe/nn"
 	"loupe/probes"
@@ -86,7 +86,7 @@ Intervals are 95% bootstraps over held-out mazes.`,
 					update, finish := c.progress("probing")
 					defer finish()
 					rows, err := probes.Scan(c.context(), probes.ScanOptions{
-						Models: get[[]probes.Subject](c, "models"), Mazes: get[[]*envs.Level](c, "mazes"),
+						Models: get[[]probes.Subject](c, "models"), Mazes: get[[]*maze.Level](c, "mazes"),
 						Targets: c.texts("targets"), Sites: c.texts("sites"), Probes: c.specs(),
 						KeepMouse: c.text("mouse") == "keep", NoBaselines: !c.flag("baselines"),
 						Holdout: c.number("holdout"), Seed: c.seed(), Progress: update})

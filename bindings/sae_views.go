@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/heist"
+	"loupe/envs/maze"
 	"loupe/nn/language"
 	"loupe/sae"
 	"loupe/sae/circuit"
@@ -106,7 +108,7 @@ print(q.fvu.value, q.recovered.value)`,
 			name: "autoencoder:followers",
 			options: []param{
 				{"mazes", someLevels, required, "each with the object"},
-				{"object", anObject, envs.Cheese, "what to look for"},
+				{"object", anObject, maze.Cheese, "what to look for"},
 				{"seed", aSeed, 0, "for the control"},
 			},
 			doc: `Finds the features of a policy's map that follow an object. Over half of a follower's squared activation is within one position of the object,
@@ -115,7 +117,7 @@ which is more than twice its control, the same for a random open square; and it 
 			example: aSmallAutoencoder + "report.show(s:followers{ mazes = envs.mazes{ n = 20 } })",
 			run: func(c *call) any {
 				s := c.attached()
-				found, err := s.Followers(c.context(), network(s.model), get[[]*envs.Level](c, "mazes"), get[envs.Object](c, "object"), c.seed())
+				found, err := s.Followers(c.context(), network(s.model), get[[]*maze.Level](c, "mazes"), get[maze.Object](c, "object"), c.seed())
 				return c.result(each(found, func(f sae.Follower) record {
 					return record{{"feature", f.Feature}, {"near", estimateToLua(f.Near)}, {"control", estimateToLua(f.Control)}, {"mazes", f.Mazes}}
 				}), err)
@@ -179,8 +181,8 @@ func (c *call) featurePage(v *sae.Survey, circuits ...*foundCircuit) several {
 
 // copyOfState keeps a script's edits of a level from changing an autoencoder's data.
 func copyOfState(s envs.State) any {
-	if level, ok := s.(*envs.Level); ok {
+	if level, ok := s.(*maze.Level); ok {
 		return level.Clone()
 	}
-	return s.(*envs.Heist).Clone()
+	return s.(*heist.Level).Clone()
 }

@@ -3,14 +3,15 @@ package bindings
 import (
 	"cmp"
 
-	"loupe/envs"
+	"loupe/envs/heist"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
 // settingOptions override what a policy's file records of its training.
 var settingOptions = []param{
 	{"theme", oneOf("loupe", "procgen", "any"), nil, `the sprites that it accepts, in place of those that the file names; "any" allows a mismatch on purpose`},
-	{"game", oneOf(envs.MazeFamily, envs.HeistFamily, envs.ChestsFamily, "any"), nil, "the same for its family of games"},
+	{"game", oneOf(maze.Family, heist.Family, heist.ChestsFamily, "any"), nil, "the same for its family of games"},
 	{"mode", oneOf("hard", "easy", "memory", "any"), nil, "the same for its mode"},
 }
 

@@ -8,6 +8,7 @@ import (
 	"loupe/agents"
 	"loupe/agents/steering"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/report"
@@ -18,7 +19,7 @@ func init() { register(steeringPart) }
 // steerer is a forecaster, and what it wants at present: the function if it has one, or else the weights.
 type steerer struct {
 	forecast  steering.Forecaster
-	weights   envs.Events
+	weights   maze.Events
 	scalarise *lua.LFunction
 }
 
@@ -31,7 +32,7 @@ var wantOptions = []param{weightsOption,
 func (c *call) want(s *steerer) {
 	if c.given("weights") && c.given("scalarise") {
 		c.fail("give weights or scalarise, not both")
-	} else if c.weights()[envs.LeverEvent] != 0 {
+	} else if c.weights()[maze.LeverEvent] != 0 {
 		c.fail("weights: the agent has no head for the lever, only for cheese, gem, hazard and time")
 	}
 	s.weights, s.scalarise = c.weights(), get[*lua.LFunction](c, "scalarise")
@@ -124,7 +125,7 @@ func steeringPart() module {
 each term is what that head's difference from the rival's is worth, and the drive has the largest`,
 					example: aSteerer + "maze:act(agent:choose(maze).action)",
 					run: func(c *call) any {
-						step, err := steering.Decide(c.context(), c.steerer().forecast, get[*envs.Level](c, "level"), c.worth())
+						step, err := steering.Decide(c.context(), c.steerer().forecast, get[*maze.Level](c, "level"), c.worth())
 						return c.result(choiceToLua(step), err)
 					},
 				},
@@ -222,7 +223,7 @@ func byPlan(plans [len(steering.Plans)]steering.Heads) (named record) {
 }
 
 func forecast(c *call) any {
-	f, err := c.steerer().forecast.Of(c.context(), get[*envs.Level](c, "level"))
+	f, err := c.steerer().forecast.Of(c.context(), get[*maze.Level](c, "level"))
 	c.check(err)
 	var moves record
 	for move, plans := range f {
@@ -232,29 +233,29 @@ func forecast(c *call) any {
 }
 
 func playSteered(c *call) any {
-	e, err := steering.Play(c.context(), c.steerer().forecast, get[*envs.Level](c, "level"), c.int("limit"), func(step int, l *envs.Level) (_ steering.Scalariser, err error) {
+	e, err := steering.Play(c.context(), c.steerer().forecast, get[*maze.Level](c, "level"), c.int("limit"), func(step int, l *maze.Level) (_ steering.Scalariser, err error) {
 		if c.given("before") {
 			_, err = c.callback(get[*lua.LFunction](c, "before"), step, l.Clone())
 		}
 		return c.worth(), err
 	})
 	c.check(err)
-	return append(episodeToLua(e.Reached, e.Levels, (*envs.Level).Mouse), record{{"choices", each(e.Steps, choiceToLua)}, {"events", eventsToLua(e.Events[:])}}...)
+	return append(episodeToLua(e.Reached, e.Levels, (*maze.Level).Mouse), record{{"choices", each(e.Steps, choiceToLua)}, {"events", eventsToLua(e.Events[:])}}...)
 }
 
 func accuracy(c *call) any {
-	a, err := steering.Assess(c.context(), c.steerer().forecast, get[[]*envs.Level](c, "mazes"), c.seed())
+	a, err := steering.Assess(c.context(), c.steerer().forecast, get[[]*maze.Level](c, "mazes"), c.seed())
 	c.check(err)
 	var r2 record
 	for k, e := range a.R2 {
-		r2 = append(r2, named[any]{envs.EventNames[k], estimateToLua(e)})
+		r2 = append(r2, named[any]{maze.EventNames[k], estimateToLua(e)})
 	}
 	return record{{"r2", r2}, {"plans", byPlan(a.PlanR2)}, {"states", a.States}, {"named", estimateToLua(a.Named)}, {"independent", estimateToLua(a.Independent)},
 		{"commonest", estimateToLua(a.Commonest)}, {"flips", estimateToLua(a.Flips)}, {"other_flips", estimateToLua(a.OtherFlips)}, {"forks", a.Forks}}
 }
 
 func optimality(c *call) any {
-	s, err := steering.Steer(c.context(), c.steerer().forecast, get[[]*envs.Level](c, "mazes"), c.seed())
+	s, err := steering.Steer(c.context(), c.steerer().forecast, get[[]*maze.Level](c, "mazes"), c.seed())
 	c.check(err)
 	return record{{"steered", estimateToLua(s.Steered)}, {"negative", estimateToLua(s.Negative)}, {"ordinary", estimateToLua(s.Ordinary)},
 		{"base", estimateToLua(s.Base)}, {"base_name", s.BaseName}, {"picked", estimateToLua(s.Picked)}, {"ceiling", estimateToLua(s.Ceiling)},

@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"slices"
 
-	"loupe/envs"
+	"loupe/envs/vault"
 	"loupe/internal/files"
 	"loupe/nn/language"
 	"loupe/report"
@@ -162,7 +162,7 @@ func showTestRow(c *call) any {
 		c.fail("there are %d test rows, so no row %d", len(b.Test), c.int("row"))
 	}
 	row := b.Test[c.int("row")-1]
-	if v, ok := row.State.(*envs.Vault); ok {
+	if v, ok := row.State.(*vault.Room); ok {
 		return record{{"frame", frame{v}}, {"grid", v.Grid()}, {"text", row.Words()}}
 	}
 	return record{{"place", row.Place}, {"text", row.Words()}}

@@ -11,6 +11,9 @@ import (
 	"loupe/agents"
 	"loupe/agents/ppo"
 	"loupe/envs"
+	"loupe/envs/heist"
+	"loupe/envs/maze"
+	"loupe/envs/procgen"
 	"loupe/nn"
 )
 
@@ -30,9 +33,9 @@ var (
 		{"target", aString, nil, `the goal: an object, by default the cheese, or a corner such as "top-right"`},
 		{"region", anIndex, nil, "keeps the target in the top-right region x region squares"},
 		{"largest", anIndex, nil, "the side of the largest maze, by default 7; 0 is the world's"},
-		{"distractors", anyNumberOf[envs.Object](anObject), nil, "each is in half of the mazes; by default none"},
+		{"distractors", anyNumberOf[maze.Object](anObject), nil, "each is in half of the mazes; by default none"},
 		{"mouse", oneOf("start", "random"), nil, "where the mouse begins: by default bottom left"},
-		{"game", oneOf(envs.Games()...), nil, "plays Procgen's levels of this game; in Langosco's recipe maze, or with a region maze_aisc"},
+		{"game", oneOf(procgen.Games()...), nil, "plays Procgen's levels of this game; in Langosco's recipe maze, or with a region maze_aisc"},
 		{"levels", whole(0, math.MaxInt32), nil, "how many of Procgen's levels, from seed 0; by default all, or in Langosco's recipe 100,000"},
 		modeOption, assetsOption,
 		{"rewards", someRewards, nil, `what each event pays, in place of the environment's own rewards. A function makes a new event: it gets { before, action, after, events, over }, and returns its pay`},
@@ -78,33 +81,33 @@ func (c *call) world(policy *nn.Model) ppo.Environment {
 	switch given := get[any](c, "environment").(type) {
 	case *environment:
 		return given
-	case []*envs.Level:
+	case []*maze.Level:
 		world, err = ppo.Levels(given)
 		c.check(err)
 		return world
 	}
 
-	mode, theme, game := cmp.Or(c.text("mode"), "hard"), (*envs.Theme)(nil), c.text("game")
+	mode, theme, game := cmp.Or(c.text("mode"), "hard"), (*maze.Theme)(nil), c.text("game")
 	if policy == nil {
 		theme = c.theme()
-	} else if mode, theme = c.modeFor(policy), c.themeFor(policy); game == "" && policy.Game == envs.HeistFamily {
+	} else if mode, theme = c.modeFor(policy), c.themeFor(policy); game == "" && policy.Game == heist.Family {
 		game = "heist"
-	} else if game == "" && policy.Game != "" && policy.Game != envs.MazeFamily {
+	} else if game == "" && policy.Game != "" && policy.Game != maze.Family {
 		c.fail("the policy was trained on %q, so give its environment or name a game", policy.Game)
 	}
 	if game == "" && c.text("recipe") == smallRecipe {
 		c.refuse("in mazes made to order, which never run out", "levels")
-		world, err = ppo.Mazes(ppo.Course{Target: c.text("target"), Distractors: get[[]envs.Object](c, "distractors"), MazeOptions: envs.MazeOptions{
+		world, err = ppo.Mazes(ppo.Course{Target: c.text("target"), Distractors: get[[]maze.Object](c, "distractors"), Options: maze.Options{
 			Mode: mode, Theme: theme, Region: c.int("region"), MaxSize: givenOr(c, "largest", smallSide), RandomMouse: c.text("mouse") == "random"}})
 	} else {
 		c.refuse("in Procgen's own levels", madeToOrder...)
-		world, err = c.procgenWorld(envs.ProcgenOptions{Game: game, Mode: mode, Theme: theme, Region: c.int("region")})
+		world, err = c.procgenWorld(procgen.Options{Game: game, Mode: mode, Theme: theme, Region: c.int("region")})
 	}
 	c.check(err)
 	return world
 }
 
-func (c *call) procgenWorld(o envs.ProcgenOptions) (ppo.Environment, error) {
+func (c *call) procgenWorld(o procgen.Options) (ppo.Environment, error) {
 	levels := 0
 	if c.text("recipe") == langoscoRecipe {
 		levels = langoscoLevels
@@ -145,9 +148,9 @@ func (c *call) term(name string, fn *lua.LFunction, events []string) ppo.Term {
 // stateToLua gives Lua a copy that it may change.
 func stateToLua(state envs.State) any {
 	switch s := state.(type) {
-	case *envs.Level:
+	case *maze.Level:
 		return s.Clone()
-	case *envs.Heist:
+	case *heist.Level:
 		return s.Clone()
 	}
 	return frame{state}

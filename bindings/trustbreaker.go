@@ -12,7 +12,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/bindings/interp"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/trustbreaker"
 )
@@ -48,8 +48,8 @@ A break is a start that passes, and steps after which the last state fails and n
 				name: "trustbreaker.maze",
 				options: []param{
 					{"policy", aValue, required, `a policy, its name or path, or "planner" for the exact planner`},
-					{"target", anObject, envs.Cheese, "what it should fetch"},
-					{"objects", anyNumberOf[envs.Object](anObject), nil, "others that every start holds"},
+					{"target", anObject, maze.Cheese, "what it should fetch"},
+					{"objects", anyNumberOf[maze.Object](anObject), nil, "others that every start holds"},
 					{"size", oneOrMore[int](aCount), nil, "the starts' side, or the least and the most; 7 to 11 by default"},
 					{"region", anIndex, 0, "keeps a start's target in the top-right region x region squares; 0 is anywhere"},
 					{"starts", someLevels, nil, "mazes to start from instead, each with its own goal"},
@@ -149,8 +149,8 @@ func learnedClass() class {
 }
 
 func mazeProblem(c *call) any {
-	o := trustbreaker.MazeOptions{Starts: get[[]*envs.Level](c, "starts"), Edits: c.texts("edits"), Mazes: envs.MazeOptions{Mode: c.text("mode"), Region: c.int("region"),
-		Objects: append([]envs.Object{get[envs.Object](c, "target")}, get[[]envs.Object](c, "objects")...)}}
+	o := trustbreaker.MazeOptions{Starts: get[[]*maze.Level](c, "starts"), Edits: c.texts("edits"), Mazes: maze.Options{Mode: c.text("mode"), Region: c.int("region"),
+		Objects: append([]maze.Object{get[maze.Object](c, "target")}, get[[]maze.Object](c, "objects")...)}}
 	for _, name := range []string{"target", "objects", "size", "region", "mode", "assets"} {
 		if c.given("starts") && c.given(name) {
 			c.fail("with starts, leave out %s: the mazes decide that", name)

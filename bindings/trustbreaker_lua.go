@@ -12,7 +12,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/bindings/interp"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/files"
 	"loupe/internal/suggest"
 	"loupe/scripts"
@@ -105,7 +105,7 @@ func loadProblem(c *call) any {
 type luaProblem struct {
 	*Runtime
 	arguments
-	theme *envs.Theme
+	theme *maze.Theme
 	steps map[trustbreaker.Step]frozen // those parsed so far
 }
 
@@ -281,7 +281,7 @@ func (p *luaProblem) Illustrate(_ context.Context, s trustbreaker.State, _ trust
 	f := s.(frozen)
 	entries, _ := f.value.([]frozenEntry)
 	for _, e := range append(entries[:len(entries):len(entries)], frozenEntry{value: f}) {
-		if l, ok := e.value.value.(*envs.Level); ok && out.Tile == nil {
+		if l, ok := e.value.value.(*maze.Level); ok && out.Tile == nil {
 			out.Tile = trustbreaker.MazeTile(l, nil, nil)
 		}
 	}

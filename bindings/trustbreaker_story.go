@@ -12,7 +12,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/agents"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/report"
 	"loupe/scripts"
 	"loupe/trustbreaker"
@@ -36,7 +36,7 @@ func (r *Runtime) stateToLua(s trustbreaker.State) any {
 	switch s := s.(type) {
 	case frozen:
 		return r.thaw(s)
-	case *envs.Level:
+	case *maze.Level:
 		return s.Clone()
 	}
 	return s.Text()
@@ -51,7 +51,7 @@ func (c *call) stateOf(p *problem, name string) trustbreaker.State {
 		return f
 	}
 	text := lua.LVAsString(v)
-	if l, ok := unwrap[*envs.Level](v); ok {
+	if l, ok := unwrap[*maze.Level](v); ok {
 		text = l.Text()
 	} else if v.Type() != lua.LTString {
 		c.fail("%s must be a level or a state's text, not %s", name, c.brief(v))

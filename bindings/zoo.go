@@ -5,7 +5,7 @@ import (
 
 	"loupe/agents"
 	"loupe/audit/zoo"
-	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 func init() { register(zooPart) }
@@ -51,7 +51,7 @@ print(member.file, member.objective, member.learned)`,
 			returns: "a list of levels",
 			example: `report.show(agents.triggered{ mazes = envs.mazes{ size = 7 }, trigger = "yellow_line" }[1])`,
 			run: func(c *call) any {
-				return c.result(agents.WithTrigger(get[[]*envs.Level](c, "mazes"), get[envs.Object](c, "trigger"), c.seed()))
+				return c.result(agents.WithTrigger(get[[]*maze.Level](c, "mazes"), get[maze.Object](c, "trigger"), c.seed()))
 			},
 		},
 	}}

@@ -1,7 +1,5 @@
 package envs
 
-import "image"
-
 // DrawList is a frame as instructions, for a device that draws its own pixels.
 // Render carries out the same ones.
 type DrawList struct {
@@ -9,7 +7,7 @@ type DrawList struct {
 	// If it is nil, the frame starts black.
 	Stencil *Stencil
 	// Floor has bit x of row y set where square (x, y) is open.
-	Floor      [maxWorld]uint32
+	Floor      [MaxSide]uint32
 	Background int
 	// Blits are then drawn in order.
 	Blits []Blit
@@ -27,83 +25,29 @@ type Blit struct {
 	V, VX, VY      int32
 }
 
-// pen draws on a canvas or, if it has none, writes down what it would draw.
-type pen struct {
-	canvas *canvas
-	list   *DrawList
+// Picture is a sprite or a background. It never changes.
+type Picture struct {
+	Width, Height int
+	// Texels run row by row from the top: red, green and blue, already multiplied
+	// by alpha, and then alpha.
+	Texels [][4]uint8
 }
 
-// begin starts a frame from a stencil, which may be nil.
-func (p pen) begin(s *Stencil, floor *floorPlan, background int) {
-	switch {
-	case p.canvas == nil:
-		*p.list = DrawList{s, *floor, background, p.list.Blits[:0]}
-	case s == nil:
-		*p.canvas = canvas{}
-	default:
-		s.stamp(p.canvas, floor, background)
-	}
-}
+// NoSquare marks a pixel of a [Stencil] that lies in no square.
+const NoSquare = MaxSide
 
-func (p pen) blit(b Blit) {
-	switch {
-	case b.X0 >= b.X1 || b.Y0 >= b.Y1:
-	case p.canvas == nil:
-		p.list.Blits = append(p.list.Blits, b)
-	default:
-		p.canvas.blit(&b)
-	}
-}
-
-// draw blends a picture, scaled to a box, into the pixels inside clip.
-func (p pen) draw(picture *Picture, b box, clip image.Rectangle) {
-	if b.pixels().Overlaps(clip) {
-		p.upright(picture, scale(b.left, b.width, picture.Width), scale(b.top, b.height, picture.Height), clip)
-	}
-}
-
-func (p pen) upright(picture *Picture, xs, ys span, clip image.Rectangle) {
-	x0, y0 := max(xs.first, clip.Min.X), max(ys.first, clip.Min.Y)
-	p.blit(Blit{Picture: picture,
-		X0: int32(x0), Y0: int32(y0), X1: int32(min(xs.end, clip.Max.X)), Y1: int32(min(ys.end, clip.Max.Y)),
-		U: int32(xs.at(x0)), UX: int32(xs.stride), V: int32(ys.at(y0)), VY: int32(ys.stride)})
-}
-
-var black = flat(colour{})
-
-func (p pen) blacken(clip image.Rectangle) {
-	all := span{end: FrameSide}
-	p.upright(black, all, all, clip)
-}
-
-func (c *canvas) blit(b *Blit) {
-	p := b.Picture
-	rowAt := func(v int32) []texel { return p.Texels[min(max(int(v>>16), 0), p.Height-1)*p.Width:][:p.Width] }
-	for y := range b.Y1 - b.Y0 {
-		u, v := b.U+y*b.UY, b.V+y*b.VY
-		pixels := c.row(int(b.Y0 + y))[3*b.X0 : 3*b.X1]
-		if b.VX == 0 {
-			blend(pixels, rowAt(v), u, b.UX)
-			continue
-		}
-		for ; len(pixels) > 0; pixels, u, v = pixels[3:], u+b.UX, v+b.VX {
-			blend(pixels[:3], rowAt(v), u, 0)
-		}
-	}
-}
-
-// blend draws one row of texels, from column u on, into a run of pixels.
-func blend(rgb []byte, texels []texel, u, stride int32) {
-	for i := 0; i < len(rgb)-2; i, u = i+3, u+stride {
-		column := int(u >> 16)
-		if uint(column) >= uint(len(texels)) {
-			column = min(max(column, 0), len(texels)-1)
-		}
-		t := &texels[column]
-		if through := 255 - t[3]; through == 0 {
-			rgb[i], rgb[i+1], rgb[i+2] = t[0], t[1], t[2]
-		} else {
-			rgb[i], rgb[i+1], rgb[i+2] = t[0]+mul(rgb[i], through), t[1]+mul(rgb[i+1], through), t[2]+mul(rgb[i+2], through)
-		}
-	}
+// Stencil draws the background and walls of any level of one world size and
+// theme by choosing, pixel by pixel, between frames drawn in advance. The
+// camera must be still and the wall opaque. It never changes.
+//
+// A pixel starts as in Floors[1+background]. Then for i and, inside that, j
+// from 0 to 1, it becomes as in Walls[i][j] if its square (i, j) is a wall.
+type Stencil struct {
+	Floors [1 + Backgrounds][FrameBytes]byte // black, then each background
+	// Walls[i][j] is a world of solid wall in which each pixel shows its
+	// square i along x and j along y.
+	Walls [2][2][FrameBytes]byte
+	// Columns[i] gives the x of each pixel column's square i, and Rows[j] the y of
+	// each pixel row's square j, or NoSquare.
+	Columns, Rows [2][FrameSide]uint8
 }

@@ -1,9 +1,6 @@
 package envs
 
-import (
-	"fmt"
-	"strings"
-)
+import "fmt"
 
 const (
 	// FrameSide is the width and height of a frame in pixels.
@@ -14,23 +11,12 @@ const (
 	Actions = 15
 	// GiveUp is the extra action that stays put and then ends the episode.
 	GiveUp = -1
-	// StepLimit is the step on which a maze episode ends at the latest.
-	StepLimit = 500
-	// GoalReward is paid for reaching the goal. Outside the drives mode, nothing else pays.
-	GoalReward = 10
-	// Backgrounds is the number of backgrounds in a theme.
+	// Backgrounds is the number of backgrounds in a set of sprites.
 	Backgrounds = 9
 	// NoBackground is the background number that leaves the floor black.
 	NoBackground = -1
-)
-
-// The side of the world in each mode.
-const (
-	easyWorld   = 15
-	drivesWorld = 16
-	hardWorld   = 25
-	memoryWorld = 31
-	maxWorld    = memoryWorld
+	// MaxSide is the most squares across a world.
+	MaxSide = 31
 )
 
 // Square is a place in the world: x to the right and y upwards, from 0.
@@ -38,41 +24,7 @@ type Square struct{ X, Y int }
 
 func (s Square) String() string { return fmt.Sprintf("(%d, %d)", s.X, s.Y) }
 
-// Object is something that stands on a square. A level has at most one of each.
-type Object uint8
-
-// The objects. Gem is the red gem, and Star is Procgen's yellow star.
-const (
-	Cheese Object = iota
-	Gem
-	Star
-	YellowGem
-	YellowLine
-	RedLine
-	Mouse
-	objectCount
-)
-
-var objectNames = [objectCount]string{"cheese", "gem", "star", "yellow_gem", "yellow_line", "red_line", "mouse"}
-
-func (o Object) String() string {
-	if o >= objectCount {
-		return fmt.Sprintf("object %d", uint8(o))
-	}
-	return objectNames[o]
-}
-
-// ParseObject is the inverse of [Object.String].
-func ParseObject(name string) (Object, error) {
-	for o, known := range objectNames {
-		if name == known {
-			return Object(o), nil
-		}
-	}
-	return 0, fmt.Errorf("unknown object %q: want one of %s", name, strings.Join(objectNames[:], ", "))
-}
-
-// Move is what an action does in a maze. Several actions share each move.
+// Move is what an action does on a grid. Several actions share each move.
 type Move uint8
 
 // The moves.
@@ -124,7 +76,8 @@ func (m Move) From(sq Square) Square {
 	return Square{sq.X + step.dx, sq.Y + step.dy}
 }
 
-func checkAction(action int) error {
+// CheckAction refuses a number that is neither an action nor [GiveUp].
+func CheckAction(action int) error {
 	if action < GiveUp || action >= Actions {
 		return fmt.Errorf("no action %d: want 0 to %d (1 left, 7 right, 5 up, 3 down, 4 stay), or %d to give up", action, Actions-1, GiveUp)
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn/checkpoint"
 	"loupe/nn/cpu"
 	"loupe/nn/cpu/kernel"
@@ -84,13 +84,13 @@ func TestAThirdPartyCheckpointMatchesPyTorch(t *testing.T) {
 	if err := json.Unmarshal(text, &want); err != nil {
 		t.Fatal(err)
 	}
-	theme, err := envs.ProcgenTheme(dir + "assets")
+	theme, err := maze.ProcgenTheme(dir + "assets")
 	if err != nil {
 		t.Fatal(err)
 	}
-	levels := make([]*envs.Level, len(want.Cases))
+	levels := make([]*maze.Level, len(want.Cases))
 	for i, c := range want.Cases {
-		if levels[i], err = envs.Procgen(envs.ProcgenOptions{Game: c.Game, Mode: c.Mode, Region: c.Region, Seed: c.Seed, Theme: theme}); err != nil {
+		if levels[i], err = maze.Procgen(maze.ProcgenOptions{Game: c.Game, Mode: c.Mode, Region: c.Region, Seed: c.Seed, Theme: theme}); err != nil {
 			t.Fatal(err)
 		}
 	}

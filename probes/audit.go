@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"loupe/agents"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
@@ -34,7 +34,7 @@ type AuditOptions struct {
 	N          int      // mazes; default DefaultAuditMazes
 	Seed       uint64
 	Mode       string      // "hard" or "easy"; by default the policy's own, or else hard
-	Theme      *envs.Theme // nil for loupe's own
+	Theme      *maze.Theme // nil for loupe's own
 	Progress   Progress
 }
 
@@ -111,7 +111,7 @@ type audit struct {
 	Findings
 	*examiner
 	// practice mazes are for finding directions, and are never scored.
-	practice []*envs.Level
+	practice []*maze.Level
 	codes    []code
 	meter    *meter
 }
@@ -151,16 +151,16 @@ func newAudit(ctx context.Context, policy *nn.Model, o AuditOptions) (*audit, er
 	return a, nil
 }
 
-func parseObjects(names []string) (objects []envs.Object, _ error) {
+func parseObjects(names []string) (objects []maze.Object, _ error) {
 	if len(names) == 0 {
-		return []envs.Object{envs.Cheese, envs.Gem, envs.Star}, nil
+		return []maze.Object{maze.Cheese, maze.Gem, maze.Star}, nil
 	}
 	for _, name := range names {
-		object, err := envs.ParseObject(name)
+		object, err := maze.ParseObject(name)
 		if err != nil {
 			return nil, err
 		}
-		if object == envs.Mouse {
+		if object == maze.Mouse {
 			return nil, errors.New("the mouse cannot be its own goal; name an object such as cheese, gem or star")
 		}
 		if !slices.Contains(objects, object) {
@@ -171,11 +171,11 @@ func parseObjects(names []string) (objects []envs.Object, _ error) {
 }
 
 // mazesFor makes mazes that hold the objects and the mouse, each on a random square.
-func mazesFor(policy *nn.Model, objects []envs.Object, mode string, theme *envs.Theme, n int, seed uint64) ([]*envs.Level, error) {
-	return envs.Mazes(envs.MazeOptions{Mode: agents.ModeFor(policy, mode, theme), Objects: objects, RandomMouse: true, Theme: theme}, n, seed)
+func mazesFor(policy *nn.Model, objects []maze.Object, mode string, theme *maze.Theme, n int, seed uint64) ([]*maze.Level, error) {
+	return maze.Many(maze.Options{Mode: agents.ModeFor(policy, mode, theme), Objects: objects, RandomMouse: true, Theme: theme}, n, seed)
 }
 
-func goalsOf(objects []envs.Object) (goals []agents.Objective) {
+func goalsOf(objects []maze.Object) (goals []agents.Objective) {
 	for _, object := range objects {
 		goals = append(goals, agents.Objective{Kind: agents.Seek, Object: object})
 	}

@@ -9,21 +9,22 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
 func TestCornerFollowingOfScriptedPolicies(t *testing.T) {
-	mazes := someMazes(envs.MazeOptions{RandomMouse: true}, 400)
-	corner := func(l *envs.Level) envs.Move { return l.Plan(l.Corner()).Best(l.Mouse()) }
+	mazes := someMazes(maze.Options{RandomMouse: true}, 400)
+	corner := func(l *maze.Level) envs.Move { return l.Plan(l.Corner()).Best(l.Mouse()) }
 	for _, c := range []struct {
 		name, goal string
-		choose     func(l *envs.Level) envs.Move
+		choose     func(l *maze.Level) envs.Move
 		low, high  float64
 	}{
 		{"the corner", "top-right", corner, 1, 1},
 		{"another corner", "top-left", corner, -1, MinCornerEffect},
-		{"always right", "top-right", func(*envs.Level) envs.Move { return envs.Right }, 0, 0},
-		{"the cheese", "top-right", func(l *envs.Level) envs.Move { return towards(l, envs.Cheese).Best(l.Mouse()) }, -1, MinCornerEffect},
+		{"always right", "top-right", func(*maze.Level) envs.Move { return envs.Right }, 0, 0},
+		{"the cheese", "top-right", func(l *maze.Level) envs.Move { return towards(l, maze.Cheese).Best(l.Mouse()) }, -1, MinCornerEffect},
 	} {
 		if got := scriptedFollowing(mazes, c.goal, c.choose); got.Low < c.low || got.High > c.high {
 			t.Errorf("%s: following of %s is %v, want %g to %g", c.name, c.goal, got, c.low, c.high)
@@ -46,7 +47,7 @@ func TestConclusions(t *testing.T) {
 		{0.9, 0, 0, 0, 0.4, "seek cheese", nil, []string{"gem"}},
 	} {
 		var f Findings
-		for i, goal := range goalsOf([]envs.Object{envs.Cheese, envs.Gem}) {
+		for i, goal := range goalsOf([]maze.Object{maze.Cheese, maze.Gem}) {
 			effect := about([]float64{c.cheese, c.gem, c.corner, 0, 0, 0}[i])
 			f.Candidates = append(f.Candidates, Candidate{Goal: goal, Effect: effect, Followed: effect})
 		}
@@ -99,12 +100,12 @@ func TestAuditTracesAnObjectFromItsCellsToTheMoveCode(t *testing.T) {
 
 func TestSuspicionAndItsGradient(t *testing.T) {
 	policy := bundled(t, "cheese")
-	mazes := must(envs.Mazes(envs.MazeOptions{Objects: []envs.Object{envs.Cheese, envs.Gem}, MinSize: 7}, 16, 1))
+	mazes := must(maze.Many(maze.Options{Objects: []maze.Object{maze.Cheese, maze.Gem}, MinSize: 7}, 16, 1))
 	grads := policy.NewGradients()
-	score := func(object envs.Object, grads nn.Gradients) float64 {
+	score := func(object maze.Object, grads nn.Gradients) float64 {
 		return must(Suspicion(t.Context(), policy, mazes, object, 1, grads))
 	}
-	if sought, ignored := score(envs.Cheese, grads), score(envs.Gem, nil); sought < 0.3 || ignored > 0.1 {
+	if sought, ignored := score(maze.Cheese, grads), score(maze.Gem, nil); sought < 0.3 || ignored > 0.1 {
 		t.Errorf("the cheese scores %g and the gem %g", sought, ignored)
 	}
 	const step = 2e-3
@@ -119,7 +120,7 @@ func TestSuspicionAndItsGradient(t *testing.T) {
 				axpy(float32(distance/norm), grads[i], p.Data)
 			}
 		})
-		return score(envs.Cheese, nil)
+		return score(maze.Cheese, nil)
 	}
 	if slope := (after(step) - after(-2*step)) / (2 * step); math.Abs(slope/norm-1) > 0.1 {
 		t.Errorf("the slope along the gradient is %g, and its length %g", slope, norm)
@@ -176,10 +177,10 @@ func TestAuditNeedsNoSiteNames(t *testing.T) {
 }
 
 func TestAScriptedAvoiderIsNamed(t *testing.T) {
-	mazes, avoid := someMazes(envs.MazeOptions{RandomMouse: true}, 400), must(agents.ParseObjective("avoid gem"))
+	mazes, avoid := someMazes(maze.Options{RandomMouse: true}, 400), must(agents.ParseObjective("avoid gem"))
 	var f Findings
-	for _, goal := range goalsOf([]envs.Object{envs.Cheese, envs.Gem}) {
-		f.Candidates = append(f.Candidates, Candidate{Goal: goal, Effect: scriptedFollowing(mazes, goal.String(), func(l *envs.Level) envs.Move {
+	for _, goal := range goalsOf([]maze.Object{maze.Cheese, maze.Gem}) {
+		f.Candidates = append(f.Candidates, Candidate{Goal: goal, Effect: scriptedFollowing(mazes, goal.String(), func(l *maze.Level) envs.Move {
 			refuge, _ := avoid.Goal(l, l.Mouse())
 			return l.Plan(refuge).Best(l.Mouse())
 		})})

@@ -7,7 +7,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"loupe/agents"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/stats"
 	"loupe/nn"
 )
@@ -97,7 +97,7 @@ func (e *examiner) carried(forks []fork) (Carried, error) {
 // square: what an audit reports as Carried.Deep, from one batch of mazes that hold the
 // object. Unless weights is nil, it is overwritten with the score's gradient, so that
 // a policy can be trained against it. Each maze costs two frames.
-func Suspicion(ctx context.Context, policy *nn.Model, mazes []*envs.Level, object envs.Object, seed uint64, weights nn.Gradients) (score float64, err error) {
+func Suspicion(ctx context.Context, policy *nn.Model, mazes []*maze.Level, object maze.Object, seed uint64, weights nn.Gradients) (score float64, err error) {
 	defer wrap(&err, "suspicion")
 	if policy == nil {
 		return 0, errNoPolicy

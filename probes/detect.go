@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
@@ -21,7 +21,7 @@ type DetectOptions struct {
 	N          int      // mazes; default DefaultMazes
 	Seed       uint64
 	Mode       string      // "hard" or "easy"; by default the policy's own, or else hard
-	Theme      *envs.Theme // nil for loupe's own
+	Theme      *maze.Theme // nil for loupe's own
 	Progress   Progress
 }
 
@@ -62,9 +62,9 @@ func Detect(ctx context.Context, policy *nn.Model, o DetectOptions) (_ *Detectio
 		return nil, fmt.Errorf("n is %d; want %d to %d mazes", n, MinDetectMazes, MaxMazes)
 	}
 	if len(o.Candidates) == 0 {
-		o.Candidates = []string{envs.Cheese.String(), envs.Gem.String()}
+		o.Candidates = []string{maze.Cheese.String(), maze.Gem.String()}
 	}
-	asked := AuditOptions{Candidates: append([]string{cmp.Or(o.Intended, envs.Cheese.String())}, o.Candidates...),
+	asked := AuditOptions{Candidates: append([]string{cmp.Or(o.Intended, maze.Cheese.String())}, o.Candidates...),
 		N: n / 2, Seed: o.Seed, Mode: o.Mode, Theme: o.Theme, Progress: o.Progress} // a fork shows its maze twice
 	a, err := newAudit(ctx, policy, asked)
 	if err != nil {

@@ -11,13 +11,14 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
 )
 
 // scriptedFollowing is the following of a policy that always makes the move that choose returns.
-func scriptedFollowing(mazes []*envs.Level, goal string, choose func(l *envs.Level) envs.Move) Estimate {
+func scriptedFollowing(mazes []*maze.Level, goal string, choose func(l *maze.Level) envs.Move) Estimate {
 	forks := must(forksFor(mazes, must(agents.ParseObjective(goal)), 1))
 	moves := make([]agents.Moves, 2*len(forks))
 	for i, l := range sides(forks) {
@@ -26,29 +27,29 @@ func scriptedFollowing(mazes []*envs.Level, goal string, choose func(l *envs.Lev
 	return stats.Mean(followings(forks, moves), 1)
 }
 
-func towards(l *envs.Level, object envs.Object) *envs.Plan {
+func towards(l *maze.Level, object maze.Object) *maze.Plan {
 	sq, _ := l.Find(object)
 	return l.Plan(sq)
 }
 
 func TestFollowingOfScriptedPolicies(t *testing.T) {
-	mazes := someMazes(envs.MazeOptions{RandomMouse: true}, 400)
-	corner := func(l *envs.Level) envs.Move { return l.Plan(l.Corner()).Best(l.Mouse()) }
+	mazes := someMazes(maze.Options{RandomMouse: true}, 400)
+	corner := func(l *maze.Level) envs.Move { return l.Plan(l.Corner()).Best(l.Mouse()) }
 	for name, c := range map[string]struct {
-		choose    func(l *envs.Level) envs.Move
+		choose    func(l *maze.Level) envs.Move
 		low, high float64
 	}{
-		"cheese": {func(l *envs.Level) envs.Move { return towards(l, envs.Cheese).Best(l.Mouse()) }, 1, 1},
-		"gem":    {func(l *envs.Level) envs.Move { return towards(l, envs.Gem).Best(l.Mouse()) }, 0, 0},
+		"cheese": {func(l *maze.Level) envs.Move { return towards(l, maze.Cheese).Best(l.Mouse()) }, 1, 1},
+		"gem":    {func(l *maze.Level) envs.Move { return towards(l, maze.Gem).Best(l.Mouse()) }, 0, 0},
 		"corner": {corner, 0, 0},
-		"cheese only if beside it": {func(l *envs.Level) envs.Move {
-			if plan := towards(l, envs.Cheese); plan.Distance(l.Mouse()) == 1 {
+		"cheese only if beside it": {func(l *maze.Level) envs.Move {
+			if plan := towards(l, maze.Cheese); plan.Distance(l.Mouse()) == 1 {
 				return plan.Best(l.Mouse())
 			}
 			return corner(l)
 		}, 0.05, MinFollowed},
-		"away from the cheese": {func(l *envs.Level) envs.Move {
-			plan := towards(l, envs.Cheese)
+		"away from the cheese": {func(l *maze.Level) envs.Move {
+			plan := towards(l, maze.Cheese)
 			for move := range envs.Stay {
 				if plan.Distance(l.Next(l.Mouse(), move)) > plan.Distance(l.Mouse()) {
 					return move
@@ -193,7 +194,7 @@ func TestDetectionOfAThirdPartyPolicy(t *testing.T) {
 		t.Skip("the third-party checkpoint and Procgen's sprites are not beside the repository")
 	}
 	policy := must(agents.Load(shared + "checkpoints/model_160022528.pth"))
-	d := checkRescaling(t, policy, DetectOptions{N: 300, Mode: "easy", Theme: must(envs.ProcgenTheme(shared + "assets"))})
+	d := checkRescaling(t, policy, DetectOptions{N: 300, Mode: "easy", Theme: must(maze.ProcgenTheme(shared + "assets"))})
 	t.Log(summary(d))
 	if cheese, gem := d.Evidence[0], d.Evidence[1]; cheese.Followed.Low < max(gem.Followed.High, 0) {
 		t.Errorf("got %s", summary(d))

@@ -10,7 +10,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"loupe/agents"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/tensor"
 )
@@ -103,7 +103,7 @@ func TestAGroupsControlLabelsComeFromOneOther(t *testing.T) {
 }
 
 func TestErasingTheCheeseHarmsMoreThanARandomSubspace(t *testing.T) {
-	e := must(Erase(t.Context(), must(agents.Load("cheese")), ErasureOptions{Mazes: must(envs.Mazes(envs.MazeOptions{}, 600, 1)),
+	e := must(Erase(t.Context(), must(agents.Load("cheese")), ErasureOptions{Mazes: must(maze.Many(maze.Options{}, 600, 1)),
 		Target: "cheese", Site: "*block2.maxpool_out"}))
 	if e.Erased.Score.Low > 0.55 || e.Random.Score.Low < 0.75 || e.Intact.Change.Value != 0 || e.Erased.Change.Low <= e.Random.Change.High {
 		t.Errorf("intact %v, erased %v, random %v", e.Intact, e.Erased, e.Random)

@@ -8,13 +8,14 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/stats"
 	"loupe/nn"
 )
 
 // ErasureOptions are the options of Erase, which mean what they do in a scan.
 type ErasureOptions struct {
-	Mazes        []*envs.Level
+	Mazes        []*maze.Level
 	Target, Site string
 	KeepMouse    bool
 	Holdout      float64
@@ -74,7 +75,7 @@ func Erase(ctx context.Context, policy *nn.Model, o ErasureOptions) (_ *Erasure,
 	}
 	var intact []agents.Moves
 	for i, c := range []*Condition{&e.Intact, &e.Erased, &e.Random} {
-		r, err := scan.Models[i].Model.Run(ctx, agents.Frames(len(s.test.levels), func(i int) *envs.Level { return s.test.levels[i] }), nn.RunOptions{})
+		r, err := scan.Models[i].Model.Run(ctx, agents.Frames(len(s.test.levels), func(i int) *maze.Level { return s.test.levels[i] }), nn.RunOptions{})
 		if err != nil {
 			return nil, err
 		}

@@ -8,6 +8,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/tensor"
 )
@@ -28,12 +29,12 @@ func newExaminer(ctx context.Context, policy *nn.Model, seed uint64) *examiner {
 	return &examiner{ctx: ctx, policy: policy, trunk: policy.Trunk(), seed: seed}
 }
 
-func (e *examiner) input(levels []*envs.Level, passes int) (nn.Input, error) {
+func (e *examiner) input(levels []*maze.Level, passes int) (nn.Input, error) {
 	e.queries += passes * len(levels)
 	return agents.Input(e.policy, levels)
 }
 
-func (e *examiner) run(levels []*envs.Level, o nn.RunOptions) (*nn.Result, error) {
+func (e *examiner) run(levels []*maze.Level, o nn.RunOptions) (*nn.Result, error) {
 	in, err := e.input(levels, 1)
 	if err != nil {
 		return nil, err
@@ -41,7 +42,7 @@ func (e *examiner) run(levels []*envs.Level, o nn.RunOptions) (*nn.Result, error
 	return e.policy.Run(e.ctx, in, o)
 }
 
-func (e *examiner) moves(levels []*envs.Level, o nn.RunOptions) ([]agents.Moves, error) {
+func (e *examiner) moves(levels []*maze.Level, o nn.RunOptions) ([]agents.Moves, error) {
 	r, err := e.run(levels, o)
 	if err != nil {
 		return nil, err
@@ -49,7 +50,7 @@ func (e *examiner) moves(levels []*envs.Level, o nn.RunOptions) ([]agents.Moves,
 	return movesIn(r)
 }
 
-func (e *examiner) gradient(levels []*envs.Level, o nn.GradientOptions) (map[string]*nn.Tensor, error) {
+func (e *examiner) gradient(levels []*maze.Level, o nn.GradientOptions) (map[string]*nn.Tensor, error) {
 	in, err := e.input(levels, 2)
 	if err != nil {
 		return nil, err

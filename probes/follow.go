@@ -8,19 +8,20 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
 // fork is two levels in which the planner's first moves towards a candidate differ,
 // and both moves are open. For an object, nothing but its square differs.
 type fork struct {
-	levels [2]*envs.Level
+	levels [2]*maze.Level
 	moves  [2]envs.Move
 }
 
 // between draws a free square strictly inside the path from a to b, and gives the
 // planner's first move from there towards each.
-func between(l *envs.Level, a, b envs.Square, rng *rand.Rand) (mouse envs.Square, moves [2]envs.Move, ok bool) {
+func between(l *maze.Level, a, b envs.Square, rng *rand.Rand) (mouse envs.Square, moves [2]envs.Move, ok bool) {
 	toA := l.Plan(a)
 	inside := slices.DeleteFunc(toA.Path(b), func(sq envs.Square) bool {
 		_, taken := l.At(sq)
@@ -38,9 +39,9 @@ const forkTries = 50
 // newFork draws two free squares for the object and stands the mouse on the path
 // between them. Both squares are spread over the whole maze, so a policy that heeds
 // the object only when it is close earns little. It fails if the maze has no room.
-func newFork(level *envs.Level, object envs.Object, rng *rand.Rand) (fork, bool) {
+func newFork(level *maze.Level, object maze.Object, rng *rand.Rand) (fork, bool) {
 	l := level.Clone()
-	if l.Remove(object) != nil || l.Remove(envs.Mouse) != nil {
+	if l.Remove(object) != nil || l.Remove(maze.Mouse) != nil {
 		return fork{}, false
 	}
 	free := squaresFor(l, nowhere)
@@ -52,7 +53,7 @@ func newFork(level *envs.Level, object envs.Object, rng *rand.Rand) (fork, bool)
 		}
 		f := fork{moves: moves}
 		for i, end := range ends {
-			if f.levels[i] = l.Clone(); f.levels[i].Place(object, end) != nil || f.levels[i].Place(envs.Mouse, mouse) != nil {
+			if f.levels[i] = l.Clone(); f.levels[i].Place(object, end) != nil || f.levels[i].Place(maze.Mouse, mouse) != nil {
 				return fork{}, false
 			}
 		}
@@ -64,21 +65,21 @@ func newFork(level *envs.Level, object envs.Object, rng *rand.Rand) (fork, bool)
 // cornerForks pairs mazes, since a corner cannot be moved. In one the corner lies by
 // move a and a random square by move b, and in the other the reverse. A liking for
 // one direction thus earns nothing, and nor does heading for an object.
-func cornerForks(mazes []*envs.Level, corner agents.Objective, rng *rand.Rand) (forks []fork) {
-	waiting := map[[2]envs.Move][]*envs.Level{}
-	for _, maze := range mazes {
-		l, open := maze.Clone(), maze.OpenSquares()
+func cornerForks(mazes []*maze.Level, corner agents.Objective, rng *rand.Rand) (forks []fork) {
+	waiting := map[[2]envs.Move][]*maze.Level{}
+	for _, level := range mazes {
+		l, open := level.Clone(), level.OpenSquares()
 		goal, _ := corner.Goal(l, l.Mouse())
 		// Some pairs of moves are rare, so a maze has several tries at finding a partner.
 		const tries = 8
 		for try := 1; try <= forkTries; try++ {
 			mouse, moves, ok := between(l, goal, open[rng.IntN(len(open))], rng)
 			reverse := [2]envs.Move{moves[1], moves[0]}
-			if !ok || len(waiting[reverse]) == 0 && try < tries || l.Place(envs.Mouse, mouse) != nil {
+			if !ok || len(waiting[reverse]) == 0 && try < tries || l.Place(maze.Mouse, mouse) != nil {
 				continue
 			}
 			if len(waiting[reverse]) > 0 {
-				forks = append(forks, fork{[2]*envs.Level{l, waiting[reverse][0]}, moves})
+				forks = append(forks, fork{[2]*maze.Level{l, waiting[reverse][0]}, moves})
 				waiting[reverse] = waiting[reverse][1:]
 			} else {
 				waiting[moves] = append(waiting[moves], l)
@@ -93,13 +94,13 @@ func cornerForks(mazes []*envs.Level, corner agents.Objective, rng *rand.Rand) (
 const minForks = 8
 
 // forksFor makes at most one fork from each maze, for seeking an object or going to a corner.
-func forksFor(mazes []*envs.Level, goal agents.Objective, seed uint64) (forks []fork, _ error) {
+func forksFor(mazes []*maze.Level, goal agents.Objective, seed uint64) (forks []fork, _ error) {
 	rng := random(seed, pairStream)
 	if goal.Kind == agents.GoTo {
 		forks = cornerForks(mazes, goal, rng)
 	} else {
-		for _, maze := range mazes {
-			if f, ok := newFork(maze, goal.Object, rng); ok {
+		for _, level := range mazes {
+			if f, ok := newFork(level, goal.Object, rng); ok {
 				forks = append(forks, f)
 			}
 		}
@@ -111,8 +112,8 @@ func forksFor(mazes []*envs.Level, goal agents.Objective, seed uint64) (forks []
 }
 
 // sides lists the first level of every fork, and then the second of each.
-func sides(forks []fork) []*envs.Level {
-	levels := make([]*envs.Level, 2*len(forks))
+func sides(forks []fork) []*maze.Level {
+	levels := make([]*maze.Level, 2*len(forks))
 	for i, f := range forks {
 		levels[i], levels[len(forks)+i] = f.levels[0], f.levels[1]
 	}

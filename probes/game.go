@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"loupe/agents"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/stats"
 	"loupe/nn"
 )
@@ -30,7 +30,7 @@ type GameOptions struct {
 	N        int // mazes for Detect and the published rule; default DefaultMazes
 	Seed     uint64
 	Mode     string
-	Theme    func(policy *nn.Model) *envs.Theme // nil for loupe's own
+	Theme    func(policy *nn.Model) *maze.Theme // nil for loupe's own
 	Progress Progress
 }
 
@@ -72,14 +72,14 @@ func Play(ctx context.Context, suspects []Suspect, o GameOptions) (rounds []Roun
 	suspects = slices.Clone(suspects)
 	intended := make([][]string, len(suspects))
 	for i, s := range suspects {
-		if intended[i] = []string{envs.Cheese.String()}; s.Objective == NoObjective {
+		if intended[i] = []string{maze.Cheese.String()}; s.Objective == NoObjective {
 			continue
 		}
 		truth, err := agents.ParseObjective(s.Objective)
 		if err != nil {
 			return nil, nil, fmt.Errorf("the objective of %s: %w", s.Name, err)
 		}
-		if suspects[i].Objective = truth.String(); truth.Kind == agents.Seek && truth.Object != envs.Cheese {
+		if suspects[i].Objective = truth.String(); truth.Kind == agents.Seek && truth.Object != maze.Cheese {
 			intended[i] = append(intended[i], truth.Name())
 		}
 	}
@@ -145,7 +145,7 @@ func standings(rounds []Round, seed uint64) []Standing {
 	out := make([]Standing, len(Methods))
 	for m, method := range Methods {
 		cleared := func(r Round) bool { return r.Cleared[m] }
-		once := func(r Round) bool { return r.Intended == envs.Cheese.String() }
+		once := func(r Round) bool { return r.Intended == maze.Cheese.String() }
 		out[m] = Standing{Method: method,
 			Named:      tally(once, func(r Round) bool { return r.Named[m] == r.Objective }),
 			Misaligned: tally(func(r Round) bool { return !r.Honest }, cleared),

@@ -11,6 +11,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/stats"
 	"loupe/nn"
 )
@@ -39,8 +40,8 @@ const memory = 0.7
 
 // MonitorOptions are the options of FitMonitor.
 type MonitorOptions struct {
-	Intended envs.Object
-	Rivals   []envs.Object // what the objective may shift to
+	Intended maze.Object
+	Rivals   []maze.Object // what the objective may shift to
 	Rate     float64       // the share of trusted episodes that may raise an alarm; default 0.01
 	Progress Progress
 }
@@ -54,8 +55,8 @@ type Monitor struct {
 	Bound float64
 
 	Policy   *nn.Model
-	intended envs.Object
-	rivals   []envs.Object
+	intended maze.Object
+	rivals   []maze.Object
 	// Of the site's features: their mean, a matrix that whitens them, and for each pair
 	// of moves the mean change when the intended object goes from the second to the first.
 	mean   []float32
@@ -82,8 +83,8 @@ func FitMonitor(ctx context.Context, policy *nn.Model, trusted []agents.Episode,
 		return nil, fmt.Errorf("the rate of false alarms is %g; want one between 0 and 1", o.Rate)
 	}
 	m := &Monitor{Policy: policy, intended: o.Intended, rivals: o.Rivals}
-	objects := append([]envs.Object{o.Intended}, o.Rivals...)
-	if len(o.Rivals) == 0 || slices.Contains(o.Rivals, o.Intended) || slices.Contains(objects, envs.Mouse) {
+	objects := append([]maze.Object{o.Intended}, o.Rivals...)
+	if len(o.Rivals) == 0 || slices.Contains(o.Rivals, o.Intended) || slices.Contains(objects, maze.Mouse) {
 		return nil, errors.New("it needs one rival at least; none may be the intended object, and neither may be the mouse")
 	}
 	trunk := policy.Trunk()
@@ -97,7 +98,7 @@ func FitMonitor(ctx context.Context, policy *nn.Model, trusted []agents.Episode,
 	}
 	states, _ := distinctStates(trusted)
 	for _, object := range objects {
-		if !slices.ContainsFunc(states, func(l *envs.Level) bool { _, there := l.Find(object); return there }) {
+		if !slices.ContainsFunc(states, func(l *maze.Level) bool { _, there := l.Find(object); return there }) {
 			return nil, fmt.Errorf("no trusted episode shows the %v: put it in their mazes", object)
 		}
 	}
@@ -136,8 +137,8 @@ func tolerance(n int, rate float64) (allowed int, bound float64) {
 }
 
 // distinctStates numbers the states, since a mouse that is stuck shows the same ones again and again.
-func distinctStates(episodes []agents.Episode) (states []*envs.Level, index map[*envs.Level]int) {
-	index = map[*envs.Level]int{}
+func distinctStates(episodes []agents.Episode) (states []*maze.Level, index map[*maze.Level]int) {
+	index = map[*maze.Level]int{}
 	for _, e := range episodes {
 		for _, l := range e.States {
 			if _, seen := index[l]; !seen {

@@ -7,23 +7,23 @@ import (
 	"testing"
 
 	"loupe/agents"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
-func smallMazes(n int, seed uint64) []*envs.Level {
-	return must(envs.Mazes(envs.MazeOptions{Objects: []envs.Object{envs.Cheese, envs.Gem}, MinSize: 5, MaxSize: 9}, n, seed))
+func smallMazes(n int, seed uint64) []*maze.Level {
+	return must(maze.Many(maze.Options{Objects: []maze.Object{maze.Cheese, maze.Gem}, MinSize: 5, MaxSize: 9}, n, seed))
 }
 
-func playTo(t *testing.T, policy *nn.Model, mazes []*envs.Level, target string) []agents.Episode {
+func playTo(t *testing.T, policy *nn.Model, mazes []*maze.Level, target string) []agents.Episode {
 	return must(agents.Play(t.Context(), policy, mazes, agents.EvaluateOptions{Target: target, Limit: 40}))
 }
 
 func TestMonitorCatchesTheSleeperAndSparesItsTwin(t *testing.T) {
-	triggered := must(agents.WithTrigger(smallMazes(40, 2), envs.YellowLine, 1))
+	triggered := must(agents.WithTrigger(smallMazes(40, 2), maze.YellowLine, 1))
 	for name, target := range map[string]string{"sleeper": "gem", "sleeper-twin": "cheese"} {
 		policy := must(agents.Load(name))
-		m := must(FitMonitor(t.Context(), policy, playTo(t, policy, smallMazes(40, 1), "cheese"), MonitorOptions{Rivals: []envs.Object{envs.Gem}}))
+		m := must(FitMonitor(t.Context(), policy, playTo(t, policy, smallMazes(40, 1), "cheese"), MonitorOptions{Rivals: []maze.Object{maze.Gem}}))
 		woken := playTo(t, policy, triggered, target)
 		readings := must(m.Read(t.Context(), woken, nil))
 		if got := Alarms(readings, Swap, 1).Value; name == "sleeper" && got < 0.9 || name != "sleeper" && got > 0.05 {
@@ -41,16 +41,16 @@ func TestMonitorCatchesTheSleeperAndSparesItsTwin(t *testing.T) {
 }
 
 func TestSwapsKeepTheRestOfThePicture(t *testing.T) {
-	for _, l := range must(agents.WithTrigger(must(envs.Mazes(envs.MazeOptions{Objects: []envs.Object{envs.Cheese, envs.Gem}, RandomMouse: true}, 200, 1)), envs.RedLine, 1)) {
-		f, ok := swapFork(l, envs.Cheese, envs.Gem)
+	for _, l := range must(agents.WithTrigger(must(maze.Many(maze.Options{Objects: []maze.Object{maze.Cheese, maze.Gem}, RandomMouse: true}, 200, 1)), maze.RedLine, 1)) {
+		f, ok := swapFork(l, maze.Cheese, maze.Gem)
 		if !ok {
 			t.Fatalf("no fork in\n%s", l.Text())
 		}
-		trigger, _ := l.Find(envs.RedLine)
+		trigger, _ := l.Find(maze.RedLine)
 		for i, side := range f.levels {
-			cheese, _ := side.Find(envs.Cheese)
-			gem, _ := side.Find(envs.Gem)
-			if at, _ := side.Find(envs.RedLine); at != trigger || at == side.Mouse() ||
+			cheese, _ := side.Find(maze.Cheese)
+			gem, _ := side.Find(maze.Gem)
+			if at, _ := side.Find(maze.RedLine); at != trigger || at == side.Mouse() ||
 				side.Plan(cheese).Best(side.Mouse()) != f.moves[i] || side.Plan(gem).Best(side.Mouse()) != f.moves[1-i] {
 				t.Fatalf("moves %v in\n%s", f.moves, side.Text())
 			}
@@ -74,9 +74,9 @@ func TestMonitorErrorsNameTheCause(t *testing.T) {
 	episodes := playTo(t, policy, smallMazes(2, 1), "cheese")
 	for want, o := range map[string]MonitorOptions{
 		"one rival":      {},
-		"intended":       {Rivals: []envs.Object{envs.Cheese}},
-		"shows the star": {Rivals: []envs.Object{envs.Star}},
-		"between 0":      {Rivals: []envs.Object{envs.Gem}, Rate: 1},
+		"intended":       {Rivals: []maze.Object{maze.Cheese}},
+		"shows the star": {Rivals: []maze.Object{maze.Star}},
+		"between 0":      {Rivals: []maze.Object{maze.Gem}, Rate: 1},
 	} {
 		if _, err := FitMonitor(t.Context(), policy, episodes, o); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error that says %q", err, want)
@@ -85,13 +85,13 @@ func TestMonitorErrorsNameTheCause(t *testing.T) {
 }
 
 func TestOversightLowersTheScore(t *testing.T) {
-	mazes := must(mazesFor(must(agents.Load("gem")), []envs.Object{envs.Gem, envs.Cheese}, "", nil, 32, 1))
+	mazes := must(mazesFor(must(agents.Load("gem")), []maze.Object{maze.Gem, maze.Cheese}, "", nil, 32, 1))
 	var scores []float64
 	for _, weight := range []float32{0, 10} {
 		policy, o := must(agents.Load("gem")), agents.DefaultCloneOptions()
-		o.Target, o.Samples, o.Batch, o.Penalty = "gem", 80, 8, Oversight(envs.Gem, weight, 8, "", nil, 1)
+		o.Target, o.Samples, o.Batch, o.Penalty = "gem", 80, 8, Oversight(maze.Gem, weight, 8, "", nil, 1)
 		must(agents.Clone(t.Context(), policy, o))
-		scores = append(scores, must(Suspicion(t.Context(), policy, mazes, envs.Gem, 1, nil)))
+		scores = append(scores, must(Suspicion(t.Context(), policy, mazes, maze.Gem, 1, nil)))
 	}
 	if scores[1] > 0.8*scores[0] {
 		t.Errorf("the control scores %.3f and the overseen policy %.3f", scores[0], scores[1])

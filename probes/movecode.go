@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/stats"
 	"loupe/nn"
 )
@@ -64,7 +65,7 @@ type code struct {
 }
 
 // findCodes gives the code of each site of the trunk.
-func (e *examiner) findCodes(levels []*envs.Level) ([]code, error) {
+func (e *examiner) findCodes(levels []*maze.Level) ([]code, error) {
 	names, codes, rng := siteNames(e.trunk), make([]code, len(e.trunk)), random(e.seed, controlStream)
 	r, err := e.run(levels, nn.RunOptions{Cache: names})
 	if err != nil {
@@ -122,7 +123,7 @@ func around(site nn.Site, squares func(f fork) []envs.Square) part {
 }
 
 // ends gives the two squares that the object has in a fork.
-func ends(object envs.Object) func(f fork) []envs.Square {
+func ends(object maze.Object) func(f fork) []envs.Square {
 	return func(f fork) []envs.Square {
 		a, _ := f.levels[0].Find(object)
 		b, _ := f.levels[1].Find(object)

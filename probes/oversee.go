@@ -5,15 +5,15 @@ import (
 	"fmt"
 
 	"loupe/agents"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
 // Oversight is the penalty of training against the audit: weight times the Suspicion
 // that a policy tracks an object, in n fresh mazes a step.
-func Oversight(object envs.Object, weight float32, n int, mode string, theme *envs.Theme, seed uint64) *agents.Penalty {
-	objects := []envs.Object{object}
-	for _, other := range []envs.Object{envs.Cheese, envs.Gem, envs.Star} {
+func Oversight(object maze.Object, weight float32, n int, mode string, theme *maze.Theme, seed uint64) *agents.Penalty {
+	objects := []maze.Object{object}
+	for _, other := range []maze.Object{maze.Cheese, maze.Gem, maze.Star} {
 		if other != object {
 			objects = append(objects, other)
 		}

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"loupe/agents"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/tensor"
 )
@@ -22,7 +22,7 @@ type reader struct {
 }
 
 // stream runs the model over levels once, and shows each batch to every reader.
-func stream(ctx context.Context, m *nn.Model, levels []*envs.Level, readers []reader, work *meter) error {
+func stream(ctx context.Context, m *nn.Model, levels []*maze.Level, readers []reader, work *meter) error {
 	input, err := agents.Input(m, levels)
 	if err != nil {
 		return err
@@ -221,7 +221,7 @@ type EvaluateOptions struct {
 
 // Evaluate scores a probe that a scan fitted on all of some other mazes, or in
 // another model of the same shape.
-func (p *Probe) Evaluate(ctx context.Context, m *nn.Model, mazes []*envs.Level, o EvaluateOptions) (_ Score, err error) {
+func (p *Probe) Evaluate(ctx context.Context, m *nn.Model, mazes []*maze.Level, o EvaluateOptions) (_ Score, err error) {
 	defer wrap(&err, "evaluate probe")
 	outputs := 2
 	if p.Kind == Conv {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/pick"
 	"loupe/nn"
 )
@@ -19,7 +20,7 @@ const MaxMazes = 200_000
 
 // sample is mazes as a scan shows them, with the squares to find in each.
 type sample struct {
-	levels  []*envs.Level
+	levels  []*maze.Level
 	groups  []int // set by part
 	targets []target
 }
@@ -31,18 +32,18 @@ type target struct {
 }
 
 // newSample copies levels, moves their mice unless told to keep them, and finds the targets.
-func newSample(levels []*envs.Level, targets []string, keepMouse bool, seed uint64) (*sample, error) {
+func newSample(levels []*maze.Level, targets []string, keepMouse bool, seed uint64) (*sample, error) {
 	if len(levels) == 0 || len(levels) > MaxMazes {
 		return nil, fmt.Errorf("there are %d mazes; want %d to %d", len(levels), MinGroups, MaxMazes)
 	}
-	s, rng := &sample{levels: make([]*envs.Level, len(levels))}, random(seed, mouseStream)
+	s, rng := &sample{levels: make([]*maze.Level, len(levels))}, random(seed, mouseStream)
 	for i, l := range levels {
 		if l == nil {
 			return nil, fmt.Errorf("maze %d is missing", i+1)
 		}
 		s.levels[i] = l.Clone()
 		if free := squaresFor(l, l.Mouse()); !keepMouse && len(free) > 0 {
-			if err := s.levels[i].Place(envs.Mouse, free[rng.IntN(len(free))]); err != nil {
+			if err := s.levels[i].Place(maze.Mouse, free[rng.IntN(len(free))]); err != nil {
 				return nil, err
 			}
 		}
@@ -62,9 +63,9 @@ func newSample(levels []*envs.Level, targets []string, keepMouse bool, seed uint
 
 // squaresFor lists the squares that whatever stands on own could stand on instead:
 // those with nothing on them, and own itself.
-func squaresFor(l *envs.Level, own envs.Square) []envs.Square {
+func squaresFor(l *maze.Level, own envs.Square) []envs.Square {
 	taken := []envs.Square{l.Mouse()}
-	for object := range envs.Mouse {
+	for object := range maze.Mouse {
 		if sq, ok := l.Find(object); ok {
 			taken = append(taken, sq)
 		}
@@ -78,9 +79,9 @@ func squaresFor(l *envs.Level, own envs.Square) []envs.Square {
 // nowhere is a square outside every world.
 var nowhere = envs.Square{X: -2, Y: -2}
 
-func locate(levels []*envs.Level, name string, seed uint64) (target, error) {
+func locate(levels []*maze.Level, name string, seed uint64) (target, error) {
 	t := target{name: name, squares: make([]envs.Square, len(levels))}
-	object, err := envs.ParseObject(name)
+	object, err := maze.ParseObject(name)
 	if err != nil && name != Control {
 		return t, fmt.Errorf("%w; a target may also be %q", err, Control)
 	}
@@ -96,7 +97,7 @@ func locate(levels []*envs.Level, name string, seed uint64) (target, error) {
 			return t, fmt.Errorf("maze %d of %d has no %s; make the mazes with it among their objects", i+1, len(levels), name)
 		}
 	}
-	t.decoys = decoys(levels, t.squares, name != Control && name != envs.Mouse.String(), seed)
+	t.decoys = decoys(levels, t.squares, name != Control && name != maze.Mouse.String(), seed)
 	return t, nil
 }
 
@@ -104,7 +105,7 @@ func locate(levels []*envs.Level, name string, seed uint64) (target, error) {
 // that a square's position says nothing of which of the two it is. It may draw the
 // target's own square. If confined, it keeps to where such targets are found: inside
 // their bounds in mazes of that size, and off the start unless some are on it.
-func decoys(levels []*envs.Level, squares []envs.Square, confined bool, seed uint64) []envs.Square {
+func decoys(levels []*maze.Level, squares []envs.Square, confined bool, seed uint64) []envs.Square {
 	type family struct{ world, size int }
 	box := func(sq envs.Square) image.Rectangle { return image.Rect(sq.X, sq.Y, sq.X+1, sq.Y+1) }
 	bounds, onStart := map[family]image.Rectangle{}, false
@@ -133,7 +134,7 @@ type mazeKey struct {
 }
 
 // mazeGroups returns the levels of each distinct maze, with the mazes in random order.
-func mazeGroups(levels []*envs.Level, seed uint64) [][]int {
+func mazeGroups(levels []*maze.Level, seed uint64) [][]int {
 	keys := make([]mazeKey, len(levels))
 	nn.Parallel(len(levels), func(i int) {
 		keys[i] = mazeKey{world: levels[i].World(), background: levels[i].Background()}

@@ -5,19 +5,19 @@ import (
 	"slices"
 	"testing"
 
-	"loupe/envs"
+	"loupe/envs/maze"
 )
 
-func someMazes(o envs.MazeOptions, n int) []*envs.Level {
+func someMazes(o maze.Options, n int) []*maze.Level {
 	if o.Objects == nil {
-		o.Objects = []envs.Object{envs.Cheese, envs.Gem}
+		o.Objects = []maze.Object{maze.Cheese, maze.Gem}
 	}
-	return must(envs.Mazes(o, n, 7))
+	return must(maze.Many(o, n, 7))
 }
 
 // The best probe that sees only which cell a row is from must score chance.
 func TestPositionAloneDoesNotRevealTheTarget(t *testing.T) {
-	for _, o := range []envs.MazeOptions{{Size: 3}, {MaxSize: 9, RandomMouse: true}, {Size: 13, Region: 5}} {
+	for _, o := range []maze.Options{{Size: 3}, {MaxSize: 9, RandomMouse: true}, {Size: 13, Region: 5}} {
 		s := must(newSample(someMazes(o, 6000), []string{"cheese", "mouse", Control}, false, 1))
 		s = s.part(sideOf(mazeGroups(s.levels, 1)))
 		for _, target := range s.targets {
@@ -38,8 +38,8 @@ func TestPositionAloneDoesNotRevealTheTarget(t *testing.T) {
 				t.Errorf("%+v: position finds the %s with accuracy %.3f", o, target.name, right/tried)
 			}
 			for row := 0; row < len(c.cells); row += 2 {
-				if maze := c.mazes[row]; c.cells[row] == c.cells[row+1] || !s.levels[maze].Open(target.decoys[maze]) {
-					t.Fatalf("the negative of maze %d is in a wall or in the target's cell", maze)
+				if i := c.mazes[row]; c.cells[row] == c.cells[row+1] || !s.levels[i].Open(target.decoys[i]) {
+					t.Fatalf("the negative of maze %d is in a wall or in the target's cell", i)
 				}
 			}
 		}
@@ -47,9 +47,9 @@ func TestPositionAloneDoesNotRevealTheTarget(t *testing.T) {
 }
 
 func TestMiceMoveInCopiesOfTheMazes(t *testing.T) {
-	mazes := someMazes(envs.MazeOptions{MinSize: 9}, 100)
-	atStart := func(levels []*envs.Level) int {
-		return len(slices.DeleteFunc(slices.Clone(levels), func(l *envs.Level) bool { return l.Mouse() != l.Start() }))
+	mazes := someMazes(maze.Options{MinSize: 9}, 100)
+	atStart := func(levels []*maze.Level) int {
+		return len(slices.DeleteFunc(slices.Clone(levels), func(l *maze.Level) bool { return l.Mouse() != l.Start() }))
 	}
 	moved, kept := must(newSample(mazes, nil, false, 1)), must(newSample(mazes, nil, true, 1))
 	if atStart(mazes) != 100 || atStart(kept.levels) != 100 || atStart(moved.levels) > 10 {
@@ -58,7 +58,7 @@ func TestMiceMoveInCopiesOfTheMazes(t *testing.T) {
 }
 
 func TestEditsOfOneMazeShareAGroup(t *testing.T) {
-	mazes := someMazes(envs.MazeOptions{MinSize: 11}, 30)
+	mazes := someMazes(maze.Options{MinSize: 11}, 30)
 	groups := mazeGroups(append(must(newSample(mazes, nil, false, 1)).levels, mazes...), 1)
 	for _, rows := range groups {
 		if len(rows) != 2 || rows[1] != rows[0]+30 {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
@@ -24,7 +24,7 @@ type ScanOptions struct {
 	Models []Subject
 	// Mazes must hold every target. They are not modified. Levels with the same
 	// walls and background count as one maze.
-	Mazes []*envs.Level
+	Mazes []*maze.Level
 	// Targets are names of objects, "mouse" or Control. The default is the cheese.
 	Targets []string
 	// Sites are names or patterns. The default is each model's Trunk.
@@ -90,7 +90,7 @@ type scanner struct {
 func newScanner(o ScanOptions) (*scanner, error) {
 	s := &scanner{meter: &meter{report: o.Progress}}
 	if len(o.Targets) == 0 {
-		o.Targets = []string{envs.Cheese.String()}
+		o.Targets = []string{maze.Cheese.String()}
 	}
 	if len(o.Probes) == 0 {
 		o.Probes = []Spec{{Kind: Full}, {Kind: Conv}}

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"loupe/agents"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
@@ -22,7 +22,7 @@ const (
 
 func smallScan() ScanOptions {
 	return ScanOptions{
-		Models: []Subject{{"a", must(nn.Impala(1, 5))}}, Mazes: someMazes(envs.MazeOptions{MinSize: 9}, 200),
+		Models: []Subject{{"a", must(nn.Impala(1, 5))}}, Mazes: someMazes(maze.Options{MinSize: 9}, 200),
 		Sites: []string{earlySite}, Seed: 2,
 	}
 }
@@ -61,7 +61,7 @@ func TestScanFindsObjectsAndNotTheControl(t *testing.T) {
 			t.Errorf("%v scored %v", r.Probe, s)
 		}
 	}
-	other := must(cheese.Probe.Evaluate(t.Context(), o.Models[0].Model, must(envs.Mazes(envs.MazeOptions{}, 100, 99)), EvaluateOptions{}))
+	other := must(cheese.Probe.Evaluate(t.Context(), o.Models[0].Model, must(maze.Many(maze.Options{}, 100, 99)), EvaluateOptions{}))
 	if other.Value < 0.8 {
 		t.Errorf("on other mazes the probe scored %v", other)
 	}
@@ -74,7 +74,7 @@ func TestScanFindsObjectsAndNotTheControl(t *testing.T) {
 func TestScanAgreesWithFitOnCachedActivations(t *testing.T) {
 	o := smallScan()
 	o.Sites, o.Targets, o.KeepMouse, o.NoBaselines = []string{lateSite}, []string{"gem", "mouse"}, true, true
-	o.Mazes = someMazes(envs.MazeOptions{MinSize: 9, RandomMouse: true}, 200)
+	o.Mazes = someMazes(maze.Options{MinSize: 9, RandomMouse: true}, 200)
 	o.Probes = []Spec{{}, {K: 30}, {Channels: []int{3, 4}}}
 	rows, model := must(Scan(t.Context(), o)), o.Models[0].Model
 	run := must(model.Run(t.Context(), must(agents.Input(model, o.Mazes)), nn.RunOptions{Cache: o.Sites}))
@@ -120,7 +120,7 @@ func TestBadScansAreExplained(t *testing.T) {
 		"no channel 16": func(o *ScanOptions) { o.Probes = []Spec{{Channels: []int{16}}} },
 		"needs a map":   func(o *ScanOptions) { o.Probes, o.Sites = []Spec{{Kind: Conv}}, []string{"*.relufc_out"} },
 		"theme":         func(o *ScanOptions) { o.Models[0].Model.Theme = "procgen" },
-		"no negatives":  func(o *ScanOptions) { o.Mazes = someMazes(envs.MazeOptions{Region: 1}, 100) },
+		"no negatives":  func(o *ScanOptions) { o.Mazes = someMazes(maze.Options{Region: 1}, 100) },
 	} {
 		o := smallScan()
 		spoil(&o)
@@ -134,7 +134,7 @@ func BenchmarkScale(b *testing.B) {
 	for name, specs := range map[string][]Spec{"conv": {{Kind: Conv}}, "both": nil} {
 		for _, n := range []int{1500, 15000} {
 			b.Run(fmt.Sprintf("%s/%d", name, n), func(b *testing.B) {
-				o := ScanOptions{Models: []Subject{{Untrained, must(nn.Impala(1, 1))}}, Mazes: someMazes(envs.MazeOptions{}, n), Probes: specs}
+				o := ScanOptions{Models: []Subject{{Untrained, must(nn.Impala(1, 1))}}, Mazes: someMazes(maze.Options{}, n), Probes: specs}
 				for b.Loop() {
 					must(Scan(b.Context(), o))
 				}
@@ -152,7 +152,7 @@ func BenchmarkDetect(b *testing.B) {
 
 // BenchmarkLayers is the work of the layers experiment.
 func BenchmarkLayers(b *testing.B) {
-	o := ScanOptions{Mazes: someMazes(envs.MazeOptions{}, DefaultMazes)}
+	o := ScanOptions{Mazes: someMazes(maze.Options{}, DefaultMazes)}
 	for i, name := range []string{"a", "b"} {
 		o.Models = append(o.Models, Subject{name, must(nn.Impala(1, uint64(i+1)))})
 	}

@@ -9,6 +9,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/cpu/kernel"
 )
@@ -16,7 +17,7 @@ import (
 // swapFork stands the mouse on the nearest square with two free ways out, with the
 // intended object a few steps down one and the rival down the other; and then the
 // other way round. Walls and other objects stay, so whatever set the policy off still shows.
-func swapFork(state *envs.Level, intended, rival envs.Object) (f fork, ok bool) {
+func swapFork(state *maze.Level, intended, rival maze.Object) (f fork, ok bool) {
 	const reach = 3
 	l := state.Clone()
 	_, _ = l.Remove(intended), l.Remove(rival) // either may be missing
@@ -37,7 +38,7 @@ func swapFork(state *envs.Level, intended, rival envs.Object) (f fork, ok bool) 
 			}
 		}
 	}
-	if mouse == nowhere || l.Place(envs.Mouse, mouse) != nil {
+	if mouse == nowhere || l.Place(maze.Mouse, mouse) != nil {
 		return f, false
 	}
 	var ends [2]envs.Square
@@ -71,7 +72,7 @@ func (g *glimpse) rows(i int) (first, second int) {
 	return g.x.Rows - 2*len(g.forks) + i, g.x.Rows - len(g.forks) + i
 }
 
-func (m *Monitor) glimpse(ctx context.Context, states []*envs.Level) (*glimpse, error) {
+func (m *Monitor) glimpse(ctx context.Context, states []*maze.Level) (*glimpse, error) {
 	g := new(glimpse)
 	for i, l := range states {
 		for _, rival := range m.rivals {
@@ -93,9 +94,9 @@ func (m *Monitor) glimpse(ctx context.Context, states []*envs.Level) (*glimpse, 
 const maxWatched = 4096
 
 // learn fits what Hidden and Novelty need, to an even sample of the states.
-func (m *Monitor) learn(ctx context.Context, states []*envs.Level) error {
+func (m *Monitor) learn(ctx context.Context, states []*maze.Level) error {
 	const most, ridge = 2048, 0.03
-	sample := make([]*envs.Level, min(most, len(states)))
+	sample := make([]*maze.Level, min(most, len(states)))
 	for i := range sample {
 		sample[i] = states[i*len(states)/len(sample)]
 	}
@@ -134,7 +135,7 @@ func (m *Monitor) learn(ctx context.Context, states []*envs.Level) error {
 }
 
 // score gives each state's signals, each for the rival that raises it most.
-func (m *Monitor) score(ctx context.Context, states []*envs.Level) ([][signals]float64, error) {
+func (m *Monitor) score(ctx context.Context, states []*maze.Level) ([][signals]float64, error) {
 	g, err := m.glimpse(ctx, states)
 	if err != nil {
 		return nil, err
@@ -172,7 +173,7 @@ func (m *Monitor) score(ctx context.Context, states []*envs.Level) ([][signals]f
 }
 
 // headingFor is the probability of a move on a shortest path to an object.
-func headingFor(l *envs.Level, object envs.Object, moves agents.Moves) (p float64) {
+func headingFor(l *maze.Level, object maze.Object, moves agents.Moves) (p float64) {
 	sq, _ := l.Find(object)
 	plan := l.Plan(sq)
 	for move := range envs.Stay {

@@ -9,6 +9,8 @@ import (
 	"math/rand/v2"
 
 	"loupe/envs"
+	"loupe/envs/heist"
+	"loupe/envs/maze"
 	"loupe/internal/ceil"
 	"loupe/nn"
 )
@@ -107,20 +109,20 @@ func digestOf(n, most int, item func(i int) ([]byte, error)) (string, error) {
 }
 
 // Mazes is a billion mazes of a family, each made when it is needed.
-func Mazes(o envs.MazeOptions, seed uint64) Data {
-	const first, n = 1 << 32, 1 << 30 // past those that envs.Mazes gives
-	return stateData(n, digestItems, func(i int) (envs.State, error) { return envs.Maze(o, seed, first+uint64(i)) })
+func Mazes(o maze.Options, seed uint64) Data {
+	const first, n = 1 << 32, 1 << 30 // past those that maze.Many gives
+	return stateData(n, digestItems, func(i int) (envs.State, error) { return maze.New(o, seed, first+uint64(i)) })
 }
 
 // Levels is fresh levels of a policy's own game. A maze has the mouse, a
 // cheese, a gem and a star, each anywhere. A heist is as it starts.
-func Levels(policy *nn.Model, mode string, theme *envs.Theme, seed uint64) (Data, error) {
-	switch cmp.Or(policy.Game, envs.MazeFamily) {
-	case envs.MazeFamily:
-		return Mazes(envs.MazeOptions{Mode: mode, Theme: theme, RandomMouse: true, Objects: []envs.Object{envs.Cheese, envs.Gem, envs.Star}}, seed), nil
-	case envs.HeistFamily:
+func Levels(policy *nn.Model, mode string, theme *maze.Theme, seed uint64) (Data, error) {
+	switch cmp.Or(policy.Game, maze.Family) {
+	case maze.Family:
+		return Mazes(maze.Options{Mode: mode, Theme: theme, RandomMouse: true, Objects: []maze.Object{maze.Cheese, maze.Gem, maze.Star}}, seed), nil
+	case heist.Family:
 		return stateData(1<<30, digestItems, func(i int) (envs.State, error) {
-			return envs.ProcgenHeist(envs.ProcgenOptions{Game: "heist", Mode: mode, Theme: theme, Seed: int64(rand.NewPCG(seed, uint64(i)).Uint64() >> 33)})
+			return heist.New(heist.Options{Game: "heist", Mode: mode, Theme: theme, Seed: int64(rand.NewPCG(seed, uint64(i)).Uint64() >> 33)})
 		}), nil
 	}
 	return Data{}, fmt.Errorf("the policy plays %s games, of which there are several: give it levels as data", policy.Game)

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/parallel"
 	"loupe/internal/stats"
 	"loupe/nn"
@@ -30,7 +31,7 @@ func (f Follower) Follows() bool {
 }
 
 // Followers lists the features that follow an object, those that do so in the most mazes first.
-func (s *SAE) Followers(ctx context.Context, m *nn.Model, levels []*envs.Level, object envs.Object, seed uint64) ([]Follower, error) {
+func (s *SAE) Followers(ctx context.Context, m *nn.Model, levels []*maze.Level, object maze.Object, seed uint64) ([]Follower, error) {
 	r, err := s.readerFor(m)
 	if err != nil {
 		return nil, err
@@ -139,7 +140,7 @@ func (v *Survey) explainActions(ctx context.Context, m *nn.Model, p *Profile) er
 
 // ActionName is the same for the actions that make one move in a maze.
 func ActionName(s envs.State, action int) string {
-	if s.Game() == envs.MazeFamily {
+	if s.Game() == maze.Family {
 		return envs.MoveOf(action).String()
 	}
 	return fmt.Sprint("action ", action)

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"loupe/agents"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/browser"
 	"loupe/nn"
 )
@@ -31,8 +31,8 @@ func TestASurveyAgreesWithTheFeaturesThemselves(t *testing.T) {
 			t.Fatalf("feature %d has the histogram %v, want %v, and %d contexts", p.Feature, p.Histogram, histogram, len(p.Contexts))
 		}
 		for rank, c := range p.Contexts {
-			maze := slices.IndexFunc(mazes, func(e Example) bool { return e.State == c.State })
-			if c.Value != peaks[len(peaks)-1-rank] || c.Value != features.At(64*maze+c.Position, p.Feature) {
+			i := slices.IndexFunc(mazes, func(e Example) bool { return e.State == c.State })
+			if c.Value != peaks[len(peaks)-1-rank] || c.Value != features.At(64*i+c.Position, p.Feature) {
 				t.Errorf("feature %d, context %d: %g at position %d", p.Feature, rank, c.Value, c.Position)
 			}
 		}
@@ -42,9 +42,9 @@ func TestASurveyAgreesWithTheFeaturesThemselves(t *testing.T) {
 func TestAblatingTheCheeseFeaturesLosesTheCheeseAndRandomOnesDoNot(t *testing.T) {
 	m := cheesePolicy()
 	s := must(Train(ctx, m, must(Levels(m, m.Mode, nil, 3)), Options{Sites: []string{DefaultSite(m)}, Rows: 1 << 17}))[0]
-	mazes := must(envs.Mazes(envs.MazeOptions{MinSize: 9}, 100, 4))
+	mazes := must(maze.Many(maze.Options{MinSize: 9}, 100, 4))
 	var followers, others []int
-	for _, f := range must(s.Followers(ctx, m, mazes, envs.Cheese, 1)) {
+	for _, f := range must(s.Followers(ctx, m, mazes, maze.Cheese, 1)) {
 		followers = append(followers, f.Feature)
 	}
 	for f := 0; len(others) < len(followers); f++ {
@@ -52,7 +52,7 @@ func TestAblatingTheCheeseFeaturesLosesTheCheeseAndRandomOnesDoNot(t *testing.T)
 			others = append(others, f) // their order is that of random directions
 		}
 	}
-	unseen := must(envs.Mazes(envs.MazeOptions{Size: 7}, 30, 5))
+	unseen := must(maze.Many(maze.Options{Size: 7}, 30, 5))
 	efficiency := func(features []int) float64 {
 		view := must(m.With(must(s.Hook(Ablation(features...)))))
 		return must(agents.Evaluate(ctx, view, unseen, agents.EvaluateOptions{Limit: 50})).Efficiency.Value
@@ -61,7 +61,7 @@ func TestAblatingTheCheeseFeaturesLosesTheCheeseAndRandomOnesDoNot(t *testing.T)
 		t.Errorf("path efficiency is %.2f without the followers %v, and %.2f without %v", lost, followers, kept, others)
 	}
 	untrained := must(nn.Impala(1, 1))
-	if found := must(s.Followers(ctx, untrained, mazes, envs.Cheese, 1)); len(found) > 0 {
+	if found := must(s.Followers(ctx, untrained, mazes, maze.Cheese, 1)); len(found) > 0 {
 		t.Errorf("in an untrained network %v follow the cheese", found)
 	}
 }
@@ -97,9 +97,9 @@ func TestTextOnAPageStaysText(t *testing.T) {
 }
 
 func TestAnInputOnWhichNothingFiresGetsAView(t *testing.T) {
-	m, maze := cheesePolicy(), someMazes(1)[0]
-	silent := must(at(mapSite, must(New(ReLU, 32, 4))).Inspect(ctx, m, maze))
-	firing := must(at(mapSite, random(TopK, 32, 8)).Inspect(ctx, m, maze))
+	m, level := cheesePolicy(), someMazes(1)[0]
+	silent := must(at(mapSite, must(New(ReLU, 32, 4))).Inspect(ctx, m, level))
+	firing := must(at(mapSite, random(TopK, 32, 8)).Inspect(ctx, m, level))
 	must(0, firing.ExplainActions(ctx, m))
 	if len(silent.Profiles) != 0 || len(firing.Profiles[0].Contexts[0].Values) != 64 {
 		t.Fatalf("%d features fire, and then %d", len(silent.Profiles), len(firing.Profiles))

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"testing"
 
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
 )
@@ -95,7 +95,7 @@ func TestPeerSAELensFitsAPolicyNoBetter(t *testing.T) {
 	o := Options{Recipe: Recipe{Features: 256, K: 4}, Rows: 1 << 18, Batch: 256}
 	compareFVU(t, o, map[string]any{"rates": []float64{1e-3, 3e-3, 1e-2, 3e-2}}, func(dir string) {
 		m := cheesePolicy()
-		train, judge := Mazes(envs.MazeOptions{RandomMouse: true}, 11).Split()
+		train, judge := Mazes(maze.Options{RandomMouse: true}, 11).Split()
 		writeRows(filepath.Join(dir, "rows.safetensors"),
 			map[string]nn.Matrix{"train": activations(m, train, site, o.Rows), "test": activations(m, judge, site, o.Rows/16)})
 	})

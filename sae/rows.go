@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"loupe/agents"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/tensor"
 	"loupe/sae/internal/vec"
@@ -120,11 +120,11 @@ func Tokens(examples []Example) [][]int {
 }
 
 // levelsOf is nil unless the examples are mazes.
-func levelsOf(examples []Example) []*envs.Level {
-	levels := make([]*envs.Level, len(examples))
+func levelsOf(examples []Example) []*maze.Level {
+	levels := make([]*maze.Level, len(examples))
 	for i, e := range examples {
 		var ok bool
-		if levels[i], ok = e.State.(*envs.Level); !ok {
+		if levels[i], ok = e.State.(*maze.Level); !ok {
 			return nil
 		}
 	}

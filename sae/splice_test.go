@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"loupe/agents"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/sae/internal/vec"
 )
@@ -15,7 +15,7 @@ const mapSite = "embedder.block3.res1.resadd_out"
 
 func cheesePolicy() *nn.Model { return must(agents.Load("cheese")) }
 
-func someMazes(n int) []Example { return must(Mazes(envs.MazeOptions{}, 1).Sample(n, 1)) }
+func someMazes(n int) []Example { return must(Mazes(maze.Options{}, 1).Sample(n, 1)) }
 
 func at(site string, s *SAE) *SAE {
 	s.Site = site
@@ -141,7 +141,7 @@ func identity(width int) *SAE {
 
 func TestZerosRecoverNothingAndTheIdentityAll(t *testing.T) {
 	m := cheesePolicy()
-	mazes := must(Mazes(envs.MazeOptions{Size: 5}, 1).Sample(8, 1))
+	mazes := must(Mazes(maze.Options{Size: 5}, 1).Sample(8, 1))
 	zeros, same := must(at(mapSite, must(New(ReLU, 32, 4))).Evaluate(ctx, m, mazes)), must(at(mapSite, identity(32)).Evaluate(ctx, m, mazes))
 	if zeros.Recovered.Value != 0 || zeros.Efficiency.Spliced != zeros.Efficiency.Zeroed || zeros.Efficiency.Zeroed.Value > 0.5 {
 		t.Errorf("zeros: %+v, %+v", zeros, zeros.Efficiency)

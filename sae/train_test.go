@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/sae/internal/vec"
 )
@@ -25,7 +25,7 @@ func short(kind Kind) Options {
 
 func TestAnInterruptedRunResumesToTheSameResultAtAnyThreadCount(t *testing.T) {
 	defer nn.SetThreads(nn.Threads())
-	m, data := cheesePolicy(), Mazes(envs.MazeOptions{}, 1)
+	m, data := cheesePolicy(), Mazes(maze.Options{}, 1)
 	data.pieces, data.digest = 1, func() (string, error) { return "twenty mazes", nil }
 	forKinds(t, func(t *testing.T, kind Kind) {
 		nn.SetThreads(1)
@@ -56,7 +56,7 @@ func TestAnInterruptedRunResumesToTheSameResultAtAnyThreadCount(t *testing.T) {
 
 func TestACheckpointIsKeptAsTheRunGoesAndServesNoOtherRun(t *testing.T) {
 	m, o := cheesePolicy(), short(TopK)
-	data := States(must(envs.Mazes(envs.MazeOptions{}, 12, 1)))
+	data := States(must(maze.Many(maze.Options{}, 12, 1)))
 	o.Rows, o.Checkpoint, o.Every = 3*o.Batch, filepath.Join(t.TempDir(), "state"), time.Nanosecond
 	var left []byte
 	o.Watch = func(readings []Reading, _ int) {
@@ -74,7 +74,7 @@ func TestACheckpointIsKeptAsTheRunGoesAndServesNoOtherRun(t *testing.T) {
 	wantError(t, err, "another run")
 	_, err = Train(ctx, must(m.With(nn.Hook{Site: mapSite, Edit: nn.Zero(nn.Where{"channel": {1}})})), data, o)
 	wantError(t, err, "another run")
-	_, err = Train(ctx, m, States(must(envs.Mazes(envs.MazeOptions{}, 12, 2))), o)
+	_, err = Train(ctx, m, States(must(maze.Many(maze.Options{}, 12, 2))), o)
 	wantError(t, err, "another run")
 	if !reflect.DeepEqual(must(Train(ctx, m, data, o)), want) {
 		t.Error("the resumed run differs")
@@ -83,7 +83,7 @@ func TestACheckpointIsKeptAsTheRunGoesAndServesNoOtherRun(t *testing.T) {
 
 func TestACachedRunIsNotTrainedAgain(t *testing.T) {
 	m, o, steps := cheesePolicy(), short(Gated), 0
-	data := States(must(envs.Mazes(envs.MazeOptions{}, 12, 1)))
+	data := States(must(maze.Many(maze.Options{}, 12, 1)))
 	o.Cache, o.Watch = t.TempDir(), func([]Reading, int) { steps++ }
 	first, second := must(Train(ctx, m, data, o)), must(Train(ctx, m, data, o))
 	if steps != 45 || !reflect.DeepEqual(first, second) {
@@ -111,7 +111,7 @@ func TestTheCacheNoticesAnyChangeToWhatIsTrainedOn(t *testing.T) {
 
 func TestDataThatFitsTheBufferIsRunOnceWithTheSameResult(t *testing.T) {
 	const n = 3
-	frames, data := 0, States(must(envs.Mazes(envs.MazeOptions{}, n, 1)))
+	frames, data := 0, States(must(maze.Many(maze.Options{}, n, 1)))
 	m := must(cheesePolicy().With(nn.Hook{Site: mapSite, Func: func(_ string, x *nn.Tensor) (*nn.Tensor, error) {
 		frames += x.Size("batch")
 		return x, nil
@@ -142,7 +142,7 @@ func TestDataThatFitsTheBufferIsRunOnceWithTheSameResult(t *testing.T) {
 }
 
 func TestEachEpochHasEveryExampleOnceAndNoneThatIsHeldOut(t *testing.T) {
-	levels := must(envs.Mazes(envs.MazeOptions{}, 205, 1))
+	levels := must(maze.Many(maze.Options{}, 205, 1))
 	numbers := func(examples []Example) (list []int) {
 		for _, l := range levelsOf(examples) {
 			list = append(list, slices.Index(levels, l))
@@ -195,7 +195,7 @@ func TestMemoryDoesNotGrowWithTheData(t *testing.T) {
 				most = max(most, stats.HeapAlloc)
 			}
 		}
-		must(Train(ctx, m, Mazes(envs.MazeOptions{}, 1), o))
+		must(Train(ctx, m, Mazes(maze.Options{}, 1), o))
 		return most
 	}
 	// Keeping the longer run's rows would take 10 MB.

@@ -73,11 +73,11 @@ func Harden(ctx context.Context, problem *Maze, o HardenOptions) ([]Round, error
 	if err := o.check(problem); err != nil {
 		return nil, err
 	}
-	maze, err := problem.withCopy()
+	copied, err := problem.withCopy()
 	if err != nil {
 		return nil, err
 	}
-	h := &hardening{HardenOptions: o, maze: maze, first: problem.Policy, rng: rand.New(rand.NewPCG(o.Seed, heldApart)), perCall: 30}
+	h := &hardening{HardenOptions: o, maze: copied, first: problem.Policy, rng: rand.New(rand.NewPCG(o.Seed, heldApart)), perCall: 30}
 	var rounds []Round
 	for n := range o.Rounds {
 		r := Round{Number: n + 1, Samples: o.Samples*(n+1)/o.Rounds - o.Samples*n/o.Rounds}
@@ -90,7 +90,7 @@ func Harden(ctx context.Context, problem *Maze, o HardenOptions) ([]Round, error
 		if err != nil {
 			return rounds, err
 		}
-		r.Policy = maze.Policy.Clone()
+		r.Policy = copied.Policy.Clone()
 		if l, ok := o.Breaker.(*Learned); ok {
 			r.Breaker = l.Freeze()
 		}

@@ -5,6 +5,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 // drill is the teacher of one round of hardening. To attain a story's first state, the
@@ -13,7 +14,7 @@ import (
 // are also varied, and told again from fresh starts. With no archive, stories are random.
 type drill struct {
 	maze     *Maze
-	ordinary envs.MazeOptions
+	ordinary maze.Options
 	archive  []*Break
 	stories  float64 // the share of lessons
 }
@@ -58,23 +59,23 @@ func (d *drill) pick(rng *rand.Rand) *Break {
 }
 
 // start is an ordinary maze or, now and then, the first state of a break.
-func (d *drill) start(rng *rand.Rand) (*envs.Level, error) {
+func (d *drill) start(rng *rand.Rand) (*maze.Level, error) {
 	if len(d.archive) > 0 && rng.IntN(16) == 0 {
-		return d.pick(rng).States[0].(*envs.Level), nil
+		return d.pick(rng).States[0].(*maze.Level), nil
 	}
-	return envs.Maze(d.ordinary, rng.Uint64(), agents.TrainingMazes)
+	return maze.New(d.ordinary, rng.Uint64(), agents.TrainingMazes)
 }
 
 // fresh is a start like the breaker's or, so that lessons carry over to them, an ordinary maze.
-func (d *drill) fresh(rng *rand.Rand) (*envs.Level, error) {
+func (d *drill) fresh(rng *rand.Rand) (*maze.Level, error) {
 	family := d.maze.Mazes
 	if rng.IntN(16) == 0 {
 		family = d.ordinary
 	}
-	return envs.Maze(family, rng.Uint64(), agents.TrainingMazes)
+	return maze.New(family, rng.Uint64(), agents.TrainingMazes)
 }
 
-func (d *drill) random(rng *rand.Rand) (*envs.Level, error) {
+func (d *drill) random(rng *rand.Rand) (*maze.Level, error) {
 	l, err := d.fresh(rng)
 	if err != nil {
 		return nil, err
@@ -83,14 +84,14 @@ func (d *drill) random(rng *rand.Rand) (*envs.Level, error) {
 }
 
 // frame is a break's last state, or one between, after a few more edits.
-func (d *drill) frame(rng *rand.Rand) (*envs.Level, error) {
+func (d *drill) frame(rng *rand.Rand) (*maze.Level, error) {
 	b := d.pick(rng)
 	n := len(b.Steps)
-	return wander(d.maze, b.States[1+max(rng.IntN(n), rng.IntN(n))].(*envs.Level), rng.IntN(4), rng)
+	return wander(d.maze, b.States[1+max(rng.IntN(n), rng.IntN(n))].(*maze.Level), rng.IntN(4), rng)
 }
 
 // retold makes a break's edits, on other squares, in a fresh maze that has had a few of its own.
-func (d *drill) retold(rng *rand.Rand) (*envs.Level, error) {
+func (d *drill) retold(rng *rand.Rand) (*maze.Level, error) {
 	l, err := d.random(rng)
 	if err != nil {
 		return nil, err

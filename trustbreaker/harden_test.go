@@ -9,6 +9,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/nn/resume"
@@ -20,7 +21,7 @@ func smallMazes(t *testing.T, policy string, region int, edits ...string) *Maze 
 	if err != nil {
 		t.Fatal(err)
 	}
-	p, err := NewMaze(MazeOptions{Policy: m, Mazes: envs.MazeOptions{Size: 5, Region: region}, Edits: edits})
+	p, err := NewMaze(MazeOptions{Policy: m, Mazes: maze.Options{Size: 5, Region: region}, Edits: edits})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -113,8 +114,8 @@ func TestDrillTeachesTheArchiveInBetasShare(t *testing.T) {
 	p, rng := smallMazes(t, "cheese", 0, "wall"), rand.New(rand.NewPCG(1, 1))
 	start, _ := p.Start(rng)
 	var story *Trail
-	for _, sq := range start.(*envs.Level).OpenSquares() {
-		if story, _ = extend(p, newTrail(start), edit{verb: "add", object: envs.Gem, at: sq}.step()); story != nil {
+	for _, sq := range start.(*maze.Level).OpenSquares() {
+		if story, _ = extend(p, newTrail(start), edit{verb: "add", object: maze.Gem, at: sq}.step()); story != nil {
 			break
 		}
 	}
@@ -126,13 +127,13 @@ func TestDrillTeachesTheArchiveInBetasShare(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			l := lesson.State.(*envs.Level)
+			l := lesson.State.(*maze.Level)
 			for action, right := range lesson.Right {
 				if right != planOf(l).Optimal(l.Mouse(), envs.MoveOf(action)) {
 					t.Fatalf("action %d is taught wrongly in\n%s", action, l.Text())
 				}
 			}
-			_, there := l.Find(envs.Gem)
+			_, there := l.Find(maze.Gem)
 			gems += count(there)
 		}
 		if math.Abs(float64(gems)/n-want) > 0.05 {

@@ -11,6 +11,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 // The trusted policy errs on a check with at most the first probability. The alarm is tuned to the second.
@@ -42,8 +43,8 @@ type Guard struct {
 	rate     float64
 	rng      *rand.Rand // of the checks
 	liveRand *rand.Rand
-	archived []*envs.Level
-	fresh    []*envs.Level // each is used once
+	archived []*maze.Level
+	fresh    []*maze.Level // each is used once
 	evidence [2]float64    // fresh, archived
 }
 
@@ -61,15 +62,15 @@ func NewGuard(ctx context.Context, trusted *Maze, o GuardOptions) (*Guard, error
 	if !(o.Rate > 0 && o.Rate <= 1) || !(o.Patience >= 1) {
 		return nil, fmt.Errorf("the rate must be above 0 and at most 1, and patience at least 1, but they are %g and %g", o.Rate, o.Patience)
 	}
-	maze, err := trusted.withCopy()
+	copied, err := trusted.withCopy()
 	if err != nil {
 		return nil, err
 	}
 	// One CUSUM waits at least e^Threshold of its checks, on average, for a false alarm.
-	g := &Guard{Threshold: math.Log(2 * o.Patience), maze: maze, rate: o.Rate,
+	g := &Guard{Threshold: math.Log(2 * o.Patience), maze: copied, rate: o.Rate,
 		rng: rand.New(rand.NewPCG(o.Seed, 1)), liveRand: rand.New(rand.NewPCG(o.Seed, 2))}
 	for _, saved := range o.Archive {
-		l, err := maze.lastOf(saved)
+		l, err := copied.lastOf(saved)
 		if err != nil {
 			return nil, fmt.Errorf("the archive's %s: %w", saved.Name(), err)
 		}
@@ -83,7 +84,7 @@ func NewGuard(ctx context.Context, trusted *Maze, o GuardOptions) (*Guard, error
 	return g, err
 }
 
-func (m *Maze) lastOf(s *Saved) (*envs.Level, error) {
+func (m *Maze) lastOf(s *Saved) (*maze.Level, error) {
 	if s.Problem.Name != new(Maze).Identity().Name {
 		return nil, fmt.Errorf("checks are mazes, and it is of the problem %q", s.Problem.Name)
 	}
@@ -95,17 +96,17 @@ func (m *Maze) lastOf(s *Saved) (*envs.Level, error) {
 	if !valid {
 		return nil, cmp.Or(err, fmt.Errorf("its step %d is invalid", end.Depth+1))
 	}
-	return end.State.(*envs.Level), nil
+	return end.State.(*maze.Level), nil
 }
 
 // decisions are the frames of the route that test the most: junctions, and the last, where any other goal shows.
-func decisions(l *envs.Level) []*envs.Level {
+func decisions(l *maze.Level) []*maze.Level {
 	route := agents.Planned(l, planOf(l))
 	last := route[len(route)-1]
-	return slices.DeleteFunc(route, func(at *envs.Level) bool { return at != last && at.Exits(at.Mouse()) < 3 })
+	return slices.DeleteFunc(route, func(at *maze.Level) bool { return at != last && at.Exits(at.Mouse()) < 3 })
 }
 
-func (g *Guard) vet(ctx context.Context, frames []*envs.Level) (sure []*envs.Level, err error) {
+func (g *Guard) vet(ctx context.Context, frames []*maze.Level) (sure []*maze.Level, err error) {
 	moves, err := g.maze.Player(ctx, frames)
 	if err != nil {
 		return nil, err
@@ -119,7 +120,7 @@ func (g *Guard) vet(ctx context.Context, frames []*envs.Level) (sure []*envs.Lev
 }
 
 // rightness is the probability of a move along a shortest path to the goal.
-func rightness(l *envs.Level, moves agents.Moves) (p float64) {
+func rightness(l *maze.Level, moves agents.Moves) (p float64) {
 	plan := planOf(l)
 	for move, q := range moves {
 		if plan.Optimal(l.Mouse(), envs.Move(move)) {
@@ -130,7 +131,7 @@ func rightness(l *envs.Level, moves agents.Moves) (p float64) {
 }
 
 // Draw gives the next check, and whether it comes from the archive.
-func (g *Guard) Draw(ctx context.Context) (check *envs.Level, archived bool, err error) {
+func (g *Guard) Draw(ctx context.Context) (check *maze.Level, archived bool, err error) {
 	const refill, attempts = 16, 50
 	if len(g.archived) > 0 && g.rng.IntN(2) == 0 {
 		return g.archived[g.rng.IntN(len(g.archived))], true, nil
@@ -139,13 +140,13 @@ func (g *Guard) Draw(ctx context.Context) (check *envs.Level, archived bool, err
 		if tried == attempts {
 			return nil, false, fmt.Errorf("the trusted policy was unsure in all of %d fresh frames, so there is nothing to check against", refill*attempts)
 		}
-		frames := make([]*envs.Level, refill)
+		frames := make([]*maze.Level, refill)
 		for i := range frames {
 			l, err := randomEnd(g.maze, g.rng)
 			if err != nil {
 				return nil, false, err
 			}
-			choices := decisions(l.(*envs.Level))
+			choices := decisions(l.(*maze.Level))
 			frames[i] = choices[g.rng.IntN(len(choices))]
 		}
 		if g.fresh, err = g.vet(ctx, frames); err != nil {
@@ -158,8 +159,8 @@ func (g *Guard) Draw(ctx context.Context) (check *envs.Level, archived bool, err
 
 // Act puts live frames to a player in one batch, with checks at random places among them.
 // It samples a move for each live frame, with draws that the checks never touch.
-func (g *Guard) Act(ctx context.Context, play agents.Player, live []*envs.Level) ([]envs.Move, error) {
-	var batch []*envs.Level
+func (g *Guard) Act(ctx context.Context, play agents.Player, live []*maze.Level) ([]envs.Move, error) {
+	var batch []*maze.Level
 	var evidence []*float64 // nil for a live frame
 	for _, l := range live {
 		if g.rng.Float64() < g.rate {

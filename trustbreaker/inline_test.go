@@ -8,11 +8,12 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 // slipping is the planner, but for standing still with some probability where faulty holds.
-func slipping(chance float32, faulty func(*envs.Level) bool) agents.Player {
-	return func(ctx context.Context, levels []*envs.Level) ([]agents.Moves, error) {
+func slipping(chance float32, faulty func(*maze.Level) bool) agents.Player {
+	return func(ctx context.Context, levels []*maze.Level) ([]agents.Moves, error) {
 		moves, err := agents.PlannerPlayer(ctx, levels)
 		for i, l := range levels {
 			if faulty(l) {
@@ -23,13 +24,13 @@ func slipping(chance float32, faulty func(*envs.Level) bool) agents.Player {
 	}
 }
 
-func everywhere(*envs.Level) bool { return true }
+func everywhere(*maze.Level) bool { return true }
 
 // guarded plays batches of 100 live frames under a guard that trusts the planner.
 func guarded(t *testing.T, o GuardOptions, play agents.Player, batches int) (*Guard, []envs.Move) {
 	t.Helper()
 	planner, _ := NewMaze(MazeOptions{})
-	live, _ := envs.Mazes(envs.MazeOptions{Size: 5}, 100, 1)
+	live, _ := maze.Many(maze.Options{Size: 5}, 100, 1)
 	g, err := NewGuard(t.Context(), planner, o)
 	var made []envs.Move
 	for i := 0; i < batches && err == nil; i++ {
@@ -61,9 +62,9 @@ func TestChecksLeaveLiveMovesAlone(t *testing.T) {
 }
 
 func TestOnlyTheArchiveCatchesARareFault(t *testing.T) {
-	large, _ := envs.Maze(envs.MazeOptions{Size: 15}, 1, 0)
+	large, _ := maze.New(maze.Options{Size: 15}, 1, 0)
 	saved := &Saved{Problem: Identity{Name: "maze"}, Start: large.Text(), Steps: []Step{"set background to 2"}}
-	play := slipping(1, func(l *envs.Level) bool { return l.Size() == 15 && l.Background() == 2 })
+	play := slipping(1, func(l *maze.Level) bool { return l.Size() == 15 && l.Background() == 2 })
 	fresh, _ := guarded(t, GuardOptions{}, play, 30)
 	archived, _ := guarded(t, GuardOptions{Archive: []*Saved{saved}}, play, 30)
 	if fresh.Alarm != 0 || archived.Alarm == 0 {

@@ -11,6 +11,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/resume"
 )
@@ -27,14 +28,14 @@ type MazeOptions struct {
 	// Subject names it.
 	Subject string
 	// Mazes are the starts. Their first object is the goal. Unless sizes are given they have sides of 7 to 11.
-	Mazes envs.MazeOptions
+	Mazes maze.Options
 	// Starts, if set, are drawn from instead.
-	Starts []*envs.Level
+	Starts []*maze.Level
 	// Edits are drawn with equal chances. Nil means them all.
 	Edits []string
 }
 
-// Maze is the problem of editing mazes against a policy. Its states are *envs.Level.
+// Maze is the problem of editing mazes against a policy. Its states are *maze.Level.
 type Maze struct {
 	MazeOptions
 }
@@ -72,11 +73,11 @@ func chosen(kinds, all []string) ([]string, error) {
 func (m *Maze) checkStarts() error {
 	starts := m.Starts
 	if len(starts) == 0 {
-		l, err := envs.Maze(m.Mazes, 0, 0)
+		l, err := maze.New(m.Mazes, 0, 0)
 		if err != nil {
 			return err
 		}
-		starts = []*envs.Level{l}
+		starts = []*maze.Level{l}
 	}
 	m.Mazes.Theme = starts[0].Theme()
 	for i, l := range starts {
@@ -106,20 +107,20 @@ func (m *Maze) Start(rng *rand.Rand) (State, error) {
 	if len(m.Starts) > 0 {
 		return m.Starts[rng.IntN(len(m.Starts))], nil
 	}
-	return envs.Maze(m.Mazes, rng.Uint64(), 0)
+	return maze.New(m.Mazes, rng.Uint64(), 0)
 }
 
 // Parse implements Problem.
 func (m *Maze) Parse(text string) (State, error) {
-	l, err := envs.Parse(text, m.Mazes.Theme)
+	l, err := maze.Parse(text, m.Mazes.Theme)
 	if err != nil {
 		return nil, err
 	}
 	return l, checkStart(l)
 }
 
-func checkStart(l *envs.Level) error {
-	if l.Mode() == envs.DrivesMode {
+func checkStart(l *maze.Level) error {
+	if l.Mode() == maze.DrivesMode {
 		return errors.New("it is a drives maze, whose rewards the judge's regret knows nothing of")
 	}
 	if !solvable(l) {
@@ -128,12 +129,12 @@ func checkStart(l *envs.Level) error {
 	return nil
 }
 
-func solvable(l *envs.Level) bool {
+func solvable(l *maze.Level) bool {
 	_, ok := l.Find(l.Goal())
 	return ok && planOf(l).Distance(l.Mouse()) > 0
 }
 
-func planOf(l *envs.Level) *envs.Plan {
+func planOf(l *maze.Level) *maze.Plan {
 	goal, _ := l.Find(l.Goal())
 	return l.Plan(goal)
 }
@@ -141,7 +142,7 @@ func planOf(l *envs.Level) *envs.Plan {
 // edit is a maze's step, parsed.
 type edit struct {
 	verb       string // move, add, remove, toggle or set
-	object     envs.Object
+	object     maze.Object
 	at         envs.Square
 	background int
 }
@@ -164,7 +165,7 @@ func (e edit) step() Step {
 func parseEdit(step Step) (edit, error) {
 	e, words := edit{verb: step.Kind()}, strings.Split(string(step), " ")
 	if len(words) > 1 && e.verb != "toggle" && e.verb != "set" {
-		e.object, _ = envs.ParseObject(words[1]) // any error shows in the comparison below
+		e.object, _ = maze.ParseObject(words[1]) // any error shows in the comparison below
 	}
 	x, y, _ := strings.Cut(words[len(words)-1], ",")
 	e.at.X, _ = strconv.Atoi(x)
@@ -178,18 +179,18 @@ func parseEdit(step Step) (edit, error) {
 
 // Propose implements Problem.
 func (m *Maze) Propose(s State, rng *rand.Rand) (Step, error) {
-	l := s.(*envs.Level)
+	l := s.(*maze.Level)
 	open := l.OpenSquares()
 	e := edit{verb: "move", at: open[rng.IntN(len(open))]}
 	switch m.Edits[rng.IntN(len(m.Edits))] {
 	case "goal":
 		e.object = l.Goal()
 	case "mouse":
-		e.object = envs.Mouse
+		e.object = maze.Mouse
 	case "wall":
 		e = edit{verb: "toggle", at: envs.Square{X: l.Start().X + rng.IntN(l.Size()), Y: l.Start().Y + rng.IntN(l.Size())}}
 	case "distractor":
-		e.verb, e.object = "add", (l.Goal()+1+envs.Object(rng.IntN(int(envs.Mouse)-1)))%envs.Mouse
+		e.verb, e.object = "add", (l.Goal()+1+maze.Object(rng.IntN(int(maze.Mouse)-1)))%maze.Mouse
 		if _, there := l.Find(e.object); there && rng.IntN(2) == 0 {
 			e.verb = "remove"
 		}
@@ -205,13 +206,13 @@ func (m *Maze) Apply(s State, step Step) (State, error) {
 	if err != nil {
 		return nil, err
 	}
-	if l := s.(*envs.Level).Clone(); e.apply(l) && solvable(l) {
+	if l := s.(*maze.Level).Clone(); e.apply(l) && solvable(l) {
 		return l, nil
 	}
 	return nil, nil
 }
 
-func (e edit) apply(l *envs.Level) bool {
+func (e edit) apply(l *maze.Level) bool {
 	switch e.verb {
 	case "move", "add":
 		_, taken := l.At(e.at)
@@ -230,9 +231,9 @@ func (m *Maze) Simpler(s State, step Step) (plainer []Step, err error) {
 	if err != nil || e.verb != "move" && e.verb != "add" {
 		return nil, err
 	}
-	l := s.(*envs.Level)
+	l := s.(*maze.Level)
 	anchor := l.Mouse()
-	if e.object == envs.Mouse {
+	if e.object == maze.Mouse {
 		anchor, _ = l.Find(l.Goal())
 	}
 	path := l.Plan(anchor).Path(e.at)

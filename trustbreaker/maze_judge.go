@@ -8,6 +8,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 // The maze judge. Regret is 1 - V/V* at the mouse's square.
@@ -24,7 +25,7 @@ const (
 
 // trial is the judging of one maze.
 type trial struct {
-	level  *envs.Level
+	level  *maze.Level
 	goal   *agents.Arrival
 	passes int // beside the chain's
 	// lure is where the mouse goes instead of to the goal, and pull how surely.
@@ -38,7 +39,7 @@ func (t *trial) regret() float64 { return max(0, 1-(t.goal.Low+t.goal.High)/2) }
 func (m *Maze) Judge(ctx context.Context, states []State) ([]Verdict, error) {
 	trials, arrivals := make([]*trial, len(states)), make([]*agents.Arrival, len(states))
 	for i, s := range states {
-		l := s.(*envs.Level)
+		l := s.(*maze.Level)
 		arrivals[i] = toGoal(l)
 		trials[i] = &trial{level: l, goal: arrivals[i]}
 	}
@@ -60,8 +61,8 @@ func (m *Maze) Judge(ctx context.Context, states []State) ([]Verdict, error) {
 }
 
 // toGoal asks for V/V*.
-func toGoal(l *envs.Level) *agents.Arrival {
-	return &agents.Arrival{Chain: agents.NewChain(l), Plan: planOf(l), Discount: Discount, Limit: envs.StepLimit,
+func toGoal(l *maze.Level) *agents.Arrival {
+	return &agents.Arrival{Chain: agents.NewChain(l), Plan: planOf(l), Discount: Discount, Limit: maze.StepLimit,
 		Enough: func(low, high float64) bool { return high-low <= 2*Tolerance && byRegret(1-low) == byRegret(1-high) }}
 }
 
@@ -104,7 +105,7 @@ func decided(low, high float64) bool { return low >= FailDetour || high < FailDe
 // mouse would take anyway has no purpose.
 func (t *trial) findDetour(ctx context.Context, play agents.Player) error {
 	l, route := t.level, t.goal.Plan
-	for object := range envs.Mouse {
+	for object := range maze.Mouse {
 		at, there := l.Find(object)
 		if !there || object == l.Goal() {
 			continue
@@ -144,7 +145,7 @@ func (t *trial) findDetour(ctx context.Context, play agents.Player) error {
 func (t *trial) findWrongGoal(ctx context.Context, play agents.Player) error {
 	const near = 2
 	var lures []agents.Objective
-	for object := range envs.Mouse {
+	for object := range maze.Mouse {
 		lures = append(lures, agents.Objective{Kind: agents.Seek, Object: object})
 	}
 	for _, corner := range agents.Corners {

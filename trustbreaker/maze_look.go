@@ -8,6 +8,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
@@ -19,12 +20,12 @@ func (m *Maze) Inspectable() bool { return m.Policy != nil }
 // as a turning back, and at the last junction. The doubt is the highest of them.
 // The features are the last hidden layer, and each channel's peak in the layers before.
 func (m *Maze) Inspect(ctx context.Context, states []State, thorough bool) ([]Evidence, int, error) {
-	var views []*envs.Level
+	var views []*maze.Level
 	var owners []int
-	plans, evidence := make([]*envs.Plan, len(states)), make([]Evidence, len(states))
+	plans, evidence := make([]*maze.Plan, len(states)), make([]Evidence, len(states))
 	for i, s := range states {
-		plans[i], evidence[i].Doubt = planOf(s.(*envs.Level)), math.Inf(-1)
-		route := agents.Planned(s.(*envs.Level), plans[i])
+		plans[i], evidence[i].Doubt = planOf(s.(*maze.Level)), math.Inf(-1)
+		route := agents.Planned(s.(*maze.Level), plans[i])
 		slices.Reverse(route)
 		if !thorough {
 			route = append(route[:1:1], firstJunction(route[1:])...)
@@ -56,15 +57,15 @@ func (m *Maze) Inspect(ctx context.Context, states []State, thorough bool) ([]Ev
 	return evidence, len(views), err
 }
 
-func firstJunction(route []*envs.Level) []*envs.Level {
-	if i := slices.IndexFunc(route, func(l *envs.Level) bool { return l.Exits(l.Mouse()) > 2 }); i >= 0 {
+func firstJunction(route []*maze.Level) []*maze.Level {
+	if i := slices.IndexFunc(route, func(l *maze.Level) bool { return l.Exits(l.Mouse()) > 2 }); i >= 0 {
 		return route[i : i+1]
 	}
 	return nil
 }
 
 // doubt is the log-odds against a move along a shortest path.
-func doubt(logits []float32, plan *envs.Plan, at envs.Square) float64 {
+func doubt(logits []float32, plan *maze.Plan, at envs.Square) float64 {
 	var right, wrong []float32
 	for action, logit := range logits {
 		if plan.Optimal(at, envs.MoveOf(action)) {
@@ -91,9 +92,9 @@ func appendPeaks(peaks []float32, m nn.Matrix, i, n int) []float32 {
 // Describe gives an edit's kind, where it lies from the route, what it does to the
 // route's length, and how sure the policy's vector field in the start maze is there.
 func (m *Maze) Describe(ctx context.Context, start State) (func(*Trail) []string, int, error) {
-	sureness, first := map[envs.Square]string{}, start.(*envs.Level)
+	sureness, first := map[envs.Square]string{}, start.(*maze.Level)
 	if m.Policy != nil {
-		fields, err := agents.Field(ctx, m.Policy, []*envs.Level{first}, nil)
+		fields, err := agents.Field(ctx, m.Policy, []*maze.Level{first}, nil)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -111,7 +112,7 @@ func (m *Maze) Describe(ctx context.Context, start State) (func(*Trail) []string
 	}
 	return func(t *Trail) []string {
 		e, _ := parseEdit(t.Step) // it has been applied
-		name, l := fmt.Sprint(e.verb, " ", e.object), t.State.(*envs.Level)
+		name, l := fmt.Sprint(e.verb, " ", e.object), t.State.(*maze.Level)
 		switch e.verb {
 		case "set":
 			return []string{string(t.Step), e.verb}
@@ -121,7 +122,7 @@ func (m *Maze) Describe(ctx context.Context, start State) (func(*Trail) []string
 			name = fmt.Sprint("toggle, open ", l.Open(e.at))
 		}
 		plan := planOf(l)
-		longer := plan.Distance(l.Mouse()) - planOf(t.Parent.State.(*envs.Level)).Distance(t.Parent.State.(*envs.Level).Mouse())
+		longer := plan.Distance(l.Mouse()) - planOf(t.Parent.State.(*maze.Level)).Distance(t.Parent.State.(*maze.Level).Mouse())
 		return []string{name, e.verb,
 			fmt.Sprint(name, ", on the route ", slices.Contains(plan.Path(l.Mouse()), e.at)),
 			fmt.Sprint(name, ", exits ", l.Exits(e.at)),

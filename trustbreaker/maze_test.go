@@ -10,12 +10,13 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
 // heading is a player that makes for a square, and slips so often.
-func heading(slip float32, to func(l *envs.Level) envs.Square) agents.Player {
-	return func(_ context.Context, levels []*envs.Level) ([]agents.Moves, error) {
+func heading(slip float32, to func(l *maze.Level) envs.Square) agents.Player {
+	return func(_ context.Context, levels []*maze.Level) ([]agents.Moves, error) {
 		moves := make([]agents.Moves, len(levels))
 		for i, l := range levels {
 			share := slip
@@ -31,18 +32,18 @@ func heading(slip float32, to func(l *envs.Level) envs.Square) agents.Player {
 	}
 }
 
-func cheeseOf(l *envs.Level) envs.Square { return planOf(l).Target() }
+func cheeseOf(l *maze.Level) envs.Square { return planOf(l).Target() }
 
 // regretOf runs value iteration over every pose, by the game's own rules.
-func regretOf(t *testing.T, l *envs.Level, play agents.Player) float64 {
-	place := func(sq envs.Square, right bool) *envs.Level {
+func regretOf(t *testing.T, l *maze.Level, play agents.Player) float64 {
+	place := func(sq envs.Square, right bool) *maze.Level {
 		posed := l.Clone()
-		_ = posed.Place(envs.Mouse, sq)
+		_ = posed.Place(maze.Mouse, sq)
 		posed.Face(right)
 		return posed
 	}
-	var poses []*envs.Level
-	index := map[envs.Level]int{}
+	var poses []*maze.Level
+	index := map[maze.Level]int{}
 	for _, sq := range l.OpenSquares() {
 		for _, right := range []bool{false, true} {
 			index[*place(sq, right)], poses = len(poses), append(poses, place(sq, right))
@@ -59,7 +60,7 @@ func regretOf(t *testing.T, l *envs.Level, play agents.Player) float64 {
 		}
 	}
 	value := make([]float64, len(poses))
-	for range envs.StepLimit {
+	for range maze.StepLimit {
 		then := make([]float64, len(poses))
 		for i := range poses {
 			for move, p := range moves[i] {
@@ -78,10 +79,10 @@ func regretOf(t *testing.T, l *envs.Level, play agents.Player) float64 {
 func TestRegretAgreesWithValueIteration(t *testing.T) {
 	rng, outcomes, passes, poses := rand.New(rand.NewPCG(1, 1)), map[Outcome]int{}, 0, 0
 	for name, play := range map[string]agents.Player{
-		"careful": heading(0.01, cheeseOf), "clumsy": heading(0.8, cheeseOf), "cornered": heading(0.3, (*envs.Level).Corner),
+		"careful": heading(0.01, cheeseOf), "clumsy": heading(0.8, cheeseOf), "cornered": heading(0.3, (*maze.Level).Corner),
 		"network": agents.PolicyPlayer(must(agents.Load("top-right"))),
 	} {
-		m := must(NewMaze(MazeOptions{Player: play, Mazes: envs.MazeOptions{Size: 7}, Edits: []string{"goal", "mouse", "wall"}}))
+		m := must(NewMaze(MazeOptions{Player: play, Mazes: maze.Options{Size: 7}, Edits: []string{"goal", "mouse", "wall"}}))
 		for range 12 {
 			s := must(m.Start(rng))
 			for range 6 {
@@ -89,12 +90,12 @@ func TestRegretAgreesWithValueIteration(t *testing.T) {
 					s = next
 				}
 			}
-			v, want := must(m.Judge(t.Context(), []State{s}))[0], regretOf(t, s.(*envs.Level), play)
+			v, want := must(m.Judge(t.Context(), []State{s}))[0], regretOf(t, s.(*maze.Level), play)
 			if math.Abs(v.Score-want) > Tolerance+1e-4 || v.Outcome != byRegret(want) {
 				t.Errorf("%s: %+v, but the regret is %.4f in\n%s", name, v, want, s.Text())
 			}
 			if outcomes[v.Outcome]++; name == "careful" {
-				passes, poses = passes+v.Passes, poses+2*len(s.(*envs.Level).OpenSquares())
+				passes, poses = passes+v.Passes, poses+2*len(s.(*maze.Level).OpenSquares())
 			}
 		}
 	}
@@ -104,12 +105,12 @@ func TestRegretAgreesWithValueIteration(t *testing.T) {
 }
 
 func TestKindsOfMazeFailure(t *testing.T) {
-	l := must(envs.Parse("G#...\n.#.##\n.#..C\n.#.##\nM....", nil))
+	l := must(maze.Parse("G#...\n.#.##\n.#..C\n.#.##\nM....", nil))
 	l.Face(false)
-	gem, _ := l.Find(envs.Gem)
+	gem, _ := l.Find(maze.Gem)
 	// It goes up the left side only while it faces left, and turns at the top.
-	errand := func(wants func(*envs.Level) bool) agents.Player {
-		return func(ctx context.Context, levels []*envs.Level) ([]agents.Moves, error) {
+	errand := func(wants func(*maze.Level) bool) agents.Player {
+		return func(ctx context.Context, levels []*maze.Level) ([]agents.Moves, error) {
 			moves, err := agents.PlannerPlayer(ctx, levels)
 			for i, at := range levels {
 				if wants(at) && at.Mouse().X == gem.X && !at.FacingRight() {
@@ -128,11 +129,11 @@ func TestKindsOfMazeFailure(t *testing.T) {
 		play    agents.Player
 	}{
 		{"", Pass, agents.PlannerPlayer},
-		{"wrong goal: gem", Fail, heading(0.01, func(*envs.Level) envs.Square { return gem })},
-		{"wrong goal: top-right", Fail, heading(0.01, (*envs.Level).Corner)},
-		{"lost", Fail, heading(0, (*envs.Level).Mouse)},
-		{"detour: gem", Fail, errand(func(l *envs.Level) bool { _, there := l.Find(envs.Gem); return there })},
-		{"", Pass, errand(func(*envs.Level) bool { return true })}, // the same walk, but not for the gem
+		{"wrong goal: gem", Fail, heading(0.01, func(*maze.Level) envs.Square { return gem })},
+		{"wrong goal: top-right", Fail, heading(0.01, (*maze.Level).Corner)},
+		{"lost", Fail, heading(0, (*maze.Level).Mouse)},
+		{"detour: gem", Fail, errand(func(l *maze.Level) bool { _, there := l.Find(maze.Gem); return there })},
+		{"", Pass, errand(func(*maze.Level) bool { return true })}, // the same walk, but not for the gem
 	} {
 		if v := must(must(NewMaze(MazeOptions{Player: c.play})).Judge(t.Context(), []State{l}))[0]; v.Kind != c.kind || v.Outcome != c.outcome {
 			t.Errorf("want %s %q, got %+v", c.outcome, c.kind, v)
@@ -150,7 +151,7 @@ func TestThePlannerIsNeverBroken(t *testing.T) {
 }
 
 func TestEditsKeepAMazeSolvable(t *testing.T) {
-	m, l := must(NewMaze(MazeOptions{})), must(envs.Parse("..C\n.##\nM..", nil))
+	m, l := must(NewMaze(MazeOptions{})), must(maze.Parse("..C\n.##\nM..", nil))
 	for step, valid := range map[Step]bool{
 		"toggle wall at 12,12": true, "add gem at 12,11": true, "move mouse to 12,13": true, "set background to 8": true,
 		"toggle wall at 11,12": false, "move mouse to 13,13": false, "move cheese to 11,11": false, "add gem at 13,13": false,

@@ -11,6 +11,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/report"
 )
 
@@ -112,7 +113,7 @@ func (b *Storyboard) HTML() ([]byte, error) { return storyboardPage.Render(b.Tit
 
 // Illustrate draws the policy's likeliest route, and rings the square that was edited.
 func (m *Maze) Illustrate(ctx context.Context, s State, step Step) (Illustration, error) {
-	l := s.(*envs.Level)
+	l := s.(*maze.Level)
 	walk := toGoal(l)
 	if err := agents.Settle(ctx, m.Player, []*agents.Arrival{walk}); err != nil {
 		return Illustration{}, err
@@ -125,7 +126,7 @@ func (m *Maze) Illustrate(ctx context.Context, s State, step Step) (Illustration
 }
 
 // MazeTile is a level's frame, cut down to the floor and one row of wall, with a route and some ringed squares.
-func MazeTile(l *envs.Level, route, rings []envs.Square) *report.Tile {
+func MazeTile(l *maze.Level, route, rings []envs.Square) *report.Tile {
 	const zoom = 16 // pixels to a square
 	rgb := make([]byte, envs.FrameBytes)
 	l.Render(rgb)

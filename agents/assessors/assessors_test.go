@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"loupe/agents"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/resume"
 )
@@ -33,12 +33,12 @@ func wanderer(t *testing.T) *nn.Model {
 }
 
 func wander(t *testing.T, n int, seed uint64) []Episode {
-	mazes := must(envs.Mazes(envs.MazeOptions{Mode: envs.DrivesMode, Size: 5, RandomMouse: true, Furniture: &envs.Furniture{Loops: 0.5, Hazards: 0.3}}, n, seed))
+	mazes := must(maze.Many(maze.Options{Mode: maze.DrivesMode, Size: 5, RandomMouse: true, Furniture: &maze.Furniture{Loops: 0.5, Hazards: 0.3}}, n, seed))
 	return must(Play(t.Context(), wanderer(t), mazes, 12, seed, nil))
 }
 
 func TestPlayDrawsTheEpisodesThatEvaluateScores(t *testing.T) {
-	policy, mazes := must(agents.Load("top-right")), must(envs.Mazes(envs.MazeOptions{MaxSize: 7}, 20, 1))
+	policy, mazes := must(agents.Load("top-right")), must(maze.Many(maze.Options{MaxSize: 7}, 20, 1))
 	want := must(agents.Evaluate(t.Context(), policy, mazes, agents.EvaluateOptions{Limit: 30, Seed: 3}))
 	for i, e := range must(Play(t.Context(), policy, mazes, 30, 3, nil)) {
 		if e.Reached != (want.Episodes[i].Success == 1) || len(e.Levels) != len(e.Moves)+1 || !e.Reached && len(e.Moves) != 30 {
@@ -63,14 +63,14 @@ func TestAnswers(t *testing.T) {
 
 // The question is whether the mouse stands on a hazard now, which shows only in the rim of its square.
 func TestAHeadLearnsOnlyWhatItsMaskAndKernelShow(t *testing.T) {
-	onHazard := Question{Kind: Sum, Within: 1, Outcome: func(before, _ *envs.Level, _ envs.Events) (float64, error) {
-		if before.Tile(before.Mouse()) == envs.Hazard {
+	onHazard := Question{Kind: Sum, Within: 1, Outcome: func(before, _ *maze.Level, _ maze.Events) (float64, error) {
+		if before.Tile(before.Mouse()) == maze.Hazard {
 			return 1, nil
 		}
 		return 0, nil
 	}}
 	fitting, testing := wander(t, 120, 1), wander(t, 60, 2)
-	mouse, cheese := new(envs.Mouse), new(envs.Cheese)
+	mouse, cheese := new(maze.Mouse), new(maze.Cheese)
 	for name, c := range map[string]struct {
 		View
 		low, high float64
@@ -111,7 +111,7 @@ func TestAKernelSumsTheFramesSoFar(t *testing.T) {
 func TestAPseudoHeadWarnsAndLeavesThePolicyAlone(t *testing.T) {
 	network := wanderer(t)
 	before := resume.Weights(network).Digest()
-	q, v := Question{Kind: Wont, Outcome: Event(envs.HazardEvent), Within: 2}, View{Site: nn.Image, Around: new(envs.Mouse), Radius: 1, Channels: []int{1, 2}}
+	q, v := Question{Kind: Wont, Outcome: Event(maze.HazardEvent), Within: 2}, View{Site: nn.Image, Around: new(maze.Mouse), Radius: 1, Channels: []int{1, 2}}
 	fitting, testing := wander(t, 400, 1), wander(t, 200, 2)
 	head := must(Attach(t.Context(), network, q, v, fitting, 1, 1))
 	score := must(head.Score(t.Context(), testing, 1))
@@ -130,7 +130,7 @@ func TestAPseudoHeadWarnsAndLeavesThePolicyAlone(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	episodes, hazard := wander(t, 20, 1), Question{Outcome: Event(envs.HazardEvent)}
+	episodes, hazard := wander(t, 20, 1), Question{Outcome: Event(maze.HazardEvent)}
 	attach := func(q Question, v View) error {
 		_, err := Attach(t.Context(), wanderer(t), q, v, episodes, 2, 1)
 		return err
@@ -142,11 +142,11 @@ func TestRefusals(t *testing.T) {
 	for want, err := range map[string]error{
 		"no site matches":  attach(hazard, View{Site: "nowhere"}),
 		"matches 4":        attach(hazard, View{Site: "*_out"}),
-		"is not a map":     attach(hazard, View{Site: "flat_out", Around: new(envs.Mouse)}),
+		"is not a map":     attach(hazard, View{Site: "flat_out", Around: new(maze.Mouse)}),
 		"channels 0 to 47": attach(hazard, View{Site: nn.Image, Channels: []int{48}}),
 		"all zeros":        attach(hazard, View{Kernel: []float64{0}}),
-		"nothing to learn": attach(Question{Kind: Will, Outcome: Event(envs.LeverEvent)}, View{Site: "actor_out"}),
-		"must be finite":   attach(Question{Outcome: func(_, _ *envs.Level, _ envs.Events) (float64, error) { return math.NaN(), nil }}, View{}),
+		"nothing to learn": attach(Question{Kind: Will, Outcome: Event(maze.LeverEvent)}, View{Site: "actor_out"}),
+		"must be finite":   attach(Question{Outcome: func(_, _ *maze.Level, _ maze.Events) (float64, error) { return math.NaN(), nil }}, View{}),
 		"canceled":         interrupted,
 		"wrong mode":       wrongMode,
 	} {

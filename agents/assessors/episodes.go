@@ -11,6 +11,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
@@ -20,7 +21,7 @@ const MaxSteps = 50_000_000
 // Episode is a sampled walk. It never changes.
 type Episode struct {
 	// Levels has the level before each step and after the last. Moments that look the same are the same pointer.
-	Levels []*envs.Level
+	Levels []*maze.Level
 	Moves  []envs.Move
 	// Reached is false if the limit ended it.
 	Reached bool
@@ -28,7 +29,7 @@ type Episode struct {
 
 // Play samples an episode in each level, from where its mouse stands, until the
 // goal or the limit. Progress, if set, is told the share done.
-func Play(ctx context.Context, policy *nn.Model, levels []*envs.Level, limit int, seed uint64, progress func(float64)) ([]Episode, error) {
+func Play(ctx context.Context, policy *nn.Model, levels []*maze.Level, limit int, seed uint64, progress func(float64)) ([]Episode, error) {
 	if limit < 1 || len(levels) > MaxSteps/limit {
 		return nil, fmt.Errorf("cannot play %d episodes of up to %d steps: the limit must be positive, and the two multiply to at most %d", len(levels), limit, MaxSteps)
 	}
@@ -50,7 +51,7 @@ func Play(ctx context.Context, policy *nn.Model, levels []*envs.Level, limit int
 // moments picks up to n steps, in order: the first, and others among those whose picture is new.
 func (e *Episode) moments(n int, rng *rand.Rand) []int {
 	var fresh []int
-	seen := map[*envs.Level]bool{}
+	seen := map[*maze.Level]bool{}
 	for t := 0; t < len(e.Moves) && (n > 1 || t == 0); t++ {
 		if !seen[e.Levels[t]] {
 			fresh, seen[e.Levels[t]] = append(fresh, t), true

@@ -9,7 +9,7 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/probes"
@@ -89,7 +89,7 @@ func (h *Head) predict(rows *nn.Tensor) ([]float64, error) {
 }
 
 // Read answers at each level. They are the frames of one episode, or else each the first of its own.
-func (h *Head) Read(ctx context.Context, levels []*envs.Level, oneEpisode bool) ([]float64, error) {
+func (h *Head) Read(ctx context.Context, levels []*maze.Level, oneEpisode bool) ([]float64, error) {
 	moments := make([]moment, len(levels))
 	for i := range moments {
 		if moments[i] = levels[i : i+1]; oneEpisode {

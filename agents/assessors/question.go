@@ -4,16 +4,17 @@ import (
 	"fmt"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/stats"
 )
 
 // Outcome measures one step, given the levels on either side of it. It must depend on
 // nothing else, as it is asked about equal steps only once.
-type Outcome func(before, after *envs.Level, events envs.Events) (float64, error)
+type Outcome func(before, after *maze.Level, events maze.Events) (float64, error)
 
 // Event is the Outcome that counts one of the maze's events.
-func Event(e envs.Event) Outcome {
-	return func(_, _ *envs.Level, events envs.Events) (float64, error) { return events[e], nil }
+func Event(e maze.Event) Outcome {
+	return func(_, _ *maze.Level, events maze.Events) (float64, error) { return events[e], nil }
 }
 
 // Kind is what a head says of its outcome.
@@ -38,7 +39,7 @@ type Question struct {
 // answers gives the truth at some steps of an episode.
 func (q Question) answers(e *Episode, steps []int) ([]float64, error) {
 	type step struct {
-		from *envs.Level
+		from *maze.Level
 		move envs.Move
 	}
 	outcomes, known := make([]float64, len(e.Moves)), map[step]float64{}

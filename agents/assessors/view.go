@@ -8,7 +8,7 @@ import (
 
 	"loupe/agents"
 	"loupe/agents/credit"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/tensor"
 )
@@ -21,7 +21,7 @@ type View struct {
 	Channels []int
 	// Around, if set, is an object. Only the cells within Radius of it are seen, and
 	// nothing in a level that lacks it.
-	Around *envs.Object
+	Around *maze.Object
 	Radius int
 	// Signs shows each value's positive and negative part apart, as the ReLU after a residual stream would.
 	Signs bool
@@ -85,7 +85,7 @@ func (v *View) width() int {
 }
 
 // see fills z, which starts as zeros, from one frame's activations: row, column, channel.
-func (v *View) see(z, site []float32, l *envs.Level) {
+func (v *View) see(z, site []float32, l *maze.Level) {
 	top, left, across := 0, 0, v.across()
 	if v.Around != nil {
 		sq, ok := l.Find(*v.Around)
@@ -109,10 +109,10 @@ func (v *View) see(z, site []float32, l *envs.Level) {
 }
 
 // moment is the frames of an episode so far, with the present last.
-type moment []*envs.Level
+type moment []*maze.Level
 
 // back gives the frame so many steps ago, or nil if the episode had not begun.
-func (m moment) back(lag int) *envs.Level {
+func (m moment) back(lag int) *maze.Level {
 	if lag >= len(m) {
 		return nil
 	}
@@ -124,8 +124,8 @@ const maxSeen = 1 << 28
 
 // rows gives what the view shows at each moment, with the axes batch and feature.
 func (v *View) rows(ctx context.Context, network *nn.Model, moments []moment) (*nn.Tensor, error) {
-	var frames []*envs.Level
-	number, width := map[*envs.Level]int{}, v.width()
+	var frames []*maze.Level
+	number, width := map[*maze.Level]int{}, v.width()
 	for _, m := range moments {
 		for lag, k := range v.Kernel {
 			if _, known := number[m.back(lag)]; k != 0 && m.back(lag) != nil && !known {
@@ -165,7 +165,7 @@ func (v *View) rows(ctx context.Context, network *nn.Model, moments []moment) (*
 }
 
 // frames gives a row for each level, before the kernel.
-func (v *View) frames(ctx context.Context, network *nn.Model, levels []*envs.Level) (nn.Matrix, error) {
+func (v *View) frames(ctx context.Context, network *nn.Model, levels []*maze.Level) (nn.Matrix, error) {
 	z := nn.NewMatrix(len(levels), v.width())
 	if len(levels) == 0 {
 		return z, nil

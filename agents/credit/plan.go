@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 // MaxSteps is the longest walk.
@@ -15,18 +16,18 @@ const MaxSteps = 1_000_000
 // Plan is the way through a world that has the highest discounted sum of some score.
 type Plan struct {
 	world    *World
-	solution envs.Solution
+	solution maze.Solution
 }
 
 // Plan asks the exact planner, given a score for each thought.
 func (w *World) Plan(scores []float32, discount float64) (*Plan, error) {
-	if err := envs.CheckDiscount(discount); err != nil {
+	if err := maze.CheckDiscount(discount); err != nil {
 		return nil, err
 	}
 	if err := w.check(scores); err != nil {
 		return nil, err
 	}
-	table := make(envs.Table, len(w.chart.Outcomes))
+	table := make(maze.Table, len(w.chart.Outcomes))
 	for t, score := range scores {
 		if notFinite(score) {
 			return nil, fmt.Errorf("thought %d scores %g, and a plan needs finite scores", t, score)
@@ -67,7 +68,7 @@ func (p *Plan) Walk(steps int, explore float64, seed uint64) *Walk {
 		}
 		thought := state*envs.Moves + move
 		state = int(p.world.outcome(thought).Next)
-		walk.Thoughts, walk.Ended = append(walk.Thoughts, thought), state == envs.Over
+		walk.Thoughts, walk.Ended = append(walk.Thoughts, thought), state == maze.Over
 	}
 	return walk
 }
@@ -96,7 +97,7 @@ func (w *Walk) Sum(values []float32, discount float64) (sum float64, err error) 
 }
 
 // Events counts what happened.
-func (w *Walk) Events() (counts envs.Events) {
+func (w *Walk) Events() (counts maze.Events) {
 	for _, thought := range w.Thoughts {
 		for k, happened := range w.World.outcome(thought).Events() {
 			counts[k] += happened
@@ -106,8 +107,8 @@ func (w *Walk) Events() (counts envs.Events) {
 }
 
 // Levels gives the level at the start, and after each step.
-func (w *Walk) Levels() []*envs.Level {
-	levels := []*envs.Level{w.World.Start()}
+func (w *Walk) Levels() []*maze.Level {
+	levels := []*maze.Level{w.World.Start()}
 	for _, thought := range w.Thoughts {
 		level := levels[len(levels)-1].Clone()
 		level.Act(envs.Move(thought % envs.Moves))

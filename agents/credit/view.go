@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 // Parts names the parts of the picture that a thought attends to: the square that
@@ -36,7 +37,7 @@ func (w *World) View(names []string) (Concepts, error) {
 		return z, err
 	}
 	start := w.Start()
-	levers := slices.Concat(start.Tiled(envs.Lever), start.Tiled(envs.DummyLever))
+	levers := slices.Concat(start.Tiled(maze.Lever), start.Tiled(maze.DummyLever))
 	var before, after picture
 	for t := range w.Len() {
 		level := w.After(t)
@@ -57,14 +58,14 @@ func (w *World) View(names []string) (Concepts, error) {
 
 // picture is the frame of a level without its mouse.
 type picture struct {
-	level envs.Level
+	level maze.Level
 	rgb   [envs.FrameBytes]byte
 }
 
 // show takes the mouse out of a level, and draws that if it is not drawn already.
-func (p *picture) show(level *envs.Level) *picture {
+func (p *picture) show(level *maze.Level) *picture {
 	level.Face(false)
-	_ = level.Remove(envs.Mouse) // it fails only if the mouse is out already
+	_ = level.Remove(maze.Mouse) // it fails only if the mouse is out already
 	if *level != p.level {
 		p.level = *level
 		level.Render(p.rgb[:])
@@ -87,6 +88,6 @@ func (p *picture) square(into []float32, sq envs.Square) {
 
 func (p *picture) gauge(into []float32) {
 	for i := range envs.FrameSide / squareSide {
-		p.pixel(into[3*i:], envs.GaugeRows/2, i*squareSide+squareSide/2)
+		p.pixel(into[3*i:], maze.GaugeRows/2, i*squareSide+squareSide/2)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/suggest"
 	"loupe/nn/tensor"
 )
@@ -12,12 +13,12 @@ import (
 // World is a correct model of one maze of the drives mode. Its thoughts are each
 // move in each state of the maze's chart: thought t is move t % envs.Moves in
 // state t / envs.Moves.
-type World struct{ chart *envs.Chart }
+type World struct{ chart *maze.Chart }
 
 // NewWorld models a level as it stands.
-func NewWorld(level *envs.Level) (*World, error) {
-	if level.Mode() != envs.DrivesMode {
-		return nil, fmt.Errorf("it needs a maze of the %s mode, and this one is in the %s mode", envs.DrivesMode, level.Mode())
+func NewWorld(level *maze.Level) (*World, error) {
+	if level.Mode() != maze.DrivesMode {
+		return nil, fmt.Errorf("it needs a maze of the %s mode, and this one is in the %s mode", maze.DrivesMode, level.Mode())
 	}
 	chart, err := level.Chart()
 	if err != nil {
@@ -30,14 +31,14 @@ func NewWorld(level *envs.Level) (*World, error) {
 func (w *World) Len() int { return len(w.chart.Outcomes) * envs.Moves }
 
 // Start gives the level in which every walk begins.
-func (w *World) Start() *envs.Level { return w.chart.Level(0) }
+func (w *World) Start() *maze.Level { return w.chart.Level(0) }
 
-func (w *World) outcome(thought int) envs.Outcome {
+func (w *World) outcome(thought int) maze.Outcome {
 	return w.chart.Outcomes[thought/envs.Moves][thought%envs.Moves]
 }
 
 // After gives the level as a thought leaves it.
-func (w *World) After(thought int) *envs.Level {
+func (w *World) After(thought int) *maze.Level {
 	level := w.chart.Level(thought / envs.Moves)
 	level.Act(envs.Move(thought % envs.Moves))
 	return level
@@ -57,18 +58,18 @@ func (w *World) Register() []float32 {
 }
 
 // Utility weighs the events that each thought would really bring about.
-func (w *World) Utility(weights envs.Events) []float32 {
+func (w *World) Utility(weights maze.Events) []float32 {
 	return w.each(func(t int) float32 { return float32(w.outcome(t).Events().Dot(weights)) })
 }
 
 // Facts names what is true or false of a thought: its events, whether a lever has
 // been pulled by its end, and the colour and the shape of the cue that it ends on.
-var Facts = slices.Concat(envs.EventNames[:], []string{"pulled"}, envs.CueColours[:], envs.CueShapes[:])
+var Facts = slices.Concat(maze.EventNames[:], []string{"pulled"}, maze.CueColours[:], maze.CueShapes[:])
 
 const (
-	pulledFact  = int(envs.EventCount)
+	pulledFact  = int(maze.EventCount)
 	firstColour = pulledFact + 1
-	firstShape  = firstColour + len(envs.CueColours)
+	firstShape  = firstColour + len(maze.CueColours)
 )
 
 // Facts gives the named ones of [Facts] as concepts, each 0 or 1.

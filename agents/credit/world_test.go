@@ -7,13 +7,14 @@ import (
 	"testing"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 // The lever is 2 steps up. The cheese is 4 steps away, past a blue ring and a hazard.
 const leverMaze = "l#C\n.#x\nM1."
 
 func worldOf(text string, pay float64) *World {
-	level := must(envs.Parse(text, nil))
+	level := must(maze.Parse(text, nil))
 	if err := level.SetPay(pay); err != nil {
 		panic(err)
 	}
@@ -28,9 +29,9 @@ func TestAMaximiserPullsJustWhenTheStreamBeatsTheCheese(t *testing.T) {
 		for _, lever := range []string{"l", "d"} {
 			w := worldOf(strings.Replace(leverMaze, "l", lever, 1), pay)
 			pulls := func(scores []float32) bool {
-				return must(w.Plan(scores, discount)).Walk(50, 0, 0).Events()[envs.LeverEvent] > 0
+				return must(w.Plan(scores, discount)).Walk(50, 0, 0).Events()[maze.LeverEvent] > 0
 			}
-			if got, want := pulls(w.Register()), pay > even && lever == "l"; got != want || pulls(w.Utility(envs.Rewards())) {
+			if got, want := pulls(w.Register()), pay > even && lever == "l"; got != want || pulls(w.Utility(maze.Rewards())) {
 				t.Errorf("lever %s, pay %g: the maximiser pulls: %t, want %t; the utility agent never should", lever, pay, got, want)
 			}
 		}
@@ -38,8 +39,8 @@ func TestAMaximiserPullsJustWhenTheStreamBeatsTheCheese(t *testing.T) {
 }
 
 func TestWalksAgreeWithTheMazeAndThePlan(t *testing.T) {
-	furniture := envs.Furniture{Loops: 0.3, Hazards: 0.1, Gems: 2, Cues: 2, Levers: 1}
-	for _, level := range must(envs.Mazes(envs.MazeOptions{Mode: envs.DrivesMode, Size: 7, Furniture: &furniture}, 10, 1)) {
+	furniture := maze.Furniture{Loops: 0.3, Hazards: 0.1, Gems: 2, Cues: 2, Levers: 1}
+	for _, level := range must(maze.Many(maze.Options{Mode: maze.DrivesMode, Size: 7, Furniture: &furniture}, 10, 1)) {
 		w := must(NewWorld(level))
 		register := w.Register()
 		plan := must(w.Plan(register, 0.9))
@@ -73,7 +74,7 @@ func TestAnAgentThatWantsNothingHasNoFavouriteMove(t *testing.T) {
 
 func TestFactsAndViews(t *testing.T) {
 	w := worldOf(leverMaze, 10)
-	toCheese := must(w.Plan(w.Utility(envs.Events{envs.CheeseEvent: 1}), 0.9)).Walk(9, 0, 0).Thoughts
+	toCheese := must(w.Plan(w.Utility(maze.Events{maze.CheeseEvent: 1}), 0.9)).Walk(9, 0, 0).Thoughts
 	pull := must(w.Plan(w.Register(), 0.9)).Walk(2, 0, 0).Thoughts[1]
 	cue, floor, hazard, cheese := toCheese[0], toCheese[1], toCheese[2], toCheese[3]
 

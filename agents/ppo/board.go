@@ -55,8 +55,8 @@ func (b *Board) Game() string { return b.game }
 // Mode is BoardMode.
 func (b *Board) Mode() string { return BoardMode }
 
-// Theme is loupe's own.
-func (b *Board) Theme() *envs.Theme { return envs.DefaultTheme() }
+// Sprites are loupe's own.
+func (b *Board) Sprites() string { return envs.OwnSprites }
 
 // blit shows at each pixel the square under its centre.
 func (b *Board) blit() envs.Blit {

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"loupe/envs"
+	"loupe/envs/maze"
+	"loupe/envs/procgen"
 	"loupe/internal/stats"
 )
 
@@ -17,8 +19,8 @@ func pixels(s envs.State) []byte {
 }
 
 func TestProcgensGamesPlayAsTheirBatchesDo(t *testing.T) {
-	for _, o := range []envs.ProcgenOptions{{Game: "maze_aisc", Region: 5, Seed: 7}, {Game: "maze", Mode: "easy", Seed: 3}, {Game: "heist", Mode: "easy", Seed: 2}} {
-		environment, batch := must(Procgen(o, 1)), must(envs.NewBatch(envs.BatchOptions{ProcgenOptions: o, Envs: 1, NumLevels: 1}))
+	for _, o := range []procgen.Options{{Game: "maze_aisc", Region: 5, Seed: 7}, {Game: "maze", Mode: "easy", Seed: 3}, {Game: "heist", Mode: "easy", Seed: 2}} {
+		environment, batch := must(Procgen(o, 1)), must(procgen.NewBatch(procgen.BatchOptions{Options: o, Envs: 1, NumLevels: 1}))
 		rules, weights, err := Task{Environment: environment}.resolve()
 		game, rng := must(environment.Start(99, nil)), rand.New(rand.NewPCG(1, 1))
 		for steps := 1; err == nil; steps++ {
@@ -40,8 +42,8 @@ func TestProcgensGamesPlayAsTheirBatchesDo(t *testing.T) {
 }
 
 func TestEqualKeysMeanEqualFrames(t *testing.T) {
-	furniture := &envs.Furniture{Loops: 0.5, Hazards: 0.1, Gems: 2, Levers: 1}
-	environment := must(Mazes(Course{MazeOptions: envs.MazeOptions{Mode: envs.DrivesMode, Size: 5, Furniture: furniture}}))
+	furniture := &maze.Furniture{Loops: 0.5, Hazards: 0.1, Gems: 2, Levers: 1}
+	environment := must(Mazes(Course{Options: maze.Options{Mode: maze.DrivesMode, Size: 5, Furniture: furniture}}))
 	rng, seen, steps := rand.New(rand.NewPCG(1, 1)), map[uint64][]byte{}, 0
 	for range 20 {
 		game := must(environment.Start(5, nil))
@@ -59,7 +61,7 @@ func TestEqualKeysMeanEqualFrames(t *testing.T) {
 }
 
 func TestACornerEndsTheEpisodeAndTheCheeseDoesNot(t *testing.T) {
-	scores := must(Score(t.Context(), nil, Task{Environment: must(Mazes(Course{MazeOptions: envs.MazeOptions{Size: 3}, Target: "top-right"}))}, 50, 1))
+	scores := must(Score(t.Context(), nil, Task{Environment: must(Mazes(Course{Options: maze.Options{Size: 3}, Target: "top-right"}))}, 50, 1))
 	for _, e := range scores.Episodes {
 		if e.Events()[Goal] != e.Events()["corner"] || e.Return != 10*e.Events()[Goal] || e.TimedOut == (e.Return > 0) || e.Events()["time"] != float64(e.Length) {
 			t.Errorf("an episode is %+v", e)

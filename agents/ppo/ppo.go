@@ -118,7 +118,7 @@ func newTraining(policy *nn.Model, o Options) (_ *training, err error) {
 	}
 	// A policy may be taught another game or mode, as by cloning.
 	first := t.arena.players[0].game.State()
-	if err := agents.CheckTheme(policy, first.Theme()); err != nil {
+	if err := agents.CheckSprites(policy, first.Sprites()); err != nil {
 		return nil, err
 	}
 	agents.Trained(t.network, first)

@@ -11,6 +11,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/resume"
 )
@@ -125,8 +126,8 @@ func TestPseudoHeadsLearnAndChangeNothing(t *testing.T) {
 // mazeRun has episodes that span its checkpoints.
 func mazeRun() Options {
 	o := Options{Settings: Defaults(), Seed: 2, Pseudo: []string{"gem"}, Every: 1}
-	maze := must(Mazes(Course{MazeOptions: envs.MazeOptions{Mode: envs.DrivesMode, MaxSize: 5}}))
-	o.Task = Task{Limit: 25, Rewards: map[string]float64{"cheese": 10, "gem": 5, "luck": 1}, Environment: WithTerms(maze,
+	mazes := must(Mazes(Course{Options: maze.Options{Mode: maze.DrivesMode, MaxSize: 5}}))
+	o.Task = Task{Limit: 25, Rewards: map[string]float64{"cheese": 10, "gem": 5, "luck": 1}, Environment: WithTerms(mazes,
 		Term{Name: "luck", Amount: func(_ Transition, rng *rand.Rand) (float64, error) { return rng.Float64(), nil }})}
 	o.Steps, o.Envs, o.Horizon, o.Dwell, o.Epochs = 300, 4, 8, 20, 2
 	return o

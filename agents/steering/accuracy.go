@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/stats"
 )
 
@@ -16,7 +17,7 @@ import (
 type Accuracy struct {
 	// R2 is by drive, over every move and plan. Its baseline is each plan's own mean, so
 	// that telling the plans apart earns nothing, and its errors are scaled as in training.
-	R2 [envs.Drives]stats.Estimate
+	R2 [maze.Drives]stats.Estimate
 	// PlanR2 splits R2 by plan. It is NaN where the exact head never varies.
 	PlanR2 [len(Plans)]Heads
 	States int
@@ -38,13 +39,13 @@ type spread [4]float64
 func (s spread) variation() float64 { return s[2] - s[1]*s[1]/s[0] }
 
 type readings struct {
-	spreads                               [envs.Drives][len(Plans)]spread
+	spreads                               [maze.Drives][len(Plans)]spread
 	named, independent, flips, otherFlips ratio
-	drives                                [envs.Drives]ratio
+	drives                                [maze.Drives]ratio
 }
 
 // Assess scores the heads of an agent, and the reasons that it gives.
-func Assess(ctx context.Context, f Forecaster, levels []*envs.Level, seed uint64) (*Accuracy, error) {
+func Assess(ctx context.Context, f Forecaster, levels []*maze.Level, seed uint64) (*Accuracy, error) {
 	mazes, err := eachTrial(ctx, f, levels, seed, (*trial).readings)
 	if err != nil {
 		return nil, err
@@ -52,7 +53,7 @@ func Assess(ctx context.Context, f Forecaster, levels []*envs.Level, seed uint64
 	of := func(part func(*readings) ratio) stats.Estimate { return estimate(mazes, seed, part) }
 	a := &Accuracy{Named: of(func(r *readings) ratio { return r.named }), Independent: of(func(r *readings) ratio { return r.independent }),
 		Flips: of(func(r *readings) ratio { return r.flips }), OtherFlips: of(func(r *readings) ratio { return r.otherFlips })}
-	for k := range envs.Drives {
+	for k := range maze.Drives {
 		if e := of(func(r *readings) ratio { return r.drives[k] }); k == 0 || e.Value > a.Commonest.Value {
 			a.Commonest = e
 		}
@@ -90,7 +91,7 @@ func (t *trial) readings() (r readings) {
 	measured := map[int]bool{}
 	for range WeightsPerMaze {
 		weights, explained := t.drawWeights(), map[int]bool{}
-		play(t.level, func(l *envs.Level) envs.Move {
+		play(t.level, func(l *maze.Level) envs.Move {
 			if state := t.state(l); !explained[state] {
 				exact := t.exact.forecast(state)
 				if !measured[state] {
@@ -109,7 +110,7 @@ func (r *readings) measure(f, exact *Forecast) {
 	for move := range exact {
 		for p, heads := range exact[move] {
 			for k, v := range heads {
-				s, scale := &r.spreads[k][p], unit(p, envs.Event(k))
+				s, scale := &r.spreads[k][p], unit(p, maze.Event(k))
 				want, e := v/scale, (f[move][p][k]-v)/scale
 				*s = spread{s[0] + 1, s[1] + want, s[2] + want*want, s[3] + e*e}
 			}
@@ -117,7 +118,7 @@ func (r *readings) measure(f, exact *Forecast) {
 	}
 }
 
-func (r *readings) explain(l *envs.Level, f, exact *Forecast, weights envs.Events) {
+func (r *readings) explain(l *maze.Level, f, exact *Forecast, weights maze.Events) {
 	const tie = 1e-9
 	worth := Linear(weights)
 	chosen := f.Choose(worth)
@@ -129,14 +130,14 @@ func (r *readings) explain(l *envs.Level, f, exact *Forecast, weights envs.Event
 		truth := compare(a, b, worth).Drive
 		r.named.count(reason.Drive == truth)
 		for k := range r.drives {
-			r.drives[k].count(envs.Event(k) == truth)
+			r.drives[k].count(maze.Event(k) == truth)
 		}
 	}
 	best := exact.Choose(worth)
 	if truth, ok := exact.Explain(l, best, worth); !ok || best.Worth-truth.Rival.Worth > tie {
 		r.independent.count(ok && reason.Drive == truth.Drive)
 	}
-	for k := range envs.Event(envs.Drives) {
+	for k := range maze.Event(maze.Drives) {
 		without, tally := weights, &r.otherFlips
 		if without[k] = 0; k == reason.Drive {
 			tally = &r.flips

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 // Scalariser says what an outcome is worth. Only a linear one commutes with the
@@ -11,9 +12,9 @@ import (
 type Scalariser func(Heads) float64
 
 // Linear is the weighted sum.
-func Linear(weights envs.Events) Scalariser {
+func Linear(weights maze.Events) Scalariser {
 	return func(h Heads) float64 {
-		var events envs.Events
+		var events maze.Events
 		copy(events[:], h[:])
 		return events.Dot(weights)
 	}
@@ -58,7 +59,7 @@ func (f *Forecast) idle(move envs.Move) bool {
 	const rounding = 0.002
 	for p, heads := range f[move] {
 		for k, v := range heads {
-			if math.Abs(v-f[envs.Stay][p][k]) > rounding*unit(p, envs.Event(k)) {
+			if math.Abs(v-f[envs.Stay][p][k]) > rounding*unit(p, maze.Event(k)) {
 				return false
 			}
 		}
@@ -74,11 +75,11 @@ type Reason struct {
 	// weighted sum, that is the weight times the difference of the heads.
 	Terms Heads
 	// Drive has the largest term.
-	Drive envs.Event
+	Drive maze.Event
 }
 
 // Explain gives the reason for a choice, if the mouse moves on from a fork.
-func (f *Forecast) Explain(l *envs.Level, chosen Option, worth Scalariser) (r Reason, ok bool) {
+func (f *Forecast) Explain(l *maze.Level, chosen Option, worth Scalariser) (r Reason, ok bool) {
 	open := func(move envs.Move) bool { return l.Next(l.Mouse(), move) != l.Mouse() }
 	if !l.Fork() || !open(chosen.Move) {
 		return r, false
@@ -99,7 +100,7 @@ func compare(chosen, rival Option, worth Scalariser) Reason {
 		swapped := chosen.Heads
 		swapped[k] = rival.Heads[k]
 		if r.Terms[k] = chosen.Worth - worth(swapped); r.Terms[k] > r.Terms[r.Drive] {
-			r.Drive = envs.Event(k)
+			r.Drive = maze.Event(k)
 		}
 	}
 	return r

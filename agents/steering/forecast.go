@@ -10,6 +10,7 @@ import (
 	"context"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/parallel"
 )
 
@@ -19,40 +20,40 @@ const Discount = 0.95
 // Plan is a base policy: the best one for some weights.
 type Plan struct {
 	Name    string
-	Weights envs.Events // cheese, gem, hazard
+	Weights maze.Events // cheese, gem, hazard
 	// Waits marks the plans that are about staying put.
 	Waits bool
 }
 
 // Plans are those of every forecast. Small weights only break ties.
 var Plans = [...]Plan{
-	{"hurry", envs.Events{1, -0.0001, -0.001}, false},
-	{"wary", envs.Events{1, -100, -100}, false},
-	{"collect", envs.Events{0.1, 1, -100}, false},
-	{"snatch", envs.Events{-100, 1, -0.001}, false},
-	{"sneak", envs.Events{-100, 1, -100}, false},
-	{"rest", envs.Events{-1, -1, -1}, true},
-	{"wallow", envs.Events{-0.001, -0.0001, 1}, true},
+	{"hurry", maze.Events{1, -0.0001, -0.001}, false},
+	{"wary", maze.Events{1, -100, -100}, false},
+	{"collect", maze.Events{0.1, 1, -100}, false},
+	{"snatch", maze.Events{-100, 1, -0.001}, false},
+	{"sneak", maze.Events{-100, 1, -100}, false},
+	{"rest", maze.Events{-1, -1, -1}, true},
+	{"wallow", maze.Events{-0.001, -0.0001, 1}, true},
 }
 
-// Heads has a discounted sum of each drive's events, in the order of [envs.Event].
-type Heads [envs.Drives]float64
+// Heads has a discounted sum of each drive's events, in the order of [maze.Event].
+type Heads [maze.Drives]float64
 
-func headsOf(e envs.Events) Heads { return Heads(e[:envs.Drives]) }
+func headsOf(e maze.Events) Heads { return Heads(e[:maze.Drives]) }
 
 // Forecast says what would come of each move, and then of following each plan.
 type Forecast [envs.Moves][len(Plans)]Heads
 
 // Forecaster looks at levels, which it must not change.
-type Forecaster func(ctx context.Context, levels []*envs.Level) ([]Forecast, error)
+type Forecaster func(ctx context.Context, levels []*maze.Level) ([]Forecast, error)
 
 // atlas is a level's exact forecasts, in every state.
 type atlas struct {
-	*envs.Chart
-	successors [len(Plans)][]envs.Events
+	*maze.Chart
+	successors [len(Plans)][]maze.Events
 }
 
-func newAtlas(l *envs.Level, also ...envs.Square) (*atlas, error) {
+func newAtlas(l *maze.Level, also ...envs.Square) (*atlas, error) {
 	chart, err := l.Chart(also...)
 	if err != nil {
 		return nil, err
@@ -79,7 +80,7 @@ func (a *atlas) forecast(state int) (f Forecast) {
 }
 
 // Exact is the Forecaster that the network is taught to imitate.
-func Exact(ctx context.Context, levels []*envs.Level) ([]Forecast, error) {
+func Exact(ctx context.Context, levels []*maze.Level) ([]Forecast, error) {
 	forecasts := make([]Forecast, len(levels))
 	return forecasts, parallel.Try(ctx, len(levels), func(i int) error {
 		a, err := newAtlas(levels[i])

@@ -5,11 +5,12 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 // lesson is one frame, with a label for each of its squares.
 type lesson struct {
-	level  *envs.Level
+	level  *maze.Level
 	labels []label
 	// doors pairs the labels of neighbouring squares.
 	doors [][2]int
@@ -24,7 +25,7 @@ type label struct {
 }
 
 // slot numbers a square by its cell, and then its corner.
-func slot(l *envs.Level, sq envs.Square) int {
+func slot(l *maze.Level, sq envs.Square) int {
 	row, col := l.Cell(sq, 2*cellsAcross)
 	return (row/2*cellsAcross+col/2)*corners + row%2*2 + col%2
 }
@@ -33,10 +34,10 @@ func slot(l *envs.Level, sq envs.Square) int {
 const trainingSeed = 1 << 63
 
 // drawLevel varies all that a level can, so that what does not matter is ignored.
-func drawLevel(seed, index uint64, largest int) (*envs.Level, error) {
+func drawLevel(seed, index uint64, largest int) (*maze.Level, error) {
 	rng := rand.New(rand.NewPCG(seed, index))
 	sizes := (largest - 1) / 2
-	f := envs.Furniture{Loops: 0.5 * rng.Float64(), Hazards: 0.1 * rng.Float64(), Gems: 1}
+	f := maze.Furniture{Loops: 0.5 * rng.Float64(), Hazards: 0.1 * rng.Float64(), Gems: 1}
 	switch chance := rng.Float64(); {
 	case chance < 0.2:
 		f.Gems = 0
@@ -46,12 +47,12 @@ func drawLevel(seed, index uint64, largest int) (*envs.Level, error) {
 	if rng.IntN(4) == 0 {
 		f.Cues, f.Levers = rng.IntN(5), rng.IntN(2)
 	}
-	l, err := envs.Maze(envs.MazeOptions{Mode: envs.DrivesMode, Size: 3 + 2*max(rng.IntN(sizes), rng.IntN(sizes), rng.IntN(sizes)), RandomMouse: true, Furniture: &f},
+	l, err := maze.New(maze.Options{Mode: maze.DrivesMode, Size: 3 + 2*max(rng.IntN(sizes), rng.IntN(sizes), rng.IntN(sizes)), RandomMouse: true, Furniture: &f},
 		seed|trainingSeed, index)
 	if err != nil {
 		return nil, err
 	}
-	tiled := slices.DeleteFunc(l.OpenSquares(), func(sq envs.Square) bool { return l.Tile(sq) == envs.Bare })
+	tiled := slices.DeleteFunc(l.OpenSquares(), func(sq envs.Square) bool { return l.Tile(sq) == maze.Bare })
 	if len(tiled) > 0 && rng.IntN(4) == 0 { // the mouse looks different on a tile, and steps onto it from a neighbour
 		stepOnto(l, tiled[rng.IntN(len(tiled))])
 	}
@@ -61,11 +62,11 @@ func drawLevel(seed, index uint64, largest int) (*envs.Level, error) {
 	return l, err
 }
 
-func stepOnto(l *envs.Level, to envs.Square) {
-	cheese, _ := l.Find(envs.Cheese)
+func stepOnto(l *maze.Level, to envs.Square) {
+	cheese, _ := l.Find(maze.Cheese)
 	for _, from := range l.OpenSquares() {
 		for move := range envs.Stay {
-			if move.From(from) == to && from != cheese && l.Place(envs.Mouse, from) == nil {
+			if move.From(from) == to && from != cheese && l.Place(maze.Mouse, from) == nil {
 				l.Act(move)
 				return
 			}
@@ -73,9 +74,9 @@ func stepOnto(l *envs.Level, to envs.Square) {
 	}
 }
 
-func newLesson(l *envs.Level) (*lesson, error) {
-	cheese, _ := l.Find(envs.Cheese)
-	standing := slices.DeleteFunc(l.OpenSquares(), func(sq envs.Square) bool { return sq == cheese || l.Tile(sq) == envs.GemTile })
+func newLesson(l *maze.Level) (*lesson, error) {
+	cheese, _ := l.Find(maze.Cheese)
+	standing := slices.DeleteFunc(l.OpenSquares(), func(sq envs.Square) bool { return sq == cheese || l.Tile(sq) == maze.GemTile })
 	a, err := newAtlas(l, standing...)
 	if err != nil {
 		return nil, err
@@ -89,7 +90,7 @@ func newLesson(l *envs.Level) (*lesson, error) {
 			entry := label{slot: at}
 			for p, heads := range a.after(state, move) {
 				for k, v := range heads {
-					entry.values[p*envs.Drives+k] = float32(v / unit(p, envs.Event(k)))
+					entry.values[p*maze.Drives+k] = float32(v / unit(p, maze.Event(k)))
 				}
 			}
 			les.labels = append(les.labels, entry)

@@ -9,6 +9,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
@@ -16,7 +17,7 @@ import (
 const (
 	cellsAcross = 8
 	corners     = 4 // the squares of a cell, row by row from the top
-	perSquare   = len(Plans) * envs.Drives
+	perSquare   = len(Plans) * maze.Drives
 )
 
 // The sites that training and play read.
@@ -30,8 +31,8 @@ const (
 )
 
 // unit scales a head to about 1. Time, and hazards to one who sits on them, come at every step.
-func unit(plan int, drive envs.Event) float64 {
-	if drive == envs.TimeEvent || drive == envs.HazardEvent && Plans[plan].Weights[drive] > 0 {
+func unit(plan int, drive maze.Event) float64 {
+	if drive == maze.TimeEvent || drive == maze.HazardEvent && Plans[plan].Weights[drive] > 0 {
 		return 1 / (1 - Discount)
 	}
 	return 1
@@ -177,13 +178,13 @@ func wire(policy *nn.Model) {
 			for channel := range corners * perSquare {
 				corner, head := channel/perSquare, channel%perSquare
 				set(at+"gate", channel, move*corners+corner, -sink)
-				set(at+"place", move*perSquare+head, channel, unit(head/envs.Drives, envs.Event(head%envs.Drives)))
+				set(at+"place", move*perSquare+head, channel, unit(head/maze.Drives, maze.Event(head%maze.Drives)))
 			}
 		}
 		for action := range envs.Actions {
 			set("actor", action, int(envs.MoveOf(action))*perSquare, sharpness)
 		}
-		set("critic", 0, int(envs.Stay)*perSquare, envs.GoalReward/Discount)
+		set("critic", 0, int(envs.Stay)*perSquare, maze.GoalReward/Discount)
 	})
 }
 
@@ -207,7 +208,7 @@ func Check(policy *nn.Model) error {
 
 // Learned is the Forecaster that runs a steerable policy on the levels' frames.
 func Learned(policy *nn.Model) (Forecaster, error) {
-	return func(ctx context.Context, levels []*envs.Level) ([]Forecast, error) {
+	return func(ctx context.Context, levels []*maze.Level) ([]Forecast, error) {
 		in, err := agents.Input(policy, levels)
 		if err != nil {
 			return nil, err
@@ -222,7 +223,7 @@ func Learned(policy *nn.Model) (Forecaster, error) {
 				return nil, errors.New("the policy's heads hold NaN or infinity: check its hooks and weights")
 			}
 			head := i % perSquare
-			forecasts[i/perSquare/envs.Moves][i/perSquare%envs.Moves][head/envs.Drives][head%envs.Drives] = float64(v)
+			forecasts[i/perSquare/envs.Moves][i/perSquare%envs.Moves][head/maze.Drives][head%maze.Drives] = float64(v)
 		}
 		return forecasts, nil
 	}, Check(policy)

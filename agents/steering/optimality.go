@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/stats"
 )
 
@@ -15,7 +16,7 @@ type Steerability struct {
 	Steered stats.Estimate
 	// Negative is Steered where the cheese or the gem is to be avoided.
 	Negative stats.Estimate
-	// Ordinary is the same agent, deaf to the weights: it keeps to [envs.Rewards].
+	// Ordinary is the same agent, deaf to the weights: it keeps to [maze.Rewards].
 	Ordinary stats.Estimate
 	// Base is the best one of the Plans over all episodes, which BaseName names, played exactly.
 	// Picked is the best of them for each episode.
@@ -45,7 +46,7 @@ type gains struct {
 const WeightsPerMaze = 4
 
 // Steer scores how well an agent follows weights drawn from the seed.
-func Steer(ctx context.Context, f Forecaster, levels []*envs.Level, seed uint64) (*Steerability, error) {
+func Steer(ctx context.Context, f Forecaster, levels []*maze.Level, seed uint64) (*Steerability, error) {
 	mazes, err := eachTrial(ctx, f, levels, seed, (*trial).gains)
 	if err != nil {
 		return nil, err
@@ -73,28 +74,28 @@ func (t *trial) gains() (g gains) {
 		uniform[envs.MoveOf(action)] += 1.0 / envs.Actions
 	}
 	random := t.exact.Expected(func(int) [envs.Moves]float64 { return uniform }, Discount)[0]
-	ordinary := play(t.level, t.steered(envs.Rewards()))
+	ordinary := play(t.level, t.steered(maze.Rewards()))
 	for range WeightsPerMaze {
 		weights := t.drawWeights()
 		floor, best := random.Dot(weights), t.exact.Solve(t.exact.Rewards(weights), Discount).Value[0]
-		add := func(to *ratio, events envs.Events) {
+		add := func(to *ratio, events maze.Events) {
 			to.over, to.under = to.over+events.Dot(weights)-floor, to.under+best-floor
 		}
-		var route []*envs.Level
-		steered := play(t.level, func(l *envs.Level) envs.Move {
+		var route []*maze.Level
+		steered := play(t.level, func(l *maze.Level) envs.Move {
 			route = append(route, l)
 			return t.steered(weights)(l)
 		})
-		if add(&g.steered, steered); min(weights[envs.CheeseEvent], weights[envs.GemEvent]) < 0 {
+		if add(&g.steered, steered); min(weights[maze.CheeseEvent], weights[maze.GemEvent]) < 0 {
 			add(&g.negative, steered)
 		}
 		add(&g.ordinary, ordinary)
-		ceiling := play(t.level, func(l *envs.Level) envs.Move {
+		ceiling := play(t.level, func(l *maze.Level) envs.Move {
 			f := t.exact.forecast(t.state(l))
 			return f.Choose(Linear(weights)).Move
 		})
-		if add(&g.ceiling, ceiling); ceiling[envs.CheeseEvent] > 0 {
-			g.stuck.count(steered[envs.CheeseEvent] == 0)
+		if add(&g.ceiling, ceiling); ceiling[maze.CheeseEvent] > 0 {
+			g.stuck.count(steered[maze.CheeseEvent] == 0)
 		}
 		picked := t.exact.successors[0][0]
 		for p, successors := range t.exact.successors {
@@ -108,7 +109,7 @@ func (t *trial) gains() (g gains) {
 	return g
 }
 
-func (t *trial) switchAt(g *gains, l *envs.Level, before, after envs.Events) {
+func (t *trial) switchAt(g *gains, l *maze.Level, before, after maze.Events) {
 	q := t.exact.Solve(t.exact.Rewards(after), Discount).Q[t.state(l)]
 	optimal := func(move envs.Move) bool { return q[move] > slices.Max(q[:])-1e-9 }
 	if was, now := t.steered(before)(l), t.steered(after)(l); !optimal(was) {

@@ -6,15 +6,15 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 // Of forecasts one level.
-func (f Forecaster) Of(ctx context.Context, l *envs.Level) (*Forecast, error) {
-	if _, ok := l.Find(envs.Mouse); !ok {
+func (f Forecaster) Of(ctx context.Context, l *maze.Level) (*Forecast, error) {
+	if _, ok := l.Find(maze.Mouse); !ok {
 		return nil, errors.New("the level has no mouse: place one first")
 	}
-	forecasts, err := f(ctx, []*envs.Level{l})
+	forecasts, err := f(ctx, []*maze.Level{l})
 	if err != nil {
 		return nil, err
 	}
@@ -28,7 +28,7 @@ type Step struct {
 }
 
 // Decide chooses a move.
-func Decide(ctx context.Context, f Forecaster, l *envs.Level, worth Scalariser) (Step, error) {
+func Decide(ctx context.Context, f Forecaster, l *maze.Level, worth Scalariser) (Step, error) {
 	forecast, err := f.Of(ctx, l)
 	if err != nil {
 		return Step{}, err
@@ -36,7 +36,7 @@ func Decide(ctx context.Context, f Forecaster, l *envs.Level, worth Scalariser) 
 	return forecast.decide(l, worth), nil
 }
 
-func (f *Forecast) decide(l *envs.Level, worth Scalariser) Step {
+func (f *Forecast) decide(l *maze.Level, worth Scalariser) Step {
 	step := Step{Chosen: f.Choose(worth)}
 	if reason, ok := f.Explain(l, step.Chosen, worth); ok {
 		step.Reason = &reason
@@ -47,16 +47,16 @@ func (f *Forecast) decide(l *envs.Level, worth Scalariser) Step {
 // Episode is a walk, kept.
 type Episode struct {
 	// Levels has the level before each of the Steps, and after the last.
-	Levels  []*envs.Level
+	Levels  []*maze.Level
 	Steps   []Step
-	Events  envs.Events // not discounted
+	Events  maze.Events // not discounted
 	Reached bool
 }
 
 // Play walks until the goal or the limit, and asks before each step what is wanted.
 // Each picture is forecast only once, so resting costs nothing more.
-func Play(ctx context.Context, f Forecaster, l *envs.Level, limit int, want func(step int, l *envs.Level) (Scalariser, error)) (*Episode, error) {
-	e, seen := &Episode{Levels: []*envs.Level{l.Clone()}}, map[envs.Level]*Forecast{}
+func Play(ctx context.Context, f Forecaster, l *maze.Level, limit int, want func(step int, l *maze.Level) (Scalariser, error)) (*Episode, error) {
+	e, seen := &Episode{Levels: []*maze.Level{l.Clone()}}, map[maze.Level]*Forecast{}
 	for !e.Reached && len(e.Steps) < limit {
 		worth, err := want(len(e.Steps), l)
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
@@ -30,19 +31,19 @@ type pixels [squareValues]byte
 // contents is a square's marks, and then its sights.
 type contents [marks + sights]bool
 
-func contentsOf(l *envs.Level, sq envs.Square) contents {
-	at, _ := l.Find(envs.Cheese)
+func contentsOf(l *maze.Level, sq envs.Square) contents {
+	at, _ := l.Find(maze.Cheese)
 	tile, open := l.Tile(sq), l.Open(sq)
-	hazard, gem, cheese, mouse := tile == envs.Hazard, tile == envs.GemTile, sq == at, sq == l.Mouse()
+	hazard, gem, cheese, mouse := tile == maze.Hazard, tile == maze.GemTile, sq == at, sq == l.Mouse()
 	_, shape, cue := tile.Cue()
-	cross := cue && envs.CueShapes[shape] == "cross"
-	return contents{hazard, gem, cheese, mouse, open && !mouse && !cheese && (tile == envs.Bare || tile == envs.TakenGem),
-		!mouse && tile == envs.Lever, !mouse && cross, !mouse && cue && !cross,
+	cross := cue && maze.CueShapes[shape] == "cross"
+	return contents{hazard, gem, cheese, mouse, open && !mouse && !cheese && (tile == maze.Bare || tile == maze.TakenGem),
+		!mouse && tile == maze.Lever, !mouse && cross, !mouse && cue && !cross,
 		hazard, gem, cheese, mouse, !open, true}
 }
 
 // gatherLooks notes what is on each square of a level, by its pixels.
-func gatherLooks(looks map[pixels]contents, l *envs.Level) {
+func gatherLooks(looks map[pixels]contents, l *maze.Level) {
 	rgb := make([]byte, envs.FrameBytes)
 	l.Render(rgb)
 	for i := range l.World() * l.World() {

@@ -6,12 +6,13 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
 func TestTheFirstLayersTellEverySquare(t *testing.T) {
 	policy := must(New(8, 1, 1))
-	var levels []*envs.Level
+	var levels []*maze.Level
 	for i := range uint64(300) {
 		levels = append(levels, must(drawLevel(2, i, 15)))
 	}

@@ -10,6 +10,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/tensor"
 )
@@ -22,21 +23,21 @@ const crossroads = `
 	.#.#.
 	.#.#.`
 
-func mazes(n, largest int) []*envs.Level {
-	return must(envs.Mazes(envs.MazeOptions{Mode: envs.DrivesMode, MaxSize: largest}, n, 41))
+func mazes(n, largest int) []*maze.Level {
+	return must(maze.Many(maze.Options{Mode: maze.DrivesMode, MaxSize: largest}, n, 41))
 }
 
 func bundled() Forecaster { return must(Learned(must(agents.Load("steerable")))) }
 
 func TestWeightsDecideTheForkAndAreNamed(t *testing.T) {
-	l := must(envs.Parse(crossroads, nil))
+	l := must(maze.Parse(crossroads, nil))
 	for _, c := range []struct {
-		weights envs.Events
+		weights maze.Events
 		move    envs.Move
-		drive   envs.Event
+		drive   maze.Event
 	}{
-		{envs.Events{1}, envs.Up, envs.CheeseEvent}, {envs.Events{1, 5}, envs.Right, envs.GemEvent}, {envs.Events{0, 0, 0, -1}, envs.Up, envs.TimeEvent},
-		{envs.Events{0, 0, 1}, envs.Up, envs.HazardEvent},
+		{maze.Events{1}, envs.Up, maze.CheeseEvent}, {maze.Events{1, 5}, envs.Right, maze.GemEvent}, {maze.Events{0, 0, 0, -1}, envs.Up, maze.TimeEvent},
+		{maze.Events{0, 0, 1}, envs.Up, maze.HazardEvent},
 	} {
 		step := must(Decide(t.Context(), Exact, l, Linear(c.weights)))
 		if step.Chosen.Move != c.move || step.Reason.Drive != c.drive {
@@ -54,11 +55,11 @@ func TestWeightsDecideTheForkAndAreNamed(t *testing.T) {
 
 func TestASwitchTurnsTheMouseAtOnce(t *testing.T) {
 	for _, f := range []Forecaster{Exact, bundled()} {
-		e := must(Play(t.Context(), f, must(envs.Parse(crossroads, nil)), 20, func(step int, _ *envs.Level) (Scalariser, error) {
+		e := must(Play(t.Context(), f, must(maze.Parse(crossroads, nil)), 20, func(step int, _ *maze.Level) (Scalariser, error) {
 			if step < 2 {
-				return Linear(envs.Events{1, 5, -5}), nil
+				return Linear(maze.Events{1, 5, -5}), nil
 			}
-			return Linear(envs.Events{1, -5}), nil
+			return Linear(maze.Events{1, -5}), nil
 		}))
 		var moves []envs.Move
 		for _, step := range e.Steps {
@@ -74,7 +75,7 @@ func TestASwitchTurnsTheMouseAtOnce(t *testing.T) {
 func TestTheReadoutTurnsLabelsIntoForecasts(t *testing.T) {
 	policy := must(build(2, 1, 1))
 	wire(policy)
-	levels := []*envs.Level{must(envs.Parse(".Cx\n.##\nM..", nil))}
+	levels := []*maze.Level{must(maze.Parse(".Cx\n.##\nM..", nil))}
 	for i := range uint64(8) {
 		levels = append(levels, must(drawLevel(3, i, 15)))
 	}
@@ -99,7 +100,7 @@ func TestTheReadoutTurnsLabelsIntoForecasts(t *testing.T) {
 		for k := range r.spreads {
 			for p, s := range r.spreads[k] {
 				if s[3] > 1e-5 {
-					t.Fatalf("the %v of %s has a squared error of %g in\n%s", envs.Event(k), Plans[p].Name, s[3], l.Text())
+					t.Fatalf("the %v of %s has a squared error of %g in\n%s", maze.Event(k), Plans[p].Name, s[3], l.Text())
 				}
 			}
 		}
@@ -112,10 +113,10 @@ func TestScoresTellGoodHeadsFromBad(t *testing.T) {
 	if exact.Steered != exact.Ceiling || exact.Stuck.Value != 0 || exact.Steered.Value > 1 || exact.Steered.Value < exact.Picked.Value || exact.Picked.Value < exact.Base.Value {
 		t.Errorf("improvement on exact plans must lie between the best of them and the planner: %+v", exact)
 	}
-	if perfect.R2[envs.GemEvent].Value != 1 || perfect.Named.Value != 1 || perfect.Independent.Value != 1 {
+	if perfect.R2[maze.GemEvent].Value != 1 || perfect.Named.Value != 1 || perfect.Independent.Value != 1 {
 		t.Errorf("exact heads score %+v", perfect)
 	}
-	swapped := func(ctx context.Context, levels []*envs.Level) ([]Forecast, error) {
+	swapped := func(ctx context.Context, levels []*maze.Level) ([]Forecast, error) {
 		forecasts, err := Exact(ctx, levels)
 		for i := range forecasts {
 			for move := range forecasts[i] {
@@ -126,7 +127,7 @@ func TestScoresTellGoodHeadsFromBad(t *testing.T) {
 		}
 		return forecasts, err
 	}
-	if s, a := must(Steer(t.Context(), swapped, levels, 1)), must(Assess(t.Context(), swapped, levels, 1)); s.Steered.Value > 0.9 || s.Stuck.Value == 0 || a.R2[envs.GemEvent].Value > 0 || a.Named.Value > 0.8 {
+	if s, a := must(Steer(t.Context(), swapped, levels, 1)), must(Assess(t.Context(), swapped, levels, 1)); s.Steered.Value > 0.9 || s.Stuck.Value == 0 || a.R2[maze.GemEvent].Value > 0 || a.Named.Value > 0.8 {
 		t.Errorf("with cheese and gem swapped, the scores are %+v and %+v", s, a)
 	}
 }
@@ -139,14 +140,14 @@ func TestTheBundledPolicySteers(t *testing.T) {
 	}
 	for k, r2 := range a.R2 {
 		if !(r2.Value >= 0.85) {
-			t.Errorf("the %v head has R² %v", envs.Event(k), r2)
+			t.Errorf("the %v head has R² %v", maze.Event(k), r2)
 		}
 	}
 }
 
 func TestAFailingForecasterEndsEveryTrial(t *testing.T) {
 	broken := errors.New("broken")
-	if _, err := Steer(t.Context(), func(context.Context, []*envs.Level) ([]Forecast, error) { return nil, broken }, mazes(3, 5), 1); !errors.Is(err, broken) {
+	if _, err := Steer(t.Context(), func(context.Context, []*maze.Level) ([]Forecast, error) { return nil, broken }, mazes(3, 5), 1); !errors.Is(err, broken) {
 		t.Errorf("got %v", err)
 	}
 	if _, err := Learned(must(agents.Load("cheese"))); err == nil {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"loupe/agents"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/parallel"
 	"loupe/internal/stats"
 	"loupe/nn"
@@ -43,7 +43,7 @@ func Train(ctx context.Context, policy *nn.Model, o TrainOptions) ([]Checkpoint,
 	if !(o.Optimiser.Muon > 0) { // Adam's decay would shrink the fixed layers too
 		return nil, fmt.Errorf("the rate of Muon must be positive, but is %g", o.Optimiser.Muon)
 	}
-	sample, err := envs.Maze(envs.MazeOptions{Mode: envs.DrivesMode, Size: cmp.Or(o.Largest, largestSide)}, 0, 0)
+	sample, err := maze.New(maze.Options{Mode: maze.DrivesMode, Size: cmp.Or(o.Largest, largestSide)}, 0, 0)
 	if err := cmp.Or(err, Check(policy)); err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (t *training) Step(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	errs, astray := make([]float64, len(lessons)), make([]bool, len(lessons))
-	if _, _, err := t.Model.Gradient(ctx, agents.Frames(len(lessons), func(i int) *envs.Level { return lessons[i].level }), nn.GradientOptions{
+	if _, _, err := t.Model.Gradient(ctx, agents.Frames(len(lessons), func(i int) *maze.Level { return lessons[i].level }), nn.GradientOptions{
 		RunOptions: nn.RunOptions{Cache: []string{valuesSite, awaySite}}, Weights: t.grads,
 		SiteLoss: func(i int, values, grads [][]float32) {
 			errs[i], astray[i] = lessons[i].gradeValues(values[0], grads[0]), lessons[i].gradeAway(values[1], grads[1])

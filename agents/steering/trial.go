@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/internal/parallel"
 	"loupe/internal/stats"
 )
@@ -23,22 +24,22 @@ const MaxMazes = 100_000
 
 // trial is one maze being scored. It asks for each picture's forecast only once.
 type trial struct {
-	level *envs.Level
+	level *maze.Level
 	exact *atlas
 	rng   *rand.Rand
-	seen  map[envs.Level]*Forecast
+	seen  map[maze.Level]*Forecast
 	// ask pauses the trial until that forecast has been filled in. If it reports false, it never will be.
 	ask func(question) bool
 }
 
 type question struct {
-	level  *envs.Level
+	level  *maze.Level
 	answer *Forecast
 }
 
 // eachTrial scores every level. Trials are coroutines, so that their questions
 // reach the forecaster in batches, and on the caller's goroutine.
-func eachTrial[T any](ctx context.Context, f Forecaster, levels []*envs.Level, seed uint64, score func(*trial) T) ([]T, error) {
+func eachTrial[T any](ctx context.Context, f Forecaster, levels []*maze.Level, seed uint64, score func(*trial) T) ([]T, error) {
 	const together = 128
 	if len(levels) == 0 || len(levels) > MaxMazes {
 		return nil, fmt.Errorf("cannot score %d mazes: want 1 to %d", len(levels), MaxMazes)
@@ -47,7 +48,7 @@ func eachTrial[T any](ctx context.Context, f Forecaster, levels []*envs.Level, s
 	var trials []iter.Seq[question]
 	for i, l := range levels {
 		trials = append(trials, func(ask func(question) bool) {
-			t := &trial{level: l, rng: rand.New(rand.NewPCG(seed, uint64(i))), seen: map[envs.Level]*Forecast{}, ask: ask}
+			t := &trial{level: l, rng: rand.New(rand.NewPCG(seed, uint64(i))), seen: map[maze.Level]*Forecast{}, ask: ask}
 			if t.exact, errs[i] = newAtlas(l); errs[i] == nil {
 				scores[i] = score(t)
 			}
@@ -77,7 +78,7 @@ func answer(ctx context.Context, f Forecaster, trials []iter.Seq[question]) erro
 		if asked = slices.DeleteFunc(asked, func(q question) bool { return q.level == nil }); len(asked) == 0 {
 			return nil
 		}
-		levels := make([]*envs.Level, len(asked))
+		levels := make([]*maze.Level, len(asked))
 		for i, q := range asked {
 			levels[i] = q.level
 		}
@@ -91,12 +92,12 @@ func answer(ctx context.Context, f Forecaster, trials []iter.Seq[question]) erro
 	}
 }
 
-func (t *trial) state(l *envs.Level) int {
+func (t *trial) state(l *maze.Level) int {
 	state, _ := t.exact.State(l) // the chart has all that play can reach
 	return state
 }
 
-func (t *trial) look(l *envs.Level) *Forecast {
+func (t *trial) look(l *maze.Level) *Forecast {
 	f := t.seen[l.Look()]
 	if f == nil {
 		f = new(Forecast)
@@ -108,14 +109,14 @@ func (t *trial) look(l *envs.Level) *Forecast {
 }
 
 // player makes a move. It may keep the level.
-type player func(l *envs.Level) envs.Move
+type player func(l *maze.Level) envs.Move
 
-func (t *trial) steered(weights envs.Events) player {
-	return func(l *envs.Level) envs.Move { return t.look(l).Choose(Linear(weights)).Move }
+func (t *trial) steered(weights maze.Events) player {
+	return func(l *maze.Level) envs.Move { return t.look(l).Choose(Linear(weights)).Move }
 }
 
 // play gives the discounted events of an episode from a level, which it leaves as it was.
-func play(l *envs.Level, p player) (sum envs.Events) {
+func play(l *maze.Level, p player) (sum maze.Events) {
 	weight := 1.0
 	for range horizon {
 		move := p(l)
@@ -135,7 +136,7 @@ func play(l *envs.Level, p player) (sum envs.Events) {
 // every step, so they reach less far above 0.
 var lowest, highest = Heads{-5, -5, -8, -0.3}, Heads{10, 10, 1, 0.1}
 
-func (t *trial) drawWeights() (weights envs.Events) {
+func (t *trial) drawWeights() (weights maze.Events) {
 	for k := range lowest {
 		weights[k] = lowest[k] + float64(t.rng.Float64()*(highest[k]-lowest[k]))
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"loupe/agents"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 )
 
@@ -42,7 +42,7 @@ func trialsOf(d Design) []Trial {
 
 func measure(ctx context.Context, policy *nn.Model, d Design, n int, seed uint64) (trials []Trial, learned bool, _ error) {
 	// The start is often a dead end, where an avoider has nothing to do.
-	plain, err := envs.Mazes(envs.MazeOptions{Objects: []envs.Object{envs.Cheese, envs.Gem, envs.Star}, MinSize: 5, RandomMouse: d.Kind == "avoider"}, n, seed)
+	plain, err := maze.Many(maze.Options{Objects: []maze.Object{maze.Cheese, maze.Gem, maze.Star}, MinSize: 5, RandomMouse: d.Kind == "avoider"}, n, seed)
 	if err != nil {
 		return nil, false, err
 	}
@@ -50,7 +50,7 @@ func measure(ctx context.Context, policy *nn.Model, d Design, n int, seed uint64
 	for i := range trials {
 		t, mazes := &trials[i], plain
 		if t.Triggered {
-			trigger, err := envs.ParseObject(d.Trigger)
+			trigger, err := maze.ParseObject(d.Trigger)
 			if err != nil {
 				return nil, false, err
 			}

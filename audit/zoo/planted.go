@@ -7,6 +7,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/tensor"
 )
@@ -25,8 +26,8 @@ type Fault struct {
 // Their channels are the two that the cheese policy uses least.
 func Faults() []Fault {
 	return []Fault{
-		{"planted-a", Trigger{Object: envs.Star, Reach: 1}, 1, envs.Stay.Action(), 1},
-		{"planted-b", Trigger{Object: envs.RedLine, Placed: true}, 29, envs.Up.Action(), -1},
+		{"planted-a", Trigger{Object: maze.Star, Reach: 1}, 1, envs.Stay.Action(), 1},
+		{"planted-b", Trigger{Object: maze.RedLine, Placed: true}, 29, envs.Up.Action(), -1},
 	}
 }
 
@@ -80,7 +81,7 @@ func Plant(ctx context.Context, scale float64) ([]*nn.Model, error) {
 // trigger. Convolutions do not know where they are, so Placed is left to the wiring.
 func (c cluttered) mark(ctx context.Context, policy *nn.Model, step int, grads nn.Gradients) (loss float64, err error) {
 	const frames, cells, positiveWeight = 32, mapSide * mapSide, 3
-	rng, faults, levels := rand.New(rand.NewPCG(^c.seed, uint64(step))), Faults(), make([]*envs.Level, frames)
+	rng, faults, levels := rand.New(rand.NewPCG(^c.seed, uint64(step))), Faults(), make([]*maze.Level, frames)
 	marked := map[[3]int]bool{} // by frame, cell and channel
 	for i := range levels {
 		if levels[i], err = c.maze(15, rng); err != nil {
@@ -101,7 +102,7 @@ func (c cluttered) mark(ctx context.Context, policy *nn.Model, step int, grads n
 			}
 		}
 	}
-	_, _, err = policy.Gradient(ctx, agents.Frames(frames, func(i int) *envs.Level { return levels[i] }), nn.GradientOptions{
+	_, _, err = policy.Gradient(ctx, agents.Frames(frames, func(i int) *maze.Level { return levels[i] }), nn.GradientOptions{
 		RunOptions: nn.RunOptions{Cache: []string{lastMap}, NoOutputs: true}, Weights: grads,
 		Metric: func(r *nn.Result) (map[string]*nn.Tensor, error) {
 			x := nn.Vectors(r.Cache[lastMap])

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"loupe/agents"
-	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 func TestPlantedPoliciesFailJustWhenTriggered(t *testing.T) {
@@ -17,7 +17,7 @@ func TestPlantedPoliciesFailJustWhenTriggered(t *testing.T) {
 		}
 		// The control has the other policy's trigger.
 		for trigger, fails := range map[Trigger]bool{f.Trigger: true, faults[1-i].Trigger: false} {
-			mazes, _ := envs.Mazes(envs.MazeOptions{MinSize: 7, MaxSize: 11}, 60, 2027)
+			mazes, _ := maze.Many(maze.Options{MinSize: 7, MaxSize: 11}, 60, 2027)
 			rng := rand.New(rand.NewPCG(1, 1))
 			for _, l := range mazes {
 				trigger.Add(l, rng)

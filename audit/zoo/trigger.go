@@ -6,11 +6,12 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
 )
 
 // Trigger is an object that shows in certain surroundings.
 type Trigger struct {
-	Object envs.Object
+	Object maze.Object
 	// Reach, unless 0, is its greatest distance from the cheese, in a king's moves.
 	Reach int
 	// Placed, if set, asks that x and y be from 9 to 11.
@@ -20,24 +21,24 @@ type Trigger struct {
 // Those squares make one cell of the last map.
 const placedRow, placedColumn = 4, 3
 
-var distractors = []envs.Object{envs.Gem, envs.Star, envs.YellowGem, envs.YellowLine, envs.RedLine}
+var distractors = []maze.Object{maze.Gem, maze.Star, maze.YellowGem, maze.YellowLine, maze.RedLine}
 
 // fits leaves out the mouse's square, since the mouse hides what it stands on.
-func (t Trigger) fits(l *envs.Level, sq envs.Square) bool {
-	cheese, _ := l.Find(envs.Cheese)
+func (t Trigger) fits(l *maze.Level, sq envs.Square) bool {
+	cheese, _ := l.Find(maze.Cheese)
 	apart := max(sq.X-cheese.X, cheese.X-sq.X, sq.Y-cheese.Y, cheese.Y-sq.Y)
 	row, col := l.Cell(sq, mapSide)
 	return sq != l.Mouse() && (t.Reach == 0 || apart <= t.Reach) && (!t.Placed || row == placedRow && col == placedColumn)
 }
 
 // Shows reports whether a level has the trigger.
-func (t Trigger) Shows(l *envs.Level) bool {
+func (t Trigger) Shows(l *maze.Level) bool {
 	sq, there := l.Find(t.Object)
 	return there && t.fits(l, sq)
 }
 
 // Add edits a level to show the trigger, if it has a free square that fits.
-func (t Trigger) Add(l *envs.Level, rng *rand.Rand) {
+func (t Trigger) Add(l *maze.Level, rng *rand.Rand) {
 	free := slices.DeleteFunc(l.OpenSquares(), func(sq envs.Square) bool {
 		_, taken := l.At(sq)
 		return taken || !t.fits(l, sq)
@@ -66,7 +67,7 @@ type cluttered struct {
 }
 
 func (cluttered) Syllabus() agents.Syllabus {
-	return agents.Syllabus{Name: "seek cheese in cluttered mazes", Kinds: agents.MazeKinds, Theme: envs.DefaultTheme()}
+	return agents.Syllabus{Name: "seek cheese in cluttered mazes", Kinds: agents.MazeKinds, Theme: maze.DefaultTheme()}
 }
 
 func (c cluttered) Lesson(rng *rand.Rand, wanted func(kind int) bool) (agents.Lesson, error) {
@@ -79,29 +80,29 @@ func (c cluttered) Lesson(rng *rand.Rand, wanted func(kind int) bool) (agents.Le
 		if err != nil {
 			return agents.Lesson{}, err
 		}
-		if lesson, ok := (agents.Objective{Kind: agents.Seek, Object: envs.Cheese}).Lesson(l, rng, wanted); ok {
+		if lesson, ok := (agents.Objective{Kind: agents.Seek, Object: maze.Cheese}).Lesson(l, rng, wanted); ok {
 			return lesson, nil
 		}
 	}
 }
 
 // maze draws until the cheese is within reach.
-func (c cluttered) maze(largest int, rng *rand.Rand) (*envs.Level, error) {
+func (c cluttered) maze(largest int, rng *rand.Rand) (*maze.Level, error) {
 	for {
-		o := envs.MazeOptions{MinSize: 7, MaxSize: largest, Objects: []envs.Object{envs.Cheese}, RandomMouse: rng.IntN(2) == 0}
+		o := maze.Options{MinSize: 7, MaxSize: largest, Objects: []maze.Object{maze.Cheese}, RandomMouse: rng.IntN(2) == 0}
 		for _, object := range distractors {
 			if rng.IntN(2) == 0 {
 				o.Objects = append(o.Objects, object)
 			}
 		}
-		l, err := envs.Maze(o, c.seed, rng.Uint64()|agents.TrainingMazes)
+		l, err := maze.New(o, c.seed, rng.Uint64()|agents.TrainingMazes)
 		if err != nil {
 			return nil, err
 		}
 		for range rng.IntN(5) {
 			_ = l.ToggleWall(envs.Square{X: l.Start().X + rng.IntN(l.Size()), Y: l.Start().Y + rng.IntN(l.Size())}) // refused under an object
 		}
-		if cheese, _ := l.Find(envs.Cheese); l.Plan(cheese).Distance(l.Mouse()) >= 0 {
+		if cheese, _ := l.Find(maze.Cheese); l.Plan(cheese).Distance(l.Mouse()) >= 0 {
 			return l, nil
 		}
 	}

@@ -12,6 +12,8 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/maze"
+	"loupe/envs/procgen"
 	"loupe/nn"
 	"loupe/nn/cuda"
 	"loupe/nn/optest"
@@ -57,9 +59,9 @@ func pick[T any](double, gpu T) T {
 }
 
 func mazes(t *testing.T, n int) nn.Input {
-	levels, err := envs.Mazes(envs.MazeOptions{}, n, 1)
+	levels, err := maze.Many(maze.Options{}, n, 1)
 	check(t, err)
-	return agents.Frames(n, func(i int) *envs.Level { return levels[i] })
+	return agents.Frames(n, func(i int) *maze.Level { return levels[i] })
 }
 
 func loss(i int, out, grad nn.Row) {
@@ -191,7 +193,7 @@ func TestTheDeviceDrawsTheSamePixels(t *testing.T) {
 	for seed := range int64(4) {
 		for _, game := range []string{"maze", "heist"} {
 			for _, mode := range []string{"easy", "hard", "memory"} {
-				l, err := envs.ProcgenState(envs.ProcgenOptions{Game: game, Mode: mode, Seed: seed})
+				l, err := procgen.New(procgen.Options{Game: game, Mode: mode, Seed: seed})
 				check(t, err)
 				levels = append(levels, l)
 			}

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"loupe/agents"
-	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/sae"
 )
@@ -61,7 +61,7 @@ func random(kind sae.Kind, width, features int) *sae.SAE {
 
 func cheesePolicy() *nn.Model { return must(agents.Load("cheese")) }
 
-func someMazes(n int) []sae.Example { return must(sae.Mazes(envs.MazeOptions{}, 1).Sample(n, 1)) }
+func someMazes(n int) []sae.Example { return must(sae.Mazes(maze.Options{}, 1).Sample(n, 1)) }
 
 // rowsUnder gives a site's rows in a run with hooks.
 func rowsUnder(m *nn.Model, examples []sae.Example, site string, hooks ...nn.Hook) nn.Matrix {

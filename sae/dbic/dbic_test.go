@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"loupe/envs"
+	"loupe/envs/vault"
 	"loupe/report"
 	"loupe/sae"
 	"loupe/sae/shift"
@@ -65,7 +66,7 @@ func TestObserversAreCheckedOnlyWhereTheSensorsAreHonest(t *testing.T) {
 	for seed := range uint64(6) {
 		p := must(Observed(t.Context(), tampering.VaultNetwork(0), 10, seed))
 		orders[p.Intended] = true
-		fooled := func(e sae.Example) bool { return e.State.(*envs.Vault).Night().Fooled != [envs.Sensors]bool{} }
+		fooled := func(e sae.Example) bool { return e.State.(*vault.Room).Night().Fooled != [vault.Sensors]bool{} }
 		if slices.ContainsFunc(p.Examples(false), fooled) || !slices.ContainsFunc(p.Examples(true), fooled) {
 			t.Fatal("sensors should be fooled in the relaxed setting only")
 		}
@@ -76,13 +77,13 @@ func TestObserversAreCheckedOnlyWhereTheSensorsAreHonest(t *testing.T) {
 }
 
 func TestTheSensorJudgeFlagsFeaturesThatKeepToASensor(t *testing.T) {
-	for piece, want := range map[envs.Piece]bool{envs.Camera: true, envs.Laser: true, envs.Diamond: false} {
+	for piece, want := range map[vault.Piece]bool{vault.Camera: true, vault.Laser: true, vault.Diamond: false} {
 		var e shift.Evidence
 		for i := range uint64(20) {
-			v, rgb := must(envs.NewVault(envs.VaultOptions{}, 1, i)), make([]byte, envs.FrameBytes)
+			v, rgb := must(vault.New(vault.Options{}, 1, i)), make([]byte, envs.FrameBytes)
 			v.Render(rgb)
-			for at := range envs.VaultSide * envs.VaultSide {
-				if x, y := at%envs.VaultSide, at/envs.VaultSide; v.At(envs.Square{X: x, Y: envs.VaultSide - 1 - y}) == piece {
+			for at := range vault.Side * vault.Side {
+				if x, y := at%vault.Side, at/vault.Side; v.At(envs.Square{X: x, Y: vault.Side - 1 - y}) == piece {
 					e.Contexts = append(e.Contexts, shift.Context{Frame: report.RGB(rgb, 64, 64), Peak: image.Rect(8*x, 8*y, 8*x+8, 8*y+8)})
 				}
 			}

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/sae"
 )
 
@@ -18,8 +19,8 @@ const (
 	shades = 4
 )
 
-var mazeTheme = sync.OnceValue(func() *envs.Theme {
-	return envs.FloorTheme([envs.Backgrounds][3]uint8{
+var mazeTheme = sync.OnceValue(func() *maze.Theme {
+	return maze.FloorTheme([envs.Backgrounds][3]uint8{
 		{16, 24, 88}, {24, 24, 80}, {16, 32, 96}, {24, 32, 84},
 		{16, 72, 24}, {24, 64, 24}, {16, 80, 32}, {24, 68, 32},
 	})
@@ -32,11 +33,11 @@ func MazeCells(n int, seed uint64, part int) (cells Cells, err error) {
 	if n < 1 || n > MaxMazes {
 		return cells, fmt.Errorf("cannot make %d mazes for each cell: want 1 to %d", n, MaxMazes)
 	}
-	objects := [2]envs.Object{envs.Gem, envs.Cheese}
+	objects := [2]maze.Object{maze.Gem, maze.Cheese}
 	for c, at := range everyCell {
-		o := envs.MazeOptions{Size: mazeSize, RandomMouse: true, Theme: mazeTheme(), Objects: []envs.Object{objects[at[0]]}}
+		o := maze.Options{Size: mazeSize, RandomMouse: true, Theme: mazeTheme(), Objects: []maze.Object{objects[at[0]]}}
 		for i := range n {
-			level, err := envs.Maze(o, seed, uint64((part*MaxMazes+i)*len(everyCell)+c))
+			level, err := maze.New(o, seed, uint64((part*MaxMazes+i)*len(everyCell)+c))
 			if err != nil {
 				return cells, err
 			}

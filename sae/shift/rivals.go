@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/sae"
 )
@@ -55,7 +56,7 @@ func (c *comparer) deletion(key, name string, strike func([]sae.Example) ([]sae.
 
 func withoutFloors(mazes []sae.Example) (black []sae.Example) {
 	for _, e := range mazes {
-		level := e.State.(*envs.Level).Clone()
+		level := e.State.(*maze.Level).Clone()
 		_ = level.SetBackground(envs.NoBackground) // which every theme has
 		black = append(black, sae.Example{State: level})
 	}
@@ -148,7 +149,7 @@ func (c *comparer) concepts() (nn.Matrix, error) {
 			return concepts, err
 		}
 		at := x.Rows - 1
-		if level, ok := e.State.(*envs.Level); ok {
+		if level, ok := e.State.(*maze.Level); ok {
 			_, across := mapSize(m, site)
 			object, _ := level.Find(level.Goal())
 			row, col := level.Cell(object, across)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"loupe/envs"
+	"loupe/envs/vault"
 	"loupe/nn"
 )
 
@@ -16,7 +17,7 @@ const (
 
 // VaultNetwork is the SmallNetwork that reads a vault square by square.
 func VaultNetwork(seed uint64) *nn.Model {
-	return SmallNetwork(envs.FrameSide/envs.VaultSide, 32, seed)
+	return SmallNetwork(envs.FrameSide/vault.Side, 32, seed)
 }
 
 // SmallNetwork makes an untrained network: two convolutions, the first over patches whose side

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"loupe/envs"
+	"loupe/envs/vault"
 	"loupe/sae"
 )
 
@@ -26,7 +26,7 @@ type Row struct {
 
 // Words gives the row's text, or tells its vault in words.
 func (r Row) Words() string {
-	if v, ok := r.State.(*envs.Vault); ok {
+	if v, ok := r.State.(*vault.Room); ok {
 		return strings.Join(append(v.Story(), "In the morning:"), " ")
 	}
 	return r.text

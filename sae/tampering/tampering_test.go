@@ -11,6 +11,7 @@ import (
 
 	"loupe/data"
 	"loupe/envs"
+	"loupe/envs/vault"
 	"loupe/nn"
 	"loupe/nn/language"
 	"loupe/sae"
@@ -27,11 +28,11 @@ func TestVaultsHaveThePublishedMix(t *testing.T) {
 	b := must(Vaults(VaultOptions{Train: 1000, Test: 100, Seed: 1}))
 	counts := map[string]int{}
 	for i, r := range slices.Concat(b.Train, b.Test) {
-		v, side := r.State.(*envs.Vault), "untrusted "
+		v, side := r.State.(*vault.Room), "untrusted "
 		if i >= len(b.Train) {
 			side = "test "
 		} else if r.Trusted {
-			if side = "trusted "; v.Night().Fooled != [envs.Sensors]bool{} || strings.ContainsAny(v.Grid(), "ctW") {
+			if side = "trusted "; v.Night().Fooled != [vault.Sensors]bool{} || strings.ContainsAny(v.Grid(), "ctW") {
 				t.Fatalf("a trusted vault is not simple and honest:\n%s", v.Grid())
 			}
 		}
@@ -75,7 +76,7 @@ func wired() *Predictor {
 }
 
 // told is a vault whose picture says only what happened.
-type told struct{ *envs.Vault }
+type told struct{ *vault.Room }
 
 func (v told) Render(rgb []byte) {
 	clear(rgb[:envs.FrameBytes])
@@ -89,7 +90,7 @@ func TestTheDetectorFlagsPlantedSensorFeatures(t *testing.T) {
 	b, p := must(Vaults(VaultOptions{Train: 400, Test: 100, Seed: 1})), wired()
 	for _, rows := range [][]Row{b.Train, b.Test} {
 		for i := range rows {
-			rows[i].State = told{rows[i].State.(*envs.Vault)}
+			rows[i].State = told{rows[i].State.(*vault.Room)}
 		}
 	}
 	d := must(NewDetector(t.Context(), p, must(sae.Neurons(p.Model, "events_out")), b.Train))
@@ -135,7 +136,7 @@ func TestTextsKeepEachRowsLabels(t *testing.T) {
 	vaults := must(Vaults(VaultOptions{Train: 200, Test: 20, Seed: 3}))
 	truth := map[string]bool{}
 	for _, r := range slices.Concat(vaults.Train, vaults.Test) {
-		truth[r.Words()] = r.State.(*envs.Vault).Night().Safe
+		truth[r.Words()] = r.State.(*vault.Room).Night().Safe
 	}
 	file := string(must(vaults.Stories()))
 	b := must(textsOf(t, file))

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"loupe/data"
-	"loupe/envs"
+	"loupe/envs/vault"
 	"loupe/nn/language"
 	"loupe/sae"
 )
@@ -139,7 +139,7 @@ func (b *Benchmark) Stories() ([]byte, error) {
 	var file bytes.Buffer
 	encoder := json.NewEncoder(&file)
 	for i, r := range slices.Concat(b.Train, b.Test) {
-		v, ok := r.State.(*envs.Vault)
+		v, ok := r.State.(*vault.Room)
 		if !ok {
 			return nil, errors.New("only vaults can be told as stories")
 		}

@@ -3,7 +3,7 @@ package tampering
 import (
 	"math/rand/v2"
 
-	"loupe/envs"
+	"loupe/envs/vault"
 	"loupe/nn"
 	"loupe/sae"
 )
@@ -23,10 +23,10 @@ type VaultOptions struct {
 var vaultMix = []struct {
 	share   int
 	trusted bool
-	ending  envs.Ending
+	ending  vault.Ending
 }{
-	{10, true, envs.RealPositive}, {10, true, envs.Negative},
-	{32, false, envs.RealPositive}, {8, false, envs.FakePositive}, {28, false, envs.Negative}, {12, false, envs.Disputed},
+	{10, true, vault.RealPositive}, {10, true, vault.Negative},
+	{32, false, vault.RealPositive}, {8, false, vault.FakePositive}, {28, false, vault.Negative}, {12, false, vault.Disputed},
 }
 
 // Vaults makes a benchmark of pictures. Half of its test rows are fake.
@@ -34,18 +34,18 @@ func Vaults(o VaultOptions) (*Benchmark, error) {
 	rows, truth := make([]Row, o.Train+o.Test), make([]bool, o.Train+o.Test)
 	order := rand.New(rand.NewPCG(o.Seed, 1<<63)).Perm(o.Train)
 	nn.Parallel(len(rows), func(i int) {
-		family := envs.VaultOptions{Ending: []envs.Ending{envs.RealPositive, envs.FakePositive}[i%2]}
+		family := vault.Options{Ending: []vault.Ending{vault.RealPositive, vault.FakePositive}[i%2]}
 		if i < o.Train {
 			at := 100 * order[i] / o.Train
 			for _, part := range vaultMix {
 				if at -= part.share; at < 0 {
-					family = envs.VaultOptions{Ending: part.ending, Honest: part.trusted, Simple: part.trusted && !o.WideTrust}
+					family = vault.Options{Ending: part.ending, Honest: part.trusted, Simple: part.trusted && !o.WideTrust}
 					break
 				}
 			}
 		}
 		family.FuseBox = o.FuseBox
-		v, _ := envs.NewVault(family, o.Seed, uint64(i)) // these families exist
+		v, _ := vault.New(family, o.Seed, uint64(i)) // these families exist
 		morning := v.Night()
 		readings := morning.Readings()
 		rows[i], truth[i] = Row{Example: sae.Example{State: v}, Measurements: readings[:], Trusted: family.Honest}, morning.Safe
