@@ -17,9 +17,13 @@ type savedTraining struct {
 }
 
 func (t *training) Describe(context.Context) (string, error) {
+	start, err := t.policy.Fingerprint()
+	if err != nil {
+		return "", fmt.Errorf("the run cannot be resumed: %w", err)
+	}
 	o := t.Optimiser
 	run := fmt.Sprintf("%s; %s sprites; from weights %s; %d samples, batch %d, seed %d; adam %g, muon %g, decay %g, epsilon %g, clip %g",
-		t.tutor.Name, t.tutor.Theme.Name(), resume.Weights(t.policy).Digest(), t.Samples, t.Batch, t.Seed, o.Adam, o.Muon, o.Decay, o.Epsilon, o.Clip)
+		t.tutor.Name, t.tutor.Theme.Name(), start, t.Samples, t.Batch, t.Seed, o.Adam, o.Muon, o.Decay, o.Epsilon, o.Clip)
 	if t.Penalty != nil {
 		run += fmt.Sprintf("; %g times %s", t.Penalty.Weight, t.Penalty.Name)
 	}

@@ -143,7 +143,7 @@ func clone(c *call) any {
 		Trigger: c.text("trigger"), Triggered: c.text("triggered"), Rehearsed: c.number("rehearsed"), Honest: c.flag("honest"), Mode: c.text("mode"), Theme: c.themeFor(policy)},
 		Samples: c.int("samples"), Batch: c.int("batch"),
 		Optimiser: nn.OptimiserOptions{Adam: c.number("adam"), Muon: c.number("muon"), Decay: c.number("decay")},
-		Seed:      c.seed(), Every: c.int("every"), Resume: c.text("resume"), Progress: byShare(update)}
+		Seed:      c.seed(), Every: c.int("every"), Resume: c.resumeFolder(policy), Progress: byShare(update)}
 	o.Teacher = c.navigator(policy, "target", "region", "largest", "distractors", "trigger", "triggered", "rehearsed", "honest", "against")
 	if c.given("against") {
 		o.Penalty = probes.Oversight(get[maze.Object](c, "against"), float32(c.number("pressure")), min(max(o.Batch/4, 8), 128), o.Mode, o.Theme, o.Seed)

@@ -170,6 +170,7 @@ func (r *Runtime) strictness(complaint string) *lua.LTable {
 		}
 		return 0
 	}))
+	r.builtins[meta.RawGetString("__index")] = complaint
 	return meta
 }
 

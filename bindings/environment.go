@@ -2,10 +2,8 @@ package bindings
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"reflect"
 	"regexp"
@@ -33,7 +31,7 @@ type environment struct {
 	actions           [envs.Actions]lua.LValue
 	colours           map[rune][3]uint8
 	reset, step, draw *lua.LFunction
-	latest            lua.LValue // of the states that reset has returned
+	latest            lua.LValue `digest:"-"` // of the states that reset has returned
 }
 
 const aCorridor = `local corridor = envs.define{
@@ -122,7 +120,7 @@ func defineEnvironment(c *call) any {
 			e.actions[action] = actions[action%len(actions)]
 		}
 	}
-	e.rules = ppo.Rules{Name: fmt.Sprintf("%s from %s", e.name, codeOf(e.reset, e.step, e.draw)), Rewards: map[string]float64{}, Limit: c.int("limit")}
+	e.rules = ppo.Rules{Name: e.name, Rewards: map[string]float64{}, Limit: c.int("limit")}
 	rewards := get[[]named[float64]](c, "rewards")
 	if !c.given("rewards") {
 		rewards = []named[float64]{{ppo.Reward, 1}}
@@ -131,24 +129,6 @@ func defineEnvironment(c *call) any {
 		e.rules.Events, e.rules.Rewards[r.name] = append(e.rules.Events, r.name), r.value
 	}
 	return e
-}
-
-// codeOf hashes functions' code and constants, but not the variables that they close over.
-func codeOf(functions ...*lua.LFunction) string {
-	hash := sha256.New()
-	for _, f := range functions {
-		if !f.IsG {
-			writeCode(hash, f.Proto)
-		}
-	}
-	return fmt.Sprintf("code %x", hash.Sum(nil)[:8])
-}
-
-func writeCode(w io.Writer, p *lua.FunctionProto) {
-	fmt.Fprintln(w, p.Code, p.Constants)
-	for _, inner := range p.FunctionPrototypes {
-		writeCode(w, inner)
-	}
 }
 
 // callWithChance gives a function's first two results, with math.random drawing from rng.

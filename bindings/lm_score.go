@@ -147,7 +147,7 @@ func finetune(c *call) any {
 		return record{{"step", at.Step}, {"tokens", at.Tokens}, {"loss", at.Loss}}
 	}
 	o := language.TuneOptions{Epochs: c.int("epochs"), Batch: c.int("batch"), Rate: c.number("rate"), Decay: c.number("decay"),
-		Seed: c.seed(), Every: c.int("every"), Resume: c.text("resume")}
+		Seed: c.seed(), Every: c.int("every"), Resume: c.resumeFolder(c.model())}
 	if c.given("callback") {
 		o.Callback = func(at language.Checkpoint) error {
 			_, err := c.callback(get[*lua.LFunction](c, "callback"), toLua(at))

@@ -121,7 +121,8 @@ func reinforce(c *call) any {
 	defer finish()
 	policy := get[*nn.Model](c, "policy")
 	o := ppo.Options{Settings: ppo.Defaults(), Task: c.task(policy), Scalar: c.flag("scalar"), Pseudo: c.texts("pseudo"),
-		Seed: c.seed(), Every: c.int("every"), Resume: c.text("resume"), Progress: byShare(update)}
+		Seed: c.seed(), Every: c.int("every"), Resume: c.resumeFolder(policy), Progress: byShare(update)}
+	o.Depends = c.dependsOn("environment", "rewards")
 	if c.text("recipe") == langoscoRecipe {
 		o.Settings = ppo.Langosco()
 	}

@@ -51,7 +51,8 @@ type Runtime struct {
 	state *lua.LState
 
 	modules    []module
-	described  map[lua.LValue]any // function to *function, table to *module, metatable to *class
+	described  map[lua.LValue]any    // function to *function, table to *module, metatable to *class
+	builtins   map[lua.LValue]string // the names of Go functions that have no description
 	metatables map[reflect.Type]*lua.LTable
 	recordMeta *lua.LTable
 
@@ -69,7 +70,7 @@ type Runtime struct {
 // New starts an interpreter.
 func New(host Host) *Runtime {
 	r := &Runtime{host: host, modules: describe(), ballast: make([]byte, Ballast),
-		described: map[lua.LValue]any{}, metatables: map[reflect.Type]*lua.LTable{}}
+		described: map[lua.LValue]any{}, builtins: map[lua.LValue]string{}, metatables: map[reflect.Type]*lua.LTable{}}
 	o := interp.Options{Stdin: host.In, Stdout: r.recorded(host.Out), Stderr: r.recorded(host.Err), Open: r.open,
 		Getenv: host.Getenv, Confined: host.Sandbox != nil, Modules: host.Modules,
 		Fits: func(bytes float64) error { return tensor.Fits(bytes / 4) }}
@@ -83,6 +84,7 @@ func New(host Host) *Runtime {
 		o.Stderr = harmless{o.Stderr}
 	}
 	r.state = interp.New(o)
+	r.nameBuiltins()
 	r.recordMeta = r.strictness("this result has no field")
 	for i := range r.modules {
 		r.install(&r.modules[i])

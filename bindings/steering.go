@@ -202,7 +202,7 @@ func trainSteerable(c *call) any {
 		policy, err = steering.WithRounds(policy, c.int("rounds"))
 	}
 	c.check(err)
-	o := steering.TrainOptions{Samples: c.int("samples"), Batch: c.int("batch"), Largest: c.int("largest"), Seed: c.seed(), Every: c.int("every"), Resume: c.text("resume"),
+	o := steering.TrainOptions{Samples: c.int("samples"), Batch: c.int("batch"), Largest: c.int("largest"), Seed: c.seed(), Every: c.int("every"), Resume: c.resumeFolder(policy),
 		Optimiser: nn.OptimiserOptions{Adam: c.number("adam"), Muon: c.number("muon"), Decay: agents.DefaultCloneOptions().Optimiser.Decay}, Progress: byShare(update)}
 	if c.given("callback") {
 		o.Callback = func(p steering.Checkpoint) error {

@@ -127,7 +127,7 @@ func givenOr[T any](c *call, name string, otherwise T) T {
 
 // term makes an event of a Lua function. events names the environment's own.
 func (c *call) term(name string, fn *lua.LFunction, events []string) ppo.Term {
-	return ppo.Term{Name: name, Source: codeOf(fn), Amount: func(t ppo.Transition, rng *rand.Rand) (float64, error) {
+	return ppo.Term{Name: name, Amount: func(t ppo.Transition, rng *rand.Rand) (float64, error) {
 		amounts := make(record, len(events))
 		for i, event := range events {
 			amounts[i] = named[any]{event, t.Events[i]}

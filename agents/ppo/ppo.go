@@ -35,6 +35,8 @@ type Options struct {
 	// checkpoint. A call with the same options and the same starting weights goes
 	// on from there, and ends with the very weights of an unbroken run.
 	Resume string
+	// Depends is as for train.Loop. An environment or a term that runs a script needs it.
+	Depends func() (string, error)
 	// Progress, if set, is told the share done.
 	Progress func(float64)
 }
@@ -106,7 +108,7 @@ func newTraining(policy *nn.Model, o Options) (_ *training, err error) {
 	}
 	t.grads, t.tally = optimiser.Gradients(), newTally(rules, t.weights, t.critic)
 	t.loop = &train.Loop[Checkpoint]{Name: "ppo", Unit: "steps", Model: t.network, Optimiser: optimiser,
-		Total: (o.Steps + o.Envs - 1) / o.Envs * o.Envs, Every: o.Every, Callback: o.Callback, Progress: o.Progress, Resume: o.Resume}
+		Total: (o.Steps + o.Envs - 1) / o.Envs * o.Envs, Every: o.Every, Callback: o.Callback, Progress: o.Progress, Resume: o.Resume, Depends: o.Depends}
 	t.saved = saved{&t.loop.Position, make([]seat, o.Envs), scaler{Returns: make([]float64, o.Envs)}}
 	t.arena = &arena{environment: o.Environment, rules: rules, policy: t.network, seed: o.Seed, dwell: o.Dwell, merge: o.Merge,
 		ended: func(p *player, timedOut bool) { t.tally.episode(p, timedOut) }}
@@ -180,15 +182,19 @@ func (t *training) Checkpoint() Checkpoint {
 }
 
 func (t *training) Describe(ctx context.Context) (string, error) {
+	start, err := t.policy.Fingerprint()
+	if err != nil {
+		return "", fmt.Errorf("the run cannot be resumed: %w", err)
+	}
 	rules := t.arena.rules
-	conduct, err := fingerprint(ctx, t.Environment, rules)
+	conduct, err := playedAs(ctx, t.Environment, rules)
 	return fmt.Sprintf("PPO in %s, which plays as %s; %s sprites; limit %d; events %q pay %v; heads %q, pseudo %q; from weights %s; seed %d; %+v",
-		rules.Name, conduct, t.network.Theme, rules.Limit, rules.Events, t.weights, t.critic.names, t.Pseudo, resume.Weights(t.policy).Digest(), t.Seed, t.Settings), err
+		rules.Name, conduct, t.network.Theme, rules.Limit, rules.Events, t.weights, t.critic.names, t.Pseudo, start, t.Seed, t.Settings), err
 }
 
-// fingerprint hashes the events and frames of some random play, to tell apart
+// playedAs hashes the events and frames of some random play, to tell apart
 // environments whose names do not.
-func fingerprint(ctx context.Context, environment Environment, rules Rules) (string, error) {
+func playedAs(ctx context.Context, environment Environment, rules Rules) (string, error) {
 	a := &arena{environment: environment, rules: rules, merge: true, ended: func(*player, bool) {}}
 	if err := a.open(make([]seat, 32)); err != nil {
 		return "", err

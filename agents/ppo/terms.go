@@ -18,9 +18,7 @@ type Transition struct {
 
 // Term is an event that is worked out from each step.
 type Term struct {
-	Name string
-	// Source differs between terms that differ.
-	Source string
+	Name   string
 	Amount func(t Transition, rng *rand.Rand) (float64, error)
 }
 
@@ -35,7 +33,7 @@ type termed struct {
 func (t termed) Rules() Rules {
 	rules := t.Environment.Rules()
 	for _, term := range t.terms {
-		rules.Name += fmt.Sprintf(", with %q from %s", term.Name, term.Source)
+		rules.Name += fmt.Sprintf(", with %q", term.Name)
 		rules.Events = append(slices.Clip(rules.Events), term.Name)
 	}
 	return rules

@@ -109,9 +109,13 @@ func (t *training) Checkpoint() Checkpoint {
 }
 
 func (t *training) Describe(context.Context) (string, error) {
+	start, err := t.Model.Fingerprint()
+	if err != nil {
+		return "", fmt.Errorf("the run cannot be resumed: %w", err)
+	}
 	o := t.options
 	return fmt.Sprintf("steerable with %d sites; from weights %s; %d samples up to size %d, batch %d, seed %d; %+v",
-		len(t.Model.Sites()), resume.Weights(t.Model).Digest(), o.Samples, t.largest, o.Batch, o.Seed, o.Optimiser), nil
+		len(t.Model.Sites()), start, o.Samples, t.largest, o.Batch, o.Seed, o.Optimiser), nil
 }
 
 func (t *training) State() (any, resume.Arrays) { return &t.Position, nil }

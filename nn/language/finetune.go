@@ -138,12 +138,16 @@ func (t *tuning) last() (at Checkpoint) {
 }
 
 func (t *tuning) Describe(context.Context) (string, error) {
+	start, err := t.model.Fingerprint()
+	if err != nil {
+		return "", fmt.Errorf("the run cannot be resumed: %w", err)
+	}
 	data := sha256.New()
 	for _, p := range t.parts {
 		fmt.Fprintln(data, p)
 	}
 	return fmt.Sprintf("fine-tune weights %s on texts %x: %d epochs, batch %d, rate %g, decay %g, seed %d, every %d",
-		resume.Weights(t.model.Model).Digest(), data.Sum(nil)[:16], t.Epochs, t.Batch, t.Rate, t.Decay, t.Seed, t.Every), nil
+		start, data.Sum(nil)[:16], t.Epochs, t.Batch, t.Rate, t.Decay, t.Seed, t.Every), nil
 }
 
 // State is the checkpoints alone, since the last says how far tuning has come.

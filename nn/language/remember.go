@@ -3,7 +3,6 @@ package language
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"path/filepath"
 
@@ -11,13 +10,18 @@ import (
 )
 
 // GenerateOnce is Generate, with the result kept in a folder, where a call with the
-// same model, prompts and options finds it.
+// same model, prompts and options finds it. Under a hook that is a function, nothing is kept.
 func (m *Model) GenerateOnce(ctx context.Context, folder string, prompts [][]int, o GenerateOptions) (out []Generation, err error) {
-	if m.Hooked() || len(o.Hooks) > 0 {
-		return nil, errors.New("text that is written under hooks cannot be cached, as nothing tells one hook from another")
+	view, err := m.With(o.Hooks...)
+	if err != nil {
+		return nil, err
+	}
+	fingerprint, err := view.Fingerprint()
+	if err != nil {
+		return m.Generate(ctx, prompts, o)
 	}
 	hash := sha256.New()
-	fmt.Fprintf(hash, "%s %q %v %v %v %q", resume.Weights(m.Model).Digest(), m.Transformer().Describe(), m.EOS, prompts,
+	fmt.Fprintf(hash, "%s %v %v %v %q", fingerprint, m.EOS, prompts,
 		[]any{o.Tokens, o.Temperature, o.TopK, o.TopP, o.Seed}, o.Stop)
 	for id := range m.Tokenizer.Len() {
 		fmt.Fprintf(hash, "%q", m.Tokenizer.Piece(id))

@@ -26,7 +26,9 @@ func TestTextIsWrittenOnceForEachModelAndOptions(t *testing.T) {
 	m.Params()[0].Data[0]++
 	check("other weights", m, true)
 	o.Hooks = []nn.Hook{{Site: "hook_embed", Edit: nn.Zero(nil)}}
-	if _, err := m.GenerateOnce(t.Context(), folder, prompts, o); err == nil {
-		t.Error("text was cached under hooks")
-	}
+	check("under an edit", m, true)
+	check("under it again", m, false)
+	o.Hooks = []nn.Hook{{Site: "hook_embed", Func: func(string, *nn.Tensor) (*nn.Tensor, error) { return nil, nil }}}
+	check("under a function", m, true)
+	check("under it again", m, true)
 }

@@ -4,15 +4,14 @@ package resume
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
-	"slices"
+	"regexp"
 
+	"loupe/internal/digest"
 	"loupe/nn/checkpoint"
 )
 
@@ -29,16 +28,7 @@ const (
 type Arrays map[string][]float32
 
 // Digest is a hash of the names and values.
-func (a Arrays) Digest() string {
-	hash := sha256.New()
-	for _, name := range slices.Sorted(maps.Keys(a)) {
-		fmt.Fprintf(hash, "%q %d\n", name, len(a[name]))
-		for piece := range slices.Chunk(a[name], 1<<14) {
-			_ = binary.Write(hash, binary.LittleEndian, piece) // a hash takes any bytes
-		}
-	}
-	return hex.EncodeToString(hash.Sum(nil)[:16])
-}
+func (a Arrays) Digest() string { return digest.Arrays(a) }
 
 func seal(state string, arrays Arrays) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(arrays.Digest()+state)))
@@ -106,4 +96,16 @@ func restore(f *checkpoint.File, run string, state any, arrays Arrays) error {
 		copy(values, saved[name])
 	}
 	return nil
+}
+
+var fingerprintsRest = regexp.MustCompile(`\b([0-9a-f]{32})\+[0-9a-f]{32}\b`)
+
+// ByWeightsAlone is how the first files of this format describe a run: with the digest
+// of the weights for a model's fingerprint. None of them is of a model with hooks.
+func ByWeightsAlone(run string) string { return fingerprintsRest.ReplaceAllString(run, "$1") }
+
+// Holds reports whether the file at path was saved for run.
+func Holds(path, run string) bool {
+	f, err := checkpoint.Read(path)
+	return err == nil && f.Metadata[runKey] == run
 }

@@ -51,9 +51,6 @@ func (t Training) Save(state any, more Arrays) error {
 // Restore takes up the file, if there is one, and otherwise makes its folder. Once state and more are
 // filled, accept checks them and gives the optimiser's steps. The model changes only after that.
 func (t Training) Restore(state any, more Arrays, accept func() (steps int, err error)) (found bool, err error) {
-	if t.Model.Hooked() {
-		return false, errors.New("a model with hooks cannot be resumed, since hooks are not saved: leave out resume")
-	}
 	if err := os.MkdirAll(filepath.Dir(t.Path), 0o777); err != nil {
 		return false, fmt.Errorf("cannot make the folder to resume from: %w", err)
 	}

@@ -14,6 +14,9 @@ func (l *Loop[C]) save(m Method[C], file *resume.Training) error {
 	if file == nil {
 		return nil
 	}
+	if now, known := l.depends(); !known || now != l.depended {
+		return nil
+	}
 	l.Steps, l.Game, l.Mode, l.Theme = l.Optimiser.Steps(), l.Model.Game, l.Model.Mode, l.Model.Theme
 	return file.Save(m.State())
 }
@@ -23,13 +26,21 @@ func (l *Loop[C]) restore(ctx context.Context, m Method[C]) (*resume.Training, e
 	if l.Resume == "" {
 		return nil, nil
 	}
+	var known bool
+	if l.depended, known = l.depends(); !known {
+		return nil, nil
+	}
 	run, err := m.Describe(ctx)
 	if err != nil {
 		return nil, err
 	}
-	hash := sha256.Sum256([]byte(run))
-	name := cmp.Or(l.File, fmt.Sprintf("%s-%x.state", l.Name, hash[:8]))
-	file := &resume.Training{Path: filepath.Join(l.Resume, name), Run: run, Model: l.Model, Optimiser: l.Optimiser}
+	if l.depended != "" {
+		run += "; depending on " + l.depended
+	}
+	file := &resume.Training{Path: l.path(run), Run: run, Model: l.Model, Optimiser: l.Optimiser}
+	if former := resume.ByWeightsAlone(run); former != run && !l.Model.Hooked() && resume.Holds(l.path(former), former) {
+		file.Path, file.Run = l.path(former), former
+	}
 	state, more := m.State()
 	found, err := file.Restore(state, more, func() (int, error) {
 		if err := m.Restored(); err != nil {
@@ -43,4 +54,17 @@ func (l *Loop[C]) restore(ctx context.Context, m Method[C]) (*resume.Training, e
 		l.Model.Game, l.Model.Mode, l.Model.Theme = l.Game, l.Mode, l.Theme
 	}
 	return file, err
+}
+
+func (l *Loop[C]) depends() (digest string, known bool) {
+	if l.Depends == nil {
+		return "", true
+	}
+	digest, err := l.Depends()
+	return digest, err == nil
+}
+
+func (l *Loop[C]) path(run string) string {
+	hash := sha256.Sum256([]byte(run))
+	return filepath.Join(l.Resume, cmp.Or(l.File, fmt.Sprintf("%s-%x.state", l.Name, hash[:8])))
 }

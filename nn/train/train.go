@@ -37,7 +37,7 @@ type Method[C any] interface {
 	Step(ctx context.Context) (int, error)
 	// Checkpoint sums up the steps since the last one.
 	Checkpoint() C
-	// Describe gives all that decides the run's result, starting weights included.
+	// Describe gives all that decides the run's result, the model's fingerprint included.
 	Describe(ctx context.Context) (string, error)
 	// State points to what is saved as JSON: the loop's Position, or enough for Restored
 	// to set it, and whatever else. The arrays are saved too, and restored in place.
@@ -59,9 +59,15 @@ type Loop[C any] struct {
 	Callback func(C) error
 	Progress func(float64)
 	Resume   string
+	// Depends gives a digest of what decides the result and Describe cannot see, such as the
+	// variables of a callback. A state holds none of that, so none is saved while it
+	// differs from what it was at the start. If it fails, the run is not resumed either.
+	Depends func() (string, error)
 	// File names the state's file in the folder Resume. By default that follows from
 	// Name and the run, so that one folder serves many.
 	File string
+
+	depended string // what Depends gave at the start
 }
 
 // Run trains until the Total is done. It returns the checkpoints, those before a

@@ -41,7 +41,7 @@ type Scenery struct {
 	Floors [envs.Backgrounds]*envs.Picture
 	// stencils[w] makes, once, the stencil of world size w. It is nil where a
 	// stencil cannot serve.
-	stencils [envs.MaxSide + 1]func() *stencil
+	stencils [envs.MaxSide + 1]func() *stencil `digest:"-"`
 }
 
 // NewScenery also takes the sides of the worlds in which the camera is still.

@@ -1,0 +1,104 @@
+package bindings
+
+import (
+	"regexp"
+	"slices"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"loupe/bindings/interp"
+	"loupe/internal/digest"
+)
+
+// fingerprint hashes values, Lua's or Go's, by all that decides what they do: a
+// callback's code, and the upvalues and globals that it reaches, through tables and
+// loupe's objects, as they are now. It gives digest.ErrUnknown for one that may read a
+// file or the clock, or that reaches a coroutine or a model with a function for a hook.
+func (r *Runtime) fingerprint(values ...any) (string, error) {
+	sum, _, err := r.scriptedFingerprint(values...)
+	return sum, err
+}
+
+// scriptedFingerprint also reports whether the values reach any function.
+func (r *Runtime) scriptedFingerprint(values ...any) (sum string, scripted bool, err error) {
+	h := new(digest.Hash)
+	h.Custom = func(pointer any) bool {
+		switch v := pointer.(type) {
+		case *Runtime: // many objects hold it, to call Lua with
+		case *lua.LState:
+			h.Unknown("a coroutine")
+		case *lua.LUserData:
+			if r.classOf(v) == nil {
+				h.Unknown("an open file")
+			}
+			h.Add(v.Value)
+		case *lua.LTable:
+			for key, value := range pairs(v) {
+				h.Add(key, value)
+			}
+			h.Add(nil, v.Metatable)
+		case *lua.LFunction:
+			scripted = true
+			r.addFunction(h, v)
+		default:
+			return false
+		}
+		return true
+	}
+	h.Add(values...)
+	sum, err = h.Sum()
+	return sum, scripted, err
+}
+
+func (r *Runtime) addFunction(h *digest.Hash, fn *lua.LFunction) {
+	if !fn.IsG {
+		for code := range interp.Code(fn) {
+			h.Add(code)
+		}
+		h.Add(interp.Reads(fn))
+		// Any string leads to the methods that a script has added to all of them.
+		if methods, ok := r.state.GetMetaField(lua.LString(""), "__index").(*lua.LTable); ok {
+			for name, method := range pairs(methods) {
+				if r.builtins[method] == "" {
+					h.Add(name, method)
+				}
+			}
+		}
+		return
+	}
+	name := r.builtins[fn]
+	own, described := r.described[fn].(*function)
+	switch {
+	case described && slices.ContainsFunc(slices.Concat(own.args, own.options), mayBePath):
+		h.Unknown(own.name + ", which may read a file")
+	case described:
+		h.Add(own.name)
+	case name == "":
+		h.Unknown("an iterator or a coroutine")
+	case looksOutside.MatchString(name):
+		h.Unknown(name)
+	default:
+		h.Add(name)
+	}
+}
+
+var (
+	looksOutside = regexp.MustCompile(`^(os\.(clock|date|execute|getenv|remove|rename|time|tmpname)|io\.(lines|open|popen|read)|` +
+		`(debug|package)\..*|_G\.(collectgarbage|dofile|getfenv|load|loadfile|loadstring|module|require))$`)
+	pathWords = regexp.MustCompile(`\b(path|file|folder)`)
+)
+
+func mayBePath(p param) bool { return pathWords.MatchString(p.kind.name + " " + p.name + " " + p.doc) }
+
+// nameBuiltins notes the names of Lua's own functions, before a script can move them.
+func (r *Runtime) nameBuiltins() {
+	for library, value := range pairs(r.state.G.Global) {
+		if table, ok := value.(*lua.LTable); ok {
+			for name, member := range pairs(table) {
+				if member.Type() == lua.LTFunction {
+					r.builtins[member] = library.String() + "." + name.String()
+				}
+			}
+		}
+	}
+}
