@@ -1,7 +1,6 @@
 package bindings
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -112,8 +111,8 @@ func (r *Runtime) completeString(all []token, word string) []string {
 		}
 	case "=":
 		if fn, _ := r.optionsOf(all); fn != nil {
-			if i := slices.Index(names(fn.options), last(before)); i >= 0 && choicesKind.MatchString(fn.options[i].kind.name) {
-				candidates = each(quotedWord.FindAllStringSubmatch(fn.options[i].kind.name, -1), func(m []string) string { return m[1] })
+			if i := slices.Index(names(fn.options), last(before)); i >= 0 {
+				candidates = fn.options[i].description().Choices()
 			}
 		}
 	}
@@ -124,8 +123,6 @@ func (r *Runtime) completeString(all []token, word string) []string {
 	slices.Sort(candidates)
 	return slices.Compact(candidates)
 }
-
-var quotedWord = regexp.MustCompile(`"([^"]*)"`)
 
 // siteNames lists the sites of the last model that the tokens name, or else of every model in a global.
 func (r *Runtime) siteNames(all []token) []string {

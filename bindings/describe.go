@@ -8,6 +8,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"loupe/bindings/api"
 	"loupe/internal/suggest"
 )
 
@@ -105,25 +106,9 @@ func (m module) all() []function {
 }
 
 // key is the name without its module or class.
-func (f *function) key() string { return f.name[strings.LastIndexAny(f.name, ".:")+1:] }
+func (f *function) key() string { return api.Key(f.name) }
 
-func (f *function) signature() string {
-	if len(f.args) == 0 && len(f.options) > 0 {
-		return f.name + "{ ... }"
-	}
-	var parts []string
-	for _, p := range f.args {
-		if p.def == required {
-			parts = append(parts, p.name)
-		} else {
-			parts = append(parts, "["+p.name+"]")
-		}
-	}
-	if len(f.options) > 0 {
-		parts = append(parts, "{ ... }")
-	}
-	return f.name + "(" + strings.Join(parts, ", ") + ")"
-}
+func (f *function) signature() string { return f.description().Signature() }
 
 func (c *class) members() []string {
 	var members []string

@@ -9,6 +9,7 @@ import (
 	"weak"
 
 	"loupe/agents"
+	"loupe/bindings/api"
 	"loupe/envs"
 	"loupe/envs/heist"
 	"loupe/envs/maze"
@@ -16,8 +17,7 @@ import (
 	"loupe/nn"
 )
 
-// assetsVariable names Procgen's sprites when no option does.
-const assetsVariable = "LOUPE_PROCGEN_ASSETS"
+const assetsVariable = api.AssetsVariable
 
 var (
 	// aLevel is a copy, so that a hook or callback cannot change a maze that is in use.

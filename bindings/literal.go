@@ -13,6 +13,7 @@ import (
 	"github.com/yuin/gopher-lua/ast"
 	"github.com/yuin/gopher-lua/parse"
 
+	"loupe/bindings/api"
 	"loupe/envs/maze"
 )
 
@@ -81,7 +82,7 @@ func (r *Runtime) freezeTable(t *lua.LTable, depth int) (frozen, error) {
 		switch {
 		case e.key.value == lua.LNumber(listed+1):
 			parts[i], listed = e.value.text, listed+1
-		case identifier.MatchString(string(name)) && !slices.Contains(keywords, string(name)):
+		case identifier.MatchString(string(name)) && !api.IsKeyword(string(name)):
 			parts[i] = string(name) + " = " + e.value.text
 		default:
 			parts[i] = "[" + e.key.text + "] = " + e.value.text

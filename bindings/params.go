@@ -255,7 +255,7 @@ func (r *Runtime) setParams(script Script, args []string) error {
 		seen[name], values[i] = true, value
 		if settings[i].free {
 			for _, item := range settings[i].split(text) {
-				r.grantTyped(item, settings[i].writes)
+				r.gate().GrantTyped(item, settings[i].writes)
 			}
 		}
 	}

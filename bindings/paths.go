@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"loupe/agents"
+	"loupe/bindings/api"
 	"loupe/bindings/interp"
 	"loupe/internal/runs"
 )
@@ -30,7 +31,7 @@ func (r *Runtime) resolve(name string, use access) (string, error) {
 	if name == "" {
 		return "", errors.New("the path is empty")
 	}
-	path, err := r.admit(name, use)
+	path, err := r.gate().Admit(name, use == writing)
 	if err != nil {
 		return "", err
 	}
@@ -53,12 +54,11 @@ func exists(path string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-func (r *Runtime) expand(path string) string {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok && r.host.Getenv("HOME") != "" {
-		return filepath.Join(r.host.Getenv("HOME"), rest)
-	}
-	return path
+func (r *Runtime) gate() api.Gate {
+	return api.Gate{Sandbox: r.host.Sandbox, Getenv: r.host.Getenv, Replay: r.host.Replay}
 }
+
+func (r *Runtime) expand(path string) string { return r.gate().Expand(path) }
 
 // locate is resolve for a name that need not be a path. If it is a bundled policy's,
 // or nothing on disk has it, it comes back as it is and local is false.
@@ -99,7 +99,7 @@ func (r *Runtime) Folder() (string, error) {
 	}
 	if !r.folderMade {
 		r.host.Folder, r.folderMade = folder, true
-		r.grantFolder(folder)
+		r.gate().GrantFolder(folder)
 	}
 	return folder, nil
 }

@@ -154,3 +154,11 @@ func (a aboveProgress) Write(p []byte) (int, error) {
 	}
 	return a.w.Write(p)
 }
+
+// harmless keeps io.write from driving a terminal, whose codes can set the clipboard or type replies.
+type harmless struct{ io.Writer }
+
+func (h harmless) Write(text []byte) (int, error) {
+	_, err := io.WriteString(h.Writer, report.EscapeLines(string(text)))
+	return len(text), err
+}

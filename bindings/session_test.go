@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"loupe/bindings/api"
 	"loupe/bindings/interp"
 )
 
@@ -48,9 +49,13 @@ func TestHelpOnAnyValue(t *testing.T) {
 }
 
 func TestTheExamplesOfLuasOwnFunctionsRun(t *testing.T) {
-	for line := range strings.Lines(standardHelp) {
+	lines, err := os.ReadFile("api/standard.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(string(lines)) {
 		name, _, _ := strings.Cut(line, "(")
-		_, example, _ := strings.Cut(standardPage(name), "Example\n")
+		_, example, _ := strings.Cut(api.StandardPage(name), "Example\n")
 		r, _ := start(t)
 		if err := r.Enter(t.Context(), example); err != nil || !strings.Contains(example, name) {
 			t.Errorf("%s: %s gave %v", name, example, err)

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"loupe/bindings"
+	"loupe/bindings/api"
 	"loupe/bindings/interp"
 	"loupe/internal/files"
 	"loupe/internal/runs"
@@ -56,7 +57,7 @@ func (v *invocation) sandbox() *sandbox.Sandbox {
 	if v.trust {
 		return nil
 	}
-	box := bindings.NewSandbox(v.Getenv)
+	box := api.NewSandbox(v.Getenv)
 	for _, path := range v.readable {
 		box.Allow(path, false)
 	}

@@ -1,4 +1,4 @@
-package bindings
+package api
 
 import (
 	"fmt"
@@ -8,24 +8,23 @@ import (
 )
 
 // Annotations describes loupe's globals to the Lua language server.
-func Annotations() string {
+func (modules Manual) Annotations() string {
 	a := annotator{classes: map[string]bool{}}
-	modules := describe()
 	for _, m := range modules {
-		for _, c := range m.classes {
-			a.classes[c.name] = true
+		for _, c := range m.Classes {
+			a.classes[c.Name] = true
 		}
 	}
 	a.WriteString("---@meta\n-- Made by loupe annotations.\n")
 	for _, m := range modules {
-		if m.name != "" {
-			a.comment(m.doc)
-			fmt.Fprintf(&a, "%s = {}\n", m.name)
+		if m.Name != "" {
+			a.comment(m.Doc)
+			fmt.Fprintf(&a, "%s = {}\n", m.Name)
 		}
-		for _, fn := range m.functions {
-			a.function(fn, fn.name)
+		for _, fn := range m.Functions {
+			a.function(fn, fn.Name)
 		}
-		for _, c := range m.classes {
+		for _, c := range m.Classes {
 			a.class(c)
 		}
 	}
@@ -41,60 +40,60 @@ func (a *annotator) comment(text string) {
 	a.WriteString("\n---" + strings.ReplaceAll(text, "\n", "\n---") + "\n")
 }
 
-func (a *annotator) class(c class) {
-	a.comment(c.doc)
-	fmt.Fprintf(a, "---@class loupe.%s\n", c.name)
-	for _, f := range c.fields {
-		fmt.Fprintf(a, "---@field %s any %s\n", f.name, oneLine(f.doc))
+func (a *annotator) class(c Class) {
+	a.comment(c.Doc)
+	fmt.Fprintf(a, "---@class loupe.%s\n", c.Name)
+	for _, f := range c.Fields {
+		fmt.Fprintf(a, "---@field %s any %s\n", f.Name, oneLine(f.Doc))
 	}
 	for _, name := range []string{"add", "sub", "mul", "div", "pow"} {
-		if c.operators["__"+name] != nil {
-			fmt.Fprintf(a, "---@operator %s(any): loupe.%s\n", name, c.name)
+		if slices.Contains(c.Operators, "__"+name) {
+			fmt.Fprintf(a, "---@operator %s(any): loupe.%s\n", name, c.Name)
 		}
 	}
-	fmt.Fprintf(a, "local %s_ = {}\n", c.name) // the underscore keeps it from hiding a module
-	for _, fn := range c.methods {
-		a.function(fn, c.name+"_:"+fn.key())
+	fmt.Fprintf(a, "local %s_ = {}\n", c.Name) // the underscore keeps it from hiding a module
+	for _, fn := range c.Methods {
+		a.function(fn, c.Name+"_:"+Key(fn.Name))
 	}
 }
 
-var keywords = strings.Fields("and break do else elseif end false for function goto if in local nil not or repeat return then true until while")
-
-func (a *annotator) function(fn function, name string) {
-	options := "loupe." + strings.ReplaceAll(fn.name, ":", ".") + ".options"
-	if len(fn.options) > 0 {
+func (a *annotator) function(fn Function, name string) {
+	options := "loupe." + strings.ReplaceAll(fn.Name, ":", ".") + ".options"
+	if len(fn.Options) > 0 {
 		fmt.Fprintf(a, "\n---@class %s\n", options)
-		for _, p := range fn.options {
-			a.param("field", p.name, p)
+		for _, p := range fn.Options {
+			a.param("field", p.Name, p)
 		}
 	}
-	a.comment(fn.doc + "\n```lua\n" + fn.example + "\n```")
+	a.comment(fn.Doc + "\n```lua\n" + fn.Example + "\n```")
 	var names []string
-	for _, p := range fn.args {
-		if names = append(names, p.name); slices.Contains(keywords, p.name) {
+	for _, p := range fn.Args {
+		names = append(names, p.Name)
+		if IsKeyword(p.Name) {
 			names[len(names)-1] += "_"
 		}
 		a.param("param", names[len(names)-1], p)
 	}
-	if len(fn.options) > 0 {
+	if len(fn.Options) > 0 {
 		names = append(names, "options")
 		fmt.Fprintf(a, "---@param options? %s\n", options)
 	}
-	if fn.returns != "" {
-		fmt.Fprintf(a, "---@return %s # %s\n---@return any ...\n", a.resultType(fn.returns), oneLine(fn.returns))
+	if fn.Returns != "" {
+		fmt.Fprintf(a, "---@return %s # %s\n---@return any ...\n", a.resultType(fn.Returns), oneLine(fn.Returns))
 	}
 	fmt.Fprintf(a, "function %s(%s) end\n", name, strings.Join(names, ", "))
 }
 
-func (a *annotator) param(tag, name string, p param) {
-	if p.def != required {
+func (a *annotator) param(tag, name string, p Param) {
+	if !p.Required {
 		name += "?"
 	}
-	fmt.Fprintf(a, "---@%s %s %s # %s\n", tag, name, a.typeOf(p.kind.name), oneLine(paramRow(p)[1]))
+	fmt.Fprintf(a, "---@%s %s %s # %s\n", tag, name, a.typeOf(p.Takes), oneLine(paramRow(p)[1]))
 }
 
 var (
 	choicesKind = regexp.MustCompile(`^"[^"]*"((, | or )"[^"]*")*$`)
+	quotedWord  = regexp.MustCompile(`"([^"]*)"`)
 	numberKind  = regexp.MustCompile(`^a (whole )?number( (from|to|up|above|-?[\d.]+))*$`)
 	objectName  = regexp.MustCompile(`^(?:an?|the) (list of )?(?:new )?(\w+?)(s?)$`)
 )
@@ -109,11 +108,11 @@ func (a *annotator) typeOf(name string) string {
 		return strings.NewReplacer(`", "`, `"|"`, `" or "`, `"|"`).Replace(name)
 	case numberKind.MatchString(name):
 		return "number"
-	case name == aString.name || name == "a path":
+	case name == "a string" || name == "a path":
 		return "string"
-	case name == aFlag.name:
+	case name == "true or false":
 		return "boolean"
-	case name == aFunction.name:
+	case name == "a function":
 		return "function"
 	}
 	return "any"
@@ -131,4 +130,12 @@ func (a *annotator) resultType(returns string) string {
 		return "loupe." + m[2] + m[3]
 	}
 	return "any"
+}
+
+// Choices lists the strings that p takes, if it takes only those.
+func (p Param) Choices() []string {
+	if !choicesKind.MatchString(p.Takes) {
+		return nil
+	}
+	return each(quotedWord.FindAllStringSubmatch(p.Takes, -1), func(m []string) string { return m[1] })
 }

@@ -1,4 +1,4 @@
-package bindings
+package api
 
 import (
 	_ "embed"
@@ -10,11 +10,11 @@ import (
 //go:embed standard.txt
 var standardHelp string
 
-// standardPage is the help on the function of that name, or empty.
-func standardPage(name string) string {
+// StandardPage is the help on the function of that name, or empty.
+func StandardPage(name string) string {
 	for line := range strings.Lines(standardHelp) {
 		if parts := strings.Split(strings.TrimSpace(line), " | "); strings.HasPrefix(line, name+"(") {
-			return parts[0] + "\n\n" + paragraphs(parts[1]) + exampleOf(function{example: parts[2]})
+			return parts[0] + "\n\n" + Paragraphs(parts[1]) + exampleOf(Function{Example: parts[2]})
 		}
 	}
 	return ""
