@@ -5,18 +5,13 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 )
-
-// patience is how long an idle thread spins before it sleeps. Waking one costs
-// more than a layer takes on one frame, so it must outlast the gap between two
-// calls in a loop.
-const patience = 150 * time.Microsecond
 
 // crew is the threads that help callers of For. Callers post their loop
 // and work on it themselves, so they never wait for a helper to be free.
 type crew struct {
-	threads  int
+	threads  int // as asked for, which sets how work is divided
+	running  int // no more than there are cores
 	start    sync.Once
 	posted   atomic.Pointer[loop]
 	sleepers atomic.Int32
@@ -41,7 +36,8 @@ func SetThreads(n int) {
 	if n <= 0 {
 		n = runtime.GOMAXPROCS(0)
 	}
-	if old := current.Swap(&crew{threads: n, wake: make(chan struct{}, n), retire: make(chan struct{})}); old != nil {
+	c := &crew{threads: n, running: min(n, runtime.GOMAXPROCS(0)), wake: make(chan struct{}, n), retire: make(chan struct{})}
+	if old := current.Swap(c); old != nil {
 		close(old.retire)
 	}
 }
@@ -49,18 +45,27 @@ func SetThreads(n int) {
 // Threads is how many threads share the work.
 func Threads() int { return current.Load().threads }
 
+// Free is how many threads can be counted on to run at this moment. Work whose
+// parts wait for each other should have no more.
+func Free() int {
+	if crowded() {
+		return 1
+	}
+	return current.Load().running
+}
+
 // For calls fn for each i below n, on all threads. Calls may nest. A panic
 // in fn is raised again in the caller.
 func For(n int, fn func(i int)) {
 	c := current.Load()
-	if n <= 1 || c.threads == 1 {
+	if n <= 1 || c.running == 1 {
 		for i := range n {
 			fn(i)
 		}
 		return
 	}
 	c.start.Do(func() {
-		for range c.threads - 1 {
+		for range c.running - 1 {
 			go c.help()
 		}
 	})
@@ -143,22 +148,5 @@ func (c *crew) help() {
 			}
 		}
 		c.sleepers.Add(-1)
-	}
-}
-
-// spin reports whether ready became true within patience.
-func spin(ready func() bool) bool {
-	var start time.Time
-	for {
-		for range 1000 {
-			if ready() {
-				return true
-			}
-		}
-		if start.IsZero() {
-			start = time.Now()
-		} else if time.Since(start) > patience {
-			return false
-		}
 	}
 }

@@ -19,7 +19,7 @@ func Steps(steps, parts int, fn func(step, part int)) {
 	lanes := make([]lane, parts)
 	var failed atomic.Bool
 	For(parts, func(own int) {
-		step := 0
+		step, began := 0, now()
 		defer func() {
 			if step < steps {
 				failed.Store(true) // fn has panicked, and the others must not wait for its part
@@ -35,12 +35,12 @@ func Steps(steps, parts int, fn func(step, part int)) {
 				}
 			}
 			for part := range lanes {
-				for !spin(func() bool { return lanes[part].Load() >= done }) {
-					if failed.Load() {
-						return
-					}
-					time.Sleep(patience / 8) // its thread may need this core
+				if finished := func() bool { return lanes[part].Load() >= done || failed.Load() }; !spin(finished) {
+					doze(finished, (now()-began)/time.Duration(step+1))
 				}
+			}
+			if failed.Load() {
+				return
 			}
 		}
 	})

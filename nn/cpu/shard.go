@@ -120,7 +120,7 @@ func (s *shard) update(in *instruction, r region) {
 const maxSharers = 8
 
 func (s *shard) share(code []*instruction, first, n int) {
-	threads := min(parallel.Threads(), maxSharers)
+	threads := min(parallel.Free(), maxSharers)
 	for len(s.workers) < threads {
 		s.workers = append(s.workers, &worker{shard: s})
 	}
