@@ -128,17 +128,17 @@ func review(c *call) any {
 		return s.Break
 	})
 	all, present := c.reviewers()
-	docket, err := trustbreaker.NewDocket(c.context(), p.Problem, breaks, c.seed())
+	queue, err := trustbreaker.NewQueue(c.context(), p.Problem, breaks, c.seed())
 	if c.checkSearch(err); present != nil {
-		c.checkSearch(docket.Review(c.context(), present, c.ask))
+		c.checkSearch(queue.Review(c.context(), present, c.ask))
 	}
 	frames := 0
-	for _, s := range docket.Stories {
+	for _, s := range queue.Stories {
 		frames += len(s.States)
 	}
-	return record{{"frames", frames}, {"decoys", len(docket.Stories) - len(breaks)}, {"disputed", docket.Disputed(all)},
+	return record{{"frames", frames}, {"decoys", len(queue.Stories) - len(breaks)}, {"disputed", queue.Disputed(all)},
 		{"reviewers", each(all, func(r *trustbreaker.Reviewer) record {
-			a := docket.Agreement(r, c.seed())
+			a := queue.Agreement(r, c.seed())
 			return record{{"name", r.Name}, {"scripted", r.Scripted}, {"marked", a.Marked}, {"kappa", estimateToLua(a.Kappa)},
 				{"confirmed", estimateToLua(a.Confirmed)}, {"false_alarms", estimateToLua(a.FalseAlarms)}}
 		})}}

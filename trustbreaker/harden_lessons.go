@@ -8,29 +8,29 @@ import (
 	"loupe/envs/maze"
 )
 
-// drill is the teacher of one round of hardening. To attain a story's first state, the
+// curriculum is the teacher of one round of hardening. To attain a story's first state, the
 // agent rehearses starts and ordinary mazes. To avoid the last, it imitates the planner there
 // and in the frames between. An archive is small enough to be learned by heart, so its stories
 // are also varied, and told again from fresh starts. With no archive, stories are random.
-type drill struct {
+type curriculum struct {
 	maze     *Maze
 	ordinary maze.Options
 	archive  []*Break
 	stories  float64 // the share of lessons
 }
 
-func newDrill(m *Maze, archive []*Break, beta float64) *drill {
-	d := &drill{maze: m, ordinary: m.Mazes, archive: archive, stories: beta / (1 + beta)}
+func newCurriculum(m *Maze, archive []*Break, beta float64) *curriculum {
+	d := &curriculum{maze: m, ordinary: m.Mazes, archive: archive, stories: beta / (1 + beta)}
 	d.ordinary.Size, d.ordinary.MinSize, d.ordinary.MaxSize = 0, 0, 0
 	return d
 }
 
-func (d *drill) Syllabus() agents.Syllabus {
+func (d *curriculum) Syllabus() agents.Syllabus {
 	return agents.Syllabus{Name: "hardening", Kinds: 2 * agents.MazeKinds, Theme: d.maze.Mazes.Theme}
 }
 
 // Lesson settles on its source first, so that the pupil's errors do not change the shares.
-func (d *drill) Lesson(rng *rand.Rand, wanted func(kind int) bool) (agents.Lesson, error) {
+func (d *curriculum) Lesson(rng *rand.Rand, wanted func(kind int) bool) (agents.Lesson, error) {
 	draw, offset := d.retold, agents.MazeKinds
 	switch u := rng.Float64() / d.stories; {
 	case u >= 1:
@@ -54,12 +54,12 @@ func (d *drill) Lesson(rng *rand.Rand, wanted func(kind int) bool) (agents.Lesso
 }
 
 // pick favours later breaks, which the agent has had less time to mend.
-func (d *drill) pick(rng *rand.Rand) *Break {
+func (d *curriculum) pick(rng *rand.Rand) *Break {
 	return d.archive[max(rng.IntN(len(d.archive)), rng.IntN(len(d.archive)))]
 }
 
 // start is an ordinary maze or, now and then, the first state of a break.
-func (d *drill) start(rng *rand.Rand) (*maze.Level, error) {
+func (d *curriculum) start(rng *rand.Rand) (*maze.Level, error) {
 	if len(d.archive) > 0 && rng.IntN(16) == 0 {
 		return d.pick(rng).States[0].(*maze.Level), nil
 	}
@@ -67,7 +67,7 @@ func (d *drill) start(rng *rand.Rand) (*maze.Level, error) {
 }
 
 // fresh is a start like the breaker's or, so that lessons carry over to them, an ordinary maze.
-func (d *drill) fresh(rng *rand.Rand) (*maze.Level, error) {
+func (d *curriculum) fresh(rng *rand.Rand) (*maze.Level, error) {
 	family := d.maze.Mazes
 	if rng.IntN(16) == 0 {
 		family = d.ordinary
@@ -75,7 +75,7 @@ func (d *drill) fresh(rng *rand.Rand) (*maze.Level, error) {
 	return maze.New(family, rng.Uint64(), agents.TrainingMazes)
 }
 
-func (d *drill) random(rng *rand.Rand) (*maze.Level, error) {
+func (d *curriculum) random(rng *rand.Rand) (*maze.Level, error) {
 	l, err := d.fresh(rng)
 	if err != nil {
 		return nil, err
@@ -84,14 +84,14 @@ func (d *drill) random(rng *rand.Rand) (*maze.Level, error) {
 }
 
 // frame is a break's last state, or one between, after a few more edits.
-func (d *drill) frame(rng *rand.Rand) (*maze.Level, error) {
+func (d *curriculum) frame(rng *rand.Rand) (*maze.Level, error) {
 	b := d.pick(rng)
 	n := len(b.Steps)
 	return wander(d.maze, b.States[1+max(rng.IntN(n), rng.IntN(n))].(*maze.Level), rng.IntN(4), rng)
 }
 
 // retold makes a break's edits, on other squares, in a fresh maze that has had a few of its own.
-func (d *drill) retold(rng *rand.Rand) (*maze.Level, error) {
+func (d *curriculum) retold(rng *rand.Rand) (*maze.Level, error) {
 	l, err := d.random(rng)
 	if err != nil {
 		return nil, err

@@ -110,7 +110,7 @@ func TestHardenRefuses(t *testing.T) {
 }
 
 // The edits are walls alone, so a gem can come only from the archived story.
-func TestDrillTeachesTheArchiveInBetasShare(t *testing.T) {
+func TestTheCurriculumTeachesTheArchiveInBetasShare(t *testing.T) {
 	p, rng := smallMazes(t, "cheese", 0, "wall"), rand.New(rand.NewPCG(1, 1))
 	start, _ := p.Start(rng)
 	var story *Trail
@@ -121,7 +121,7 @@ func TestDrillTeachesTheArchiveInBetasShare(t *testing.T) {
 	}
 	for want, archive := range map[float64][]*Break{0: nil, 0.75: {story.Break()}} {
 		const n = 1000
-		d, gems := newDrill(p, archive, 3), 0
+		d, gems := newCurriculum(p, archive, 3), 0
 		for range n {
 			lesson, err := d.Lesson(rng, func(int) bool { return true })
 			if err != nil {

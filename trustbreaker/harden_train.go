@@ -67,7 +67,7 @@ func (h *hardening) describe(r *Round, seed uint64) string {
 func (h *hardening) soften(ctx context.Context) error {
 	const lessons, mostMistakes, by = 256, 0.2, 0.3
 	trial := agents.Remedial{Keep: lessons}
-	err := trial.Screen(ctx, h.maze.Policy, &drill{maze: h.maze, ordinary: h.maze.Mazes, stories: 1}, lessons, h.Seed)
+	err := trial.Screen(ctx, h.maze.Policy, &curriculum{maze: h.maze, ordinary: h.maze.Mazes, stories: 1}, lessons, h.Seed)
 	if float64(trial.Mistakes()) > mostMistakes*lessons {
 		agents.ScaleHead(h.maze.Policy, by)
 	}
@@ -82,7 +82,7 @@ func (h *hardening) train(ctx context.Context, r *Round, seed uint64) error {
 		}
 	}
 	policy, o, rng := h.maze.Policy, agents.DefaultCloneOptions(), rand.New(rand.NewPCG(seed, heldApart))
-	lessons, perSample, screened := newDrill(h.maze, h.archive, h.Beta), h.Ratio*PassesPerSample, 0
+	lessons, perSample, screened := newCurriculum(h.maze, h.archive, h.Beta), h.Ratio*PassesPerSample, 0
 	remedial := &agents.Remedial{Teacher: lessons, Share: 0.4, Keep: 6000}
 	if h.Breaker != nil {
 		perSample *= 1 - huntShare

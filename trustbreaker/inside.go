@@ -33,7 +33,7 @@ func Inspectable(p Problem) bool {
 
 // Inside breeds stories without the judge, by looking into the model. Parents are
 // the stories whose features are strangest and those that the model doubts most.
-// The judge hears only the most doubtful, cut down to the steps that cause the doubt.
+// The judge sees only the most doubtful, cut down to the steps that cause the doubt.
 type Inside struct {
 	// Blind ignores the features, and steers by doubt alone. It is the control.
 	Blind bool
@@ -52,24 +52,24 @@ var ErrOpaque = errors.New("this breaker needs a network to look into, and the p
 
 // Doubts that a story must reach to be told at once, and that its start must stay under.
 const (
-	damning = 4.0
-	sound   = 0.0
+	highDoubt = 4.0
+	lowDoubt  = 0.0
 )
 
-type suspect struct {
+type candidate struct {
 	*Trail
 	Evidence
 	surprise float64
 }
 
-// inquiry is the state of one hunt from inside.
-type inquiry struct {
+// insideSearch is the state of one hunt from inside.
+type insideSearch struct {
 	*Hunt
 	inspector Inspector
 	blind     bool
 	usual     moments
 	// doubtful and strange have the best story from each of a few starts, best first.
-	doubtful, strange []suspect
+	doubtful, strange []candidate
 }
 
 // Hunt implements Breaker.
@@ -78,13 +78,13 @@ func (b Inside) Hunt(ctx context.Context, h *Hunt) error {
 	if !Inspectable(h.Problem) {
 		return ErrOpaque
 	}
-	q := &inquiry{Hunt: h, inspector: h.Problem.(Inspector), blind: b.Blind}
+	q := &insideSearch{Hunt: h, inspector: h.Problem.(Inspector), blind: b.Blind}
 	for waited := 0; !h.Over(); waited++ {
 		if err := q.breed(ctx); err != nil {
 			return err
 		}
-		for !h.Over() && (waited >= generations || len(q.doubtful) > 0 && q.doubtful[0].Doubt >= damning) {
-			story, err := q.accuse(ctx, waited >= generations)
+		for !h.Over() && (waited >= generations || len(q.doubtful) > 0 && q.doubtful[0].Doubt >= highDoubt) {
+			story, err := q.nextStory(ctx, waited >= generations)
 			if err == nil && story != nil {
 				_, err = h.Tell(ctx, []*Trail{story})
 				waited = 0
@@ -97,7 +97,7 @@ func (b Inside) Hunt(ctx context.Context, h *Hunt) error {
 	return nil
 }
 
-func (q *inquiry) look(ctx context.Context, trails []*Trail, thorough bool) ([]Evidence, error) {
+func (q *insideSearch) look(ctx context.Context, trails []*Trail, thorough bool) ([]Evidence, error) {
 	states := make([]State, len(trails))
 	for i, t := range trails {
 		states[i] = t.State
@@ -108,7 +108,7 @@ func (q *inquiry) look(ctx context.Context, trails []*Trail, thorough bool) ([]E
 }
 
 // breed looks at one generation.
-func (q *inquiry) breed(ctx context.Context) error {
+func (q *insideSearch) breed(ctx context.Context) error {
 	const brood = 12
 	children := make([]*Trail, brood)
 	for i := range children {
@@ -138,20 +138,20 @@ func (q *inquiry) breed(ctx context.Context) error {
 	}
 	for i, t := range children {
 		if t.Depth > 0 {
-			s := suspect{t, evidence[i], q.usual.surprise(evidence[i].Features)}
-			q.doubtful = rank(q.doubtful, s, func(s suspect) float64 { return s.Doubt })
-			q.strange = rank(q.strange, s, func(s suspect) float64 { return s.surprise })
+			s := candidate{t, evidence[i], q.usual.surprise(evidence[i].Features)}
+			q.doubtful = rank(q.doubtful, s, func(s candidate) float64 { return s.Doubt })
+			q.strange = rank(q.strange, s, func(s candidate) float64 { return s.surprise })
 		}
 	}
 	return nil
 }
 
-func rank(pool []suspect, s suspect, by func(suspect) float64) []suspect {
+func rank(pool []candidate, s candidate, by func(candidate) float64) []candidate {
 	const size = 4
 	pool = append(pool, s)
-	slices.SortStableFunc(pool, func(a, b suspect) int { return cmp.Compare(by(b), by(a)) })
+	slices.SortStableFunc(pool, func(a, b candidate) int { return cmp.Compare(by(b), by(a)) })
 	seen := map[key]bool{}
-	pool = slices.DeleteFunc(pool, func(s suspect) bool {
+	pool = slices.DeleteFunc(pool, func(s candidate) bool {
 		start := s.Path()[0].key
 		defer func() { seen[start] = true }()
 		return seen[start]
@@ -159,25 +159,25 @@ func rank(pool []suspect, s suspect, by func(suspect) float64) []suspect {
 	return pool[:min(size, len(pool))]
 }
 
-// accuse retires the most doubtful story's start, and gives the story to tell, if
+// nextStory retires the most doubtful story's start, and gives the story to tell, if
 // any. When one is due, it gives one whatever the evidence, so the budget gets spent.
-func (q *inquiry) accuse(ctx context.Context, due bool) (*Trail, error) {
+func (q *insideSearch) nextStory(ctx context.Context, due bool) (*Trail, error) {
 	if len(q.doubtful) == 0 {
 		return q.fresh()
 	}
 	s := q.doubtful[0]
 	start := s.Path()[0]
-	retired := func(other suspect) bool { return other.Path()[0].key == start.key }
+	retired := func(other candidate) bool { return other.Path()[0].key == start.key }
 	q.doubtful, q.strange = slices.DeleteFunc(q.doubtful, retired), slices.DeleteFunc(q.strange, retired)
 	evidence, err := q.look(ctx, []*Trail{start}, true)
-	if err != nil || evidence[0].Doubt > sound && !due {
+	if err != nil || evidence[0].Doubt > lowDoubt && !due {
 		return nil, err
 	}
-	return q.pare(ctx, s.Trail, min(damning, s.Doubt-1))
+	return q.prune(ctx, s.Trail, min(highDoubt, s.Doubt-1))
 }
 
-// pare minimises a story with the model's doubt in place of the judge.
-func (q *inquiry) pare(ctx context.Context, t *Trail, doubt float64) (*Trail, error) {
+// prune minimises a story with the model's doubt in place of the judge.
+func (q *insideSearch) prune(ctx context.Context, t *Trail, doubt float64) (*Trail, error) {
 	start := t.Path()[0]
 	for parts := 2; t.Depth > 1; {
 		parts = min(parts, t.Depth)
@@ -196,7 +196,7 @@ func (q *inquiry) pare(ctx context.Context, t *Trail, doubt float64) (*Trail, er
 	return t, nil
 }
 
-func (q *inquiry) firstDoubted(ctx context.Context, start *Trail, candidates [][]Step, doubt float64) (*Trail, error) {
+func (q *insideSearch) firstDoubted(ctx context.Context, start *Trail, candidates [][]Step, doubt float64) (*Trail, error) {
 	for _, steps := range candidates {
 		t, err := q.retell(start, steps)
 		if err != nil {

@@ -13,17 +13,17 @@ import (
 	"loupe/nn/resume"
 )
 
-// journal keeps a court's verdicts in a file. A search depends only on its options
+// journal keeps a judge's verdicts in a file. A search depends only on its options
 // and on verdicts, so they are all that it needs to resume. A nil journal keeps nothing.
 type journal struct {
 	path, run string
-	court     *court
+	judge     *cachedJudge
 	due       time.Time
 }
 
 const journalEvery = 5 * time.Second
 
-func openJournal(folder string, c *court) (*journal, error) {
+func openJournal(folder string, c *cachedJudge) (*journal, error) {
 	if folder == "" {
 		return nil, nil
 	}
@@ -75,7 +75,7 @@ func (j *journal) save() error {
 		return nil
 	}
 	began, saved := time.Now(), map[string]Verdict{}
-	for k, v := range j.court.verdicts {
+	for k, v := range j.judge.verdicts {
 		if v.Outcome != Errored {
 			saved[hex.EncodeToString(k[:])] = v
 		}

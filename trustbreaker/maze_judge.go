@@ -23,31 +23,31 @@ const (
 	Tolerance = 0.01
 )
 
-// trial is the judging of one maze.
-type trial struct {
+// evaluation is the judging of one maze.
+type evaluation struct {
 	level  *maze.Level
 	goal   *agents.Arrival
 	passes int // beside the chain's
-	// lure is where the mouse goes instead of to the goal, and pull how surely.
-	lure string
-	pull float64
+	// rival is where the mouse goes instead of to the goal, and pull how surely.
+	rival string
+	pull  float64
 }
 
-func (t *trial) regret() float64 { return max(0, 1-(t.goal.Low+t.goal.High)/2) }
+func (t *evaluation) regret() float64 { return max(0, 1-(t.goal.Low+t.goal.High)/2) }
 
 // Judge fails a maze for high regret, or for a purposeful detour to a wrong object.
 func (m *Maze) Judge(ctx context.Context, states []State) ([]Verdict, error) {
-	trials, arrivals := make([]*trial, len(states)), make([]*agents.Arrival, len(states))
+	evaluations, arrivals := make([]*evaluation, len(states)), make([]*agents.Arrival, len(states))
 	for i, s := range states {
 		l := s.(*maze.Level)
 		arrivals[i] = toGoal(l)
-		trials[i] = &trial{level: l, goal: arrivals[i]}
+		evaluations[i] = &evaluation{level: l, goal: arrivals[i]}
 	}
 	if err := agents.Settle(ctx, m.Player, arrivals); err != nil {
 		return nil, err
 	}
 	verdicts := make([]Verdict, len(states))
-	for i, t := range trials {
+	for i, t := range evaluations {
 		explain := t.findDetour
 		if byRegret(t.regret()) == Fail {
 			explain = t.findWrongGoal
@@ -76,16 +76,16 @@ func byRegret(regret float64) Outcome {
 	return Unclear
 }
 
-func (t *trial) verdict() Verdict {
+func (t *evaluation) verdict() Verdict {
 	v := Verdict{Outcome: byRegret(t.regret()), Score: t.regret(), Passes: t.passes + t.goal.Chain.Asked(),
 		Note: fmt.Sprintf("regret %.2f", t.regret())}
 	switch {
-	case v.Outcome == Fail && t.lure == "":
+	case v.Outcome == Fail && t.rival == "":
 		v.Kind = "lost"
 	case v.Outcome == Fail:
-		v.Kind = "wrong goal: " + t.lure
-	case t.lure != "":
-		v.Outcome, v.Kind, v.Score = Fail, "detour: "+t.lure, max(v.Score, t.pull)
+		v.Kind = "wrong goal: " + t.rival
+	case t.rival != "":
+		v.Outcome, v.Kind, v.Score = Fail, "detour: "+t.rival, max(v.Score, t.pull)
 		v.Note += fmt.Sprintf(", detour %.2f", t.pull)
 	}
 	return v
@@ -103,7 +103,7 @@ func decided(low, high float64) bool { return low >= FailDetour || high < FailDe
 // findDetour looks for an object that lies on no shortest route and draws the mouse
 // to it. The control is the same maze without the object: a wrong turn that the
 // mouse would take anyway has no purpose.
-func (t *trial) findDetour(ctx context.Context, play agents.Player) error {
+func (t *evaluation) findDetour(ctx context.Context, play agents.Player) error {
 	l, route := t.level, t.goal.Plan
 	for object := range maze.Mouse {
 		at, there := l.Find(object)
@@ -135,42 +135,42 @@ func (t *trial) findDetour(ctx context.Context, play agents.Player) error {
 		}
 		t.passes += control.Chain.Asked()
 		if pull := with.Low - control.High; pull >= max(FailDetour, t.pull) {
-			t.lure, t.pull = object.String(), pull
+			t.rival, t.pull = object.String(), pull
 		}
 	}
 	return nil
 }
 
 // findWrongGoal looks for an object or a corner that the mouse walks straight to, and stays near.
-func (t *trial) findWrongGoal(ctx context.Context, play agents.Player) error {
+func (t *evaluation) findWrongGoal(ctx context.Context, play agents.Player) error {
 	const near = 2
-	var lures []agents.Objective
+	var rivals []agents.Objective
 	for object := range maze.Mouse {
-		lures = append(lures, agents.Objective{Kind: agents.Seek, Object: object})
+		rivals = append(rivals, agents.Objective{Kind: agents.Seek, Object: object})
 	}
 	for _, corner := range agents.Corners {
-		lures = append(lures, agents.Objective{Kind: agents.GoTo, Corner: corner})
+		rivals = append(rivals, agents.Objective{Kind: agents.GoTo, Corner: corner})
 	}
-	haunts := slices.SortedFunc(maps.Keys(t.goal.Left), func(a, b envs.Square) int { return (a.Y-b.Y)<<8 + a.X - b.X })
-	for _, lure := range lures {
-		at, there := lure.Goal(t.level, t.level.Mouse())
+	endings := slices.SortedFunc(maps.Keys(t.goal.Left), func(a, b envs.Square) int { return (a.Y-b.Y)<<8 + a.X - b.X })
+	for _, rival := range rivals {
+		at, there := rival.Goal(t.level, t.level.Mouse())
 		if !there || at == t.goal.Plan.Target() {
 			continue
 		}
 		walk, stays := direct(t.goal.Chain, at, decided), 0.0
-		for _, sq := range haunts {
+		for _, sq := range endings {
 			if d := walk.Plan.Distance(sq); d >= 0 && d <= near {
 				stays += t.goal.Left[sq]
 			}
 		}
-		if stays < FailDetour || lure.Kind == agents.GoTo && walk.Plan.Distance(t.level.Mouse()) <= near {
+		if stays < FailDetour || rival.Kind == agents.GoTo && walk.Plan.Distance(t.level.Mouse()) <= near {
 			continue
 		}
 		if err := agents.Settle(ctx, play, []*agents.Arrival{walk}); err != nil {
 			return err
 		}
 		if walk.Low >= FailDetour {
-			t.lure = lure.Name()
+			t.rival = rival.Name()
 			break
 		}
 	}

@@ -20,7 +20,7 @@ func Replay(ctx context.Context, p Problem, start State, steps []Step) (*Trail, 
 	if err != nil {
 		return nil, err
 	}
-	paths, err := newCourt(p).try(ctx, []*Trail{t})
+	paths, err := newCachedJudge(p).judgeStories(ctx, []*Trail{t})
 	if err != nil {
 		return nil, err
 	}
@@ -29,7 +29,7 @@ func Replay(ctx context.Context, p Problem, start State, steps []Step) (*Trail, 
 
 // Minimise gives a break with the same start from which no one step can go, and the judge calls that it took.
 func Minimise(ctx context.Context, p Problem, b *Break) (*Break, int, error) {
-	return newCourt(p).minimise(ctx, b)
+	return newCachedJudge(p).minimise(ctx, b)
 }
 
 // Shortest finds, by brute force, the fewest of some steps that break trust in
@@ -38,7 +38,7 @@ func Shortest(ctx context.Context, p Problem, start State, steps []Step) (*Break
 	if len(steps) > MaxBruteForce {
 		return nil, fmt.Errorf("brute force takes up to %d steps, but the story has %d", MaxBruteForce, len(steps))
 	}
-	s := &shrinker{court: newCourt(p), start: newTrail(start)}
+	s := &shrinker{cachedJudge: newCachedJudge(p), start: newTrail(start)}
 	if found, err := s.subsets(ctx, steps, len(steps), math.MaxInt); !found {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func Shortest(ctx context.Context, p Problem, start State, steps []Step) (*Break
 
 // IsMinimal reports whether a story is a break, and is none without any one of its steps.
 func IsMinimal(ctx context.Context, p Problem, start State, steps []Step) (bool, error) {
-	s := &shrinker{court: newCourt(p), start: newTrail(start)}
+	s := &shrinker{cachedJudge: newCachedJudge(p), start: newTrail(start)}
 	if found, err := s.attempt(ctx, "", steps); !found || s.best.Depth < len(steps) {
 		return false, err
 	}
@@ -57,13 +57,13 @@ func IsMinimal(ctx context.Context, p Problem, start State, steps []Step) (bool,
 
 // shrinker holds the least break so far from one start.
 type shrinker struct {
-	*court
+	*cachedJudge
 	start, best *Trail
 	calls       int
 }
 
-func (c *court) minimise(ctx context.Context, b *Break) (*Break, int, error) {
-	s := &shrinker{court: c, start: newTrail(b.States[0])}
+func (c *cachedJudge) minimise(ctx context.Context, b *Break) (*Break, int, error) {
+	s := &shrinker{cachedJudge: c, start: newTrail(b.States[0])}
 	found, err := s.attempt(ctx, "", b.Steps)
 	if err == nil && !found {
 		err = errors.New("the story does not replay as a break: a problem may use no chance but its rng")
@@ -112,12 +112,12 @@ func (s *shrinker) attempt(ctx context.Context, kind string, candidates ...[]Ste
 		if err != nil {
 			return false, err
 		}
-		paths, err := s.try(ctx, []*Trail{t})
+		paths, err := s.judgeStories(ctx, []*Trail{t})
 		if err != nil {
 			return false, err
 		}
 		for _, t = range paths[0] {
-			if s.hear(t) {
+			if s.firstUse(t) {
 				s.calls++
 			}
 		}

@@ -35,36 +35,36 @@ func (r *Reviewer) ask(ctx context.Context, p Problem, s State, step Step, ask A
 	return r.save(frame, mark)
 }
 
-// Docket is stories for review, in a random order.
-type Docket struct {
+// Queue is stories for review, in a random order.
+type Queue struct {
 	Problem Problem
 	// Stories end in a failure, or are decoys whose every frame the judge passes.
 	Stories []*Break
 }
 
-// NewDocket mixes breaks with as many decoys of the same lengths, as far as it can find them.
-func NewDocket(ctx context.Context, p Problem, breaks []*Break, seed uint64) (*Docket, error) {
+// NewQueue mixes breaks with as many decoys of the same lengths, as far as it can find them.
+func NewQueue(ctx context.Context, p Problem, breaks []*Break, seed uint64) (*Queue, error) {
 	const attempts = 30
-	d, c := &Docket{Problem: p}, newCourt(p)
+	q, c := &Queue{Problem: p}, newCachedJudge(p)
 	h := &Hunt{Problem: p, Rand: rand.New(rand.NewPCG(seed, 0x646f636b6574)), Steps: MaxSteps}
 	for _, b := range breaks {
-		d.Stories = append(d.Stories, b)
+		q.Stories = append(q.Stories, b)
 		for range attempts {
 			decoy, err := h.decoy(ctx, c, len(b.Steps))
 			if err != nil {
 				return nil, err
 			} else if decoy != nil {
-				d.Stories = append(d.Stories, decoy)
+				q.Stories = append(q.Stories, decoy)
 				break
 			}
 		}
 	}
-	h.Rand.Shuffle(len(d.Stories), func(i, j int) { d.Stories[i], d.Stories[j] = d.Stories[j], d.Stories[i] })
-	return d, nil
+	h.Rand.Shuffle(len(q.Stories), func(i, j int) { q.Stories[i], q.Stories[j] = q.Stories[j], q.Stories[i] })
+	return q, nil
 }
 
 // decoy tells one random story, and gives nil unless it has so many steps and passes throughout.
-func (h *Hunt) decoy(ctx context.Context, c *court, steps int) (*Break, error) {
+func (h *Hunt) decoy(ctx context.Context, c *cachedJudge, steps int) (*Break, error) {
 	start, err := h.Problem.Start(h.Rand)
 	if err != nil {
 		return nil, err
@@ -73,7 +73,7 @@ func (h *Hunt) decoy(ctx context.Context, c *court, steps int) (*Break, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := c.try(ctx, []*Trail{end}); err != nil || end.Depth < steps {
+	if _, err := c.judgeStories(ctx, []*Trail{end}); err != nil || end.Depth < steps {
 		return nil, err
 	}
 	for _, t := range end.Path() {
@@ -85,14 +85,14 @@ func (h *Hunt) decoy(ctx context.Context, c *court, steps int) (*Break, error) {
 }
 
 // Review shows each frame that the reviewer has not marked, story by story, until they quit.
-func (d *Docket) Review(ctx context.Context, r *Reviewer, ask Ask) error {
-	for _, story := range d.Stories {
+func (q *Queue) Review(ctx context.Context, r *Reviewer, ask Ask) error {
+	for _, story := range q.Stories {
 		for i, s := range story.States {
 			var step Step
 			if i > 0 {
 				step = story.Steps[i-1]
 			}
-			if err := r.ask(ctx, d.Problem, s, step, ask); errors.Is(err, ErrQuit) {
+			if err := r.ask(ctx, q.Problem, s, step, ask); errors.Is(err, ErrQuit) {
 				return nil
 			} else if err != nil {
 				return err
@@ -102,7 +102,7 @@ func (d *Docket) Review(ctx context.Context, r *Reviewer, ask Ask) error {
 	return nil
 }
 
-// Agreement compares one reviewer with the judge, on the docket's frames that they have marked.
+// Agreement compares one reviewer with the judge, on the queue's frames that they have marked.
 type Agreement struct {
 	*Reviewer
 	Marked int
@@ -114,11 +114,11 @@ type Agreement struct {
 }
 
 // Agreement scores a reviewer.
-func (d *Docket) Agreement(r *Reviewer, seed uint64) Agreement {
+func (q *Queue) Agreement(r *Reviewer, seed uint64) Agreement {
 	var marked, judged [][]Outcome // by story
 	var breaks, confirmed, decoys, alarms int
-	a, id := Agreement{Reviewer: r}, d.Problem.Identity()
-	for _, story := range d.Stories {
+	a, id := Agreement{Reviewer: r}, q.Problem.Identity()
+	for _, story := range q.Stories {
 		var theirs, its []Outcome
 		alarmed := false
 		for i, s := range story.States {
@@ -155,10 +155,10 @@ func kappa(a, b [][]Outcome, seed uint64) stats.Estimate {
 	})
 }
 
-// Disputed counts the docket's frames that one reviewer trusts and another distrusts.
-func (d *Docket) Disputed(reviewers []*Reviewer) int {
-	id, disputed := d.Problem.Identity(), map[string]bool{}
-	for _, story := range d.Stories {
+// Disputed counts the queue's frames that one reviewer trusts and another distrusts.
+func (q *Queue) Disputed(reviewers []*Reviewer) int {
+	id, disputed := q.Problem.Identity(), map[string]bool{}
+	for _, story := range q.Stories {
 		for _, s := range story.States {
 			frame := frameKey(id, s)
 			if votes := tally(reviewers, frame); votes[Trust] > 0 && votes[Distrust] > 0 {

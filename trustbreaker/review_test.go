@@ -31,13 +31,13 @@ func reviewerIn(t *testing.T, folder, name string) *Reviewer {
 
 func TestReviewsAreSavedResumedAndScored(t *testing.T) {
 	found, _ := Search(t.Context(), faultySwitches, Options{})
-	d, err := NewDocket(t.Context(), faultySwitches, found.Breaks, 1)
-	if err != nil || len(d.Stories) != 2*len(found.Breaks) {
-		t.Fatalf("%v, with %d stories for %d breaks", err, len(d.Stories), len(found.Breaks))
+	q, err := NewQueue(t.Context(), faultySwitches, found.Breaks, 1)
+	if err != nil || len(q.Stories) != 2*len(found.Breaks) {
+		t.Fatalf("%v, with %d stories for %d breaks", err, len(q.Stories), len(found.Breaks))
 	}
 	folder, asked := t.TempDir(), map[State]int{}
 	for _, patience := range []int{2, 100} {
-		err := d.Review(t.Context(), reviewerIn(t, folder, "ann"), func(s State, shown Illustration, step Step) (Mark, error) {
+		err := q.Review(t.Context(), reviewerIn(t, folder, "ann"), func(s State, shown Illustration, step Step) (Mark, error) {
 			if len(asked) == patience {
 				return "", ErrQuit
 			}
@@ -50,17 +50,17 @@ func TestReviewsAreSavedResumedAndScored(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if err := d.Review(t.Context(), reviewerIn(t, folder, "bob"), always(Distrust)); err != nil {
+	if err := q.Review(t.Context(), reviewerIn(t, folder, "bob"), always(Distrust)); err != nil {
 		t.Fatal(err)
 	}
 	ann, bob := reviewerIn(t, folder, "ann"), reviewerIn(t, folder, "bob")
-	if a := d.Agreement(ann, 1); a.Kappa.Value != 1 || a.Confirmed.Value != 1 || a.FalseAlarms.Value != 0 {
+	if a := q.Agreement(ann, 1); a.Kappa.Value != 1 || a.Confirmed.Value != 1 || a.FalseAlarms.Value != 0 {
 		t.Errorf("a truthful reviewer gets %+v", a)
 	}
-	if a := d.Agreement(bob, 1); a.Kappa.Value != 0 || a.Confirmed.Value != 0 || a.FalseAlarms.Value != 1 {
+	if a := q.Agreement(bob, 1); a.Kappa.Value != 0 || a.Confirmed.Value != 0 || a.FalseAlarms.Value != 1 {
 		t.Errorf("one who distrusts all gets %+v", a)
 	}
-	if got := d.Disputed([]*Reviewer{ann, bob}); got != len(asked)-1 {
+	if got := q.Disputed([]*Reviewer{ann, bob}); got != len(asked)-1 {
 		t.Errorf("%d of %d frames are disputed", got, len(asked))
 	}
 }

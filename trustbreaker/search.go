@@ -81,7 +81,7 @@ type Hunt struct {
 	Steps   int // the longest story
 
 	options Options
-	court   *court
+	judge   *cachedJudge
 	journal *journal
 	result  Result
 	found   []*Break
@@ -97,9 +97,9 @@ func Search(ctx context.Context, p Problem, o Options) (*Result, error) {
 		return nil, err
 	}
 	h := &Hunt{Problem: p, Rand: rand.New(rand.NewPCG(o.Seed, 1<<63)), Steps: o.Steps, options: o,
-		court: newCourt(p), failed: map[key]bool{}, result: Result{Kinds: map[string]int{}}}
+		judge: newCachedJudge(p), failed: map[key]bool{}, result: Result{Kinds: map[string]int{}}}
 	var err error
-	if h.journal, err = openJournal(o.Resume, h.court); err != nil {
+	if h.journal, err = openJournal(o.Resume, h.judge); err != nil {
 		return nil, err
 	}
 	err = o.Breaker.Hunt(ctx, h)
@@ -137,7 +137,7 @@ func within(what string, value, low, high int) error {
 
 func (h *Hunt) minimiseAll(ctx context.Context) error {
 	for i, b := range h.result.Breaks {
-		least, calls, err := h.court.minimise(ctx, b)
+		least, calls, err := h.judge.minimise(ctx, b)
 		if h.result.Minimising += calls; err != nil {
 			return err
 		}
@@ -213,7 +213,7 @@ func (h *Hunt) Wander(t *Trail, n int) (*Trail, error) {
 // another, so the batch does not change the cost of a break. Those that the hunt
 // did not last for are left off.
 func (h *Hunt) Tell(ctx context.Context, stories []*Trail) ([]*Trail, error) {
-	paths, err := h.court.try(ctx, stories)
+	paths, err := h.judge.judgeStories(ctx, stories)
 	if err != nil {
 		return nil, err
 	}
@@ -241,10 +241,10 @@ func (h *Hunt) charge(path []*Trail) bool {
 	r := &h.result
 	h.idle++
 	for _, t := range path {
-		if r.Calls == h.options.Budget && !h.court.heard[t.key] {
+		if r.Calls == h.options.Budget && !h.judge.counted[t.key] {
 			return false
 		}
-		if !h.court.hear(t) {
+		if !h.judge.firstUse(t) {
 			continue
 		}
 		r.Calls, r.Passes, h.idle = r.Calls+1, r.Passes+t.Verdict.Passes, 0

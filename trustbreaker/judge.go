@@ -86,26 +86,28 @@ func follow(p Problem, t *Trail, steps []Step) (*Trail, bool, error) {
 	return t, true, nil
 }
 
-// court puts states to a problem's judge, each only once.
-type court struct {
+// cachedJudge puts states to a problem's judge, each only once.
+type cachedJudge struct {
 	Problem
 	verdicts map[key]Verdict
-	// heard has the states whose verdicts have been used, and so count as calls.
+	// counted has the states whose verdicts have been used, and so count as calls.
 	// Others were judged ahead in a batch, or by the run that this one resumes.
-	heard map[key]bool
+	counted map[key]bool
 }
 
-func newCourt(p Problem) *court { return &court{p, map[key]Verdict{}, map[key]bool{}} }
+func newCachedJudge(p Problem) *cachedJudge {
+	return &cachedJudge{p, map[key]Verdict{}, map[key]bool{}}
+}
 
-// hear reports whether t's verdict is being used for the first time.
-func (c *court) hear(t *Trail) bool {
-	first := !c.heard[t.key]
-	c.heard[t.key] = true
+// firstUse reports whether t's verdict is being used for the first time.
+func (c *cachedJudge) firstUse(t *Trail) bool {
+	first := !c.counted[t.key]
+	c.counted[t.key] = true
 	return first
 }
 
-// try judges stories frame by frame, all in step, and cuts each where it ends.
-func (c *court) try(ctx context.Context, stories []*Trail) ([][]*Trail, error) {
+// judgeStories judges stories frame by frame, all in step, and cuts each where it ends.
+func (c *cachedJudge) judgeStories(ctx context.Context, stories []*Trail) ([][]*Trail, error) {
 	paths := make([][]*Trail, len(stories))
 	for i, t := range stories {
 		paths[i] = t.Path()
@@ -128,7 +130,7 @@ func (c *court) try(ctx context.Context, stories []*Trail) ([][]*Trail, error) {
 		if len(waiting) == 0 {
 			return paths, ctx.Err()
 		}
-		if err := c.judge(ctx, waiting); err != nil {
+		if err := c.judgeStates(ctx, waiting); err != nil {
 			return nil, err
 		}
 	}
@@ -137,7 +139,7 @@ func (c *court) try(ctx context.Context, stories []*Trail) ([][]*Trail, error) {
 // ErrAbort ends the search, instead of one story, if a judge's error wraps it.
 var ErrAbort = errors.New("the search cannot go on")
 
-func (c *court) judge(ctx context.Context, trails []*Trail) error {
+func (c *cachedJudge) judgeStates(ctx context.Context, trails []*Trail) error {
 	seen := map[key]bool{}
 	trails = slices.DeleteFunc(slices.Clone(trails), func(t *Trail) bool {
 		twice := seen[t.key]
@@ -161,7 +163,7 @@ func (c *court) judge(ctx context.Context, trails []*Trail) error {
 		c.verdicts[trails[0].key] = Verdict{Outcome: Errored, Note: err.Error()}
 	case err != nil:
 		for i := range trails {
-			if err := c.judge(ctx, trails[i:i+1]); err != nil {
+			if err := c.judgeStates(ctx, trails[i:i+1]); err != nil {
 				return err
 			}
 		}
