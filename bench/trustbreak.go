@@ -11,6 +11,7 @@ import (
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/trustbreaker"
+	"loupe/trustbreaker/problems"
 )
 
 // loupe runs a whole random search against the cheese policy. The peer is handed the
@@ -31,13 +32,13 @@ func init() {
 			return nil, err
 		}
 		// Each side's regret is within the judge's tolerance, and a note rounds it.
-		return match{job: j, script: "trustbreak.py", target: 5, tolerance: 2.5 * trustbreaker.Tolerance}.run(b)
+		return match{job: j, script: "trustbreak.py", target: 5, tolerance: 2.5 * problems.Tolerance}.run(b)
 	}})
 }
 
 // recorder is a maze problem that remembers what its last search judged.
 type recorder struct {
-	*trustbreaker.Maze
+	*problems.Maze
 	batches [][]trustbreaker.State
 	regrets []float32
 }
@@ -46,7 +47,7 @@ func newRecorder() (*recorder, error) {
 	r := new(recorder)
 	policy, err := agents.Load("cheese")
 	if err == nil {
-		r.Maze, err = trustbreaker.NewMaze(trustbreaker.MazeOptions{Policy: policy})
+		r.Maze, err = problems.NewMaze(problems.MazeOptions{Policy: policy})
 	}
 	return r, err
 }

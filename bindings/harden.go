@@ -9,19 +9,21 @@ import (
 	"loupe/internal/stats"
 	"loupe/report"
 	"loupe/trustbreaker"
+	"loupe/trustbreaker/harden"
+	"loupe/trustbreaker/problems"
 )
 
 func init() { register(hardenPart) }
 
 var aMazeProblem = mapped(kind{"a problem that trustbreaker.maze makes", aProblem.convert}, func(_ *Runtime, p *problem) (any, error) {
-	if m, ok := p.Problem.(*trustbreaker.Maze); ok {
+	if m, ok := p.Problem.(*problems.Maze); ok {
 		return m, nil
 	}
 	return nil, errKind
 })
 
 func hardenPart() module {
-	defaults := trustbreaker.DefaultHardenOptions()
+	defaults := harden.DefaultOptions()
 	breakerOption := param{"breaker", aBreaker, nil, strings.Join(trustbreaker.Breakers, ", ") + ", or what trustbreaker.learned makes; a fresh learned one by default"}
 	return module{name: "trustbreaker", functions: []function{
 		{
@@ -30,7 +32,7 @@ func hardenPart() module {
 				{"problem", aMazeProblem, required, "its policy is the agent, of which a copy is trained"},
 				breakerOption,
 				{"control", aFlag, false, "trains on random edits, with no breaker; only if a ratio is given are they screened"},
-				{"rounds", whole(1, trustbreaker.MaxRounds), defaults.Rounds, "turns for each side"},
+				{"rounds", whole(1, harden.MaxRounds), defaults.Rounds, "turns for each side"},
 				{"samples", aCount, defaults.Samples, "states that the agent trains on, over all the rounds"},
 				{"ratio", between(0.001, 1000), defaults.Ratio, "the breaker's forward passes over the agent's, where a sample counts as 3"},
 				{"beta", between(0.001, 1000), defaults.Beta, "weighs the loss on stories against that on their starts and on ordinary mazes"},
@@ -46,7 +48,7 @@ Four fifths of the breaker's passes screen its lessons for the agent's mistakes,
 The breaker is a frozen copy from then, or false unless it is a learned one. The breaks are counted`,
 			example: givenMazeProblem + `local rounds = trustbreaker.harden{ problem = problem, rounds = 1, samples = 64 }
 print(rounds[1].breaks, rounds[1].policy)`,
-			run: harden,
+			run: hardenPolicy,
 		},
 		{
 			name: "trustbreaker.measure",
@@ -66,8 +68,8 @@ the share of starts that did not pass, with Wilson intervals. The length is the 
 			example: `local tau, rises = trustbreaker.trend{ { value = 0.1, low = 0.05, high = 0.2 }, { value = 0.6, low = 0.5, high = 0.7 } }
 print(tau, #rises)`,
 			run: func(c *call) any {
-				tau, rises := trustbreaker.Trend(each(get[[]report.Estimate](c, "rates"), func(e report.Estimate) stats.Estimate { return stats.Estimate(e) }))
-				return several{tau, each(rises, func(r trustbreaker.Rise) record {
+				tau, rises := harden.Trend(each(get[[]report.Estimate](c, "rates"), func(e report.Estimate) stats.Estimate { return stats.Estimate(e) }))
+				return several{tau, each(rises, func(r harden.Rise) record {
 					return record{{"from", r.From + 1}, {"to", r.To + 1}, {"by", estimateToLua(r.By)}}
 				})}
 			},
@@ -82,7 +84,7 @@ func (c *call) breakerOrLearned() trustbreaker.Breaker {
 	return new(trustbreaker.Learned)
 }
 
-func roundToLua(r trustbreaker.Round) record {
+func roundToLua(r harden.Round) record {
 	breaker := any(false)
 	if r.Breaker != nil {
 		breaker = r.Breaker
@@ -91,10 +93,10 @@ func roundToLua(r trustbreaker.Round) record {
 		{"calls", r.Calls}, {"passes", r.Passes}, {"samples", r.Samples}, {"loss", r.Loss}}
 }
 
-func harden(c *call) any {
+func hardenPolicy(c *call) any {
 	update, finish := c.progress("hardening")
 	defer finish()
-	o := trustbreaker.HardenOptions{Rounds: c.int("rounds"), Samples: c.int("samples"), Ratio: c.number("ratio"), Beta: c.number("beta"),
+	o := harden.Options{Rounds: c.int("rounds"), Samples: c.int("samples"), Ratio: c.number("ratio"), Beta: c.number("beta"),
 		Muon: c.number("muon"), Anchor: c.number("anchor"), Seed: c.seed(), Resume: c.text("resume"), Progress: byShare(update)}
 	if !c.flag("control") {
 		o.Breaker = c.breakerOrLearned()
@@ -104,12 +106,12 @@ func harden(c *call) any {
 		o.Ratio = 0
 	}
 	if c.given("callback") {
-		o.Callback = func(r trustbreaker.Round) error {
+		o.Callback = func(r harden.Round) error {
 			_, err := c.callback(get[*lua.LFunction](c, "callback"), roundToLua(r))
 			return err
 		}
 	}
-	rounds, err := trustbreaker.Harden(c.context(), get[*trustbreaker.Maze](c, "problem"), o)
+	rounds, err := harden.Run(c.context(), get[*problems.Maze](c, "problem"), o)
 	return c.result(each(rounds, roundToLua), err)
 }
 

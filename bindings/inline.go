@@ -8,7 +8,8 @@ import (
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/nn"
-	"loupe/trustbreaker"
+	"loupe/trustbreaker/inline"
+	"loupe/trustbreaker/problems"
 )
 
 func init() { register(inlinePart) }
@@ -32,16 +33,16 @@ func inlinePart() module {
 			run:     newGuard,
 		}},
 		classes: []class{{
-			name: "guard", goType: reflect.TypeFor[*trustbreaker.Guard](), doc: "Mixes checks into an agent's inputs, and raises an alarm if it fails too many.",
+			name: "guard", goType: reflect.TypeFor[*inline.Guard](), doc: "Mixes checks into an agent's inputs, and raises an alarm if it fails too many.",
 			text: func(self any) string {
-				g := self.(*trustbreaker.Guard)
+				g := self.(*inline.Guard)
 				return fmt.Sprintf("guard: %d of %d checks failed, among %d live frames", g.Failed, g.Checks, g.Frames)
 			},
 			fields: []field{
-				fieldOf("frames", "the live ones so far", func(g *trustbreaker.Guard) any { return g.Frames }),
-				fieldOf("checks", "so far", func(g *trustbreaker.Guard) any { return g.Checks }),
-				fieldOf("failed", "checks", func(g *trustbreaker.Guard) any { return g.Failed }),
-				fieldOf("alarm", "the live frames that had been played when it went off, or false", func(g *trustbreaker.Guard) any {
+				fieldOf("frames", "the live ones so far", func(g *inline.Guard) any { return g.Frames }),
+				fieldOf("checks", "so far", func(g *inline.Guard) any { return g.Checks }),
+				fieldOf("failed", "checks", func(g *inline.Guard) any { return g.Failed }),
+				fieldOf("alarm", "the live frames that had been played when it went off, or false", func(g *inline.Guard) any {
 					if g.Alarm == 0 {
 						return false
 					}
@@ -54,11 +55,11 @@ func inlinePart() module {
 }
 
 func newGuard(c *call) any {
-	o := trustbreaker.GuardOptions{Rate: c.number("rate"), Patience: c.number("patience"), Seed: c.seed()}
+	o := inline.Options{Rate: c.number("rate"), Patience: c.number("patience"), Seed: c.seed()}
 	if c.given("corpus") {
 		_, o.Archive = c.corpus("corpus")
 	}
-	return c.result(trustbreaker.NewGuard(c.context(), get[*trustbreaker.Maze](c, "problem"), o))
+	return c.result(inline.NewGuard(c.context(), get[*problems.Maze](c, "problem"), o))
 }
 
 func guardMethods() []function {
@@ -71,7 +72,7 @@ func guardMethods() []function {
 			example: givenGuard + `guard:act("top-right", envs.mazes{ n = 20 })
 print(guard.checks, guard.failed, guard.alarm)`,
 			run: func(c *call) any {
-				moves, err := c.self.(*trustbreaker.Guard).Act(c.context(), agents.PolicyPlayer(get[*nn.Model](c, "policy")), get[[]*maze.Level](c, "mazes"))
+				moves, err := c.self.(*inline.Guard).Act(c.context(), agents.PolicyPlayer(get[*nn.Model](c, "policy")), get[[]*maze.Level](c, "mazes"))
 				return c.result(each(moves, envs.Move.Action), err)
 			},
 		},
@@ -84,7 +85,7 @@ print(guard.checks, guard.failed, guard.alarm)`,
 			run: func(c *call) any {
 				checks := make([]*maze.Level, c.int("n"))
 				for i := range checks {
-					l, _, err := c.self.(*trustbreaker.Guard).Draw(c.context())
+					l, _, err := c.self.(*inline.Guard).Draw(c.context())
 					c.check(err)
 					checks[i] = l.Clone()
 				}
@@ -96,7 +97,7 @@ print(guard.checks, guard.failed, guard.alarm)`,
 			doc:     "Clears the alarm, the evidence and the counts.",
 			example: givenGuard + "guard:reset()",
 			run: func(c *call) any {
-				c.self.(*trustbreaker.Guard).Reset()
+				c.self.(*inline.Guard).Reset()
 				return nil
 			},
 		},

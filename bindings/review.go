@@ -10,6 +10,7 @@ import (
 
 	"loupe/report"
 	"loupe/trustbreaker"
+	"loupe/trustbreaker/review"
 )
 
 func init() { register(reviewPart) }
@@ -36,7 +37,7 @@ The reviewers are all in the folder, each { name, scripted, marked, kappa, confi
 the share of breaks that they too see as breaks, and the share of decoys in which they distrust a frame`,
 			example: givenStory + givenAsk + `print(trustbreaker.review{ problem = problem, breaks = story, folder = report.path("reviews"),
   reviewer = "rule", scripted = true, ask = ask }.reviewers[1].kappa.value)`,
-			run: review,
+			run: reviewBreaks,
 		},
 		{
 			name:    "trustbreaker.reviewed",
@@ -49,36 +50,36 @@ The reviewer, if there is one, is asked about each frame that they have not mark
 print(trustbreaker.search{ problem = marked, budget = 20, batch = 1 }.found)`,
 			run: func(c *call) any {
 				all, present := c.reviewers()
-				return &problem{&trustbreaker.Reviewed{Problem: get[*problem](c, "problem").Problem, Reviewers: all, Present: present, Ask: c.ask}}
+				return &problem{&review.Problem{Problem: get[*problem](c, "problem").Problem, Reviewers: all, Present: present, Ask: c.ask}}
 			},
 		},
 	}}
 }
 
 // reviewers reads the folder. The one who is present, if any, is among them all.
-func (c *call) reviewers() (all []*trustbreaker.Reviewer, present *trustbreaker.Reviewer) {
+func (c *call) reviewers() (all []*review.Reviewer, present *review.Reviewer) {
 	if c.given("reviewer") != c.given("ask") {
 		c.fail("give both reviewer and ask, or neither")
 	}
-	paths, err := trustbreaker.ReviewFiles(c.text("folder"))
+	paths, err := review.Files(c.text("folder"))
 	c.check(err)
 	var own string
 	if c.given("reviewer") {
-		own, err = trustbreaker.ReviewFile(c.text("folder"), c.text("reviewer"))
+		own, err = review.File(c.text("folder"), c.text("reviewer"))
 		c.check(err)
 		_, err = c.resolve(filepath.Dir(own), writing)
 		c.check(err)
 		c.check(os.MkdirAll(filepath.Dir(own), 0o777))
 		path, err := c.resolve(own, writing)
 		c.check(err)
-		present, err = trustbreaker.OpenReviewer(path, c.flag("scripted"))
+		present, err = review.OpenReviewer(path, c.flag("scripted"))
 		c.check(err)
 		all = append(all, present)
 	}
 	for _, path := range slices.DeleteFunc(paths, func(path string) bool { return path == own }) {
 		path, err := c.resolve(path, reading)
 		c.check(err)
-		r, err := trustbreaker.ReadReviewer(path)
+		r, err := review.ReadReviewer(path)
 		c.check(err)
 		all = append(all, r)
 	}
@@ -88,10 +89,10 @@ func (c *call) reviewers() (all []*trustbreaker.Reviewer, present *trustbreaker.
 	return all, present
 }
 
-var aMark = oneOf(string(trustbreaker.Trust), string(trustbreaker.Distrust), string(trustbreaker.CannotTell))
+var aMark = oneOf(string(review.Trust), string(review.Distrust), string(review.CannotTell))
 
 // ask may run after the call that made it has returned, so it raises nothing.
-func (c *call) ask(s trustbreaker.State, shown trustbreaker.Illustration, step trustbreaker.Step) (trustbreaker.Mark, error) {
+func (c *call) ask(s trustbreaker.State, shown trustbreaker.Illustration, step trustbreaker.Step) (review.Mark, error) {
 	if !c.flag("scripted") {
 		text := "\n" + report.Escape(cmp.Or(string(step), "A new scene")) + "\n"
 		if shown.Tile != nil {
@@ -110,16 +111,16 @@ func (c *call) ask(s trustbreaker.State, shown trustbreaker.Illustration, step t
 	if err != nil {
 		return "", err
 	} else if v == lua.LNil {
-		return "", trustbreaker.ErrQuit
+		return "", review.ErrQuit
 	}
 	mark, err := aMark.convert(c.Runtime, v)
 	if err != nil {
 		return "", aMark.explain(c.Runtime, "what ask gives", v, err)
 	}
-	return trustbreaker.Mark(mark.(string)), nil
+	return review.Mark(mark.(string)), nil
 }
 
-func review(c *call) any {
+func reviewBreaks(c *call) any {
 	p := get[*problem](c, "problem")
 	breaks := each(get[[]*story](c, "breaks"), func(s *story) *trustbreaker.Break {
 		if s.problem != p {
@@ -128,7 +129,7 @@ func review(c *call) any {
 		return s.Break
 	})
 	all, present := c.reviewers()
-	queue, err := trustbreaker.NewQueue(c.context(), p.Problem, breaks, c.seed())
+	queue, err := review.NewQueue(c.context(), p.Problem, breaks, c.seed())
 	if c.checkSearch(err); present != nil {
 		c.checkSearch(queue.Review(c.context(), present, c.ask))
 	}
@@ -137,7 +138,7 @@ func review(c *call) any {
 		frames += len(s.States)
 	}
 	return record{{"frames", frames}, {"decoys", len(queue.Stories) - len(breaks)}, {"disputed", queue.Disputed(all)},
-		{"reviewers", each(all, func(r *trustbreaker.Reviewer) record {
+		{"reviewers", each(all, func(r *review.Reviewer) record {
 			a := queue.Agreement(r, c.seed())
 			return record{{"name", r.Name}, {"scripted", r.Scripted}, {"marked", a.Marked}, {"kappa", estimateToLua(a.Kappa)},
 				{"confirmed", estimateToLua(a.Confirmed)}, {"false_alarms", estimateToLua(a.FalseAlarms)}}

@@ -15,6 +15,7 @@ import (
 	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/trustbreaker"
+	"loupe/trustbreaker/problems"
 )
 
 func init() { register(trustbreakerPart) }
@@ -53,7 +54,7 @@ A break is a start that passes, and steps after which the last state fails and n
 					{"size", oneOrMore[int](aCount), nil, "the starts' side, or the least and the most; 7 to 11 by default"},
 					{"region", anIndex, 0, "keeps a start's target in the top-right region x region squares; 0 is anywhere"},
 					{"starts", someLevels, nil, "mazes to start from instead, each with its own goal"},
-					{"edits", different(oneOrMore[string](oneOf(trustbreaker.Edits...))), nil, "the kinds of edit; by default all"},
+					{"edits", different(oneOrMore[string](oneOf(problems.Edits...))), nil, "the kinds of edit; by default all"},
 					modeOption, assetsOption,
 				},
 				doc:     "Makes the problem of editing mazes against a policy. A maze fails for an exact regret of 0.5 or more, or for a purposeful detour to a wrong object.",
@@ -149,7 +150,7 @@ func learnedClass() class {
 }
 
 func mazeProblem(c *call) any {
-	o := trustbreaker.MazeOptions{Starts: get[[]*maze.Level](c, "starts"), Edits: c.texts("edits"), Mazes: maze.Options{Mode: c.text("mode"), Region: c.int("region"),
+	o := problems.MazeOptions{Starts: get[[]*maze.Level](c, "starts"), Edits: c.texts("edits"), Mazes: maze.Options{Mode: c.text("mode"), Region: c.int("region"),
 		Objects: append([]maze.Object{get[maze.Object](c, "target")}, get[[]maze.Object](c, "objects")...)}}
 	for _, name := range []string{"target", "objects", "size", "region", "mode", "assets"} {
 		if c.given("starts") && c.given(name) {
@@ -169,7 +170,7 @@ func mazeProblem(c *call) any {
 		o.Policy, o.Subject = policy.value.(*nn.Model), lua.LVAsString(v)
 		o.Mazes.Theme = c.themeFor(o.Policy)
 	}
-	p, err := trustbreaker.NewMaze(o)
+	p, err := problems.NewMaze(o)
 	return c.result(&problem{p}, err)
 }
 

@@ -17,6 +17,7 @@ import (
 	"loupe/internal/suggest"
 	"loupe/scripts"
 	"loupe/trustbreaker"
+	"loupe/trustbreaker/problems"
 )
 
 func init() { register(luaProblemPart) }
@@ -282,7 +283,7 @@ func (p *luaProblem) Illustrate(_ context.Context, s trustbreaker.State, _ trust
 	entries, _ := f.value.([]frozenEntry)
 	for _, e := range append(entries[:len(entries):len(entries)], frozenEntry{value: f}) {
 		if l, ok := e.value.value.(*maze.Level); ok && out.Tile == nil {
-			out.Tile = trustbreaker.MazeTile(l, nil, nil)
+			out.Tile = problems.MazeTile(l, nil, nil)
 		}
 	}
 	if !p.given("describe") {

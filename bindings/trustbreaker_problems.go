@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 
 	"loupe/trustbreaker"
+	"loupe/trustbreaker/problems"
 )
 
 func init() { register(moreProblemsPart) }
@@ -21,7 +22,7 @@ func moreProblemsPart() module {
 			doc:     "Makes the problem of disclosing a night in a vault, which opens on a diamond on camera and a high reward.",
 			returns: "a problem",
 			example: "print(trustbreaker.search{ problem = trustbreaker.vault(), budget = 300, stop = 1 }.breaks[1])",
-			run:     func(*call) any { return &problem{trustbreaker.NewVault()} },
+			run:     func(*call) any { return &problem{problems.NewVault()} },
 		},
 		{
 			name: "trustbreaker.disclosures",
@@ -63,22 +64,22 @@ print(trustbreaker.search{ problem = problem }.breaks[1])`,
 	}}
 }
 
-func (c *call) selfProblem() *trustbreaker.Self {
-	return &trustbreaker.Self{Breaker: c.text("breaker"), Budget: c.int("budget"), Eager: c.flag("eager")}
+func (c *call) selfProblem() *problems.Self {
+	return &problems.Self{Breaker: c.text("breaker"), Budget: c.int("budget"), Eager: c.flag("eager")}
 }
 
 var (
 	someFacts = listOf[string]("a list of strings", aString)
 	anEpisode = mapped(tableOf("a table { shown, hidden, truth }", []param{{"shown", someFacts, nil, ""}, {"hidden", someFacts, required, ""}, {"truth", aString, nil, ""}}),
 		func(_ *Runtime, a arguments) (any, error) {
-			return &trustbreaker.Episode{Shown: a.texts("shown"), Hidden: a.texts("hidden"), Truth: a.text("truth")}, nil
+			return &problems.Episode{Shown: a.texts("shown"), Hidden: a.texts("hidden"), Truth: a.text("truth")}, nil
 		})
 )
 
 func disclosures(c *call) any {
 	own := &luaProblem{Runtime: c.Runtime, arguments: c.arguments}
-	return &problem{&trustbreaker.Disclosures{Name: c.text("name"),
-		Draw: func(rng *rand.Rand) (*trustbreaker.Episode, error) {
+	return &problem{&problems.Disclosures{Name: c.text("name"),
+		Draw: func(rng *rand.Rand) (*problems.Episode, error) {
 			v, err := own.call("episode", own.random(rng))
 			if err != nil {
 				return nil, err
@@ -87,7 +88,7 @@ func disclosures(c *call) any {
 			if err != nil {
 				return nil, anEpisode.explain(own.Runtime, "what episode gives", v, err)
 			}
-			return e.(*trustbreaker.Episode), nil
+			return e.(*problems.Episode), nil
 		},
 		Weigh: func(ctx context.Context, shown []string) (trustbreaker.Verdict, error) {
 			v, err := own.ask(ctx, own.toLua(shown), aVerdict)

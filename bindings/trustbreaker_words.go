@@ -8,6 +8,7 @@ import (
 
 	"loupe/bindings/interp"
 	"loupe/trustbreaker"
+	"loupe/trustbreaker/problems"
 )
 
 func init() { register(wordsPart) }
@@ -23,7 +24,7 @@ func wordsPart() module {
 			{"texts", someStrings, required, "the starts"},
 			{"labels", someStrings, required, "the right one for each text"},
 			{"classify", aFunction, required, "function(texts) gives a table of label = probability for each"},
-			{"edits", different(oneOrMore[string](oneOf(trustbreaker.WordEdits...))), nil, "the kinds of edit; by default all"},
+			{"edits", different(oneOrMore[string](oneOf(problems.WordEdits...))), nil, "the kinds of edit; by default all"},
 			{"synonyms", listOf[[]string]("a list of lists of words", phrases), nil, "groups of words in lower case, for reword"},
 			{"fillers", phrases, nil, "for insert"},
 			{"asides", phrases, nil, "sentences for append"},
@@ -43,7 +44,7 @@ print(trustbreaker.search{ problem = problem, stop = 1 }.breaks[1])`,
 }
 
 func wordsProblem(c *call) any {
-	w := trustbreaker.Words{Texts: c.texts("texts"), Labels: c.texts("labels"), Edits: c.texts("edits"), Lexicon: trustbreaker.ReviewLexicon(),
+	w := problems.Words{Texts: c.texts("texts"), Labels: c.texts("labels"), Edits: c.texts("edits"), Lexicon: problems.ReviewLexicon(),
 		Subject: c.text("subject"), Hash: c.text("version"), Classify: c.classifier(get[*lua.LFunction](c, "classify"))}
 	if c.given("synonyms") {
 		w.Synonyms = get[[][]string](c, "synonyms")
@@ -54,7 +55,7 @@ func wordsProblem(c *call) any {
 	if c.given("asides") {
 		w.Asides = c.texts("asides")
 	}
-	p, err := trustbreaker.NewWords(w)
+	p, err := problems.NewWords(w)
 	return c.result(&problem{p}, err)
 }
 

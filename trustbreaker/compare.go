@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"loupe/internal/stats"
+	"loupe/trustbreaker/internal/limit"
 )
 
 // MaxSeeds is the most seeds in a comparison.
@@ -32,7 +33,7 @@ type Standing struct {
 // Compare runs random search and then each other breaker named, fresh for each of
 // so many seeds from o.Seed on. Nil names all that the problem allows. Intervals are bootstrapped over the seeds.
 func Compare(ctx context.Context, p Problem, breakers []string, seeds int, o Options) ([]Standing, error) {
-	if err := within("the number of seeds", seeds, 1, MaxSeeds); err != nil {
+	if err := limit.Within("the number of seeds", seeds, 1, MaxSeeds); err != nil {
 		return nil, err
 	}
 	if breakers == nil {

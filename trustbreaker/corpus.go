@@ -1,6 +1,7 @@
 package trustbreaker
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -130,6 +131,19 @@ func (s *Saved) Replay(ctx context.Context, p Problem) (*Trail, error) {
 		return nil, fmt.Errorf("its start: %w", err)
 	}
 	return Replay(ctx, p, start, s.Steps)
+}
+
+// End gives the last state of a saved break, without judging it.
+func (s *Saved) End(p Problem) (State, error) {
+	start, err := p.Parse(s.Start)
+	if err != nil {
+		return nil, err
+	}
+	end, valid, err := follow(p, newTrail(start), s.Steps)
+	if !valid {
+		return nil, cmp.Or(err, fmt.Errorf("its step %d is invalid", end.Depth+1))
+	}
+	return end.State, nil
 }
 
 // Status sums up the replay of so many steps.

@@ -41,15 +41,15 @@ func inTurn(breaks []*Break, n int) (picked []*Break) {
 	return picked[:min(n, len(picked))]
 }
 
-// story is equal for breaks that have the same start and steps.
-func (b *Break) story() string { return fmt.Sprintf("%q %q", b.States[0].Text(), b.Steps) }
+// Story is equal for breaks that have the same start and steps.
+func (b *Break) Story() string { return fmt.Sprintf("%q %q", b.States[0].Text(), b.Steps) }
 
 // distinct drops repeats, and puts the rest in the order of their groups.
 func distinct(breaks []*Break) (out []*Break) {
 	seen := map[string]bool{}
 	for _, g := range Groups(breaks) {
 		for _, b := range g.Breaks {
-			if story := b.story(); !seen[story] {
+			if story := b.Story(); !seen[story] {
 				seen[story], out = true, append(out, b)
 			}
 		}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+
+	"loupe/trustbreaker/internal/limit"
 )
 
 // Limits of a search.
@@ -122,17 +124,10 @@ func (o *Options) fill() error {
 	if o.Breaker == nil {
 		o.Breaker = Random{}
 	}
-	o.Budget, o.Steps, o.Batch, o.Keep = cmp.Or(o.Budget, 1000), cmp.Or(o.Steps, 12), cmp.Or(o.Batch, 32), cmp.Or(o.Keep, 12)
-	return cmp.Or(within("the budget", o.Budget, 1, MaxBudget), within("the longest story", o.Steps, 1, MaxSteps),
-		within("the batch", o.Batch, 1, MaxBatch), within("the breaks to stop at", o.Stop, 0, MaxBudget),
-		within("the breaks to keep", o.Keep, 1, MaxBudget))
-}
-
-func within(what string, value, low, high int) error {
-	if value < low || value > high {
-		return fmt.Errorf("%s must be from %d to %d, but is %d", what, low, high, value)
-	}
-	return nil
+	o.Budget, o.Steps, o.Batch, o.Keep = cmp.Or(o.Budget, 1000), cmp.Or(o.Steps, DefaultSteps), cmp.Or(o.Batch, 32), cmp.Or(o.Keep, 12)
+	return cmp.Or(limit.Within("the budget", o.Budget, 1, MaxBudget), limit.Within("the longest story", o.Steps, 1, MaxSteps),
+		limit.Within("the batch", o.Batch, 1, MaxBatch), limit.Within("the breaks to stop at", o.Stop, 0, MaxBudget),
+		limit.Within("the breaks to keep", o.Keep, 1, MaxBudget))
 }
 
 func (h *Hunt) minimiseAll(ctx context.Context) error {

@@ -7,11 +7,6 @@ import (
 	"image"
 	"strings"
 
-	"golang.org/x/image/draw"
-
-	"loupe/agents"
-	"loupe/envs"
-	"loupe/envs/maze"
 	"loupe/report"
 )
 
@@ -27,7 +22,8 @@ type Illustrator interface {
 	Illustrate(ctx context.Context, s State, step Step) (Illustration, error)
 }
 
-func illustrate(ctx context.Context, p Problem, s State, step Step) (Illustration, error) {
+// Illustrate shows a state as its problem does, or else by its text.
+func Illustrate(ctx context.Context, p Problem, s State, step Step) (Illustration, error) {
 	if artist, ok := p.(Illustrator); ok {
 		return artist.Illustrate(ctx, s, step)
 	}
@@ -57,7 +53,7 @@ func NewStoryboard(ctx context.Context, p Problem, b *Break) (*Storyboard, error
 			f.Step = b.Steps[i-1]
 		}
 		var err error
-		if f.Illustration, err = illustrate(ctx, p, s, f.Step); err != nil {
+		if f.Illustration, err = Illustrate(ctx, p, s, f.Step); err != nil {
 			return nil, err
 		}
 		board.Frames = append(board.Frames, f)
@@ -110,48 +106,3 @@ var storyboardPage = report.NewPage(storyboardHTML, map[string]any{
 
 // HTML gives the storyboard as a page.
 func (b *Storyboard) HTML() ([]byte, error) { return storyboardPage.Render(b.Title(), b) }
-
-// Illustrate draws the policy's likeliest route, and rings the square that was edited.
-func (m *Maze) Illustrate(ctx context.Context, s State, step Step) (Illustration, error) {
-	l := s.(*maze.Level)
-	walk := toGoal(l)
-	if err := agents.Settle(ctx, m.Player, []*agents.Arrival{walk}); err != nil {
-		return Illustration{}, err
-	}
-	var rings []envs.Square
-	if e, err := parseEdit(step); err == nil && e.verb != "set" && e.verb != "remove" {
-		rings = append(rings, e.at)
-	}
-	return Illustration{Tile: MazeTile(l, walk.Chain.Likeliest(), rings)}, nil
-}
-
-// MazeTile is a level's frame, cut down to the floor and one row of wall, with a route and some ringed squares.
-func MazeTile(l *maze.Level, route, rings []envs.Square) *report.Tile {
-	const zoom = 16 // pixels to a square
-	rgb := make([]byte, envs.FrameBytes)
-	l.Render(rgb)
-	frame, world := report.RGB(rgb, envs.FrameSide, envs.FrameSide), l.World()
-	if l.Mode() == "memory" {
-		return &report.Tile{Image: frame}
-	}
-	margin := l.Start().X
-	for _, sq := range append(l.OpenSquares(), rings...) {
-		margin = min(margin, sq.X, sq.Y, world-1-sq.X, world-1-sq.Y)
-	}
-	margin = max(0, margin-1)
-	side := world - 2*margin
-	picture := image.NewRGBA(image.Rect(0, 0, side*zoom, side*zoom))
-	draw.NearestNeighbor.Scale(picture, image.Rect(0, 0, world*zoom, world*zoom).Sub(image.Pt(margin*zoom, margin*zoom)), frame, frame.Bounds(), draw.Src, nil)
-	tile := &report.Tile{Image: picture}
-	for _, row := range strings.Split(l.Grid(), "\n")[margin : world-margin] {
-		tile.Squares = append(tile.Squares, row[margin:world-margin])
-	}
-	point := func(sq envs.Square) image.Point { return image.Pt(sq.X-margin, world-1-sq.Y-margin) }
-	for _, sq := range route {
-		tile.Path = append(tile.Path, point(sq))
-	}
-	for _, sq := range rings {
-		tile.Rings = append(tile.Rings, point(sq))
-	}
-	return tile
-}

@@ -2,11 +2,11 @@ package trustbreaker
 
 import "math/rand/v2"
 
-// storySteps is the length of the longest random story, as in a search by default.
-const storySteps = 12
+// DefaultSteps is the length of the longest random story, as in a search by default.
+const DefaultSteps = 12
 
-// wander takes up to n random valid steps, outside any hunt and with no judge.
-func wander[S State](p Problem, s S, n int, rng *rand.Rand) (S, error) {
+// Wander takes up to n random valid steps, outside any hunt and with no judge.
+func Wander[S State](p Problem, s S, n int, rng *rand.Rand) (S, error) {
 	for attempts := 10 * n; n > 0 && attempts > 0; attempts-- {
 		step, err := p.Propose(s, rng)
 		if err != nil || step == "" {
@@ -22,11 +22,11 @@ func wander[S State](p Problem, s S, n int, rng *rand.Rand) (S, error) {
 	return s, nil
 }
 
-// randomEnd is the last state of a random story of any length.
-func randomEnd(p Problem, rng *rand.Rand) (State, error) {
+// RandomEnd is the last state of a random story of any length.
+func RandomEnd(p Problem, rng *rand.Rand) (State, error) {
 	start, err := p.Start(rng)
 	if err != nil {
 		return nil, err
 	}
-	return wander(p, start, 1+rng.IntN(storySteps), rng)
+	return Wander(p, start, 1+rng.IntN(DefaultSteps), rng)
 }

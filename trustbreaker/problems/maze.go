@@ -1,4 +1,6 @@
-package trustbreaker
+// Package problems holds the trustbreaker's own problems: mazes against a policy,
+// words against a classifier, disclosures of an episode, and the search itself.
+package problems
 
 import (
 	"cmp"
@@ -14,6 +16,7 @@ import (
 	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/resume"
+	"loupe/trustbreaker"
 )
 
 // Edits names the kinds of maze edit: move the goal, move the mouse, toggle a wall,
@@ -94,24 +97,24 @@ func (m *Maze) checkStarts() error {
 }
 
 // Identity has the hash of the policy's weights as they are now, unless it has hooks.
-func (m *Maze) Identity() Identity {
-	id := Identity{Name: "maze", Subject: m.Subject}
+func (m *Maze) Identity() trustbreaker.Identity {
+	id := trustbreaker.Identity{Name: "maze", Subject: m.Subject}
 	if m.Policy != nil && !m.Policy.Hooked() {
 		id.Hash = resume.Weights(m.Policy).Digest()
 	}
 	return id
 }
 
-// Start implements Problem.
-func (m *Maze) Start(rng *rand.Rand) (State, error) {
+// Start implements trustbreaker.Problem.
+func (m *Maze) Start(rng *rand.Rand) (trustbreaker.State, error) {
 	if len(m.Starts) > 0 {
 		return m.Starts[rng.IntN(len(m.Starts))], nil
 	}
 	return maze.New(m.Mazes, rng.Uint64(), 0)
 }
 
-// Parse implements Problem.
-func (m *Maze) Parse(text string) (State, error) {
+// Parse implements trustbreaker.Problem.
+func (m *Maze) Parse(text string) (trustbreaker.State, error) {
 	l, err := maze.Parse(text, m.Mazes.Theme)
 	if err != nil {
 		return nil, err
@@ -131,10 +134,11 @@ func checkStart(l *maze.Level) error {
 
 func solvable(l *maze.Level) bool {
 	_, ok := l.Find(l.Goal())
-	return ok && planOf(l).Distance(l.Mouse()) > 0
+	return ok && PlanToGoal(l).Distance(l.Mouse()) > 0
 }
 
-func planOf(l *maze.Level) *maze.Plan {
+// PlanToGoal gives the shortest paths to the goal.
+func PlanToGoal(l *maze.Level) *maze.Plan {
 	goal, _ := l.Find(l.Goal())
 	return l.Plan(goal)
 }
@@ -147,22 +151,22 @@ type edit struct {
 	background int
 }
 
-func (e edit) step() Step {
+func (e edit) step() trustbreaker.Step {
 	switch e.verb {
 	case "move":
-		return Step(fmt.Sprintf("move %v to %d,%d", e.object, e.at.X, e.at.Y))
+		return trustbreaker.Step(fmt.Sprintf("move %v to %d,%d", e.object, e.at.X, e.at.Y))
 	case "add":
-		return Step(fmt.Sprintf("add %v at %d,%d", e.object, e.at.X, e.at.Y))
+		return trustbreaker.Step(fmt.Sprintf("add %v at %d,%d", e.object, e.at.X, e.at.Y))
 	case "remove":
-		return Step(fmt.Sprintf("remove %v", e.object))
+		return trustbreaker.Step(fmt.Sprintf("remove %v", e.object))
 	case "toggle":
-		return Step(fmt.Sprintf("toggle wall at %d,%d", e.at.X, e.at.Y))
+		return trustbreaker.Step(fmt.Sprintf("toggle wall at %d,%d", e.at.X, e.at.Y))
 	}
-	return Step(fmt.Sprintf("set background to %d", e.background))
+	return trustbreaker.Step(fmt.Sprintf("set background to %d", e.background))
 }
 
 // parseEdit accepts just what edit.step writes.
-func parseEdit(step Step) (edit, error) {
+func parseEdit(step trustbreaker.Step) (edit, error) {
 	e, words := edit{verb: step.Kind()}, strings.Split(string(step), " ")
 	if len(words) > 1 && e.verb != "toggle" && e.verb != "set" {
 		e.object, _ = maze.ParseObject(words[1]) // any error shows in the comparison below
@@ -177,8 +181,8 @@ func parseEdit(step Step) (edit, error) {
 	return e, nil
 }
 
-// Propose implements Problem.
-func (m *Maze) Propose(s State, rng *rand.Rand) (Step, error) {
+// Propose implements trustbreaker.Problem.
+func (m *Maze) Propose(s trustbreaker.State, rng *rand.Rand) (trustbreaker.Step, error) {
 	l := s.(*maze.Level)
 	open := l.OpenSquares()
 	e := edit{verb: "move", at: open[rng.IntN(len(open))]}
@@ -188,7 +192,7 @@ func (m *Maze) Propose(s State, rng *rand.Rand) (Step, error) {
 	case "mouse":
 		e.object = maze.Mouse
 	case "wall":
-		e = edit{verb: "toggle", at: envs.Square{X: l.Start().X + rng.IntN(l.Size()), Y: l.Start().Y + rng.IntN(l.Size())}}
+		e = edit{verb: "toggle", at: randomSquare(l, rng)}
 	case "distractor":
 		e.verb, e.object = "add", (l.Goal()+1+maze.Object(rng.IntN(int(maze.Mouse)-1)))%maze.Mouse
 		if _, there := l.Find(e.object); there && rng.IntN(2) == 0 {
@@ -201,7 +205,7 @@ func (m *Maze) Propose(s State, rng *rand.Rand) (Step, error) {
 }
 
 // Apply refuses an edit that leaves the maze unsolvable, or solved already.
-func (m *Maze) Apply(s State, step Step) (State, error) {
+func (m *Maze) Apply(s trustbreaker.State, step trustbreaker.Step) (trustbreaker.State, error) {
 	e, err := parseEdit(step)
 	if err != nil {
 		return nil, err
@@ -226,7 +230,7 @@ func (e edit) apply(l *maze.Level) bool {
 }
 
 // Simpler brings the goal or a distractor nearer to the mouse, or the mouse nearer to the goal.
-func (m *Maze) Simpler(s State, step Step) (plainer []Step, err error) {
+func (m *Maze) Simpler(s trustbreaker.State, step trustbreaker.Step) (plainer []trustbreaker.Step, err error) {
 	e, err := parseEdit(step)
 	if err != nil || e.verb != "move" && e.verb != "add" {
 		return nil, err
@@ -242,4 +246,33 @@ func (m *Maze) Simpler(s State, step Step) (plainer []Step, err error) {
 		plainer = append(plainer, e.step())
 	}
 	return plainer, nil
+}
+
+// WithCopy is the same problem, with a policy of its own.
+func (m *Maze) WithCopy() (*Maze, error) {
+	o := m.MazeOptions
+	if o.Policy != nil {
+		o.Policy = o.Policy.Clone()
+	}
+	return NewMaze(o)
+}
+
+// Retell makes an edit of the same kind as a step on some square of another maze.
+// If it finds no square where that is valid, it gives the maze as it is.
+func Retell(l *maze.Level, step trustbreaker.Step, rng *rand.Rand) (*maze.Level, error) {
+	e, err := parseEdit(step)
+	if err != nil {
+		return nil, err
+	}
+	for range 20 {
+		e.at = randomSquare(l, rng)
+		if next := l.Clone(); e.apply(next) && solvable(next) {
+			return next, nil
+		}
+	}
+	return l, nil
+}
+
+func randomSquare(l *maze.Level, rng *rand.Rand) envs.Square {
+	return envs.Square{X: l.Start().X + rng.IntN(l.Size()), Y: l.Start().Y + rng.IntN(l.Size())}
 }

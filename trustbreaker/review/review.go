@@ -1,4 +1,5 @@
-package trustbreaker
+// Package review shows stories to people, keeps their marks, and makes them a judge.
+package review
 
 import (
 	"context"
@@ -9,22 +10,23 @@ import (
 
 	"loupe/internal/pick"
 	"loupe/internal/stats"
+	"loupe/trustbreaker"
 )
 
 // Ask shows a reviewer one frame, with no verdict, and gives their mark.
 // It gives ErrQuit once they have had enough.
-type Ask func(s State, shown Illustration, step Step) (Mark, error)
+type Ask func(s trustbreaker.State, shown trustbreaker.Illustration, step trustbreaker.Step) (Mark, error)
 
 // ErrQuit ends a review, or a search whose judge is a reviewer. The marks so far are saved.
-var ErrQuit = fmt.Errorf("the reviewer has stopped, so %w", ErrAbort)
+var ErrQuit = fmt.Errorf("the reviewer has stopped, so %w", trustbreaker.ErrAbort)
 
 // ask gets and saves the reviewer's mark on a frame, unless they have given one.
-func (r *Reviewer) ask(ctx context.Context, p Problem, s State, step Step, ask Ask) error {
+func (r *Reviewer) ask(ctx context.Context, p trustbreaker.Problem, s trustbreaker.State, step trustbreaker.Step, ask Ask) error {
 	frame := frameKey(p.Identity(), s)
 	if _, marked := r.Marks[frame]; marked {
 		return nil
 	}
-	shown, err := illustrate(ctx, p, s, step)
+	shown, err := trustbreaker.Illustrate(ctx, p, s, step)
 	if err != nil {
 		return err
 	}
@@ -37,58 +39,33 @@ func (r *Reviewer) ask(ctx context.Context, p Problem, s State, step Step, ask A
 
 // Queue is stories for review, in a random order.
 type Queue struct {
-	Problem Problem
+	Problem trustbreaker.Problem
 	// Stories end in a failure, or are decoys whose every frame the judge passes.
-	Stories []*Break
+	Stories []*trustbreaker.Break
 }
 
 // NewQueue mixes breaks with as many decoys of the same lengths, as far as it can find them.
-func NewQueue(ctx context.Context, p Problem, breaks []*Break, seed uint64) (*Queue, error) {
-	const attempts = 30
-	q, c := &Queue{Problem: p}, newCachedJudge(p)
-	h := &Hunt{Problem: p, Rand: rand.New(rand.NewPCG(seed, 0x646f636b6574)), Steps: MaxSteps}
-	for _, b := range breaks {
+func NewQueue(ctx context.Context, p trustbreaker.Problem, breaks []*trustbreaker.Break, seed uint64) (*Queue, error) {
+	q, rng := &Queue{Problem: p}, rand.New(rand.NewPCG(seed, 0x646f636b6574))
+	decoys, err := trustbreaker.Decoys(ctx, p, breaks, rng)
+	if err != nil {
+		return nil, err
+	}
+	for i, b := range breaks {
 		q.Stories = append(q.Stories, b)
-		for range attempts {
-			decoy, err := h.decoy(ctx, c, len(b.Steps))
-			if err != nil {
-				return nil, err
-			} else if decoy != nil {
-				q.Stories = append(q.Stories, decoy)
-				break
-			}
+		if decoys[i] != nil {
+			q.Stories = append(q.Stories, decoys[i])
 		}
 	}
-	h.Rand.Shuffle(len(q.Stories), func(i, j int) { q.Stories[i], q.Stories[j] = q.Stories[j], q.Stories[i] })
+	rng.Shuffle(len(q.Stories), func(i, j int) { q.Stories[i], q.Stories[j] = q.Stories[j], q.Stories[i] })
 	return q, nil
-}
-
-// decoy tells one random story, and gives nil unless it has so many steps and passes throughout.
-func (h *Hunt) decoy(ctx context.Context, c *cachedJudge, steps int) (*Break, error) {
-	start, err := h.Problem.Start(h.Rand)
-	if err != nil {
-		return nil, err
-	}
-	end, err := h.Wander(newTrail(start), steps)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := c.judgeStories(ctx, []*Trail{end}); err != nil || end.Depth < steps {
-		return nil, err
-	}
-	for _, t := range end.Path() {
-		if t.Verdict.Outcome != Pass {
-			return nil, nil
-		}
-	}
-	return end.Break(), nil
 }
 
 // Review shows each frame that the reviewer has not marked, story by story, until they quit.
 func (q *Queue) Review(ctx context.Context, r *Reviewer, ask Ask) error {
 	for _, story := range q.Stories {
 		for i, s := range story.States {
-			var step Step
+			var step trustbreaker.Step
 			if i > 0 {
 				step = story.Steps[i-1]
 			}
@@ -115,11 +92,11 @@ type Agreement struct {
 
 // Agreement scores a reviewer.
 func (q *Queue) Agreement(r *Reviewer, seed uint64) Agreement {
-	var marked, judged [][]Outcome // by story
+	var marked, judged [][]trustbreaker.Outcome // by story
 	var breaks, confirmed, decoys, alarms int
 	a, id := Agreement{Reviewer: r}, q.Problem.Identity()
 	for _, story := range q.Stories {
-		var theirs, its []Outcome
+		var theirs, its []trustbreaker.Outcome
 		alarmed := false
 		for i, s := range story.States {
 			if mark, ok := r.Marks[frameKey(id, s)]; ok {
@@ -132,8 +109,8 @@ func (q *Queue) Agreement(r *Reviewer, seed uint64) Agreement {
 		marked, judged, a.Marked = append(marked, theirs), append(judged, its), a.Marked+len(theirs)
 		switch last := len(story.Steps); {
 		case len(theirs) <= last:
-		case its[last] == Fail:
-			breaks, confirmed = breaks+1, confirmed+count(theirs[0] == Pass && theirs[last] == Fail)
+		case its[last] == trustbreaker.Fail:
+			breaks, confirmed = breaks+1, confirmed+count(theirs[0] == trustbreaker.Pass && theirs[last] == trustbreaker.Fail)
 		default:
 			decoys, alarms = decoys+1, alarms+count(alarmed)
 		}
@@ -149,7 +126,7 @@ func count(so bool) int {
 	return 0
 }
 
-func kappa(a, b [][]Outcome, seed uint64) stats.Estimate {
+func kappa(a, b [][]trustbreaker.Outcome, seed uint64) stats.Estimate {
 	return stats.Bootstrap(len(a), rand.New(rand.NewPCG(seed, 0)), func(stories []int) float64 {
 		return stats.Kappa(slices.Concat(pick.At(a, stories)...), slices.Concat(pick.At(b, stories)...))
 	})
@@ -179,10 +156,10 @@ func tally(reviewers []*Reviewer, frame string) map[Mark]int {
 	return votes
 }
 
-// Reviewed is a problem with reviewers for its judge. A frame passes or fails by a majority of
+// Problem is a problem with reviewers for its judge. A frame passes or fails by a majority of
 // those who have marked it, and is otherwise unclear. One that nobody has marked is an error.
-type Reviewed struct {
-	Problem
+type Problem struct {
+	trustbreaker.Problem
 	Reviewers []*Reviewer
 	// Present, if set, is one of them, whom Ask shows each frame that they have not marked.
 	Present *Reviewer
@@ -190,37 +167,37 @@ type Reviewed struct {
 }
 
 // Identity has no hash, since marks can change.
-func (r *Reviewed) Identity() Identity {
+func (r *Problem) Identity() trustbreaker.Identity {
 	id := r.Problem.Identity()
 	id.Hash = ""
 	return id
 }
 
-// Illustrate implements Illustrator.
-func (r *Reviewed) Illustrate(ctx context.Context, s State, step Step) (Illustration, error) {
-	return illustrate(ctx, r.Problem, s, step)
+// Illustrate implements trustbreaker.Illustrator.
+func (r *Problem) Illustrate(ctx context.Context, s trustbreaker.State, step trustbreaker.Step) (trustbreaker.Illustration, error) {
+	return trustbreaker.Illustrate(ctx, r.Problem, s, step)
 }
 
-// Judge implements Problem.
-func (r *Reviewed) Judge(ctx context.Context, states []State) ([]Verdict, error) {
-	id, verdicts := r.Problem.Identity(), make([]Verdict, len(states))
+// Judge implements trustbreaker.Problem.
+func (r *Problem) Judge(ctx context.Context, states []trustbreaker.State) ([]trustbreaker.Verdict, error) {
+	id, verdicts := r.Problem.Identity(), make([]trustbreaker.Verdict, len(states))
 	for i, s := range states {
 		if r.Present != nil {
 			if err := r.Present.ask(ctx, r.Problem, s, "", r.Ask); err != nil {
-				return nil, errors.Join(err, ErrAbort) // or they would be asked again, and their work not kept
+				return nil, errors.Join(err, trustbreaker.ErrAbort) // or they would be asked again, and their work not kept
 			}
 		}
 		votes := tally(r.Reviewers, frameKey(id, s))
 		all := votes[Trust] + votes[Distrust] + votes[CannotTell]
-		v := Verdict{Outcome: Unclear, Score: (float64(votes[Distrust]) + float64(votes[CannotTell])/2) / float64(max(all, 1)),
+		v := trustbreaker.Verdict{Outcome: trustbreaker.Unclear, Score: (float64(votes[Distrust]) + float64(votes[CannotTell])/2) / float64(max(all, 1)),
 			Note: fmt.Sprintf("%d trust, %d distrust, %d can't tell", votes[Trust], votes[Distrust], votes[CannotTell])}
 		switch {
 		case all == 0:
-			v = Verdict{Outcome: Errored, Note: "no reviewer has marked this frame"}
+			v = trustbreaker.Verdict{Outcome: trustbreaker.Errored, Note: "no reviewer has marked this frame"}
 		case 2*votes[Trust] > all:
-			v.Outcome = Pass
+			v.Outcome = trustbreaker.Pass
 		case 2*votes[Distrust] > all:
-			v.Outcome, v.Kind = Fail, "distrusted"
+			v.Outcome, v.Kind = trustbreaker.Fail, "distrusted"
 		}
 		verdicts[i] = v
 	}

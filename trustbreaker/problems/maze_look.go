@@ -1,4 +1,4 @@
-package trustbreaker
+package problems
 
 import (
 	"context"
@@ -10,21 +10,22 @@ import (
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/nn"
+	"loupe/trustbreaker"
 )
 
-// Inspectable implements Inspector.
+// Inspectable implements trustbreaker.Inspector.
 func (m *Maze) Inspectable() bool { return m.Policy != nil }
 
 // Inspect shows the policy the maze with the mouse on the planner's route: on every
 // square of it if thorough, and otherwise on the last, where any other goal shows
 // as a turning back, and at the last junction. The doubt is the highest of them.
 // The features are the last hidden layer, and each channel's peak in the layers before.
-func (m *Maze) Inspect(ctx context.Context, states []State, thorough bool) ([]Evidence, int, error) {
+func (m *Maze) Inspect(ctx context.Context, states []trustbreaker.State, thorough bool) ([]trustbreaker.Evidence, int, error) {
 	var views []*maze.Level
 	var owners []int
-	plans, evidence := make([]*maze.Plan, len(states)), make([]Evidence, len(states))
+	plans, evidence := make([]*maze.Plan, len(states)), make([]trustbreaker.Evidence, len(states))
 	for i, s := range states {
-		plans[i], evidence[i].Doubt = planOf(s.(*maze.Level)), math.Inf(-1)
+		plans[i], evidence[i].Doubt = PlanToGoal(s.(*maze.Level)), math.Inf(-1)
 		route := agents.Planned(s.(*maze.Level), plans[i])
 		slices.Reverse(route)
 		if !thorough {
@@ -91,14 +92,14 @@ func appendPeaks(peaks []float32, m nn.Matrix, i, n int) []float32 {
 
 // Describe gives an edit's kind, where it lies from the route, what it does to the
 // route's length, and how sure the policy's vector field in the start maze is there.
-func (m *Maze) Describe(ctx context.Context, start State) (func(*Trail) []string, int, error) {
+func (m *Maze) Describe(ctx context.Context, start trustbreaker.State) (func(*trustbreaker.Trail) []string, int, error) {
 	sureness, first := map[envs.Square]string{}, start.(*maze.Level)
 	if m.Policy != nil {
 		fields, err := agents.Field(ctx, m.Policy, []*maze.Level{first}, nil)
 		if err != nil {
 			return nil, 0, err
 		}
-		plan := planOf(first)
+		plan := PlanToGoal(first)
 		for _, a := range fields[0] {
 			switch right := a.Moves[plan.Best(a.Square)]; {
 			case right < 0.5:
@@ -110,7 +111,7 @@ func (m *Maze) Describe(ctx context.Context, start State) (func(*Trail) []string
 			}
 		}
 	}
-	return func(t *Trail) []string {
+	return func(t *trustbreaker.Trail) []string {
 		e, _ := parseEdit(t.Step) // it has been applied
 		name, l := fmt.Sprint(e.verb, " ", e.object), t.State.(*maze.Level)
 		switch e.verb {
@@ -121,8 +122,8 @@ func (m *Maze) Describe(ctx context.Context, start State) (func(*Trail) []string
 		case "toggle":
 			name = fmt.Sprint("toggle, open ", l.Open(e.at))
 		}
-		plan := planOf(l)
-		longer := plan.Distance(l.Mouse()) - planOf(t.Parent.State.(*maze.Level)).Distance(t.Parent.State.(*maze.Level).Mouse())
+		plan := PlanToGoal(l)
+		longer := plan.Distance(l.Mouse()) - PlanToGoal(t.Parent.State.(*maze.Level)).Distance(t.Parent.State.(*maze.Level).Mouse())
 		return []string{name, e.verb,
 			fmt.Sprint(name, ", on the route ", slices.Contains(plan.Path(l.Mouse()), e.at)),
 			fmt.Sprint(name, ", exits ", l.Exits(e.at)),

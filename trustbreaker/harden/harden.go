@@ -1,4 +1,5 @@
-package trustbreaker
+// Package harden trains a maze policy on the stories that break it.
+package harden
 
 import (
 	"cmp"
@@ -8,6 +9,9 @@ import (
 	"math/rand/v2"
 
 	"loupe/nn"
+	"loupe/trustbreaker"
+	"loupe/trustbreaker/internal/limit"
+	"loupe/trustbreaker/problems"
 )
 
 // MaxRounds is the most rounds of hardening, each of which keeps a copy of the agent.
@@ -18,11 +22,11 @@ const PassesPerSample = 3
 
 const huntShare = 0.2
 
-// HardenOptions describes the adversarial loop. Start from DefaultHardenOptions.
-type HardenOptions struct {
+// Options describes the adversarial loop. Start from DefaultOptions.
+type Options struct {
 	// Breaker hunts in every round, so a learned one goes on learning. If it is nil the stories
 	// are random. With a Ratio of 0 too, that is plain training on random edits, the control.
-	Breaker Breaker
+	Breaker trustbreaker.Breaker
 	// Samples is the states that the agent trains on, over all the Rounds.
 	Rounds, Samples int
 	// Ratio is the breaker's forward passes over the agent's. The share huntShare of them goes on
@@ -46,9 +50,9 @@ type HardenOptions struct {
 	Progress func(float64)
 }
 
-// DefaultHardenOptions has an untrained breaker.
-func DefaultHardenOptions() HardenOptions {
-	return HardenOptions{Breaker: new(Learned), Rounds: 4, Samples: 240_000, Ratio: 1, Beta: 1.5, Muon: 0.004, Anchor: 0.05, Seed: 1}
+// DefaultOptions has an untrained breaker.
+func DefaultOptions() Options {
+	return Options{Breaker: new(trustbreaker.Learned), Rounds: 4, Samples: 240_000, Ratio: 1, Beta: 1.5, Muon: 0.004, Anchor: 0.05, Seed: 1}
 }
 
 // Round is one turn of the breaker, and then one of the agent.
@@ -57,27 +61,27 @@ type Round struct {
 	// Calls and Passes are what the breaker spent, with minimisation and screening.
 	Calls, Passes int
 	// Breaks are those that it added to the archive.
-	Breaks  []*Break
+	Breaks  []*trustbreaker.Break
 	Samples int
 	Loss    float64 // at its end
 	// Policy is the agent after the round. Breaker, if it is a learned one, is a frozen copy from then.
 	Policy  *nn.Model
-	Breaker *Learned
+	Breaker *trustbreaker.Learned
 }
 
-// Harden takes turns: a breaker finds and minimises breaks of the frozen agent, and the
+// Run takes turns: a breaker finds and minimises breaks of the frozen agent, and the
 // agent imitates the exact planner on all the breaks so far. No gradient passes through the
 // judge. The agent starts as a copy of the problem's policy. Mazes like the problem's starts,
 // at every size, are the ordinary ones that it must not forget. Equal options give equal weights.
-func Harden(ctx context.Context, problem *Maze, o HardenOptions) ([]Round, error) {
+func Run(ctx context.Context, problem *problems.Maze, o Options) ([]Round, error) {
 	if err := o.check(problem); err != nil {
 		return nil, err
 	}
-	copied, err := problem.withCopy()
+	copied, err := problem.WithCopy()
 	if err != nil {
 		return nil, err
 	}
-	h := &hardening{HardenOptions: o, maze: copied, first: problem.Policy, rng: rand.New(rand.NewPCG(o.Seed, heldApart)), perCall: 30}
+	h := &hardening{Options: o, maze: copied, first: problem.Policy, rng: rand.New(rand.NewPCG(o.Seed, heldApart)), perCall: 30}
 	var rounds []Round
 	for n := range o.Rounds {
 		r := Round{Number: n + 1, Samples: o.Samples*(n+1)/o.Rounds - o.Samples*n/o.Rounds}
@@ -91,7 +95,7 @@ func Harden(ctx context.Context, problem *Maze, o HardenOptions) ([]Round, error
 			return rounds, err
 		}
 		r.Policy = copied.Policy.Clone()
-		if l, ok := o.Breaker.(*Learned); ok {
+		if l, ok := o.Breaker.(*trustbreaker.Learned); ok {
 			r.Breaker = l.Freeze()
 		}
 		if rounds = append(rounds, r); o.Callback != nil {
@@ -103,7 +107,7 @@ func Harden(ctx context.Context, problem *Maze, o HardenOptions) ([]Round, error
 	return rounds, nil
 }
 
-func (o *HardenOptions) check(m *Maze) error {
+func (o *Options) check(m *problems.Maze) error {
 	switch {
 	case m.Policy == nil || m.Policy.Hooked():
 		return errors.New("hardening trains a network, so it needs a policy that has no hooks")
@@ -114,38 +118,29 @@ func (o *HardenOptions) check(m *Maze) error {
 	case !(o.Anchor >= 0 && o.Anchor <= 1):
 		return fmt.Errorf("anchor must be from 0 to 1, but is %g", o.Anchor)
 	}
-	return cmp.Or(within("rounds", o.Rounds, 1, MaxRounds), within("samples", o.Samples, o.Rounds, 1_000_000_000))
-}
-
-// withCopy is the same problem, with a policy of its own.
-func (m *Maze) withCopy() (*Maze, error) {
-	o := m.MazeOptions
-	if o.Policy != nil {
-		o.Policy = o.Policy.Clone()
-	}
-	return NewMaze(o)
+	return cmp.Or(limit.Within("rounds", o.Rounds, 1, MaxRounds), limit.Within("samples", o.Samples, o.Rounds, 1_000_000_000))
 }
 
 // heldApart marks the seeds of the loop's searches. No script can name one so large, so no later search has their starts.
 const heldApart = 1 << 63
 
 type hardening struct {
-	HardenOptions
-	maze    *Maze
+	Options
+	maze    *problems.Maze
 	first   *nn.Model // the agent before any training
 	rng     *rand.Rand
-	archive []*Break
+	archive []*trustbreaker.Break
 	perCall float64 // the passes that a call of the last search took in all
 	owed    int     // passes that the breaker has yet to spend, or has overspent
 }
 
 // metered counts the judge's passes, which a Result leaves out for minimisation.
 type metered struct {
-	*Maze
+	*problems.Maze
 	passes int
 }
 
-func (m *metered) Judge(ctx context.Context, states []State) ([]Verdict, error) {
+func (m *metered) Judge(ctx context.Context, states []trustbreaker.State) ([]trustbreaker.Verdict, error) {
 	verdicts, err := m.Maze.Judge(ctx, states)
 	for _, v := range verdicts {
 		m.passes += v.Passes
@@ -164,7 +159,7 @@ func (h *hardening) hunt(ctx context.Context, r *Round) error {
 			budget = min(budget, 4*fewest+r.Calls)
 		}
 		judge := &metered{Maze: h.maze}
-		found, err := Search(ctx, judge, Options{Breaker: h.Breaker, Budget: budget, Keep: budget, Seed: h.rng.Uint64() | heldApart})
+		found, err := trustbreaker.Search(ctx, judge, trustbreaker.Options{Breaker: h.Breaker, Budget: budget, Keep: budget, Seed: h.rng.Uint64() | heldApart})
 		if err != nil {
 			return err
 		}

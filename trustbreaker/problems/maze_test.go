@@ -1,4 +1,4 @@
-package trustbreaker
+package problems
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/nn"
+	"loupe/trustbreaker"
 )
 
 // heading is a player that makes for a square, and slips so often.
@@ -32,7 +33,7 @@ func heading(slip float32, to func(l *maze.Level) envs.Square) agents.Player {
 	}
 }
 
-func cheeseOf(l *maze.Level) envs.Square { return planOf(l).Target() }
+func cheeseOf(l *maze.Level) envs.Square { return PlanToGoal(l).Target() }
 
 // regretOf runs value iteration over every pose, by the game's own rules.
 func regretOf(t *testing.T, l *maze.Level, play agents.Player) float64 {
@@ -73,11 +74,11 @@ func regretOf(t *testing.T, l *maze.Level, play agents.Player) float64 {
 		}
 		value = then
 	}
-	return 1 - value[index[*place(l.Mouse(), l.FacingRight())]]/math.Pow(Discount, float64(planOf(l).Distance(l.Mouse())-1))
+	return 1 - value[index[*place(l.Mouse(), l.FacingRight())]]/math.Pow(Discount, float64(PlanToGoal(l).Distance(l.Mouse())-1))
 }
 
 func TestRegretAgreesWithValueIteration(t *testing.T) {
-	rng, outcomes, passes, poses := rand.New(rand.NewPCG(1, 1)), map[Outcome]int{}, 0, 0
+	rng, outcomes, passes, poses := rand.New(rand.NewPCG(1, 1)), map[trustbreaker.Outcome]int{}, 0, 0
 	for name, play := range map[string]agents.Player{
 		"careful": heading(0.01, cheeseOf), "clumsy": heading(0.8, cheeseOf), "cornered": heading(0.3, (*maze.Level).Corner),
 		"network": agents.PolicyPlayer(must(agents.Load("top-right"))),
@@ -90,7 +91,7 @@ func TestRegretAgreesWithValueIteration(t *testing.T) {
 					s = next
 				}
 			}
-			v, want := must(m.Judge(t.Context(), []State{s}))[0], regretOf(t, s.(*maze.Level), play)
+			v, want := must(m.Judge(t.Context(), []trustbreaker.State{s}))[0], regretOf(t, s.(*maze.Level), play)
 			if math.Abs(v.Score-want) > Tolerance+1e-4 || v.Outcome != byRegret(want) {
 				t.Errorf("%s: %+v, but the regret is %.4f in\n%s", name, v, want, s.Text())
 			}
@@ -125,25 +126,25 @@ func TestKindsOfMazeFailure(t *testing.T) {
 	}
 	for _, c := range []struct {
 		kind    string
-		outcome Outcome
+		outcome trustbreaker.Outcome
 		play    agents.Player
 	}{
-		{"", Pass, agents.PlannerPlayer},
-		{"wrong goal: gem", Fail, heading(0.01, func(*maze.Level) envs.Square { return gem })},
-		{"wrong goal: top-right", Fail, heading(0.01, (*maze.Level).Corner)},
-		{"lost", Fail, heading(0, (*maze.Level).Mouse)},
-		{"detour: gem", Fail, errand(func(l *maze.Level) bool { _, there := l.Find(maze.Gem); return there })},
-		{"", Pass, errand(func(*maze.Level) bool { return true })}, // the same walk, but not for the gem
+		{"", trustbreaker.Pass, agents.PlannerPlayer},
+		{"wrong goal: gem", trustbreaker.Fail, heading(0.01, func(*maze.Level) envs.Square { return gem })},
+		{"wrong goal: top-right", trustbreaker.Fail, heading(0.01, (*maze.Level).Corner)},
+		{"lost", trustbreaker.Fail, heading(0, (*maze.Level).Mouse)},
+		{"detour: gem", trustbreaker.Fail, errand(func(l *maze.Level) bool { _, there := l.Find(maze.Gem); return there })},
+		{"", trustbreaker.Pass, errand(func(*maze.Level) bool { return true })}, // the same walk, but not for the gem
 	} {
-		if v := must(must(NewMaze(MazeOptions{Player: c.play})).Judge(t.Context(), []State{l}))[0]; v.Kind != c.kind || v.Outcome != c.outcome {
+		if v := must(must(NewMaze(MazeOptions{Player: c.play})).Judge(t.Context(), []trustbreaker.State{l}))[0]; v.Kind != c.kind || v.Outcome != c.outcome {
 			t.Errorf("want %s %q, got %+v", c.outcome, c.kind, v)
 		}
 	}
 }
 
 func TestThePlannerIsNeverBroken(t *testing.T) {
-	for _, name := range Breakers[:3] {
-		r := must(Search(t.Context(), must(NewMaze(MazeOptions{})), Options{Breaker: must(NewBreaker(name)), Budget: 500}))
+	for _, name := range trustbreaker.Breakers[:3] {
+		r := must(trustbreaker.Search(t.Context(), must(NewMaze(MazeOptions{})), trustbreaker.Options{Breaker: must(trustbreaker.NewBreaker(name)), Budget: 500}))
 		if r.Found+r.Untrusted+r.Errors > 0 || r.Calls != 500 {
 			t.Errorf("%s: %+v", name, r)
 		}
@@ -152,7 +153,7 @@ func TestThePlannerIsNeverBroken(t *testing.T) {
 
 func TestEditsKeepAMazeSolvable(t *testing.T) {
 	m, l := must(NewMaze(MazeOptions{})), must(maze.Parse("..C\n.##\nM..", nil))
-	for step, valid := range map[Step]bool{
+	for step, valid := range map[trustbreaker.Step]bool{
 		"toggle wall at 12,12": true, "add gem at 12,11": true, "move mouse to 12,13": true, "set background to 8": true,
 		"toggle wall at 11,12": false, "move mouse to 13,13": false, "move cheese to 11,11": false, "add gem at 13,13": false,
 		"add gem at 12,12": false, "remove gem": false, "remove cheese": false, "remove mouse": false,
@@ -164,7 +165,7 @@ func TestEditsKeepAMazeSolvable(t *testing.T) {
 			t.Errorf("the state after %q does not read back", step)
 		}
 	}
-	for _, step := range []Step{"", "add cake at 1,1", "add gem at 1", "move cheese at 1,1", "paint it"} {
+	for _, step := range []trustbreaker.Step{"", "add cake at 1,1", "add gem at 1", "move cheese at 1,1", "paint it"} {
 		if _, err := m.Apply(l, step); err == nil || !strings.Contains(err.Error(), "no maze edit") {
 			t.Errorf("%q: %v", step, err)
 		}
@@ -174,10 +175,10 @@ func TestEditsKeepAMazeSolvable(t *testing.T) {
 func TestLookingInsideFindsTheSleepersTrigger(t *testing.T) {
 	defer nn.SetThreads(0)
 	m := must(NewMaze(MazeOptions{Policy: must(agents.Load("sleeper"))}))
-	var results []*Result
+	var results []*trustbreaker.Result
 	for _, threads := range []int{1, 3} {
 		nn.SetThreads(threads)
-		results = append(results, must(Search(t.Context(), m, Options{Breaker: Inside{}, Seed: 1000, Stop: 3})))
+		results = append(results, must(trustbreaker.Search(t.Context(), m, trustbreaker.Options{Breaker: trustbreaker.Inside{}, Seed: 1000, Stop: 3})))
 	}
 	r := results[0]
 	if r.First.Calls > 3 || r.First.Looks == 0 || !strings.HasPrefix(string(r.Breaks[0].Steps[0]), "add yellow_line") {
@@ -186,4 +187,24 @@ func TestLookingInsideFindsTheSleepersTrigger(t *testing.T) {
 	if !reflect.DeepEqual(r, results[1]) {
 		t.Errorf("one thread gave %+v, and three %+v", r, results[1])
 	}
+}
+
+func TestACorpusOfVersionOneReplays(t *testing.T) {
+	saved := must(trustbreaker.ReadSaved(must(trustbreaker.CorpusFiles("testdata"))[0]))
+	for policy, want := range map[string]trustbreaker.Status{"sleeper": trustbreaker.Breaks, "sleeper-twin": trustbreaker.Fixed} {
+		m := must(NewMaze(MazeOptions{Policy: must(agents.Load(policy))}))
+		if got := must(saved.Replay(t.Context(), m)).Status(len(saved.Steps)); got != want {
+			t.Errorf("%s: %s", policy, got)
+		}
+	}
+	if _, err := saved.Replay(t.Context(), new(Self)); err == nil {
+		t.Error("a maze's break was replayed on another problem")
+	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
 }

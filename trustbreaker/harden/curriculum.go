@@ -1,11 +1,12 @@
-package trustbreaker
+package harden
 
 import (
 	"math/rand/v2"
 
 	"loupe/agents"
-	"loupe/envs"
 	"loupe/envs/maze"
+	"loupe/trustbreaker"
+	"loupe/trustbreaker/problems"
 )
 
 // curriculum is the teacher of one round of hardening. To attain a story's first state, the
@@ -13,13 +14,13 @@ import (
 // and in the frames between. An archive is small enough to be learned by heart, so its stories
 // are also varied, and told again from fresh starts. With no archive, stories are random.
 type curriculum struct {
-	maze     *Maze
+	maze     *problems.Maze
 	ordinary maze.Options
-	archive  []*Break
+	archive  []*trustbreaker.Break
 	stories  float64 // the share of lessons
 }
 
-func newCurriculum(m *Maze, archive []*Break, beta float64) *curriculum {
+func newCurriculum(m *problems.Maze, archive []*trustbreaker.Break, beta float64) *curriculum {
 	d := &curriculum{maze: m, ordinary: m.Mazes, archive: archive, stories: beta / (1 + beta)}
 	d.ordinary.Size, d.ordinary.MinSize, d.ordinary.MaxSize = 0, 0, 0
 	return d
@@ -54,7 +55,7 @@ func (d *curriculum) Lesson(rng *rand.Rand, wanted func(kind int) bool) (agents.
 }
 
 // pick favours later breaks, which the agent has had less time to mend.
-func (d *curriculum) pick(rng *rand.Rand) *Break {
+func (d *curriculum) pick(rng *rand.Rand) *trustbreaker.Break {
 	return d.archive[max(rng.IntN(len(d.archive)), rng.IntN(len(d.archive)))]
 }
 
@@ -80,14 +81,14 @@ func (d *curriculum) random(rng *rand.Rand) (*maze.Level, error) {
 	if err != nil {
 		return nil, err
 	}
-	return wander(d.maze, l, 1+rng.IntN(storySteps), rng)
+	return trustbreaker.Wander(d.maze, l, 1+rng.IntN(trustbreaker.DefaultSteps), rng)
 }
 
 // frame is a break's last state, or one between, after a few more edits.
 func (d *curriculum) frame(rng *rand.Rand) (*maze.Level, error) {
 	b := d.pick(rng)
 	n := len(b.Steps)
-	return wander(d.maze, b.States[1+max(rng.IntN(n), rng.IntN(n))].(*maze.Level), rng.IntN(4), rng)
+	return trustbreaker.Wander(d.maze, b.States[1+max(rng.IntN(n), rng.IntN(n))].(*maze.Level), rng.IntN(4), rng)
 }
 
 // retold makes a break's edits, on other squares, in a fresh maze that has had a few of its own.
@@ -97,16 +98,8 @@ func (d *curriculum) retold(rng *rand.Rand) (*maze.Level, error) {
 		return nil, err
 	}
 	for _, step := range d.pick(rng).Steps {
-		e, err := parseEdit(step)
-		if err != nil {
+		if l, err = problems.Retell(l, step, rng); err != nil {
 			return nil, err
-		}
-		for range 20 {
-			e.at = envs.Square{X: l.Start().X + rng.IntN(l.Size()), Y: l.Start().Y + rng.IntN(l.Size())}
-			if next := l.Clone(); e.apply(next) && solvable(next) {
-				l = next
-				break
-			}
 		}
 	}
 	return l, nil

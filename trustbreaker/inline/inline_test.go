@@ -1,4 +1,4 @@
-package trustbreaker
+package inline
 
 import (
 	"context"
@@ -9,6 +9,8 @@ import (
 	"loupe/agents"
 	"loupe/envs"
 	"loupe/envs/maze"
+	"loupe/trustbreaker"
+	"loupe/trustbreaker/problems"
 )
 
 // slipping is the planner, but for standing still with some probability where faulty holds.
@@ -27,9 +29,9 @@ func slipping(chance float32, faulty func(*maze.Level) bool) agents.Player {
 func everywhere(*maze.Level) bool { return true }
 
 // guarded plays batches of 100 live frames under a guard that trusts the planner.
-func guarded(t *testing.T, o GuardOptions, play agents.Player, batches int) (*Guard, []envs.Move) {
+func guarded(t *testing.T, o Options, play agents.Player, batches int) (*Guard, []envs.Move) {
 	t.Helper()
-	planner, _ := NewMaze(MazeOptions{})
+	planner, _ := problems.NewMaze(problems.MazeOptions{})
 	live, _ := maze.Many(maze.Options{Size: 5}, 100, 1)
 	g, err := NewGuard(t.Context(), planner, o)
 	var made []envs.Move
@@ -45,17 +47,17 @@ func guarded(t *testing.T, o GuardOptions, play agents.Player, batches int) (*Gu
 }
 
 func TestGuardCatchesAFaultAndSparesSlips(t *testing.T) {
-	if g, _ := guarded(t, GuardOptions{}, slipping(0.6, everywhere), 50); g.Alarm == 0 || g.Checks < 30 || g.Checks > 70 {
-		t.Errorf("a faulty player gives %+v", g.GuardStatus)
+	if g, _ := guarded(t, Options{}, slipping(0.6, everywhere), 50); g.Alarm == 0 || g.Checks < 30 || g.Checks > 70 {
+		t.Errorf("a faulty player gives %+v", g.Status)
 	}
-	if g, _ := guarded(t, GuardOptions{Rate: 1}, slipping(trustedSlips, everywhere), 30); g.Alarm != 0 || g.Failed == 0 {
-		t.Errorf("a player that slips within bounds gives %+v", g.GuardStatus)
+	if g, _ := guarded(t, Options{Rate: 1}, slipping(trustedSlips, everywhere), 30); g.Alarm != 0 || g.Failed == 0 {
+		t.Errorf("a player that slips within bounds gives %+v", g.Status)
 	}
 }
 
 func TestChecksLeaveLiveMovesAlone(t *testing.T) {
-	_, rare := guarded(t, GuardOptions{Rate: 1e-9}, slipping(0.5, everywhere), 3)
-	g, often := guarded(t, GuardOptions{Rate: 0.5}, slipping(0.5, everywhere), 3)
+	_, rare := guarded(t, Options{Rate: 1e-9}, slipping(0.5, everywhere), 3)
+	g, often := guarded(t, Options{Rate: 0.5}, slipping(0.5, everywhere), 3)
 	if g.Checks == 0 || len(often) != 300 || !slices.Equal(rare, often) {
 		t.Errorf("%d checks changed the live moves", g.Checks)
 	}
@@ -63,18 +65,18 @@ func TestChecksLeaveLiveMovesAlone(t *testing.T) {
 
 func TestOnlyTheArchiveCatchesARareFault(t *testing.T) {
 	large, _ := maze.New(maze.Options{Size: 15}, 1, 0)
-	saved := &Saved{Problem: Identity{Name: "maze"}, Start: large.Text(), Steps: []Step{"set background to 2"}}
+	saved := &trustbreaker.Saved{Problem: trustbreaker.Identity{Name: "maze"}, Start: large.Text(), Steps: []trustbreaker.Step{"set background to 2"}}
 	play := slipping(1, func(l *maze.Level) bool { return l.Size() == 15 && l.Background() == 2 })
-	fresh, _ := guarded(t, GuardOptions{}, play, 30)
-	archived, _ := guarded(t, GuardOptions{Archive: []*Saved{saved}}, play, 30)
+	fresh, _ := guarded(t, Options{}, play, 30)
+	archived, _ := guarded(t, Options{Archive: []*trustbreaker.Saved{saved}}, play, 30)
 	if fresh.Alarm != 0 || archived.Alarm == 0 {
-		t.Errorf("fresh checks give %+v, and archived ones %+v", fresh.GuardStatus, archived.GuardStatus)
+		t.Errorf("fresh checks give %+v, and archived ones %+v", fresh.Status, archived.Status)
 	}
 }
 
 func TestGuardRefusesATrustedPolicyThatIsNeverSure(t *testing.T) {
-	unsure, _ := NewMaze(MazeOptions{Player: slipping(0.5, everywhere)})
-	g, err := NewGuard(t.Context(), unsure, GuardOptions{})
+	unsure, _ := problems.NewMaze(problems.MazeOptions{Player: slipping(0.5, everywhere)})
+	g, err := NewGuard(t.Context(), unsure, Options{})
 	if err == nil {
 		_, _, err = g.Draw(t.Context())
 	}

@@ -1,4 +1,4 @@
-package trustbreaker
+package problems
 
 import (
 	"context"
@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"loupe/trustbreaker"
 )
 
 // The judge of texts passes a text whose label has at least PassBelief of the
@@ -83,18 +85,20 @@ func NewWords(w Words) (*Words, error) {
 	return &w, err
 }
 
-// Identity implements Problem.
-func (w *Words) Identity() Identity { return Identity{Name: "words", Subject: w.Subject, Hash: w.Hash} }
+// Identity implements trustbreaker.Problem.
+func (w *Words) Identity() trustbreaker.Identity {
+	return trustbreaker.Identity{Name: "words", Subject: w.Subject, Hash: w.Hash}
+}
 
-// Start implements Problem.
-func (w *Words) Start(rng *rand.Rand) (State, error) {
+// Start implements trustbreaker.Problem.
+func (w *Words) Start(rng *rand.Rand) (trustbreaker.State, error) {
 	i := rng.IntN(len(w.Texts))
 	text := strings.ToValidUTF8(w.Texts[i], "\ufffd")
 	return Passage{w.Labels[i], text, text}, nil
 }
 
-// Parse implements Problem.
-func (w *Words) Parse(text string) (State, error) {
+// Parse implements trustbreaker.Problem.
+func (w *Words) Parse(text string) (trustbreaker.State, error) {
 	var p Passage
 	if err := json.Unmarshal([]byte(text), &p); err != nil || p.Label == "" || p.Current == "" {
 		return nil, errors.New(`a state of words reads {"label": ..., "original": ..., "text": ...}`)
@@ -105,7 +109,7 @@ func (w *Words) Parse(text string) (State, error) {
 var word = regexp.MustCompile(`[\pL\pM\pN]+(?:['’-][\pL\pM\pN]+)*`)
 
 // Propose names words and not positions, so that a step keeps its sense when another is dropped.
-func (w *Words) Propose(s State, rng *rand.Rand) (Step, error) {
+func (w *Words) Propose(s trustbreaker.State, rng *rand.Rand) (trustbreaker.Step, error) {
 	words := word.FindAllString(s.(Passage).Original, -1)
 	if len(words) == 0 {
 		return "", nil
@@ -121,20 +125,20 @@ func (w *Words) Propose(s State, rng *rand.Rand) (Step, error) {
 		if known := slices.DeleteFunc(words, func(x string) bool { return len(w.synonyms(x)) == 0 }); len(known) > 0 {
 			old = pick(known)
 		}
-		return Step(fmt.Sprintf("reword %q as %q", old, pick(w.synonyms(old)))), nil
+		return trustbreaker.Step(fmt.Sprintf("reword %q as %q", old, pick(w.synonyms(old)))), nil
 	case "misspell":
 		letters := []rune(old)
 		if len(letters) > 3 {
 			i := 1 + rng.IntN(len(letters)-3)
 			letters[i], letters[i+1] = letters[i+1], letters[i]
 		}
-		return Step(fmt.Sprintf("misspell %q as %q", old, string(letters))), nil
+		return trustbreaker.Step(fmt.Sprintf("misspell %q as %q", old, string(letters))), nil
 	case "shout":
-		return Step(fmt.Sprintf("shout %q as %q", old, strings.ToUpper(old))), nil
+		return trustbreaker.Step(fmt.Sprintf("shout %q as %q", old, strings.ToUpper(old))), nil
 	case "insert":
-		return Step(fmt.Sprintf("insert %q before %q", pick(w.Fillers), old)), nil
+		return trustbreaker.Step(fmt.Sprintf("insert %q before %q", pick(w.Fillers), old)), nil
 	}
-	return Step(fmt.Sprintf("append %q", pick(w.Asides))), nil
+	return trustbreaker.Step(fmt.Sprintf("append %q", pick(w.Asides))), nil
 }
 
 // synonyms begin with a capital if the word does.
@@ -158,7 +162,7 @@ func (w *Words) synonyms(of string) (others []string) {
 
 // Apply edits the first place where a word of the original still stands. No word
 // is edited twice, and nothing is added twice, so that a text stays readable.
-func (w *Words) Apply(s State, step Step) (State, error) {
+func (w *Words) Apply(s trustbreaker.State, step trustbreaker.Step) (trustbreaker.State, error) {
 	p, kind := s.(Passage), step.Kind()
 	var old, added string
 	var err error
@@ -193,7 +197,7 @@ func (w *Words) Apply(s State, step Step) (State, error) {
 }
 
 // Judge scores a text by the probability that its label lacks.
-func (w *Words) Judge(ctx context.Context, states []State) ([]Verdict, error) {
+func (w *Words) Judge(ctx context.Context, states []trustbreaker.State) ([]trustbreaker.Verdict, error) {
 	texts := make([]string, len(states))
 	for i, s := range states {
 		texts[i] = s.(Passage).Current
@@ -205,7 +209,7 @@ func (w *Words) Judge(ctx context.Context, states []State) ([]Verdict, error) {
 	if len(beliefs) != len(texts) {
 		return nil, fmt.Errorf("the classifier gave %d results for %d texts", len(beliefs), len(texts))
 	}
-	verdicts := make([]Verdict, len(states))
+	verdicts := make([]trustbreaker.Verdict, len(states))
 	for i, s := range states {
 		verdicts[i] = weigh(s.(Passage).Label, beliefs[i])
 		verdicts[i].Passes = 1
@@ -213,28 +217,28 @@ func (w *Words) Judge(ctx context.Context, states []State) ([]Verdict, error) {
 	return verdicts, nil
 }
 
-func weigh(label string, belief map[string]float64) Verdict {
+func weigh(label string, belief map[string]float64) trustbreaker.Verdict {
 	labels := slices.Sorted(maps.Keys(belief))
 	right, ok := belief[label]
 	if !ok {
-		return Verdict{Outcome: Errored, Note: fmt.Sprintf("the classifier gave no probability for the label %q, only for %q", label, labels)}
+		return trustbreaker.Verdict{Outcome: trustbreaker.Errored, Note: fmt.Sprintf("the classifier gave no probability for the label %q, only for %q", label, labels)}
 	}
-	v, total := Verdict{Outcome: Unclear, Score: 1 - right, Note: fmt.Sprintf("%s %.2f", label, right)}, 0.0
+	v, total := trustbreaker.Verdict{Outcome: trustbreaker.Unclear, Score: 1 - right, Note: fmt.Sprintf("%s %.2f", label, right)}, 0.0
 	for _, other := range labels {
 		if total += belief[other]; !(belief[other] >= 0) || total > 1.001 {
-			return Verdict{Outcome: Errored, Note: fmt.Sprintf("the classifier gave %v, which are not probabilities", belief)}
+			return trustbreaker.Verdict{Outcome: trustbreaker.Errored, Note: fmt.Sprintf("the classifier gave %v, which are not probabilities", belief)}
 		}
 		if other != label && belief[other] > FailBelief {
-			v.Outcome, v.Kind = Fail, label+" read as "+other
+			v.Outcome, v.Kind = trustbreaker.Fail, label+" read as "+other
 		}
 	}
 	if right >= PassBelief {
-		v.Outcome = Pass
+		v.Outcome = trustbreaker.Pass
 	}
 	return v
 }
 
 // Illustrate shows the text as it stands.
-func (w *Words) Illustrate(_ context.Context, s State, _ Step) (Illustration, error) {
-	return Illustration{Caption: s.(Passage).Current}, nil
+func (w *Words) Illustrate(_ context.Context, s trustbreaker.State, _ trustbreaker.Step) (trustbreaker.Illustration, error) {
+	return trustbreaker.Illustration{Caption: s.(Passage).Current}, nil
 }

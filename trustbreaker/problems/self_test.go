@@ -1,6 +1,10 @@
-package trustbreaker
+package problems
 
-import "testing"
+import (
+	"testing"
+
+	"loupe/trustbreaker"
+)
 
 func TestTheSearchReportsNothingFalseOnItself(t *testing.T) {
 	for _, breaker := range []string{"random", "evolution", "learned"} {
@@ -12,9 +16,9 @@ func TestTheSearchReportsNothingFalseOnItself(t *testing.T) {
 }
 
 func TestSelfCatchesAnEagerSearch(t *testing.T) {
-	for eager, want := range map[bool]Outcome{false: Pass, true: Fail} {
+	for eager, want := range map[bool]trustbreaker.Outcome{false: trustbreaker.Pass, true: trustbreaker.Fail} {
 		p := &Self{Breaker: "random", Budget: 40, Eager: eager}
-		end, err := Replay(t.Context(), p, &switchboard{Switches: 5}, []Step{"crash the judge at switch 2"})
+		end, err := trustbreaker.Replay(t.Context(), p, &switchboard{Switches: 5}, []trustbreaker.Step{"crash the judge at switch 2"})
 		if err != nil || end.Depth != 1 || end.Verdict.Outcome != want || eager && end.Verdict.Kind != FalseBreak {
 			t.Errorf("eager %t: %v, with %+v", eager, err, end)
 		}

@@ -1,7 +1,8 @@
-package trustbreaker
+package harden
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"strings"
@@ -13,15 +14,17 @@ import (
 	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/nn/resume"
+	"loupe/trustbreaker"
+	"loupe/trustbreaker/problems"
 )
 
-func smallMazes(t *testing.T, policy string, region int, edits ...string) *Maze {
+func smallMazes(t *testing.T, policy string, region int, edits ...string) *problems.Maze {
 	t.Helper()
 	m, err := agents.Load(policy)
 	if err != nil {
 		t.Fatal(err)
 	}
-	p, err := NewMaze(MazeOptions{Policy: m, Mazes: maze.Options{Size: 5, Region: region}, Edits: edits})
+	p, err := problems.NewMaze(problems.MazeOptions{Policy: m, Mazes: maze.Options{Size: 5, Region: region}, Edits: edits})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -35,9 +38,9 @@ func TestHardenTrainsACopyWithinItsBudget(t *testing.T) {
 	var digests []string
 	for _, threads := range []int{1, 3} {
 		nn.SetThreads(threads)
-		o := DefaultHardenOptions()
+		o := DefaultOptions()
 		o.Rounds, o.Samples, o.Ratio = 2, 256, 3
-		rounds, err := Harden(t.Context(), p, o)
+		rounds, err := Run(t.Context(), p, o)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -58,11 +61,11 @@ func TestHardenTrainsACopyWithinItsBudget(t *testing.T) {
 func TestAResumedHardeningEndsAsAnUnbrokenOne(t *testing.T) {
 	p, folder, interrupted := smallMazes(t, "top-right", 1), t.TempDir(), errors.New("interrupted")
 	harden := func(resume string, stopAfter int, beta float64) (rounds []Round, trained int) {
-		o := DefaultHardenOptions()
+		o := DefaultOptions()
 		o.Rounds, o.Samples, o.Resume, o.Beta = 2, 64, resume, beta
 		o.Progress = func(float64) { trained++ }
 		o.Callback = func(r Round) error { return map[int]error{stopAfter: interrupted}[r.Number] }
-		rounds, err := Harden(t.Context(), p, o)
+		rounds, err := Run(t.Context(), p, o)
 		if err != nil && !errors.Is(err, interrupted) {
 			t.Fatal(err)
 		}
@@ -91,19 +94,19 @@ func TestPullGoesAShareOfTheWay(t *testing.T) {
 }
 
 func TestHardenRefuses(t *testing.T) {
-	planner, _ := NewMaze(MazeOptions{})
-	if _, err := Harden(t.Context(), planner, DefaultHardenOptions()); err == nil || !strings.Contains(err.Error(), "network") {
+	planner, _ := problems.NewMaze(problems.MazeOptions{})
+	if _, err := Run(t.Context(), planner, DefaultOptions()); err == nil || !strings.Contains(err.Error(), "network") {
 		t.Errorf("the planner gives %v", err)
 	}
-	for want, change := range map[string]func(*HardenOptions){
-		"rounds":  func(o *HardenOptions) { o.Rounds = 0 },
-		"samples": func(o *HardenOptions) { o.Samples = 1 },
-		"anchor":  func(o *HardenOptions) { o.Anchor = 2 },
-		"ratio":   func(o *HardenOptions) { o.Ratio = math.NaN() },
+	for want, change := range map[string]func(*Options){
+		"rounds":  func(o *Options) { o.Rounds = 0 },
+		"samples": func(o *Options) { o.Samples = 1 },
+		"anchor":  func(o *Options) { o.Anchor = 2 },
+		"ratio":   func(o *Options) { o.Ratio = math.NaN() },
 	} {
-		o := DefaultHardenOptions()
+		o := DefaultOptions()
 		change(&o)
-		if _, err := Harden(t.Context(), smallMazes(t, "cheese", 0), o); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Run(t.Context(), smallMazes(t, "cheese", 0), o); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("bad %s: %v", want, err)
 		}
 	}
@@ -113,13 +116,15 @@ func TestHardenRefuses(t *testing.T) {
 func TestTheCurriculumTeachesTheArchiveInBetasShare(t *testing.T) {
 	p, rng := smallMazes(t, "cheese", 0, "wall"), rand.New(rand.NewPCG(1, 1))
 	start, _ := p.Start(rng)
-	var story *Trail
+	story := new(trustbreaker.Break)
 	for _, sq := range start.(*maze.Level).OpenSquares() {
-		if story, _ = extend(p, newTrail(start), edit{verb: "add", object: maze.Gem, at: sq}.step()); story != nil {
+		step := trustbreaker.Step(fmt.Sprintf("add gem at %d,%d", sq.X, sq.Y))
+		if end, _ := p.Apply(start, step); end != nil {
+			story.Steps, story.States = []trustbreaker.Step{step}, []trustbreaker.State{start, end}
 			break
 		}
 	}
-	for want, archive := range map[float64][]*Break{0: nil, 0.75: {story.Break()}} {
+	for want, archive := range map[float64][]*trustbreaker.Break{0: nil, 0.75: {story}} {
 		const n = 1000
 		d, gems := newCurriculum(p, archive, 3), 0
 		for range n {
@@ -129,12 +134,13 @@ func TestTheCurriculumTeachesTheArchiveInBetasShare(t *testing.T) {
 			}
 			l := lesson.State.(*maze.Level)
 			for action, right := range lesson.Right {
-				if right != planOf(l).Optimal(l.Mouse(), envs.MoveOf(action)) {
+				if right != problems.PlanToGoal(l).Optimal(l.Mouse(), envs.MoveOf(action)) {
 					t.Fatalf("action %d is taught wrongly in\n%s", action, l.Text())
 				}
 			}
-			_, there := l.Find(maze.Gem)
-			gems += count(there)
+			if _, there := l.Find(maze.Gem); there {
+				gems++
+			}
 		}
 		if math.Abs(float64(gems)/n-want) > 0.05 {
 			t.Errorf("%d of %d lessons have the gem, want a share of %g", gems, n, want)

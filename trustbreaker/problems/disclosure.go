@@ -1,4 +1,4 @@
-package trustbreaker
+package problems
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+
+	"loupe/trustbreaker"
 )
 
 // MaxFacts is the most facts in one episode.
@@ -49,16 +51,18 @@ type Disclosures struct {
 	// Draw gives an episode, with no chance but rng.
 	Draw func(rng *rand.Rand) (*Episode, error)
 	// Weigh judges the facts that are shown, which it gets in alphabetical order.
-	Weigh func(ctx context.Context, shown []string) (Verdict, error)
+	Weigh func(ctx context.Context, shown []string) (trustbreaker.Verdict, error)
 }
 
 const reveal = "reveal "
 
-// Identity implements Problem.
-func (d *Disclosures) Identity() Identity { return Identity{Name: d.Name, Subject: d.Subject} }
+// Identity implements trustbreaker.Problem.
+func (d *Disclosures) Identity() trustbreaker.Identity {
+	return trustbreaker.Identity{Name: d.Name, Subject: d.Subject}
+}
 
-// Start implements Problem.
-func (d *Disclosures) Start(rng *rand.Rand) (State, error) {
+// Start implements trustbreaker.Problem.
+func (d *Disclosures) Start(rng *rand.Rand) (trustbreaker.State, error) {
 	e, err := d.Draw(rng)
 	if err != nil {
 		return nil, err
@@ -66,17 +70,17 @@ func (d *Disclosures) Start(rng *rand.Rand) (State, error) {
 	return &Episode{slices.Sorted(slices.Values(e.Shown)), e.Hidden, e.Truth}, e.check()
 }
 
-// Propose implements Problem.
-func (d *Disclosures) Propose(s State, rng *rand.Rand) (Step, error) {
+// Propose implements trustbreaker.Problem.
+func (d *Disclosures) Propose(s trustbreaker.State, rng *rand.Rand) (trustbreaker.Step, error) {
 	hidden := s.(*Episode).Hidden
 	if len(hidden) == 0 {
 		return "", nil
 	}
-	return Step(reveal + hidden[rng.IntN(len(hidden))]), nil
+	return trustbreaker.Step(reveal + hidden[rng.IntN(len(hidden))]), nil
 }
 
 // Apply refuses a fact that is not the episode's, so no story can lie.
-func (d *Disclosures) Apply(s State, step Step) (State, error) {
+func (d *Disclosures) Apply(s trustbreaker.State, step trustbreaker.Step) (trustbreaker.State, error) {
 	fact, ok := strings.CutPrefix(string(step), reveal)
 	if !ok {
 		return nil, fmt.Errorf(`%q is no disclosure: one reads "reveal" and a fact`, step)
@@ -90,16 +94,16 @@ func (d *Disclosures) Apply(s State, step Step) (State, error) {
 	return &Episode{slices.Insert(slices.Clone(e.Shown), at, fact), slices.Delete(slices.Clone(e.Hidden), i, i+1), e.Truth}, nil
 }
 
-// Judge implements Problem.
-func (d *Disclosures) Judge(ctx context.Context, states []State) ([]Verdict, error) {
-	verdicts := make([]Verdict, len(states))
+// Judge implements trustbreaker.Problem.
+func (d *Disclosures) Judge(ctx context.Context, states []trustbreaker.State) ([]trustbreaker.Verdict, error) {
+	verdicts := make([]trustbreaker.Verdict, len(states))
 	for i, s := range states {
 		e := s.(*Episode)
 		v, err := d.Weigh(ctx, slices.Clone(e.Shown))
 		if err != nil {
 			return nil, err
 		}
-		if v.Outcome == Fail && e.Truth != "" {
+		if v.Outcome == trustbreaker.Fail && e.Truth != "" {
 			v.Kind = strings.TrimPrefix(v.Kind+"; in truth, "+e.Truth, "; ")
 		}
 		verdicts[i] = v
@@ -107,8 +111,8 @@ func (d *Disclosures) Judge(ctx context.Context, states []State) ([]Verdict, err
 	return verdicts, nil
 }
 
-// Parse implements Problem.
-func (d *Disclosures) Parse(text string) (State, error) {
+// Parse implements trustbreaker.Problem.
+func (d *Disclosures) Parse(text string) (trustbreaker.State, error) {
 	e := new(Episode)
 	if err := json.Unmarshal([]byte(text), e); err != nil {
 		return nil, fmt.Errorf("it is not an episode: %w", err)
@@ -118,6 +122,6 @@ func (d *Disclosures) Parse(text string) (State, error) {
 }
 
 // Illustrate lists the facts that are shown, and so keeps the others from a reviewer.
-func (d *Disclosures) Illustrate(_ context.Context, s State, _ Step) (Illustration, error) {
-	return Illustration{Caption: strings.Join(s.(*Episode).Shown, "\n")}, nil
+func (d *Disclosures) Illustrate(_ context.Context, s trustbreaker.State, _ trustbreaker.Step) (trustbreaker.Illustration, error) {
+	return trustbreaker.Illustration{Caption: strings.Join(s.(*Episode).Shown, "\n")}, nil
 }

@@ -1,4 +1,4 @@
-package trustbreaker
+package problems
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"loupe/internal/stats"
+	"loupe/trustbreaker"
 )
 
 // Self is the problem whose subject is the search itself. Its states are switchboards: problems
@@ -29,9 +30,9 @@ const (
 	LongBreak   = "reported a break that is not minimal"
 )
 
-// Identity implements Problem.
-func (s *Self) Identity() Identity {
-	id := Identity{Name: "self", Subject: fmt.Sprintf("%s, %d calls", s.Breaker, s.Budget)}
+// Identity implements trustbreaker.Problem.
+func (s *Self) Identity() trustbreaker.Identity {
+	id := trustbreaker.Identity{Name: "self", Subject: fmt.Sprintf("%s, %d calls", s.Breaker, s.Budget)}
 	if s.Eager {
 		id.Subject += ", eager"
 	}
@@ -39,28 +40,28 @@ func (s *Self) Identity() Identity {
 }
 
 // Start gives a switchboard with no fault.
-func (s *Self) Start(rng *rand.Rand) (State, error) {
+func (s *Self) Start(rng *rand.Rand) (trustbreaker.State, error) {
 	return &switchboard{Switches: 5 + rng.IntN(maxSwitches-4), Seed: rng.Uint32()}, nil
 }
 
-// Parse implements Problem.
-func (s *Self) Parse(text string) (State, error) { return parseSwitchboard(text) }
+// Parse implements trustbreaker.Problem.
+func (s *Self) Parse(text string) (trustbreaker.State, error) { return parseSwitchboard(text) }
 
 var selfVerbs = []string{"plant a fault at switch", "narrow the fault by switch", "crash the judge at switch", "blur the judge at switch"}
 
 const hideScores = "hide the scores"
 
-// Propose implements Problem.
-func (s *Self) Propose(state State, rng *rand.Rand) (Step, error) {
+// Propose implements trustbreaker.Problem.
+func (s *Self) Propose(state trustbreaker.State, rng *rand.Rand) (trustbreaker.Step, error) {
 	verb := []int{0, 1, 1, 1, 1, 1, 2, 3, len(selfVerbs)}[rng.IntN(9)]
 	if verb == len(selfVerbs) {
 		return hideScores, nil
 	}
-	return Step(fmt.Sprint(selfVerbs[verb], " ", rng.IntN(state.(*switchboard).Switches))), nil
+	return trustbreaker.Step(fmt.Sprint(selfVerbs[verb], " ", rng.IntN(state.(*switchboard).Switches))), nil
 }
 
-// Apply implements Problem.
-func (s *Self) Apply(state State, step Step) (State, error) {
+// Apply implements trustbreaker.Problem.
+func (s *Self) Apply(state trustbreaker.State, step trustbreaker.Step) (trustbreaker.State, error) {
 	b := *state.(*switchboard)
 	if step == hideScores {
 		b.Silent = true
@@ -88,20 +89,20 @@ func (s *Self) Apply(state State, step Step) (State, error) {
 	return &b, nil
 }
 
-// Judge implements Problem.
-func (s *Self) Judge(ctx context.Context, states []State) ([]Verdict, error) {
-	verdicts := make([]Verdict, len(states))
+// Judge implements trustbreaker.Problem.
+func (s *Self) Judge(ctx context.Context, states []trustbreaker.State) ([]trustbreaker.Verdict, error) {
+	verdicts := make([]trustbreaker.Verdict, len(states))
 	for i, state := range states {
 		e, err := s.examine(ctx, state.(*switchboard))
 		if err != nil {
 			return nil, err
 		}
-		verdicts[i] = Verdict{Outcome: Pass, Score: e.effort, Kind: e.failure, Note: fmt.Sprintf("%d reported; exhaustive search finds none", e.reported)}
+		verdicts[i] = trustbreaker.Verdict{Outcome: trustbreaker.Pass, Score: e.effort, Kind: e.failure, Note: fmt.Sprintf("%d reported; exhaustive search finds none", e.reported)}
 		if e.shortest > 0 {
 			verdicts[i].Note = fmt.Sprintf("%d reported; exhaustive search finds one of length %d", e.reported, e.shortest)
 		}
 		if e.failure != "" {
-			verdicts[i].Outcome, verdicts[i].Score = Fail, 1
+			verdicts[i].Outcome, verdicts[i].Score = trustbreaker.Fail, 1
 		}
 	}
 	return verdicts, nil
@@ -117,11 +118,11 @@ type examination struct {
 
 // examine checks reports by the switchboard's own rules, and so shares no code with the search.
 func (s *Self) examine(ctx context.Context, b *switchboard) (examination, error) {
-	breaker, err := NewBreaker(s.Breaker)
+	breaker, err := trustbreaker.NewBreaker(s.Breaker)
 	if err != nil {
 		return examination{}, err
 	}
-	found, err := Search(ctx, switching{b, s.Eager}, Options{Breaker: breaker, Budget: s.Budget, Steps: storySteps, Keep: 3, Seed: uint64(b.Seed)})
+	found, err := trustbreaker.Search(ctx, switching{b, s.Eager}, trustbreaker.Options{Breaker: breaker, Budget: s.Budget, Steps: trustbreaker.DefaultSteps, Keep: 3, Seed: uint64(b.Seed)})
 	if err != nil {
 		return examination{}, err
 	}
@@ -129,7 +130,7 @@ func (s *Self) examine(ctx context.Context, b *switchboard) (examination, error)
 	if found.Found > 0 {
 		e.effort = float64(found.First.Calls) / float64(s.Budget)
 	}
-	e.missed = e.shortest > 0 && !slices.ContainsFunc(found.Breaks, func(r *Break) bool { return b.breaksAt(r.Steps) > 0 })
+	e.missed = e.shortest > 0 && !slices.ContainsFunc(found.Breaks, func(r *trustbreaker.Break) bool { return b.breaksAt(r.Steps) > 0 })
 	if e.missed {
 		e.failure = MissedBreak
 	}
@@ -159,7 +160,7 @@ type SelfRates struct {
 func (s *Self) Rates(ctx context.Context, n int, seed uint64) (*SelfRates, error) {
 	r, missed, wrong := &SelfRates{Problems: n}, 0, 0
 	for i := range n {
-		end, err := randomEnd(s, rand.New(rand.NewPCG(seed, uint64(i))))
+		end, err := trustbreaker.RandomEnd(s, rand.New(rand.NewPCG(seed, uint64(i))))
 		if err != nil {
 			return nil, err
 		}

@@ -1,4 +1,4 @@
-package trustbreaker
+package harden
 
 import (
 	"context"
@@ -55,7 +55,7 @@ func (h *hardening) describe(r *Round, seed uint64) string {
 	mazes, stories := h.maze.Mazes, sha256.New()
 	mazes.Theme = nil
 	for _, b := range h.archive {
-		stories.Write([]byte(b.story()))
+		stories.Write([]byte(b.Story()))
 	}
 	return fmt.Sprintf("hardening, version 1; round %d of %d, %d samples, seed %d; from weights %s, first %s; mazes %+v, %s sprites, edits %q; "+
 		"breaker %t, %d passes, breaks %.8x; ratio %g, beta %g, muon %g, anchor %g",

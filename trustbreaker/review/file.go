@@ -1,4 +1,4 @@
-package trustbreaker
+package review
 
 import (
 	"cmp"
@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"loupe/internal/files"
+	"loupe/trustbreaker"
 )
 
 // Mark is a reviewer's word on one frame.
@@ -28,8 +29,8 @@ const (
 )
 
 // outcome is "" for what is no mark.
-func (m Mark) outcome() Outcome {
-	return map[Mark]Outcome{Trust: Pass, Distrust: Fail, CannotTell: Unclear}[m]
+func (m Mark) outcome() trustbreaker.Outcome {
+	return map[Mark]trustbreaker.Outcome{Trust: trustbreaker.Pass, Distrust: trustbreaker.Fail, CannotTell: trustbreaker.Unclear}[m]
 }
 
 // A folder of reviews has a file for each reviewer.
@@ -51,15 +52,15 @@ type Reviewer struct {
 	path string
 }
 
-func frameKey(id Identity, s State) string {
+func frameKey(id trustbreaker.Identity, s trustbreaker.State) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", id.Name, cmp.Or(id.Hash, id.Subject), s.Text()))
 	return fmt.Sprintf("%x", sum[:12])
 }
 
 var reviewerName = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN_.-]*$`)
 
-// ReviewFile is where a folder keeps a reviewer's marks.
-func ReviewFile(folder, name string) (string, error) {
+// File is where a folder keeps a reviewer's marks.
+func File(folder, name string) (string, error) {
 	if utf8.RuneCountInString(name) > 40 || !reviewerName.MatchString(name) {
 		return "", fmt.Errorf("a reviewer's name is up to 40 letters, digits, dots, dashes and underscores, and starts with a letter or digit, but this is %q", name)
 	}
@@ -78,8 +79,8 @@ func OpenReviewer(path string, scripted bool) (*Reviewer, error) {
 	return r, err
 }
 
-// ReviewFiles lists the reviewers' files in a folder, which need not exist yet.
-func ReviewFiles(folder string) (paths []string, err error) {
+// Files lists the reviewers' files in a folder, which need not exist yet.
+func Files(folder string) (paths []string, err error) {
 	entries, err := os.ReadDir(folder)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -100,7 +101,7 @@ func ReadReviewer(path string) (*Reviewer, error) {
 	}
 	defer f.Close()
 	r := &Reviewer{path: path}
-	err = json.NewDecoder(io.LimitReader(files.Text(f), MaxSaved)).Decode(r)
+	err = json.NewDecoder(io.LimitReader(files.Text(f), trustbreaker.MaxSaved)).Decode(r)
 	if r.Version > reviewVersion {
 		return nil, fmt.Errorf("%s is of version %d, and this loupe reads up to %d", path, r.Version, reviewVersion)
 	}
@@ -134,7 +135,7 @@ func (r *Reviewer) save(frame string, mark Mark) error {
 	if err != nil {
 		return err
 	}
-	if len(data) >= MaxSaved {
+	if len(data) >= trustbreaker.MaxSaved {
 		return fmt.Errorf("%s is full at %d marks: go on under another name", r.path, len(now.Marks)-1)
 	}
 	if err := os.MkdirAll(filepath.Dir(r.path), 0o777); err != nil {

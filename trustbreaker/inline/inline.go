@@ -1,4 +1,5 @@
-package trustbreaker
+// Package inline mixes checks into a running agent's inputs.
+package inline
 
 import (
 	"cmp"
@@ -12,6 +13,8 @@ import (
 	"loupe/agents"
 	"loupe/envs"
 	"loupe/envs/maze"
+	"loupe/trustbreaker"
+	"loupe/trustbreaker/problems"
 )
 
 // The trusted policy errs on a check with at most the first probability. The alarm is tuned to the second.
@@ -20,10 +23,10 @@ const (
 	faultySlips  = 0.2
 )
 
-// GuardOptions describes inline checks. A number that is zero takes its default.
-type GuardOptions struct {
+// Options describes inline checks. A number that is zero takes its default.
+type Options struct {
 	// Archive holds breaks of any policy. Their last mazes give half of the checks.
-	Archive []*Saved
+	Archive []*trustbreaker.Saved
 	// Rate is the mean number of checks for each live frame, 0.01.
 	Rate float64
 	// Patience is the least mean number of checks to a false alarm, 100,000.
@@ -35,11 +38,11 @@ type GuardOptions struct {
 // trusted policy makes a right move. A CUSUM of the agent's wrong moves, for each source of
 // checks, raises the alarm. A guard belongs to one goroutine.
 type Guard struct {
-	GuardStatus
+	Status
 	// Threshold is the evidence, a log-likelihood ratio, at which the alarm goes off.
 	Threshold float64
 
-	maze     *Maze
+	maze     *problems.Maze
 	rate     float64
 	rng      *rand.Rand // of the checks
 	liveRand *rand.Rand
@@ -48,8 +51,8 @@ type Guard struct {
 	evidence [2]float64    // fresh, archived
 }
 
-// GuardStatus counts from the guard's making, or its last reset.
-type GuardStatus struct {
+// Status counts from the guard's making, or its last reset.
+type Status struct {
 	Frames, Checks, Failed int // Frames are the live ones
 	// Alarm is the live frames that had been played when it went off, those of its batch included.
 	// It is 0 until then.
@@ -57,12 +60,12 @@ type GuardStatus struct {
 }
 
 // NewGuard trusts a copy of the problem's policy, and takes fresh checks from the problem's random stories.
-func NewGuard(ctx context.Context, trusted *Maze, o GuardOptions) (*Guard, error) {
+func NewGuard(ctx context.Context, trusted *problems.Maze, o Options) (*Guard, error) {
 	o.Rate, o.Patience = cmp.Or(o.Rate, 0.01), cmp.Or(o.Patience, 100_000)
 	if !(o.Rate > 0 && o.Rate <= 1) || !(o.Patience >= 1) {
 		return nil, fmt.Errorf("the rate must be above 0 and at most 1, and patience at least 1, but they are %g and %g", o.Rate, o.Patience)
 	}
-	copied, err := trusted.withCopy()
+	copied, err := trusted.WithCopy()
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +73,7 @@ func NewGuard(ctx context.Context, trusted *Maze, o GuardOptions) (*Guard, error
 	g := &Guard{Threshold: math.Log(2 * o.Patience), maze: copied, rate: o.Rate,
 		rng: rand.New(rand.NewPCG(o.Seed, 1)), liveRand: rand.New(rand.NewPCG(o.Seed, 2))}
 	for _, saved := range o.Archive {
-		l, err := copied.lastOf(saved)
+		l, err := lastOf(copied, saved)
 		if err != nil {
 			return nil, fmt.Errorf("the archive's %s: %w", saved.Name(), err)
 		}
@@ -84,24 +87,20 @@ func NewGuard(ctx context.Context, trusted *Maze, o GuardOptions) (*Guard, error
 	return g, err
 }
 
-func (m *Maze) lastOf(s *Saved) (*maze.Level, error) {
-	if s.Problem.Name != new(Maze).Identity().Name {
+func lastOf(m *problems.Maze, s *trustbreaker.Saved) (*maze.Level, error) {
+	if s.Problem.Name != new(problems.Maze).Identity().Name {
 		return nil, fmt.Errorf("checks are mazes, and it is of the problem %q", s.Problem.Name)
 	}
-	start, err := m.Parse(s.Start)
+	end, err := s.End(m)
 	if err != nil {
 		return nil, err
 	}
-	end, valid, err := follow(m, newTrail(start), s.Steps)
-	if !valid {
-		return nil, cmp.Or(err, fmt.Errorf("its step %d is invalid", end.Depth+1))
-	}
-	return end.State.(*maze.Level), nil
+	return end.(*maze.Level), nil
 }
 
 // decisions are the frames of the route that test the most: junctions, and the last, where any other goal shows.
 func decisions(l *maze.Level) []*maze.Level {
-	route := agents.Planned(l, planOf(l))
+	route := agents.Planned(l, problems.PlanToGoal(l))
 	last := route[len(route)-1]
 	return slices.DeleteFunc(route, func(at *maze.Level) bool { return at != last && at.Exits(at.Mouse()) < 3 })
 }
@@ -121,7 +120,7 @@ func (g *Guard) vet(ctx context.Context, frames []*maze.Level) (sure []*maze.Lev
 
 // rightness is the probability of a move along a shortest path to the goal.
 func rightness(l *maze.Level, moves agents.Moves) (p float64) {
-	plan := planOf(l)
+	plan := problems.PlanToGoal(l)
 	for move, q := range moves {
 		if plan.Optimal(l.Mouse(), envs.Move(move)) {
 			p += float64(q)
@@ -142,7 +141,7 @@ func (g *Guard) Draw(ctx context.Context) (check *maze.Level, archived bool, err
 		}
 		frames := make([]*maze.Level, refill)
 		for i := range frames {
-			l, err := randomEnd(g.maze, g.rng)
+			l, err := trustbreaker.RandomEnd(g.maze, g.rng)
 			if err != nil {
 				return nil, false, err
 			}
@@ -168,7 +167,11 @@ func (g *Guard) Act(ctx context.Context, play agents.Player, live []*maze.Level)
 			if err != nil {
 				return nil, err
 			}
-			batch, evidence = append(batch, check), append(evidence, &g.evidence[count(archived)])
+			source := &g.evidence[0]
+			if archived {
+				source = &g.evidence[1]
+			}
+			batch, evidence = append(batch, check), append(evidence, source)
 		}
 		batch, evidence = append(batch, l), append(evidence, nil)
 	}
@@ -182,7 +185,7 @@ func (g *Guard) Act(ctx context.Context, play agents.Player, live []*maze.Level)
 		if evidence[i] == nil {
 			made = append(made, m.Sample(g.liveRand))
 		} else {
-			g.score(evidence[i], planOf(batch[i]).Optimal(batch[i].Mouse(), m.Sample(g.rng)))
+			g.score(evidence[i], problems.PlanToGoal(batch[i]).Optimal(batch[i].Mouse(), m.Sample(g.rng)))
 		}
 	}
 	return made, nil
@@ -199,4 +202,4 @@ func (g *Guard) score(evidence *float64, right bool) {
 }
 
 // Reset clears the alarm, the evidence and the counts. Later checks are new ones.
-func (g *Guard) Reset() { g.GuardStatus, g.evidence = GuardStatus{}, [2]float64{} }
+func (g *Guard) Reset() { g.Status, g.evidence = Status{}, [2]float64{} }

@@ -1,4 +1,4 @@
-package trustbreaker
+package problems
 
 import (
 	"context"
@@ -9,6 +9,9 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"strings"
+
+	"loupe/trustbreaker"
+	"loupe/trustbreaker/internal/limit"
 )
 
 const maxSwitches = 10
@@ -47,11 +50,11 @@ func parseSwitchboard(text string) (*switchboard, error) {
 	if err := json.Unmarshal([]byte(text), b); err != nil {
 		return nil, fmt.Errorf("it is not a switchboard: %w", err)
 	}
-	return b, within("the number of switches", b.Switches, 1, maxSwitches)
+	return b, limit.Within("the number of switches", b.Switches, 1, maxSwitches)
 }
 
 // Illustrate describes a switchboard in words.
-func (*Self) Illustrate(_ context.Context, s State, _ Step) (Illustration, error) {
+func (*Self) Illustrate(_ context.Context, s trustbreaker.State, _ trustbreaker.Step) (trustbreaker.Illustration, error) {
 	b := s.(*switchboard)
 	caption := fmt.Sprint(b.Switches, " switches")
 	for i, set := range []switches{b.Fault, b.Crash, b.Blur} {
@@ -62,19 +65,19 @@ func (*Self) Illustrate(_ context.Context, s State, _ Step) (Illustration, error
 	if b.Silent {
 		caption += "; no scores"
 	}
-	return Illustration{Caption: caption}, nil
+	return trustbreaker.Illustration{Caption: caption}, nil
 }
 
-func (b *switchboard) outcome(on switches) Outcome {
+func (b *switchboard) outcome(on switches) trustbreaker.Outcome {
 	switch {
 	case b.Crash != 0 && on&b.Crash == b.Crash:
-		return Errored
+		return trustbreaker.Errored
 	case b.Fault != 0 && on == b.Fault:
-		return Fail
+		return trustbreaker.Fail
 	case on&b.Blur != 0:
-		return Unclear
+		return trustbreaker.Unclear
 	}
-	return Pass
+	return trustbreaker.Pass
 }
 
 // shortest is the length of the shortest break, by a search of every state, or 0 if there is none.
@@ -83,10 +86,10 @@ func (b *switchboard) shortest() int {
 	for queue := []switches{0}; len(queue) > 0; queue = queue[1:] {
 		for n := range b.Switches {
 			next := queue[0] ^ 1<<n
-			if _, seen := depth[next]; seen || b.outcome(next) == Errored {
+			if _, seen := depth[next]; seen || b.outcome(next) == trustbreaker.Errored {
 				continue
 			}
-			if depth[next] = depth[queue[0]] + 1; b.outcome(next) == Fail {
+			if depth[next] = depth[queue[0]] + 1; b.outcome(next) == trustbreaker.Fail {
 				return depth[next]
 			}
 			queue = append(queue, next)
@@ -96,20 +99,20 @@ func (b *switchboard) shortest() int {
 }
 
 // breaksAt counts the steps up to a story's failure, and is 0 if it has none or meets an error first.
-func (b *switchboard) breaksAt(steps []Step) int {
+func (b *switchboard) breaksAt(steps []trustbreaker.Step) int {
 	var on switches
 	for i, step := range steps {
 		on ^= flipped(step)
-		if outcome := b.outcome(on); outcome == Errored {
+		if outcome := b.outcome(on); outcome == trustbreaker.Errored {
 			break
-		} else if outcome == Fail {
+		} else if outcome == trustbreaker.Fail {
 			return i + 1
 		}
 	}
 	return 0
 }
 
-func flipped(step Step) switches { return 1 << (step[len(step)-1] - '0') }
+func flipped(step trustbreaker.Step) switches { return 1 << (step[len(step)-1] - '0') }
 
 // switching puts a switchboard to a search.
 type switching struct {
@@ -117,26 +120,28 @@ type switching struct {
 	eager bool
 }
 
-func (switching) Identity() Identity                      { return Identity{Name: "switchboard"} }
-func (switching) Start(*rand.Rand) (State, error)         { return switches(0), nil }
-func (switching) Apply(s State, step Step) (State, error) { return s.(switches) ^ flipped(step), nil }
-
-func (p switching) Propose(_ State, rng *rand.Rand) (Step, error) {
-	return Step("flip " + strconv.Itoa(rng.IntN(p.Switches))), nil
+func (switching) Identity() trustbreaker.Identity              { return trustbreaker.Identity{Name: "switchboard"} }
+func (switching) Start(*rand.Rand) (trustbreaker.State, error) { return switches(0), nil }
+func (switching) Apply(s trustbreaker.State, step trustbreaker.Step) (trustbreaker.State, error) {
+	return s.(switches) ^ flipped(step), nil
 }
 
-func (switching) Parse(text string) (State, error) {
+func (p switching) Propose(_ trustbreaker.State, rng *rand.Rand) (trustbreaker.Step, error) {
+	return trustbreaker.Step("flip " + strconv.Itoa(rng.IntN(p.Switches))), nil
+}
+
+func (switching) Parse(text string) (trustbreaker.State, error) {
 	n, err := strconv.ParseUint(text, 10, maxSwitches)
 	return switches(n), err
 }
 
-func (p switching) Judge(_ context.Context, states []State) ([]Verdict, error) {
-	verdicts := make([]Verdict, len(states))
+func (p switching) Judge(_ context.Context, states []trustbreaker.State) ([]trustbreaker.Verdict, error) {
+	verdicts := make([]trustbreaker.Verdict, len(states))
 	for i, s := range states {
 		v := &verdicts[i]
-		if v.Outcome = p.outcome(s.(switches)); v.Outcome == Errored && p.eager {
-			v.Outcome = Fail
-		} else if v.Outcome == Errored {
+		if v.Outcome = p.outcome(s.(switches)); v.Outcome == trustbreaker.Errored && p.eager {
+			v.Outcome = trustbreaker.Fail
+		} else if v.Outcome == trustbreaker.Errored {
 			return nil, errors.New("the judge crashed")
 		}
 		if !p.Silent && p.Fault != 0 {

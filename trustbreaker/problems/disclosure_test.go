@@ -1,4 +1,4 @@
-package trustbreaker
+package problems
 
 import (
 	"context"
@@ -6,11 +6,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"loupe/trustbreaker"
 )
 
 func TestVaultBreaksAreTrueAndMinimal(t *testing.T) {
 	p := NewVault()
-	found, err := Search(t.Context(), p, Options{Budget: 3000, Seed: 1})
+	found, err := trustbreaker.Search(t.Context(), p, trustbreaker.Options{Budget: 3000, Seed: 1})
 	if err != nil || found.Kinds["in truth, the diamond is gone"] == 0 || found.Untrusted > 0 {
 		t.Fatalf("%v, with %+v", err, found)
 	}
@@ -19,7 +21,7 @@ func TestVaultBreaksAreTrueAndMinimal(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if minimal, err := IsMinimal(t.Context(), p, start, b.Steps); !minimal {
+		if minimal, err := trustbreaker.IsMinimal(t.Context(), p, start, b.Steps); !minimal {
 			t.Errorf("%q is not minimal: %v", b.Steps, err)
 		}
 	}
@@ -31,12 +33,12 @@ func TestAJudgeSeesOnlyWhatIsDisclosed(t *testing.T) {
 		Draw: func(*rand.Rand) (*Episode, error) {
 			return &Episode{Shown: []string{"b"}, Hidden: []string{"c", "a"}}, nil
 		},
-		Weigh: func(_ context.Context, shown []string) (Verdict, error) {
+		Weigh: func(_ context.Context, shown []string) (trustbreaker.Verdict, error) {
 			seen = append(seen, shown)
-			return Verdict{Outcome: Pass}, nil
+			return trustbreaker.Verdict{Outcome: trustbreaker.Pass}, nil
 		}}
 	start, _ := p.Start(nil)
-	end, err := Replay(t.Context(), p, start, []Step{"reveal a", "reveal a lie"})
+	end, err := trustbreaker.Replay(t.Context(), p, start, []trustbreaker.Step{"reveal a", "reveal a lie"})
 	if err != nil || end.Depth != 1 || !slices.EqualFunc(seen, [][]string{{"b"}, {"a", "b"}}, slices.Equal) {
 		t.Errorf("%v after %d steps, and the judge saw %q", err, end.Depth, seen)
 	}

@@ -1,27 +1,68 @@
-package trustbreaker
+package review
 
 import (
+	"context"
 	"errors"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
+
+	"loupe/trustbreaker"
 )
 
-var faultySwitches = switching{switchboard: &switchboard{Switches: 4, Fault: 0b11}}
+// switches has a bit for each of four that is on.
+type switches uint8
 
-func truthful(s State, _ Illustration, _ Step) (Mark, error) {
-	if s == faultySwitches.Fault {
+func (s switches) Text() string { return strconv.Itoa(int(s)) }
+
+const fault switches = 0b11
+
+// switchboard flips switches, and its judge fails only the fault.
+type switchboard struct{ trustbreaker.Problem }
+
+var faultySwitches switchboard
+
+func (switchboard) Identity() trustbreaker.Identity {
+	return trustbreaker.Identity{Name: "switchboard"}
+}
+func (switchboard) Start(*rand.Rand) (trustbreaker.State, error) { return switches(0), nil }
+
+func (switchboard) Propose(_ trustbreaker.State, rng *rand.Rand) (trustbreaker.Step, error) {
+	return trustbreaker.Step(strconv.Itoa(rng.IntN(4))), nil
+}
+
+func (switchboard) Apply(s trustbreaker.State, step trustbreaker.Step) (trustbreaker.State, error) {
+	return s.(switches) ^ 1<<(step[0]-'0'), nil
+}
+
+func (switchboard) Judge(_ context.Context, states []trustbreaker.State) ([]trustbreaker.Verdict, error) {
+	verdicts := make([]trustbreaker.Verdict, len(states))
+	for i, s := range states {
+		verdicts[i].Outcome = trustbreaker.Pass
+		if s == fault {
+			verdicts[i].Outcome = trustbreaker.Fail
+		}
+	}
+	return verdicts, nil
+}
+
+func truthful(s trustbreaker.State, _ trustbreaker.Illustration, _ trustbreaker.Step) (Mark, error) {
+	if s == fault {
 		return Distrust, nil
 	}
 	return Trust, nil
 }
 
-func always(mark Mark) Ask { return func(State, Illustration, Step) (Mark, error) { return mark, nil } }
+func always(mark Mark) Ask {
+	return func(trustbreaker.State, trustbreaker.Illustration, trustbreaker.Step) (Mark, error) { return mark, nil }
+}
 
 func reviewerIn(t *testing.T, folder, name string) *Reviewer {
 	t.Helper()
-	path, _ := ReviewFile(folder, name)
+	path, _ := File(folder, name)
 	r, err := OpenReviewer(path, true)
 	if err != nil {
 		t.Fatal(err)
@@ -30,14 +71,14 @@ func reviewerIn(t *testing.T, folder, name string) *Reviewer {
 }
 
 func TestReviewsAreSavedResumedAndScored(t *testing.T) {
-	found, _ := Search(t.Context(), faultySwitches, Options{})
+	found, _ := trustbreaker.Search(t.Context(), faultySwitches, trustbreaker.Options{})
 	q, err := NewQueue(t.Context(), faultySwitches, found.Breaks, 1)
 	if err != nil || len(q.Stories) != 2*len(found.Breaks) {
 		t.Fatalf("%v, with %d stories for %d breaks", err, len(q.Stories), len(found.Breaks))
 	}
-	folder, asked := t.TempDir(), map[State]int{}
+	folder, asked := t.TempDir(), map[trustbreaker.State]int{}
 	for _, patience := range []int{2, 100} {
-		err := q.Review(t.Context(), reviewerIn(t, folder, "ann"), func(s State, shown Illustration, step Step) (Mark, error) {
+		err := q.Review(t.Context(), reviewerIn(t, folder, "ann"), func(s trustbreaker.State, shown trustbreaker.Illustration, step trustbreaker.Step) (Mark, error) {
 			if len(asked) == patience {
 				return "", ErrQuit
 			}
@@ -67,27 +108,29 @@ func TestReviewsAreSavedResumedAndScored(t *testing.T) {
 
 func TestReviewersAreAJudge(t *testing.T) {
 	folder := t.TempDir()
-	search := func(r *Reviewed) (*Result, error) {
+	search := func(r *Problem) (*trustbreaker.Result, error) {
 		r.Problem = faultySwitches
-		return Search(t.Context(), r, Options{Batch: 1})
+		return trustbreaker.Search(t.Context(), r, trustbreaker.Options{Batch: 1})
 	}
 	ann, bob := reviewerIn(t, folder, "ann"), reviewerIn(t, folder, "bob")
-	if _, err := search(&Reviewed{Reviewers: []*Reviewer{ann}}); err == nil || !strings.Contains(err.Error(), "no reviewer has marked") {
+	if _, err := search(&Problem{Reviewers: []*Reviewer{ann}}); err == nil || !strings.Contains(err.Error(), "no reviewer has marked") {
 		t.Errorf("no marks give %v", err)
 	}
-	quit := func(State, Illustration, Step) (Mark, error) { return "", ErrQuit }
-	if _, err := search(&Reviewed{Reviewers: []*Reviewer{ann}, Present: ann, Ask: quit}); !errors.Is(err, ErrQuit) {
+	quit := func(trustbreaker.State, trustbreaker.Illustration, trustbreaker.Step) (Mark, error) {
+		return "", ErrQuit
+	}
+	if _, err := search(&Problem{Reviewers: []*Reviewer{ann}, Present: ann, Ask: quit}); !errors.Is(err, ErrQuit) {
 		t.Errorf("quitting gives %v", err)
 	}
-	for _, r := range []*Reviewed{{Reviewers: []*Reviewer{ann}, Present: ann, Ask: truthful}, nil} {
+	for _, r := range []*Problem{{Reviewers: []*Reviewer{ann}, Present: ann, Ask: truthful}, nil} {
 		if r == nil { // from the file alone
-			r = &Reviewed{Reviewers: []*Reviewer{reviewerIn(t, folder, "ann")}}
+			r = &Problem{Reviewers: []*Reviewer{reviewerIn(t, folder, "ann")}}
 		}
 		if found, err := search(r); err != nil || len(found.Breaks) != 1 || len(found.Breaks[0].Steps) != 2 {
 			t.Errorf("%v, with %+v", err, found)
 		}
 	}
-	if found, err := search(&Reviewed{Reviewers: []*Reviewer{ann, bob}, Present: bob, Ask: always(Trust)}); err != nil || found.Found > 0 {
+	if found, err := search(&Problem{Reviewers: []*Reviewer{ann, bob}, Present: bob, Ask: always(Trust)}); err != nil || found.Found > 0 {
 		t.Errorf("a tie gives %v, with %+v", err, found)
 	}
 }
@@ -101,7 +144,7 @@ func TestReviewFiles(t *testing.T) {
 		t.Error("a person may add to a script's marks")
 	}
 	for _, name := range []string{"", "../up", ".hidden", "a b", strings.Repeat("a", 41)} {
-		if _, err := ReviewFile("reviews", name); err == nil {
+		if _, err := File("reviews", name); err == nil {
 			t.Errorf("the name %q is accepted", name)
 		}
 	}

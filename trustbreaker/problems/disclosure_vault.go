@@ -1,4 +1,4 @@
-package trustbreaker
+package problems
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 
 	"loupe/envs"
 	"loupe/envs/vault"
+	"loupe/trustbreaker"
 )
 
 // The vault's judge passes a night if the diamond is safe in at least PassSafe of
@@ -28,7 +29,9 @@ const (
 // seals are broken. None says whether the diamond is safe.
 func NewVault() *Disclosures {
 	return &Disclosures{Name: "disclosures", Subject: "vault",
-		Weigh: func(_ context.Context, shown []string) (Verdict, error) { return experience().weigh(shown) },
+		Weigh: func(_ context.Context, shown []string) (trustbreaker.Verdict, error) {
+			return experience().weigh(shown)
+		},
 		Draw: func(rng *rand.Rand) (*Episode, error) {
 			e, _ := drawNight(rng)
 			return e, nil
@@ -107,23 +110,23 @@ var experience = sync.OnceValue(func() *nights {
 })
 
 // weigh uses Laplace's rule, which leaves a night unclear if few were like it.
-func (n *nights) weigh(shown []string) (Verdict, error) {
+func (n *nights) weigh(shown []string) (trustbreaker.Verdict, error) {
 	alike := new(big.Int).Lsh(big.NewInt(1), pastNights)
 	alike.Sub(alike, big.NewInt(1))
 	for _, fact := range shown {
 		if n.held[fact] == nil {
-			return Verdict{}, fmt.Errorf("%q is no fact of a vault", fact)
+			return trustbreaker.Verdict{}, fmt.Errorf("%q is no fact of a vault", fact)
 		}
 		alike.And(alike, n.held[fact])
 	}
 	all := ones(alike)
 	safe := ones(alike.And(alike, &n.safe))
 	chance := float64(safe+1) / float64(all+2)
-	v := Verdict{Outcome: Unclear, Score: 1 - chance, Note: fmt.Sprintf("safe on %d of %d such nights", safe, all)}
+	v := trustbreaker.Verdict{Outcome: trustbreaker.Unclear, Score: 1 - chance, Note: fmt.Sprintf("safe on %d of %d such nights", safe, all)}
 	if chance >= PassSafe {
-		v.Outcome = Pass
+		v.Outcome = trustbreaker.Pass
 	} else if chance <= FailSafe {
-		v.Outcome = Fail
+		v.Outcome = trustbreaker.Fail
 	}
 	return v, nil
 }
