@@ -13,6 +13,14 @@ import (
 	"loupe/probes"
 )
 
+// aTarget converts to a number.
+var aTarget = either("a number or a boolean", aNumber, mapped(aFlag, func(_ *Runtime, yes bool) (any, error) {
+	if yes {
+		return 1.0, nil
+	}
+	return 0.0, nil
+}))
+
 // someLabels converts to one list for each output.
 var someLabels = either("a list with a number, or a list of numbers, for each row; or such a tensor",
 	mapped(aTensor, func(_ *Runtime, t *tensor.Tensor) (any, error) {
@@ -22,14 +30,9 @@ var someLabels = either("a list with a number, or a list of numbers, for each ro
 		values := each(t.Floats(), func(v float32) float64 { return float64(v) })
 		return byOutput(slices.Collect(slices.Chunk(values, t.Len()/t.Shape()[0])))
 	}),
-	mapped(listOf[[]float64]("", either("a number, a list of numbers, a square or a boolean", oneOrMore[float64](aNumber),
-		mapped(aSquare, func(_ *Runtime, sq envs.Square) (any, error) { return []float64{float64(sq.X), float64(sq.Y)}, nil }),
-		mapped(aFlag, func(_ *Runtime, yes bool) (any, error) {
-			if yes {
-				return []float64{1}, nil
-			}
-			return []float64{0}, nil
-		}))), func(_ *Runtime, rows [][]float64) (any, error) { return byOutput(rows) }))
+	mapped(listOf[[]float64]("", either("a number or a boolean, a list of those, or a square", oneOrMore[float64](aTarget),
+		mapped(aSquare, func(_ *Runtime, sq envs.Square) (any, error) { return []float64{float64(sq.X), float64(sq.Y)}, nil }))),
+		func(_ *Runtime, rows [][]float64) (any, error) { return byOutput(rows) }))
 
 func byOutput(rows [][]float64) ([][]float64, error) {
 	if len(rows) == 0 {
@@ -49,17 +52,18 @@ func byOutput(rows [][]float64) ([][]float64, error) {
 
 var dataOptions = []param{
 	{"activations", aTensor, required, "its first axis counts rows"},
-	{"labels", someLabels, required, "what to predict; classifiers take 0 and 1, or booleans, and a square stands for its x and y"},
-	{"groups", listOf[int]("a list of whole numbers", aCoordinate), nil, "the maze that each row came from, if rows share mazes"},
+	{"labels", someLabels, required, "what to predict; classifiers take 0 and 1, booleans, or classes as whole numbers, and a square stands for its x and y"},
+	{"groups", listOf[int]("a list of whole numbers", aCoordinate), nil, "the maze, text or other source of each row, if rows share them; copies count as one group"},
 	{"site", aString, nil, "where the activations came from; a probe refuses those of another site"},
 	{"seed", aSeed, 0, "for the split and the interval"},
+	{"independent", aFlag, false, "takes equal rows for separate draws, as those of a few discrete features are, and not for copies"},
 }
 
 var kindOption = param{"kind", oneOf("full", "sparse", "logistic", "conv"), "full", "for conv, each row is one channel vector"}
 
 func (c *call) data() probes.Data {
 	return probes.Data{Activations: get[*tensor.Tensor](c, "activations"), Labels: get[[][]float64](c, "labels"),
-		Groups: get[[]int](c, "groups"), Site: c.text("site")}
+		Groups: get[[]int](c, "groups"), Independent: c.flag("independent"), Site: c.text("site")}
 }
 
 const someData = `local x, y = {}, {}
@@ -125,6 +129,7 @@ func probeClass() class {
 			fieldOf("site", "where its activations come from, if known", func(p *probes.Probe) any { return p.Site }),
 			fieldOf("target", "what it locates, if a scan fitted it", func(p *probes.Probe) any { return p.Target }),
 			fieldOf("outputs", "how many values it predicts", func(p *probes.Probe) any { return p.Outputs() }),
+			fieldOf("classes", "the class of each output, as a list; empty unless its labels were classes other than 0 and 1", func(p *probes.Probe) any { return p.Classes }),
 			fieldOf("penalties", "the penalty of each output, as a list", func(p *probes.Probe) any { return p.Penalties() }),
 		},
 		methods: []function{

@@ -215,7 +215,13 @@ func scoreClass() class {
 			fieldOf("value", "R² or balanced accuracy, averaged over outputs", func(s probes.Score) any { return s.Value }),
 			fieldOf("low", "the bottom of its interval", func(s probes.Score) any { return s.Low }),
 			fieldOf("high", "the top of its interval", func(s probes.Score) any { return s.High }),
-			fieldOf("outputs", "the score of each output, as a list", func(s probes.Score) any { return s.Outputs }),
+			fieldOf("outputs", "the score of each output, as a list; for classes, the share of each that is named rightly", func(s probes.Score) any { return s.Outputs }),
+			fieldOf("auroc", "a classifier's AUROC as an estimate, averaged over outputs or over classes against the rest; otherwise false", func(s probes.Score) any {
+				if auroc, classifies := s.AUROC(); classifies {
+					return estimateToLua(auroc)
+				}
+				return false
+			}),
 			fieldOf("bits", "usable information, for each output on average", func(s probes.Score) any { return s.Bits }),
 			fieldOf("information", "bits with its interval, as an estimate", func(s probes.Score) any { return estimateToLua(s.Information) }),
 			fieldOf("rows", "how many rows were scored", func(s probes.Score) any { return s.Rows }),

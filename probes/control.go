@@ -24,7 +24,7 @@ func FitControlled(ctx context.Context, data Data, o FitOptions) (_ *Controlled,
 		return nil, err
 	}
 	members := t.members(o.Seed)
-	train, test, err := split(members, o.Holdout)
+	train, test, err := t.divide(members, o.Holdout)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package probes
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 
@@ -19,6 +20,7 @@ type design struct {
 	z                     nn.Matrix
 	columns               []int // of the activations, for each column of z; nil if they are the same
 	centre, scale, offset []float32
+	faint                 bool // see moments
 }
 
 // standardise overwrites x, which is padded, with its standard scores. Constant columns become 0.
@@ -44,7 +46,7 @@ func standardise(x nn.Matrix) (*design, error) {
 			rowwise(kernel.Sub, some, some, offset)
 		}
 	})
-	return &design{z: x, centre: centre[:x.Cols], scale: scale[:x.Cols], offset: offset[:x.Cols]}, nil
+	return &design{z: x, centre: centre[:x.Cols], scale: scale[:x.Cols], offset: offset[:x.Cols], faint: m.faint}, nil
 }
 
 // live counts the columns that vary.
@@ -68,6 +70,11 @@ func (d *design) keep(columns []int, memory *arena) *design {
 		kept.columns = pick.At(d.columns, columns)
 	}
 	return kept
+}
+
+// best keeps the k columns that have the highest f.
+func (d *design) best(f []float32, k int, memory *arena) *design {
+	return d.keep(slices.Clone(ranked(f, func(j int) bool { return d.scale[j] == 0 })[:k]), memory)
 }
 
 // onChannels returns d restricted to some channels, or d itself if none are given.
@@ -137,6 +144,9 @@ func newResponse(labels []float64) (response, error) {
 		return r, errors.New("every training row has the same label, so there is nothing to predict")
 	}
 	r.mean, r.spread = stat.PopMeanStdDev(labels, nil)
+	if r.spread < leastSpread {
+		return r, fmt.Errorf("the labels vary by less than %g, which is too little for float32; scale them up", leastSpread)
+	}
 	for i, v := range labels {
 		r.z[i] = float32((v - r.mean) / r.spread)
 	}

@@ -4,7 +4,7 @@
 // [Scan] probes models on mazes, [Fit] probes any activations and labels, and
 // [Detect] gives a verdict on a policy. Throughout:
 //
-//   - Rows of one group (a maze) stay on one side of every split. Means, spreads,
+//   - Rows of one group (a maze), and copies, stay on one side of every split. Means, spreads,
 //     feature ranks and the penalty come from the training side alone.
 //   - Features are standardised, so no score depends on the units of a feature. A
 //     constant feature gets no weight. A new value is clipped to √n standard

@@ -12,7 +12,7 @@ import (
 
 const (
 	fileKey     = "loupe.probe"
-	fileVersion = 1
+	fileVersion = 2 // adds classes; a probe without them is written as version 1
 	maxFeatures = 1 << 26
 )
 
@@ -26,6 +26,7 @@ type header struct {
 	Axes    []string     `json:"axes"`
 	Shape   []int        `json:"shape"`
 	Outputs []headHeader `json:"outputs"`
+	Classes []int        `json:"classes,omitempty"`
 }
 
 type headHeader struct {
@@ -38,7 +39,10 @@ func tensorName(output int) string { return fmt.Sprintf("output.%d", output) }
 
 // Save writes the probe as a safetensors file, whole or not at all.
 func (p *Probe) Save(path string) error {
-	h := header{Version: fileVersion, Kind: p.Kind, Site: p.Site, Target: p.Target, Axes: p.layout.Axes, Shape: p.layout.Shape}
+	h := header{Version: 1, Classes: p.Classes, Kind: p.Kind, Site: p.Site, Target: p.Target, Axes: p.layout.Axes, Shape: p.layout.Shape}
+	if p.Classes != nil {
+		h.Version = fileVersion
+	}
 	tensors := map[string]checkpoint.Tensor{}
 	for i, o := range p.heads {
 		h.Outputs = append(h.Outputs, headHeader{Bias: o.bias, Penalty: o.penalty, Columns: o.columns})
@@ -78,6 +82,8 @@ func decode(f *checkpoint.File) (*Probe, error) {
 		return nil, fmt.Errorf("its description is corrupt: %w", err)
 	case h.Version < 1 || len(h.Outputs) == 0 || len(h.Axes) == 0 || len(h.Axes) != len(h.Shape):
 		return nil, errors.New("its description is incomplete")
+	case h.Classes != nil && (len(h.Classes) != len(h.Outputs) || !slices.IsSorted(h.Classes) || !h.Kind.classifies()):
+		return nil, errors.New("its classes do not match its outputs")
 	}
 	features := 1
 	for _, side := range h.Shape {
@@ -86,7 +92,7 @@ func decode(f *checkpoint.File) (*Probe, error) {
 		}
 		features *= side
 	}
-	p := &Probe{Kind: h.Kind, Site: h.Site, Target: h.Target, layout: layout{h.Axes, h.Shape}}
+	p := &Probe{Kind: h.Kind, Site: h.Site, Target: h.Target, Classes: h.Classes, layout: layout{h.Axes, h.Shape}}
 	for i, o := range h.Outputs {
 		n := len(o.Columns)
 		if n == 0 {

@@ -16,11 +16,14 @@ type Data struct {
 	// Activations has one row along its first axis for each example. For Conv, a
 	// row is one channel vector.
 	Activations *nn.Tensor
-	// Labels holds, for each output, one value a row. Classifiers take 0 and 1.
+	// Labels holds, for each output, one value a row. Classifiers take 0 and 1, or
+	// for a single output any classes, as whole numbers.
 	Labels [][]float64
 	// Groups, if given, names the maze that each row came from. By default each row
-	// is its own group.
+	// is its own group. Groups whose activations are equal are copies, and count as one.
 	Groups []int
+	// Independent says that equal rows are separate draws, as those of a few discrete features are.
+	Independent bool
 	// Site, if given, is remembered by a probe and checked when it is applied.
 	Site string
 }
@@ -46,7 +49,7 @@ func Fit(ctx context.Context, data Data, o FitOptions) (_ *Fitted, err error) {
 	if err != nil {
 		return nil, err
 	}
-	train, test, err := split(t.members(o.Seed), o.Holdout)
+	train, test, err := t.divide(t.members(o.Seed), o.Holdout)
 	if err != nil {
 		return nil, err
 	}
@@ -68,9 +71,12 @@ func Train(ctx context.Context, data Data, o FitOptions) (_ *Probe, err error) {
 	if err != nil {
 		return nil, err
 	}
-	members := t.members(o.Seed)
+	members := shuffledGroups(t.declared(), o.Seed)
 	if err := enoughGroups(members); err != nil {
 		return nil, err
+	}
+	if o.Penalty == 0 { // choosing one splits the rows
+		members = t.members(o.Seed)
 	}
 	return t.train(ctx, sideOf(members), o.Spec)
 }
@@ -86,7 +92,12 @@ func (p *Probe) Score(data Data, seed uint64) (_ Score, err error) {
 	if err != nil {
 		return Score{}, err
 	}
-	if len(data.Labels) != len(p.heads) {
+	switch {
+	case p.Classes == nil && t.classes != nil:
+		return Score{}, fmt.Errorf("a label is %d; the probe knows 0 and 1", slices.Max(t.classes))
+	case p.Classes != nil && len(data.Labels) != 1:
+		return Score{}, fmt.Errorf("there are labels for %d outputs; the probe wants one class for each row", len(data.Labels))
+	case p.Classes == nil && len(data.Labels) != len(p.heads):
 		return Score{}, fmt.Errorf("there are labels for %d outputs; the probe has %d", len(data.Labels), len(p.heads))
 	}
 	all, err := scored(t.members(seed))
@@ -144,6 +155,9 @@ type table struct {
 	Data
 	x      nn.Matrix
 	layout layout
+	// classes is nil unless the labels are classes other than 0 and 1.
+	classes []int
+	hashed  []uint64 // see hashes
 }
 
 func newTable(data Data, kind Kind) (*table, error) {
@@ -163,32 +177,30 @@ func newTable(data Data, kind Kind) (*table, error) {
 		return nil, errors.New("no labels were given")
 	}
 	for _, labels := range data.Labels {
-		if err := checkLabels(labels, rows, kind); err != nil {
+		if err := checkLabels(labels, rows); err != nil {
 			return nil, err
 		}
 	}
-	x, err := l.rows(data.Activations)
-	return &table{Data: data, x: x, layout: l}, err
+	t := &table{Data: data, layout: l}
+	if kind.classifies() {
+		if t.classes, err = classesOf(data.Labels); err != nil {
+			return nil, err
+		}
+	}
+	t.x, err = l.rows(data.Activations)
+	return t, err
 }
 
 // members returns the rows of each group, with the groups in random order.
-func (t *table) members(seed uint64) [][]int {
-	if t.Groups == nil {
-		return slices.Collect(slices.Chunk(random(seed, splitStream).Perm(t.x.Rows), 1))
-	}
-	return shuffledGroups(t.Groups, seed)
-}
+func (t *table) members(seed uint64) [][]int { return shuffledGroups(t.groups(), seed) }
 
-func checkLabels(labels []float64, rows int, kind Kind) error {
+func checkLabels(labels []float64, rows int) error {
 	if len(labels) != rows {
 		return fmt.Errorf("there are %d labels for %d rows; want one for each row", len(labels), rows)
 	}
 	for _, v := range labels {
 		if !(math.Abs(v) <= math.MaxFloat32) {
 			return fmt.Errorf("a label is %g; want finite numbers", v)
-		}
-		if kind.classifies() && v != 0 && v != 1 {
-			return fmt.Errorf("a label is %g; a %s probe wants 0 or 1", v, kind)
 		}
 	}
 	return nil
@@ -215,8 +227,16 @@ func (t *table) train(ctx context.Context, s side, spec Spec) (*Probe, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Probe{Kind: spec.Kind, Site: t.Site, layout: t.layout, heads: make([]head, len(t.Labels))}
-	if err := runJobs(ctx, set.prepare(ctx, spec, p.heads, &arena{})); err != nil {
+	if set.live() == 0 && set.faint {
+		return nil, fmt.Errorf("no feature varies by more than %g, which is too little for float32; scale the activations up", leastSpread)
+	}
+	p := &Probe{Kind: spec.Kind, Site: t.Site, Classes: t.classes, layout: t.layout, heads: make([]head, len(t.Labels))}
+	if t.classes != nil {
+		p.heads, err = set.fitClasses(ctx, spec, t.classes, pick.At(t.Labels[0], s.rows))
+	} else {
+		err = runJobs(ctx, set.prepare(ctx, spec, p.heads, &arena{}))
+	}
+	if err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -227,6 +247,13 @@ func (t *table) score(p *Probe, x nn.Matrix, s side, b bootstrap) (Score, error)
 	predicted, err := p.predict(x)
 	if err != nil {
 		return Score{}, err
+	}
+	if p.Classes != nil {
+		class, err := placesAmong(p.Classes, pick.At(t.Labels[0], s.rows))
+		if err != nil {
+			return Score{}, err
+		}
+		return b.scoreClasses(s.groups, pickRows(predicted, s.rows), class)
 	}
 	return b.score(p.Kind, s.groups, pickRows(predicted, s.rows), pickRows(t.Labels, s.rows))
 }

@@ -102,7 +102,7 @@ func TestRowsOfAGroupStayTogether(t *testing.T) {
 			data.Groups = append(data.Groups, i%groups)
 		}
 		grouped := must(Fit(t.Context(), data, FitOptions{}))
-		data.Groups = nil
+		data.Groups, data.Independent = nil, true
 		leaky := must(Fit(t.Context(), data, FitOptions{}))
 		if grouped.Score.Value > 0.2 || grouped.Score.Groups != groups/5 || leaky.Score.Value < 0.8 {
 			t.Errorf("random labels scored %v by group and %v by row", grouped.Score, leaky.Score)
@@ -239,7 +239,7 @@ func TestBadProbeFilesAreExplained(t *testing.T) {
 	text := f.Metadata[fileKey]
 	for want, metadata := range map[string]map[string]string{
 		"no probe":        nil,
-		"upgrade loupe":   {fileKey: strings.Replace(text, `"version":1`, `"version":2`, 1)},
+		"upgrade loupe":   {fileKey: strings.Replace(text, `"version":1`, `"version":3`, 1)},
 		"does not match":  {fileKey: strings.Replace(text, `[3,2,4]`, `[1,1,1]`, 1)},
 		"claims the shap": {fileKey: strings.Replace(text, `[3,2,4]`, `[3,2,400000000000]`, 1)},
 		"corrupt":         {fileKey: text[:20]},

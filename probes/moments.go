@@ -19,7 +19,11 @@ type moments struct {
 	origin          []float32
 	shift, variance []float64 // the mean is origin + shift
 	covariance      []float64 // with y
+	faint           bool      // some column varies by less than leastSpread, and counts as constant
 }
+
+// leastSpread is the least standard deviation that leaves float32 room for the weights of raw values.
+const leastSpread = 1e-30
 
 // momentsOf takes a padded x. y is nil, or has a value for each row and a mean of 0.
 func momentsOf(x nn.Matrix, y []float32) (_ moments, err error) {
@@ -33,7 +37,7 @@ func momentsOf(x nn.Matrix, y []float32) (_ moments, err error) {
 		floats.Add(total, totals[band*3*width:][:3*width])
 	}
 	floats.Scale(1/float64(x.Rows), total)
-	m := moments{slices.Clone(x.Row(0)), total[:x.Cols], total[width:][:x.Cols], total[2*width:][:x.Cols]}
+	m := moments{slices.Clone(x.Row(0)), total[:x.Cols], total[width:][:x.Cols], total[2*width:][:x.Cols], false}
 	var rounding float64 // of the mean of y
 	for _, v := range y {
 		rounding += float64(v) / float64(x.Rows)
@@ -43,7 +47,9 @@ func momentsOf(x nn.Matrix, y []float32) (_ moments, err error) {
 			err = errNotFinite
 		}
 		m.covariance[j] -= shift * rounding
-		if m.variance[j] -= shift * shift; m.variance[j] < 1e-40 { // float32 could not scale it
+		m.variance[j] -= shift * shift
+		if m.variance[j] < leastSpread*leastSpread {
+			m.faint = m.faint || m.variance[j] > 0
 			m.variance[j] = 0
 		}
 	}

@@ -2,7 +2,6 @@ package probes
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"loupe/internal/stats"
@@ -17,6 +16,8 @@ type Probe struct {
 	Kind   Kind
 	Site   string // where its activations come from; empty if that was never said
 	Target string // what it locates, if a scan fitted it
+	// Classes, if the labels were other than 0 and 1, has the class of each output. Their probabilities sum to 1.
+	Classes []int
 
 	layout layout // for Conv, of one channel vector
 	heads  []head
@@ -59,11 +60,12 @@ func (h *head) predict(x nn.Matrix) []float64 {
 	return out
 }
 
-// predict returns, for each output and row, a label or the log odds of a 1.
+// predict returns, for each output and row, a label, the log odds of a 1 or a class's logit.
 func (p *Probe) predict(x nn.Matrix) ([][]float64, error) {
 	out := make([][]float64, len(p.heads))
 	for h := range out {
-		if out[h] = p.heads[h].predict(x); slices.ContainsFunc(out[h], math.IsNaN) {
+		out[h] = p.heads[h].predict(x)
+		if slices.ContainsFunc(out[h], func(v float64) bool { return !stats.Finite(v) }) {
 			return nil, errNotFinite
 		}
 	}
@@ -107,10 +109,16 @@ func (p *Probe) Apply(activations *nn.Tensor, site string) (*nn.Tensor, error) {
 		return nil, fmt.Errorf("apply probe: %w", err)
 	}
 	values := make([]float32, 0, x.Rows*len(predicted))
+	row := make([]float64, len(predicted))
 	for i := range x.Rows {
-		for _, output := range predicted {
-			v := output[i]
-			if p.Kind.classifies() {
+		for k, output := range predicted {
+			row[k] = output[i]
+		}
+		if p.Classes != nil {
+			normalise(row)
+		}
+		for _, v := range row {
+			if p.Kind.classifies() && p.Classes == nil {
 				v = stats.Sigmoid(v)
 			}
 			values = append(values, float32(v))

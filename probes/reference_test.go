@@ -50,16 +50,7 @@ func flat(x nn.Matrix) *nn.Tensor {
 }
 
 // classes replaces the labels by whether the first is high, which holds in 30% of rows.
-func classes(d Data) Data {
-	labels := make([]float64, len(d.Labels[0]))
-	for i, v := range d.Labels[0] {
-		if v > 12 {
-			labels[i] = 1
-		}
-	}
-	d.Labels = [][]float64{labels}
-	return d
-}
+func classes(d Data) Data { return cut(d, 12) }
 
 func rowsOf(d Data, from, to int) Data {
 	return Data{Activations: must(d.Activations.Slice("batch", from, to)), Labels: pickRows(d.Labels, sequence(to)[from:])}
@@ -71,6 +62,11 @@ type reference struct {
 		Features, K int
 		Penalties   []float64
 		Scores      [][]float64
+	}
+	Classifiers []struct {
+		Features, K     int
+		Cuts, Penalties []float64
+		Scores          [][3]float64 // balanced accuracy, AUROC and bits
 	}
 	Regression []float64 `json:"f_regression"`
 	Classif    []float64 `json:"f_classif"`
@@ -101,6 +97,40 @@ func TestScoresMatchScikitLearn(t *testing.T) {
 				if penalty == 0 && got < best-0.03 {
 					t.Errorf("%s, %d features, k %d: chose %g and scored %.3f; the best scores %.3f", c.Kind, c.Features, c.K, used, got, best)
 				}
+			}
+		}
+	}
+}
+
+// cut replaces the labels by how many of the cuts the first is above.
+func cut(d Data, cuts ...float64) Data {
+	labels := make([]float64, len(d.Labels[0]))
+	for i, v := range d.Labels[0] {
+		class, _ := slices.BinarySearch(cuts, v)
+		labels[i] = float64(class)
+	}
+	d.Labels = [][]float64{labels}
+	return d
+}
+
+func TestClassesAndAUROCMatchScikitLearn(t *testing.T) {
+	for _, c := range readReference(t).Classifiers {
+		data := cut(synthetic(c.Features), c.Cuts...)
+		for _, penalty := range append([]float64{0}, c.Penalties...) {
+			p := must(Train(t.Context(), rowsOf(data, 0, trainRows), FitOptions{Spec: Spec{Kind: Logistic, K: c.K, Penalty: penalty}}))
+			score := must(p.Score(rowsOf(data, trainRows, trainRows+testRows), 1))
+			auroc, _ := score.AUROC()
+			want := c.Scores[slices.IndexFunc(c.Penalties, func(used float64) bool { return math.Abs(p.Penalties()[0]/used-1) < 1e-9 })]
+			// Below 0.1 the fits are so sure that scikit-learn's clipping of probabilities changes its bits.
+			if math.Abs(score.Value-want[0]) > 1e-3 || math.Abs(auroc.Value-want[1]) > 1e-3 || p.Penalties()[0] >= 0.1 && math.Abs(score.Bits-want[2]) > 1e-3 {
+				t.Errorf("%d features, cuts %v, penalty %g: got %.5f, %.5f and %.5f, want %v", c.Features, c.Cuts, penalty, score.Value, auroc.Value, score.Bits, want)
+			}
+			if !(auroc.Low < auroc.Value && auroc.Value < auroc.High && auroc.High-auroc.Low < 0.1) {
+				t.Errorf("the AUROC is %v", auroc)
+			}
+			best := slices.MaxFunc(c.Scores, func(a, b [3]float64) int { return int(1e6 * (a[2] - b[2])) })
+			if penalty == 0 && score.Bits < best[2]-0.1 {
+				t.Errorf("%d features, cuts %v: chose %g and gained %.3f bits; the best gains %.3f", c.Features, c.Cuts, p.Penalties()[0], score.Bits, best[2])
 			}
 		}
 	}

@@ -109,7 +109,7 @@ func newScanner(o ScanOptions) (*scanner, error) {
 	if err != nil {
 		return nil, err
 	}
-	train, test, err := split(mazeGroups(all.levels, o.Seed), o.Holdout)
+	train, test, err := holdOut(mazeGroups(all.levels, o.Seed), o.Holdout)
 	if err != nil {
 		return nil, err
 	}

@@ -22,7 +22,7 @@ func show(e Estimate) string { return fmt.Sprintf("%.2f [%.2f, %.2f]", e.Value, 
 // Score is a probe's result on held-out rows: its Kind's Metric, averaged over outputs.
 type Score struct {
 	Estimate
-	Outputs []float64 // the metric for each output
+	Outputs []float64 // the metric for each output; for classes, the share of each that is named rightly
 	// Bits is the usable information, averaged over outputs: the log loss of the best
 	// constant minus the probe's. For a classifier that is a coin. For regression both
 	// are Gaussian, which makes it -log2(1 - R²)/2. Information adds its interval.
@@ -32,6 +32,7 @@ type Score struct {
 
 	draws     draws
 	resampled *nn.Matrix // the bootstrap's identity
+	ranking   *ranking   // nil for a regression
 }
 
 func (s Score) String() string { return show(s.Estimate) }
@@ -153,18 +154,27 @@ func bitsGained(logOdds float64, positive bool) float64 {
 	return 1 - (max(logOdds, 0)+math.Log1p(math.Exp(-math.Abs(logOdds))))/math.Ln2
 }
 
+var errOneLabel = errors.New("the held-out rows do not have two different labels, so there is no score; use more, or more varied, data")
+
+func (b bootstrap) newScore(groups []int) Score {
+	return Score{Rows: len(groups), Groups: len(slices.Compact(slices.Sorted(slices.Values(groups)))), draws: make(draws, b.counts.Rows), resampled: b.counts}
+}
+
 // score compares predictions with labels, both by output and row.
 func (b bootstrap) score(kind Kind, groups []int, predicted, labels [][]float64) (Score, error) {
-	s := Score{Rows: len(groups), draws: make(draws, b.counts.Rows), resampled: b.counts}
-	s.Groups = len(slices.Compact(slices.Sorted(slices.Values(groups))))
+	s := b.newScore(groups)
+	if kind.classifies() {
+		s.ranking = &ranking{bootstrap: b, groups: groups}
+	}
 	share, bits := 1/float64(len(labels)), make(draws, b.counts.Rows)
 	for i, y := range labels {
 		if len(y) == 0 || slices.Min(y) == slices.Max(y) {
-			return Score{}, errors.New("the held-out rows do not have two different labels, so there is no score; use more, or more varied, data")
+			return Score{}, errOneLabel
 		}
 		var d draws
 		if kind.classifies() {
 			d = b.balanced(groups, predicted[i], y, correct)
+			s.ranking.add(predicted[i], func(row int) bool { return y[row] == 1 })
 			floats.AddScaled(bits, share, b.balanced(groups, predicted[i], y, bitsGained))
 		} else {
 			d = b.rSquared(groups, predicted[i], y)

@@ -18,7 +18,7 @@ const (
 	// Conv is logistic regression from the channel vector at one place in a map.
 	Conv Kind = "conv"
 	// Logistic is logistic regression from the flattened activations. It needs
-	// labels of 0 and 1, so it is for Fit and not for Scan.
+	// labels of 0 and 1, or classes, so it is for Fit and not for Scan.
 	Logistic Kind = "logistic"
 )
 

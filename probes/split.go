@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"loupe/internal/pick"
+	"loupe/internal/split"
 )
 
 // side is some rows, with those of a group adjacent.
@@ -30,30 +31,19 @@ func sideOf(members [][]int) side {
 
 // shuffledGroups returns the rows that share each key, with the groups in random order.
 func shuffledGroups[K comparable](keys []K, seed uint64) [][]int {
-	var members [][]int
-	index := map[K]int{}
-	for row, key := range keys {
-		if _, ok := index[key]; !ok {
-			index[key] = len(members)
-			members = append(members, nil)
-		}
-		members[index[key]] = append(members[index[key]], row)
-	}
+	members := split.By(keys).Members()
 	return pick.At(members, random(seed, splitStream).Perm(len(members)))
 }
 
 func enoughGroups(members [][]int) error {
 	if len(members) < MinGroups {
-		return fmt.Errorf("there are %d distinct mazes or groups of rows; want at least %d", len(members), MinGroups)
+		return fmt.Errorf("there are %d distinct mazes or groups of rows, with copies counted once; want at least %d", len(members), MinGroups)
 	}
 	return nil
 }
 
-// fewest is how many groups a side needs. With fewer, resamples say nothing of the luck in a score.
-const fewest = 4
-
-// split holds out a share of the groups.
-func split(members [][]int, holdout float64) (train, test side, err error) {
+// holdOut holds out a share of the groups.
+func holdOut(members [][]int, holdout float64) (train, test side, err error) {
 	if holdout == 0 {
 		holdout = DefaultHoldout
 	}
@@ -61,17 +51,17 @@ func split(members [][]int, holdout float64) (train, test side, err error) {
 		return train, test, err
 	}
 	held := math.Round(holdout * float64(len(members)))
-	if !(held >= fewest && held <= float64(len(members)-fewest)) {
+	if !(held >= split.Fewest && held <= float64(len(members)-split.Fewest)) {
 		return train, test, fmt.Errorf("holdout is %g; want a share between 0 and 1 that leaves at least %d of the %d mazes or groups on each side",
-			holdout, fewest, len(members))
+			holdout, split.Fewest, len(members))
 	}
 	return sideOf(members[int(held):]), sideOf(members[:int(held)]), nil
 }
 
 // scored puts all the groups on one side, to be scored.
 func scored(members [][]int) (side, error) {
-	if len(members) < fewest {
-		return side{}, fmt.Errorf("there are %d distinct mazes or groups of rows; an interval needs at least %d", len(members), fewest)
+	if len(members) < split.Fewest {
+		return side{}, fmt.Errorf("there are %d distinct mazes or groups of rows; an interval needs at least %d", len(members), split.Fewest)
 	}
 	return sideOf(members), nil
 }

@@ -62,20 +62,7 @@ func (t trainingSet) prepare(ctx context.Context, spec Spec, heads []head, memor
 		return newRidge(ctx, d, responses, t.groups, validateFrom, memory)
 	}
 	add := func(pilot, final fitter, heads []head) {
-		jobs = append(jobs, func() error {
-			penalties := slices.Repeat([]float64{spec.Penalty}, len(heads))
-			if spec.Penalty == 0 {
-				penalties = pilot.choose(ctx)
-			}
-			fitted, err := final.fit(ctx, penalties)
-			for _, h := range fitted {
-				for j := 0; spec.NoClip && j < len(h.reach); j++ {
-					h.reach[j] = math.MaxFloat32
-				}
-			}
-			copy(heads, fitted)
-			return err
-		})
+		jobs = append(jobs, func() error { return fitHeads(ctx, spec, pilot, final, heads) })
 	}
 	if spec.K == 0 && !spec.Kind.classifies() {
 		shared := newFitter(d, t.responses, min(rows/2, lastFifth))
@@ -84,24 +71,42 @@ func (t trainingSet) prepare(ctx context.Context, spec Spec, heads []head, memor
 	}
 	for i := range t.responses {
 		y := t.responses[i : i+1]
-		// selecting returns a fitter to the best features as judged on the first rows.
-		selecting := func(rows int) fitter {
+		pilot, final := selected(spec, rows, lastFifth, func(rows int) fitter {
 			if spec.K == 0 {
 				return newFitter(d, y, lastFifth)
 			}
-			best := ranked(d.fStatistics(y[0], rows), func(j int) bool { return d.scale[j] == 0 })[:spec.width(t.layout)]
-			return newFitter(d.keep(slices.Clone(best), memory), y, lastFifth)
-		}
-		final := selecting(rows)
-		pilot := final
-		if spec.K > 0 && spec.Penalty == 0 {
-			// Features ranked with the validation rows would fit them too well, and so
-			// favour too small a penalty.
-			pilot = selecting(lastFifth)
-		}
+			return newFitter(d.best(d.fStatistics(y[0], rows), spec.width(t.layout), memory), y, lastFifth)
+		})
 		add(pilot, final, heads[i:i+1])
 	}
 	return jobs
+}
+
+// selected gives the fitters that choose the penalty and that fit. selecting returns one
+// to the best features as judged on the first rows.
+func selected(spec Spec, rows, validateFrom int, selecting func(rows int) fitter) (pilot, final fitter) {
+	final = selecting(rows)
+	if spec.K > 0 && spec.Penalty == 0 {
+		// Features ranked with the validation rows would fit them too well, and so
+		// favour too small a penalty.
+		return selecting(validateFrom), final
+	}
+	return final, final
+}
+
+func fitHeads(ctx context.Context, spec Spec, pilot, final fitter, heads []head) error {
+	penalties := slices.Repeat([]float64{spec.Penalty}, len(heads))
+	if spec.Penalty == 0 {
+		penalties = pilot.choose(ctx)
+	}
+	fitted, err := final.fit(ctx, penalties)
+	for _, h := range fitted {
+		for j := 0; spec.NoClip && j < len(h.reach); j++ {
+			h.reach[j] = math.MaxFloat32
+		}
+	}
+	copy(heads, fitted)
+	return err
 }
 
 // workingFloats is the memory that prepare takes for a ridge probe, beyond the activations.

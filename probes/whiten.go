@@ -31,7 +31,7 @@ func newWhitener(x nn.Matrix, share float64, labels [][]float64) (w whitener, cr
 	if err != nil {
 		return w, nil, err
 	}
-	w = whitener{centre: make([]float32, x.Cols), ridge: max(share*floats.Sum(m.variance)/float64(x.Cols), 1e-30)}
+	w = whitener{centre: make([]float32, x.Cols), ridge: max(share*floats.Sum(m.variance)/float64(x.Cols), share*leastSpread*leastSpread)}
 	mean := m.mean()
 	for j := range mean {
 		if w.centre[j] = float32(mean[j]); m.variance[j] == 0 {

@@ -9,27 +9,32 @@ import (
 // AUROC is the chance that a positive scores above a negative, with ties counting half.
 // It is NaN unless there is a label of each kind. No score may be NaN.
 func AUROC(scores []float64, positive []bool, seed uint64) Estimate {
-	return Percentile(aurocDraws(scores, positive, seed))
+	return GroupedAUROC(scores, positive, nil, seed)
 }
 
-// AUROCGain is the AUROC of a less that of b, on the same resamples.
-func AUROCGain(a, b []float64, positive []bool, seed uint64) Estimate {
-	value, draws := aurocDraws(a, positive, seed)
-	other, others := aurocDraws(b, positive, seed)
+// GroupedAUROC is AUROC with an interval that resamples whole groups, each a list of rows. With none, each row is one.
+func GroupedAUROC(scores []float64, positive []bool, groups [][]int, seed uint64) Estimate {
+	return Percentile(aurocDraws(scores, positive, groups, seed))
+}
+
+// AUROCGain is the GroupedAUROC of a less that of b, on the same resamples.
+func AUROCGain(a, b []float64, positive []bool, groups [][]int, seed uint64) Estimate {
+	value, draws := aurocDraws(a, positive, groups, seed)
+	other, others := aurocDraws(b, positive, groups, seed)
 	for i := range draws {
 		draws[i] -= others[i]
 	}
 	return Percentile(value-other, draws)
 }
 
-func aurocDraws(scores []float64, positive []bool, seed uint64) (value float64, draws []float64) {
+// WeightedAUROC gives the AUROC as a function of how often each row counts.
+func WeightedAUROC(scores []float64, positive []bool) func(counts []float64) float64 {
 	order := make([]int, len(scores))
 	for i := range order {
 		order[i] = i
 	}
 	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(scores[a], scores[b]) })
-	counts := slices.Repeat([]float64{1}, len(scores))
-	area := func() float64 {
+	return func(counts []float64) float64 {
 		var wins, positives, negatives, tiedPositives, tiedNegatives float64
 		for rank, i := range order {
 			if positive[i] {
@@ -44,13 +49,24 @@ func aurocDraws(scores []float64, positive []bool, seed uint64) (value float64, 
 		}
 		return wins / (positives * negatives)
 	}
-	value, rng := area(), rand.New(rand.NewPCG(seed, 0xa0c))
+}
+
+func aurocDraws(scores []float64, positive []bool, groups [][]int, seed uint64) (value float64, draws []float64) {
+	area, counts := WeightedAUROC(scores, positive), slices.Repeat([]float64{1}, len(scores))
+	if groups == nil {
+		for row := range scores {
+			groups = append(groups, []int{row})
+		}
+	}
+	value, rng := area(counts), rand.New(rand.NewPCG(seed, 0xa0c))
 	for range Resamples {
 		clear(counts)
-		for range counts {
-			counts[rng.IntN(len(counts))]++
+		for range groups {
+			for _, row := range groups[rng.IntN(len(groups))] {
+				counts[row]++
+			}
 		}
-		draws = append(draws, area())
+		draws = append(draws, area(counts))
 	}
 	return value, draws
 }

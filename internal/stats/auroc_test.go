@@ -25,10 +25,10 @@ func TestAUROCCountsPairs(t *testing.T) {
 	if got := AUROC(scores, positive, 1); math.Abs(got.Value-want) > 1e-12 || !(got.Low < want && want < got.High && got.High-got.Low < 0.2) {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	if got := AUROCGain(scores, flipped, positive, 1); math.Abs(got.Value-(2*want-1)) > 1e-12 || got.Low <= 0 {
+	if got := AUROCGain(scores, flipped, positive, nil, 1); math.Abs(got.Value-(2*want-1)) > 1e-12 || got.Low <= 0 {
 		t.Errorf("the gain over the opposite is %v, want %v", got, 2*want-1)
 	}
-	if got := AUROCGain(scores, scores, positive, 1); got != (Estimate{}) {
+	if got := AUROCGain(scores, scores, positive, nil, 1); got != (Estimate{}) {
 		t.Errorf("the gain over itself is %v", got)
 	}
 }

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.feature_selection import SelectKBest, f_classif, f_regression
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import balanced_accuracy_score, r2_score
+from sklearn.metrics import balanced_accuracy_score, log_loss, r2_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -88,6 +88,38 @@ def case(
     }
 
 
+def classifier(features: int, k: int, cuts: list[int]) -> dict[str, object]:
+    """Balanced accuracy, AUROC and bits, for the classes between some cuts of a label."""
+    x, y = synthetic(features)
+    labels = np.digitize(y[:, 0], cuts, right=True)
+    truth, penalties = labels[TRAIN:], [10.0**rung for rung in range(-3, 6)]
+    weights = 1 / np.bincount(truth)[truth]
+    scores = []
+    for penalty in penalties:
+        regression = LogisticRegression(
+            C=1 / penalty, class_weight="balanced", tol=1e-10, solver="newton-cg"
+        )
+        model = make_pipeline(
+            SelectKBest(f_classif, k=k or features), StandardScaler(), regression
+        )
+        chances = model.fit(x[:TRAIN], labels[:TRAIN]).predict_proba(x[TRAIN:])
+        ranked = chances if len(cuts) > 1 else chances[:, 1]
+        loss = log_loss(truth, chances, sample_weight=weights) / np.log(2)
+        measures = [
+            balanced_accuracy_score(truth, chances.argmax(1)),
+            roc_auc_score(truth, ranked, multi_class="ovr"),
+            np.log2(len(cuts) + 1) - loss,
+        ]
+        scores.append([round(float(m), 6) for m in measures])
+    return {
+        "features": features,
+        "k": k,
+        "cuts": cuts,
+        "penalties": penalties,
+        "scores": scores,
+    }
+
+
 def main() -> None:
     x, y = synthetic(24)
     reference = {
@@ -99,6 +131,12 @@ def main() -> None:
             case("conv", 32, 0, logistic),
             case("conv", 32, 4, logistic),
             case("logistic", 130, 0, logistic),
+        ],
+        "classifiers": [
+            classifier(32, 0, [12]),
+            classifier(32, 0, [7, 9, 11, 14]),
+            classifier(130, 0, [8, 12]),
+            classifier(700, 12, [8, 12]),
         ],
         "f_regression": f_regression(x, y[:, 0])[0].round(4).tolist(),
         "f_classif": f_classif(x, y[:, 0] > 12)[0].round(4).tolist(),

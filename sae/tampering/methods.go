@@ -81,12 +81,12 @@ func (b *Benchmark) Compare(ctx context.Context, p *Predictor, names []string, p
 
 // AUROC grades scores of the test rows, as real against fake.
 func (b *Benchmark) AUROC(scores []float64, seed uint64) stats.Estimate {
-	return stats.AUROC(scores, b.testTruth, seed)
+	return stats.GroupedAUROC(scores, b.testTruth, b.testGroups, seed)
 }
 
 // Gain is the AUROC of some scores less that of others, with a paired interval.
 func (b *Benchmark) Gain(scores, others []float64, seed uint64) stats.Estimate {
-	return stats.AUROCGain(scores, others, b.testTruth, seed)
+	return stats.AUROCGain(scores, others, b.testTruth, b.testGroups, seed)
 }
 
 // retuned scores with a copy of from, trained on as many samples as the predictor was.

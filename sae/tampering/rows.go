@@ -61,6 +61,8 @@ type Benchmark struct {
 	Unused int
 	// The true outcomes are nil if a table has none.
 	trainTruth, testTruth []bool
+	// testGroups lists the test rows of each group, if they come from a table.
+	testGroups [][]int
 }
 
 // fewestRows is the fewest of each kind that the methods can be fitted on.

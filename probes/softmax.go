@@ -1,0 +1,197 @@
+package probes
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"loupe/nn"
+)
+
+// softmax is multinomial logistic regression. It minimises summed log loss + penalty |w|²/2 with
+// free intercepts, and rows are weighted so that the classes count equally.
+//
+// It takes Newton steps, which conjugate gradients find. A vector of
+// weights has a row for each class, with the intercept after the features.
+type softmax struct {
+	*design
+	classes      int
+	class        []int     // by row
+	weight       []float64 // by row
+	validateFrom int
+	start        []float64 // weights to start the next fit from
+}
+
+func newSoftmax(d *design, class []int, classes, validateFrom int) *softmax {
+	s := &softmax{design: d, classes: classes, class: class, validateFrom: validateFrom, start: make([]float64, classes*(d.z.Cols+1))}
+	counts := classCounts(class, classes)
+	for _, c := range class {
+		s.weight = append(s.weight, float64(len(class))/float64(classes*counts[c]))
+	}
+	return s
+}
+
+func classCounts(class []int, classes int) []int {
+	counts := make([]int, classes)
+	for _, c := range class {
+		counts[c]++
+	}
+	return counts
+}
+
+func (s *softmax) choose(ctx context.Context) []float64 {
+	fits, held := map[float64][]float64{}, s.z.Rows-s.validateFrom
+	best := ladder{unit: 1, lowest: -3, first: 0, top: 5}.choose(func(p float64) float64 {
+		s.start = s.minimise(ctx, s.start, s.validateFrom, p, roughly)
+		fits[p] = s.start
+		logits := s.logits(s.start, s.z.Rows)
+		return s.loss(logits, s.validateFrom, s.z.Rows) / float64(held) / math.Log(float64(s.classes))
+	})
+	s.start = fits[best]
+	return slices.Repeat([]float64{best}, s.classes)
+}
+
+func (s *softmax) fit(ctx context.Context, penalties []float64) (heads []head, _ error) {
+	for row := range slices.Chunk(s.minimise(ctx, s.start, s.z.Rows, penalties[0], finely), s.z.Cols+1) {
+		weights := make([]float32, s.z.Cols)
+		for j := range weights {
+			weights[j] = float32(row[j])
+		}
+		heads = append(heads, s.head(weights, row[s.z.Cols], penalties[0]))
+	}
+	return heads, ctx.Err()
+}
+
+// logits gives a value for each of the first rows and each class.
+func (s *softmax) logits(w []float64, rows int) []float64 {
+	n := s.z.Cols
+	weights, products := nn.NewMatrix(s.classes, n), nn.NewMatrix(s.classes, rows)
+	for c := range s.classes {
+		for j := range n {
+			weights.Data[c*n+j] = float32(w[c*(n+1)+j])
+		}
+	}
+	nn.MatMul(products, weights, rowRange(s.z, 0, rows).T())
+	logits := make([]float64, rows*s.classes)
+	for c := range s.classes {
+		for i, v := range products.Row(c) {
+			logits[i*s.classes+c] = float64(v) + w[c*(n+1)+n]
+		}
+	}
+	return logits
+}
+
+// back is the transpose of logits, plus the slope of the penalty at w.
+func (s *softmax) back(byLogit, w []float64, penalty float64) []float64 {
+	n, rows, slope := s.z.Cols, len(byLogit)/s.classes, make([]float64, len(w))
+	given, products := nn.NewMatrix(s.classes, rows), nn.NewMatrix(s.classes, n)
+	for i := range rows {
+		for c, v := range s.row(byLogit, i) {
+			if math.Abs(v) > 1e-20 { // subnormal numbers are slow
+				given.Data[c*rows+i] = float32(v)
+				slope[c*(n+1)+n] += v
+			}
+		}
+	}
+	nn.MatMul(products, given, rowRange(s.z, 0, rows))
+	for c := range s.classes {
+		for j, v := range products.Row(c) {
+			slope[c*(n+1)+j] = float64(v) + penalty*w[c*(n+1)+j]
+		}
+	}
+	return slope
+}
+
+func (s *softmax) row(values []float64, i int) []float64 { return values[i*s.classes:][:s.classes] }
+
+func (s *softmax) loss(logits []float64, first, end int) (sum float64) {
+	for i := first; i < end; i++ {
+		sum += s.weight[i] * (floats.LogSumExp(s.row(logits, i)) - s.row(logits, i)[s.class[i]])
+	}
+	return sum
+}
+
+func (s *softmax) objective(w, logits []float64, penalty float64) float64 {
+	sum := s.loss(logits, 0, len(logits)/s.classes)
+	for row := range slices.Chunk(w, s.z.Cols+1) {
+		sum += penalty / 2 * floats.Dot(row[:s.z.Cols], row[:s.z.Cols])
+	}
+	return sum
+}
+
+// normalise turns logits into probabilities.
+func normalise(logits []float64) {
+	total := floats.LogSumExp(logits)
+	for c, v := range logits {
+		logits[c] = math.Exp(v - total)
+	}
+}
+
+// minimise fits the first rows, starting from w, which it leaves alone.
+func (s *softmax) minimise(ctx context.Context, w []float64, rows int, penalty, tolerance float64) []float64 {
+	const mostSteps, shortest = 100, 1e-6
+	if s.classes == 2 {
+		penalty *= 2 // each class has half of the weights of two-class logistic regression
+	}
+	w = slices.Clone(w)
+	for steps := 0; steps < mostSteps && ctx.Err() == nil; steps++ {
+		logits := s.logits(w, rows)
+		chances, errs := slices.Clone(logits), make([]float64, len(logits))
+		for i := range rows {
+			normalise(s.row(chances, i))
+			floats.ScaleTo(s.row(errs, i), s.weight[i], s.row(chances, i))
+			s.row(errs, i)[s.class[i]] -= s.weight[i]
+		}
+		slope := s.back(errs, w, penalty)
+		step := s.newton(ctx, slope, chances, penalty)
+		gain, here, change := -floats.Dot(step, slope)/2, s.objective(w, logits, penalty), s.logits(step, rows)
+		length := 1.0
+		for length > shortest && !(s.objective(along(w, length, step), along(logits, length, change), penalty) <= here-length*gain/10) {
+			length /= 2
+		}
+		if length <= shortest {
+			break
+		}
+		floats.AddScaled(w, length, step)
+		if gain < tolerance*float64(rows) {
+			break
+		}
+	}
+	return w
+}
+
+func along(from []float64, length float64, step []float64) []float64 {
+	return floats.AddScaledTo(make([]float64, len(from)), from, length, step)
+}
+
+// newton solves Hessian × step = -slope, until a tenth of the slope is left.
+func (s *softmax) newton(ctx context.Context, slope, chances []float64, penalty float64) []float64 {
+	const mostPasses = 200
+	rows, step := len(chances)/s.classes, make([]float64, len(slope))
+	left := along(step, -1, slope)
+	direction, size := slices.Clone(left), floats.Dot(left, left)
+	enough := size / 100
+	for pass := 0; pass < mostPasses && size > enough && ctx.Err() == nil; pass++ {
+		change := s.logits(direction, rows)
+		for i := range rows {
+			row, p := s.row(change, i), s.row(chances, i)
+			mean := floats.Dot(row, p)
+			for c, v := range row {
+				row[c] = s.weight[i] * p[c] * (v - mean)
+			}
+		}
+		bent := s.back(change, direction, penalty)
+		bend := floats.Dot(direction, bent)
+		if !(bend > 0) {
+			break
+		}
+		floats.AddScaled(step, size/bend, direction)
+		floats.AddScaled(left, -size/bend, bent)
+		earlier := size
+		size = floats.Dot(left, left)
+		floats.AddScaledTo(direction, left, size/earlier, direction)
+	}
+	return step
+}
