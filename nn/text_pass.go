@@ -16,6 +16,7 @@ func Tokens(texts [][]int) Input { return Input{n: len(texts), texts: texts} }
 // Past is the keys and values of texts so far.
 type Past struct {
 	lengths []int
+	prompts []int         // the lengths after the first run
 	values  [][][]float32 // by node and text
 }
 
@@ -197,7 +198,7 @@ func (p *textPass) execute(ctx context.Context, keep buffers) error {
 		}
 	}
 	if err = p.backend.Run(ctx, job); err == nil && past != nil {
-		past.values, past.lengths = p.Past, p.Ends
+		past.values, past.lengths, past.prompts = p.Past, p.Ends, p.prompts()
 	}
 	return err
 }

@@ -17,7 +17,8 @@ import (
 
 // GenerateOptions says how to continue texts.
 type GenerateOptions struct {
-	// Hooks apply to the prompt, and then to each new token as it is read.
+	// Hooks apply to the prompt, and then to each new token as it is read. An edit
+	// whose value has positions, as a cache's has, changes only the prompt's.
 	// Progress counts tokens.
 	Options
 	// Tokens is the most that a text gains. It also ends where the model's context does.
@@ -57,6 +58,9 @@ func (m *Model) Generate(ctx context.Context, prompts [][]int, o GenerateOptions
 		end++
 		for tokens := 0; end < len(prompts) && tokens < pastTokens && fits(first) && fits(end); end++ {
 			tokens += len(prompts[end]) + o.Tokens
+		}
+		if m.EditsEachText(o.Hooks) { // its value is for the whole batch
+			end = len(prompts)
 		}
 		group := o
 		group.Progress = func(step, _ int) {

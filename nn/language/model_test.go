@@ -278,3 +278,34 @@ func TestFineTuningLearnsCompletionsAndResumes(t *testing.T) {
 		}
 	})
 }
+
+// At the first block's input, a patch turns one prompt into another.
+func TestAPatchOfThePromptHoldsWhileGenerating(t *testing.T) {
+	eachFamily(t, func(t *testing.T, m *Model) {
+		m.EOS = nil
+		const site = "blocks.0.hook_resid_pre"
+		source, target := must(m.Encode([]string{"cold", "a cart"}, true)), must(m.Encode([]string{"bold", "a dart"}, true))
+		cache := must(m.Run(t.Context(), nn.Tokens(source), nn.RunOptions{Cache: []string{"blocks.*"}})).Cache
+		generate := func(texts [][]int, tokens int, hooks ...nn.Hook) []Generation {
+			return must(m.Generate(t.Context(), texts, GenerateOptions{Tokens: tokens, Options: Options{Hooks: hooks}}))
+		}
+		want := generate(source, 8)
+		if reflect.DeepEqual(want, generate(target, 8)) {
+			t.Fatal("the prompts do not matter")
+		}
+		for _, where := range []nn.Where{nil, {"position": {1, 3}}, {nn.After: {0}}} {
+			if got := generate(target, 8, nn.Hook{Site: site, Edit: nn.Patch(cache[site], where)}); !reflect.DeepEqual(got, want) {
+				t.Errorf("with %v, it wrote %v and not %v", where, got, want)
+			}
+		}
+		for name, own := range cache {
+			if got := generate(source, 8, nn.Hook{Site: name, Edit: nn.Patch(own, nil)}); !reflect.DeepEqual(got, want) {
+				t.Errorf("patching %s with its own values changed the text", name)
+			}
+		}
+		_, err := m.Generate(t.Context(), target, GenerateOptions{Tokens: 8, Options: Options{Hooks: []nn.Hook{{Site: site, Edit: nn.Patch(cache[site], nn.Where{"position": {9}})}}}})
+		if err == nil {
+			t.Error("a position that the value lacks was accepted")
+		}
+	})
+}
