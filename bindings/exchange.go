@@ -1,10 +1,15 @@
 package bindings
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
+	lua "github.com/yuin/gopher-lua"
+
 	"loupe/nn"
+	"loupe/nn/checkpoint"
 	"loupe/nn/tensor"
 )
 
@@ -32,20 +37,41 @@ nn.export(report.path("cache.safetensors"), cache)`
 			args: []param{{"path", aPath(reading), required, "a .npy, .npz, safetensors or PyTorch file"}},
 			options: []param{{"axes", someAxes, nil,
 				"names for each tensor that has as many; by default those saved, or with the depth: batch; batch, feature; batch, position, feature; batch, channel, y, x"}},
-			doc:     "Reads tensors, such as activations and labels from another program.",
-			returns: "a tensor if it was saved alone, and otherwise a table of name = tensor",
+			doc: "Reads all that a file holds, such as activations and labels from another program. Weights under a key such as state_dict or model are also at the top level. " +
+				"What cannot be read, such as a Python object, is a string that starts \"not read\" and says why.",
+			returns: "a tensor if it was saved alone, and otherwise tables nested as in the file",
 			example: saved + "\nreport.show(nn.import(report.path(\"cache.safetensors\")))",
 			run: func(c *call) any {
-				tensors, err := nn.Import(c.text("path"), c.texts("axes"))
-				if c.check(err); len(tensors) == 1 && tensors[""] != nil {
-					return c.tensorResult(tensors[""], nil)
-				}
-				return dictionary(each(slices.Sorted(maps.Keys(tensors)), func(name string) named[any] {
-					return named[any]{name, c.tensorResult(tensors[name], nil)}
-				}))
+				contents, err := nn.Import(c.text("path"), c.texts("axes"))
+				c.check(err)
+				return c.imported(contents)
 			},
 		},
 	}}
+}
+
+// imported converts what nn.Import gives. In a list None is false, since nil would end it.
+func (c *call) imported(value any) lua.LValue {
+	switch v := value.(type) {
+	case *tensor.Tensor:
+		return c.toLua(c.tensorResult(v, nil))
+	case checkpoint.Unread:
+		return lua.LString("not read: " + v)
+	case []any:
+		return c.Runtime.list(len(v), func(i int) lua.LValue {
+			if v[i] == nil {
+				return lua.LFalse
+			}
+			return c.imported(v[i])
+		})
+	case checkpoint.Dict:
+		table := c.state.CreateTable(0, len(v))
+		for _, key := range slices.SortedFunc(maps.Keys(v), func(a, b any) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) }) {
+			table.RawSet(c.toLua(key), c.imported(v[key]))
+		}
+		return table
+	}
+	return c.toLua(value)
 }
 
 func byName[T any](entries []named[T]) map[string]T {

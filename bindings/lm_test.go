@@ -95,3 +95,11 @@ func TestErrorsOfLanguageModelsNameTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestImportGivesTablesNestedAsInTheFile(t *testing.T) {
+	run(t, `local t = nn.import("../nn/checkpoint/testdata/nested.pth")
+		assert(t.layers[0]:totable()[2] == -0.5 and t.layers[5].deep[2] == false and t.labels[4] == "two" and t.rate == 0.25)
+		assert(t.args:find("^not read: .*Namespace") and t.ids:find("^not read"))
+		assert(nn.import("../nn/checkpoint/testdata/bare.pth"):totable()[1] == -0.75)
+		assert(#nn.import("../nn/checkpoint/testdata/model.pth").empty == 0)`)
+}

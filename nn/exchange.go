@@ -70,44 +70,82 @@ func Export(path string, tensors map[string]*Tensor) error {
 // usualAxes are the names for an array that comes with none, by its depth.
 var usualAxes = [][]string{{}, {"batch"}, {"batch", "feature"}, {"batch", "position", "feature"}, {"batch", "channel", "y", "x"}}
 
-// Import reads the tensors of a NumPy, safetensors or PyTorch file; a lone one
-// has the name "". Axes, if given, names the axes of each tensor that has as many.
-func Import(path string, axes []string) (map[string]*Tensor, error) {
-	read := checkpoint.Read
-	if format := strings.ToLower(filepath.Ext(path)); format == ".npy" || format == ".npz" {
-		read = checkpoint.ReadNumpy
-	}
-	f, err := read(path)
+// Import reads all that a NumPy, safetensors or PyTorch file holds. It gives a checkpoint.Contents' Value,
+// with a *Tensor for each array. Axes, if given, names the axes of each tensor that has as many.
+func Import(path string, axes []string) (any, error) {
+	contents, err := checkpoint.ReadAll(path)
 	if err != nil {
 		return nil, err
 	}
-	var notes exchange
-	if text, ours := f.Metadata[exchangeKey]; ours {
-		if err := json.Unmarshal([]byte(text), &notes); err != nil || notes.Version != exchangeVersion {
+	im := importer{axes: axes}
+	if text, ours := contents.Metadata[exchangeKey]; ours {
+		if err := json.Unmarshal([]byte(text), &im.notes); err != nil || im.notes.Version != exchangeVersion {
 			return nil, fmt.Errorf("%s: its notes on axes are damaged, or not of version %d", path, exchangeVersion)
 		}
 	}
-	tensors, used := map[string]*Tensor{}, axes == nil
-	for name, array := range f.Tensors {
-		names := notes.Axes[name]
-		if depth := len(array.Shape); axes != nil && len(axes) == depth {
-			names, used = axes, true
-		} else if names == nil && depth < len(usualAxes) {
-			names = usualAxes[depth]
-		}
-		t, err := shaped(array, names, notes.Lengths[name])
-		if err != nil {
-			return nil, fmt.Errorf("%s: tensor %.80q: %w", path, name, err)
-		}
-		if notes.Lone && len(f.Tensors) == 1 {
-			name = ""
-		}
-		tensors[name] = t
-	}
-	if !used {
+	value, err := im.convert("", contents.Value)
+	switch why, unread := value.(checkpoint.Unread); {
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", path, err)
+	case unread:
+		return nil, fmt.Errorf("%s: %s", path, why)
+	case axes != nil && !im.usedAxes:
 		return nil, fmt.Errorf("no tensor in %s has %d axes", path, len(axes))
 	}
-	return tensors, nil
+	if named, _ := value.(checkpoint.Dict); im.notes.Lone && len(named) == 1 {
+		return named[loneName], nil
+	}
+	return value, nil
+}
+
+// importer names the axes of a file's arrays.
+type importer struct {
+	notes    exchange
+	axes     []string
+	usedAxes bool
+}
+
+// convert makes a copy of a value, which was saved under some name.
+func (im *importer) convert(name string, value any) (_ any, err error) {
+	switch v := value.(type) {
+	case checkpoint.Tensor:
+		return im.tensor(name, v)
+	case []any:
+		list := make([]any, len(v))
+		for i, item := range v {
+			if list[i], err = im.convert(name, item); err != nil {
+				return nil, err
+			}
+		}
+		return list, nil
+	case checkpoint.Dict:
+		named := make(checkpoint.Dict, len(v))
+		for key, item := range v {
+			if named[key], err = im.convert(fmt.Sprint(key), item); err != nil {
+				return nil, err
+			}
+		}
+		return named, nil
+	}
+	return value, nil
+}
+
+// tensor gives an empty list for an empty array, which no tensor is.
+func (im *importer) tensor(name string, array checkpoint.Tensor) (any, error) {
+	names := im.notes.Axes[name]
+	switch depth := len(array.Shape); {
+	case len(array.Data) == 0:
+		return []any{}, nil
+	case im.axes != nil && len(im.axes) == depth:
+		names, im.usedAxes = im.axes, true
+	case names == nil && depth < len(usualAxes):
+		names = usualAxes[depth]
+	}
+	t, err := shaped(array, names, im.notes.Lengths[name])
+	if err != nil {
+		return nil, fmt.Errorf("tensor %.80q: %w", name, err)
+	}
+	return t, nil
 }
 
 func shaped(array checkpoint.Tensor, axes []string, lengths map[string][]int) (*Tensor, error) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"loupe/nn/checkpoint"
 	"loupe/nn/tensor"
 )
 
@@ -24,7 +25,10 @@ func TestExportedTensorsComeBack(t *testing.T) {
 			t.Fatal(err)
 		}
 		back, err := Import(path, nil)
-		if y := back[names[1]]; err != nil || y == nil || !slices.Equal(y.Axes(), x.Axes()) || !same(x, y) {
+		if names[1] != "" && err == nil {
+			back = back.(checkpoint.Dict)[names[1]]
+		}
+		if y, _ := back.(*Tensor); err != nil || y == nil || !slices.Equal(y.Axes(), x.Axes()) || !same(x, y) {
 			t.Errorf("%s gave %v, %v", file, back, err)
 		}
 		_, err = Import(path, []string{"a", "b"})
@@ -35,9 +39,9 @@ func TestExportedTensorsComeBack(t *testing.T) {
 }
 
 func TestTheFirstVersionOfExportsOpens(t *testing.T) {
-	back, err := Import("testdata/tensors-1.safetensors", nil)
-	if want := twoTexts(); err != nil || back["z"].Describe() != want.Describe() || !same(back["z"], want) {
-		t.Errorf("got %v, %v", back, err)
+	back := checked(Import("testdata/tensors-1.safetensors", nil)).(checkpoint.Dict)["z"].(*Tensor)
+	if want := twoTexts(); back.Describe() != want.Describe() || !same(back, want) {
+		t.Errorf("got %v", back)
 	}
 }
 

@@ -28,6 +28,9 @@ const (
 // Versions of the format. A file of the second holds its architecture.
 const version, designedVersion = "1", "2"
 
+// impalaWeight tells an IMPALA, and its width.
+const impalaWeight = "embedder.block1.conv.weight"
+
 // Load reads a policy from a PyTorch or safetensors file.
 func Load(path string) (*Model, error) { return load(path, FromCheckpoint) }
 
@@ -50,6 +53,9 @@ func load(path string, build func(*checkpoint.File) (*Model, error)) (*Model, er
 func FromCheckpoint(f *checkpoint.File) (*Model, error) {
 	if err := checkVersion(f); err != nil {
 		return nil, err
+	}
+	if f.Metadata[versionKey] == "" {
+		f.Unwrap(impalaWeight)
 	}
 	m, err := emptyFor(f)
 	if err != nil {
@@ -74,14 +80,13 @@ func emptyFor(f *checkpoint.File) (*Model, error) {
 		}
 		return a.build()
 	}
-	const telling = "embedder.block1.conv.weight"
-	first, ok := f.Tensors[telling]
+	first, ok := f.Tensors[impalaWeight]
 	if !ok {
 		return nil, fmt.Errorf("not an IMPALA policy: it has no tensor %s, only %s. For another architecture, use nn.define(forward, { weights = path })",
-			telling, some(quoted(slices.Sorted(maps.Keys(f.Tensors)))))
+			impalaWeight, some(quoted(slices.Sorted(maps.Keys(f.Tensors)))))
 	}
 	if len(first.Shape) != 4 || first.Shape[0]%16 != 0 || first.Shape[0] < 16 || first.Shape[0] > 16*MaxWidth {
-		return nil, fmt.Errorf("%s has shape %v, but needs 4 axes, the first of them 16 times a width from 1 to %d", telling, first.Shape, MaxWidth)
+		return nil, fmt.Errorf("%s has shape %v, but needs 4 axes, the first of them 16 times a width from 1 to %d", impalaWeight, first.Shape, MaxWidth)
 	}
 	return impala(first.Shape[0] / 16), nil
 }
@@ -95,6 +100,9 @@ func quoted(names []string) []string {
 
 // fill gives a network that has not yet run f's weights, and its record of training.
 func (m *Model) fill(f *checkpoint.File) (*Model, error) {
+	if len(m.graph.Params) > 0 {
+		f.Unwrap(m.graph.Params[0].Name)
+	}
 	if err := cmp.Or(checkVersion(f), m.setWeights(f.Tensors)); err != nil {
 		return nil, err
 	}

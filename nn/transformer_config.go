@@ -27,6 +27,8 @@ type TransformerConfig struct {
 
 	settings settings
 	file     map[string]any // config.json
+	// written is the same as it was spelt, since to transformers 30.0 is a float and 30 is not.
+	written map[string]json.RawMessage
 }
 
 // Describe spells out all of config.json, alike for equal files.
@@ -74,11 +76,13 @@ type settings struct {
 	Rotated   float64 `json:"rotary_pct"`
 	Rope      rope    `json:"rope_parameters"`
 	OlderRope rope    `json:"rope_scaling"`
+	// Original overrules the rope's own.
+	Original float64 `json:"original_max_position_embeddings"`
 }
 
 const (
 	sharedKeys = "model_type vocab_size num_hidden_layers num_attention_heads hidden_size max_position_embeddings tie_word_embeddings "
-	rotaryKeys = sharedKeys + "intermediate_size attention_bias rope_parameters rope_scaling "
+	rotaryKeys = sharedKeys + "intermediate_size attention_bias rope_parameters rope_scaling original_max_position_embeddings "
 )
 
 // families has each one's defaults, and the keys that transformers reads for it. A file may carry another family's too.
@@ -154,7 +158,7 @@ func readSettings(file map[string]any) (settings, error) {
 func (s settings) rotation(context int) (rope, error) {
 	r := cmp.Or(s.OlderRope, s.Rope)
 	r.Kind, r.Theta = cmp.Or(r.Kind, r.Older, "default"), cmp.Or(r.Theta, s.Theta, s.NeoXTheta, 1e4)
-	r.Original = cmp.Or(r.Original, float64(context))
+	r.Original = cmp.Or(s.Original, r.Original, float64(context))
 	if r.Rotated = cmp.Or(r.Rotated, &s.Rotated); s.Family != NeoX {
 		r.Rotated = new(1.0)
 	}
@@ -169,7 +173,7 @@ func (s settings) rotation(context int) (rope, error) {
 
 func parseConfig(data []byte) (*TransformerConfig, error) {
 	c := &TransformerConfig{}
-	if err := json.Unmarshal(data, &c.file); err != nil {
+	if err := cmp.Or(json.Unmarshal(data, &c.file), json.Unmarshal(data, &c.written)); err != nil {
 		return nil, err
 	}
 	s, err := readSettings(c.file)

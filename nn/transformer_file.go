@@ -43,6 +43,9 @@ func LoadTransformer(dir string) (*Model, error) {
 		return nil, err
 	}
 	defer source.Close()
+	embedding := familyNames[c.Family].embed + ".weight"
+	_, short, _ := strings.Cut(embedding, ".")
+	source.Unwrap(embedding, headName, short)
 	if err := c.untieUnequal(source); err != nil {
 		return nil, err
 	}
@@ -102,6 +105,7 @@ func (c *TransformerConfig) untieUnequal(source *checkpoint.Source) error {
 	}
 	if !slices.Equal(both[0], both[1]) {
 		c.settings.Tied, c.file["tie_word_embeddings"] = false, false
+		c.written["tie_word_embeddings"] = json.RawMessage("false")
 	}
 	return nil
 }
@@ -154,8 +158,8 @@ func (m *Model) SaveTransformer(dir string) error {
 	if err := checkpoint.Write(filepath.Join(dir, "model.safetensors"), f, false); err != nil {
 		return err
 	}
-	file := maps.Clone(m.Transformer().file)
-	file["dtype"], file["torch_dtype"] = "float32", "float32"
+	file := maps.Clone(m.text.written)
+	file["dtype"], file["torch_dtype"] = json.RawMessage(`"float32"`), json.RawMessage(`"float32"`)
 	data, _ := json.MarshalIndent(file, "", "  ") // it came from JSON
 	return files.Write(filepath.Join(dir, "config.json"), data)
 }

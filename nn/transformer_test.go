@@ -3,6 +3,7 @@ package nn
 import (
 	"fmt"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -112,5 +113,53 @@ func TestWhatKeysShareCostsNoPrecision(t *testing.T) {
 	}
 	if got := run(shifted, Hook{Site: watch.Site, Edit: Zero(nil)}).Cache[pattern].Floats(); slices.Min(got) != slices.Max(got) {
 		t.Errorf("equal scores give the pattern %v", got)
+	}
+}
+
+func TestAWrappersPrefixIsTakenFromWeights(t *testing.T) {
+	wrap := func(path string) {
+		f, wrapped := checked(checkpoint.Read(path)), &checkpoint.File{Tensors: map[string]checkpoint.Tensor{}}
+		for name, weight := range f.Tensors {
+			wrapped.Tensors["module._orig_mod."+name] = weight
+		}
+		checked(0, checkpoint.Write(path, wrapped, false))
+	}
+	m, dir := oneBlock(Llama, 16), t.TempDir()
+	wrap(checked(filepath.Join(dir, "model.safetensors"), m.SaveTransformer(dir)))
+	if !slices.Equal(logitsOf(t, checked(LoadTransformer(dir))), logitsOf(t, m)) {
+		t.Error("the language model has other logits")
+	}
+	policy, path := untrained(t), filepath.Join(dir, "policy.safetensors")
+	wrap(checked(path, policy.Save(path, false)))
+	for _, got := range []*Model{checked(Load(path)), checked(policy.Filled(path))} {
+		if !slices.Equal(got.Params()[2].Data, policy.Params()[2].Data) {
+			t.Error("the policy has other weights")
+		}
+	}
+}
+
+func TestATopLevelOriginalContextOverrulesTheRopes(t *testing.T) {
+	const outline = `{"model_type": "llama", "vocab_size": 9, "num_hidden_layers": 1, "num_attention_heads": 1, "hidden_size": 8, "max_position_embeddings": 64,
+		"rope_scaling": {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0`
+	for rest, want := range map[string]float64{
+		`}}`: 64, `, "original_max_position_embeddings": 32}}`: 32, `}, "original_max_position_embeddings": 16}`: 16,
+		`, "original_max_position_embeddings": 32}, "original_max_position_embeddings": 16}`: 16,
+	} {
+		if got := checked(parseConfig([]byte(outline + rest))).settings.Rope.Original; got != want {
+			t.Errorf("%s gave %g", rest, got)
+		}
+	}
+}
+
+func TestSavedSettingsKeepTheirSpelling(t *testing.T) {
+	dir := t.TempDir()
+	path, kept := filepath.Join(dir, "config.json"), []string{`"final_logit_softcapping": 30.0`, `"attention_dropout": 0.0`, `"seed": 12345678901234567891`}
+	config := checked(os.ReadFile(checked(path, oneBlock(Gemma2, 16).SaveTransformer(dir))))
+	checked(0, os.WriteFile(path, append([]byte("{"+strings.Join(kept, ",")+","), config[1:]...), 0o666))
+	checked(0, checked(LoadTransformer(dir)).SaveTransformer(dir))
+	for _, want := range kept {
+		if !strings.Contains(string(checked(os.ReadFile(path))), want) {
+			t.Errorf("the saved file lacks %s", want)
+		}
 	}
 }

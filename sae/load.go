@@ -88,6 +88,7 @@ func load(path string, o LoadOptions) (*SAE, error) {
 		if st.File, err = read(local); err != nil {
 			return nil, err
 		}
+		st.Unwrap("W_dec", "decoder.weight")
 		s, err := f.read(st)
 		if err != nil {
 			return nil, err

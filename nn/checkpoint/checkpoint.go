@@ -33,20 +33,21 @@ type File struct {
 	Metadata map[string]string
 }
 
-// Read loads a PyTorch file (zip or legacy) or a safetensors file, told apart by
-// content. In a PyTorch file the tensors may sit under "state_dict", under
-// "model_state_dict", under "ae" or at the top level; all else is ignored.
-func Read(path string) (*File, error) {
+// Read loads the weights in a PyTorch file (zip or legacy) or a safetensors file, told apart
+// by content. What a PyTorch file holds beside them, such as an optimiser's state, is left.
+func Read(path string) (f *File, err error) {
 	s := newSource()
 	defer s.Close()
-	whole, err := s.openOrDecode(path)
-	if err == nil && whole == nil {
-		whole, err = s.All()
+	saved, err := s.openOrDecode(path)
+	if err == nil && saved != nil {
+		f, err = saved.weights()
+	} else if err == nil {
+		f, err = s.All()
 	}
 	if err != nil {
 		return nil, failure(path, err)
 	}
-	return whole, nil
+	return f, nil
 }
 
 func failure(path string, err error) error {
@@ -71,8 +72,12 @@ func openFile(path string) (f *os.File, size int64, err error) {
 }
 
 func (s *Source) addFile(path string) error {
-	whole, err := s.openOrDecode(path)
-	if whole == nil {
+	saved, err := s.openOrDecode(path)
+	if saved == nil {
+		return err
+	}
+	whole, err := saved.weights()
+	if err != nil {
 		return err
 	}
 	for name, t := range whole.Tensors {
@@ -84,7 +89,7 @@ func (s *Source) addFile(path string) error {
 }
 
 // openOrDecode adds a safetensors file to s, or returns all of a PyTorch file.
-func (s *Source) openOrDecode(path string) (*File, error) {
+func (s *Source) openOrDecode(path string) (*pickled, error) {
 	f, size, err := openFile(path)
 	if err != nil {
 		return nil, err
@@ -109,21 +114,21 @@ func (s *Source) openOrDecode(path string) (*File, error) {
 	return decodeWhole(f, size, decode)
 }
 
-func decodeWhole(f *os.File, size int64, decode func([]byte) (*File, error)) (*File, error) {
+func decodeWhole[T any](f *os.File, size int64, decode func([]byte) (T, error)) (none T, _ error) {
 	if size > MaxBytes {
-		return nil, fmt.Errorf("the file has %d bytes; the limit is %d GiB, except for safetensors", size, MaxBytes>>30)
+		return none, fmt.Errorf("the file has %d bytes; the limit is %d GiB, except for safetensors", size, MaxBytes>>30)
 	} else if err := tensor.Fits(float64(size) / 4); err != nil {
-		return nil, fmt.Errorf("the file %w", err)
+		return none, fmt.Errorf("the file %w", err)
 	}
 	data := tensor.DirtyBytes(int(size))
 	if err := files.ReadInto(data, f); err != nil {
-		return nil, err
+		return none, err
 	}
 	return decode(data)
 }
 
 // readWith reads a file of a format that the caller knows.
-func readWith(path string, decode func([]byte) (*File, error)) (*File, error) {
+func readWith(path string, decode func([]byte) (any, error)) (any, error) {
 	f, size, err := openFile(path)
 	if err != nil {
 		return nil, failure(path, err)

@@ -49,7 +49,7 @@ func readBytes(t *testing.T, dir string, data []byte) (*File, error) {
 	return Read(path)
 }
 
-var readable = []string{"top.pth", "training.pth", "legacy.pth", "extras.pth", "cuda.pth", "torch.safetensors"}
+var readable = []string{"top.pth", "training.pth", "legacy.pth", "extras.pth", "cuda.pth", "elsewhere.pth", "model.pth", "negated.pth", "torch.safetensors"}
 
 func TestReadsWhatPyTorchSaves(t *testing.T) {
 	for _, name := range readable {
@@ -103,7 +103,7 @@ func TestErrorsNameFileAndCause(t *testing.T) {
 		{fixture(t, "whole_legacy.pth"), "state_dict()"},
 		{fixture(t, "terabyte.pth"), "claims the shape [1048576 262144]"},
 		{fixture(t, "sparse.pth"), "unsupported kind"},
-		{fixture(t, "elsewhere.pth"), `["epoch" "net"]`},
+		{fixture(t, "bare.pth"), "a dictionary of tensors"},
 		{[]byte("\x80\x02}."), "plain pickle"},
 		{slices.Concat([]byte("\x80\x04\x8e"), terabyte, []byte(".")), "claims 1099511627776 bytes"},
 		{slices.Concat(terabyte, []byte("{}")), "claims 1099511627776 bytes"},

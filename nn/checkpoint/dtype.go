@@ -40,6 +40,11 @@ var dtypes = map[string]*dtype{
 // Large models come in these types, which are worth sparing a call for each value.
 var f32, f16, bf16 = dtypes["F32"], dtypes["F16"], dtypes["BF16"]
 
+// wideInteger reports whether the type has whole numbers that float32 lacks.
+func (d *dtype) wideInteger() bool {
+	return d == dtypes["I64"] || d == dtypes["U64"] || d == dtypes["I32"] || d == dtypes["U32"]
+}
+
 func half(bits uint16) float32 { return float16.Frombits(bits).Float32() }
 
 var halves = sync.OnceValue(func() *[1 << 16]float32 {

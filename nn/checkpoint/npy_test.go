@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -32,11 +33,15 @@ func TestBadNumpyFilesAreRefused(t *testing.T) {
 	for want, data := range map[string][]byte{
 		"claims the shape": numpyFile("{'descr': '<f4', 'fortran_order': False, 'shape': (99999999999999999999, 2), }", "12345678"),
 		"real numbers":     numpyFile("{'descr': '|O', 'fortran_order': False, 'shape': (1,), }", "12345678"),
-		"little-endian":    numpyFile("{'descr': '>f4', 'fortran_order': False, 'shape': (1,), }", "1234"),
+		"reach 16777216":   numpyFile("{'descr': '<i4', 'fortran_order': False, 'shape': (1,), }", "\x01\x00\x00\x01"),
 		"its header is":    numpyFile("{'descr': '<f4'}", "1234"),
 		"neither":          []byte("some text"),
 	} {
-		if _, err := decodeNumpy(data); err == nil || !strings.Contains(err.Error(), want) {
+		path := filepath.Join(t.TempDir(), "a.npy")
+		if err := os.WriteFile(path, data, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := ReadNumpy(path); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("the error is %v, and should say %q", err, want)
 		}
 	}
@@ -47,11 +52,16 @@ func FuzzNumpy(f *testing.F) {
 	f.Add(archive)
 	f.Add(numpyFile("{'descr': '<f4', 'fortran_order': True, 'shape': (1, 2), }", "12345678"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		file, err := decodeNumpy(data)
-		if err != nil {
-			return
+		value, _ := decodeNumpy(data)
+		arrays, several := value.(Dict)
+		if !several {
+			arrays = Dict{"": value}
 		}
-		for name, array := range file.Tensors {
+		for name, item := range arrays {
+			array, numeric := item.(Tensor)
+			if !numeric {
+				continue
+			}
 			if n, _ := count(array.Shape, len(array.Data)); n != len(array.Data) {
 				t.Errorf("%s has shape %v and %d values", name, array.Shape, len(array.Data))
 			}

@@ -22,11 +22,12 @@ type Source struct {
 	Shapes   map[string][]int
 	Metadata map[string]string
 	fill     map[string]func(dst []float32, check Check) error
+	types    map[string]*dtype // of those in safetensors files
 	files    []*os.File
 }
 
 func newSource() *Source {
-	return &Source{Shapes: map[string][]int{}, fill: map[string]func([]float32, Check) error{}}
+	return &Source{Shapes: map[string][]int{}, types: map[string]*dtype{}, fill: map[string]func([]float32, Check) error{}}
 }
 
 // WeightFiles are where a folder may keep its weights, in order of preference.

@@ -63,7 +63,17 @@ func FuzzDecoders(f *testing.F) {
 		f.Add(data)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, decode := range []func([]byte) (*File, error){Decode, decodeZip, decodeLegacy} {
+		weights := func(decode func([]byte) (*pickled, error)) func([]byte) (*File, error) {
+			return func(data []byte) (*File, error) {
+				saved, err := decode(data)
+				if err != nil {
+					return nil, err
+				}
+				_, _ = saved.all() // it must not panic
+				return saved.weights()
+			}
+		}
+		for _, decode := range []func([]byte) (*File, error){Decode, weights(decodeZip), weights(decodeLegacy)} {
 			file, err := decode(data)
 			if err != nil {
 				continue

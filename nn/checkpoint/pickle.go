@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"bytes"
 	"fmt"
+	"iter"
 	"strings"
 
 	"github.com/nlpodyssey/gopickle/pickle"
@@ -104,6 +105,9 @@ func findClass(module, name string) (any, error) {
 	if dtype, ok := storageTypes[name]; ok && (module == "torch" || module == "torch.cuda") {
 		return dtype, nil
 	}
+	if c := numpyConstructors[strings.Replace(module, "._core", ".core", 1)+"."+name]; c != nil {
+		return c, nil
+	}
 	switch module + "." + name {
 	case "torch._utils._rebuild_tensor", "torch._utils._rebuild_tensor_v2":
 		return constructor(func(args []any) any {
@@ -111,8 +115,11 @@ func findClass(module, name string) (any, error) {
 			if !ok {
 				return args[0]
 			}
-			return &view{storage: s, offset: args[1].(int), shape: ints(args[2]), strides: ints(args[3])}
+			flags, _ := entries(args[len(args)-1]) // if there are any, they come last
+			return &view{storage: s, offset: args[1].(int), shape: ints(args[2]), strides: ints(args[3]), negated: flags["neg"] == true}
 		}), nil
+	case "collections.defaultdict":
+		return constructor(func([]any) any { return types.NewDict() }), nil
 	case "torch._utils._rebuild_parameter", "torch._utils._rebuild_parameter_with_state":
 		return constructor(func(args []any) any { return args[0] }), nil
 	}
@@ -161,25 +168,46 @@ func (o *opaque) isTensor() bool {
 		strings.HasSuffix(o.class, "Storage")
 }
 
-// entries returns the items of a Python dictionary that have string keys.
-func entries(value any) (map[string]any, bool) {
-	items := map[string]any{}
-	add := func(key, value any) {
-		if name, ok := key.(string); ok {
-			items[name] = value
+// refusal says why the object is not read.
+func (o *opaque) refusal() error {
+	if o.isTensor() {
+		return fmt.Errorf("it is a tensor of an unsupported kind (%.80q); save it dense and real-valued", o.class)
+	}
+	return fmt.Errorf("it holds a whole pickled %.80q, which only running its code could rebuild; save tensors, such as those of model.state_dict()", o.class)
+}
+
+// pairs yields the items of a Python dictionary, and nothing for any other value.
+func pairs(value any) iter.Seq2[any, any] {
+	return func(yield func(key, value any) bool) {
+		switch d := value.(type) {
+		case *types.Dict:
+			for _, e := range *d {
+				if !yield(e.Key, e.Value) {
+					return
+				}
+			}
+		case *types.OrderedDict:
+			for key, e := range d.Map {
+				if !yield(key, e.Value) {
+					return
+				}
+			}
 		}
 	}
-	switch d := value.(type) {
-	case *types.Dict:
-		for _, e := range *d {
-			add(e.Key, e.Value)
-		}
-	case *types.OrderedDict:
-		for key, e := range d.Map {
-			add(key, e.Value)
-		}
+}
+
+// entries returns the items of a Python dictionary that have string keys.
+func entries(value any) (map[string]any, bool) {
+	switch value.(type) {
+	case *types.Dict, *types.OrderedDict:
 	default:
 		return nil, false
+	}
+	items := map[string]any{}
+	for key, item := range pairs(value) {
+		if name, ok := key.(string); ok {
+			items[name] = item
+		}
 	}
 	return items, true
 }

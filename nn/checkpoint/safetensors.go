@@ -94,7 +94,7 @@ func (s *Source) addSafetensors(r io.ReaderAt, size int64) error {
 		if !ok || e.Offsets != [2]int64{end, end + int64(values*d.size)} {
 			return corrupt("tensor %s claims the shape %v at bytes %v of %d", name, e.Shape, e.Offsets, body.Size())
 		}
-		end = e.Offsets[1]
+		end, s.types[name] = e.Offsets[1], d
 		err := s.add(name, e.Shape, func(dst []float32, check Check) error { return stream(dst, d, body, e.Offsets[0], check) })
 		if err != nil {
 			return err

@@ -31,6 +31,15 @@ type view struct {
 	storage        *storage
 	offset         int
 	shape, strides []int
+	negated        bool
+}
+
+// pickled is what torch.save was given, before its tensors are gathered.
+type pickled struct {
+	root    any
+	archive *archive // which has the storages, unless they are read already
+	left    int      // elements that may still be gathered
+	values  int      // how many have been converted
 }
 
 // allowance is how many bytes may be unzipped from a file, and how many elements
@@ -39,7 +48,7 @@ func allowance(file []byte) int { return 8*len(file) + 16<<20 }
 
 // decodeZip reads the format of PyTorch 1.6 and later: NAME/data.pkl and one
 // record NAME/data/KEY for each storage.
-func decodeZip(data []byte) (*File, error) {
+func decodeZip(data []byte) (*pickled, error) {
 	z, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
 	if err != nil {
 		return nil, corrupt("its zip directory is unreadable: %v", err)
@@ -58,26 +67,15 @@ func decodeZip(data []byte) (*File, error) {
 	if order, err := a.read("byteorder"); err == nil && string(order) == "big" {
 		return nil, errors.New("its tensors are big-endian; load and save it again on a little-endian machine")
 	}
-	pickled, err := a.read("data.pkl")
+	program, err := a.read("data.pkl")
 	if err != nil {
 		return nil, err
 	}
-	root, _, err := unpickle(pickled, map[string]*storage{})
+	root, _, err := unpickle(program, map[string]*storage{})
 	if err != nil {
 		return nil, err
 	}
-	views, err := stateDict(root)
-	if err != nil {
-		return nil, err
-	}
-	for _, v := range views {
-		if s := v.storage; s.data == nil {
-			if s.data, err = a.read("data/" + s.key); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return gatherAll(views, allowance(data))
+	return &pickled{root: root, archive: &a, left: allowance(data)}, nil
 }
 
 type archive struct {
@@ -110,7 +108,7 @@ func (a *archive) read(name string) ([]byte, error) {
 
 // decodeLegacy reads the older format: five pickles (magic number, version,
 // machine, object, storage keys), then each storage behind its element count.
-func decodeLegacy(data []byte) (*File, error) {
+func decodeLegacy(data []byte) (*pickled, error) {
 	storages := map[string]*storage{}
 	var parts [5]any
 	rest := data
@@ -122,10 +120,6 @@ func decodeLegacy(data []byte) (*File, error) {
 		if magic, ok := parts[0].(*big.Int); !ok || magic.Text(16) != legacyMagic {
 			return nil, errors.New("this is a plain pickle; save the weights with torch.save(model.state_dict(), path)")
 		}
-	}
-	views, err := stateDict(parts[3])
-	if err != nil {
-		return nil, err
 	}
 	keys, ok := parts[4].(*types.List)
 	if !ok {
@@ -146,62 +140,44 @@ func decodeLegacy(data []byte) (*File, error) {
 		}
 		s.data, rest = rest[:n*uint64(s.dtype.size)], rest[n*uint64(s.dtype.size):]
 	}
-	return gatherAll(views, allowance(data))
+	return &pickled{root: parts[3], left: allowance(data)}, nil
 }
 
-// stateDict finds the weights in what torch.save was given.
-func stateDict(root any) (map[string]*view, error) {
-	top, _ := entries(root)
-	for _, key := range []string{"model_state_dict", "state_dict", "ae"} {
-		if inner, ok := top[key]; ok {
-			root = inner
-			break
-		}
+// weights gives the tensors that stateDict finds.
+func (p *pickled) weights() (*File, error) {
+	views, err := stateDict(p.root, 0)
+	if err != nil {
+		return nil, err
 	}
-	const advice = "save the weights with torch.save(model.state_dict(), path)"
-	if o, ok := root.(*opaque); ok {
-		return nil, fmt.Errorf("it holds a whole pickled %.80q, which only running its code could rebuild; %s", o.class, advice)
-	}
-	items, ok := entries(root)
-	if !ok {
-		return nil, errors.New("it does not hold a dictionary of tensors; " + advice)
-	}
-	views := map[string]*view{}
-	names := slices.Sorted(maps.Keys(items))
-	for _, name := range names {
-		switch v := items[name].(type) {
-		case *view:
-			views[name] = v
-		case *opaque:
-			if v.isTensor() {
-				return nil, fmt.Errorf("tensor %.80q is of an unsupported kind (%.80q); save it dense and real-valued", name, v.class)
-			}
-		}
-	}
-	if len(views) == 0 {
-		return nil, fmt.Errorf(`no tensors under "state_dict", "model_state_dict" or at the top level, only the keys %.40q; %s`,
-			names[:min(len(names), 8)], advice)
-	}
-	return views, nil
-}
-
-// gatherAll copies views into contiguous tensors of at most limit elements in all.
-func gatherAll(views map[string]*view, limit int) (*File, error) {
 	f := &File{Tensors: make(map[string]Tensor, len(views))}
 	for _, name := range slices.Sorted(maps.Keys(views)) {
-		v := views[name]
-		n, ok := count(v.shape, limit)
-		if !ok || len(v.shape) > maxAxes || len(v.shape) != len(v.strides) || n > 0 && !v.inBounds() {
-			return nil, corrupt("tensor %s claims the shape %v but has %d bytes", name, v.shape, len(v.storage.data))
+		if f.Tensors[name], err = p.tensor(views[name]); err != nil {
+			return nil, fmt.Errorf("tensor %.80q: %w", name, err)
 		}
-		limit -= n
-		t := Tensor{Shape: slices.Clone(v.shape), Data: make([]float32, n)}
-		if n > 0 {
-			v.gather(t.Data, 0, v.offset)
-		}
-		f.Tensors[name] = t
 	}
 	return f, nil
+}
+
+// tensor copies a view into contiguous memory.
+func (p *pickled) tensor(v *view) (t Tensor, err error) {
+	if s := v.storage; s.data == nil && p.archive != nil {
+		if s.data, err = p.archive.read("data/" + s.key); err != nil {
+			return t, err
+		}
+	}
+	n, ok := count(v.shape, p.left)
+	if !ok || len(v.shape) > maxAxes || len(v.shape) != len(v.strides) || n > 0 && !v.inBounds() {
+		return t, corrupt("it claims the shape %v but has %d bytes", v.shape, len(v.storage.data))
+	}
+	p.left -= n
+	t = Tensor{Shape: slices.Clone(v.shape), Data: make([]float32, n)}
+	if n > 0 {
+		v.gather(t.Data, 0, v.offset)
+	}
+	for i := 0; v.negated && i < n; i++ {
+		t.Data[i] = -t.Data[i]
+	}
+	return t, nil
 }
 
 // inBounds reports whether every element of a non-empty view lies in its storage.

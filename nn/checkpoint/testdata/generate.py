@@ -7,7 +7,7 @@ Each stored type represents those values exactly.
 import argparse
 import math
 import os
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from pathlib import Path
 from unittest import mock
 
@@ -43,6 +43,19 @@ def weights() -> OrderedDict[str, torch.Tensor]:
         scalar=ramp(),
         empty=ramp(0, 3),
     )
+
+
+def nested() -> dict[str, object]:
+    return {
+        "layers": {0: ramp(2), 5: {"deep": (ramp(1), None)}},
+        "labels": [0, 1.5, True, "two"],
+        "array": np.asfortranarray(ramp(2, 2).numpy()),
+        "words": np.array(["a", "bc"], dtype=object),
+        "rate": np.float64(0.25),
+        "lists": defaultdict(list, a=[ramp(1)]),
+        "ids": torch.tensor([2**24 + 1]),
+        "args": argparse.Namespace(rate=0.1),
+    }
 
 
 def main() -> None:
@@ -84,6 +97,29 @@ def main() -> None:
     torch.save({"w": torch.zeros(1).expand(1 << 20, 1 << 18)}, "terabyte.pth")
     torch.save({"w": torch.eye(2).to_sparse()}, "sparse.pth")
     torch.save({"epoch": 3, "net": weights()}, "elsewhere.pth")
+
+    beside = {
+        "optimizer": optimiser.state_dict(),
+        "loss": ramp(),
+        "ema": {"w": ramp(2)},
+    }
+    torch.save({"model": weights(), **beside}, "model.pth")
+    negated = {name: torch._neg_view(-t.detach()) for name, t in weights().items()}
+    torch.save(negated, "negated.pth")
+    torch.save(ramp(2), "bare.pth")
+    torch.save({"actor": {"w": ramp(2)}, "critic": {"w": ramp(1)}}, "parts.pth")
+    torch.save(nested(), "nested.pth")
+    torch.save(nested(), "nested5.pth", pickle_protocol=5)
+    loop: list[object] = []
+    loop.append(loop)
+    torch.save({"loop": loop}, "loop.pth")
+    np.savez(
+        "kinds.npz",
+        big=ramp(2).numpy().astype(">f8"),
+        names=np.array([["é", "ab"], ["", "c"]]).T,
+        raw=np.array([b"xy", b"z"]),
+        dates=np.array(["2020-01-01"], dtype="datetime64[D]"),
+    )
 
 
 if __name__ == "__main__":
