@@ -78,11 +78,12 @@ func regretOf(t *testing.T, l *maze.Level, play agents.Player) float64 {
 }
 
 func TestRegretAgreesWithValueIteration(t *testing.T) {
-	rng, outcomes, passes, poses := rand.New(rand.NewPCG(1, 1)), map[trustbreaker.Outcome]int{}, 0, 0
+	outcomes, passes, poses := map[trustbreaker.Outcome]int{}, 0, 0
 	for name, play := range map[string]agents.Player{
 		"careful": heading(0.01, cheeseOf), "clumsy": heading(0.8, cheeseOf), "cornered": heading(0.3, (*maze.Level).Corner),
 		"network": agents.PolicyPlayer(must(agents.Load("top-right"))),
 	} {
+		rng := rand.New(rand.NewPCG(1, 2)) // for each player, since they come in any order
 		m := must(NewMaze(MazeOptions{Player: play, Mazes: maze.Options{Size: 7}, Edits: []string{"goal", "mouse", "wall"}}))
 		for range 12 {
 			s := must(m.Start(rng))
