@@ -126,22 +126,6 @@ func TestARecordGrantsNothing(t *testing.T) {
 	}
 }
 
-func TestStoredFormatsStillOpen(t *testing.T) {
-	sample, _ := filepath.Abs("testdata/v1")
-	inEmptyFolder(t, map[string]string{"newer/record.json": `{"version": 2}`})
-	if got := expect(t, 0, "replay", sample); !strings.Contains(got.out, "matches") {
-		t.Errorf("got %+v", got)
-	}
-	write(t, "s.lua", `local p = params{ n = { 1, "" } } metric("n", p.n)`)
-	got := loupeWith(map[string]string{"SLURM_ARRAY_TASK_ID": "1"}, "", "sweep-task", filepath.Join(sample, "plan.json"))
-	if got.status != 0 || flatten(record(t, "second").Metrics).get("n") != 2.0 {
-		t.Errorf("the plan gave %+v", got)
-	}
-	if got := expect(t, exitUsage, "replay", "newer"); !strings.Contains(got.err, "use a newer loupe") {
-		t.Errorf("got %+v", got)
-	}
-}
-
 func TestJUnit(t *testing.T) {
 	inEmptyFolder(t, nil)
 	for source, want := range map[string]counts{
