@@ -12,7 +12,6 @@ import (
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/nn"
-	"loupe/nn/symbolic"
 	"loupe/nn/tensor"
 )
 
@@ -127,11 +126,11 @@ func TestMoveChancesMatchEachRowsMoves(t *testing.T) {
 		logits.Floats()[i] = float32(math.Sin(float64(i*i)) * float64(i%200))
 	}
 	logits.Floats()[3] = float32(math.Inf(-1))
-	for _, e := range []*symbolic.Expr{symbolic.Constant(logits), symbolic.Constant(must(logits.Permute("action", "batch"))), symbolic.Variable("x", logits)} {
-		got := must(must(MoveChances(e)).Value().Permute("batch", "move")).Floats()
+	for _, e := range []*tensor.Tensor{logits, must(logits.Permute("action", "batch")), tensor.NewTape().Variable(logits)} {
+		got := must(must(MoveChances(e)).Permute("batch", "move")).Floats()
 		for i, p := range got {
 			if want := MovesOf(logits.Floats()[i/envs.Moves*envs.Actions:][:envs.Actions])[i%envs.Moves]; !(math.Abs(float64(p-want)) < 1e-6) {
-				t.Fatalf("%s: value %d is %g, want %g", e.Value().Describe(), i, p, want)
+				t.Fatalf("%s: value %d is %g, want %g", e.Describe(), i, p, want)
 			}
 		}
 	}

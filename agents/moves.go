@@ -6,31 +6,27 @@ import (
 	"loupe/envs"
 	"loupe/nn/cpu"
 	"loupe/nn/cpu/kernel"
-	"loupe/nn/symbolic"
+	"loupe/nn/ops"
 	"loupe/nn/tensor"
 )
 
-// MoveChances is [MovesOf] for a tensor, which may be symbolic. The axis move takes the place of action, and comes last.
-func MoveChances(logits *symbolic.Expr) (*symbolic.Expr, error) {
-	if t := logits.Value(); !logits.Varies() && !t.IsRagged() && t.Size("action") == envs.Actions && t.Size("move") == 0 {
+// MoveChances is [MovesOf] for a tensor, which may be tracked. The axis move takes the place of action, and comes last.
+func MoveChances(t *tensor.Tensor) (*tensor.Tensor, error) {
+	if !t.IsTracked() && !t.IsRagged() && t.Size("action") == envs.Actions && t.Size("move") == 0 {
 		if last := len(t.Axes()) - 1; t.Axes()[last] == "action" {
 			out := tensor.New(append(t.Axes()[:last:last], "move"), append(t.Shape()[:last:last], envs.Moves))
 			sumMoves(out.Floats(), t.Floats())
-			return symbolic.Constant(out), nil
+			return out, nil
 		}
 	}
 	makes := tensor.New([]string{"action", "move"}, []int{envs.Actions, envs.Moves})
 	for action := range envs.Actions {
 		makes.Floats()[action*envs.Moves+int(envs.MoveOf(action))] = 1
 	}
-	chances, err := logits.Softmax("action")
-	if err == nil {
-		chances, err = symbolic.Mul.Of(chances, symbolic.Constant(makes))
-	}
-	if err != nil {
-		return nil, err
-	}
-	return chances.Reduce(tensor.Sum, "action")
+	return tensor.Try(func() *tensor.Tensor {
+		chances := tensor.Must(t.Softmax("action"))
+		return tensor.Do(ops.Contract{Keep: append(tensor.ShapeOf(t).Others("action", "move"), "move")}, chances, makes)
+	})
 }
 
 // sumMoves writes a row of moves for each row of logits. It takes many rows' exponentials at once.

@@ -12,6 +12,7 @@ import (
 	"loupe/bindings/interp"
 	"loupe/internal/suggest"
 	"loupe/nn"
+	"loupe/nn/tensor"
 )
 
 // call is one call from Lua, with its arguments checked and converted.
@@ -151,6 +152,8 @@ func (c *call) invoke() int {
 		case nil:
 		case *lua.ApiError:
 			panic(cause) // how Lua errors travel
+		case tensor.Misuse:
+			c.check(cause)
 		case nn.DeviceFailure:
 			c.fail("%v", cause)
 		default:

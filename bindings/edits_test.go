@@ -86,7 +86,7 @@ func TestMisusedInterventionsNameTheCause(t *testing.T) {
 	}
 	for _, c := range [][2]string{
 		{attribute(`return out.value:totable()`), "symbolic"},
-		{attribute(`return nn.stack{ out.value }`), "symbolic"},
+		{attribute(`return nn.noise(out.value) + report.heatmap(out.logits)`), "symbolic"},
 		{attribute(`return 1`), "it is a constant"},
 		{attribute(``), "must be a tensor or a number"},
 		{attribute(`return kept[site]`), "no field"},

@@ -1,14 +1,12 @@
 package bindings
 
 import (
-	"fmt"
 	"slices"
 
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/envs"
 	"loupe/nn"
-	"loupe/nn/symbolic"
 	"loupe/nn/tensor"
 )
 
@@ -16,34 +14,24 @@ func init() { registerForModels(gradientMethods) }
 
 const metricDoc = "function(out, cache) of symbolic tensors, giving one value for each example or one for all; the option cache lists the sites that it reads"
 
-// variables makes tensors symbolic.
-func (r *Runtime) variables(tensors []named[any]) record {
-	return each(tensors, func(t named[any]) named[any] {
-		return named[any]{t.name, r.symbol(symbolic.Variable(t.name, t.value.(*tensor.Tensor)))}
+// metricOf makes an nn.Metric of a Lua function(out, cache, ...), which also gets any more arguments.
+func (c *call) metricOf(m *nn.Model, fn *lua.LFunction, more ...any) nn.Metric {
+	return nn.MetricOf(func(r *nn.Result) (*tensor.Tensor, error) {
+		return c.formula("the metric's result", fn, append([]any{outputs(r), record(bySite(m, r.Cache))}, more...)...)
 	})
 }
 
-// metricOf makes an nn.Metric of a Lua function(out, cache, ...), which also gets any more arguments.
-func (c *call) metricOf(m *nn.Model, fn *lua.LFunction, more ...any) nn.Metric {
-	return func(r *nn.Result, differentiate bool) (*tensor.Tensor, map[string]*tensor.Tensor, error) {
-		result, err := c.callback(fn, append([]any{c.variables(outputs(r)), c.variables(bySite(m, r.Cache))}, more...)...)
-		if err != nil {
-			return nil, nil, err
-		}
-		converted, err := anExpr.convert(c.Runtime, result)
-		if err != nil {
-			return nil, nil, anExpr.explain(c.Runtime, "the metric's result", result, err)
-		}
-		e := converted.(*symbolic.Expr)
-		if !differentiate {
-			return e.Value(), nil, nil
-		}
-		gradient, err := e.Gradient()
-		if err != nil {
-			err = fmt.Errorf("the metric: %w", err)
-		}
-		return e.Value(), gradient, err
+// formula calls a Lua function for a tensor, which may be symbolic.
+func (c *call) formula(what string, fn *lua.LFunction, args ...any) (*tensor.Tensor, error) {
+	result, err := c.callback(fn, args...)
+	if err != nil {
+		return nil, err
 	}
+	converted, err := anyOperand.convert(c.Runtime, result)
+	if err != nil {
+		return nil, anyOperand.explain(c.Runtime, what, result, err)
+	}
+	return converted.(*tensor.Tensor), nil
 }
 
 func gradientMethods(k modelKind) []function {

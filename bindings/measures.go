@@ -7,7 +7,6 @@ import (
 	"loupe/envs"
 	"loupe/internal/stats"
 	"loupe/nn"
-	"loupe/nn/symbolic"
 )
 
 func init() {
@@ -23,11 +22,11 @@ func moveFunctions() []function {
 	return []function{
 		{
 			name:    "agents.moves",
-			args:    []param{{"logits", anExpr, required, "a policy's, with the axis action; they may be symbolic"}},
+			args:    []param{{"logits", anyTensor, required, "a policy's, with the axis action; they may be symbolic"}},
 			doc:     "Sums the probabilities of the actions that make each move: 0 left, 1 right, 2 up, 3 down and 4 stay.",
 			returns: "a tensor with the axis move in place of action",
 			example: aSmallRun + "print(agents.moves(policy:run(mazes).logits))",
-			run:     func(c *call) any { return c.exprResult(agents.MoveChances(get[*symbolic.Expr](c, "logits"))) },
+			run:     func(c *call) any { return c.tensorResult(agents.MoveChances(c.tensorArgument("logits"))) },
 		},
 		{
 			name:    "agents.move",

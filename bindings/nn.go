@@ -55,7 +55,7 @@ func (r *Runtime) loadModel(name string) (any, error) {
 func nnModule() module {
 	return module{name: "nn", doc: `Networks, tensors and hooks.
 A site is a named activation. Where sites are asked for, a pattern may stand for several: * is any text and ? any character.`,
-		classes: []class{policyClass(), textClass(), tensorClass(), editClass()},
+		classes: []class{policyClass(), textClass(), tensorClass(), editClass(), optimiserClass()},
 		functions: slices.Concat([]function{
 			{
 				name:    "nn.load",
@@ -86,7 +86,7 @@ A site is a named activation. Where sites are asked for, a pattern may stand for
 				example: "print(nn.impala{ width = 2, seed = 1 }.parameters)",
 				run:     func(c *call) any { return c.result(nn.Impala(c.int("width"), c.seed())) },
 			},
-		}, editFunctions(), tensorFunctions())}
+		}, editFunctions(), tensorFunctions(), tensorProducts(), gradFunctions())}
 }
 
 const aSmallRun = "local policy, mazes = nn.load(\"cheese\"), envs.mazes{ n = 4 }\n"

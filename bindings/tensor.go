@@ -9,23 +9,43 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/nn"
-	"loupe/nn/symbolic"
 	"loupe/nn/tensor"
 )
 
 // mostListed is the most values that become Lua numbers at once, about 1 GB.
 const mostListed = 30_000_000
 
+var errSymbolic = errors.New("this tensor is symbolic, and its gradient would be lost here; use the tensor methods, or :detach() to take its values")
+
+// Only the kinds that start with "any" take a symbolic tensor, so a gradient is never dropped unasked.
 var (
-	aTensor = either("a tensor", object[*tensor.Tensor](""),
-		mapped(object[*symbolic.Expr](""), func(*Runtime, *symbolic.Expr) (any, error) { return nil, errSymbolic }))
-	someAxes  = oneOrMore[string](kind{"an axis name", aString.convert})
-	anOperand = either("a tensor or a number", aTensor,
-		mapped(anyNumber, func(_ *Runtime, v float64) (any, error) {
-			x, err := narrow(v)
-			return tensor.Scalar(x), err
-		}))
+	anyTensor = object[*tensor.Tensor]("a tensor")
+	aTensor   = mapped(anyTensor, func(_ *Runtime, t *tensor.Tensor) (any, error) { return t, valuesOnly(t) })
+	aScalar   = mapped(anyNumber, func(_ *Runtime, v float64) (any, error) {
+		x, err := narrow(v)
+		return tensor.Scalar(x), err
+	})
+	anyOperand = either("a tensor or a number", anyTensor, aScalar)
+	anOperand  = either("a tensor or a number", aTensor, aScalar)
+	someAxes   = oneOrMore[string](kind{"an axis name", aString.convert})
+	aShape     = mapped(mapOf[int]("a table of axis = size", aCount), func(_ *Runtime, sizes []named[int]) (any, error) {
+		return shapeOf(sizes), nil
+	})
 )
+
+func shapeOf(sizes []named[int]) (shape tensor.Shape) {
+	for _, size := range sizes {
+		shape = shape.With(size.name, size.value)
+	}
+	return shape
+}
+
+func valuesOnly(t *tensor.Tensor) error {
+	if t.IsTracked() || t.IsPlaceholder() {
+		return errSymbolic
+	}
+	return nil
+}
 
 // narrow refuses a finite number that float32 would make infinite.
 func narrow(v float64) (float32, error) {
@@ -35,20 +55,32 @@ func narrow(v float64) (float32, error) {
 	return float32(v), nil
 }
 
-func (c *call) tensor() *tensor.Tensor {
-	t, plain := c.self.(*tensor.Tensor)
-	if !plain {
-		c.check(errSymbolic)
+func (c *call) tensor() *tensor.Tensor { return c.self.(*tensor.Tensor) }
+
+// values is the tensor that a method was called on, unless that is symbolic.
+func (c *call) values() *tensor.Tensor {
+	c.check(valuesOnly(c.tensor()))
+	return c.tensor()
+}
+
+func (c *call) tensorArgument(name string) *tensor.Tensor { return get[*tensor.Tensor](c, name) }
+
+// tensorOrNumber is t, as a number if it has no axes and is not symbolic.
+func tensorOrNumber(t *tensor.Tensor) any {
+	if len(t.Shape()) == 0 && valuesOnly(t) == nil {
+		return t.Floats()[0]
 	}
 	return t
 }
 
-// tensorResult returns t, as a number if it has no axes.
 func (c *call) tensorResult(t *tensor.Tensor, err error) any {
-	if c.check(err); len(t.Shape()) == 0 {
-		return t.Floats()[0]
-	}
-	return t
+	c.check(err)
+	return tensorOrNumber(t)
+}
+
+// do applies an op to the tensor that a method was called on, and any others.
+func (c *call) do(op tensor.Op, others ...*tensor.Tensor) any {
+	return tensorOrNumber(tensor.Do(op, append([]*tensor.Tensor{c.tensor()}, others...)...))
 }
 
 // nested makes lists within lists from row-major data.
@@ -144,23 +176,18 @@ func tensorFunctions() []function {
 			example: `print(nn.tensor({ { 1, 2 }, { 3, 4 } }, { "y", "x" }))`,
 			run:     func(c *call) any { return c.result(c.tensorFrom(get[*lua.LTable](c, "values"), c.texts("axes"))) },
 		},
+		filled("nn.zeros", "zeros", 0), filled("nn.ones", "ones", 1),
 		{
-			name:    "nn.zeros",
-			args:    []param{{"shape", mapOf[int]("a table of axis = size", aCount), required, "the axes, in the order written"}},
-			doc:     "Makes a tensor of zeros.",
+			name:    "nn.range",
+			args:    []param{{"axis", aString, required, "its name"}, {"size", whole(1, 1<<24), required, "how many"}},
+			doc:     "Makes a tensor that counts from 0.",
 			returns: "a tensor",
-			example: "print(nn.zeros{ batch = 1, feature = 3 } + 1)",
-			run: func(c *call) any {
-				sizes := get[[]named[int]](c, "shape")
-				axes, shape := each(sizes, func(s named[int]) string { return s.name }), each(sizes, func(s named[int]) int { return s.value })
-				_, err := tensor.Check(axes, shape)
-				c.check(err)
-				return c.tensorResult(tensor.New(axes, shape), nil)
-			},
+			example: `print(nn.range("query", 3):ge(nn.range("key", 3)))`,
+			run:     func(c *call) any { return tensor.Range(c.text("axis"), c.int("size")) },
 		},
 		{
 			name:    "nn.noise",
-			args:    []param{{"like", aTensor, required, "gives the shape"}},
+			args:    []param{{"like", anyTensor, required, "gives the shape"}},
 			options: []param{{"seed", aSeed, 0, "equal seeds give equal values"}},
 			doc:     "Makes a tensor of standard normal values, such as a random vector for a control.",
 			returns: "a tensor",
@@ -174,10 +201,21 @@ func tensorFunctions() []function {
 	}
 }
 
+func filled(name, what string, value float32) function {
+	return function{
+		name:    name,
+		args:    []param{{"shape", aShape, required, "the axes, in the order written"}},
+		doc:     "Makes a tensor of " + what + ".",
+		returns: "a tensor",
+		example: "print(" + name + "{ batch = 1, feature = 3 } + 1)",
+		run:     func(c *call) any { return tensorOrNumber(tensor.Full(get[tensor.Shape](c, "shape"), value)) },
+	}
+}
+
 func joining(name string, join func(string, []*tensor.Tensor) (*tensor.Tensor, error), tensors, axis, doc, example string) function {
 	return function{
 		name:    name,
-		args:    []param{{"tensors", listOf[*tensor.Tensor]("a list of tensors", aTensor), required, tensors}, {"axis", aString, "batch", axis}},
+		args:    []param{{"tensors", listOf[*tensor.Tensor]("a list of tensors", anyOperand), required, tensors}, {"axis", aString, "batch", axis}},
 		doc:     doc,
 		returns: "a tensor",
 		example: example,

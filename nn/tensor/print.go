@@ -7,13 +7,21 @@ import (
 
 // String prints t by its edges, and ends with its shape.
 func (t *Tensor) String() string {
+	if t.IsPlaceholder() {
+		return "tensor " + t.Describe()
+	}
 	var b strings.Builder
+	stored := ""
+	if t.Type() != Float32 {
+		stored = " of " + string(t.Type())
+	}
+	t = t.plain()
 	if len(t.axes) > 2 && t.Len() > 200 {
 		fmt.Fprintf(&b, "mean %.4g, min %.4g, max %.4g", t.Total(Mean), t.Total(Min), t.Total(Max))
 	} else {
 		t.print(&b, 1)
 	}
-	return b.String() + "\ntensor " + t.Describe()
+	return b.String() + "\ntensor " + t.Describe() + stored
 }
 
 func (t *Tensor) print(b *strings.Builder, depth int) {

@@ -34,7 +34,7 @@ func (t *Tensor) Ragged(lengths []int, axes ...string) (*Tensor, error) {
 		}
 		all[axis] = slices.Clone(lengths)
 	}
-	return t.marked(ragged{"batch", all}), nil
+	return t.plain().marked(ragged{"batch", all}), nil
 }
 
 // IsRagged reports whether t's rows differ in length.
@@ -55,7 +55,7 @@ func (t *Tensor) Like(other *Tensor) (*Tensor, error) {
 			return nil, fmt.Errorf("shapes %s and %s differ along %q", t.Describe(), other.Describe(), axis)
 		}
 	}
-	return t.Clone().marked(other.ragged).cleared(), nil
+	return t.Detach().Clone().marked(other.ragged).cleared(), nil
 }
 
 // marked is a view of t with what applies to it of r, trimmed to the longest row.
@@ -90,20 +90,33 @@ func (r ragged) mapped(f func(axis string, lengths []int) []int) ragged {
 	return out
 }
 
-// joined is the lengths of a and b together, which must agree on any axis.
-func joined(a, b *Tensor) (ragged, error) {
-	if !a.IsRagged() {
-		return b.ragged, nil
-	}
-	both := ragged{a.rows, maps.Clone(a.lengths)}
-	for axis, lengths := range b.lengths {
-		if mine := a.lengths[axis]; a.rows != b.rows || (mine != nil && !slices.Equal(mine, lengths)) {
-			return both, fmt.Errorf("two tensors of shape %s hold texts of different lengths along %q", a.Describe(), axis)
+// joined is the lengths of some tensors together, which must agree on any axis.
+func joined(in ...*Tensor) (all ragged, _ error) {
+	for _, t := range in {
+		if len(all.lengths) == 0 {
+			all = ragged{t.rows, maps.Clone(t.lengths)}
+			continue
 		}
-		both.lengths[axis] = lengths
+		for axis, lengths := range t.lengths {
+			if known := all.lengths[axis]; all.rows != t.rows || (known != nil && !slices.Equal(known, lengths)) {
+				return all, fmt.Errorf("two tensors of shape %s hold texts of different lengths along %q", t.Describe(), axis)
+			}
+			all.lengths[axis] = lengths
+		}
 	}
-	return both, nil
+	return all, nil
 }
+
+// Unmarked is t with its padding as ordinary zeros, and no history.
+func (t *Tensor) Unmarked() *Tensor {
+	if t = t.plain(); t.IsRagged() {
+		return &Tensor{axes: t.axes, shape: t.shape, strides: t.strides, data: t.data}
+	}
+	return t
+}
+
+// Marked gives the result of a [Padded] op, which has zeros in their padding, the lengths of its inputs.
+func (t *Tensor) Marked(in ...*Tensor) *Tensor { return t.marked(Must(joined(in...))) }
 
 // row is a plain view of what row i of r uses in t, which may lack any of r's axes.
 func (t *Tensor) row(r ragged, i int) *Tensor {
@@ -136,8 +149,8 @@ func (t *Tensor) pieces(out *Tensor, visit func(piece, into *Tensor, at int)) {
 func (t *Tensor) cleared() *Tensor {
 	for axis, lengths := range t.lengths {
 		for i, n := range lengths {
-			if padding, err := t.at(slices.Index(t.axes, t.rows), i).Slice(axis, n, t.Size(axis)); err == nil {
-				padding.fill(Scalar(0))
+			if n < t.Size(axis) {
+				t.at(slices.Index(t.axes, t.rows), i).slab(axis, n, t.Size(axis)).fill(Scalar(0))
 			}
 		}
 	}

@@ -3,9 +3,6 @@ package tensor
 import (
 	"fmt"
 	"math"
-	"slices"
-
-	"loupe/nn/cpu/kernel"
 )
 
 // Reduction summarises many values by one. It is computed in float64, in an order that only the shape decides.
@@ -20,7 +17,32 @@ const (
 	Min
 )
 
-// Total reduces all of t.
+// Reduce reduces along some axes, and drops them. Values that tie for an extreme share its
+// gradient, and a norm of 0 has the gradient 0.
+type Reduce struct {
+	How  Reduction
+	Axes []string
+}
+
+func init() {
+	var cases []Case
+	for how := Sum; how <= Min; how++ {
+		for _, axes := range [][]string{{"a"}, {"c"}, {"a", "b", "c"}} {
+			cases = append(cases, On(Reduce{how, axes}, "a 2, b 1, c 19"))
+		}
+	}
+	Register("reduce", cases...)
+}
+
+// Of is [Do] of a Reduce.
+func (how Reduction) Of(t *Tensor, axes ...string) *Tensor { return Do(Reduce{how, axes}, t) }
+
+// Reduce reduces t along the axes named, and drops them.
+func (t *Tensor) Reduce(how Reduction, axes ...string) (*Tensor, error) {
+	return Apply(Reduce{how, axes}, t)
+}
+
+// Total reduces all of t, with no gradient.
 func (t *Tensor) Total(how Reduction) float64 {
 	all := t.reduce(how, Scalar(0))
 	if how >= Max {
@@ -29,29 +51,72 @@ func (t *Tensor) Total(how Reduction) float64 {
 	return all.sums[0]
 }
 
-// Reduce reduces t along the axes named, and drops them.
-func (t *Tensor) Reduce(how Reduction, axes ...string) (*Tensor, error) {
-	rest := t
-	for _, axis := range axes {
-		i, err := rest.axis(axis)
-		if err != nil {
-			return nil, err
-		}
-		rest = rest.at(i, 0)
+// TakesPadding implements Padded.
+func (Reduce) TakesPadding() {}
+
+// Shape implements Op.
+func (op Reduce) Shape(in []*Tensor) Shape {
+	if Arity(in, 1, 1); op.How < Sum || op.How > Min {
+		Failf("there is no reduction %d", op.How)
 	}
-	out := t.blank(rest.axes, rest.shape)
-	all := t.reduce(how, out)
+	return ShapeOf(in[0]).Without(op.Axes...)
+}
+
+// Reference implements Primitive.
+func (op Reduce) Reference(out *Tensor, in []*Tensor) {
+	along := ShapeOf(in[0]).Only(op.Axes...)
+	out.Set(func(at Index) float64 {
+		sum, squares, most, least := 0.0, 0.0, math.Inf(-1), math.Inf(1)
+		along.Each(at, func(at Index) {
+			v := in[0].At(at)
+			sum, squares, most, least = sum+v, squares+v*v, max(most, v), min(least, v)
+		})
+		return [...]float64{Sum: sum, Mean: sum / float64(along.Len()), Norm: math.Sqrt(squares), Max: most, Min: least}[op.How]
+	})
+}
+
+// Gradient implements Primitive.
+func (op Reduce) Gradient(_ int, grad, out *Tensor, in []*Tensor) *Tensor {
+	switch op.How {
+	case Sum:
+		return grad
+	case Mean:
+		return Div.Of(grad, Count(in[0], op.Axes...))
+	case Norm:
+		return Mul.Of(in[0], Div.Of(grad, Where.Of(out, out, Scalar(1))))
+	}
+	ties := Equal.Of(in[0], out)
+	return Mul.Of(ties, Div.Of(grad, Sum.Of(ties, op.Axes...)))
+}
+
+// Count is how many values of t, less its padding, a reduction along some axes takes.
+func Count(t *Tensor, axes ...string) *Tensor {
+	if !t.IsRagged() {
+		return Scalar(float32(ShapeOf(t).Only(axes...).Len()))
+	}
+	return Sum.Of(Do(Broadcast{}, Scalar(1), t.Detach()), axes...)
+}
+
+// Compute implements Fast.
+func (op Reduce) Compute(shape Shape, in []*Tensor) *Tensor {
+	out := in[0].blank(shape.Axes, shape.Sizes)
+	all := in[0].reduce(op.How, out)
 	copy(out.data, all.extremes)
 	for i, v := range all.sums {
 		out.data[i] = float32(v)
 	}
-	return out.marked(t.ragged).cleared(), nil
+	return out.marked(in[0].ragged).cleared()
 }
 
-// reduce gives one result for each place in the memory of into.
+// reduce gives one result for each place in the memory of into. A pending t is computed on the way, and not kept.
 func (t *Tensor) reduce(how Reduction, into *Tensor) totals {
 	all := newTotals(how, into.Len())
-	t.pieces(into, func(piece, into *Tensor, at int) { all.from(at).addShared(piece, into) })
+	if c := t.waiting(); c != nil && !t.pending.fused.Swap(true) {
+		all.addShared(t, compile(c), into)
+	} else {
+		t = t.plain()
+		t.pieces(into, func(piece, into *Tensor, at int) { all.from(at).addShared(piece, nil, into) })
+	}
 	switch {
 	case how == Norm:
 		for i, v := range all.sums {
@@ -75,7 +140,7 @@ func (t *Tensor) counts(into *Tensor) []float64 {
 	counts := make([]float64, into.Len())
 	t.pieces(into, func(piece, into *Tensor, at int) {
 		each := float64(piece.Len() / into.Len())
-		into.walk(into, into, func(r run) {
+		into.walk(into, func(r run) {
 			for i := range r.n {
 				counts[at+r.at[0]+i*r.step[0]] += each
 			}
@@ -90,45 +155,4 @@ func (t *Tensor) comparable(axis string) error {
 		return fmt.Errorf("the texts in %s differ in length, so they cannot be compared along %q; select a position first", t.Describe(), axis)
 	}
 	return nil
-}
-
-// Argmax gives the index of the first maximum along an axis, and drops it.
-func (t *Tensor) Argmax(axis string) (*Tensor, error) {
-	if err := t.comparable(axis); err != nil {
-		return nil, err
-	}
-	out, err := t.Reduce(Max, axis)
-	if err != nil {
-		return nil, err
-	}
-	t.pieces(out, func(piece, into *Tensor, _ int) {
-		i := slices.Index(piece.axes, axis)
-		n, stride := piece.shape[i], piece.strides[i]
-		piece.at(i, 0).walkShared(into, n, func(r run) {
-			for k := range r.n {
-				top := &into.data[r.at[1]+k*r.step[1]]
-				*top = firstIndex(piece.data[r.at[0]+k*r.step[0]:], n, stride, *top)
-			}
-		})
-	})
-	return out, nil
-}
-
-// firstIndex finds the greatest of n values, top. It is NaN if that is.
-func firstIndex(line []float32, n, stride int, top float32) float32 {
-	const block = 32 * kernel.Align
-	from := 0
-	if stride == 1 && n >= 2*block {
-		tops := newTotals(Max, n/block)
-		tops.addLines(line, block, run{n: n / block, step: [3]int{block, 1}})
-		if from = block * slices.Index(tops.extremes, top); from < 0 {
-			from = n - n%block
-		}
-	}
-	for j := from; j < n; j++ {
-		if line[j*stride] == top {
-			return float32(j)
-		}
-	}
-	return top
 }

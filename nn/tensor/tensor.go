@@ -1,11 +1,15 @@
-// Package tensor holds float32 arrays whose axes have names.
+// Package tensor holds loupe's one array type, the op table and its gradients.
 //
-// A Tensor is never changed once it is shared: every operation returns a new
-// one, and views (Permute, Slice, Select) share memory only for that reason.
-// Indices count from 0. The order of the axes is how a tensor prints and
-// flattens; its order in memory may differ, and operations keep that order.
+// A Tensor has named axes, strides and an element type. It is never changed once it
+// is shared: every operation returns a new one, and views (Permute, Slice, Select)
+// share memory only for that reason. Indices count from 0. The order of the axes is
+// how a tensor prints and flattens; its order in memory may differ, and operations
+// keep that order. A batch of texts of mixed length is padded with zeros, and marked by Ragged.
 //
-// A batch of texts of mixed length is padded with zeros, and marked by Ragged.
+// Every operation is an [Op]: a shape rule, a plain reference, a gradient written with
+// other ops, and test cases. Methods such as Add return errors, and compute at once. [Do]
+// and the Of methods suit longer formulas: they panic with a [Misuse], which [Try] recovers,
+// and they let elementwise functions wait, to run as one loop. A [Tape] records either kind.
 package tensor
 
 import (
@@ -17,11 +21,16 @@ import (
 // MaxAxes is the most axes that a tensor may have.
 const MaxAxes = 8
 
-// Tensor is a strided view of float32 values.
+// Tensor is a strided view of some values.
 type Tensor struct {
 	axes           []string
 	shape, strides []int
-	data           []float32
+	// At most one of these is set, and none for a placeholder.
+	data    []float32
+	buffer  Buffer
+	pending *pending
+
+	origin *origin
 	ragged
 }
 
@@ -30,24 +39,44 @@ func New(axes []string, shape []int) *Tensor {
 	return dense(Alloc(mustCheck(axes, shape)), axes, shape)
 }
 
-func mustCheck(axes []string, shape []int) int {
-	n, err := Check(axes, shape)
-	if err != nil {
-		panic(err)
-	}
-	return n
-}
+func mustCheck(axes []string, shape []int) int { return Must(Check(axes, shape)) }
 
 // From wraps data, which is in row-major order and is not copied.
 func From(data []float32, axes []string, shape []int) (*Tensor, error) {
-	n, err := Check(axes, shape)
-	if err != nil {
+	if err := checkLen(axes, shape, len(data)); err != nil {
 		return nil, err
 	}
-	if n != len(data) {
-		return nil, fmt.Errorf("a tensor of shape %s holds %d values, but got %d", Describe(axes, shape), n, len(data))
-	}
 	return dense(data, axes, shape), nil
+}
+
+func checkLen(axes []string, shape []int, values int) error {
+	n, err := Check(axes, shape)
+	if err == nil && n != values {
+		err = fmt.Errorf("a tensor of shape %s holds %d values, but got %d", Describe(axes, shape), n, values)
+	}
+	return err
+}
+
+// Blank is New for a kernel that will write every value.
+func Blank(shape Shape) *Tensor {
+	return dense(AllocDirty(mustCheck(shape.Axes, shape.Sizes)), shape.Axes, shape.Sizes)
+}
+
+// Full has one value everywhere, and takes no memory.
+func Full(shape Shape, v float32) *Tensor {
+	mustCheck(shape.Axes, shape.Sizes)
+	t := dense([]float32{v}, shape.Axes, shape.Sizes)
+	clear(t.strides)
+	return t
+}
+
+// Range counts from 0 along one axis.
+func Range(axis string, n int) *Tensor {
+	t := New([]string{axis}, []int{n})
+	for i := range t.data {
+		t.data[i] = float32(i)
+	}
+	return t
 }
 
 // Scalar is a tensor with no axes.
@@ -108,26 +137,15 @@ func (t *Tensor) Axes() []string { return t.axes }
 func (t *Tensor) Shape() []int { return t.shape }
 
 // Len is the number of values, padding included.
-func (t *Tensor) Len() int {
-	n := 1
-	for _, size := range t.shape {
-		n *= size
-	}
-	return n
-}
+func (t *Tensor) Len() int { return ShapeOf(t).Len() }
 
 // Size is the length of an axis, or 0 if t lacks it.
-func (t *Tensor) Size(axis string) int {
-	if i := slices.Index(t.axes, axis); i >= 0 {
-		return t.shape[i]
-	}
-	return 0
-}
+func (t *Tensor) Size(axis string) int { return ShapeOf(t).Size(axis) }
 
 // Strided gives the memory of t, and the stride of each of the axes named. One
 // that t lacks, or has only once, has stride 0, which repeats t along it.
 func (t *Tensor) Strided(axes ...string) (data []float32, strides []int) {
-	strides = make([]int, len(axes))
+	t, strides = t.plain(), make([]int, len(axes))
 	for k, axis := range axes {
 		strides[k] = t.stride(axis)
 	}
@@ -144,26 +162,29 @@ func (t *Tensor) stride(axis string) int {
 // Floats gives the values in row-major order. They are t's own if it is
 // stored that way, and otherwise a copy.
 func (t *Tensor) Floats() []float32 {
+	t = t.plain()
 	stride := 1
 	for i := len(t.shape) - 1; i >= 0; i-- {
 		if t.shape[i] > 1 && t.strides[i] != stride {
-			return dense(AllocDirty(t.Len()), t.axes, t.shape).compute(t, t, copied).data
+			return dense(AllocDirty(t.Len()), t.axes, t.shape).compute(single(copied, t)).data
 		}
 		stride *= t.shape[i]
 	}
 	return t.data[:stride:stride]
 }
 
-// Clone copies t into memory of its own.
+// Clone copies t into memory of its own. A gradient passes through it.
 func (t *Tensor) Clone() *Tensor {
-	out := t.blank(t.axes, t.shape).compute(t, t, copied)
+	out := t.blank(t.axes, t.shape).compute(single(copied, t.plain()))
 	out.ragged = t.ragged
-	return out
+	return out.recorded(Permute{t.axes}, []*Tensor{t})
 }
 
-func (t *Tensor) axis(name string) (int, error) {
-	if i := slices.Index(t.axes, name); i >= 0 {
-		return i, nil
+// MemoryOrder lists the axes from the slowest in memory to the fastest.
+func (t *Tensor) MemoryOrder() []string {
+	axes := make([]string, len(t.axes))
+	for k, i := range t.memoryOrder(new([MaxAxes]int), t.axes) {
+		axes[k] = t.axes[i]
 	}
-	return 0, fmt.Errorf("no axis %q in a tensor of shape %s", name, t.Describe())
+	return axes
 }

@@ -35,6 +35,7 @@ func TestOperationsIgnoreTheOrderInMemory(t *testing.T) {
 			{must(x.Select("x", 2)), "[y 2]", []float32{2, 5}},
 			{must(x.Take("x", []int{2, 0})), "[y 2, x 2]", []float32{2, 0, 5, 3}},
 			{must(perRow.Sub(x)), "[y 2, x 3]", []float32{10, 9, 8, 17, 16, 15}},
+			{must(must(x.Slice("x", 0, 1)).Add(x)), "[y 2, x 3]", []float32{0, 1, 2, 6, 7, 8}},
 			{must(x.Mul(Scalar(2))), "[y 2, x 3]", []float32{0, 2, 4, 6, 8, 10}},
 			{must(x.Add(must(x.Permute("x", "y")))), "[y 2, x 3]", []float32{0, 2, 4, 6, 8, 10}},
 			{must(x.Reduce(Mean, "x")), "[y 2]", []float32{1, 4}},
@@ -60,7 +61,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 		"x 3 is out of range":      fails(x.Select("x", 3)),
 		"name each axis":           fails(x.Permute("x", "x")),
 		"must be distinct":         fails(x.Rename("x", "y")),
-		`differ along "x"`:         fails(x.Add(must(x.Slice("x", 0, 1)))),
+		`differ along "x"`:         fails(x.Add(must(x.Slice("x", 0, 2)))),
 		"holds 6 values, but got":  fails(From(nil, x.Axes(), x.Shape())),
 		"GB, and this machine has": fails(From(nil, x.Axes(), []int{1 << 30, 1 << 30})),
 	} {

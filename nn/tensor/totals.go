@@ -29,14 +29,14 @@ func (s totals) from(at int) totals {
 }
 
 // addShared is add on all threads. It cuts t along its slowest axis that into has, if there is one.
-func (s totals) addShared(t, into *Tensor) {
+func (s totals) addShared(t *Tensor, c *chain, into *Tensor) {
 	cut := t.slowest(func(axis string) bool { return into.Len() == 1 || into.Size(axis) > 0 })
 	if cut < 0 || t.Len() < 2*share {
-		s.add(t, into)
+		s.add(t, c, into)
 		return
 	}
 	axis, size := t.axes[cut], t.shape[cut]
-	least := ceil.Div(512, t.strides[cut]) // so that threads read whole runs of memory
+	least := ceil.Div(512, max(1, t.strides[cut])) // so that threads read whole runs of memory
 	each := max(least, ceil.Div(size, min(32, t.Len()/share)))
 	if t.strides[cut] == 1 {
 		each = ceil.To(each, kernel.Align)
@@ -44,12 +44,15 @@ func (s totals) addShared(t, into *Tensor) {
 	parts := ceil.Div(size, each)
 	apart := newTotals(s.how, parts)
 	parallel.Evenly(parts, func(i int) {
-		part := t.slab(axis, i*each, each)
+		part, chained := t.slab(axis, i*each, each), c
+		if c != nil {
+			chained = c.slab(axis, i*each, each)
+		}
 		if into.Len() == 1 {
-			apart.from(i).add(part, into)
+			apart.from(i).add(part, chained, into)
 		} else {
 			own := into.slab(axis, i*each, each)
-			s.from(len(into.data)-len(own.data)).add(part, own)
+			s.from(len(into.data)-len(own.data)).add(part, chained, own)
 		}
 	})
 	if into.Len() == 1 {
@@ -71,25 +74,32 @@ func (s totals) merge(other totals, width int) {
 	}
 }
 
-// add folds t into the totals, which are laid out as into is.
-func (s totals) add(t, into *Tensor) {
-	t.blocks(into, into, func(r, rows run) {
-		from, to, done := t.data[r.at[0]:], s.from(r.at[1]), r.n-r.n%kernel.Align
-		switch {
-		case r.step[0] != 1 || r.step[1] > 1 || done == 0:
-			done = 0
-		case r.step[1] == 0:
-			to.addLines(from, done, rows)
-		default:
-			to.addRows(from, done, rows)
+// add folds t into the totals, which are laid out as into is. If there is a chain, that computes t.
+func (s totals) add(t *Tensor, c *chain, into *Tensor) {
+	if c == nil {
+		t.blocks(into, func(r, rows run) { s.addBlock(t.data, r, rows) })
+		return
+	}
+	p := t.chunks(into, c)
+	p.run(0, p.count, s.addBlock)
+}
+
+func (s totals) addBlock(values []float32, r, rows run) {
+	from, to, done := values[r.at[0]:], s.from(r.at[1]), r.n-r.n%kernel.Align
+	switch {
+	case r.step[0] != 1 || r.step[1] > 1 || done == 0:
+		done = 0
+	case r.step[1] == 0:
+		to.addLines(from, done, rows)
+	default:
+		to.addRows(from, done, rows)
+	}
+	for row := 0; row < rows.n && done < r.n; row++ {
+		from, at := from[row*rows.step[0]:], row*rows.step[1]
+		for i := done; i < r.n; i++ {
+			to.addOne(at+i*r.step[1], from[i*r.step[0]])
 		}
-		for row := 0; row < rows.n && done < r.n; row++ {
-			from, at := from[row*rows.step[0]:], row*rows.step[1]
-			for i := done; i < r.n; i++ {
-				to.addOne(at+i*r.step[1], from[i*r.step[0]])
-			}
-		}
-	})
+	}
 }
 
 func (s *totals) addOne(at int, v float32) {
@@ -111,7 +121,7 @@ func (s totals) addRows(from []float32, width int, rows run) {
 	// Each narrow row would wait for the one before, so several are taken side by side.
 	if abreast := 8 * kernel.Align / width; abreast > 1 && rows.n >= 16*abreast && rows.step[0] == width && rows.step[1] == 0 {
 		wide := newTotals(s.how, abreast*width)
-		wide.run(ops[s.how], from, abreast*width, run{n: rows.n / abreast, step: [3]int{abreast * width}})
+		wide.run(ops[s.how], from, abreast*width, run{n: rows.n / abreast, step: steps{abreast * width}})
 		s.merge(wide, width)
 		from, rows.n = from[rows.n/abreast*abreast*width:], rows.n%abreast
 	}

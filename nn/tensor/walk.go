@@ -7,16 +7,17 @@ import (
 
 	"loupe/internal/ceil"
 	"loupe/internal/parallel"
+	"loupe/nn/cpu/kernel"
 )
 
 // memoryOrder sorts axes from the slowest in t's memory to the fastest, in room. Those
-// that t lacks come first.
+// that t lacks, or only repeats along, come first.
 func (t *Tensor) memoryOrder(room *[MaxAxes]int, axes []string) []int {
 	var strides [MaxAxes]int
 	order := room[:len(axes)]
 	for k, axis := range axes {
 		order[k], strides[k] = k, math.MaxInt
-		if i := slices.Index(t.axes, axis); i >= 0 {
+		if i := slices.Index(t.axes, axis); i >= 0 && t.strides[i] != 0 {
 			strides[k] = t.strides[i]
 		}
 	}
@@ -37,7 +38,10 @@ func (t *Tensor) slowest(wanted func(axis string) bool) int {
 // slab is a plain view of up to n indices of an axis.
 func (t *Tensor) slab(axis string, from, n int) *Tensor {
 	i := slices.Index(t.axes, axis)
-	out := &Tensor{axes: t.axes, shape: slices.Clone(t.shape), strides: t.strides, data: t.data[from*t.strides[i]:]}
+	out := &Tensor{axes: t.axes, shape: slices.Clone(t.shape), strides: t.strides}
+	if t.data != nil {
+		out.data = t.data[from*t.strides[i]:]
+	}
 	out.shape[i] = min(n, t.shape[i]-from)
 	return out
 }
@@ -59,24 +63,34 @@ func (t *Tensor) arrange(out *Tensor) *Tensor {
 	return out
 }
 
-// run is n values of each of three tensors: where they start, and their stride.
+const mostOperands = 2 + mostLeaves
+
+// steps has a number for each operand of a loop.
+type steps [mostOperands]int
+
+// run is n values of some tensors: where they start, and their stride.
 type run struct {
 	n        int
-	at, step [3]int
+	at, step steps
 }
 
-// loops cover t in memory order, with the matching places of a and b, which
+// loops cover t in memory order, with the matching places of the others, which
 // repeat along any axis that they lack. There are at least two, innermost first.
-func (t *Tensor) loops(a, b *Tensor) []run {
-	loops := append(make([]run, 0, 3), run{n: 1}) // neighbours are merged where memory allows
+func (t *Tensor) loops(others ...*Tensor) []run {
+	loops := append(make([]run, 0, 2), run{n: 1}) // neighbours are merged where memory allows
 	for _, i := range slices.Backward(t.memoryOrder(new([MaxAxes]int), t.axes)) {
-		axis := t.axes[i]
-		next, last := run{n: t.shape[i], step: [3]int{t.stride(axis), a.stride(axis), b.stride(axis)}}, &loops[len(loops)-1]
+		axis, last := t.axes[i], &loops[len(loops)-1]
+		next := run{n: t.shape[i], step: steps{t.stride(axis)}}
+		follows := next.step[0] == last.n*last.step[0]
+		for k, other := range others {
+			next.step[1+k] = other.stride(axis)
+			follows = follows && next.step[1+k] == last.n*last.step[1+k]
+		}
 		switch {
 		case next.n == 1:
 		case last.n == 1:
 			*last = next
-		case next.step == [3]int{last.n * last.step[0], last.n * last.step[1], last.n * last.step[2]}:
+		case follows:
 			last.n *= next.n
 		default:
 			loops = append(loops, next)
@@ -98,10 +112,12 @@ func passes(loops []run) int {
 }
 
 // start is where pass i of some loops begins.
-func start(loops []run, i int) (at [3]int) {
-	for _, l := range loops {
+func start(loops []run, i int) (at steps) {
+	for j := 0; i > 0; j++ {
+		l := &loops[j]
+		pass := i % l.n
 		for k := range at {
-			at[k] += i % l.n * l.step[k]
+			at[k] += pass * l.step[k]
 		}
 		i /= l.n
 	}
@@ -109,8 +125,8 @@ func start(loops []run, i int) (at [3]int) {
 }
 
 // blocks visits each pass of the two innermost loops: rows.n runs, rows.step apart.
-func (t *Tensor) blocks(a, b *Tensor, visit func(first, rows run)) {
-	loops := t.loops(a, b)
+func (t *Tensor) blocks(a *Tensor, visit func(first, rows run)) {
+	loops := t.loops(a)
 	for i := range passes(loops[2:]) {
 		loops[0].at = start(loops[2:], i)
 		visit(loops[0], loops[1])
@@ -118,25 +134,25 @@ func (t *Tensor) blocks(a, b *Tensor, visit func(first, rows run)) {
 }
 
 // walk visits each run of the innermost loop.
-func (t *Tensor) walk(a, b *Tensor, visit func(run)) {
-	t.blocks(a, b, func(r, rows run) {
+func (t *Tensor) walk(a *Tensor, visit func(run)) {
+	t.blocks(a, func(r, rows run) {
 		for range rows.n {
 			visit(r)
-			r.at = [3]int{r.at[0] + rows.step[0], r.at[1] + rows.step[1], r.at[2] + rows.step[2]}
+			r.at[0], r.at[1] = r.at[0]+rows.step[0], r.at[1]+rows.step[1]
 		}
 	})
 }
 
 // walkShared is walk on all threads, which may cut the runs. Each place costs as much as so many values.
 func (t *Tensor) walkShared(a *Tensor, cost int, visit func(run)) {
-	loops, places := t.loops(a, a), max(1, share/cost)
+	loops, places := t.loops(a), max(1, share/cost)
 	whole, outer := loops[0], loops[1:]
 	size, total := whole.n, t.Len()
 	parallel.Evenly(ceil.Div(total, places), func(part int) {
 		for done, end := part*places, min(total, (part+1)*places); done < end; {
 			r, skip := whole, done%size
 			r.n, r.at = min(size-skip, end-done), start(outer, done/size)
-			for k := range r.at {
+			for k := range 2 {
 				r.at[k] += skip * r.step[k]
 			}
 			visit(r)
@@ -155,6 +171,20 @@ func (t *Tensor) fill(src *Tensor) {
 		}
 		for i := range r.n {
 			to[i*r.step[0]] = from[i*r.step[1]]
+		}
+	})
+}
+
+// accumulate adds src to t, which is not yet shared.
+func (t *Tensor) accumulate(src *Tensor) {
+	t.walkShared(src, 1, func(r run) {
+		to, from := t.data[r.at[0]:], src.data[r.at[1]:]
+		if r.step[0] == 1 && r.step[1] == 1 && r.n >= 4*line {
+			kernels.Map(kernel.Add, [4][]float32{to[:r.n], to, from})
+			return
+		}
+		for i := range r.n {
+			to[i*r.step[0]] += from[i*r.step[1]]
 		}
 	})
 }

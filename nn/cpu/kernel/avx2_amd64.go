@@ -63,72 +63,76 @@ func avx2(kernel int, c *Call) {
 	case 27:
 		avx2Lesser(c)
 	case 28:
-		avx2Total(c)
+		avx2Compare(c)
 	case 29:
-		avx2Squares(c)
+		avx2Choose(c)
 	case 30:
-		avx2LineTotal(c)
+		avx2Total(c)
 	case 31:
-		avx2LineSquares(c)
+		avx2Squares(c)
 	case 32:
-		avx2LineGreatest(c)
+		avx2LineTotal(c)
 	case 33:
-		avx2LineLeast(c)
+		avx2LineSquares(c)
 	case 34:
-		avx2Pool(c)
+		avx2LineGreatest(c)
 	case 35:
-		avx2PoolWhich(c)
+		avx2LineLeast(c)
 	case 36:
-		avx2PoolBack(c)
+		avx2Pool(c)
 	case 37:
-		avx2Spread(c)
+		avx2PoolWhich(c)
 	case 38:
-		avx2SpreadReLU(c)
+		avx2PoolBack(c)
 	case 39:
-		avx2Gather(c)
+		avx2Spread(c)
 	case 40:
-		avx2GatherAdd(c)
+		avx2SpreadReLU(c)
 	case 41:
-		avx2GatherBias(c)
+		avx2Gather(c)
 	case 42:
-		avx2GatherBiasAdd(c)
+		avx2GatherAdd(c)
 	case 43:
-		avx2GatherMask(c)
+		avx2GatherBias(c)
 	case 44:
-		avx2GatherMaskAdd(c)
+		avx2GatherBiasAdd(c)
 	case 45:
-		avx2Lift(c)
+		avx2GatherMask(c)
 	case 46:
-		avx2LiftReLU(c)
+		avx2GatherMaskAdd(c)
 	case 47:
-		avx2SpreadWeights(c)
+		avx2Lift(c)
 	case 48:
-		avx2GatherWeights(c)
+		avx2LiftReLU(c)
 	case 49:
-		avx2AddTerms16(c)
+		avx2SpreadWeights(c)
 	case 50:
-		avx2Product1x16(c)
+		avx2GatherWeights(c)
 	case 51:
-		avx2Product2x16(c)
+		avx2AddTerms16(c)
 	case 52:
-		avx2Product3x16(c)
+		avx2Product1x16(c)
 	case 53:
-		avx2Product4x16(c)
+		avx2Product2x16(c)
 	case 54:
-		avx2Product5x16(c)
+		avx2Product3x16(c)
 	case 55:
-		avx2Product6x16(c)
+		avx2Product4x16(c)
 	case 56:
-		avx2Above(c)
+		avx2Product5x16(c)
 	case 57:
-		avx2Dots(c)
+		avx2Product6x16(c)
 	case 58:
-		avx2Clip(c)
+		avx2Above(c)
 	case 59:
-		avx2SubtractDoubles(c)
+		avx2Dots(c)
 	case 60:
-		avx2Pair(c)
+		avx2Clip(c)
 	case 61:
+		avx2SubtractDoubles(c)
+	case 62:
+		avx2Pair(c)
+	case 63:
 		avx2PairProduct(c)
 	}
 }
@@ -216,6 +220,12 @@ func avx2Greater(c *Call)
 
 //go:noescape
 func avx2Lesser(c *Call)
+
+//go:noescape
+func avx2Compare(c *Call)
+
+//go:noescape
+func avx2Choose(c *Call)
 
 //go:noescape
 func avx2Total(c *Call)

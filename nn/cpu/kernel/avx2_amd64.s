@@ -3895,6 +3895,281 @@ l4:
 	VZEROUPPER
 	RET
 
+// func avx2Compare(c *Call)
+// Requires: AVX
+TEXT ·avx2Compare(SB), $488-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 348(AX), Y0
+	VBROADCASTSS 336(AX), Y1
+	VBROADCASTSS 340(AX), Y2
+	VBROADCASTSS 344(AX), Y3
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 320(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 328(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 336(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 344(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 352(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 360(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 368(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 376(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 384(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 392(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 400(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 408(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 416(SP)
+	MOVQ 392(SP), CX
+	MOVQ CX, 424(SP)
+	MOVQ 400(SP), CX
+	MOVQ CX, 432(SP)
+	MOVQ 408(SP), CX
+	MOVQ CX, 440(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 448(SP)
+	MOVQ 424(SP), CX
+	MOVQ CX, 456(SP)
+	MOVQ 432(SP), CX
+	MOVQ CX, 464(SP)
+	MOVQ 440(SP), CX
+	MOVQ CX, 472(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 480(SP)
+	MOVQ 456(SP), SI
+	MOVQ 464(SP), DI
+	MOVQ 472(SP), R8
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS   (DI), Y4
+	VMOVUPS   (R8), Y5
+	VMOVAPS   Y0, Y7
+	VCMPPS    $0x1e, Y5, Y4, Y6
+	VBLENDVPS Y6, Y1, Y7, Y7
+	VCMPPS    $0x00, Y5, Y4, Y6
+	VBLENDVPS Y6, Y2, Y7, Y7
+	VCMPPS    $0x1e, Y4, Y5, Y6
+	VBLENDVPS Y6, Y3, Y7, Y7
+	VMOVUPS   Y7, (SI)
+	LEAQ      32(SI), SI
+	LEAQ      32(DI), DI
+	LEAQ      32(R8), R8
+	SUBQ      $0x08, CX
+	JG        l4
+	MOVQ      456(SP), CX
+	ADDQ      336(SP), CX
+	MOVQ      CX, 456(SP)
+	MOVQ      464(SP), CX
+	ADDQ      360(SP), CX
+	MOVQ      CX, 464(SP)
+	MOVQ      472(SP), CX
+	ADDQ      384(SP), CX
+	MOVQ      CX, 472(SP)
+	MOVQ      480(SP), CX
+	SUBQ      $0x01, CX
+	JG        l3
+	MOVQ      424(SP), CX
+	ADDQ      328(SP), CX
+	MOVQ      CX, 424(SP)
+	MOVQ      432(SP), CX
+	ADDQ      352(SP), CX
+	MOVQ      CX, 432(SP)
+	MOVQ      440(SP), CX
+	ADDQ      376(SP), CX
+	MOVQ      CX, 440(SP)
+	MOVQ      448(SP), CX
+	SUBQ      $0x01, CX
+	JG        l2
+	MOVQ      392(SP), CX
+	ADDQ      320(SP), CX
+	MOVQ      CX, 392(SP)
+	MOVQ      400(SP), CX
+	ADDQ      344(SP), CX
+	MOVQ      CX, 400(SP)
+	MOVQ      408(SP), CX
+	ADDQ      368(SP), CX
+	MOVQ      CX, 408(SP)
+	MOVQ      416(SP), CX
+	SUBQ      $0x01, CX
+	JG        l1
+	VZEROUPPER
+	RET
+
+// func avx2Choose(c *Call)
+// Requires: AVX, AVX2
+TEXT ·avx2Choose(SB), $536-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	MOVQ         $0x0000000000000000, CX
+	VMOVQ        CX, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 320(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 328(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 336(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 344(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 352(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 360(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 368(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 376(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 384(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 392(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 400(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 408(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 416(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 424(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 432(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 440(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 448(SP)
+	MOVQ 416(SP), CX
+	MOVQ CX, 456(SP)
+	MOVQ 424(SP), CX
+	MOVQ CX, 464(SP)
+	MOVQ 432(SP), CX
+	MOVQ CX, 472(SP)
+	MOVQ 440(SP), CX
+	MOVQ CX, 480(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 488(SP)
+	MOVQ 456(SP), CX
+	MOVQ CX, 496(SP)
+	MOVQ 464(SP), CX
+	MOVQ CX, 504(SP)
+	MOVQ 472(SP), CX
+	MOVQ CX, 512(SP)
+	MOVQ 480(SP), CX
+	MOVQ CX, 520(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 528(SP)
+	MOVQ 496(SP), SI
+	MOVQ 504(SP), DI
+	MOVQ 512(SP), R8
+	MOVQ 520(SP), R9
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS   (DI), Y1
+	VMOVUPS   (R8), Y2
+	VMOVUPS   (R9), Y3
+	VCMPPS    $0x00, Y0, Y1, Y4
+	VBLENDVPS Y4, Y3, Y2, Y2
+	VMOVUPS   Y2, (SI)
+	LEAQ      32(SI), SI
+	LEAQ      32(DI), DI
+	LEAQ      32(R8), R8
+	LEAQ      32(R9), R9
+	SUBQ      $0x08, CX
+	JG        l4
+	MOVQ      496(SP), CX
+	ADDQ      336(SP), CX
+	MOVQ      CX, 496(SP)
+	MOVQ      504(SP), CX
+	ADDQ      360(SP), CX
+	MOVQ      CX, 504(SP)
+	MOVQ      512(SP), CX
+	ADDQ      384(SP), CX
+	MOVQ      CX, 512(SP)
+	MOVQ      520(SP), CX
+	ADDQ      408(SP), CX
+	MOVQ      CX, 520(SP)
+	MOVQ      528(SP), CX
+	SUBQ      $0x01, CX
+	JG        l3
+	MOVQ      456(SP), CX
+	ADDQ      328(SP), CX
+	MOVQ      CX, 456(SP)
+	MOVQ      464(SP), CX
+	ADDQ      352(SP), CX
+	MOVQ      CX, 464(SP)
+	MOVQ      472(SP), CX
+	ADDQ      376(SP), CX
+	MOVQ      CX, 472(SP)
+	MOVQ      480(SP), CX
+	ADDQ      400(SP), CX
+	MOVQ      CX, 480(SP)
+	MOVQ      488(SP), CX
+	SUBQ      $0x01, CX
+	JG        l2
+	MOVQ      416(SP), CX
+	ADDQ      320(SP), CX
+	MOVQ      CX, 416(SP)
+	MOVQ      424(SP), CX
+	ADDQ      344(SP), CX
+	MOVQ      CX, 424(SP)
+	MOVQ      432(SP), CX
+	ADDQ      368(SP), CX
+	MOVQ      CX, 432(SP)
+	MOVQ      440(SP), CX
+	ADDQ      392(SP), CX
+	MOVQ      CX, 440(SP)
+	MOVQ      448(SP), CX
+	SUBQ      $0x01, CX
+	JG        l1
+	VZEROUPPER
+	RET
+
 // func avx2Total(c *Call)
 // Requires: AVX
 TEXT ·avx2Total(SB), $120-8

@@ -3884,6 +3884,281 @@ l4:
 	VZEROUPPER
 	RET
 
+// func avx512Compare(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512Compare(SB), $744-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 348(AX), Z0
+	VBROADCASTSS 336(AX), Z1
+	VBROADCASTSS 340(AX), Z2
+	VBROADCASTSS 344(AX), Z3
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 576(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 584(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 592(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 600(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 608(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 616(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 624(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 632(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 640(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 648(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 656(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 664(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 672(SP)
+	MOVQ 648(SP), CX
+	MOVQ CX, 680(SP)
+	MOVQ 656(SP), CX
+	MOVQ CX, 688(SP)
+	MOVQ 664(SP), CX
+	MOVQ CX, 696(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 704(SP)
+	MOVQ 680(SP), CX
+	MOVQ CX, 712(SP)
+	MOVQ 688(SP), CX
+	MOVQ CX, 720(SP)
+	MOVQ 696(SP), CX
+	MOVQ CX, 728(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 736(SP)
+	MOVQ 712(SP), SI
+	MOVQ 720(SP), DI
+	MOVQ 728(SP), R8
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS (DI), Z4
+	VMOVUPS (R8), Z5
+	VMOVAPS Z0, Z7
+	VCMPPS  $0x1e, Z5, Z4, K1
+	VMOVAPS Z1, K1, Z7
+	VCMPPS  $0x00, Z5, Z4, K1
+	VMOVAPS Z2, K1, Z7
+	VCMPPS  $0x1e, Z4, Z5, K1
+	VMOVAPS Z3, K1, Z7
+	VMOVUPS Z7, (SI)
+	LEAQ    64(SI), SI
+	LEAQ    64(DI), DI
+	LEAQ    64(R8), R8
+	SUBQ    $0x10, CX
+	JG      l4
+	MOVQ    712(SP), CX
+	ADDQ    592(SP), CX
+	MOVQ    CX, 712(SP)
+	MOVQ    720(SP), CX
+	ADDQ    616(SP), CX
+	MOVQ    CX, 720(SP)
+	MOVQ    728(SP), CX
+	ADDQ    640(SP), CX
+	MOVQ    CX, 728(SP)
+	MOVQ    736(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    680(SP), CX
+	ADDQ    584(SP), CX
+	MOVQ    CX, 680(SP)
+	MOVQ    688(SP), CX
+	ADDQ    608(SP), CX
+	MOVQ    CX, 688(SP)
+	MOVQ    696(SP), CX
+	ADDQ    632(SP), CX
+	MOVQ    CX, 696(SP)
+	MOVQ    704(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    648(SP), CX
+	ADDQ    576(SP), CX
+	MOVQ    CX, 648(SP)
+	MOVQ    656(SP), CX
+	ADDQ    600(SP), CX
+	MOVQ    CX, 656(SP)
+	MOVQ    664(SP), CX
+	ADDQ    624(SP), CX
+	MOVQ    CX, 664(SP)
+	MOVQ    672(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512Choose(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512Choose(SB), $792-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	MOVQ         $0x0000000000000000, CX
+	VMOVQ        CX, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 576(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 584(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 592(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 600(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 608(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 616(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 624(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 632(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 640(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 648(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 656(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 664(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 672(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 680(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 688(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 696(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 704(SP)
+	MOVQ 672(SP), CX
+	MOVQ CX, 712(SP)
+	MOVQ 680(SP), CX
+	MOVQ CX, 720(SP)
+	MOVQ 688(SP), CX
+	MOVQ CX, 728(SP)
+	MOVQ 696(SP), CX
+	MOVQ CX, 736(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 744(SP)
+	MOVQ 712(SP), CX
+	MOVQ CX, 752(SP)
+	MOVQ 720(SP), CX
+	MOVQ CX, 760(SP)
+	MOVQ 728(SP), CX
+	MOVQ CX, 768(SP)
+	MOVQ 736(SP), CX
+	MOVQ CX, 776(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 784(SP)
+	MOVQ 752(SP), SI
+	MOVQ 760(SP), DI
+	MOVQ 768(SP), R8
+	MOVQ 776(SP), R9
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS (DI), Z1
+	VMOVUPS (R8), Z2
+	VMOVUPS (R9), Z3
+	VCMPPS  $0x00, Z0, Z1, K1
+	VMOVAPS Z3, K1, Z2
+	VMOVUPS Z2, (SI)
+	LEAQ    64(SI), SI
+	LEAQ    64(DI), DI
+	LEAQ    64(R8), R8
+	LEAQ    64(R9), R9
+	SUBQ    $0x10, CX
+	JG      l4
+	MOVQ    752(SP), CX
+	ADDQ    592(SP), CX
+	MOVQ    CX, 752(SP)
+	MOVQ    760(SP), CX
+	ADDQ    616(SP), CX
+	MOVQ    CX, 760(SP)
+	MOVQ    768(SP), CX
+	ADDQ    640(SP), CX
+	MOVQ    CX, 768(SP)
+	MOVQ    776(SP), CX
+	ADDQ    664(SP), CX
+	MOVQ    CX, 776(SP)
+	MOVQ    784(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    712(SP), CX
+	ADDQ    584(SP), CX
+	MOVQ    CX, 712(SP)
+	MOVQ    720(SP), CX
+	ADDQ    608(SP), CX
+	MOVQ    CX, 720(SP)
+	MOVQ    728(SP), CX
+	ADDQ    632(SP), CX
+	MOVQ    CX, 728(SP)
+	MOVQ    736(SP), CX
+	ADDQ    656(SP), CX
+	MOVQ    CX, 736(SP)
+	MOVQ    744(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    672(SP), CX
+	ADDQ    576(SP), CX
+	MOVQ    CX, 672(SP)
+	MOVQ    680(SP), CX
+	ADDQ    600(SP), CX
+	MOVQ    CX, 680(SP)
+	MOVQ    688(SP), CX
+	ADDQ    624(SP), CX
+	MOVQ    CX, 688(SP)
+	MOVQ    696(SP), CX
+	ADDQ    648(SP), CX
+	MOVQ    CX, 696(SP)
+	MOVQ    704(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
 // func avx512Total(c *Call)
 // Requires: AVX, AVX512F
 TEXT ·avx512Total(SB), $120-8

@@ -1,6 +1,9 @@
 package kernel
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 func twinCurve(op Op, s *[6]float32, x0, x1, x2, x3 []float32) {
 	s0, s1 := float64(s[0]), float64(s[1])
@@ -15,6 +18,12 @@ func twinCurve(op Op, s *[6]float32, x0, x1, x2, x3 []float32) {
 			y = max(x, float64(x2[i]))
 		case Lesser:
 			y = min(x, float64(x2[i]))
+		case Compare:
+			y = float64(s[slices.Index([]bool{x1[i] > x2[i], x1[i] == x2[i], x1[i] < x2[i], true}, true)])
+		case Choose:
+			if y = float64(x2[i]); x == 0 {
+				y = float64(x3[i])
+			}
 		case Sub:
 			y = x - float64(x2[i])
 		case Div:

@@ -69,7 +69,7 @@ const (
 	GELU      // x0 = x1*Φ(x1)
 	GELUBack  // x0 = x2 times its slope
 
-	// From here to Lesser, kernels hold for every float32, as the functions of package math do.
+	// From here to Choose, kernels hold for every float32, as the functions of package math do.
 
 	Sub       // x0 = x1 - x2
 	Div       // x0 = x1/x2
@@ -81,6 +81,8 @@ const (
 	Sigmoid   // x0 = 1/(1 + exp(-x1))
 	Greater   // x0 = max(x1, x2)
 	Lesser    // x0 = min(x1, x2)
+	Compare   // x0 = s0 where x1 > x2, s1 where x1 = x2, s2 where x1 < x2, and s3 elsewhere
+	Choose    // x0 = x3 where x1 = 0, and x2 elsewhere
 
 	Total   // x0 += x1, where x0 holds float64 values: see Doubles
 	Squares // the same for x1*x1
@@ -121,11 +123,11 @@ func (op Op) Operands() int {
 	case ReLU, Evict, Unit, Pool, Affine, Exp, Tanh, Swish, GELU, Abs, Sqrt, WholeExp, Log, WholeTanh, Sigmoid,
 		Total, Squares, LineTotal, LineSquares, LineGreatest, LineLeast:
 		return 0b0011
-	case Add, Blend, PoolWhich, PoolBack, Mul, Max, SwishBack, GELUBack, Sub, Div, Greater, Lesser:
+	case Add, Blend, PoolWhich, PoolBack, Mul, Max, SwishBack, GELUBack, Sub, Div, Greater, Lesser, Compare:
 		return 0b0111
 	case Mask:
 		return 0b1011
-	case MaskAdd, Adam, MulAdd:
+	case MaskAdd, Adam, MulAdd, Choose:
 		return 0b1111
 	}
 	t, used := &Transforms[op], 0b0011

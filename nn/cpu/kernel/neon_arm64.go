@@ -63,68 +63,72 @@ func neon(kernel int, c *Call) {
 	case 27:
 		neonLesser(c)
 	case 28:
-		neonTotal(c)
+		neonCompare(c)
 	case 29:
-		neonSquares(c)
+		neonChoose(c)
 	case 30:
-		neonLineTotal(c)
+		neonTotal(c)
 	case 31:
-		neonLineSquares(c)
+		neonSquares(c)
 	case 32:
-		neonLineGreatest(c)
+		neonLineTotal(c)
 	case 33:
-		neonLineLeast(c)
+		neonLineSquares(c)
 	case 34:
-		neonPool(c)
+		neonLineGreatest(c)
 	case 35:
-		neonPoolWhich(c)
+		neonLineLeast(c)
 	case 36:
-		neonPoolBack(c)
+		neonPool(c)
 	case 37:
-		neonSpread(c)
+		neonPoolWhich(c)
 	case 38:
-		neonSpreadReLU(c)
+		neonPoolBack(c)
 	case 39:
-		neonGather(c)
+		neonSpread(c)
 	case 40:
-		neonGatherAdd(c)
+		neonSpreadReLU(c)
 	case 41:
-		neonGatherBias(c)
+		neonGather(c)
 	case 42:
-		neonGatherBiasAdd(c)
+		neonGatherAdd(c)
 	case 43:
-		neonGatherMask(c)
+		neonGatherBias(c)
 	case 44:
-		neonGatherMaskAdd(c)
+		neonGatherBiasAdd(c)
 	case 45:
-		neonLift(c)
+		neonGatherMask(c)
 	case 46:
-		neonLiftReLU(c)
+		neonGatherMaskAdd(c)
 	case 47:
-		neonSpreadWeights(c)
+		neonLift(c)
 	case 48:
-		neonGatherWeights(c)
+		neonLiftReLU(c)
 	case 49:
-		neonAddTerms16(c)
+		neonSpreadWeights(c)
 	case 50:
-		neonProduct1x16(c)
+		neonGatherWeights(c)
 	case 51:
-		neonProduct2x16(c)
+		neonAddTerms16(c)
 	case 52:
-		neonProduct3x16(c)
+		neonProduct1x16(c)
 	case 53:
-		neonProduct4x16(c)
+		neonProduct2x16(c)
 	case 54:
-		neonProduct5x16(c)
+		neonProduct3x16(c)
 	case 55:
-		neonProduct6x16(c)
+		neonProduct4x16(c)
 	case 56:
-		neonAbove(c)
+		neonProduct5x16(c)
 	case 57:
-		neonDots(c)
+		neonProduct6x16(c)
 	case 58:
-		neonClip(c)
+		neonAbove(c)
 	case 59:
+		neonDots(c)
+	case 60:
+		neonClip(c)
+	case 61:
 		neonSubtractDoubles(c)
 	}
 }
@@ -212,6 +216,12 @@ func neonGreater(c *Call)
 
 //go:noescape
 func neonLesser(c *Call)
+
+//go:noescape
+func neonCompare(c *Call)
+
+//go:noescape
+func neonChoose(c *Call)
 
 //go:noescape
 func neonTotal(c *Call)

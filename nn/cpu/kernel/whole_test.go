@@ -20,9 +20,9 @@ func TestWholeKernelsHoldForEveryKindOfFloat(t *testing.T) {
 	}
 	forVectorSets(t, func(t *testing.T, s Set) {
 		got, want := make([]float32, len(x)), make([]float32, len(x))
-		for op := Sub; op <= Lesser; op++ {
-			s.Map(op, [4][]float32{got, x, y})
-			Go.Map(op, [4][]float32{want, x, y})
+		for op := Sub; op <= Choose; op++ {
+			s.Map(op, [4][]float32{got, x, y, x}, 1, 2, 3, 4)
+			Go.Map(op, [4][]float32{want, x, y, x}, 1, 2, 3, 4)
 			for i := range x {
 				g, w, least := float64(got[i]), float64(want[i]), 2e-45
 				if op == Sigmoid {

@@ -70,6 +70,11 @@ func whole(f *function, op kernel.Op) {
 		out = b.choose(other, b.do(opMax, other, in), other, other, true)
 	case kernel.Lesser:
 		out = b.choose(other, b.choose(in, other, in, other, false), other, other, true)
+	case kernel.Compare:
+		out = b.choose(b.scalar(3), b.scalar(0), in, other, false)
+		out = b.choose(b.choose(out, b.scalar(1), in, other, true), b.scalar(2), other, in, false)
+	case kernel.Choose:
+		out = b.choose(other, b.load(at(x[3], 0)), in, b.number(0), true)
 	}
 	b.store(at(x[0], 0), out)
 	acrossLanes(f, op, x, b.block)

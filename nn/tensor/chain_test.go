@@ -39,7 +39,7 @@ func everyPlace(t *Tensor, others []*Tensor, visit func(values []*float32)) {
 			for i, size := range t.shape {
 				at, rest = at+rest%size*strides[k][i], rest/size
 			}
-			values[k] = &other.data[at]
+			values[k] = &other.plain().data[at]
 		}
 		visit(values)
 	}
@@ -139,5 +139,45 @@ func checkMoves(t *testing.T, rng *rand.Rand, x *Tensor) {
 				t.Fatalf("the softmax of %s along %s is wrong", x.Describe(), axis)
 			}
 		})
+	}
+}
+
+func TestChainsThatWaitEqualStepsTakenAtOnce(t *testing.T) {
+	axes, sizes := []string{"a", "b", "c"}, map[string]int{"a": 3, "b": 40, "c": 700}
+	for seed := range uint64(40) {
+		rng := rand.New(rand.NewPCG(seed, 3))
+		var waiting, settled []*Tensor
+		for i := range 4 {
+			x := scrambled(rng, sizes, axes[min(i, rng.IntN(3)):])
+			waiting, settled = append(waiting, x), append(settled, x)
+		}
+		for range 20 {
+			f := []Function{Add, Sub, Mul, Tanh, Maximum, Where, ReLU}[rng.IntN(7)]
+			var late, early []*Tensor
+			for range f.Definition().Inputs {
+				i := max(rng.IntN(len(waiting)), rng.IntN(len(waiting)))
+				late, early = append(late, waiting[i]), append(early, settled[i])
+			}
+			waiting, settled = append(waiting, f.Of(late...)), append(settled, f.Of(early...).Settle())
+		}
+		for i := len(waiting) - 1; i >= 0; i -= 3 {
+			along := waiting[i].axes[:1+rng.IntN(len(waiting[i].axes))]
+			for _, pair := range [][2]*Tensor{{Max.Of(waiting[i], along...), Max.Of(settled[i], along...)}, {waiting[i], settled[i]}} {
+				if !slices.Equal(pair[0].Floats(), pair[1].Floats()) {
+					t.Fatalf("seed %d: step %d differs", seed, i)
+				}
+			}
+		}
+	}
+}
+
+func TestAReducedChainIsNotStored(t *testing.T) {
+	x := New([]string{"a"}, []int{1 << 20})
+	chain := Exp.Of(Add.Of(x, x))
+	if total := chain.Total(Sum); total != 1<<20 || chain.waiting() == nil {
+		t.Errorf("the sum is %g, and the chain was stored: %v", total, chain.waiting() == nil)
+	}
+	if chain.Total(Max); chain.waiting() != nil {
+		t.Error("a chain that was needed twice was not kept")
 	}
 }

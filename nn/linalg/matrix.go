@@ -1,0 +1,108 @@
+// Package linalg adds factorisations and least squares to the op table. They are computed in
+// float64 by gonum, and have gradients. Like [tensor.Do], they panic with a [tensor.Misuse].
+package linalg
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	_ "loupe/nn/cpu" // for its products
+	"loupe/nn/ops"
+	"loupe/nn/tensor"
+)
+
+// Tensor is an array with named axes.
+type Tensor = tensor.Tensor
+
+// Component is the axis that factorisations add.
+const Component = "component"
+
+// ToGonum copies a tensor of two axes, the first of which gives the rows.
+func ToGonum(t *Tensor) (*mat.Dense, error) {
+	return tensor.Try(func() *mat.Dense {
+		rows, cols := dimensions(t)
+		values := make([]float64, rows*cols)
+		for i, v := range t.Floats() {
+			values[i] = float64(v)
+		}
+		return mat.NewDense(rows, cols, values)
+	})
+}
+
+// FromGonum copies a matrix, and names its axes.
+func FromGonum(m mat.Matrix, rows, cols string) (*Tensor, error) {
+	return tensor.Try(func() *Tensor {
+		r, c := m.Dims()
+		t := tensor.New([]string{rows, cols}, []int{r, c})
+		write(t, m)
+		return t
+	})
+}
+
+func dimensions(t *Tensor) (rows, cols int) {
+	if len(t.Axes()) != 2 || t.IsRagged() {
+		tensor.Failf("a matrix has two whole axes, and this has the shape %s: select, or merge axes, first", t.Describe())
+	}
+	return t.Shape()[0], t.Shape()[1]
+}
+
+// finite is ToGonum for a factorisation, which need not end if a value is not finite.
+func finite(t *Tensor) *mat.Dense {
+	if math.IsNaN(t.Total(tensor.Norm) * 0) {
+		tensor.Failf("the matrix holds NaN or infinity")
+	}
+	return tensor.Must(ToGonum(t))
+}
+
+// write fills out with some matrices, one below the other.
+func write(out *Tensor, parts ...mat.Matrix) {
+	values := out.Floats()[:0]
+	for _, m := range parts {
+		rows, cols := m.Dims()
+		for i := range rows * cols {
+			values = append(values, float32(m.At(i/cols, i%cols)))
+		}
+	}
+}
+
+// orient picks each column's sign, which is arbitrary, so that its largest entry is positive. The same columns of others follow.
+func orient(m *mat.Dense, others ...*mat.Dense) {
+	for j := range m.RawMatrix().Cols {
+		if column := mat.Col(nil, j, m); slices.Max(column) < -slices.Min(column) {
+			for _, each := range append(others, m) {
+				turned := each.ColView(j).(*mat.VecDense)
+				turned.ScaleVec(-1, turned)
+			}
+		}
+	}
+}
+
+// stacked is the shape of an op's one result: its factors, one below the other.
+func stacked(rows, components int) tensor.Shape {
+	return tensor.Shape{Axes: []string{"factors", Component}, Sizes: []int{rows, components}}
+}
+
+// part is n rows of such a result, with its axes renamed.
+func part(factors *Tensor, from, n int, rows, cols string) *Tensor {
+	return ops.Label(tensor.Do(tensor.Slice{Axis: "factors", From: from, To: from + n}, permute(factors, "factors", Component)), rows, cols)
+}
+
+// row is one row of such a result, along an axis.
+func row(factors *Tensor, i int, axis string) *Tensor {
+	return ops.Label(tensor.Do(tensor.Select{Axis: "factors", Index: i}, factors), axis)
+}
+
+func permute(t *Tensor, axes ...string) *Tensor { return tensor.Do(tensor.Permute{Axes: axes}, t) }
+
+// swapped exchanges the names a and b, which transposes a matrix that has them.
+func swapped(t *Tensor) *Tensor { return ops.Label(permute(t, "a", "b"), "b", "a") }
+
+// inverse is 1/x, or 0 where x is.
+func inverse(x *Tensor) *Tensor {
+	return tensor.Where.Of(x, tensor.Div.Of(tensor.Scalar(1), tensor.Where.Of(x, x, tensor.Scalar(1))), tensor.Scalar(0))
+}
+
+// gaps is 1/(values[b] - values[a]), for values along a.
+func gaps(values *Tensor) *Tensor { return inverse(tensor.Sub.Of(ops.Label(values, "b"), values)) }

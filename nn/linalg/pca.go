@@ -1,0 +1,38 @@
+package linalg
+
+import (
+	"loupe/nn/ops"
+	"loupe/nn/tensor"
+)
+
+// PCA is the principal components of some vectors.
+type PCA struct {
+	// Mean and Directions have the vectors' axis, and Scores the others. All but Mean have Component.
+	Mean, Directions, Scores *Tensor
+	// Variance is that along each direction, and Explained its share of the whole.
+	Variance, Explained *Tensor
+}
+
+// Principal finds the first k components of the vectors along an axis of x, or with k of 0 all.
+func Principal(x *Tensor, axis string, k int) (p PCA) {
+	shape := tensor.ShapeOf(x)
+	samples, twin := shape.Without(axis), shape.Spare(axis)
+	most := min(samples.Len(), x.Size(axis))
+	if samples.Len() < 2 || k < 0 || k > most {
+		tensor.Failf("%s has at most %d components along %s, needs two vectors or more, and was asked for %d", x.Describe(), most, axis, k)
+	}
+	p.Mean = tensor.Mean.Of(x, samples.Axes...)
+	centred := tensor.Sub.Of(x, p.Mean).Settle()
+	if samples.Len() >= x.Size(axis) || x.IsRagged() {
+		_, p.Directions = Eigen(ops.Dot(centred, tensor.Do(tensor.Rename{From: axis, To: twin}, centred), samples.Axes...))
+	} else {
+		_, _, p.Directions = SVD(permute(tensor.Do(tensor.Merge{Axes: samples.Axes, Into: twin}, centred), twin, axis))
+	}
+	if k > 0 {
+		p.Directions = tensor.Do(tensor.Slice{Axis: Component, To: k}, p.Directions)
+	}
+	p.Scores = ops.Dot(centred, p.Directions, axis)
+	p.Variance = ops.Variance(p.Scores, samples.Axes, 1)
+	p.Explained = tensor.Mul.Of(p.Variance, inverse(tensor.Sum.Of(ops.Variance(x, samples.Axes, 1), axis)))
+	return p
+}

@@ -1,0 +1,77 @@
+package tensor
+
+import (
+	"slices"
+
+	"loupe/nn/cpu/kernel"
+)
+
+// Argmax gives the index of the first maximum along an axis, and drops it. It is NaN if a value is.
+type Argmax struct{ Axis string }
+
+func init() { Register("argmax", On(Argmax{"a"}, "a 3, b 19"), On(Argmax{"b"}, "a 3, b 32")) }
+
+// Argmax applies the op of that name.
+func (t *Tensor) Argmax(axis string) (*Tensor, error) { return Apply(Argmax{axis}, t) }
+
+// TakesPadding implements Padded.
+func (Argmax) TakesPadding() {}
+
+// Shape implements Op.
+func (op Argmax) Shape(in []*Tensor) Shape {
+	Arity(in, 1, 1)
+	check(in[0].comparable(op.Axis))
+	return ShapeOf(in[0]).Without(op.Axis)
+}
+
+// Reference implements Primitive.
+func (op Argmax) Reference(out *Tensor, in []*Tensor) {
+	out.Set(func(at Index) float64 {
+		best := 0
+		for i := range in[0].Size(op.Axis) {
+			if in[0].At(at.With(op.Axis, i)) > in[0].At(at.With(op.Axis, best)) {
+				best = i
+			}
+		}
+		return float64(best)
+	})
+}
+
+// Gradient implements Primitive.
+func (Argmax) Gradient(int, *Tensor, *Tensor, []*Tensor) *Tensor { return nil }
+
+// Compute implements Fast.
+func (op Argmax) Compute(_ Shape, in []*Tensor) *Tensor {
+	t := in[0].plain()
+	out := Max.Of(t, op.Axis)
+	t.pieces(out, func(piece, into *Tensor, _ int) {
+		i := slices.Index(piece.axes, op.Axis)
+		n, stride := piece.shape[i], piece.strides[i]
+		piece.at(i, 0).walkShared(into, n, func(r run) {
+			for k := range r.n {
+				top := &into.data[r.at[1]+k*r.step[1]]
+				*top = firstIndex(piece.data[r.at[0]+k*r.step[0]:], n, stride, *top)
+			}
+		})
+	})
+	return out
+}
+
+// firstIndex finds the greatest of n values, top. It is NaN if that is.
+func firstIndex(line []float32, n, stride int, top float32) float32 {
+	const block = 32 * kernel.Align
+	from := 0
+	if stride == 1 && n >= 2*block {
+		tops := newTotals(Max, n/block)
+		tops.addLines(line, block, run{n: n / block, step: steps{block, 1}})
+		if from = block * slices.Index(tops.extremes, top); from < 0 {
+			from = n - n%block
+		}
+	}
+	for j := from; j < n; j++ {
+		if line[j*stride] == top {
+			return float32(j)
+		}
+	}
+	return top
+}

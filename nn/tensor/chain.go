@@ -1,0 +1,295 @@
+package tensor
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"loupe/internal/ceil"
+	"loupe/internal/parallel"
+)
+
+const (
+	// chunk is how many values a function gets at once: a few such runs fit the first-level cache.
+	chunk = 2048
+	// share is the fewest values that are worth handing to another thread.
+	share = 1 << 15
+	// A chain has at most so many steps, and reads at most so many tensors.
+	mostSteps, mostLeaves = 12, 6
+)
+
+// pending is a function that has not been applied yet.
+type pending struct {
+	// call is dropped once there is a value, so that its inputs can be collected.
+	call  atomic.Pointer[call]
+	once  sync.Once
+	value *Tensor
+	// fused says that a chain has computed it on the way. The next to need it keeps it.
+	fused atomic.Bool
+}
+
+type call struct {
+	lanes         Lanes
+	in            []*Tensor
+	steps, leaves int // bounds on those of its chain
+}
+
+// waiting gives t's call, if that has not run.
+func (t *Tensor) waiting() *call {
+	if t.pending == nil {
+		return nil
+	}
+	return t.pending.call.Load()
+}
+
+// chained applies f, or leaves that until the result is read.
+func (f Function) chained(shape Shape, in []*Tensor) *Tensor {
+	c, size := &call{lanes: f.lanes(), in: slices.Clone(untracked(in)), steps: 1}, shape.Len()
+	for i, x := range c.in {
+		before := x.waiting()
+		if before == nil || x.Len() < size || c.steps+before.steps > mostSteps || c.leaves+before.leaves+len(in)-1-i > mostLeaves {
+			c.in[i], c.leaves = x.plain(), c.leaves+1
+		} else {
+			c.steps, c.leaves = c.steps+before.steps, c.leaves+before.leaves
+		}
+	}
+	lead := c.in[0]
+	for _, x := range c.in[1:] {
+		if x.distinct() > lead.distinct() {
+			lead = x
+		}
+	}
+	out := lead.arrange(dense(nil, shape.Axes, shape.Sizes))
+	lengths := Must(joined(in...))
+	if size < chunk || len(lengths.lengths) > 0 {
+		out.data = AllocDirty(size)
+		return out.compute(compile(c)).marked(lengths).cleared()
+	}
+	out.pending = new(pending)
+	out.pending.call.Store(c)
+	return out
+}
+
+// distinct counts the values of t, less those that only repeat.
+func (t *Tensor) distinct() int {
+	n := 1
+	for i, size := range t.shape {
+		if t.strides[i] != 0 {
+			n *= size
+		}
+	}
+	return n
+}
+
+// plain is t as float32 values in the host's memory, with no history.
+func (t *Tensor) plain() *Tensor {
+	switch p := t.pending; {
+	case p != nil:
+		p.once.Do(func() {
+			p.value = &Tensor{axes: t.axes, shape: t.shape, strides: t.strides, data: AllocDirty(t.Len())}
+			p.value.compute(compile(p.call.Load()))
+			p.call.Store(nil)
+		})
+		return p.value
+	case t.buffer != nil:
+		return t.widened()
+	case t.data == nil:
+		Failf("this tensor has no values: it stands for one of a network that is being defined")
+	}
+	return t.Detach()
+}
+
+// Settle computes t now if it is pending, and returns it. Call it before changing memory that t was made from.
+func (t *Tensor) Settle() *Tensor {
+	if t.pending != nil {
+		t.plain()
+	}
+	return t
+}
+
+// chain is some functions to apply in one loop. Each step reads leaves and registers, and
+// writes a register. Operands number the leaves from 0, and the registers from mostLeaves.
+type chain struct {
+	leaves []*Tensor
+	steps  []step
+}
+
+type step struct {
+	lanes Lanes
+	in    [3]int
+	out   int
+}
+
+// single is the chain of one function.
+func single(lanes Lanes, in ...*Tensor) *chain { return compile(&call{lanes: lanes, in: in}) }
+
+func compile(last *call) *chain {
+	c := &chain{}
+	var calls []*call
+	var emit func(*call) int
+	emit = func(next *call) int {
+		if done := slices.Index(calls, next); done >= 0 {
+			return mostLeaves + done
+		}
+		s := step{lanes: next.lanes}
+		for i, x := range next.in {
+			if before := x.waiting(); before != nil && (slices.Contains(calls, before) || !x.pending.fused.Swap(true)) {
+				s.in[i] = emit(before)
+			} else if s.in[i] = slices.Index(c.leaves, x.plain()); s.in[i] < 0 {
+				s.in[i], c.leaves = len(c.leaves), append(c.leaves, x.plain())
+			}
+		}
+		calls, c.steps = append(calls, next), append(c.steps, s)
+		return mostLeaves + len(calls) - 1
+	}
+	emit(last)
+	c.allocate()
+	return c
+}
+
+// allocate gives each step, whose operands so far number the steps, a register that is not in use.
+func (c *chain) allocate() {
+	var lastRead, busyUntil [mostLeaves + mostSteps]int
+	for i, s := range c.steps {
+		for _, x := range s.in {
+			lastRead[x] = i
+		}
+	}
+	for i := range c.steps {
+		s := &c.steps[i]
+		for k, x := range s.in {
+			if x >= mostLeaves {
+				s.in[k] = c.steps[x-mostLeaves].out
+			}
+		}
+		s.out = mostLeaves
+		for busyUntil[s.out] > i {
+			s.out++
+		}
+		busyUntil[s.out] = lastRead[mostLeaves+i] + 1
+	}
+}
+
+// slab is c on up to n indices of an axis.
+func (c *chain) slab(axis string, from, n int) *chain {
+	part := &chain{slices.Clone(c.leaves), c.steps}
+	for i, x := range c.leaves {
+		if x.Size(axis) > 1 {
+			part.leaves[i] = x.slab(axis, from, n)
+		}
+	}
+	return part
+}
+
+// compute writes all of t, which is dense and not yet shared, on all threads, and returns it.
+func (t *Tensor) compute(c *chain) *Tensor {
+	p := t.chunks(t, c)
+	if t.Len() < 2*share {
+		p.run(0, p.count, nil)
+		return t
+	}
+	runs := min(parallel.Threads(), t.Len()/share)
+	parallel.For(runs, func(i int) { p.run(i*p.count/runs, (i+1)*p.count/runs, nil) })
+	return t
+}
+
+// chunks cuts the two innermost loops over a result into rectangles, each of which is one run of its memory.
+type chunks struct {
+	*chain
+	result      []float32
+	inner, next run
+	cols, rows  int   // of a whole rectangle
+	outer       []run // the loops over rectangles
+	count       int
+}
+
+// chunks covers t. The operands of its loops are t, into and then the leaves.
+func (t *Tensor) chunks(into *Tensor, c *chain) chunks {
+	all := [mostOperands]*Tensor{into}
+	loops := t.loops(append(all[:1], c.leaves...)...)
+	p := chunks{chain: c, result: t.data, inner: loops[0], next: loops[1], outer: loops}
+	p.cols = min(p.inner.n, chunk)
+	p.rows = min(p.next.n, chunk/p.cols)
+	for level, size := range [...]int{p.cols, p.rows} {
+		l := &p.outer[level]
+		l.n = ceil.Div(l.n, size)
+		for k := range l.step {
+			l.step[k] *= size
+		}
+	}
+	p.count = passes(p.outer)
+	return p
+}
+
+// room is one thread's registers, and its copies of the leaves that are not one run. A copy is reused while its leaf repeats.
+type room struct {
+	values []float32
+	staged [mostLeaves]struct{ at, cols, rows int }
+}
+
+var rooms = sync.Pool{New: func() any { return &room{values: Alloc((mostLeaves + mostSteps) * (chunk + line))} }}
+
+func (r *room) register(i, n int) []float32 { return r.values[i*(chunk+line):][:n] }
+
+// run computes some rectangles: into the result, or if there is a sink, for that.
+func (p *chunks) run(from, to int, sink func(values []float32, first, rows run)) {
+	r := rooms.Get().(*room)
+	defer rooms.Put(r)
+	clear(r.staged[:])
+	var x [mostLeaves + mostSteps][]float32
+	for i := from; i < to; i++ {
+		at, across := start(p.outer, i), p.outer[0].n
+		cols, rows := min(p.cols, p.inner.n-i%across*p.cols), min(p.rows, p.next.n-i/across%p.outer[1].n*p.rows)
+		for k := range p.leaves {
+			x[k] = p.leaf(k, r, at[2+k], cols, rows)
+		}
+		var dst []float32
+		for k, s := range p.steps {
+			if dst = r.register(s.out, cols*rows); k == len(p.steps)-1 && sink == nil {
+				dst = p.result[at[0]:][:cols*rows]
+			}
+			s.lanes(dst, x[s.in[0]], x[s.in[1]], x[s.in[2]])
+			x[s.out] = dst
+		}
+		if sink != nil {
+			sink(dst, run{n: cols, at: steps{1: at[1]}, step: steps{1, p.inner.step[1]}}, run{n: rows, step: steps{cols, p.next.step[1]}})
+		}
+	}
+}
+
+func (p *chunks) leaf(k int, r *room, at, cols, rows int) []float32 {
+	from, step, rowStep := p.leaves[k].data[at:], p.inner.step[2+k], p.next.step[2+k]
+	if (step == 1 || cols == 1) && (rowStep == cols || rows == 1) {
+		return from[:cols*rows]
+	}
+	values, s := r.register(k, cols*rows), &r.staged[k]
+	if s.at == at && s.cols == cols && s.rows == rows {
+		return values
+	}
+	s.at, s.cols, s.rows = at, cols, rows
+	for r := range rows {
+		row, from := values[r*cols:][:cols], from[r*rowStep:]
+		switch {
+		case r == 1 && rowStep == 0:
+			return repeat(values, cols)
+		case step == 1:
+			copy(row, from)
+		case step == 0 && cols > 64:
+			row[0] = from[0]
+			repeat(row, 1)
+		default:
+			for j := range row {
+				row[j] = from[j*step]
+			}
+		}
+	}
+	return values
+}
+
+// repeat fills values with copies of the first n.
+func repeat(values []float32, n int) []float32 {
+	for n < len(values) {
+		n += copy(values[n:], values[:n])
+	}
+	return values
+}

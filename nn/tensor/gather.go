@@ -1,0 +1,118 @@
+package tensor
+
+import "slices"
+
+// Gather reads its first input at the indices of an axis that its second holds. Axes that both
+// have match, and the indices' own take the place of that axis. Negative indices count from the end.
+type Gather struct{ Axis string }
+
+// Scatter is its reverse. It adds up its first input, at the indices that its second holds, in zeros like its third.
+type Scatter struct{ Axis string }
+
+func init() {
+	indexed := func(c Case) Case {
+		c.In[1].Below = 4
+		return c
+	}
+	Register("gather", indexed(On(Gather{"b"}, "a 3, b 4", "a 3, b 6")), indexed(On(Gather{"b"}, "b 4, f 3", "c 2, d 5")), indexed(On(Gather{"b"}, "a 3, b 4", "a 3")))
+	Register("scatter", indexed(On(Scatter{"b"}, "a 3, b 6", "a 3, b 6", "a 3, b 4")), indexed(On(Scatter{"b"}, "c 5, f 3", "c 5", "b 4, f 3")))
+}
+
+// Shape implements Op.
+func (op Gather) Shape(in []*Tensor) Shape {
+	Arity(in, 2, 2)
+	x, indices := ShapeOf(in[0]), ShapeOf(in[1])
+	rest := x.Without(op.Axis)
+	return rest.Union(indices).Only(x.Replace(op.Axis, indices.Only(indices.Others(rest.Axes...)...)).Axes...)
+}
+
+// whole checks an index that a tensor holds, and counts it from the start of the axis.
+func whole(axis string, index float32, size int) int {
+	if !(index >= -float32(size) && index < float32(size)) || index != float32(int(index)) {
+		Failf("%s %g is not an index: there are %d, numbered 0 to %d", axis, index, size, size-1)
+	}
+	return (int(index) + size) % size
+}
+
+// Reference implements Primitive.
+func (op Gather) Reference(out *Tensor, in []*Tensor) {
+	out.Set(func(at Index) float64 {
+		return in[0].At(at.With(op.Axis, whole(op.Axis, float32(in[1].At(at)), in[0].Size(op.Axis))))
+	})
+}
+
+// Gradient implements Primitive.
+func (op Gather) Gradient(i int, grad, _ *Tensor, in []*Tensor) *Tensor {
+	if i == 1 {
+		return nil
+	}
+	return Do(Scatter(op), grad, in[1], in[0])
+}
+
+// indexed visits the runs of t, each with the run of table that its indices pick.
+func (t *Tensor) indexed(axis string, indices, table *Tensor, visit func(own, picked []float32, r run)) {
+	k := slices.Index(table.axes, axis)
+	loops := t.loops(table.at(k, 0), indices)
+	r := loops[0]
+	for pass := range passes(loops[1:]) {
+		at, count := start(loops[1:], pass), 1
+		if r.step[2] != 0 {
+			count, r.n = loops[0].n, 1
+		}
+		for i := range count {
+			index := whole(axis, indices.data[at[2]+i*r.step[2]], table.shape[k])
+			visit(t.data[at[0]+i*r.step[0]:], table.data[at[1]+i*r.step[1]+index*table.strides[k]:], r)
+		}
+	}
+}
+
+// Compute implements Fast.
+func (op Gather) Compute(shape Shape, in []*Tensor) *Tensor {
+	out := Blank(shape)
+	out.indexed(op.Axis, in[1].plain(), in[0].plain(), func(own, picked []float32, r run) {
+		if r.step[0] == 1 && r.step[1] == 1 {
+			copy(own[:r.n], picked)
+			return
+		}
+		for i := range r.n {
+			own[i*r.step[0]] = picked[i*r.step[1]]
+		}
+	})
+	return out
+}
+
+// Shape implements Op.
+func (op Scatter) Shape(in []*Tensor) Shape {
+	Arity(in, 3, 3)
+	if places := Gather(op).Shape([]*Tensor{in[2], in[1]}); !places.Union(ShapeOf(in[0])).Equal(places) {
+		Failf("the indices pick %s, which values of shape %s do not fit", places, in[0].Describe())
+	}
+	return ShapeOf(in[2])
+}
+
+// Reference implements Primitive.
+func (op Scatter) Reference(out *Tensor, in []*Tensor) {
+	Gather(op).Shape([]*Tensor{out, in[1]}).Each(Index{}, func(at Index) {
+		out.AddAt(at.With(op.Axis, whole(op.Axis, float32(in[1].At(at)), out.Size(op.Axis))), in[0].At(at))
+	})
+}
+
+// Gradient implements Primitive.
+func (op Scatter) Gradient(i int, grad, _ *Tensor, in []*Tensor) *Tensor {
+	if i > 0 {
+		return nil
+	}
+	return Do(Gather(op), grad, in[1])
+}
+
+// Compute implements Fast.
+func (op Scatter) Compute(shape Shape, in []*Tensor) *Tensor {
+	out := New(shape.Axes, shape.Sizes)
+	values := Do(Broadcast{}, in[0], Full(Gather(op).Shape([]*Tensor{out, in[1]}), 0))
+	values.indexed(op.Axis, in[1].plain(), out, func(own, picked []float32, r run) {
+		for i := range r.n {
+			picked[i*r.step[1]] += own[i*r.step[0]]
+		}
+	})
+	return out
+}

@@ -1,0 +1,129 @@
+package tensor
+
+import (
+	"maps"
+	"slices"
+)
+
+// ConcatAlong joins tensors end to end along an axis that they all have. Their other
+// axes match by name, and must have equal sizes.
+type ConcatAlong struct{ Axis string }
+
+// StackAlong joins tensors of one shape along a new first axis. Single texts may
+// differ in length, along TextAxes, and make a ragged tensor.
+type StackAlong struct{ Axis string }
+
+func init() {
+	Register("concat", On(ConcatAlong{"b"}, "a 2, b 3", "b 1, a 2", "a 2, b 2"))
+	Register("stack", On(StackAlong{"c"}, "a 2, b 3", "b 3, a 2"))
+}
+
+// Concat applies ConcatAlong.
+func Concat(axis string, parts []*Tensor) (*Tensor, error) { return Apply(ConcatAlong{axis}, parts...) }
+
+// Stack applies StackAlong.
+func Stack(axis string, parts []*Tensor) (*Tensor, error) { return Apply(StackAlong{axis}, parts...) }
+
+// TakesPadding implements Padded.
+func (ConcatAlong) TakesPadding() {}
+
+// Shape implements Op.
+func (op ConcatAlong) Shape(in []*Tensor) Shape {
+	if len(in) == 0 {
+		Failf("there are no tensors to join")
+	}
+	first, size := ShapeOf(in[0]), 0
+	for _, part := range in {
+		if part.IsRagged() {
+			Failf("cannot join %s: its texts differ in length", part.Describe())
+		} else if part.Size(op.Axis) == 0 {
+			Failf("cannot join along %q: %s has no such axis", op.Axis, part.Describe())
+		} else if !first.Without(op.Axis).Equal(ShapeOf(part).Without(op.Axis)) {
+			Failf("cannot join %s and %s along %q: their other axes differ", first, part.Describe(), op.Axis)
+		}
+		size += part.Size(op.Axis)
+	}
+	return first.With(op.Axis, size)
+}
+
+// Reference implements Primitive.
+func (op ConcatAlong) Reference(out *Tensor, in []*Tensor) {
+	done := 0
+	for _, part := range in {
+		ShapeOf(part).Each(Index{}, func(at Index) { out.AddAt(at.With(op.Axis, done+at.Of(op.Axis)), part.At(at)) })
+		done += part.Size(op.Axis)
+	}
+}
+
+// Gradient implements Primitive.
+func (op ConcatAlong) Gradient(i int, grad, _ *Tensor, in []*Tensor) *Tensor {
+	from := 0
+	for _, part := range in[:i] {
+		from += part.Size(op.Axis)
+	}
+	return Do(Slice{op.Axis, from, from + in[i].Size(op.Axis)}, grad)
+}
+
+// Compute implements Fast.
+func (op ConcatAlong) Compute(shape Shape, in []*Tensor) *Tensor {
+	out, done := in[0].blank(shape.Axes, shape.Sizes), 0
+	for _, part := range in {
+		out.slab(op.Axis, done, part.Size(op.Axis)).fill(part.plain())
+		done += part.Size(op.Axis)
+	}
+	return out
+}
+
+// TakesPadding implements Padded.
+func (StackAlong) TakesPadding() {}
+
+// Shape implements Op.
+func (op StackAlong) Shape(in []*Tensor) Shape {
+	if len(in) == 0 {
+		Failf("no tensors to stack along %q", op.Axis)
+	}
+	first := in[0]
+	sizes := slices.Clone(first.shape)
+	for _, part := range in {
+		fits := len(part.axes) == len(first.axes) && maps.EqualFunc(part.lengths, first.lengths, slices.Equal)
+		for i, axis := range first.axes {
+			size := part.Size(axis)
+			fits = fits && (size == sizes[i] || size > 0 && slices.Contains(TextAxes, axis) && !first.IsRagged())
+			sizes[i] = max(sizes[i], size)
+		}
+		if !fits {
+			Failf("cannot stack %s with %s", first.Describe(), part.Describe())
+		}
+	}
+	return Shape{slices.Concat([]string{op.Axis}, first.axes), slices.Concat([]int{len(in)}, sizes)}
+}
+
+// Reference implements Primitive.
+func (op StackAlong) Reference(out *Tensor, in []*Tensor) {
+	out.Set(func(at Index) float64 { return in[at.Of(op.Axis)].At(at) })
+}
+
+// Gradient implements Primitive.
+func (op StackAlong) Gradient(i int, grad, _ *Tensor, _ []*Tensor) *Tensor {
+	return Do(Select{op.Axis, i}, grad)
+}
+
+// Compute implements Fast.
+func (op StackAlong) Compute(shape Shape, in []*Tensor) *Tensor {
+	out, mixed := in[0].blank(shape.Axes, shape.Sizes), ragged{op.Axis, map[string][]int{}}
+	if slices.ContainsFunc(in, func(part *Tensor) bool { return len(in)*part.Len() < out.Len() }) {
+		clear(out.data)
+	}
+	for k, part := range in {
+		out.at(0, k).corner(part).fill(part.plain())
+		for _, axis := range TextAxes {
+			if size := part.Size(axis); size > 0 {
+				mixed.lengths[axis] = append(mixed.lengths[axis], size)
+			}
+		}
+	}
+	if in[0].IsRagged() {
+		mixed = in[0].ragged
+	}
+	return out.marked(mixed)
+}
