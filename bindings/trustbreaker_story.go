@@ -77,7 +77,7 @@ func verdictToLua(v trustbreaker.Verdict) record {
 const givenStory = givenProblem + "local story = trustbreaker.search{ problem = problem, budget = 50, stop = 1 }.breaks[1]\n"
 
 func storyPart() module {
-	const replayed = `{ status, story, verdict }. The status is breaks, fixed, untrusted (the start does not pass), invalid (a step does not apply) or error.
+	const replayed = `{ status, story, verdict }. The status is breaks, fixed, unclear (the last state neither passes nor fails), untrusted (the start does not pass), invalid (a step does not apply) or error.
 The story is false unless it breaks, and the verdict is that on the last state reached`
 	return module{name: "trustbreaker",
 		functions: []function{

@@ -3,7 +3,7 @@
 -- A breaker takes steps from a start that passes until a state fails. Each break is
 -- minimised, drawn as a storyboard and saved in the run's corpus. With compare, every
 -- breaker races random search to a first break. With corpus, saved breaks are replayed
--- as a regression check, which fails while any of them still breaks.
+-- as a regression check, which fails until all of them are fixed.
 
 local p = params{
   problem = { "", "maze (the default), words, disclosures, reactor, self, or a Lua file that returns a problem" },
@@ -111,7 +111,7 @@ local function compare(problem)
 end
 
 local function replay()
-  local problems, rows, counts = {}, {}, { breaks = 0, fixed = 0, untrusted = 0, invalid = 0, error = 0 }
+  local problems, rows, counts = {}, {}, { breaks = 0, fixed = 0, unclear = 0, untrusted = 0, invalid = 0, error = 0 }
   for i, saved in ipairs(trustbreaker.corpus(p.corpus)) do
     local name, key = given(p.problem) or saved.problem, saved.problem .. " " .. saved.subject
     assert(given(p.problem) or saved.bundled_problem, ("%q is not a bundled problem: give its file as problem"):format(name))

@@ -118,7 +118,8 @@ const (
 	Untrusted Status = "untrusted" // its start no longer passes
 	Invalid   Status = "invalid"   // one of its steps no longer applies
 	Erred     Status = "error"     // of the judge
-	Fixed     Status = "fixed"     // no frame fails
+	Undecided Status = "unclear"   // its last state neither passes nor fails
+	Fixed     Status = "fixed"     // no state fails, and the last passes
 )
 
 // Replay judges a saved break afresh, and gives the story as far as it went.
@@ -157,6 +158,8 @@ func (t *Trail) Status(steps int) Status {
 		return Untrusted
 	case t.Depth < steps:
 		return Invalid
+	case t.Verdict.Outcome != Pass:
+		return Undecided
 	}
 	return Fixed
 }

@@ -18,6 +18,20 @@ func TestOnlyAStoryThatRunsToItsEndIsFixed(t *testing.T) {
 	}
 }
 
+func TestAnUnclearEndIsNotFixed(t *testing.T) {
+	unsureOfB := spell("", func(text string) (Verdict, error) {
+		if strings.HasSuffix(text, "b") {
+			return Verdict{Outcome: Unclear}, nil
+		}
+		return Verdict{Outcome: Pass}, nil
+	})
+	for want, steps := range map[Status][]Step{Undecided: {"a", "b"}, Fixed: {"b", "a"}} {
+		if got := must(Replay(t.Context(), unsureOfB, spelt(""), steps)).Status(len(steps)); got != want {
+			t.Errorf("%v: %s, not %s", steps, got, want)
+		}
+	}
+}
+
 func TestDamagedBreaksAreRefused(t *testing.T) {
 	folder := t.TempDir()
 	if _, err := CorpusFiles(folder); err == nil {
