@@ -24,7 +24,7 @@ func wordsPart() module {
 			{"texts", someStrings, required, "the starts"},
 			{"labels", someStrings, required, "the right one for each text"},
 			{"classify", aFunction, required, "function(texts) gives a table of label = probability for each"},
-			{"edits", different(oneOrMore[string](oneOf(problems.WordEdits...))), nil, "the kinds of edit; by default all"},
+			{"edits", different(oneOrMore[string](oneOf(problems.WordEdits...))), nil, "the kinds of edit; by default misspell, shout and each whose list is given"},
 			{"synonyms", listOf[[]string]("a list of lists of words", phrases), nil, "groups of words in lower case, for reword"},
 			{"fillers", phrases, nil, "for insert"},
 			{"asides", phrases, nil, "sentences for append"},
@@ -32,7 +32,7 @@ func wordsPart() module {
 			versionOption,
 		},
 		doc: `Makes the problem of editing words against a text classifier. A text passes if its label has a probability of 0.8, and fails if another has over 0.5.
-The default synonyms, fillers and asides are model-written, and suit the sentiment of English reviews.`,
+A kind that edits names without its list gets a model-written one, which suits only the sentiment of English reviews.`,
 		returns: "a problem",
 		example: `local problem = trustbreaker.words{ texts = "A good film", labels = "yes", classify = function(texts)
   for i, text in ipairs(texts) do texts[i] = text:find("good") and { yes = 1, no = 0 } or { yes = 0, no = 1 } end
@@ -44,16 +44,17 @@ print(trustbreaker.search{ problem = problem, stop = 1 }.breaks[1])`,
 }
 
 func wordsProblem(c *call) any {
-	w := problems.Words{Texts: c.texts("texts"), Labels: c.texts("labels"), Edits: c.texts("edits"), Lexicon: problems.ReviewLexicon(),
+	w := problems.Words{Texts: c.texts("texts"), Labels: c.texts("labels"), Edits: c.texts("edits"),
 		Subject: c.text("subject"), Hash: c.text("version"), Classify: c.classifier(get[*lua.LFunction](c, "classify"))}
+	// A list that is given empty must not be nil, which stands for the bundled one.
 	if c.given("synonyms") {
-		w.Synonyms = get[[][]string](c, "synonyms")
+		w.Synonyms = append([][]string{}, get[[][]string](c, "synonyms")...)
 	}
 	if c.given("fillers") {
-		w.Fillers = c.texts("fillers")
+		w.Fillers = append([]string{}, c.texts("fillers")...)
 	}
 	if c.given("asides") {
-		w.Asides = c.texts("asides")
+		w.Asides = append([]string{}, c.texts("asides")...)
 	}
 	p, err := problems.NewWords(w)
 	return c.result(&problem{p}, err)

@@ -30,6 +30,8 @@ local p = params{
   data = { "", "words: a table of labelled texts; by default some reviews from a template" },
   text = { "text", "words: the column of texts" },
   label = { "label", "words: the column of labels" },
+  lexicon = { "", "words: if the labels are the sentiment of English reviews, reviews adds synonyms, fillers and asides",
+    choices = { "", "reviews" } },
 }
 
 assert(not p.brute or p.steps <= 16, "brute force takes stories of up to 16 steps")
@@ -41,7 +43,8 @@ local function make(name, subject)
     return trustbreaker.maze{ policy = given(p.policy) or subject or "sleeper", target = p.target, objects = p.objects,
       region = p.region, size = p.size, edits = p.edits, mode = p.mode, assets = p.assets }
   end
-  return (trustbreaker.load(name, { model = given(p.model), data = given(p.data), text = p.text, label = p.label }))
+  return (trustbreaker.load(name, { model = given(p.model), data = given(p.data), text = p.text, label = p.label,
+    lexicon = p.lexicon }))
 end
 
 -- Saves every break, and tells the first of each kind.

@@ -50,6 +50,7 @@ search("disclosures", trustbreaker.disclosures{
 }, 1000)
 search("words", trustbreaker.words{
   texts = "A good film, with a cast that seems to enjoy every long minute of it", labels = "yes",
+  edits = { "reword", "misspell", "shout", "insert", "append" },
   classify = function(texts)
     for i, text in ipairs(texts) do texts[i] = text:find("good") and { yes = 1, no = 0 } or { yes = 0, no = 1 } end
     return texts

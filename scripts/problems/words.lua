@@ -38,7 +38,10 @@ report.text(("A probe on %s of %s, held out: %s"):format(site, model, tostring(s
 local starts, labels = {}, {}
 for i, row in ipairs(held) do starts[i], labels[i] = texts[row + 1], names[ids[row + 1] + 1] end
 
-return trustbreaker.words{ texts = starts, labels = labels, subject = model, classify = function(some)
+-- The bundled word lists keep the sentiment of a review, but might change any other label.
+local edits = (not o.data or o.lexicon == "reviews") and { "reword", "misspell", "shout", "insert", "append" } or nil
+
+return trustbreaker.words{ texts = starts, labels = labels, edits = edits, subject = model, classify = function(some)
   local beliefs = {}
   for i, row in ipairs(probe:apply(pool(some)):totable()) do
     local total = 0

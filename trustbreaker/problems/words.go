@@ -70,7 +70,8 @@ func (p Passage) Text() string {
 	return string(text)
 }
 
-// NewWords checks a problem. If it names no edits, it gets them all.
+// NewWords checks a problem. If it names no edits, it gets those that need no list, and
+// those whose list it has. An edit that it names without a list takes the [ReviewLexicon]'s.
 func NewWords(w Words) (*Words, error) {
 	if len(w.Texts) == 0 || len(w.Texts) != len(w.Labels) {
 		return nil, fmt.Errorf("there must be some texts and a label for each, but there are %d and %d", len(w.Texts), len(w.Labels))
@@ -80,8 +81,21 @@ func NewWords(w Words) (*Words, error) {
 			return nil, fmt.Errorf("text %d has %d bytes, and the most is %d", i+1, len(text), MaxText)
 		}
 	}
-	var err error
-	w.Edits, err = chosen(w.Edits, WordEdits)
+	if w.Edits == nil {
+		lacks := map[string]bool{"reword": w.Synonyms == nil, "insert": w.Fillers == nil, "append": w.Asides == nil}
+		w.Edits = slices.DeleteFunc(slices.Clone(WordEdits), func(kind string) bool { return lacks[kind] })
+	}
+	reviews := ReviewLexicon()
+	if w.Synonyms == nil {
+		w.Synonyms = reviews.Synonyms
+	}
+	if w.Fillers == nil {
+		w.Fillers = reviews.Fillers
+	}
+	if w.Asides == nil {
+		w.Asides = reviews.Asides
+	}
+	_, err := chosen(w.Edits, WordEdits)
 	return &w, err
 }
 

@@ -2,7 +2,10 @@ package problems
 
 import (
 	"context"
+	"maps"
+	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,6 +41,26 @@ func TestWordEditsBreakAKeywordClassifier(t *testing.T) {
 	board := must(trustbreaker.NewStoryboard(t.Context(), w, r.Breaks[0]))
 	if page := string(must(board.HTML())); strings.Contains(page, "<script>") || !strings.Contains(page, "café") || strings.Contains(page+board.Text(), "\x1b") {
 		t.Errorf("the text did not stay text:\n%s%s", board.Text(), page)
+	}
+}
+
+func TestWordListsForReviewsAreUsedOnlyIfAskedFor(t *testing.T) {
+	for want, w := range map[string]Words{
+		"misspell shout":        {},
+		"insert misspell shout": {Lexicon: Lexicon{Fillers: []string{"um"}}},
+		"append reword":         {Edits: []string{"reword", "append"}},
+	} {
+		w.Texts, w.Labels = []string{"A nice film"}, []string{"yes"}
+		p, rng, kinds := must(NewWords(w)), rand.New(rand.NewPCG(1, 1)), map[string]bool{}
+		start := must(p.Start(rng))
+		for range 100 {
+			if step := must(p.Propose(start, rng)); must(p.Apply(start, step)) != nil {
+				kinds[step.Kind()] = true
+			}
+		}
+		if got := strings.Join(slices.Sorted(maps.Keys(kinds)), " "); got != want {
+			t.Errorf("the edits are %q, want %q", got, want)
+		}
 	}
 }
 
