@@ -113,6 +113,19 @@ local function compare(problem)
   metric("breakers", breakers)
 end
 
+-- A break must not count as fixed because a default took the place of what it broke.
+local function check_subject(name, problem, saved)
+  local hint = ("the break is of %q, not %q: give "):format(saved.subject, problem.subject)
+  if name == "words" then
+    local model, table_name = saved.subject:match("^(.-) on (.*)$")
+    assert(given(p.model) or (model or saved.subject) == problem.subject:gsub(" on .*", ""),
+      hint .. "its model, or its file as problem")
+    assert(given(p.data) or not table_name, hint .. "its data")
+  elseif name == saved.problem and name ~= "maze" then
+    assert(problem.subject == saved.subject, hint .. "its file as problem")
+  end
+end
+
 local function replay()
   local problems, rows, counts = {}, {}, { breaks = 0, fixed = 0, unclear = 0, untrusted = 0, invalid = 0, error = 0 }
   for i, saved in ipairs(trustbreaker.corpus(p.corpus)) do
@@ -121,6 +134,7 @@ local function replay()
     assert(name ~= "maze" or given(p.policy) or saved.bundled_policy,
       ("%q is not a bundled policy: give the one to check as policy"):format(saved.subject))
     problems[key] = problems[key] or make(name, saved.subject)
+    check_subject(name, problems[key], saved)
     local now = trustbreaker.replay{ problem = problems[key], file = saved.file }
     if now.story then now.story:storyboard{ name = "story-" .. i, show = false } end
     counts[now.status] = counts[now.status] + 1

@@ -40,8 +40,9 @@ for i, row in ipairs(held) do starts[i], labels[i] = texts[row + 1], names[ids[r
 
 -- The bundled word lists keep the sentiment of a review, but might change any other label.
 local edits = (not o.data or o.lexicon == "reviews") and { "reword", "misspell", "shout", "insert", "append" } or nil
+local subject = o.data and model .. " on " .. o.data:match("[^/\\]*$") or model
 
-return trustbreaker.words{ texts = starts, labels = labels, edits = edits, subject = model, classify = function(some)
+return trustbreaker.words{ texts = starts, labels = labels, edits = edits, subject = subject, classify = function(some)
   local beliefs = {}
   for i, row in ipairs(probe:apply(pool(some)):totable()) do
     local total = 0
