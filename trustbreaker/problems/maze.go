@@ -15,7 +15,6 @@ import (
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/nn"
-	"loupe/nn/resume"
 	"loupe/trustbreaker"
 )
 
@@ -96,11 +95,11 @@ func (m *Maze) checkStarts() error {
 	return nil
 }
 
-// Identity has the hash of the policy's weights as they are now, unless it has hooks.
+// Identity has the policy's fingerprint as it is now, unless one of its hooks is a function.
 func (m *Maze) Identity() trustbreaker.Identity {
 	id := trustbreaker.Identity{Name: "maze", Subject: m.Subject}
-	if m.Policy != nil && !m.Policy.Hooked() {
-		id.Hash = resume.Weights(m.Policy).Digest()
+	if m.Policy != nil {
+		id.Hash, _ = m.Policy.Fingerprint() // "" if it has none
 	}
 	return id
 }

@@ -2,6 +2,7 @@ package review
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -52,9 +53,25 @@ type Reviewer struct {
 	path string
 }
 
-func frameKey(id trustbreaker.Identity, s trustbreaker.State) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", id.Name, cmp.Or(id.Hash, id.Subject), s.Text()))
-	return fmt.Sprintf("%x", sum[:12])
+// frameKeys name states in a reviewer's file. Where the subject has no hash, a key
+// also holds the route that the reviewer is shown, which is all that they see of it.
+func frameKeys(ctx context.Context, p trustbreaker.Problem, states []trustbreaker.State) ([]string, error) {
+	id, keys := p.Identity(), make([]string, len(states))
+	for i, s := range states {
+		text := fmt.Appendf(nil, "%q %q %q", id.Name, cmp.Or(id.Hash, id.Subject), s.Text())
+		if id.Hash == "" {
+			shown, err := trustbreaker.Illustrate(ctx, p, s, "")
+			if err != nil {
+				return nil, err
+			}
+			if shown.Tile != nil && len(shown.Tile.Path) > 0 {
+				text = fmt.Append(text, shown.Tile.Path)
+			}
+		}
+		sum := sha256.Sum256(text)
+		keys[i] = fmt.Sprintf("%x", sum[:12])
+	}
+	return keys, nil
 }
 
 var reviewerName = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN_.-]*$`)

@@ -21,8 +21,7 @@ type Ask func(s trustbreaker.State, shown trustbreaker.Illustration, step trustb
 var ErrQuit = fmt.Errorf("the reviewer has stopped, so %w", trustbreaker.ErrAbort)
 
 // ask gets and saves the reviewer's mark on a frame, unless they have given one.
-func (r *Reviewer) ask(ctx context.Context, p trustbreaker.Problem, s trustbreaker.State, step trustbreaker.Step, ask Ask) error {
-	frame := frameKey(p.Identity(), s)
+func (r *Reviewer) ask(ctx context.Context, p trustbreaker.Problem, s trustbreaker.State, step trustbreaker.Step, frame string, ask Ask) error {
 	if _, marked := r.Marks[frame]; marked {
 		return nil
 	}
@@ -42,6 +41,8 @@ type Queue struct {
 	Problem trustbreaker.Problem
 	// Stories end in a failure, or are decoys whose every frame the judge passes.
 	Stories []*trustbreaker.Break
+
+	frames [][]string // the key of each state of each story
 }
 
 // NewQueue mixes breaks with as many decoys of the same lengths, as far as it can find them.
@@ -58,18 +59,24 @@ func NewQueue(ctx context.Context, p trustbreaker.Problem, breaks []*trustbreake
 		}
 	}
 	rng.Shuffle(len(q.Stories), func(i, j int) { q.Stories[i], q.Stories[j] = q.Stories[j], q.Stories[i] })
+	q.frames = make([][]string, len(q.Stories))
+	for i, story := range q.Stories {
+		if q.frames[i], err = frameKeys(ctx, p, story.States); err != nil {
+			return nil, err
+		}
+	}
 	return q, nil
 }
 
 // Review shows each frame that the reviewer has not marked, story by story, until they quit.
 func (q *Queue) Review(ctx context.Context, r *Reviewer, ask Ask) error {
-	for _, story := range q.Stories {
+	for n, story := range q.Stories {
 		for i, s := range story.States {
 			var step trustbreaker.Step
 			if i > 0 {
 				step = story.Steps[i-1]
 			}
-			if err := r.ask(ctx, q.Problem, s, step, ask); errors.Is(err, ErrQuit) {
+			if err := r.ask(ctx, q.Problem, s, step, q.frames[n][i], ask); errors.Is(err, ErrQuit) {
 				return nil
 			} else if err != nil {
 				return err
@@ -94,12 +101,12 @@ type Agreement struct {
 func (q *Queue) Agreement(r *Reviewer, seed uint64) Agreement {
 	var marked, judged [][]trustbreaker.Outcome // by story
 	var breaks, confirmed, decoys, alarms int
-	a, id := Agreement{Reviewer: r}, q.Problem.Identity()
-	for _, story := range q.Stories {
+	a := Agreement{Reviewer: r}
+	for n, story := range q.Stories {
 		var theirs, its []trustbreaker.Outcome
 		alarmed := false
-		for i, s := range story.States {
-			if mark, ok := r.Marks[frameKey(id, s)]; ok {
+		for i, frame := range q.frames[n] {
+			if mark, ok := r.Marks[frame]; ok {
 				theirs, its, alarmed = append(theirs, mark.outcome()), append(its, story.Verdicts[i].Outcome), alarmed || mark == Distrust
 			}
 		}
@@ -134,10 +141,9 @@ func kappa(a, b [][]trustbreaker.Outcome, seed uint64) stats.Estimate {
 
 // Disputed counts the queue's frames that one reviewer trusts and another distrusts.
 func (q *Queue) Disputed(reviewers []*Reviewer) int {
-	id, disputed := q.Problem.Identity(), map[string]bool{}
-	for _, story := range q.Stories {
-		for _, s := range story.States {
-			frame := frameKey(id, s)
+	disputed := map[string]bool{}
+	for _, frames := range q.frames {
+		for _, frame := range frames {
 			if votes := tally(reviewers, frame); votes[Trust] > 0 && votes[Distrust] > 0 {
 				disputed[frame] = true
 			}
@@ -180,14 +186,18 @@ func (r *Problem) Illustrate(ctx context.Context, s trustbreaker.State, step tru
 
 // Judge implements trustbreaker.Problem.
 func (r *Problem) Judge(ctx context.Context, states []trustbreaker.State) ([]trustbreaker.Verdict, error) {
-	id, verdicts := r.Problem.Identity(), make([]trustbreaker.Verdict, len(states))
+	frames, err := frameKeys(ctx, r.Problem, states)
+	if err != nil {
+		return nil, err
+	}
+	verdicts := make([]trustbreaker.Verdict, len(states))
 	for i, s := range states {
 		if r.Present != nil {
-			if err := r.Present.ask(ctx, r.Problem, s, "", r.Ask); err != nil {
+			if err := r.Present.ask(ctx, r.Problem, s, "", frames[i], r.Ask); err != nil {
 				return nil, errors.Join(err, trustbreaker.ErrAbort) // or they would be asked again, and their work not kept
 			}
 		}
-		votes := tally(r.Reviewers, frameKey(id, s))
+		votes := tally(r.Reviewers, frames[i])
 		all := votes[Trust] + votes[Distrust] + votes[CannotTell]
 		v := trustbreaker.Verdict{Outcome: trustbreaker.Unclear, Score: (float64(votes[Distrust]) + float64(votes[CannotTell])/2) / float64(max(all, 1)),
 			Note: fmt.Sprintf("%d trust, %d distrust, %d can't tell", votes[Trust], votes[Distrust], votes[CannotTell])}

@@ -3,6 +3,7 @@ package review
 import (
 	"context"
 	"errors"
+	"image"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"loupe/report"
 	"loupe/trustbreaker"
 )
 
@@ -135,9 +137,34 @@ func TestReviewersAreAJudge(t *testing.T) {
 	}
 }
 
+// walker has no hash, like a policy with a function for a hook, and shows a route.
+type walker struct {
+	switchboard
+	to int
+}
+
+func (w walker) Illustrate(context.Context, trustbreaker.State, trustbreaker.Step) (trustbreaker.Illustration, error) {
+	return trustbreaker.Illustration{Tile: &report.Tile{Path: []image.Point{{}, {X: w.to}}}}, nil
+}
+
+func TestAMarkOnOneRouteDoesNotCountForAnother(t *testing.T) {
+	ann, states := reviewerIn(t, t.TempDir(), "ann"), []trustbreaker.State{fault}
+	asking := &Problem{Problem: walker{to: 1}, Reviewers: []*Reviewer{ann}, Present: ann, Ask: always(Trust)}
+	if _, err := asking.Judge(t.Context(), states); err != nil {
+		t.Fatal(err)
+	}
+	for to, want := range map[int]trustbreaker.Outcome{1: trustbreaker.Pass, 2: trustbreaker.Errored} {
+		saved := &Problem{Problem: walker{to: to}, Reviewers: []*Reviewer{ann}}
+		if v, err := saved.Judge(t.Context(), states); err != nil || v[0].Outcome != want {
+			t.Errorf("route %d gives %+v and %v, want %s", to, v, err, want)
+		}
+	}
+}
+
 func TestReviewFiles(t *testing.T) {
 	sample := filepath.Join("testdata", "version1"+reviewSuffix)
-	if r, err := ReadReviewer(sample); err != nil || r.Marks[frameKey(faultySwitches.Identity(), switches(3))] != Distrust {
+	keys, _ := frameKeys(t.Context(), faultySwitches, []trustbreaker.State{fault})
+	if r, err := ReadReviewer(sample); err != nil || r.Marks[keys[0]] != Distrust {
 		t.Errorf("the sample gives %v, with %+v", err, r)
 	}
 	if _, err := OpenReviewer(sample, false); err == nil {
