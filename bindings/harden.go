@@ -56,7 +56,7 @@ print(rounds[1].breaks, rounds[1].policy)`,
 				param{"keep", whole(1, trustbreaker.MaxBudget), 12, "how many breaks to minimise and return"}),
 			doc: "Measures a break rate at a fixed budget.",
 			returns: `{ rate, natural, length, found, stories, untrusted, breaks }. The rate is the share of stories from a trusted start that broke, and natural
-the share of starts that did not pass, with Wilson intervals. The length is the mean of the breaks, or NaN`,
+the share of starts that did not pass, with Wilson intervals. The rate's is widened if the breaker adapts. The length is the mean of the breaks, or NaN`,
 			example: givenMazeProblem + "print(trustbreaker.measure{ problem = problem, budget = 30, keep = 1 }.rate.value)",
 			run:     measureBreaks,
 		},

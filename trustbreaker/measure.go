@@ -10,8 +10,8 @@ import (
 type Strength struct {
 	*Result
 	// Rate is the share of stories from a trusted start that broke, and Natural the share of
-	// starts that did not pass. Their Wilson intervals take stories as independent, which
-	// holds for a breaker that tells each from a fresh start: random, or a frozen learned one.
+	// starts that did not pass. Both have Wilson intervals. Where the breaker adapts during
+	// the search its stories are not independent, and Rate's is widened to allow for that.
 	Rate, Natural stats.Estimate
 	// Length is the mean of the breaks that were kept, or NaN.
 	Length float64
@@ -27,5 +27,20 @@ func Measure(ctx context.Context, p Problem, o Options) (*Strength, error) {
 	for _, b := range r.Breaks {
 		steps += float64(len(b.Steps))
 	}
-	return &Strength{r, stats.Wilson(r.Found, r.Stories), stats.Wilson(r.Untrusted, r.Untrusted+r.Stories), steps / float64(len(r.Breaks))}, nil
+	rate := stats.Wilson(r.Found, r.Stories)
+	if adapts(o.Breaker) {
+		rate = stats.SerialShare(r.broke)
+	}
+	return &Strength{r, rate, stats.Wilson(r.Untrusted, r.Untrusted+r.Stories), steps / float64(len(r.Breaks))}, nil
+}
+
+// adapts reports whether a breaker's stories depend on how its earlier ones went.
+func adapts(b Breaker) bool {
+	switch b := b.(type) {
+	case nil, Random:
+		return false
+	case *Learned:
+		return !b.Frozen
+	}
+	return true
 }

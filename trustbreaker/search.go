@@ -74,6 +74,8 @@ type Result struct {
 	Exhausted bool
 	// Breaks are distinct, and sorted by kind and then by length.
 	Breaks []*Break
+
+	broke []bool // for each of Stories in turn, whether it added to Found
 }
 
 // Hunt is a search under way, as a breaker sees it.
@@ -218,10 +220,13 @@ func (h *Hunt) Tell(ctx context.Context, stories []*Trail) ([]*Trail, error) {
 			break
 		}
 		end := path[len(path)-1]
-		if ends = append(ends, end); path[0].Open() {
+		ends = append(ends, end)
+		found := end.Broke() && !h.failed[end.key]
+		if path[0].Open() {
 			h.result.Stories++
+			h.result.broke = append(h.result.broke, found)
 		}
-		if end.Broke() && !h.failed[end.key] {
+		if found {
 			h.record(end)
 		}
 	}

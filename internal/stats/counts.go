@@ -3,6 +3,9 @@ package stats
 import (
 	"cmp"
 	"math"
+
+	"gonum.org/v1/gonum/stat"
+	"gonum.org/v1/gonum/stat/distuv"
 )
 
 // z is the normal quantile of a two-sided 95% interval.
@@ -14,7 +17,11 @@ func Wilson(k, n int) Estimate {
 	if n == 0 {
 		return Estimate{math.NaN(), 0, 1}
 	}
-	p, pad := float64(k)/float64(n), z*z/float64(n)
+	return wilson(float64(k)/float64(n), float64(n))
+}
+
+func wilson(p, n float64) Estimate {
+	pad := z * z / n
 	centre, half := (p+pad/2)/(1+pad), math.Sqrt(p*(1-p)*pad+pad*pad/4)/(1+pad)
 	return Estimate{p, min(p, max(centre-half, 0)), max(p, min(centre+half, 1))}
 }
@@ -53,4 +60,29 @@ func Kappa[L comparable](a, b []L) float64 {
 		}
 	}
 	return float64(agreed-expected) / float64(len(a)*len(a)-expected)
+}
+
+// SerialShare estimates the share of a sequence that is true, where neighbours may be alike or the
+// chance may drift. It is Wilson's interval for as many independent trials as would give the
+// spread between ten consecutive batches (the method of batch means), and never for more than there are.
+func SerialShare(trials []bool) Estimate {
+	const mostBatches = 10
+	n := len(trials)
+	batches := min(mostBatches, n)
+	shares, k := make([]float64, batches), 0
+	for b := range shares {
+		batch := trials[b*n/batches : (b+1)*n/batches]
+		for _, so := range batch {
+			if so {
+				shares[b] += 1 / float64(len(batch))
+				k++
+			}
+		}
+	}
+	if k == 0 || k == n {
+		return Wilson(k, n)
+	}
+	p, t := float64(k)/float64(n), distuv.StudentsT{Sigma: 1, Nu: float64(batches - 1)}.Quantile(0.975)
+	variance := stat.Variance(shares, nil) / float64(batches) * (t / z) * (t / z)
+	return wilson(p, min(float64(n), p*(1-p)/variance))
 }
