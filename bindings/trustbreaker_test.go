@@ -98,3 +98,18 @@ func TestTrustbreakReplaysItsCorpusAsACheck(t *testing.T) {
 		t.Error("the check should fail for the sleeper, and pass for the planner")
 	}
 }
+
+func TestACorpusIsNotReplayedOnADefaultSubject(t *testing.T) {
+	first, _ := start(t)
+	const save = `local eager = trustbreaker.self{ budget = 20, eager = true }
+trustbreaker.search{ problem = eager, stop = 1 }.breaks[1]:save(report.path("corpus"))`
+	if err := first.Run(t.Context(), Script{"t.lua", save}, nil); err != nil {
+		t.Fatal(err)
+	}
+	r, _ := start(t)
+	source, _ := scripts.Source("trustbreak")
+	err := r.Run(t.Context(), Script{"trustbreak", source}, []string{"corpus=" + filepath.Join(first.host.Folder, "corpus")})
+	if err == nil || !strings.Contains(err.Error(), "give its file as problem") {
+		t.Errorf("the replay gave %v", err)
+	}
+}
