@@ -237,7 +237,7 @@ func TestFoldersAndDataSetsGiveSplits(t *testing.T) {
 	}
 	settings["HF_HUB_OFFLINE"] = "1"
 	offline, repo := Options{Hub: hub.New(func(name string) string { return settings[name] })}, filepath.Join(settings["HF_HOME"], "hub", "datasets--a--b")
-	for _, c := range [][2]string{{"nothing", "<nil>"}, {"snapshots/" + commit + "/en/dev", "0.csv of a/b is not in the cache"}, {"trees", "only some of its files"}} {
+	for _, c := range [][2]string{{"nothing", "<nil>"}, {"snapshots/" + commit + "/en/dev", "cannot download en/dev/0.csv of a/b"}, {"trees", "only some of its files"}} {
 		if err := os.RemoveAll(filepath.Join(repo, c[0])); err != nil {
 			t.Fatal(err)
 		} else if _, err := Read(t.Context(), "a/b/en", offline); !strings.Contains(fmt.Sprint(err), c[1]) {

@@ -74,9 +74,11 @@ func load(path string, o LoadOptions) (*SAE, error) {
 	if f := formatOf(path); f != nil {
 		candidates = []format{*f}
 	}
+	var absent error
 	for _, f := range candidates {
 		local, err := st.open(f.weights)
 		if errors.Is(err, fs.ErrNotExist) {
+			absent = cmp.Or(absent, err)
 			continue
 		} else if err != nil {
 			return nil, err
@@ -98,6 +100,9 @@ func load(path string, o LoadOptions) (*SAE, error) {
 	var names []string
 	for _, f := range candidates {
 		names = append(names, f.weights)
+	}
+	if o.Open != nil { // it may have had only a cache to look in
+		return nil, fmt.Errorf("found no %s: %w", strings.Join(names, " or "), absent)
 	}
 	return nil, fmt.Errorf("there is no %s in %s", strings.Join(names, " or "), st.dir)
 }

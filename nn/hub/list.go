@@ -50,7 +50,7 @@ func (r *Repo) List(ctx context.Context, folder string) ([]string, error) {
 		}
 	}
 	if len(names) == 0 && r.unreachable != nil {
-		return nil, noFile{fmt.Errorf("%s is not in the cache (%s), and %w", path.Join(r.id, folder), r.client.cache, r.unreachable)}
+		return nil, fmt.Errorf("cannot list %s: %w; nor is it in the cache (%s)", path.Join(r.id, folder), r.unreachable, r.client.cache)
 	} else if len(names) == 0 {
 		return nil, noFile{fmt.Errorf("%s has no folder %q on Hugging Face", r.id, folder)}
 	}

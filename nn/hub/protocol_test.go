@@ -129,3 +129,22 @@ func TestAProfileChoosesTheToken(t *testing.T) {
 		}
 	}
 }
+
+func TestADenialNeverPassesForAnAbsentFile(t *testing.T) {
+	var status int
+	m := direct(t, func(w http.ResponseWriter, _ *http.Request) bool { return status > 0 && refuse(w, status) })
+	fetchWeights(t, m.open(t, "a/b"), "w")
+	for _, status = range []int{http.StatusUnauthorized, http.StatusForbidden} {
+		for _, name := range []string{"a/b", "a/uncached"} {
+			_, errFile := m.open(t, name).File(t.Context(), "other")
+			_, errList := m.open(t, name).List(t.Context(), "folder")
+			for _, err := range []error{errFile, errList} {
+				wantError(t, err, fmt.Sprint("status ", status))
+				if errors.Is(err, ErrNoFile) {
+					t.Errorf("%v passes for an absent file", err)
+				}
+			}
+		}
+		fetchWeights(t, m.open(t, "a/b"), "w")
+	}
+}

@@ -10,13 +10,14 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"loupe/internal/files"
 )
 
-// ErrNoFile says that a repository lacks a file, or that the cache lacks it
-// where the hub cannot be asked.
+// ErrNoFile says that a repository lacks a file, or that its copy in the cache does
+// where the hub cannot be reached. A hub that denies access never gives it.
 var ErrNoFile = errors.New("no such file")
 
 type noFile struct{ error }
@@ -82,6 +83,17 @@ func (r *Repo) url(revision, name string) string {
 	return r.client.endpoint + prefix + r.id + "/resolve/" + url.PathEscape(revision) + (&url.URL{Path: "/" + name}).EscapedPath()
 }
 
+// uncached is the failure to find a file in the cache, once the hub has been given up on.
+func (r *Repo) uncached(name string) error {
+	err := fmt.Errorf("cannot download %s of %s: %w; nor is it in the cache (%s)", name, r.id, r.unreachable, r.client.cache)
+	listing := r.lastListing()
+	knownAbsent := listing != nil && !slices.Contains(listing, name)
+	if knownAbsent || r.commit != "" && !errors.As(r.unreachable, new(denied)) {
+		return noFile{err}
+	}
+	return err
+}
+
 // File gives the path of a file, which it downloads unless the cache has it.
 func (r *Repo) File(ctx context.Context, name string) (string, error) {
 	if !fs.ValidPath(name) || !filepath.IsLocal(name) || name == "." || strings.Contains(name, `\`) {
@@ -94,7 +106,7 @@ func (r *Repo) File(ctx context.Context, name string) (string, error) {
 	case r.commit != "" && exists(r.path(".no_exist", r.commit, name)):
 		return "", absent
 	case r.unreachable != nil:
-		return "", noFile{fmt.Errorf("%s of %s is not in the cache (%s), and %w", name, r.id, r.client.cache, r.unreachable)}
+		return "", r.uncached(name)
 	}
 	var m metadata
 	ask := func() (err error) {

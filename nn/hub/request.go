@@ -56,6 +56,9 @@ type final struct{ error }
 
 func (f final) Unwrap() error { return f.error }
 
+// denied is a refusal to tell anything, even whether a file exists.
+type denied struct{ error }
+
 // busy is a refusal that may pass, after a wait if the hub names one.
 type busy struct {
 	error
@@ -77,11 +80,13 @@ func refusal(response *http.Response) error {
 	case status < 400:
 		return nil
 	case code == "GatedRepo":
-		return final{errors.New("the repository is gated: accept its terms on Hugging Face, and set HF_TOKEN")}
+		return final{denied{errors.New("the repository is gated: accept its terms on Hugging Face, and set HF_TOKEN")}}
 	case code == "RevisionNotFound":
 		return final{errNoRevision}
-	case code == "RepoNotFound" || status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return final{fmt.Errorf("the hub has no such repository, or needs an HF_TOKEN that may read it (%s)", said)}
+	case status == http.StatusForbidden:
+		return final{denied{fmt.Errorf("the hub forbids access (%s): check HF_TOKEN, HF_ENDPOINT and any proxy", said)}}
+	case code == "RepoNotFound" || status == http.StatusUnauthorized:
+		return final{denied{fmt.Errorf("the hub has no such repository, or needs an HF_TOKEN that may read it (%s)", said)}}
 	case status == http.StatusNotFound:
 		return final{noFile{errors.New("the hub does not have it")}}
 	case status < 500 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests:
