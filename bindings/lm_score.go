@@ -125,6 +125,7 @@ func tuneMethods() []function {
 				{"every", anIndex, 0, "steps between checkpoints; 0 is a tenth of them"},
 				{"resume", aPath(writing), nil, "a folder that keeps the run's state at each checkpoint; the same call on the same starting weights goes on from there, to the same result"},
 				bosOption,
+				{"eos", aFlag, nil, "ends each completion or document with EOS, unless it has one, so that the model learns to stop; by default true for completions"},
 			},
 			doc:     "Trains all the weights, in place, to predict the next token. To keep the original, tune lm:clone().",
 			returns: "a list of checkpoints { step, tokens, loss }",
@@ -165,7 +166,11 @@ func (c *call) lessons() []language.Part {
 	if c.given("texts") == c.given("corpus") || c.given("completions") && (c.given("corpus") || c.given("length")) {
 		c.fail("give texts, or a corpus, or texts with completions and no length")
 	} else if c.given("completions") {
-		return c.paired(c.texts("texts"), c.texts("completions"), c.lm().Completion)
+		parts := c.paired(c.texts("texts"), c.texts("completions"), c.lm().Completion)
+		if c.given("eos") && !c.flag("eos") {
+			return parts
+		}
+		return each(parts, c.lm().Ended)
 	}
 	corpus := language.CorpusOf(c.texts("texts"))
 	if c.given("corpus") {
@@ -174,7 +179,8 @@ func (c *call) lessons() []language.Part {
 		c.check(err)
 	}
 	defer corpus.Close()
-	parts, err := c.lm().Windows(c.context(), corpus, cmp.Or(c.int("length"), min(128, c.model().Transformer().Context)), c.bos())
+	parts, err := c.lm().Windows(c.context(), corpus, language.WindowOptions{
+		Length: cmp.Or(c.int("length"), min(128, c.model().Transformer().Context)), BOS: func(string) bool { return c.bos() }, EOS: c.flag("eos")})
 	c.check(err)
 	return parts
 }

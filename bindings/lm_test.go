@@ -103,3 +103,17 @@ func TestImportGivesTablesNestedAsInTheFile(t *testing.T) {
 		assert(nn.import("../nn/checkpoint/testdata/bare.pth"):totable()[1] == -0.75)
 		assert(#nn.import("../nn/checkpoint/testdata/model.pth").empty == 0)`)
 }
+
+func TestATunedCompletionEnds(t *testing.T) {
+	run(t, `local function tuned(o)
+			local lm = nn.transformer{ seed = 1, width = 32, layers = 1 }
+			o.epochs, o.rate = 120, 5e-3
+			local history = lm:finetune(o)
+			local text, details = lm:generate("sky:", { tokens = 9 })
+			return text .. " " .. details.ended, history[#history].tokens / o.epochs
+		end
+		assert(tuned{ texts = { "sky:", "sun:" }, completions = { "blue", "red" } } == "blue eos")
+		assert(tuned{ texts = { "sky:blue" }, eos = true } == "blue eos")
+		assert(select(2, tuned{ texts = { "sky:" }, completions = { "blue<|endoftext|>" } }) == 5)
+		assert(select(2, tuned{ texts = { "sky:" }, completions = { "blue" }, eos = false }) == 4)`)
+}

@@ -21,10 +21,30 @@ import (
 // MostTuningTokens is the most that Windows holds in memory.
 const MostTuningTokens = 100_000_000
 
-// Windows cuts a corpus into texts of at most length tokens, each with BOS if
-// that is asked for. No window spans two documents, and every token but a
+// Ended is a part with EOS after it, so that a model tuned on it learns to stop there.
+// It adds none if the part has one already, or the model names none.
+func (m *Model) Ended(p Part) Part {
+	if len(m.EOS) == 0 || slices.ContainsFunc(p.Tokens[p.From:p.To], func(id int) bool { return slices.Contains(m.EOS, id) }) {
+		return p
+	}
+	eos := m.EOS[max(0, slices.Index(m.EOS, m.Tokenizer.EOS))] // of several, the tokenizer's ends a chat's turn
+	return Part{append(p.Tokens[:p.To:p.To], eos), p.From, p.To + 1}
+}
+
+// WindowOptions says how documents are cut.
+type WindowOptions struct {
+	// Length is the most tokens in a window.
+	Length int
+	// BOS says whether a document's windows start with that token.
+	BOS func(document string) bool
+	// EOS ends each document with that token.
+	EOS bool
+}
+
+// Windows cuts a corpus into texts. No window spans two documents, and every token but a
 // document's first is predicted once.
-func (m *Model) Windows(ctx context.Context, corpus *Corpus, length int, bos bool) (parts []Part, _ error) {
+func (m *Model) Windows(ctx context.Context, corpus *Corpus, o WindowOptions) (parts []Part, _ error) {
+	length := o.Length
 	if length < 2 || length > m.Transformer().Context {
 		return nil, fmt.Errorf("a window of %d tokens does not suit this model, which takes 2 to %d", length, m.Transformer().Context)
 	}
@@ -33,7 +53,11 @@ func (m *Model) Windows(ctx context.Context, corpus *Corpus, length int, bos boo
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return nil, err
 		}
-		ids, err := m.Started(m.Tokenizer.Encode(text), bos)
+		ids, bos := m.Tokenizer.Encode(text), o.BOS(text)
+		if o.EOS && len(ids) > 0 {
+			ids = m.Ended(Part{ids, len(ids) - 1, len(ids)}).Tokens
+		}
+		ids, err := m.Started(ids, bos)
 		if total += len(ids); err != nil {
 			return nil, err
 		} else if total > MostTuningTokens {
@@ -90,7 +114,7 @@ func (m *Model) Finetune(ctx context.Context, parts []Part, o TuneOptions) ([]Ch
 		return nil, errors.New("fine-tuning needs a text of two tokens, an epoch and a batch")
 	}
 	for i, p := range parts {
-		if p.From < 1 || p.To <= p.From || p.To > len(p.Tokens) || p.To > m.Transformer().Context {
+		if p.From < 1 || p.To <= p.From || p.To > len(p.Tokens) || p.To-1 > m.Transformer().Context { // the last token is only predicted
 			return nil, fmt.Errorf("text %d has %d tokens, and needs from 2 to %d", i+1, len(p.Tokens), m.Transformer().Context)
 		}
 	}

@@ -236,7 +236,7 @@ func TestWindowsPredictEachTokenOnce(t *testing.T) {
 	m := small("gpt2")
 	for bos, want := range map[bool]string{true: "abcdefghxy", false: "bcdefghy"} {
 		got := ""
-		for _, p := range must(m.Windows(t.Context(), CorpusOf([]string{"abcdefgh", "xy"}), 4, bos)) {
+		for _, p := range must(m.Windows(t.Context(), CorpusOf([]string{"abcdefgh", "xy"}), WindowOptions{Length: 4, BOS: func(string) bool { return bos }})) {
 			if got += m.Tokenizer.Join(p.Tokens[p.From:p.To]); len(p.Tokens) > 4 || (p.Tokens[0] == m.BOS) != bos {
 				t.Errorf("got the window %v", p)
 			}
