@@ -128,7 +128,7 @@ func TestBadFilesNameTheRowAndTheCause(t *testing.T) {
 		"holes": {"1", "", ""}, "none": {"", "", `["true"]`}, "gaps": {`["true","null","false"]`, `["true"]`, `["false"]`},
 		"price": {"4.50", "-0.25", ""}, "wide": {"4.50", "-0.25", ""}, "id": {"0", "7", "4000000000"}, "half": {"0.5", "-2", ""},
 	} {
-		if got := must(table.column(name)).cells; !reflect.DeepEqual(got, want) {
+		if got := must(table.Blank("").Texts(name)); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s is %q", name, got)
 		}
 	}

@@ -2,6 +2,7 @@ package data
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 	schema "github.com/parquet-go/parquet-go/format"
+	"github.com/tidwall/gjson"
 	"github.com/x448/float16"
 )
 
@@ -60,7 +62,16 @@ func readParquet(file, path string) (t *Table, err error) {
 		}
 		t.columns = append(t.columns, c)
 	}
+	if description, ok := p.Lookup("huggingface"); ok && json.Valid([]byte(description)) {
+		t.nameClasses(gjson.Get(description, "info.features"))
+	}
 	return t, nil
+}
+
+// listCell is the text that a list is kept as.
+func listCell(items []string) string {
+	text, _ := json.Marshal(items) // strings always can be
+	return string(text)
 }
 
 // listLevels are what the format, and older versions of Arrow, put between a list's name and its items.

@@ -21,7 +21,7 @@ const leastPart = 1 << 16
 // inParts reads rows on all threads. read gives a part's table and the number of its last
 // row, empty or not. If any part fails, all is read again as one, so that the error is exact.
 func inParts(file, text string, before int, quotes bool, read func(part) (*Table, int, error)) (*Table, error) {
-	texts := split(text, min(len(text)/leastPart, 2*parallel.Threads()), quotes)
+	texts := cut(text, min(len(text)/leastPart, 2*parallel.Threads()), quotes)
 	tables, rows := make([]*Table, len(texts)), make([]int, len(texts))
 	whole := func(text string, before, share int) (*Table, int, error) {
 		return read(part{text, before, strings.Count(text, "\n") + 1, MostCells / share})
@@ -42,8 +42,8 @@ func inParts(file, text string, before int, quotes bool, read func(part) (*Table
 	return join(file, tables)
 }
 
-// split cuts a text into about n parts, at line ends that lie outside any quotes.
-func split(text string, n int, quotes bool) (parts []string) {
+// cut divides a text into about n parts, at line ends that lie outside any quotes.
+func cut(text string, n int, quotes bool) (parts []string) {
 	for ; n > 1; n-- {
 		end := len(text) / n
 		open := quotes && strings.Count(text[:end], `"`)%2 == 1

@@ -22,7 +22,7 @@ import (
 // A table is held in memory, so these limit it.
 const (
 	MostBytes = 4 << 30 // of one file, once it is uncompressed
-	MostCells = 200e6   // rows times columns
+	MostCells = 200e6   // that a file gives
 )
 
 func tooLarge(file string) error {
@@ -48,9 +48,11 @@ func Read(ctx context.Context, source string, o Options) (*Table, error) {
 	t, err := read(ctx, source, o)
 	if err != nil {
 		return nil, err
-	} else if t.Source = source; t.Len() == 0 {
+	} else if t.Len() == 0 {
 		return nil, fmt.Errorf("%s has no rows of data", source)
 	}
+	t.Source = source
+	t.indexColumns()
 	for _, name := range o.Columns {
 		if _, err := t.column(name); err != nil {
 			return nil, err
@@ -124,6 +126,9 @@ func format(name string) string {
 	return ""
 }
 
+// IsTable reports whether a file's name ends as a table's does.
+func IsTable(name string) bool { return format(name) != "" }
+
 // readFile reads the file at local, which messages call file. With no known ending it is taken for CSV.
 func readFile(file, local string, needed []string) (*Table, error) {
 	reader := readDelimited
@@ -138,6 +143,10 @@ func readFile(file, local string, needed []string) (*Table, error) {
 		return nil, err
 	} else if strings.Contains(text[:min(len(text), 4096)], "\x00") {
 		return nil, fmt.Errorf("%s is not text; save it as CSV, JSON Lines or Parquet", file)
+	}
+	if !strings.Contains(strings.TrimRight(text, "\n"), "\n") {
+		text = strings.ReplaceAll(text, "\r\n", "\n")
+		text = strings.ReplaceAll(text, "\r", "\n")
 	}
 	return reader(file, text, needed)
 }

@@ -18,6 +18,7 @@ type dialect struct {
 type record struct {
 	row   int
 	cells []string
+	width int // with the empty ones
 	err   error
 	rest  string // the text after it
 }
@@ -40,6 +41,7 @@ func (d dialect) records(text string, before int) iter.Seq[*record] {
 				}
 				r.rest = text[reader.InputOffset():]
 			}
+			r.width = len(r.cells)
 			for len(r.cells) > 0 && strings.TrimSpace(r.cells[len(r.cells)-1]) == "" {
 				r.cells = r.cells[:len(r.cells)-1]
 			}

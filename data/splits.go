@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 // The names that Hugging Face's datasets library takes for splits, and the files that it takes for no data.
@@ -19,8 +21,18 @@ var (
 	}
 	shard       = regexp.MustCompile(`^(\w+)-\d{5}-of-\d{5}`)
 	wordBreaks  = regexp.MustCompile(`[-._ 0-9]+`)
-	descriptive = []string{"config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json"}
+	descriptive = []string{"config.json", infoFile, "dataset_infos.json", "dataset_dict.json"}
 )
+
+// Split gives train, validation or test for a word that means one of them, and otherwise "".
+func Split(word string) string { return splitWords[fold(word)] }
+
+// addSplit adds the column "split", unless there is one.
+func (t *Table) addSplit(split string) {
+	if split != "" && !hasAll(t.Columns(), []string{"split"}) {
+		t.columns = append(t.columns, column{name: "split", cells: slices.Repeat([]string{split}, t.rows)})
+	}
+}
 
 // splitNamed gives the split that a file's or folder's name says, or "".
 func splitNamed(name string) string {
@@ -94,18 +106,37 @@ func readParts(ctx context.Context, source string, names, needed []string, fetch
 		if err != nil {
 			return nil, err
 		}
-		part, err := readFile(path.Join(source, name), local, slices.DeleteFunc(slices.Clone(needed), sameName("split")))
+		part, err := readFile(path.Join(source, name), local, slices.DeleteFunc(slices.Clone(needed), func(name string) bool { return fold(name) == "split" }))
 		if err != nil {
 			return nil, err
 		}
-		if split, _ := splitOf(name); split != "" && !part.Has("split") {
-			part.columns = append(part.columns, column{"split", slices.Repeat([]string{split}, part.Len())})
-		}
-		if parts, cells = append(parts, part), cells+part.Len()*len(part.columns); cells > MostCells {
+		split, _ := splitOf(name)
+		part.addSplit(split)
+		parts, cells = append(parts, part), cells+part.cells()
+		if cells > MostCells {
 			return nil, tooMany(source)
 		} else if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 	}
-	return join(source, parts)
+	t, err := join(source, parts)
+	if err != nil || !slices.Contains(names, infoFile) {
+		return t, err
+	}
+	local, err := fetch(infoFile)
+	if err != nil {
+		return nil, err
+	}
+	info, err := readText(infoFile, local)
+	if err == nil {
+		info, err = standard(info)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path.Join(source, infoFile), err)
+	}
+	t.nameClasses(gjson.Get(info, "features"))
+	return t, nil
 }
+
+// infoFile may name the classes of the files beside it.
+const infoFile = "dataset_info.json"

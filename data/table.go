@@ -4,15 +4,10 @@
 package data
 
 import (
-	"cmp"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
-	"math"
-	"regexp"
 	"slices"
 	"sort"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -25,6 +20,8 @@ type Table struct {
 	Notes  []string // what was passed over: titles, empty rows, files
 
 	columns []column
+	index   map[string][]int // the columns that have each folded name
+	blank   *string          // if set, what an empty cell is read as
 	rows    int
 	runs    []run
 	picked  []int // if not nil, the table has only these rows of its columns and runs
@@ -34,11 +31,6 @@ type Table struct {
 type run struct {
 	place
 	first int
-}
-
-type column struct {
-	name  string
-	cells []string // one for each row; empty where the row has none
 }
 
 // place is where a row came from. Rows count from 1, as a spreadsheet shows them.
@@ -91,37 +83,57 @@ func (t *Table) Columns() []string {
 }
 
 // Has reports whether there is such a column.
-func (t *Table) Has(name string) bool { return slices.ContainsFunc(t.Columns(), sameName(name)) }
+func (t *Table) Has(name string) bool { return t.index[fold(name)] != nil }
 
-func sameName(name string) func(string) bool {
-	return func(other string) bool { return strings.EqualFold(strings.TrimSpace(name), strings.TrimSpace(other)) }
+// indexColumns must follow the last change to the columns.
+func (t *Table) indexColumns() {
+	t.index = make(map[string][]int, len(t.columns))
+	for j, c := range t.columns {
+		t.index[fold(c.name)] = append(t.index[fold(c.name)], j)
+	}
 }
 
-func (t *Table) column(name string) (column, error) {
-	found := slices.DeleteFunc(slices.Clone(t.columns), func(c column) bool { return !sameName(name)(c.name) })
+// hasAll reports whether every name is among some cells.
+func hasAll(cells, names []string) bool {
+	if len(names) > 0 {
+		found := make(map[string]bool, len(cells))
+		for _, cell := range cells {
+			found[fold(cell)] = true
+		}
+		return !slices.ContainsFunc(names, func(name string) bool { return !found[fold(name)] })
+	}
+	return true
+}
+
+func (t *Table) column(name string) (*column, error) {
+	found := t.index[fold(name)]
 	switch len(found) {
 	case 0:
-		return column{}, fmt.Errorf("%s has no column %q%s", t.Source, name, suggest.Hint(name, t.Columns()))
+		return nil, fmt.Errorf("%s has no column %q%s", t.Source, name, suggest.Hint(name, t.Columns()))
 	case 1:
-		return found[0], nil
+		return &t.columns[found[0]], nil
 	}
-	return column{}, fmt.Errorf("%s has %d columns named %q; rename all but one", t.Source, len(found), name)
+	return nil, fmt.Errorf("%s has %d columns named %q; rename all but one", t.Source, len(found), name)
+}
+
+// Blank is the table with its empty cells read as the given one, where they would be errors.
+func (t *Table) Blank(cell string) *Table {
+	filled := *t
+	filled.blank = &cell
+	return &filled
 }
 
 // fewCells is how many distinct cells are quicker to search than to convert again.
 const fewCells = 8
 
 // parse converts every cell of a column. An empty cell is an error, never a dropped row. Equal cells may share a value.
-func parse[T any](t *Table, name, wanted string, convert func(string) (T, bool)) ([]T, error) {
-	c, err := t.column(name)
-	if err != nil {
-		return nil, err
-	}
+// An error of convert completes a sentence that starts with the column's name.
+func parse[T any](t *Table, c *column, convert func(string) (T, error)) ([]T, error) {
 	values, known, firsts := make([]T, t.Len()), make([]string, 0, fewCells+1), [fewCells + 1]int{}
 rows:
 	for i := range values {
-		cell := c.cells[t.stored(i)]
-		if len(known) <= fewCells {
+		cell := c.at(t.stored(i))
+		if len(known) <= fewCells && cell != "" {
 			for k, seen := range known {
 				if len(seen) == len(cell) && seen[0] == cell[0] && seen == cell {
 					values[i] = values[firsts[k]]
@@ -131,155 +143,76 @@ rows:
 			firsts[len(known)] = i
 			known = append(known, cell)
 		}
-		var ok bool
-		if strings.TrimSpace(cell) == "" {
-			return nil, fmt.Errorf("%s: %q is empty; fill it in or delete the row", t.place(i), c.name)
-		} else if !utf8.ValidString(cell) {
-			return nil, fmt.Errorf("%s: %q is not text in UTF-8; save the file in that encoding", t.place(i), c.name)
-		} else if values[i], ok = convert(cell); !ok {
-			return nil, fmt.Errorf("%s: %q must be %s, not %.60q", t.place(i), c.name, wanted, cell)
+		var err error
+		switch empty := strings.TrimSpace(cell) == ""; {
+		case empty && t.blank == nil:
+			err = errors.New("is empty; fill it in or delete the row")
+		case empty:
+			values[i], err = convert(*t.blank)
+		case !utf8.ValidString(cell):
+			err = errors.New("is not text in UTF-8; save the file in that encoding")
+		default:
+			values[i], err = convert(cell)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %q %w", t.place(i), c.name, err)
 		}
 	}
 	return values, nil
 }
 
+func mustBe(wanted, cell string) error { return fmt.Errorf("must be %s, not %.60q", wanted, cell) }
+
 // Texts gives a column as it stands.
 func (t *Table) Texts(name string) ([]string, error) {
-	return parse(t, name, "text", func(cell string) (string, bool) { return cell, true })
-}
-
-var (
-	// A comma with three digits after it may group thousands.
-	wholeNumber  = regexp.MustCompile(`^(-?\d+)(?:\.0+|,00?)$`)
-	decimalComma = regexp.MustCompile(`^(?:[+-]?\d+,(?:\d{1,2}|\d{4,})|[+-]?0,\d+)(?:[eE][+-]?\d+)?$`)
-)
-
-// Label is the form in which labels are compared: lower case, no space around it, and 1.0 as 1.
-func Label(cell string) string {
-	label := strings.ToLower(strings.TrimSpace(cell))
-	if strings.HasSuffix(label, "0") && strings.ContainsAny(label, ".,") {
-		return wholeNumber.ReplaceAllString(label, "$1")
-	}
-	return label
-}
-
-func number(cell string) (float64, bool) {
-	if cell = strings.TrimSpace(cell); strings.Contains(cell, ",") && decimalComma.MatchString(cell) {
-		cell = strings.Replace(cell, ",", ".", 1)
-	}
-	n, err := strconv.ParseFloat(cell, 64)
-	return n, err == nil && !math.IsNaN(n) && !math.IsInf(n, 0)
-}
-
-// Labels gives each row's index in the column's distinct [Label]s. Those are
-// sorted, numbers first and by value, so the order of rows plays no part.
-func (t *Table) Labels(name string) (ids []int, names []string, err error) {
-	var labels []string // of each distinct cell
-	cells := map[string]int{}
-	ids, err = parse(t, name, "a label", func(cell string) (int, bool) {
-		id, seen := cells[cell]
-		if !seen {
-			id, labels = len(labels), append(labels, Label(cell))
-			cells[cell] = id
-		}
-		return id, true
-	})
-	if err != nil {
-		return nil, nil, err
-	}
-	values := map[string]float64{}
-	for _, label := range labels {
-		if n, ok := number(label); ok {
-			values[label] = n
-		} else {
-			values[label] = math.Inf(1)
-		}
-	}
-	names = slices.SortedFunc(maps.Keys(values), func(a, b string) int { return cmp.Or(cmp.Compare(values[a], values[b]), cmp.Compare(a, b)) })
-	index := make(map[string]int, len(names))
-	for i, label := range names {
-		index[label] = i
-	}
-	sorted := make([]int, len(labels))
-	for i, label := range labels {
-		sorted[i] = index[label]
-	}
-	for i, id := range ids {
-		ids[i] = sorted[id]
-	}
-	return ids, names, nil
-}
-
-// Numbers gives a column of finite numbers, written with a decimal point or comma.
-func (t *Table) Numbers(name string) ([]float64, error) { return parse(t, name, "a number", number) }
-
-var flagWords = map[string]bool{"1": true, "true": true, "yes": true, "0": false, "false": false, "no": false}
-
-// Flags gives a column in which each cell is a yes or no, or a list of them as JSON, Python or NumPy prints it.
-// Rows may share a list.
-func (t *Table) Flags(name string) ([][]bool, error) {
-	return parse(t, name, "true or false, or a list of them in brackets", func(cell string) (flags []bool, ok bool) {
-		words := []string{cell}
-		if cell = strings.TrimSpace(cell); cell[0] == '[' && cell[len(cell)-1] == ']' {
-			words = strings.FieldsFunc(cell[1:len(cell)-1], func(r rune) bool { return strings.ContainsRune(",\"' \t\r\n", r) })
-		}
-		for _, word := range words {
-			var flag bool
-			if flag, ok = flagWords[Label(word)]; !ok {
-				break
-			}
-			flags = append(flags, flag)
-		}
-		return flags, ok
-	})
-}
-
-// Where keeps the rows whose [Label] in a column is among the given ones. One that no row has is an error.
-func (t *Table) Where(name string, labels ...string) (*Table, error) {
-	ids, names, err := t.Labels(name)
+	c, err := t.column(name)
 	if err != nil {
 		return nil, err
 	}
-	wanted := make([]bool, len(names))
-	for _, label := range labels {
-		id := slices.Index(names, Label(label))
-		if id < 0 {
-			return nil, fmt.Errorf("no row of %s has %q under %q%s", t.Source, label, name, suggest.Hint(label, names))
-		}
-		wanted[id] = true
+	return parse(t, c, func(cell string) (string, error) { return cell, nil })
+}
+
+// cells counts those that are stored.
+func (t *Table) cells() (n int) {
+	for _, c := range t.columns {
+		n += len(c.cells)
 	}
-	kept := *t
-	kept.picked = ids[:0]
-	for i, id := range ids {
-		if wanted[id] {
-			kept.picked = append(kept.picked, t.stored(i))
-		}
-	}
-	return &kept, nil
+	return n
 }
 
 // join puts tables one after another. A column that only some have is empty in the others' rows.
 func join(source string, tables []*Table) (*Table, error) {
-	t, total := &Table{}, 0
-	for _, more := range tables {
-		total += more.Len()
+	type key struct {
+		name  string
+		times int // a name may stand twice
 	}
-	for _, more := range tables {
-		taken := map[int]bool{} // a name may stand twice
+	t, index, places := &Table{}, map[key]int{}, make([][]int, len(tables))
+	var sizes []int
+	for i, more := range tables {
+		times := map[string]int{}
+		for _, c := range more.columns {
+			k := key{fold(c.name), times[fold(c.name)]}
+			times[k.name]++
+			j, known := index[k]
+			if !known {
+				j = len(t.columns)
+				index[k] = j
+				t.columns, sizes = append(t.columns, column{name: c.name, classes: c.classes}), append(sizes, 0)
+			}
+			if !slices.Equal(t.columns[j].classes, c.classes) {
+				return nil, fmt.Errorf("%s: its files give %q different classes; read one at a time", source, c.name)
+			}
+			t.columns[j].points = max(t.columns[j].points, c.points)
+			sizes[j] += len(c.cells)
+			places[i] = append(places[i], j)
+		}
+	}
+	for j, size := range sizes {
+		t.columns[j].cells = make([]string, 0, size)
+	}
+	for i, more := range tables {
 		for k, c := range more.columns {
-			j := k
-			if k >= len(t.columns) || t.columns[k].name != c.name || taken[k] {
-				for j = 0; j < len(t.columns) && (taken[j] || !sameName(c.name)(t.columns[j].name)); {
-					j++
-				}
-			}
-			if taken[j] = true; j == len(t.columns) {
-				if total*(j+1) > MostCells {
-					return nil, tooMany(source)
-				}
-				t.columns = append(t.columns, column{c.name, make([]string, total)})
-			}
-			copy(t.columns[j].cells[t.rows:], c.cells)
+			t.columns[places[i][k]].extend(t.rows, c)
 		}
 		for _, r := range more.runs {
 			t.runs = append(t.runs, run{r.place, t.rows + r.first})
@@ -287,19 +220,4 @@ func join(source string, tables []*Table) (*Table, error) {
 		t.rows, t.Notes = t.rows+more.rows, append(t.Notes, more.Notes...)
 	}
 	return t, nil
-}
-
-// pad gives every column a cell for each row.
-func (t *Table) pad() {
-	for j, c := range t.columns {
-		if len(c.cells) < t.Len() {
-			t.columns[j].cells = append(c.cells, make([]string, t.Len()-len(c.cells))...)
-		}
-	}
-}
-
-// listCell is the text that a list is kept as.
-func listCell(items []string) string {
-	text, _ := json.Marshal(items) // strings always can be
-	return string(text)
 }

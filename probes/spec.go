@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"loupe/internal/split"
 )
 
 // Kind is a family of probes.
@@ -29,7 +31,7 @@ const (
 	DefaultK       = 1000
 
 	// MinGroups is the fewest mazes, or groups of rows, that can be split.
-	MinGroups = 20
+	MinGroups = split.FewestToSplit
 	// MaxLogisticFeatures bounds the Hessian of a logistic probe.
 	MaxLogisticFeatures = 4096
 )

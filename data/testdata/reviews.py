@@ -1,5 +1,6 @@
-"""Writes reviews.parquet with pyarrow, in two row groups."""
+"""Writes reviews.parquet with pyarrow, in two row groups, and news.parquet."""
 
+import json
 from decimal import Decimal
 from pathlib import Path
 
@@ -28,4 +29,14 @@ pq.write_table(
     row_group_size=2,
     store_schema=False,
     store_decimal_as_integer=True,
+)
+
+# As Hugging Face's datasets library describes a column of classes.
+FEATURES = {"label": {"names": ["World", "Sport", "Trade"], "_type": "ClassLabel"}}
+news = pa.table({"text": ["a", "b", "c"], "label": [2, 0, -1]})
+pq.write_table(
+    news.replace_schema_metadata(
+        {"huggingface": json.dumps({"info": {"features": FEATURES}})}
+    ),
+    Path(__file__).with_name("news.parquet"),
 )

@@ -12,6 +12,15 @@ func At[T any](values []T, indices []int) []T {
 	return picked
 }
 
+// Range lists 0 to n-1.
+func Range(n int) []int {
+	all := make([]int, n)
+	for i := range all {
+		all[i] = i
+	}
+	return all
+}
+
 // Weighted draws an index by its chance, given u, which is uniform from 0 to the
 // chances' sum. What rounding leaves over goes to the last.
 func Weighted[F float32 | float64](chances []F, u F) (i int) {

@@ -132,5 +132,9 @@ func (g Groups) divide(rows []int, held []bool) (train, test []int) {
 	return train, test
 }
 
-// Fewest is how many groups a test needs. With fewer, resamples say nothing of the luck in a score.
-const Fewest = 4
+const (
+	// Fewest is how many groups a test needs. With fewer, resamples say nothing of the luck in a score.
+	Fewest = 4
+	// FewestToSplit is how many a random split needs in all. With fewer, a score is mostly the luck of the draw.
+	FewestToSplit = 20
+)
