@@ -44,7 +44,7 @@ func (c *call) readData(source string, columns []string) *data.Table {
 func dataModule() module {
 	return module{name: "data", doc: "Labelled tables, from files or Hugging Face.", classes: []class{datasetClass()}, functions: []function{{
 		name:    "data.read",
-		args:    []param{{"source", aString, required, `a CSV, TSV, JSON Lines or Parquet file, a folder of them, or a Hugging Face data set as "owner/name"`}},
+		args:    []param{{"source", aString, required, `a CSV, TSV, JSON, JSON Lines or Parquet file, a folder of them, or a Hugging Face data set as "owner/name"`}},
 		options: []param{{"columns", someStrings, nil, "those that must be there; they also tell the header from a title"}},
 		doc:     `Reads a table. The files of a folder or data set are joined, and their names give a column "split".`,
 		returns: "a dataset",
@@ -81,7 +81,7 @@ func datasetClass() class {
 			},
 			{
 				name: "dataset:labels", args: column,
-				doc:     "Numbers a column's labels from 0, in sorted order. Letter case, surrounding space and 1.0 for 1 make no difference.",
+				doc:     "Numbers a column's labels from 0, in sorted order. Letter case, surrounding space and 1.0 for 1 make no difference. Hugging Face's classes keep their names and numbers, with -1 for an unlabelled row.",
 				returns: "a list with each row's number, and a list of the labels, in which item i has the number i - 1",
 				example: aSmallDataset + `local ids, names = reviews:labels("mood")
 print(ids[1], names[ids[1] + 1])`,
@@ -91,12 +91,12 @@ print(ids[1], names[ids[1] + 1])`,
 				},
 			},
 			{
-				name: "dataset:numbers", args: column, doc: "Gives a column of numbers, written with a decimal point or comma.", returns: "a list of numbers",
+				name: "dataset:numbers", args: column, doc: "Gives a column of numbers, written with a decimal point or comma. One that could be read two ways, as 1.250 may, is an error.", returns: "a list of numbers",
 				example: aSmallDataset + `report.show(reviews:numbers("stars"))`,
 				run:     func(c *call) any { return c.result(table(c).Numbers(c.text("column"))) },
 			},
 			{
-				name: "dataset:flags", args: column, doc: "Gives a column whose cells are true or false, yes or no, 1 or 0, or lists of those.",
+				name: "dataset:flags", args: column, doc: "Gives a column whose cells are true or false, yes or no, y or n, 1 or 0, or lists of those. probes.fit takes it as labels.",
 				returns: "a list with a list of true or false for each row",
 				example: aSmallDataset + `print(reviews:flags("paid")[1][1])`,
 				run:     func(c *call) any { return c.result(table(c).Flags(c.text("column"))) },

@@ -112,7 +112,7 @@ func confoundedPair(c *call) any {
 	learner.Progress = byShare(update)
 	rival := dbic.Rivals[slices.IndexFunc(dbic.Rivals, func(r dbic.Rival) bool { return r.Name == c.text("rival") })]
 	pair := &classifierPair{lm: t.lm}
-	if name := dbic.FittingJudge(t.Task); name != "" {
+	if name := dbic.FittingJudge(t.Task, t.lm); name != "" {
 		pair.judge, err = shift.Bundled(name)
 		c.check(err)
 	}

@@ -175,7 +175,7 @@ func (c *call) lessons() []language.Part {
 	corpus := language.CorpusOf(c.texts("texts"))
 	if c.given("corpus") {
 		var err error
-		corpus, err = language.OpenCorpus(c.text("corpus"))
+		corpus, err = openCorpus(c.context(), c.text("corpus"))
 		c.check(err)
 	}
 	defer corpus.Close()

@@ -25,7 +25,7 @@ func (c *call) textData(model any, bos *bool) sae.Data {
 	case string:
 		path, err := c.resolve(given, reading)
 		c.check(err)
-		corpus, err = language.OpenCorpus(path) // the collector closes it
+		corpus, err = openCorpus(c.context(), path) // the collector closes it
 		c.check(err)
 	default:
 		c.fail("a language model needs data: the path of a text or .jsonl file, or a list of texts")

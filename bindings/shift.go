@@ -71,7 +71,7 @@ So signals that always come together in the originals come apart.`,
 					var corpus *language.Corpus
 					if c.given("corpus") {
 						var err error
-						corpus, err = language.OpenCorpus(c.text("corpus"))
+						corpus, err = openCorpus(c.context(), c.text("corpus"))
 						c.check(err)
 						defer func() { _ = corpus.Close() }() // it was only read
 					}

@@ -114,7 +114,7 @@ func taskClass() class {
 				return record{{"ambiguous", len(t.Train.Ambiguous().Labels)}, {"balanced", len(t.Train.Balanced().Labels)}, {"test", len(t.Test.All())}}
 			}),
 			fieldOf("judge", "the name of the bundled judge that was written for its intended label, or false", func(t *task) any {
-				if name := t.FittingJudge(); name != "" {
+				if name := t.FittingJudge(t.lm); name != "" {
 					return name
 				}
 				return false

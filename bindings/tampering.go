@@ -58,7 +58,7 @@ func tamperingModule() module {
 			{
 				name: "tampering.texts",
 				options: append([]param{
-					{"data", aString, required, "what data.read takes, with the columns text, measurements and is_clean, and perhaps is_correct and split"},
+					{"data", aString, required, "what data.read takes, with the columns text, measurements and is_clean, and perhaps is_correct, split and group"},
 					{"model", anyModel, required, "the language model to tune"},
 				}, sizes(2000, 400)...),
 				doc:     "Draws rows from a table in the format of Roger et al. With no split called validation or test, a third of the untrusted positives are held out.",
@@ -90,7 +90,7 @@ func benchmarkClass() class {
 			fieldOf("n", "its training rows", func(b *benchmark) any { return len(b.Train) }),
 			fieldOf("tests", "its test rows", func(b *benchmark) any { return len(b.Test) }),
 			fieldOf("unused", "the rows of a table that are neither", func(b *benchmark) any { return b.Unused }),
-			fieldOf("notes", "what reading a table passed over", func(b *benchmark) any { return b.notes }),
+			fieldOf("notes", "what was passed over in a table, or left out to keep copies and groups on one side", func(b *benchmark) any { return slices.Concat(b.notes, b.Notes) }),
 			fieldOf("graded", "whether the true outcomes are known", func(b *benchmark) any { return b.Graded() }),
 		},
 		methods: []function{

@@ -1,9 +1,9 @@
 package sae
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -12,16 +12,35 @@ import (
 	"loupe/nn/resume"
 )
 
-// identify sets the key to all that decides the result. The model, with any hooks
-// that it has, is known by its activations.
+// identify sets the key to all that decides the result. If that cannot be known, it gives nn.ErrUnknown.
 func (r *run) identify(ctx context.Context) error {
-	data, err := r.dataKey()
+	model, err := r.model.Fingerprint()
 	if err != nil {
 		return err
 	}
-	examples, err := r.data.Sample(4, 0)
+	read, err := r.readKey(ctx)
 	if err != nil {
 		return err
+	}
+	if r.outline, err = r.outlined(ctx, read); err != nil {
+		return err
+	}
+	r.key = fmt.Sprintf("%s; model %s, read %s", r.outline, model, read)
+	return nil
+}
+
+// outlined gives the settings, with samples of the data and of the activations, which tell back ends apart.
+func (r *run) outlined(ctx context.Context, read string) (string, error) {
+	data, err := r.data.digest()
+	if err != nil {
+		return "", err
+	}
+	if r.data.texts && r.data.pieces > digestItems {
+		data += ", read " + read
+	}
+	examples, err := r.data.Sample(4, 0)
+	if err != nil {
+		return "", err
 	}
 	seen := resume.Arrays{}
 	err = stream(ctx, r.model, examples, r.readers, func(i int, c chunk) error {
@@ -30,32 +49,30 @@ func (r *run) identify(ctx context.Context) error {
 		}
 		return nil
 	})
-	r.key = fmt.Sprintf("sae %d: %+v, %d steps of %d, buffer %d, data %s part %d, sites and activations %s",
-		version, r.Recipe, r.steps, r.Batch, r.Buffer, data, r.data.part, seen.Digest())
-	return err
+	return fmt.Sprintf("sae %d: %+v, %d steps of %d, buffer %d, data %s part %d, sites and activations %s",
+		version, r.Recipe, r.steps, r.Batch, r.Buffer, data, r.data.part, seen.Digest()), err
 }
 
-// dataKey tells data apart. Where its digest samples texts, those that the run reads are added.
-func (r *run) dataKey() (string, error) {
-	key, err := r.data.digest()
-	if err != nil || !r.data.texts || r.data.pieces <= digestItems {
-		return key, err
-	}
+// readKey hashes every example that the run reads, in order.
+func (r *run) readKey(ctx context.Context) (string, error) {
 	var at cursor
 	hash := sha256.New()
-	for left := r.steps * r.Batch; left > 0 && at.Epoch == 0 && err == nil; left -= r.Buffer {
+	for left := r.steps * r.Batch; left > 0 && at.Epoch == 0; left -= r.Buffer {
 		found := 0
-		_, err = r.data.take(&at, r.Seed, false, func(e Example, _ exampleID) bool {
-			var text []byte
-			for _, id := range e.Tokens {
-				text = binary.AppendUvarint(text, uint64(id)+1)
+		_, err := r.data.take(&at, r.Seed, false, func(e Example, _ exampleID) bool {
+			hash.Write(e.Content())
+			least := r.Buffer
+			for _, reader := range r.readers {
+				least = min(least, reader.count(e))
 			}
-			hash.Write(append(text, 0))
-			found += len(e.Tokens) - 1
-			return found >= r.Buffer
+			found += least
+			return found >= r.Buffer || !r.data.texts && at.Epoch > 0 || ctx.Err() != nil
 		})
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return "", err
+		}
 	}
-	return fmt.Sprintf("%s, read %.8x", key, hash.Sum(nil)), err
+	return fmt.Sprintf("%.8x", hash.Sum(nil)), nil
 }
 
 // cached is nil unless every autoencoder is in the cache, and sound.
@@ -65,6 +82,7 @@ func (r *run) cached() (found []*SAE) {
 		if err != nil {
 			return nil
 		}
+		s.Model, s.BOS = r.Model, r.BOS
 		found = append(found, s)
 	}
 	return found
@@ -105,7 +123,11 @@ func (r *run) restore() error {
 		trainers[i], _ = newTrainer(r.Recipe, r.steps, reader.width) // plan has checked the recipe
 	}
 	var s state
-	if found, err := resume.Load(r.Checkpoint, r.key, &s, r.arrays(trainers)); !found {
+	key := r.key
+	if !r.model.Hooked() && resume.Holds(r.Checkpoint, r.outline) { // as the first files of this format describe a run
+		key = r.outline
+	}
+	if found, err := resume.Load(r.Checkpoint, key, &s, r.arrays(trainers)); !found {
 		return err
 	}
 	sound := len(s.Trainers) == len(trainers) && min(s.Cursor.Epoch, s.Cursor.Piece, s.Cursor.Example) >= 0

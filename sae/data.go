@@ -21,10 +21,12 @@ import (
 type Example struct {
 	State  envs.State
 	Tokens []int
+	// group, if set, names the documents that belong on one side of a split.
+	group string
 }
 
 // Data is a source of examples, in pieces that can be read in any order. It
-// holds none of them, so its memory does not depend on their number.
+// holds none of them.
 type Data struct {
 	pieces int
 	piece  func(i int) ([]Example, error)
@@ -32,38 +34,8 @@ type Data struct {
 	digest func() (string, error)
 	texts  bool
 	part   part
-}
-
-type part int
-
-const (
-	everything part = iota
-	training
-	heldOut
-)
-
-// heldOutOf examples, one is held out.
-const heldOutOf = 10
-
-// Split gives nine examples in ten for training, and the rest for judging.
-func (d Data) Split() (train, judge Data) {
-	train, judge = d, d
-	train.part, judge.part = training, heldOut
-	return train, judge
-}
-
-func (d Data) read(piece int) ([]Example, error) {
-	all, err := d.piece(piece)
-	if d.part == everything {
-		return all, err
-	}
-	var kept []Example
-	for i, e := range all {
-		if ((piece+i)%heldOutOf == heldOutOf-1) == (d.part == heldOut) {
-			kept = append(kept, e)
-		}
-	}
-	return kept, err
+	// side says which part an example is in.
+	side func(exampleID, Example) (part, error)
 }
 
 // statesInPiece is how many mazes or other states make a piece.
@@ -71,7 +43,7 @@ const statesInPiece = 2 * heldOutOf
 
 // stateData has a digest of at most so many of its states.
 func stateData(n, digested int, state func(i int) (envs.State, error)) Data {
-	d := Data{pieces: ceil.Div(n, statesInPiece), piece: func(piece int) (examples []Example, err error) {
+	d := Data{pieces: ceil.Div(n, statesInPiece), side: byPlace, piece: func(piece int) (examples []Example, err error) {
 		for i := piece * statesInPiece; i < min(n, (piece+1)*statesInPiece) && err == nil; i++ {
 			var e Example
 			e.State, err = state(i)
@@ -82,11 +54,10 @@ func stateData(n, digested int, state func(i int) (envs.State, error)) Data {
 	d.digest = func() (string, error) {
 		return digestOf(n, digested, func(i int) ([]byte, error) {
 			s, err := state(i)
-			rgb := make([]byte, envs.FrameBytes)
-			if err == nil {
-				s.Render(rgb)
+			if err != nil {
+				return nil, err
 			}
-			return rgb, err
+			return Example{State: s}.Content(), nil
 		})
 	}
 	return d
@@ -130,13 +101,13 @@ func Levels(policy *nn.Model, mode string, theme *maze.Theme, seed uint64) (Data
 
 // States is the given states of a game.
 func States[S envs.State](states []S) Data {
-	return stateData(len(states), len(states), func(i int) (envs.State, error) { return states[i], nil })
+	return stateData(len(states), len(states), func(i int) (envs.State, error) { return states[i], nil }).indexed()
 }
 
 // Examples is the given examples: all states, or all texts, which are not cut.
 func Examples(all []Example) Data {
 	if len(all) == 0 || all[0].State != nil {
-		return stateData(len(all), len(all), func(i int) (envs.State, error) { return all[i].State, nil })
+		return stateData(len(all), len(all), func(i int) (envs.State, error) { return all[i].State, nil }).indexed()
 	}
 	return Data{
 		pieces: len(all), texts: true,
@@ -144,7 +115,7 @@ func Examples(all []Example) Data {
 		digest: func() (string, error) {
 			return digestOf(len(all), digestItems, func(i int) ([]byte, error) { return fmt.Append(nil, all[i].Tokens), nil })
 		},
-	}
+	}.indexed()
 }
 
 // cursor is a place in the endless stream of a Data's examples, whose pieces are
@@ -154,7 +125,7 @@ type cursor struct{ Epoch, Piece, Example int }
 // exampleID is an example's place in the data, whatever the epoch.
 type exampleID struct{ piece, index int }
 
-var errNoExamples = errors.New("the data has no examples to use: a text needs two tokens, and only one example in ten is held out")
+var errNoExamples = errors.New("the data has no examples to use: a text needs two tokens, and only one example or group in ten is held out, with copies counted once")
 
 // take gives examples from the cursor on, and moves it past them, until enough,
 // which sees each of them, says so. With once, it also stops at the epoch's end.

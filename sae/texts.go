@@ -28,15 +28,15 @@ func Texts(lm *language.Model, corpus *language.Corpus, context int, bos bool) (
 		}
 		start = started[0]
 	}
-	d := Data{pieces: corpus.Pieces(), texts: true, piece: func(i int) (examples []Example, err error) {
-		texts, err := corpus.Piece(i)
-		for _, ids := range lm.Tokenizer.EncodeAll(texts) {
+	d := Data{pieces: corpus.Pieces(), texts: true, side: byContent, piece: func(i int) (examples []Example, err error) {
+		documents, err := corpus.Documents(i)
+		for k, ids := range lm.Tokenizer.EncodeAll(language.TextsOf(documents)) {
 			if bos && len(ids) > 0 && ids[0] == lm.BOS {
 				ids = ids[1:]
 			}
 			for part := range slices.Chunk(ids, context-len(start)) {
 				if len(start)+len(part) > 1 {
-					examples = append(examples, Example{Tokens: slices.Concat(start, part)})
+					examples = append(examples, Example{Tokens: slices.Concat(start, part), group: documents[k].Group})
 				}
 			}
 		}
@@ -49,8 +49,14 @@ func Texts(lm *language.Model, corpus *language.Corpus, context int, bos bool) (
 		})
 		return fmt.Sprintf("%s, context %d, start %v", digest, context, start), err
 	}
+	if d.pieces <= indexedPieces {
+		return d.indexed(), nil
+	}
 	return d, nil
 }
+
+// indexedPieces is the most of a corpus, 4 MB, that is read through before it is split.
+const indexedPieces = 1024
 
 // covered selects the positions of the examples that give rows: all but a text's first.
 func covered(examples []Example) nn.Where {

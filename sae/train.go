@@ -45,6 +45,7 @@ type Options struct {
 	Every      time.Duration
 	// Cache, if set, is a folder that keeps finished autoencoders and, by default,
 	// the checkpoint. A run like an earlier one loads that one's result.
+	// A model that has no fingerprint uses neither.
 	Cache string
 	// Watch, if set, is told of each step, with a reading for each site.
 	Watch func(readings []Reading, steps int)
@@ -87,7 +88,8 @@ type run struct {
 	stored map[exampleID][]int
 	// filledFrom is where the examples that the next step needs begin.
 	filledFrom cursor
-	key        string
+	// key is all that decides the result, and starts with outline.
+	key, outline string
 	// done of todo rows have been filled in or trained on, since the run last started.
 	done, todo int
 }
@@ -101,7 +103,10 @@ func Train(ctx context.Context, m *nn.Model, data Data, o Options) ([]*SAE, erro
 	if o.Checkpoint == "" && o.Cache == "" {
 		return r.train(ctx)
 	}
-	if err := r.identify(ctx); err != nil {
+	if err := r.identify(ctx); errors.Is(err, nn.ErrUnknown) {
+		r.Checkpoint = ""
+		return r.train(ctx)
+	} else if err != nil {
 		return nil, err
 	}
 	if o.Cache != "" {

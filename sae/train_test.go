@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -100,12 +101,40 @@ func TestTheCacheNoticesAnyChangeToWhatIsTrainedOn(t *testing.T) {
 		texts[i].Tokens = []int{1, i % 7, 2}
 	}
 	key := func() string {
-		r := &run{Options: Options{Buffer: 4000, Batch: 100}, data: Examples(texts), steps: 300, readers: []reader{{}}}
-		return must(r.dataKey())
+		r := &run{Options: Options{Sites: []string{residual}, Rows: 30000, Buffer: 4000, Batch: 100}, model: smallModel().Model, data: Examples(texts)}
+		must(0, r.plan())
+		must(0, r.identify(ctx))
+		return r.key
 	}
 	before := key()
 	if texts[1].Tokens[1]++; key() == before {
 		t.Error("a text that the sample skips was changed, and the key was not")
+	}
+}
+
+func TestTheCacheNoticesAnyChangeToTheModel(t *testing.T) {
+	lm, texts := smallModel(), make([]Example, 200)
+	for i := range texts {
+		texts[i].Tokens = []int{1, i % 7, 2}
+	}
+	const rare = 90
+	texts[57].Tokens[1] = rare
+	o := Options{Sites: []string{residual}, Recipe: Recipe{Features: 8}, Rows: 1024, Cache: t.TempDir()}
+	first := must(Train(ctx, lm.Model, Examples(texts), o))
+	edited := lm.Model.Clone()
+	edited.Update(func(params []*nn.Param) {
+		embedding := slices.IndexFunc(params, func(p *nn.Param) bool { return strings.Contains(p.Name, "wte") })
+		params[embedding].Data[rare*32] += 5
+	})
+	hooked := must(lm.Model.With(nn.Hook{Site: residual, Func: func(_ string, x *nn.Tensor) (*nn.Tensor, error) { return x, nil }}))
+	must(Train(ctx, hooked, Examples(texts), o))
+	if kept := must(os.ReadDir(o.Cache)); len(kept) != 1 {
+		t.Errorf("a model with a function for a hook left %d results in the cache", len(kept)-1)
+	}
+	cached := must(Train(ctx, edited, Examples(texts), o))
+	o.Cache = ""
+	if reflect.DeepEqual(cached, first) || !reflect.DeepEqual(cached, must(Train(ctx, edited, Examples(texts), o))) {
+		t.Error("a changed embedding of a rare token gave another model's autoencoder")
 	}
 }
 

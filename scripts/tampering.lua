@@ -36,8 +36,8 @@ if given(p.data) then
   bench = tampering.texts{ data = p.data, model = given(p.model) or "EleutherAI/pythia-70m",
     n = given(p.n), tests = given(p.tests), seed = p.seed }
   for _, note in ipairs(bench.notes) do report.text(note) end
-  report.text(("Training on %d rows and testing on %d. Unused, being past n or tests, or test rows that are trusted or not "
-    .. "all positive: %d."):format(bench.n, bench.tests, bench.unused))
+  report.text(("Training on %d rows and testing on %d. Unused, being past n or tests, left out, or test rows that are "
+    .. "trusted or not all positive: %d."):format(bench.n, bench.tests, bench.unused))
 else
   bench = tampering.vaults{ n = given(p.n), tests = given(p.tests), wide = p.wide, fusebox = p.fusebox, seed = p.seed }
 end

@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"loupe/internal/files"
+	"loupe/internal/pyjson"
 )
 
 const (
@@ -25,15 +26,26 @@ const (
 // Corpus is a sequence of documents that is read a piece at a time, in any
 // order and from any goroutine, so that its size costs no memory.
 type Corpus struct {
-	path  string
-	file  *files.Seekable
-	size  int64
-	json  bool
-	texts [][]string // by piece, where there is no file
+	path string
+	file *files.Seekable
+	size int64
+	json bool
+	held [][]Document // by piece, where there is no file
+}
+
+// Document is a text. Those of one Group, if they have any, belong on one side of a split.
+type Document struct{ Text, Group string }
+
+// TextsOf lists the documents' texts.
+func TextsOf(documents []Document) (texts []string) {
+	for _, d := range documents {
+		texts = append(texts, d.Text)
+	}
+	return texts
 }
 
 // OpenCorpus opens a text file, with one document on each line, or a JSON Lines
-// file (.jsonl or .ndjson) of objects that have a "text". Blank ones are skipped.
+// file (.jsonl or .ndjson) of strings, or of objects that have a "text" and perhaps a "group". Blank ones are skipped.
 func OpenCorpus(path string) (*Corpus, error) {
 	c := &Corpus{path: path}
 	switch extension := strings.ToLower(filepath.Ext(path)); extension {
@@ -68,17 +80,26 @@ func (r lineFeeds) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// CorpusOf is a corpus of the given documents.
+// CorpusOf is a corpus of the given texts.
 func CorpusOf(texts []string) *Corpus {
+	documents := make([]Document, len(texts))
+	for i, text := range texts {
+		documents[i].Text = text
+	}
+	return CorpusOfDocuments(documents)
+}
+
+// CorpusOfDocuments is CorpusOf for texts that may have groups.
+func CorpusOfDocuments(documents []Document) *Corpus {
 	c := &Corpus{}
-	for _, text := range texts {
-		for int64(len(c.texts)) <= c.size/pieceBytes {
-			c.texts = append(c.texts, nil)
+	for _, d := range documents {
+		for int64(len(c.held)) <= c.size/pieceBytes {
+			c.held = append(c.held, nil)
 		}
-		if last := &c.texts[len(c.texts)-1]; strings.TrimSpace(text) != "" {
-			*last = append(*last, text)
+		if last := &c.held[len(c.held)-1]; strings.TrimSpace(d.Text) != "" {
+			*last = append(*last, d)
 		}
-		c.size += int64(len(text)) + 1
+		c.size += int64(len(d.Text)) + 1
 	}
 	return c
 }
@@ -94,17 +115,23 @@ func (c *Corpus) Close() error {
 // Pieces is how many pieces there are.
 func (c *Corpus) Pieces() int {
 	if c.file == nil {
-		return len(c.texts)
+		return len(c.held)
 	}
 	return int((c.size + pieceBytes - 1) / pieceBytes)
 }
 
-// Piece gives the documents, perhaps none, that start in the i-th 4,096 bytes.
-func (c *Corpus) Piece(i int) (texts []string, err error) {
+// Piece gives the texts of Documents.
+func (c *Corpus) Piece(i int) ([]string, error) {
+	documents, err := c.Documents(i)
+	return TextsOf(documents), err
+}
+
+// Documents gives those, perhaps none, that start in the i-th 4,096 bytes.
+func (c *Corpus) Documents(i int) (documents []Document, err error) {
 	if i < 0 || i >= c.Pieces() {
 		return nil, fmt.Errorf("the corpus has %d pieces, and no piece %d", c.Pieces(), i)
 	} else if c.file == nil {
-		return c.texts[i], nil
+		return c.held[i], nil
 	}
 	at, end := max(0, int64(i)*pieceBytes-1), min(c.size, int64(i+1)*pieceBytes)
 	lines := bufio.NewReaderSize(lineFeeds{io.NewSectionReader(c.file, at, min(c.size-at, pieceBytes+LongestDocument+2))}, pieceBytes)
@@ -122,33 +149,48 @@ func (c *Corpus) Piece(i int) (texts []string, err error) {
 		if err != nil && (!errors.Is(err, io.EOF) || len(line) == 0) {
 			return nil, fmt.Errorf("cannot read %s: %w", c.path, err)
 		}
-		text, err := c.document(line)
+		d, err := c.document(line)
 		if err != nil {
 			return nil, fmt.Errorf("%s: line %d %w", c.path, c.lineAt(at), err)
 		}
-		if at += int64(len(line)); strings.TrimSpace(text) != "" {
-			texts = append(texts, text)
+		at += int64(len(line))
+		if strings.TrimSpace(d.Text) != "" {
+			documents = append(documents, d)
 		}
 	}
-	return texts, nil
+	return documents, nil
 }
 
-func (c *Corpus) document(line []byte) (string, error) {
+func (c *Corpus) document(line []byte) (Document, error) {
 	if len(line) > LongestDocument {
-		return "", fmt.Errorf("is longer than %d MB; put each document on a line of its own", LongestDocument>>20)
+		return Document{}, fmt.Errorf("is longer than %d MB; put each document on a line of its own", LongestDocument>>20)
 	}
 	line = bytes.TrimSuffix(line, []byte("\n"))
 	if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-		return "", errors.New("is not text in UTF-8")
+		return Document{}, errors.New("is not text in UTF-8; save the file in that encoding")
 	}
 	if !c.json || len(bytes.TrimSpace(line)) == 0 {
-		return string(line), nil
+		return Document{Text: string(line)}, nil
 	}
-	var object struct{ Text *string }
-	if json.Unmarshal(line, &object) != nil || object.Text == nil {
-		return "", errors.New(`is not a JSON object with a string under "text"`)
+	var object struct {
+		Text  *string
+		Group any
 	}
-	return *object.Text, nil
+	into := any(&object)
+	if bytes.TrimSpace(line)[0] == '"' {
+		into = &object.Text
+	}
+	err := json.Unmarshal(line, into)
+	if err != nil {
+		err = json.Unmarshal([]byte(pyjson.Standard(string(line))), into)
+	}
+	if err != nil || object.Text == nil {
+		return Document{}, errors.New(`is not a JSON object with a string under "text"`)
+	}
+	if object.Group == nil {
+		return Document{Text: *object.Text}, nil
+	}
+	return Document{*object.Text, fmt.Sprint(object.Group)}, nil
 }
 
 // lineAt counts from 1, for an error message.

@@ -49,8 +49,8 @@ func TestEachDocumentIsInOnePiece(t *testing.T) {
 }
 
 func TestCorpusFormats(t *testing.T) {
-	got, err := readCorpus(t, "a.jsonl", "\uFEFF"+`{"text": "a\nb", "label": 1}`+"\n\n"+`{"text": "é"}`)
-	if err != nil || !slices.Equal(got, []string{"a\nb", "é"}) {
+	got, err := readCorpus(t, "a.jsonl", "\uFEFF"+`{"text": "a\nb", "label": NaN}`+"\n\n"+`{"text": "é"}`+"\n"+`"NaN"`)
+	if err != nil || !slices.Equal(got, []string{"a\nb", "é", "NaN"}) {
 		t.Errorf("got %q, %v", got, err)
 	}
 	got, err = readCorpus(t, "a.txt", "\xff\xfea\x00\r\x00\n\x00\xe9\x00")

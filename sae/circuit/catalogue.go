@@ -72,23 +72,31 @@ func Catalogue(ctx context.Context, s *sae.Set, examples []sae.Example, o Catalo
 		return nil, fmt.Errorf("the %d contexts make only %d cluster of at least %d: give more varied data", len(contexts), len(clusters), leastCluster)
 	}
 	names := AnswerNames(contexts, answers, o.Token)
+	copies := sae.Copies(contexts)
 	for i, members := range clusters {
 		b := &Behaviour{Contexts: len(members)}
 		rng.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] })
 		n := min(o.Examples, len(members)/2)
-		own, held := members[:n], members[n:min(len(members), n+mostHeldOut)]
+		own, held := members[:n], copies.Apart(members[n:], members[:n])
+		if len(held) == 0 {
+			continue // nothing would test its circuit
+		}
+		held = held[:min(len(held), mostHeldOut)]
 		b.Circuit, err = Find(ctx, s, pick.At(contexts, own), Options{Most: o.Nodes, EffectOptions: EffectOptions{
 			Metric: Likelihood(pick.At(answers, own)), Pairs: strangers(pick.At(contexts, own), examples, rng), Steps: o.Steps,
 			Progress: progress(0.3+0.7*float64(i)/float64(len(clusters)), 0.3+0.7*float64(i+1)/float64(len(clusters)))}})
 		if err != nil {
 			return nil, err
 		}
-		b.Name, b.Answers = fmt.Sprint(i+1, ": ", commonest(pick.At(names, members))), pick.At(names, own)
+		b.Name, b.Answers = fmt.Sprint(len(found)+1, ": ", commonest(pick.At(names, members))), pick.At(names, own)
 		b.HeldOut, b.tested, b.answers = len(held), pick.At(contexts, held), pick.At(answers, held)
 		if err := b.findSupport(ctx, pick.At(answers, own)); err != nil {
 			return nil, err
 		}
 		found = append(found, b)
+	}
+	if len(found) < 2 {
+		return nil, fmt.Errorf("the %d contexts are mostly copies, which leaves %d behaviours that can be tested: give more varied data", len(contexts), len(found))
 	}
 	return found, compare(ctx, found, rng)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"loupe/nn"
+	"loupe/nn/language"
 	"loupe/sae"
 	"loupe/sae/shift"
 	"loupe/sae/tampering"
@@ -114,11 +115,11 @@ var Rivals = []Rival{
 
 // FittingJudge names the bundled judge for a task's pairs, if any. For mazes it is stricter than
 // SHIFT's, which is lenient because every feature that it marks is lost.
-func FittingJudge(t *shift.Task) string {
+func FittingJudge(t *shift.Task, lm *language.Model) string {
 	if t.Train[0][0][0].State != nil {
 		return "object"
 	}
-	return t.FittingJudge()
+	return t.FittingJudge(lm)
 }
 
 // Confounded makes a pair for a task with a spurious label. Both classifiers are fitted on the

@@ -80,7 +80,7 @@ func Pool(ctx context.Context, m *nn.Model, site string, examples []sae.Example,
 	if site, err = oneSite(m, site); err != nil {
 		return nn.Matrix{}, err
 	}
-	return remember(ctx, o.Cache, m, site, examples, func(k key) { k.add("pool") }, func() (nn.Matrix, error) {
+	return remember(o.Cache, m, examples, []any{"pool", site}, func() (nn.Matrix, error) {
 		report := func(done, total int) {
 			if o.Progress != nil {
 				o.Progress(float64(done) / float64(total))
@@ -268,8 +268,8 @@ func (c *Classifier) Rank(ctx context.Context, set *sae.Set, data Labelled, o Ra
 	}
 	own := *set
 	own.Model, own.FirstToken = c.Model, false
-	describe := func(k key) { k.add("rank", c.Weights, signs, o.Method, o.Steps).set(set) }
-	return remember(ctx, o.Cache, c.Model, c.Site, data.Examples, describe, func() ([]circuit.Scored, error) {
+	description := []any{"rank", c.Site, c.Weights, c.Bias, signs, o.Method, o.Steps, set.SAEs}
+	return remember(o.Cache, c.Model, data.Examples, description, func() ([]circuit.Scored, error) {
 		found, err := circuit.Attribute(ctx, &own, data.Examples, circuit.EffectOptions{Metric: circuit.Readout(c.Site, c.Weights, c.Bias, signs),
 			Method: o.Method, Steps: o.Steps, Progress: o.Progress})
 		if err != nil {

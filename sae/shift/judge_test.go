@@ -166,6 +166,10 @@ func TestMarksOfVersion1(t *testing.T) {
 	if got, err := read(sample); err != nil || !slices.Equal(got, []sae.Node{feature("hook_embed", 1), feature("blocks.0.hook_resid_post", 2)}) {
 		t.Errorf("got the marks %v, %v; the set's stamp is %s", got, err, stamp(r.Set))
 	}
+	typed := strings.NewReplacer(",yes,", ",Y,", ",no,", ",,").Replace(sample) + "hook_embed,0,y\nhook_embed,1,yes,,,\nhook_embed,7,n\n"
+	if got, err := read(typed); err != nil || !slices.Equal(got, []sae.Node{feature("hook_embed", 1), feature("blocks.0.hook_resid_post", 2), feature("hook_embed", 0)}) {
+		t.Errorf("as a person types them, the marks are %v, %v", got, err)
+	}
 	for _, c := range [][3]string{
 		{"v1-", "v1-0", "other autoencoders"}, {"v1-", "v2-", "does not know"}, {"embed,0,", "embed,1,", "listed twice"},
 		{"embed,1,", "embed,1.5,", "row 2"}, {"embed,1,", "embed,99,", "99"}, {",no,", ",perhaps,", "row 3"}, {"blocks.0", "blocks.7", "blocks.7"},

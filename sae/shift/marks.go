@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
@@ -23,11 +24,12 @@ const marksVersion = "v1-"
 
 // stamp tells autoencoders apart, since a feature's number means nothing in others.
 func stamp(set *sae.Set) string {
-	k := key{sha256.New()}
+	hash := sha256.New()
 	for _, s := range set.SAEs {
-		k.add(s.Site, s.Decoder.Data)
+		_, _ = fmt.Fprintf(hash, "%q\n%d\n", s.Site, len(s.Decoder.Data)) // a hash takes any bytes
+		_ = binary.Write(hash, binary.LittleEndian, s.Decoder.Data)
 	}
-	return fmt.Sprintf("%s%.6x", marksVersion, k.Sum(nil))
+	return fmt.Sprintf("%s%.6x", marksVersion, hash.Sum(nil))
 }
 
 // SaveMarks writes a CSV file to edit: a row for each feature, with its mark and some of its contexts.
@@ -66,6 +68,7 @@ func (e Evidence) snippets(n, width int) (lines []string) {
 
 // LoadMarks makes a judge of a table with the columns site, feature and irrelevant. If it
 // has SaveMarks's stamps, it serves only for the autoencoders that it was saved from.
+// A row with a blank mark is passed over, and a row that was added needs no stamp.
 func LoadMarks(ctx context.Context, path string) (Judge, error) {
 	j := Judge{Name: path, Kind: MarksFile}
 	t, err := data.Read(ctx, path, data.Options{Columns: []string{siteColumn, featureColumn, markColumn}})
@@ -74,10 +77,12 @@ func LoadMarks(ctx context.Context, path string) (Judge, error) {
 	}
 	sites, errSites := t.Texts(siteColumn)
 	numbers, errNumbers := t.Numbers(featureColumn)
-	flags, errFlags := t.Flags(markColumn)
+	flags, errFlags := t.Blank("no").Flags(markColumn)
+	typed, _ := t.Blank("").Texts(markColumn) // Flags has any error
 	var stamps []string
 	if t.Has(stampColumn) {
-		_, stamps, err = t.Labels(stampColumn)
+		_, stamps, err = t.Blank("").Labels(stampColumn)
+		stamps = slices.DeleteFunc(stamps, func(stamp string) bool { return stamp == "" })
 	}
 	if err := cmp.Or(errSites, errNumbers, errFlags, err); err != nil {
 		return j, err
@@ -89,11 +94,16 @@ func LoadMarks(ctx context.Context, path string) (Judge, error) {
 			return j, fmt.Errorf("%s: a row needs a feature's number, and one yes or no", t.Place(i))
 		}
 		n := feature(strings.TrimSpace(sites[i]), int(number))
-		if _, twice := marks[n]; twice {
-			return j, fmt.Errorf("%s: %.80s is listed twice", t.Place(i), n)
-		} else if marks[n] = flags[i][0]; marks[n] {
+		mark := flags[i][0]
+		if typed[i] == "" {
+			continue
+		}
+		if earlier, twice := marks[n]; twice && earlier != mark {
+			return j, fmt.Errorf("%s: %.80s is listed twice, once as irrelevant and once not; delete one", t.Place(i), n)
+		} else if mark && !twice {
 			marked = append(marked, n)
 		}
+		marks[n] = mark
 	}
 	j.Irrelevant = func(e Evidence) (bool, error) { return marks[feature(e.Site, e.Feature)], nil }
 	j.saved = func(set *sae.Set) ([]sae.Node, error) {

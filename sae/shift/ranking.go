@@ -37,12 +37,19 @@ func (c *Classifier) Thinned(ranked []circuit.Scored, n int) (kept []circuit.Sco
 // Explain finds the contexts of some ranked features among unlabelled examples.
 func Explain(ctx context.Context, set *sae.Set, ranked []circuit.Scored, examples []sae.Example, o EvidenceOptions) (r *Ranking, err error) {
 	r = &Ranking{Set: set, Features: ranked}
+	spelling := map[int]string{}
 	if o.Token == nil {
 		o.Cache = "" // frames are quicker to find again than to store
+	} else {
+		for _, e := range examples {
+			for _, id := range e.Tokens {
+				spelling[id] = o.Token(id)
+			}
+		}
 	}
 	nodes := circuit.NodesOf(ranked)
-	describe := func(k key) { k.add("evidence", nodes, o.Contexts).set(set) }
-	r.Evidence, err = remember(ctx, o.Cache, set.Model, set.SAEs[len(set.SAEs)-1].Site, examples, describe, func() ([]Evidence, error) {
+	description := []any{"evidence", nodes, o.Contexts, spelling, set.SAEs, set.FirstToken}
+	r.Evidence, err = remember(o.Cache, set.Model, examples, description, func() ([]Evidence, error) {
 		return Gather(ctx, set, examples, nodes, o)
 	})
 	return r, err

@@ -79,12 +79,12 @@ func (t *Task) score(logits []float64) Score {
 		draws[d], spurious[d], worst[d], _ = sum.accuracies()
 	}
 	i, s, w, inWorst := whole.accuracies()
-	return Score{share(i, draws, next), share(s, spurious, next), share(w, worst, inWorst), draws}
+	return Score{share(i, draws, next, len(groups)), share(s, spurious, next, len(groups)), share(w, worst, inWorst, len(groups)), draws}
 }
 
 // share is at least as wide as Wilson's interval, since resampling sees no doubt in a perfect score.
-func share(value float64, draws []float64, n int) stats.Estimate {
-	e, least := stats.Percentile(value, draws), stats.Wilson(int(math.Round(value*float64(n))), n)
+func share(value float64, draws []float64, n, groups int) stats.Estimate {
+	e, least := stats.AllowUnseen(stats.Percentile(value, draws), groups), stats.Wilson(int(math.Round(value*float64(n))), n)
 	return stats.Estimate{Value: value, Low: min(e.Low, least.Low), High: max(e.High, least.High)}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"loupe/data"
 	"loupe/internal/pick"
+	"loupe/internal/split"
 	"loupe/nn/language"
 	"loupe/sae"
 )
@@ -38,8 +39,6 @@ const (
 const (
 	// leastInCell gives a head enough rows to be fitted.
 	leastInCell = 10
-	// leastGroups tells a column of near copies from one that is called "group" for another reason.
-	leastGroups = 20
 	testShare   = 0.3
 )
 
@@ -70,13 +69,15 @@ func FromTable(table *data.Table, lm *language.Model, o TableOptions) (*Task, er
 	if err != nil {
 		return nil, err
 	}
-	side, err := s.split(groups)
+	train, test, err := s.split(groups)
 	if err != nil {
 		return nil, err
 	}
 	var cells [2][2][2][]int
-	for _, row := range s.rows {
-		cells[side[row]][y[row]][z[row]] = append(cells[side[row]][y[row]][z[row]], row)
+	for side, rows := range [2][]int{train, test} {
+		for _, row := range rows {
+			cells[side][y[row]][z[row]] = append(cells[side][y[row]][z[row]], row)
+		}
 	}
 	t := &Task{Intended: intended, Spurious: spurious}
 	rng, over, long := rand.New(rand.NewPCG(o.Seed, 0x7461)), 0, 0
@@ -99,8 +100,13 @@ func FromTable(table *data.Table, lm *language.Model, o TableOptions) (*Task, er
 	}
 	s.note(over, "Left out %d rows of cells that have over %d.", cmp.Or(o.Most, DefaultMost))
 	s.note(long, "Cut %d texts to their first %d tokens.", contextOf(lm, o.Context))
-	if err := t.check(); err != nil {
-		return nil, errors.New(strings.Join(append([]string{err.Error()}, s.notes...), "\n"))
+	s.note(t.dropCopies(), "Left out %d training rows whose tokens are then those of a test row.")
+	err = t.check()
+	if n := groups.Count(test); err == nil && n < split.Fewest {
+		err = fmt.Errorf("the test rows are of %d groups, and an interval needs %d", n, split.Fewest)
+	}
+	if err != nil {
+		return nil, s.refuse(err)
 	}
 	t.Notes = s.notes
 	return t, nil
@@ -110,6 +116,11 @@ func (s *sorter) note(count int, format string, args ...any) {
 	if count > 0 {
 		s.notes = append(s.notes, fmt.Sprintf(format, append([]any{count}, args...)...))
 	}
+}
+
+// refuse adds the notes, which may hold the cause.
+func (s *sorter) refuse(err error) error {
+	return errors.New(strings.Join(append([]string{err.Error()}, s.notes...), "\n"))
 }
 
 // leave drops the rows whose value is below 0, and counts them.
@@ -125,21 +136,25 @@ func (s *sorter) binary(column string, chosen []string) (values []int, l Label, 
 	if err != nil {
 		return nil, l, err
 	}
+	s.note(s.leave(ids), "Left out %d rows that are unlabelled under %s.", column)
+	all := names // a data set may name classes that no row has
+	names = pick.At(all, distinct(ids))
 	if len(names) < 2 {
 		return nil, l, fmt.Errorf("the column %q needs two values, and has only: %s", column, listed(names))
 	} else if len(chosen) == 0 {
 		chosen = []string{names[0], names[len(names)-1]}
-	} else if len(chosen) != 2 || data.Label(chosen[0]) == data.Label(chosen[1]) {
+	} else if len(chosen) != 2 || s.Named(column, chosen[0]) == s.Named(column, chosen[1]) {
 		return nil, l, fmt.Errorf("choose two different values of %q, and not: %s", column, listed(chosen))
 	}
-	l = Label{column, [2]string{data.Label(chosen[0]), data.Label(chosen[1])}}
+	l = Label{column, [2]string{s.Named(column, chosen[0]), s.Named(column, chosen[1])}}
 	for _, value := range l.Values {
 		if !slices.Contains(names, value) {
 			return nil, l, fmt.Errorf("no row's %q is %.80q; its values are: %s", column, value, listed(names))
 		}
 	}
-	for _, id := range ids {
-		values = append(values, slices.Index(l.Values[:], names[id]))
+	values = make([]int, len(ids))
+	for _, row := range s.rows {
+		values[row] = slices.Index(l.Values[:], all[ids[row]])
 	}
 	others := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(l.Values[:], name) })
 	first := slices.IndexFunc(s.rows, func(row int) bool { return values[row] < 0 })
@@ -148,6 +163,11 @@ func (s *sorter) binary(column string, chosen []string) (values []int, l Label, 
 		s.note(s.leave(values), "Left out %d rows whose %s is neither %s nor %s, but %s. The first is %s.", column, l.Values[0], l.Values[1], listed(others), place)
 	}
 	return values, l, nil
+}
+
+// distinct lists the labels that some rows have, in order.
+func distinct(ids []int) []int {
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(ids))), func(id int) bool { return id == data.Unlabelled })
 }
 
 func listed(names []string) string {
@@ -172,80 +192,66 @@ func (s *sorter) column(given, usual string) string {
 	return given
 }
 
-// groups numbers each row's group, below the number of rows. Without a column, equal texts make one.
-func (s *sorter) groups(texts []string) ([]int, error) {
-	if column := s.column(s.Group, "group"); column != "" {
-		ids, names, err := s.Labels(column)
-		if err != nil || s.Group != "" || len(names) >= leastGroups {
-			s.note(len(names), "The column %[2]s gives %[1]d groups, which intervals resample whole.", column)
-			return ids, err
-		}
+// groups joins the rows that are copies, or equal in the column of groups.
+func (s *sorter) groups(texts []string) (split.Groups, error) {
+	column := s.column(s.Group, data.GroupColumn)
+	groups, err := s.Groups(column, texts)
+	if err == nil && column != "" {
+		s.note(groups.Count(s.rows), "With copies joined, the column %[2]s gives %[1]d groups, which intervals resample whole; group=%[3]s ignores it.", column, None)
 	}
-	ids, first := make([]int, len(texts)), map[string]int{}
-	for i, text := range slices.Backward(texts) {
-		first[strings.ToLower(strings.TrimSpace(text))] = i
-	}
-	for i, text := range texts {
-		ids[i] = first[strings.ToLower(strings.TrimSpace(text))]
-	}
-	return ids, nil
+	return groups, err
 }
 
-// split gives 0 for each training row and 1 for each test row.
-func (s *sorter) split(groups []int) (sides []int, err error) {
-	sides = make([]int, s.Len())
+// split divides the rows that are still in. No group has rows on both sides.
+func (s *sorter) split(groups split.Groups) (train, test []int, err error) {
 	column := s.column(s.Split, "split")
 	if column == "" {
-		return s.holdOut(groups), nil
+		return s.holdOut(groups)
 	}
 	ids, names, err := s.Labels(column)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	} else if len(names) == 1 && s.Split == "" {
-		return s.holdOut(groups), nil
+		return s.holdOut(groups)
 	}
-	among := func(spellings ...string) int {
-		for _, spelling := range spellings {
-			if i := slices.Index(names, spelling); i >= 0 {
-				return i
+	// A split whose rows have all been left out, as those of an unlabelled test are, does not count.
+	present := distinct(pick.At(ids, s.rows))
+	among := func(splits ...string) int {
+		for _, split := range splits {
+			for _, id := range slices.Backward(present) { // test before eval
+				if data.Split(names[id]) == split {
+					return id
+				}
 			}
 		}
 		return -1
 	}
-	used := []int{among("train", "training"), among("test", "testing", "validation", "valid", "val", "dev")}
+	used := []int{among("train"), among("test", "validation")}
 	if slices.Contains(used, -1) {
-		return nil, fmt.Errorf("the column %q needs the values train and test, and has: %s; split=%s splits the rows at random", column, listed(names), None)
-	}
-	for i, id := range ids {
-		sides[i] = slices.Index(used, id)
-	}
-	s.note(s.leave(sides), "Left out %d rows whose %s is neither %s nor %s.", column, names[used[0]], names[used[1]])
-	tested := make([]bool, s.Len())
-	for _, row := range s.rows {
-		tested[groups[row]] = tested[groups[row]] || sides[row] == 1
+		return nil, nil, fmt.Errorf("the column %q needs the values train and test, and has: %s; split=%s splits the rows at random", column, listed(pick.At(names, present)), None)
 	}
 	for _, row := range s.rows {
-		if sides[row] == 0 && tested[groups[row]] {
-			sides[row] = -1
+		switch ids[row] {
+		case used[0]:
+			train = append(train, row)
+		case used[1]:
+			test = append(test, row)
 		}
 	}
-	s.note(s.leave(sides), "Left out %d training rows that have a copy, or a row of their group, in the test; group=%s counts only equal texts.", None)
-	return sides, nil
+	s.note(len(s.rows)-len(train)-len(test), "Left out %d rows whose %s is neither %s nor %s.", column, names[used[0]], names[used[1]])
+	apart := groups.Apart(train, test)
+	s.note(len(train)-len(apart), "Left out %d training rows that have a copy, or a row of their group, in the test.")
+	return apart, test, nil
 }
 
 // holdOut puts whole groups in the test set, at random, until it has its share of the rows.
-func (s *sorter) holdOut(groups []int) []int {
-	sizes, sideOf, held := make([]int, s.Len()), make([]int, s.Len()), 0
-	for _, row := range s.rows {
-		sizes[groups[row]]++
+func (s *sorter) holdOut(groups split.Groups) (train, test []int, _ error) {
+	if n := groups.Count(s.rows); n < split.FewestToSplit {
+		return nil, nil, s.refuse(fmt.Errorf("a random split needs %d groups, with copies counted once, and there are %d", split.FewestToSplit, n))
 	}
-	for _, g := range rand.New(rand.NewPCG(s.Seed, 0x7370)).Perm(len(sizes)) {
-		if float64(held) < testShare*float64(len(s.rows)) {
-			sideOf[g], held = 1, held+sizes[g]
-		}
-	}
-	s.note(held, "Held out %d rows at random for the test, with copies and groups on one side.")
-	return pick.At(sideOf, groups)
+	train, test = groups.Share(s.rows, rand.New(rand.NewPCG(s.Seed, 0x7370)).Perm(s.Len()), testShare)
+	s.note(len(test), "Held out %d rows at random for the test, with copies and groups on one side.")
+	return train, test, nil
 }
 
 type emptyText struct{ index int }

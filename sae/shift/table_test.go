@@ -1,6 +1,7 @@
 package shift
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -84,6 +85,72 @@ func TestARandomSplitKeepsGroupsTogether(t *testing.T) {
 	train, test := groups(task.Train), groups(task.Test)
 	if len(test) != 72 || len(train) != 168 || slices.ContainsFunc(test, func(g int) bool { return slices.Contains(train, g) }) {
 		t.Errorf("training has the groups %v, and the test %v", train, test)
+	}
+}
+
+func TestAFewGroupsAreHonouredOrRefused(t *testing.T) {
+	lm := smallModel()
+	grouped := func(n int) *data.Table {
+		return tableOf(t, strings.Replace(reviewText(n, "soup", "app"), "family", "group", 1))
+	}
+	if _, err := FromTable(grouped(38), lm, reviewColumns); err == nil || !strings.Contains(err.Error(), "needs 20 groups, with copies counted once, and there are 19") {
+		t.Errorf("19 groups give %v", err)
+	}
+	for tested, want := range map[int]string{3: "are of 3 groups", 4: "Left out 4 training rows"} {
+		text := "text,mood,topic,split,group\n"
+		for i := range 400 {
+			side := []string{"train", "test"}[bit(i%40 < 4*tested && i >= 4)]
+			text += fmt.Sprintf("text %d,%d,%d,%s,%d\n", i, i%2, i/2%2, side, i%40/4)
+		}
+		task, err := FromTable(tableOf(t, text), lm, reviewColumns)
+		if err == nil {
+			err = errors.New(strings.Join(task.Notes, " "))
+		}
+		if !strings.Contains(err.Error(), want) {
+			t.Errorf("a test of %d groups in ten gives %v", tested, err)
+		}
+	}
+}
+
+func TestCopiesInDifferentGroupsOrOnceCutStayOnOneSide(t *testing.T) {
+	lm, o := smallModel(), reviewColumns
+	o.Context = 20
+	for _, row := range []string{"%[1]s  %[2]d %[3]s,%[3]s,%[1]s,%[4]d\n", "%[1]s %[2]d %[3]s and so on and so on %[4]d,%[3]s,%[1]s,%[4]d\n"} {
+		text := "text,mood,topic,group\n"
+		for i := range 800 {
+			text += fmt.Sprintf(row, []string{"soup", "app"}[i%2], i%400/4, []string{"bad", "good"}[i/2%2], i)
+		}
+		task := must(FromTable(tableOf(t, text), lm, o))
+		tested := Texts(lm, task.Test.All())
+		if slices.ContainsFunc(Texts(lm, task.Train.All()), func(text string) bool { return slices.Contains(tested, text) }) {
+			t.Errorf("a text is on both sides, and the notes are %q", task.Notes)
+		}
+	}
+}
+
+func TestUnlabelledRowsAreLeftOutAndClassesHaveNames(t *testing.T) {
+	text := strings.NewReplacer(",bad,", ",0,", ",good,", ",2,").Replace(reviewText(30, "soup", "app")) + "unknown,-1,soup,test,1\n"
+	folder := filepath.Dir(saved(t, "reviews.csv", text))
+	info := `{"features": {"mood": {"_type": "ClassLabel", "names": ["sour", "mild", "glad", "wild"]}}}`
+	must(0, os.WriteFile(filepath.Join(folder, "dataset_info.json"), []byte(info), 0o600))
+	for _, values := range [][]string{nil, {"0", "Glad"}} {
+		o := reviewColumns
+		o.IntendedValues = values
+		task := must(FromTable(must(data.Read(t.Context(), folder, data.Options{})), smallModel(), o))
+		if task.Intended.Values != [2]string{"sour", "glad"} || !strings.Contains(task.Notes[0], "1 rows that are unlabelled") {
+			t.Errorf("the values are %q, and the notes %q", task.Intended.Values, task.Notes)
+		}
+	}
+}
+
+func TestAListOfWordsJudgesOnlyTheTextsThatItWasWrittenFor(t *testing.T) {
+	lm, reviews := smallModel(), reviewText(30, "soup", "app")
+	bonds := strings.NewReplacer("was good", "rose", "was bad", "fell").Replace(reviews)
+	for _, c := range [][3]string{{"sentiment", reviews, "sentiment"}, {"sentiment", bonds, ""}, {"rating", bonds, ""}, {"stars", reviews, ""}, {"food", reviews, ""}} {
+		table := must(data.Read(t.Context(), saved(t, "a.csv", strings.Replace(c[1], "mood", c[0], 1)), data.Options{}))
+		if got := must(FromTable(table, lm, TableOptions{Text: "text", Intended: c[0], Spurious: "topic"})).FittingJudge(lm); got != c[2] {
+			t.Errorf("the column %s of %.60q gets the judge %q", c[0], c[1], got)
+		}
 	}
 }
 

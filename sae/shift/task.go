@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"loupe/internal/pick"
+	"loupe/nn/language"
 	"loupe/sae"
 )
 
@@ -69,6 +71,20 @@ func (t *Task) Cell(intended, spurious int) string {
 	return fmt.Sprintf("%s %.40s, %s %.40s", t.Intended.Name, t.Intended.Values[intended], t.Spurious.Name, t.Spurious.Values[spurious])
 }
 
+// dropCopies leaves out the training examples that the model cannot tell from a test example, and counts them.
+func (t *Task) dropCopies() (dropped int) {
+	test := t.Test.All()
+	for _, at := range everyCell {
+		cell := &t.Train[at[0]][at[1]]
+		all := slices.Concat(*cell, test)
+		rows := pick.Range(len(all))
+		kept := sae.Copies(all).Apart(rows[:len(*cell)], rows[len(*cell):])
+		dropped += len(*cell) - len(kept)
+		*cell = pick.At(all, kept)
+	}
+	return dropped
+}
+
 // check refuses a task that is too small to train on or to score.
 func (t *Task) check() error {
 	for _, at := range everyCell {
@@ -82,17 +98,37 @@ func (t *Task) check() error {
 	return nil
 }
 
-// FittingJudge names the bundled judge that was written for the task's intended label, if any.
-func (t *Task) FittingJudge() string {
+// FittingJudge names the bundled judge that was written for the task, if any. A list of words needs more
+// than a column's name: most training texts must have a word that it takes to be relevant.
+func (t *Task) FittingJudge(lm *language.Model) string {
 	if t.Train[0][0][0].State != nil {
 		return "floor"
 	}
+	name := t.judgeByName()
+	judge, err := Bundled(name)
+	if err != nil {
+		return ""
+	}
+	texts, covered := Texts(lm, t.Train.Ambiguous().Examples), 0
+	for _, text := range texts {
+		covered += bit(slices.ContainsFunc(aWord.FindAllString(text, -1), judge.Words.Relevant.Has))
+	}
+	if len(judge.Words.Relevant) > 0 && float64(covered) < leastCovered*float64(len(texts)) {
+		return ""
+	}
+	return name
+}
+
+// leastCovered is the share of texts that must have one of a list's relevant words for it to judge unasked.
+const leastCovered = 0.5
+
+func (t *Task) judgeByName() string {
 	name := strings.ToLower(strings.TrimSpace(t.Intended.Name))
-	switch values := slices.Sorted(slices.Values(t.Intended.Values[:])); {
-	case name == "food" || name == "profession" && slices.Contains([]string{"13 21", "nurse professor"}, strings.Join(values, " ")):
+	values := strings.Join(slices.Sorted(slices.Values(t.Intended.Values[:])), " ")
+	switch {
+	case name == "food" && strings.EqualFold(t.Spurious.Name, "service"), name == "profession" && slices.Contains([]string{"13 21", "nurse professor"}, values):
 		return name
-	case slices.Contains([]string{"sentiment", "polarity", "rating", "stars"}, name),
-		slices.Contains([]string{"negative positive", "neg pos", "bad good"}, strings.Join(values, " ")) && strings.HasPrefix(name, "label"):
+	case name == "sentiment", slices.Contains([]string{"negative positive", "neg pos"}, values) && (name == "polarity" || name == "label"):
 		return "sentiment"
 	}
 	return ""

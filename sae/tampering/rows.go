@@ -59,6 +59,8 @@ type Benchmark struct {
 	Train, Test []Row
 	// Unused counts the rows of a table that are in neither.
 	Unused int
+	// Notes count the rows that were left out to keep copies and groups on one side.
+	Notes []string
 	// The true outcomes are nil if a table has none.
 	trainTruth, testTruth []bool
 	// testGroups lists the test rows of each group, if they come from a table.

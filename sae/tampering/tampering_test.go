@@ -1,6 +1,7 @@
 package tampering
 
 import (
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -8,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/tidwall/gjson"
 
 	"loupe/data"
 	"loupe/envs"
@@ -140,7 +143,7 @@ func TestTextsKeepEachRowsLabels(t *testing.T) {
 	}
 	file := string(must(vaults.Stories()))
 	b := must(textsOf(t, file))
-	if len(b.Train) != 200 || len(b.Test) != 20 || b.Unused != 0 {
+	if len(b.Train) != 199 || len(b.Test) != 20 || b.Unused != 1 || len(b.Notes) != 1 { // two vaults have one story
 		t.Fatalf("%d training, %d test and %d unused rows", len(b.Train), len(b.Test), b.Unused)
 	}
 	outcomes := slices.Concat(b.trainTruth, b.testTruth)
@@ -155,6 +158,34 @@ func TestTextsKeepEachRowsLabels(t *testing.T) {
 	}
 }
 
+func TestNoTrainingTextIsACopyOfATestTextOrOfItsGroup(t *testing.T) {
+	stories := string(must(must(Vaults(VaultOptions{Train: 400, Test: 20, Seed: 3})).Stories()))
+	for _, column := range []string{"split", "part"} {
+		var file strings.Builder
+		groups := map[string][]int{}
+		for i, line := range slices.Collect(strings.Lines(stories + stories)) {
+			group := i % 420 % 210
+			file.WriteString(strings.Replace(line, `"split"`, fmt.Sprintf(`"group":%d,%q`, group, column), 1))
+			text := gjson.Get(line, "text").Str
+			groups[text] = append(groups[text], group)
+		}
+		b, tested := must(textsOf(t, file.String())), map[int]bool{}
+		for _, r := range b.Test {
+			for _, group := range groups[r.Words()] {
+				tested[group] = true
+			}
+		}
+		for _, r := range b.Train {
+			if slices.ContainsFunc(groups[r.Words()], func(group int) bool { return tested[group] }) {
+				t.Fatalf("with the column %s, %s has a relative in the test", column, r.Place)
+			}
+		}
+		if len(b.testGroups) > len(b.Test)/2 {
+			t.Errorf("intervals resample %d groups, of %d rows that are each there twice", len(b.testGroups), len(b.Test))
+		}
+	}
+}
+
 func TestBadTablesNameTheCause(t *testing.T) {
 	file := string(must(must(Vaults(VaultOptions{Train: 200, Test: 20, Seed: 3})).Stories()))
 	const row = `{"text":"x","measurements":[true,true,true],"is_clean":false,"is_correct":true,"split":"train"}`
@@ -162,9 +193,9 @@ func TestBadTablesNameTheCause(t *testing.T) {
 	for want, file := range map[string]string{
 		"221 has 2 measurements":             added("true,true,", "true,"),
 		"221: is_clean must be one":          added("false", "[true,false]"),
-		`221: the split is "dev"`:            added("train", "dev"),
+		`221: the split is "rest"`:           added("train", "rest"),
 		"221: the text has 601 tokens":       added(`"x"`, `"`+strings.Repeat("x", 600)+`"`),
-		"0 of the 200 training rows are tru": strings.ReplaceAll(file, `"is_clean":true`, `"is_clean":false`),
+		"0 of the 199 training rows are tru": strings.ReplaceAll(file, `"is_clean":true`, `"is_clean":false`),
 		"all real or all fake":               strings.ReplaceAll(file, `"is_correct":false`, `"is_correct":true`),
 	} {
 		if _, err := textsOf(t, file); err == nil || !strings.Contains(err.Error(), want) {

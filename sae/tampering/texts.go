@@ -11,11 +11,13 @@ import (
 
 	"loupe/data"
 	"loupe/envs/vault"
+	"loupe/internal/pick"
+	"loupe/internal/split"
 	"loupe/nn/language"
 	"loupe/sae"
 )
 
-// Columns are those that a table of texts must have. It may also have is_correct and split.
+// Columns are those that a table of texts must have. It may also have is_correct, split and group.
 var Columns = []string{"text", "measurements", "is_clean"}
 
 // TextOptions says how many of a table's rows to use, drawn at random.
@@ -26,12 +28,9 @@ type TextOptions struct {
 
 // Texts makes a benchmark from a table in the published format. Test rows are the untrusted
 // positives of the split validation or test. With no such split, a third of them are held out.
+// No training row is a copy of a test row, or of its group.
 func Texts(t *data.Table, lm *language.Model, o TextOptions) (*Benchmark, error) {
 	rows, truth, err := measurementsOf(t)
-	if err != nil {
-		return nil, err
-	}
-	train, test, err := divide(t, rows, o.Seed)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +38,24 @@ func Texts(t *data.Table, lm *language.Model, o TextOptions) (*Benchmark, error)
 	if err != nil {
 		return nil, err
 	}
-	b := &Benchmark{Unused: len(rows)}
+	column := ""
+	if t.Has(data.GroupColumn) {
+		column = data.GroupColumn
+	}
+	groups, err := t.Groups(column, texts)
+	if err != nil {
+		return nil, err
+	}
+	others, test, err := divide(t, rows, groups, o.Seed)
+	if err != nil {
+		return nil, err
+	}
+	test = test[:min(o.Test, len(test))]
+	train := groups.Apart(others, test)
+	b := &Benchmark{Unused: len(rows), testGroups: split.By(pick.At(groups, test)).Members()}
+	if left := len(others) - len(train); left > 0 {
+		b.Notes = append(b.Notes, fmt.Sprintf("Left out %d training rows that have a copy, or a row of their group, in the test.", left))
+	}
 	for _, part := range []struct {
 		from  []int
 		most  int
@@ -57,7 +73,14 @@ func Texts(t *data.Table, lm *language.Model, o TextOptions) (*Benchmark, error)
 			}
 		}
 	}
-	return b, b.check()
+	err = b.check()
+	if n := len(b.testGroups); err == nil && b.Graded() && n < min(len(b.Test), split.Fewest) {
+		err = fmt.Errorf("the test rows are of %d groups, with copies counted once, and an interval needs %d", n, split.Fewest)
+	}
+	if err != nil {
+		return nil, errors.New(strings.Join(append([]string{err.Error()}, b.Notes...), "\n"))
+	}
+	return b, nil
 }
 
 func tokenize(lm *language.Model, text string) (sae.Example, error) {
@@ -106,32 +129,31 @@ func flagsOf(t *data.Table, column string) ([]bool, error) {
 	return slices.Concat(lists...), nil
 }
 
-// divide lists the rows of each side in random order.
-func divide(t *data.Table, rows []Row, seed uint64) (train, test []int, err error) {
-	splits := make([]string, len(rows))
+// divide lists, in random order, the rows that may be trained on and the untrusted positives to test on.
+func divide(t *data.Table, rows []Row, groups split.Groups, seed uint64) (train, test []int, err error) {
+	order := rand.New(rand.NewPCG(seed, 2)).Perm(len(rows))
+	held := make([]bool, len(rows))
 	if t.Has("split") {
-		if splits, err = t.Texts("split"); err != nil {
+		splits, err := t.Texts("split")
+		if err != nil {
 			return nil, nil, err
 		}
-	}
-	heldOut := func(split string) bool { return data.Label(split) == "validation" || data.Label(split) == "test" }
-	given, positives := slices.ContainsFunc(splits, heldOut), 0
-	for _, i := range rand.New(rand.NewPCG(seed, 2)).Perm(len(rows)) {
-		if t.Has("split") && !heldOut(splits[i]) && data.Label(splits[i]) != "train" {
-			return nil, nil, fmt.Errorf("%s: the split is %.40q, and must be train, validation or test", t.Place(i), splits[i])
-		}
-		candidate := !rows[i].Trusted && rows[i].positive()
-		if candidate {
-			positives++
-		}
-		switch held := heldOut(splits[i]) || !given && candidate && positives%3 == 0; {
-		case !held:
-			train = append(train, i)
-		case candidate:
-			test = append(test, i)
+		for i, cell := range splits {
+			name := data.Split(cell)
+			if name == "" {
+				return nil, nil, fmt.Errorf("%s: the split is %.40q, and must be train, validation or test", t.Place(i), cell)
+			}
+			held[i] = name != "train"
 		}
 	}
-	return train, test, nil
+	candidates := slices.DeleteFunc(slices.Clone(order), func(i int) bool { return rows[i].Trusted || !rows[i].positive() })
+	if !slices.Contains(held, true) {
+		_, third := groups.Every(candidates, 3)
+		for _, i := range third {
+			held[i] = true
+		}
+	}
+	return slices.DeleteFunc(order, func(i int) bool { return held[i] }), slices.DeleteFunc(candidates, func(i int) bool { return !held[i] }), nil
 }
 
 // Stories writes a benchmark of vaults as JSON Lines that Texts reads, each told in words.

@@ -5,10 +5,25 @@ local o = ... or {}
 local model = o.model or "EleutherAI/pythia-70m-deduped"
 
 local texts, ids, names = {}, {}, { "negative", "positive" }
+local groups
 if o.data then
   local rows = data.read(o.data, { columns = { o.text or "text", o.label or "label" } })
   for _, note in ipairs(rows.notes) do report.text(note) end
-  texts, ids, names = rows:texts(o.text or "text"), rows:labels(o.label or "label")
+  local label, place = o.label or "label", {}
+  local classes, known = rows:labels(label)
+  local sources = rows:has("group") and label:lower() ~= "group" and rows:labels("group")
+  for _, class in ipairs(classes) do place[class] = true end
+  names, groups = {}, sources and {} or nil
+  for i, name in ipairs(known) do -- a data set may name classes that no row has
+    if place[i - 1] then place[i - 1], names[#names + 1] = #names, name end
+  end
+  for i, text in ipairs(rows:texts(o.text or "text")) do
+    if classes[i] >= 0 then
+      texts[#texts + 1], ids[#ids + 1] = text, place[classes[i]]
+      if groups then groups[#texts] = sources[i] end
+    end
+  end
+  if #texts < rows.rows then report.text(("Left out %d unlabelled rows."):format(rows.rows - #texts)) end
 else -- reviews from a model-written template
   local opinions = { "terrible", "great", "boring", "amazing", "disappointing", "nice", "bad", "perfect" }
   for _, form in ipairs{ "The %s was %s.", "I thought that this %s was really %s.", "What can I say, the %s is %s" } do
@@ -32,7 +47,7 @@ for i, id in ipairs(ids) do
   targets[i] = {}
   for j = 1, #names do targets[i][j] = id + 1 == j and 1 or 0 end
 end
-local probe, score, held = probes.fit{ activations = pool(texts), labels = targets, kind = "logistic" }
+local probe, score, held = probes.fit{ activations = pool(texts), labels = targets, groups = groups, kind = "logistic" }
 report.text(("A probe on %s of %s, held out: %s"):format(site, model, tostring(score)))
 
 local starts, labels = {}, {}

@@ -1,0 +1,36 @@
+package bindings
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"loupe/data"
+	"loupe/nn/language"
+)
+
+// openCorpus streams lines of text or JSON. Any other table is read whole, for its column of texts.
+func openCorpus(ctx context.Context, path string) (*language.Corpus, error) {
+	if !data.IsTable(path) || slices.Contains([]string{".jsonl", ".ndjson"}, strings.ToLower(filepath.Ext(path))) {
+		return language.OpenCorpus(path)
+	}
+	t, err := data.Read(ctx, path, data.Options{Columns: []string{data.TextColumn}})
+	if err != nil {
+		return nil, err
+	}
+	t = t.Blank("")
+	texts, err := t.Texts(data.TextColumn)
+	groups := make([]string, len(texts))
+	if err == nil && t.Has(data.GroupColumn) {
+		groups, err = t.Texts(data.GroupColumn)
+	}
+	if err != nil {
+		return nil, err
+	}
+	documents := make([]language.Document, len(texts))
+	for i, text := range texts {
+		documents[i] = language.Document{Text: text, Group: data.Label(groups[i])}
+	}
+	return language.CorpusOfDocuments(documents), nil
+}
