@@ -1,18 +1,22 @@
 package bindings
 
 import (
+	"bytes"
 	"context"
+	"io"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"loupe/data"
+	"loupe/internal/files"
 	"loupe/nn/language"
 )
 
 // openCorpus streams lines of text or JSON. Any other table is read whole, for its column of texts.
 func openCorpus(ctx context.Context, path string) (*language.Corpus, error) {
-	if !data.IsTable(path) || slices.Contains([]string{".jsonl", ".ndjson"}, strings.ToLower(filepath.Ext(path))) {
+	if !data.IsTable(path) || jsonLines(path) {
 		return language.OpenCorpus(path)
 	}
 	t, err := data.Read(ctx, path, data.Options{Columns: []string{data.TextColumn}})
@@ -33,4 +37,21 @@ func openCorpus(ctx context.Context, path string) (*language.Corpus, error) {
 		documents[i] = language.Document{Text: text, Group: data.Label(groups[i])}
 	}
 	return language.CorpusOfDocuments(documents), nil
+}
+
+// jsonLines reports whether a file is named as JSON Lines, and starts with a row. One that cannot be read passes, for its reader to say why.
+func jsonLines(path string) bool {
+	if !slices.Contains([]string{".jsonl", ".ndjson"}, strings.ToLower(filepath.Ext(path))) {
+		return false
+	}
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return true
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return true
+	}
+	defer f.Close()
+	start, _ := io.ReadAll(io.LimitReader(files.Text(f), 256))
+	return bytes.IndexAny(bytes.TrimSpace(start), "[`") != 0
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"golang.org/x/text/unicode/norm"
+	"golang.org/x/text/width"
 
 	"loupe/internal/pick"
 )
@@ -74,7 +75,7 @@ var unseen = strings.NewReplacer("\u200b", "", "\ufeff", "", "\u2060", "", "\u00
 // fold is the form in which names and labels are compared.
 func fold(text string) string {
 	if strings.ContainsFunc(text, func(r rune) bool { return r > '~' }) {
-		text = norm.NFC.String(unseen.Replace(text))
+		text = norm.NFC.String(width.Fold.String(unseen.Replace(text)))
 	}
 	return strings.ToLower(strings.TrimSpace(text))
 }

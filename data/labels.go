@@ -19,13 +19,22 @@ import (
 // A comma with three digits after it may group thousands.
 var wholeNumber = regexp.MustCompile(`^(-?\d+)(?:\.0+|,00?)$`)
 
-// Label is the form in which labels are compared: lower case, no space around it, accents composed, and 1.0 as 1.
+// Label is the form in which labels are compared: lower case, no space around it or full stop after it,
+// accents composed, full-width letters as plain ones, and 1.0 as 1.
 func Label(cell string) string {
 	label := fold(cell)
+	if stop := strings.IndexByte(label, '.'); stop > 0 && stop == len(label)-1 {
+		label = label[:stop]
+	}
 	if strings.HasSuffix(label, "0") && strings.ContainsAny(label, ".,") {
 		return wholeNumber.ReplaceAllString(label, "$1")
 	}
 	return label
+}
+
+// Missing reports whether a Label is one that programs write for no value.
+func Missing(label string) bool {
+	return slices.Contains([]string{"na", "n/a", "nan", "<na>", "null", "#n/a", "#value!", "#ref!", "#div/0!"}, label)
 }
 
 // Unlabelled is what Labels gives for a row that Hugging Face marks as having no class.
@@ -66,6 +75,11 @@ func (t *Table) Labels(name string) (ids []int, names []string, err error) {
 		}
 	}
 	names = slices.SortedFunc(maps.Keys(values), func(a, b string) int { return cmp.Or(cmp.Compare(values[a], values[b]), cmp.Compare(a, b)) })
+	if words := slices.IndexFunc(names, func(name string) bool { return math.IsInf(values[name], 1) }); words > 0 &&
+		!slices.ContainsFunc(names[words:], func(name string) bool { return !Missing(name) }) {
+		row := slices.IndexFunc(ids, func(id int) bool { return Missing(labels[id]) })
+		return nil, nil, fmt.Errorf("%s: %q is %s among numbers, which marks a missing value; fill it in or delete the row", t.place(row), c.name, labels[ids[row]])
+	}
 	index := make(map[string]int, len(names))
 	for i, label := range names {
 		index[label] = i
@@ -194,7 +208,7 @@ func (t *Table) Flags(name string) ([][]bool, error) {
 			words = strings.FieldsFunc(trimmed[1:len(trimmed)-1], func(r rune) bool { return strings.ContainsRune(",\"' \t\r\n", r) })
 		}
 		for _, word := range words {
-			if flag, ok := flagWords[strings.TrimSuffix(Label(word), ".")]; ok {
+			if flag, ok := flagWords[Label(word)]; ok {
 				flags = append(flags, flag)
 			}
 		}

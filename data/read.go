@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 	"unsafe"
 
 	"loupe/internal/files"
@@ -148,7 +149,16 @@ func readFile(file, local string, needed []string) (*Table, error) {
 		text = strings.ReplaceAll(text, "\r\n", "\n")
 		text = strings.ReplaceAll(text, "\r", "\n")
 	}
-	return reader(file, text, needed)
+	return reader(file, unfenced(text), needed)
+}
+
+// unfenced empties the lines of a Markdown fence around a text, as a chat model's answer has.
+func unfenced(text string) string {
+	first, rest, _ := strings.Cut(text, "\n")
+	if inside, closed := strings.CutSuffix(strings.TrimRightFunc(rest, unicode.IsSpace), "\n```"); closed && strings.HasPrefix(first, "```") {
+		return "\n" + inside + "\n"
+	}
+	return text
 }
 
 func readText(file, local string) (string, error) {

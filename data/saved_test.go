@@ -24,6 +24,7 @@ func TestWhatPythonAndPandasWriteIsOneTable(t *testing.T) {
 		"records":       `[{"text": "a/é", "n": 1.25}, {"text": "NaN", "n": NaN}]`,
 		"lines":         "{\"text\": \"a/é\", \"n\": 1.25}\n{\"text\": \"NaN\", \"n\": NaN, \"more\": -Infinity}\n",
 		"lines with CR": "{\"text\": \"a/é\", \"n\": 1.25}\r{\"text\": \"NaN\"}\r",
+		"in a fence":    "```json\n[{\"text\": \"a/é\", \"n\": 1.25}, {\"text\": \"NaN\"}]\n```\n",
 		"splits":        `{"train": [{"text": "a/é", "n": 1.25}], "test": [{"text": "NaN"}]}`,
 	} {
 		for _, columns := range [][]string{nil, {"text", "n"}} {
@@ -97,10 +98,15 @@ func TestRemarksWithNoNameLeaveTheHeaderInPlace(t *testing.T) {
 }
 
 func TestLabelsAndNamesThatLookAlikeAreOne(t *testing.T) {
-	table := must(saved(t, "a.csv", "e\u0301tat,ok\ncafé,Y\ncafe\u0301,n\n\u200bCAFÉ\u00a0,y\n", "état"))
+	table := must(saved(t, "a.csv", "e\u0301tat,ok\ncafé,Y\ncafe\u0301,n\n\u200bＣＡＦÉ.\u00a0,y\n", "état"))
 	if ids, names, err := table.Labels("État"); fmt.Sprint(ids, names, err, must(table.Flags("ok"))) != "[0 0 0] [café] <nil> [[true] [false] [true]]" {
 		t.Error(ids, names, err)
 	}
+}
+
+func TestAMissingNumberIsNoLabel(t *testing.T) {
+	_, _, err := must(saved(t, "a.csv", "text,label\na,0\nb,NA\nc,1\n")).Labels("label")
+	wantError(t, err, `row 3: "label" is na among numbers`)
 }
 
 func TestHuggingFacesClassesKeepTheirNamesAndNumbers(t *testing.T) {

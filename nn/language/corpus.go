@@ -172,25 +172,23 @@ func (c *Corpus) document(line []byte) (Document, error) {
 	if !c.json || len(bytes.TrimSpace(line)) == 0 {
 		return Document{Text: string(line)}, nil
 	}
-	var object struct {
-		Text  *string
-		Group any
-	}
-	into := any(&object)
+	read := struct{ Text, Group any }{Text: false} // null is a blank text, and no text at all is an error
+	into := any(&read)
 	if bytes.TrimSpace(line)[0] == '"' {
-		into = &object.Text
+		into = &read.Text
 	}
 	err := json.Unmarshal(line, into)
 	if err != nil {
 		err = json.Unmarshal([]byte(pyjson.Standard(string(line))), into)
 	}
-	if err != nil || object.Text == nil {
+	text, isText := read.Text.(string)
+	if err != nil || !isText && read.Text != nil {
 		return Document{}, errors.New(`is not a JSON object with a string under "text"`)
 	}
-	if object.Group == nil {
-		return Document{Text: *object.Text}, nil
+	if read.Group == nil {
+		return Document{Text: text}, nil
 	}
-	return Document{*object.Text, fmt.Sprint(object.Group)}, nil
+	return Document{text, fmt.Sprint(read.Group)}, nil
 }
 
 // lineAt counts from 1, for an error message.

@@ -49,7 +49,7 @@ func TestEachDocumentIsInOnePiece(t *testing.T) {
 }
 
 func TestCorpusFormats(t *testing.T) {
-	got, err := readCorpus(t, "a.jsonl", "\uFEFF"+`{"text": "a\nb", "label": NaN}`+"\n\n"+`{"text": "é"}`+"\n"+`"NaN"`)
+	got, err := readCorpus(t, "a.jsonl", "\uFEFF"+`{"text": "a\nb", "label": NaN}`+"\n\n"+`{"text": "é"}`+"\n"+`{"text": null}`+"\n"+`"NaN"`)
 	if err != nil || !slices.Equal(got, []string{"a\nb", "é", "NaN"}) {
 		t.Errorf("got %q, %v", got, err)
 	}

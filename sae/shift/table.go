@@ -142,7 +142,11 @@ func (s *sorter) binary(column string, chosen []string) (values []int, l Label, 
 	if len(names) < 2 {
 		return nil, l, fmt.Errorf("the column %q needs two values, and has only: %s", column, listed(names))
 	} else if len(chosen) == 0 {
-		chosen = []string{names[0], names[len(names)-1]}
+		known := slices.DeleteFunc(slices.Clone(names), data.Missing)
+		if len(known) < 2 {
+			known = names
+		}
+		chosen = []string{known[0], known[len(known)-1]}
 	} else if len(chosen) != 2 || s.Named(column, chosen[0]) == s.Named(column, chosen[1]) {
 		return nil, l, fmt.Errorf("choose two different values of %q, and not: %s", column, listed(chosen))
 	}

@@ -143,6 +143,13 @@ func TestUnlabelledRowsAreLeftOutAndClassesHaveNames(t *testing.T) {
 	}
 }
 
+func TestAMissingValueIsNeitherLabel(t *testing.T) {
+	task := must(FromTable(tableOf(t, reviewText(30, "soup", "app")+"odd,N/A,soup,train,1\n"), smallModel(), reviewColumns))
+	if task.Intended.Values != [2]string{"bad", "good"} {
+		t.Errorf("the values are %q", task.Intended.Values)
+	}
+}
+
 func TestAListOfWordsJudgesOnlyTheTextsThatItWasWrittenFor(t *testing.T) {
 	lm, reviews := smallModel(), reviewText(30, "soup", "app")
 	bonds := strings.NewReplacer("was good", "rose", "was bad", "fell").Replace(reviews)
