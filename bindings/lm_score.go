@@ -114,7 +114,7 @@ func tuneMethods() []function {
 			options: []param{
 				{"texts", someStrings, nil, "documents to learn; with completions, their prompts"},
 				{"completions", someStrings, nil, "one for each text; only their tokens count in the loss"},
-				{"corpus", aPath(reading), nil, `in place of texts, a file with a document on each line, or a .jsonl file of objects with a "text"`},
+				{"corpus", aPath(reading), nil, `in place of texts, a file with a document on each line, or a table with the column "text"`},
 				{"length", whole(2, 1<<20), nil, "documents are cut into windows of so many tokens; by default 128, or the model's context if that is less"},
 				{"epochs", whole(1, 1e6), 1, "passes over the texts"},
 				{"batch", whole(1, 1<<16), 8, "windows in a step"},

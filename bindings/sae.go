@@ -44,7 +44,7 @@ var (
 	// exampleOptions say what a model is run on.
 	exampleOptions = []param{
 		{"data", either("levels, a list of texts, or the path of a corpus", aString, textsOrStates), nil,
-			`a corpus has a document on each line, or is a .jsonl file of objects with a "text"; a policy by default gets fresh levels of its game`},
+			`a corpus has a document on each line, or is a table with the column "text" and perhaps "group"; a policy by default gets fresh levels of its game`},
 		{"context", whole(2, largestWhole), nil, "cuts texts into parts of at most this many tokens; by default 128"},
 		modeOption, assetsOption,
 	}

@@ -100,9 +100,7 @@ func autoencoderUpkeep() []function {
 			run: func(c *call) any {
 				s := c.autoencoder()
 				c.check(s.CheckFeatures(c.int("feature")))
-				if s.Labels[c.int("feature")] = c.text("label"); c.text("label") == "" {
-					delete(s.Labels, c.int("feature"))
-				}
+				s.Label(c.int("feature"), c.text("label"))
 				return nil
 			},
 		},
@@ -110,7 +108,7 @@ func autoencoderUpkeep() []function {
 			name:    "autoencoder:save",
 			args:    []param{{"path", aString, required, "the folder to write; it and the one that holds it are made if need be"}},
 			options: []param{{"only_labels", aFlag, false, "adds the labels to the folder that it was loaded from, in whatever format that is"}},
-			doc:     "Saves the autoencoder in SAELens's format, with its labels.",
+			doc:     "Saves the autoencoder in SAELens's format, with its labels. Labels that the folder has for the same weights are taken up, and others are kept under another name.",
 			example: aSmallAutoencoder + `s:save(report.path("mine"))`,
 			run: func(c *call) any {
 				save, name := c.autoencoder().Save, c.text("path")

@@ -28,7 +28,7 @@ func (c *call) textData(model any, bos *bool) sae.Data {
 		corpus, err = openCorpus(c.context(), path) // the collector closes it
 		c.check(err)
 	default:
-		c.fail("a language model needs data: the path of a text or .jsonl file, or a list of texts")
+		c.fail("a language model needs data: the path of a text file or a table, or a list of texts")
 	}
 	data, err := sae.Texts(lm, corpus, min(c.int("context"), lm.Transformer().Context), *cmp.Or(bos, &lm.AddBOS))
 	c.check(err)

@@ -48,7 +48,7 @@ that are irrelevant to its task, ablate them and retrain. Only a task holds the 
 					{"labels", listOf[bool]("a list of true or false", aFlag), required, "one for each example"},
 					{"site", aString, nil, "by default the residual stream half way through a language model, or the middle of a policy's trunk"},
 					{"penalty", aPositive, float64(shift.DefaultPenalty), "multiplies |w|²/2 in the summed log loss, on standardised activations"},
-					{"cache", aFlag, false, "keeps its passes over a model that has no hooks in loupe's cache, where the same calls find them"},
+					{"cache", aFlag, false, "keeps its passes over a model that has no function for a hook in loupe's cache, where the same calls find them"},
 				},
 				doc:     "Fits a logistic head to the mean of a site's vectors over each example's positions, less a text's first token.",
 				returns: "a classifier",

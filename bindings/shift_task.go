@@ -46,7 +46,7 @@ func taskFunctions() []function {
 				{"intended_values", twoValues, nil, "its two values, for false and true; by default the first and the last, in sorted order"},
 				{"spurious_values", twoValues, nil, "those that go with them in the ambiguous set; by default likewise"},
 				{"split", aString, nil, `a column of train and test; by default "split", if there is one. With "none", three rows in ten are held out`},
-				{"group", aString, nil, `a column whose equal rows are near copies, or "none"; by default "group", if there is one`},
+				{"group", aString, nil, `a column whose equal rows stay on one side, as copies do, or "none"; by default "group", if there is one`},
 				{"context", whole(2, largestWhole), shift.DefaultContext, "cuts texts to this many tokens"},
 				{"most", whole(10, largestWhole), shift.DefaultMost, "the most rows in each cell of each split"},
 				{"seed", aSeed, 0, "picks the rows, where there is a choice"},
@@ -113,7 +113,7 @@ func taskClass() class {
 			fieldOf("sizes", "the examples in each set, as { ambiguous, balanced, test }", func(t *task) any {
 				return record{{"ambiguous", len(t.Train.Ambiguous().Labels)}, {"balanced", len(t.Train.Balanced().Labels)}, {"test", len(t.Test.All())}}
 			}),
-			fieldOf("judge", "the name of the bundled judge that was written for its intended label, or false", func(t *task) any {
+			fieldOf("judge", "the name of the bundled judge that was written for its labels and texts, or false", func(t *task) any {
 				if name := t.FittingJudge(t.lm); name != "" {
 					return name
 				}

@@ -115,7 +115,8 @@ type SAE struct {
 	Skip       nn.Matrix
 
 	// Labels holds what users call features.
-	Labels map[int]string
+	Labels     map[int]string
+	unlabelled []int // whose labels were removed
 }
 
 // MaxFeatures is the most features in one autoencoder.

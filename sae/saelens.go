@@ -231,6 +231,9 @@ func (s *SAE) Save(dir string) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return fmt.Errorf("an autoencoder is saved as a folder: %w", err)
 	}
+	if err := s.setLabelsAside(dir); err != nil {
+		return err
+	}
 	if err := checkpoint.Write(filepath.Join(dir, lensWeights), f, false); err != nil {
 		return err
 	}
@@ -260,35 +263,4 @@ func (s *SAE) lensConfig(digest string) lensConfig {
 		c.Reshape = "hook_z"
 	}
 	return c
-}
-
-type labels struct {
-	Version int            `json:"version"`
-	Labels  map[int]string `json:"labels"`
-}
-
-// SaveLabels writes only the labels, into the folder of an autoencoder of any format.
-func (s *SAE) SaveLabels(dir string) error {
-	text, err := json.MarshalIndent(labels{version, s.Labels}, "", "  ")
-	if err != nil {
-		return err
-	}
-	return files.Write(filepath.Join(dir, labelsFile), append(text, '\n'))
-}
-
-func (st *stored) readLabels(s *SAE) error {
-	var l labels
-	switch err := st.json(labelsFile, &l); {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil
-	case err != nil:
-		return err
-	case l.Version != version:
-		return fmt.Errorf("%s is in format version %d, and this loupe reads version %d", labelsFile, l.Version, version)
-	}
-	maps.Copy(s.Labels, l.Labels)
-	if err := s.CheckFeatures(slices.Sorted(maps.Keys(l.Labels))...); err != nil {
-		return fmt.Errorf("%s: %w", labelsFile, err)
-	}
-	return nil
 }

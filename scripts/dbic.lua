@@ -17,6 +17,8 @@ local p = params{
   text = { "text", "its column of texts" },
   intended = { "", "its column of the label to learn" },
   spurious = { "", "its column of the label to ignore" },
+  split = { "", "a column of train and test, or none for a random split; by default split, if there is one" },
+  group = { "", "a column whose equal rows stay on one side, or none; by default group, if there is one" },
   judge = { "", "terminal, a bundled judge, words (.txt) or a function (.lua); by default one for the task" },
   n = { 200, "the most examples for each pair of labels, in each split", min = 10, max = 50000, quick = 10 },
   vaults = { 25000, "to teach the observers' network their world", min = 200, max = 2000000, quick = 200 },
@@ -37,7 +39,8 @@ local rivals = { "spurious", "both", "either" }
 
 local function confounded(i, seed)
   local task = not texts and shift.mazes{ n = p.n, seed = seed } or shift.task{
-    data = p.data, model = model, text = p.text, intended = p.intended, spurious = p.spurious, most = p.n, seed = seed }
+    data = p.data, model = model, text = p.text, intended = p.intended, spurious = p.spurious,
+    split = given(p.split), group = given(p.group), most = p.n, seed = seed }
   for _, note in ipairs(i == 1 and task.notes or {}) do report.text(note) end
   assert(judge or task.judge, "no bundled judge was written for this task: give judge")
   local rival = rivals[(i - 1) % #rivals + 1]

@@ -6,7 +6,7 @@
 local p = params{
   model = { "cheese", "a bundled policy, a checkpoint file, or a language model's folder or Hugging Face name" },
   site = { "", "names or patterns, between commas; by default one site in the middle of the model" },
-  data = { "", "for a language model, a text file or a .jsonl file; a policy gets fresh levels" },
+  data = { "", "for a language model, a text file or a table of texts; a policy gets fresh levels" },
   kind = { "topk", "how features are chosen",
     choices = { "relu", "gated", "topk", "batchtopk", "jumprelu", "matryoshka" } },
   features = { 0, "how many; 0 is 8 times the site's width", min = 0 },

@@ -6,14 +6,14 @@
 
 local p = params{
   model = { "", "by default the policy cheese, or with data distilbert/distilgpt2" },
-  data = { "", "a CSV, TSV, JSON Lines or Parquet file, a folder or a Hugging Face data set; by default mazes" },
+  data = { "", "a CSV, TSV, JSON or Parquet file, a folder or a Hugging Face data set; by default mazes" },
   text = { "text", "its column of texts" },
   intended = { "", "its column of the label to learn" },
   spurious = { "", "its column of the label to ignore" },
   intended_values = { {}, "two of that label's values; by default the first and the last, in sorted order" },
   spurious_values = { {}, "the two that go with those in training; by default likewise" },
   split = { "", "a column of train and test, or none for a random split; by default split, if there is one" },
-  group = { "", "a column that marks near copies, or none; by default group, if there is one" },
+  group = { "", "a column whose equal rows stay on one side, or none; by default group, if there is one" },
   n = { 0, "the most rows for each pair of labels, in each split; 0 is 12,000 texts or 250 mazes", min = 0, quick = 10 },
   context = { 128, "cuts texts to this many tokens", min = 2 },
   judge = { "", "terminal, a bundled judge, marks (.csv), words (.txt) or a function (.lua); by default one for the task" },
