@@ -136,7 +136,7 @@ print((lm:loss(texts)))`,
 		{
 			name:    "lm:save",
 			args:    []param{{"folder", aPath(writing), required, "made if need be"}},
-			doc:     "Saves the weights and the tokenizer in a folder that nn.load and transformers read. Hooks are not saved.",
+			doc:     "Saves the weights and the tokenizer in a folder that nn.load and transformers read. A view with hooks is refused.",
 			example: aSmallModel + `lm:save(report.path("mine"))`,
 			run:     func(c *call) any { return c.result(nil, c.lm().Save(c.text("folder"))) },
 		},

@@ -15,11 +15,31 @@ import (
 )
 
 // Outcome is what a script was given and what it reported.
-type Outcome struct{ params, metrics, checks dictionary }
+type Outcome struct {
+	params          dictionary
+	metrics, checks ledger
+}
+
+// ledger is a dictionary that may grow long.
+type ledger struct {
+	dictionary
+	at map[string]int
+}
+
+func (r *ledger) set(name string, value any) {
+	if i, known := r.at[name]; known {
+		r.dictionary[i].value = value
+		return
+	}
+	if r.at == nil {
+		r.at = map[string]int{}
+	}
+	r.at[name], r.dictionary = len(r.dictionary), append(r.dictionary, named[any]{name, value})
+}
 
 // Passed reports whether no check has failed.
 func (o *Outcome) Passed() bool {
-	return !slices.ContainsFunc(o.checks, func(check named[any]) bool { return check.value == false })
+	return !slices.ContainsFunc(o.checks.dictionary, func(check named[any]) bool { return check.value == false })
 }
 
 // JSON is the outcome as one object, with the message of failure if there is one.
@@ -34,7 +54,7 @@ func (o *Outcome) JSON(failure error) ([]byte, error) {
 // Summary lists the checks, and the metrics that fit on a line.
 func (o *Outcome) Summary() string {
 	var b strings.Builder
-	for _, metric := range o.metrics {
+	for _, metric := range o.metrics.dictionary {
 		switch v := metric.value.(type) {
 		case float64:
 			fmt.Fprintf(&b, "metric %s: %s\n", report.Escape(metric.name), shortNumber(v))
@@ -44,7 +64,7 @@ func (o *Outcome) Summary() string {
 			}
 		}
 	}
-	for _, check := range o.checks {
+	for _, check := range o.checks.dictionary {
 		result := "passed"
 		if check.value == false {
 			result = "FAILED"
@@ -98,8 +118,19 @@ func nullIfNotFinite(value any) any {
 // deepest bounds the nesting of tables that become Go values.
 const deepest = 32
 
-// snapshot copies v as a float64, string, bool, []any or dictionary.
-func (r *Runtime) snapshot(v lua.LValue, depth int) (any, error) {
+// largestSnapshot bounds a value as JSON, where each use of a string or a table is a copy. It is a record's limit.
+const largestSnapshot = 256 << 20
+
+// snapshot copies v as a float64, string, bool, []any or dictionary. It adds about its length as JSON to size.
+func (r *Runtime) snapshot(v lua.LValue, depth int, size *int) (any, error) {
+	const copies = 8 // in memory, on the way to a record and a report
+	text, _ := v.(lua.LString)
+	*size += len(text) + 8
+	if *size > largestSnapshot {
+		return nil, fmt.Errorf("it is over %d MiB, the limit for a run's record; save it to a file", largestSnapshot>>20)
+	} else if err := tensor.Fits(copies * float64(*size) / 4); err != nil {
+		return nil, fmt.Errorf("recording it %w; save it to a file", err)
+	}
 	if t, ok := unwrap[*tensor.Tensor](v); ok {
 		var err error
 		if v, err = r.listed(t); err != nil {
@@ -125,11 +156,13 @@ func (r *Runtime) snapshot(v lua.LValue, depth int) (any, error) {
 			if key.Type() != lua.LTString && key.Type() != lua.LTNumber {
 				return nil, fmt.Errorf("keys must be strings or numbers, not %s", r.brief(key))
 			}
-			value, err := r.snapshot(item, depth+1)
+			name := key.String()
+			*size += len(name)
+			value, err := r.snapshot(item, depth+1, size)
 			if err != nil {
 				return nil, err
 			}
-			entries = append(entries, named[any]{key.String(), value})
+			entries = append(entries, named[any]{name, value})
 		}
 		if isList(v) {
 			return each(entries, func(entry named[any]) any { return entry.value }), nil

@@ -261,7 +261,7 @@ func (r *Runtime) setParams(script Script, args []string) error {
 	}
 	r.declared, r.params = declared, nil
 	for i, s := range settings {
-		value, err := r.snapshot(values[i], 0)
+		value, err := r.snapshot(values[i], 0, new(int))
 		if err != nil {
 			return err
 		}

@@ -86,7 +86,7 @@ func policyUpkeep() []function {
 			name:    "policy:save",
 			args:    []param{{"path", aPath(writing), required, "the file to write"}},
 			options: []param{{"float16", aFlag, false, "halves the file, and rounds the weights"}},
-			doc:     "Saves the weights as safetensors, with PyTorch's names and shapes. Hooks are not saved.",
+			doc:     "Saves the weights as safetensors, with PyTorch's names and shapes. A view with hooks is refused.",
 			example: given + `policy:save(report.path("mine.safetensors"))`,
 			run:     func(c *call) any { return c.result(nil, c.policy().Save(c.text("path"), c.flag("float16"))) },
 		},

@@ -35,6 +35,7 @@ type Host struct {
 	Name     string
 	Sandbox  *sandbox.Sandbox // nil trusts the code
 	Modules  string           // a folder that require searches first
+	Bundled  bool             // the script is loupe's own
 	Replay   bool             // the arguments come from a record, so they grant no paths
 	Record   bool             // keep a Trace
 	Quick    bool             // parameters default to their quick values
@@ -60,6 +61,7 @@ type Runtime struct {
 	// garbage, where a small heap would have it mark the interpreter every few hundred frames.
 	ballast []byte
 
+	guards     []*harmless
 	session    session
 	guessed    modeGuess
 	folderMade bool
@@ -71,17 +73,11 @@ type Runtime struct {
 func New(host Host) *Runtime {
 	r := &Runtime{host: host, modules: describe(), ballast: make([]byte, Ballast),
 		described: map[lua.LValue]any{}, builtins: map[lua.LValue]string{}, metatables: map[reflect.Type]*lua.LTable{}}
-	o := interp.Options{Stdin: host.In, Stdout: r.recorded(host.Out), Stderr: r.recorded(host.Err), Open: r.open,
+	o := interp.Options{Stdin: host.In, Stdout: r.guarded(host.Out), Stderr: r.guarded(host.Err), Open: r.open,
 		Getenv: host.Getenv, Confined: host.Sandbox != nil, Modules: host.Modules,
 		Fits: func(bytes float64) error { return tensor.Fits(bytes / 4) }}
-	if host.Out.Interactive {
+	if host.Out.Interactive || host.Bundled && mayReachTerminal(host.Out.Writer) {
 		o.Printable = report.EscapeLines // it may be a file's text, such as a checkpoint's notes
-	}
-	if host.Sandbox != nil && host.Out.Interactive {
-		o.Stdout = harmless{o.Stdout}
-	}
-	if host.Sandbox != nil && host.Err.Interactive {
-		o.Stderr = harmless{o.Stderr}
 	}
 	r.state = interp.New(o)
 	r.nameBuiltins()
@@ -109,11 +105,17 @@ func (r *Runtime) preload() {
 }
 
 // Finish puts in place the files that Lua left open, or after a failure drops them.
-func (r *Runtime) Finish(failed bool) error { return interp.Finish(r.state, !failed) }
+// It gives the error of any write that has failed.
+func (r *Runtime) Finish(failed bool) error {
+	for _, guard := range r.guards {
+		interp.Lose(r.state, guard.release(len(guard.held)))
+	}
+	return interp.Finish(r.state, !failed)
+}
 
 // Close frees the interpreter.
 func (r *Runtime) Close() {
-	_ = r.Finish(true) // dropping cannot fail
+	_ = r.Finish(true) // whoever cares has called it
 	r.state.Close()
 }
 
@@ -134,7 +136,8 @@ func (r *Runtime) Run(ctx context.Context, script Script, args []string) error {
 
 // print writes prose.
 func (r *Runtime) print(text string) {
-	_, _ = io.WriteString(r.recorded(r.host.Out), text) // as with Lua's print, a closed stream stops nothing
+	_, err := io.WriteString(r.recorded(r.host.Out), text)
+	interp.Lose(r.state, err)
 }
 
 // recorded is a stream whose text also reaches the run's report.
@@ -153,12 +156,4 @@ func (a aboveProgress) Write(p []byte) (int, error) {
 		bar.Clear()
 	}
 	return a.w.Write(p)
-}
-
-// harmless keeps io.write from driving a terminal, whose codes can set the clipboard or type replies.
-type harmless struct{ io.Writer }
-
-func (h harmless) Write(text []byte) (int, error) {
-	_, err := io.WriteString(h.Writer, report.EscapeLines(string(text)))
-	return len(text), err
 }

@@ -52,7 +52,7 @@ print(p.n, p.mode)`,
 			doc:     "Records a result of the script. A later call with the same name replaces it. In JSON, NaN and infinities are null.",
 			example: `metric("success", { mean = 0.98, low = 0.97, high = 0.99 })`,
 			run: func(c *call) any {
-				value, err := c.snapshot(get[lua.LValue](c, "value"), 0)
+				value, err := c.snapshot(get[lua.LValue](c, "value"), 0, new(int))
 				c.check(err)
 				c.metrics.set(c.text("name"), value)
 				return nil
@@ -70,7 +70,7 @@ A name that is used twice passes only if it passed both times.`,
 			example: `check("sums add up", 1 + 1 == 2)`,
 			run: func(c *call) any {
 				ok := c.flag("ok")
-				if i := c.checks.index(c.text("name")); i < 0 || !ok {
+				if _, known := c.checks.at[c.text("name")]; !known || !ok {
 					c.checks.set(c.text("name"), ok)
 				}
 				return ok

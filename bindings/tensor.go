@@ -8,6 +8,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"loupe/bindings/interp"
 	"loupe/nn"
 	"loupe/nn/tensor"
 )
@@ -129,7 +130,7 @@ func (r *Runtime) flatten(data []float32, v lua.LValue, shape []int) ([]float32,
 	if !ok || list.Len() != shape[0] {
 		return nil, fmt.Errorf("the lists are ragged: found %s beside a list of %d", r.brief(v), shape[0])
 	}
-	if key, _ := list.Next(lua.LNumber(shape[0])); key != lua.LNil {
+	if key, _, _ := interp.Next(list, lua.LNumber(shape[0])); key != lua.LNil {
 		return nil, fmt.Errorf("the values must be lists, but one has the key %s", r.brief(key))
 	}
 	var err error

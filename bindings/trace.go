@@ -120,7 +120,7 @@ func (r transcript) Write(text []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	room := min(len(text), mostPrinted-len(t.head))
-	t.head, t.tail = append(t.head, text[:room]...), append(t.tail, text[room:]...)
+	t.head, t.tail = append(t.head, text[:room]...), append(t.tail, text[max(room, len(text)-2*mostPrinted-1):]...)
 	if len(t.tail) > 2*mostPrinted {
 		t.tail, t.dropped = slices.Clone(t.tail[len(t.tail)-mostPrinted:]), true
 	}

@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"unsafe"
 
+	"loupe/bindings/interp"
+
 	lua "github.com/yuin/gopher-lua"
 )
 
@@ -91,9 +93,9 @@ func each[T, U any](items []T, convert func(T) U) []U {
 // pairs yields the list part of t, then its other keys in the order first set.
 func pairs(t *lua.LTable) iter.Seq2[lua.LValue, lua.LValue] {
 	return func(yield func(lua.LValue, lua.LValue) bool) {
-		key, value := t.Next(lua.LNil)
+		key, value, _ := interp.Next(t, lua.LNil)
 		for key != lua.LNil && yield(key, value) {
-			key, value = t.Next(key)
+			key, value, _ = interp.Next(t, key)
 		}
 	}
 }

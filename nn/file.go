@@ -3,6 +3,7 @@ package nn
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -162,11 +163,17 @@ func some(items []string) string {
 	return strings.Join(items, "; ")
 }
 
+// ErrHooked refuses to save a view, since the file would hold a model that acts otherwise.
+var ErrHooked = errors.New("a file cannot hold a view's hooks; save the model that the view was made from, which has the same weights, and hook it after loading")
+
 // Save writes a policy's weights as safetensors, with PyTorch's names and shapes, in
-// float32 or, if half is set, float16. Hooks are not saved.
+// float32 or, if half is set, float16. A view with hooks is refused.
 func (m *Model) Save(path string, half bool) error {
 	if m.text != nil {
 		return fmt.Errorf("%s was not written: a language model is a folder, which SaveTransformer writes", path)
+	}
+	if m.Hooked() {
+		return fmt.Errorf("%s was not written: %w", path, ErrHooked)
 	}
 	if !m.Finite() {
 		return fmt.Errorf("%s was not written: the weights hold NaN or infinity, so they would not load", path)

@@ -109,8 +109,10 @@ func (m *Model) match(patterns ...string) ([]*graph.Node, error) {
 		}
 		if len(nodes) == before {
 			names, _ := m.Match("*")
-			near := suggest.Nearest(strings.Trim(pattern, "*"), names, 3)
-			return nil, fmt.Errorf("no site matches %q; the nearest are %s", pattern, strings.Join(near, ", "))
+			if near := suggest.Nearest(strings.Trim(pattern, "*"), names, 3); len(near) > 0 {
+				return nil, fmt.Errorf("no site matches %q; the nearest are %s", pattern, strings.Join(near, ", "))
+			}
+			return nil, fmt.Errorf("no site matches %q; the sites are %s", pattern, some(names))
 		}
 	}
 	slices.SortFunc(nodes, byID)

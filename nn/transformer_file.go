@@ -148,6 +148,9 @@ func (m *Model) initialiseTransformer(seed uint64) {
 
 // SaveTransformer writes config.json and model.safetensors, in float32, in a folder that exists.
 func (m *Model) SaveTransformer(dir string) error {
+	if m.Hooked() {
+		return ErrHooked
+	}
 	if !m.Finite() {
 		return errors.New("the model has weights that are not finite")
 	}

@@ -74,7 +74,7 @@ func (v *invocation) guard(headless bool, work func(context.Context) error) erro
 		case <-scales.C:
 			if stop == nil && exceeds(limit) {
 				reason = fmt.Errorf("stopped for using over %v of memory, the limit of --memory", size(v.memory.limit()))
-			} else if stop != nil && headless && heapInUse() > limit+limit/16+(1<<30) {
+			} else if stop != nil && headless && exceeds(limit+min(limit/4, 1<<30)+leastMemory) {
 				return fmt.Errorf("%w, and %w", stop, errAbandoned) // before the system kills the process
 			}
 		case <-overdue:

@@ -35,8 +35,12 @@ type session struct {
 // ends the session, and an error in any entry sets the exit status.
 func (v *invocation) repl(lua *bindings.Runtime, host bindings.Host) (result error) {
 	defer func() {
-		if !errors.Is(result, errAbandoned) {
-			result = cmp.Or(lua.Finish(errors.Is(result, errInterrupted)), result)
+		switch {
+		case errors.Is(result, errAbandoned):
+		case errors.Is(result, errInterrupted):
+			_ = lua.Finish(true) // the terminal may have gone
+		default:
+			result = cmp.Or(lua.Finish(false), result)
 		}
 	}()
 	s, out := &session{invocation: v, lua: lua, in: bufio.NewReader(host.In), prompts: io.Discard}, host.Out

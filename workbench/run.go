@@ -2,6 +2,7 @@ package workbench
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,6 +87,7 @@ func (v *invocation) run(args []string) error {
 		return v.withLua(v.host("repl"), v.repl)
 	}
 	host := v.host(s.stem())
+	host.Bundled = s.bundled
 	host.Record = s.Name != chunkName || v.out != "" || v.junit != ""
 	if host.Modules = s.folder; s.folder != "" && !v.trust {
 		host.Sandbox = v.sandbox()
@@ -145,8 +147,12 @@ func (v *invocation) execute(lua *bindings.Runtime, host bindings.Host, s script
 	outcome, trace := new(bindings.Outcome), new(bindings.Trace)
 	if !errors.Is(err, errAbandoned) {
 		outcome, trace = &lua.Outcome, &lua.Trace
-		fmt.Fprint(host.Out, lua.Summary())
-		if failure := lua.Finish(failed(err)); failure != nil {
+		unwritten := lua.Finish(failed(err))
+		var unprinted error
+		if summary := lua.Summary(); summary != "" {
+			_, unprinted = fmt.Fprint(host.Out, summary)
+		}
+		if failure := cmp.Or(unwritten, unprinted); failure != nil && !failed(err) {
 			err = failure
 		}
 	}

@@ -121,10 +121,7 @@ func (s *sweep) submit(ctx context.Context, jobs []*job) error {
 		array += fmt.Sprint("%", s.atOnce)
 	}
 	defaults := []string{fmt.Sprint("--cpus-per-task=", threads), "--output=" + outputPattern(folder), "--open-mode=append"}
-	if s.device != "cpu" && !s.asksForGPUs() {
-		defaults = append(defaults, "--gres=gpu:1")
-	}
-	out, err := slurm(ctx, "sbatch", slices.Concat(defaults, s.sbatch, []string{"--parsable", "--job-name=" + s.slurmName(), array, batch, self, path})...)
+	out, err := slurm(ctx, "sbatch", slices.Concat(defaults, s.sbatchOptions(), []string{"--parsable", "--job-name=" + s.slurmName(), array, batch, self, path})...)
 	if err != nil {
 		return err
 	}
@@ -143,11 +140,34 @@ func outputPattern(folder string) string {
 	return filepath.Join(strings.ReplaceAll(folder, "%", "%%"), "%A_%a.out")
 }
 
-var gpuOption = regexp.MustCompile(`^(-G|--gpus|--(gres|tres-per-task)=.*(gpu|shard|mps))`)
+var (
+	gpuOption   = regexp.MustCompile(`^(-G|--gpus|--tres-per-task=(.*,)?gres[/:](gpu|shard|mps)\b)`)
+	gpuResource = regexp.MustCompile(`(^|,)(gres[/:])?(gpu|shard|mps)($|[:=,])`)
+)
 
-func (s *sweep) asksForGPUs() bool {
-	return slices.ContainsFunc(s.sbatch, gpuOption.MatchString) ||
-		s.Getenv("SBATCH_GRES")+s.Getenv("SBATCH_GPUS")+s.Getenv("SBATCH_GPUS_PER_NODE")+s.Getenv("SBATCH_GPUS_PER_TASK") != ""
+// sbatchOptions are the user's, with a GPU if the device needs one and they ask for none.
+// sbatch heeds only the last --gres, so all of them become one.
+func (s *sweep) sbatchOptions() (options []string) {
+	var resources []string
+	for _, option := range s.sbatch {
+		if list, ok := strings.CutPrefix(option, "--gres="); ok {
+			resources = append(resources, list)
+		} else {
+			options = append(options, option)
+		}
+	}
+	if resources == nil && s.Getenv("SBATCH_GRES") != "" {
+		resources = []string{s.Getenv("SBATCH_GRES")}
+	}
+	asked := slices.ContainsFunc(options, gpuOption.MatchString) || slices.ContainsFunc(resources, gpuResource.MatchString) ||
+		s.Getenv("SBATCH_GPUS")+s.Getenv("SBATCH_GPUS_PER_NODE")+s.Getenv("SBATCH_GPUS_PER_TASK") != ""
+	if s.device != "cpu" && !asked {
+		resources = append(slices.DeleteFunc(resources, func(list string) bool { return list == "none" }), "gpu:1")
+	}
+	if resources == nil {
+		return options
+	}
+	return append(options, "--gres="+strings.Join(resources, ","))
 }
 
 // clusters has the option that reaches each cluster the sweep has used. The default one needs none.

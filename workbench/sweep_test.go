@@ -125,10 +125,24 @@ func TestASweepFollowsItsJobsWithinAClustersLimits(t *testing.T) {
 }
 
 func TestAGPUIsAskedForOnce(t *testing.T) {
-	for option, asks := range map[string]bool{"--gpus=2": true, "-G1": true, "--gres=gpu:a100:1": true, "--gres-flags=enforce-binding": false, "--partition=gpu": false} {
-		s := sweep{invocation: &invocation{Console: Console{Getenv: func(string) string { return "" }}, options: options{sbatch: []string{option}}}}
-		if s.asksForGPUs() != asks {
-			t.Errorf("%s: want %t", option, asks)
+	for _, c := range []struct{ given, variable, want string }{
+		{"", "", "--gres=gpu:1"},
+		{"--gpus=2", "", "--gpus=2"},
+		{"-G1 --gres=scratch:1G", "", "-G1 --gres=scratch:1G"},
+		{"--tres-per-task=cpu=2,gres/gpu=1", "", "--tres-per-task=cpu=2,gres/gpu=1"},
+		{"--gres=gpu:a100:1", "", "--gres=gpu:a100:1"},
+		{"--gres=gpu:2 --gres=scratch:1G", "", "--gres=gpu:2,scratch:1G"},
+		{"--gres=scratch:1G", "", "--gres=scratch:1G,gpu:1"},
+		{"--gres=dumps:1,gpumem:8G", "", "--gres=dumps:1,gpumem:8G,gpu:1"},
+		{"--gres-flags=enforce-binding --partition=gpu", "", "--gres-flags=enforce-binding --partition=gpu --gres=gpu:1"},
+		{"", "scratch:1G", "--gres=scratch:1G,gpu:1"},
+		{"", "gpu:2", "--gres=gpu:2"},
+		{"--gres=scratch:1G", "gpu:2", "--gres=scratch:1G,gpu:1"},
+	} {
+		getenv := func(name string) string { return map[string]string{"SBATCH_GRES": c.variable}[name] }
+		s := sweep{invocation: &invocation{Console: Console{Getenv: getenv}, options: options{device: "cuda", sbatch: strings.Fields(c.given)}}}
+		if got := strings.Join(s.sbatchOptions(), " "); got != c.want {
+			t.Errorf("%+v gave %s", c, got)
 		}
 	}
 }

@@ -14,10 +14,12 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"loupe/bindings"
 	"loupe/bindings/interp"
+	"loupe/report"
 )
 
 // The exit statuses.
@@ -37,10 +39,15 @@ type Console struct {
 	Interrupts <-chan os.Signal
 }
 
-// System is the Console of this process. From now on, Ctrl-C and SIGTERM are delivered to it.
+// System is the Console of this process. From now on, Ctrl-C, SIGTERM and SIGHUP are delivered
+// to it, and a write to a closed pipe is an error, so that a run always leaves its record.
 func System() Console {
 	interrupts := make(chan os.Signal, 1)
 	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(interrupts, syscall.SIGHUP)
+	}
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	return Console{In: os.Stdin, Out: os.Stdout, Err: os.Stderr, Getenv: os.Getenv, Interrupts: interrupts}
 }
 
@@ -66,7 +73,7 @@ func Main(console Console, args []string) int {
 	exit := &interp.ExitError{}
 	if errors.As(err, &exit) {
 		err = nil
-	} else if err != nil && !errors.Is(err, errReported) {
+	} else if err != nil && !errors.Is(err, errReported) && !errors.Is(err, syscall.EPIPE) {
 		fmt.Fprintln(v.Err, "loupe:", describe(err))
 	}
 	if v.result == nil && err != nil {
@@ -75,7 +82,7 @@ func Main(console Console, args []string) int {
 	if v.json && v.result != nil {
 		object, failure := v.result.JSON(err)
 		if failure == nil {
-			_, failure = fmt.Fprintf(v.Out, "%s\n", object)
+			_, failure = fmt.Fprintln(v.Out, printableJSON(object))
 		}
 		if failure != nil {
 			fmt.Fprintln(v.Err, "loupe: cannot write the JSON result:", failure)
@@ -97,6 +104,11 @@ func Main(console Console, args []string) int {
 		return exitCheckFailed
 	}
 	return exitDone
+}
+
+// printableJSON escapes the control characters that JSON allows in strings.
+func printableJSON(object []byte) string {
+	return report.Escape(strings.ReplaceAll(string(object), "\x7f", `\u007f`))
 }
 
 // release is set by the linker in a release's binaries.

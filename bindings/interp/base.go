@@ -38,7 +38,7 @@ func (m *machine) print(L *lua.LState) int {
 	for i := range fields {
 		fields[i] = ToString(L, L.Get(i+1))
 	}
-	line := strings.Join(fields, "\t")
+	line := join(L, fields, "\t")
 	if m.Printable != nil {
 		line = m.Printable(line)
 	}
@@ -72,23 +72,6 @@ func collectGarbage(L *lua.LState) int {
 		L.ArgError(1, "invalid option '"+option+"'")
 	}
 	return results(L, lua.LNumber(0))
-}
-
-func next(L *lua.LState) int {
-	t, key := L.CheckTable(1), L.Get(2)
-	// Next skips an entry if the list has shrunk to end before the key.
-	if i, ok := key.(lua.LNumber); ok && i >= 1 && i < lua.LNumber(lua.MaxArrayIndex) && i == lua.LNumber(int(i)) && t.RawGet(key) == lua.LNil {
-		if n := t.Len(); n == 0 {
-			key = lua.LNil
-		} else if n < int(i) {
-			key = lua.LNumber(n)
-		}
-	}
-	key, value := t.Next(key)
-	if key == lua.LNil {
-		return results(L, lua.LNil)
-	}
-	return results(L, key, value)
 }
 
 func nextItem(L *lua.LState) int {

@@ -128,6 +128,16 @@ func checkLength(L *lua.LState, n float64) {
 	}
 }
 
+// join is strings.Join, for a result that checkLength allows.
+func join(L *lua.LState, pieces []string, separator string) string {
+	size := float64(len(separator)) * float64(len(pieces)-1)
+	for _, piece := range pieces {
+		size += float64(len(piece))
+	}
+	checkLength(L, size)
+	return strings.Join(pieces, separator)
+}
+
 // reserve makes room for n results in one step, or refuses them.
 func reserve(L *lua.LState, n int) {
 	if n > maxResults {

@@ -18,6 +18,8 @@ func osDate(L *lua.LState) int {
 		format, at = rest, at.UTC()
 	}
 	if format != "*t" {
+		const longestField = 32
+		checkLength(L, float64(len(format)+longestField*strings.Count(format, "%")))
 		return results(L, lua.LString(strftime.Format(format, at)))
 	}
 	fields := L.NewTable()

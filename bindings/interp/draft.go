@@ -2,7 +2,7 @@ package interp
 
 import (
 	"bufio"
-	"errors"
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,7 +40,10 @@ func (m *machine) open(name string, flags int) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &file{name: name, in: bufio.NewReader(disk), out: disk, disk: disk}, nil
+	if flags == os.O_RDONLY {
+		return &file{name: name, in: bufio.NewReader(disk), disk: disk}, nil
+	}
+	return &file{name: name, out: disk, disk: disk}, nil
 }
 
 func absolute(path string) string {
@@ -85,22 +88,32 @@ func (m *machine) reach(name string, write bool) (string, error) {
 func Publish(L *lua.LState, path string) error {
 	for _, f := range machineOf(L).drafts {
 		if f.draft.path == absolute(path) {
-			return f.publish()
+			err := f.publish()
+			Lose(L, err)
+			return err
 		}
 	}
 	return nil
 }
 
+// Lose notes the error, if any, of a write whose result the script may not see.
+func Lose(L *lua.LState, err error) {
+	m := machineOf(L)
+	m.lost = cmp.Or(m.lost, err)
+}
+
 // Finish closes the files that are still drafts, and keeps or drops what they hold.
+// It gives the error of the first write that has failed.
 func Finish(L *lua.LState, keep bool) (err error) {
 	m := machineOf(L)
 	for _, f := range slices.Clone(m.drafts) {
-		if f.closed = true; keep {
-			err = errors.Join(err, f.commit())
+		f.closed = true
+		if keep {
+			Lose(L, f.commit())
 		} else {
 			f.draft.Discard()
 		}
 	}
-	m.drafts = nil
+	err, m.lost, m.drafts = m.lost, nil, nil
 	return err
 }

@@ -60,6 +60,7 @@ type machine struct {
 	fileMethods *lua.LTable
 	random      *rand.Rand // math.random's
 	drafts      []*file    // open for writing, and not yet in place
+	lost        error      // the first write that failed since Finish
 	exit        *ExitError // set from os.exit until the outermost Call returns
 }
 

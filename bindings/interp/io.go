@@ -28,7 +28,7 @@ var openFlags = map[string]int{
 func (m *machine) openIO() {
 	methods := m.root.SetFuncs(m.root.NewTable(), map[string]lua.LGFunction{
 		"read": fileRead, "write": fileWrite, "close": fileClose,
-		"flush": func(L *lua.LState) int { return status(L, checkFile(L).name, checkFile(L).publish()) },
+		"flush": func(L *lua.LState) int { return checkFile(L).wrote(L, checkFile(L).publish()) },
 		"lines": func(L *lua.LState) int { return checkFile(L).lines(L, false) },
 	})
 	methods.RawSetString("__index", methods)
@@ -88,13 +88,13 @@ func fileClose(L *lua.LState) int {
 	f := checkFile(L)
 	if f.draft != nil {
 		f.closed = true
-		return status(L, f.name, f.commit())
+		return f.wrote(L, f.commit())
 	}
 	if f.disk == nil {
 		return status(L, f.name, errors.New("cannot close a standard stream"))
 	}
 	f.closed = true
-	return status(L, f.name, f.disk.Close())
+	return f.wrote(L, f.disk.Close())
 }
 
 func fileWrite(L *lua.LState) int {
@@ -106,6 +106,14 @@ func fileWrite(L *lua.LState) int {
 	for i := 2; i <= L.GetTop() && err == nil; i++ {
 		_, err = io.WriteString(f.out, checkString(L, i))
 	}
+	return f.wrote(L, err)
+}
+
+// wrote is status for a write. Scripts seldom look at that, so a failure is also kept for Finish.
+func (f *file) wrote(L *lua.LState, err error) int {
+	if _, piped := f.disk.(program); err != nil && !piped { // a program need not read all its input
+		Lose(L, fmt.Errorf("cannot write %w", fileError(f.name, err)))
+	}
 	return status(L, f.name, err)
 }
 
@@ -115,7 +123,7 @@ func fileRead(L *lua.LState) int {
 		formats = append(formats, lua.LString("*l"))
 	}
 	for i, format := range formats {
-		v, err := f.read(format)
+		v, err := f.read(L, format)
 		if errors.Is(err, io.EOF) {
 			return i + results(L, lua.LNil)
 		} else if err != nil {
@@ -127,7 +135,7 @@ func fileRead(L *lua.LState) int {
 }
 
 // read returns io.EOF if nothing of the format is left.
-func (f *file) read(format lua.LValue) (lua.LValue, error) {
+func (f *file) read(L *lua.LState, format lua.LValue) (lua.LValue, error) {
 	if f.in == nil {
 		return nil, errors.New("not open for reading")
 	}
@@ -135,22 +143,17 @@ func (f *file) read(format lua.LValue) (lua.LValue, error) {
 		if _, err := f.in.Peek(1); err != nil {
 			return nil, err
 		}
-		data, err := io.ReadAll(io.LimitReader(f.in, int64(min(n, maxString))))
-		return lua.LString(data), err
+		return readAll(L, io.LimitReader(f.in, int64(min(n, maxString))))
 	}
 	switch name := format.String(); name[:min(2, len(name))] {
 	case "*l":
-		line, err := f.line()
+		line, err := f.line(L)
 		if line != "" {
 			err = nil
 		}
 		return lua.LString(strings.TrimSuffix(line, "\n")), err
 	case "*a":
-		data, err := io.ReadAll(io.LimitReader(f.in, maxString+1))
-		if len(data) > maxString {
-			return nil, fmt.Errorf("longer than the limit of %d bytes", maxString)
-		}
-		return lua.LString(data), err
+		return readAll(L, f.in)
 	case "*n":
 		var x float64
 		if _, err := fmt.Fscan(f.in, &x); err != nil {
@@ -161,22 +164,41 @@ func (f *file) read(format lua.LValue) (lua.LValue, error) {
 	return nil, fmt.Errorf(`invalid format %q: want "*l", "*a", "*n" or a count`, format.String())
 }
 
+// gathering is text that is being read, and that checkLength bounds.
+type gathering struct {
+	L      *lua.LState
+	pieces []string
+	size   int
+}
+
+func (g *gathering) Write(piece []byte) (int, error) {
+	g.size += len(piece)
+	checkLength(g.L, float64(g.size))
+	g.pieces = append(g.pieces, string(piece))
+	return len(piece), nil
+}
+
+func readAll(L *lua.LState, from io.Reader) (lua.LValue, error) {
+	text := gathering{L: L}
+	_, err := io.Copy(&text, from)
+	return lua.LString(strings.Join(text.pieces, "")), err
+}
+
 // line is ReadString with a limit.
-func (f *file) line() (string, error) {
-	var b strings.Builder
+func (f *file) line(L *lua.LState) (string, error) {
+	text := gathering{L: L}
 	for {
 		piece, err := f.in.ReadSlice('\n')
-		if b.Write(piece); b.Len() > maxString {
-			return "", fmt.Errorf("a line is longer than the limit of %d bytes", maxString)
-		} else if !errors.Is(err, bufio.ErrBufferFull) {
-			return b.String(), err
+		_, _ = text.Write(piece) // it raises its errors
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			return strings.Join(text.pieces, ""), err
 		}
 	}
 }
 
 func (f *file) lines(L *lua.LState, closeAtEnd bool) int {
 	return results(L, L.NewFunction(func(L *lua.LState) int {
-		line, err := f.read(lua.LString("*l"))
+		line, err := f.read(L, lua.LString("*l"))
 		if err == nil {
 			return results(L, line)
 		}

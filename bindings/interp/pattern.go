@@ -282,9 +282,10 @@ func stringGsub(L *lua.LState) int {
 		if start < 0 {
 			break
 		}
+		replacement := m.replacement(L.Get(3), start, end)
+		checkLength(L, float64(out.Len()+start-copied+len(replacement)+len(text)-end))
 		out.WriteString(text[copied:start])
-		out.WriteString(m.replacement(L.Get(3), start, end))
-		checkLength(L, float64(out.Len()))
+		out.WriteString(replacement)
 		copied, from = end, max(end, start+1)
 	}
 	return results(L, lua.LString(out.String()+text[copied:]), lua.LNumber(count))
@@ -312,24 +313,22 @@ func (m *matcher) replacement(with lua.LValue, start, end int) string {
 }
 
 func (m *matcher) expand(template, whole string, values []lua.LValue) string {
-	var out []byte
-	for i := 0; i < len(template); i++ {
-		if template[i] != '%' || i+1 == len(template) {
-			out = append(out, template[i])
-			continue
+	var pieces []string
+	for {
+		i := strings.IndexByte(template, '%')
+		if i < 0 || i+1 == len(template) {
+			return join(m.L, append(pieces, template), "")
 		}
-		i++
-		switch n := int(template[i] - '0'); {
+		text := template[i+1 : i+2]
+		switch n := int(text[0] - '0'); {
 		case n > 9:
-			out = append(out, template[i])
 		case n == 0:
-			out = append(out, whole...)
+			text = whole
 		case n > len(values):
 			m.L.RaiseError("invalid capture index %d in replacement", n)
 		default:
-			s, _ := asString(values[n-1])
-			out = append(out, s...)
+			text, _ = asString(values[n-1])
 		}
+		pieces, template = append(pieces, template[:i], text), template[i+2:]
 	}
-	return string(out)
 }

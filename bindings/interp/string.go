@@ -58,53 +58,67 @@ func shiftCase(from, to byte) lua.LGFunction {
 }
 
 var (
-	directive = regexp.MustCompile(`%([-+ #0]*)(\d{0,2})(\.\d{0,2})?(.?)`) // flags, width, precision, verb
+	directive = regexp.MustCompile(`^%([-+ #0]*)(\d{0,2})(\.\d{0,2})?(.?)`) // flags, width, precision, verb
 	quoter    = strings.NewReplacer(`"`, `\"`, `\`, `\\`, "\n", "\\\n", "\r", `\r`, "\x00", `\000`)
 )
 
 func stringFormat(L *lua.LState) int {
-	n := 1
-	return results(L, lua.LString(directive.ReplaceAllStringFunc(checkString(L, 1), func(spec string) string {
-		if spec == "%%" {
-			return "%"
+	var pieces []string
+	format, size := checkString(L, 1), 0
+	for n := 2; ; {
+		start := strings.IndexByte(format, '%')
+		if start < 0 {
+			return results(L, lua.LString(join(L, append(pieces, format), "")))
 		}
-		n++
-		part := directive.FindStringSubmatch(spec)
-		flags, width, precision, verb := part[1], part[2], part[3], part[4]
-		prefix := "%" + flags + width + precision
-		var text string // padded below, since Go counts runes where C counts bytes
-		switch verb {
-		case "d", "i":
-			return fmt.Sprintf(prefix+"d", int64(checkNumber(L, n)))
-		case "o", "u", "x", "X":
-			return fmt.Sprintf(prefix+strings.Replace(verb, "u", "d", 1), uint64(int64(checkNumber(L, n))))
-		case "e", "E", "f", "g", "G":
-			x := checkNumber(L, n)
-			if math.IsInf(x, 0) || math.IsNaN(x) {
-				text = FormatNumber(x)
-				break
-			}
-			if precision == "" {
-				prefix += ".6"
-			}
-			return fmt.Sprintf(prefix+verb, x)
-		case "c":
-			text = string([]byte{byte(checkInt(L, n))})
-		case "q":
-			return `"` + quoter.Replace(checkString(L, n)) + `"`
-		case "s":
-			if text = checkString(L, n); precision != "" {
-				limit, _ := strconv.Atoi(precision[1:])
-				text = text[:min(limit, len(text))]
-			}
-		default:
-			L.RaiseError("invalid option '%s' to 'format'", spec)
+		part, text := directive.FindStringSubmatch(format[start:]), "%"
+		if part[0] != "%%" {
+			text = formatArgument(L, n, part)
+			n++
 		}
-		size, _ := strconv.Atoi(width)
-		padding := strings.Repeat(" ", max(0, size-len(text)))
-		if strings.Contains(flags, "-") {
-			return text + padding
+		size += len(text)
+		checkLength(L, float64(size))
+		pieces, format = append(pieces, format[:start], text), format[start+len(part[0]):]
+	}
+}
+
+// formatArgument takes the parts of a directive.
+func formatArgument(L *lua.LState, n int, part []string) string {
+	spec, flags, width, precision, verb := part[0], part[1], part[2], part[3], part[4]
+	prefix := "%" + flags + width + precision
+	var text string // padded below, since Go counts runes where C counts bytes
+	switch verb {
+	case "d", "i":
+		return fmt.Sprintf(prefix+"d", int64(checkNumber(L, n)))
+	case "o", "u", "x", "X":
+		return fmt.Sprintf(prefix+strings.Replace(verb, "u", "d", 1), uint64(int64(checkNumber(L, n))))
+	case "e", "E", "f", "g", "G":
+		x := checkNumber(L, n)
+		if math.IsInf(x, 0) || math.IsNaN(x) {
+			text = FormatNumber(x)
+			break
 		}
-		return padding + text
-	})))
+		if precision == "" {
+			prefix += ".6"
+		}
+		return fmt.Sprintf(prefix+verb, x)
+	case "c":
+		text = string([]byte{byte(checkInt(L, n))})
+	case "q":
+		text = checkString(L, n)
+		checkLength(L, float64(len(text)+3*strings.Count(text, "\x00")))
+		return `"` + quoter.Replace(text) + `"`
+	case "s":
+		if text = checkString(L, n); precision != "" {
+			limit, _ := strconv.Atoi(precision[1:])
+			text = text[:min(limit, len(text))]
+		}
+	default:
+		L.RaiseError("invalid option '%s' to 'format'", spec)
+	}
+	size, _ := strconv.Atoi(width)
+	padding := strings.Repeat(" ", max(0, size-len(text)))
+	if strings.Contains(flags, "-") {
+		return text + padding
+	}
+	return padding + text
 }

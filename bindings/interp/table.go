@@ -2,7 +2,6 @@ package interp
 
 import (
 	"sort"
-	"strings"
 
 	lua "github.com/yuin/gopher-lua"
 )
@@ -13,18 +12,15 @@ func (m *machine) openTable() {
 
 func tableConcat(L *lua.LState) int {
 	t, separator := L.CheckTable(1), optString(L, 2, "")
-	var out strings.Builder
+	var pieces []string
 	for i, last := optInt(L, 3, 1), optInt(L, 4, length(t)); i <= last; i++ {
 		s, ok := asString(item(t, i))
 		if !ok {
 			L.RaiseError("invalid value (%s) at index %d in table for 'concat'", item(t, i).Type(), i)
 		}
-		checkLength(L, float64(out.Len()+len(s)))
-		if out.WriteString(s); i < last {
-			out.WriteString(separator)
-		}
+		pieces = append(pieces, s)
 	}
-	return results(L, lua.LString(out.String()))
+	return results(L, lua.LString(join(L, pieces, separator)))
 }
 
 func tableRemove(L *lua.LState) int {

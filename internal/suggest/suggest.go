@@ -10,37 +10,40 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// Nearest lists the n known names that are most like name: those that contain
-// it, and then those fewest edits away.
+// Nearest lists up to n known names that are like name: those that contain it, and
+// then those that are near.
 func Nearest(name string, known []string, n int) []string {
-	distance := func(s string) int {
-		if strings.Contains(strings.ToLower(s), strings.ToLower(name)) {
-			return 0
-		}
-		return edits(name, s)
-	}
-	sorted := slices.Clone(known)
-	slices.SortStableFunc(sorted, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
-	return sorted[:min(n, len(sorted))]
+	contains := func(s string) bool { return strings.Contains(strings.ToLower(s), strings.ToLower(name)) }
+	like := slices.DeleteFunc(slices.Clone(known), func(s string) bool { return !contains(s) })
+	like = append(like, near(name, slices.DeleteFunc(slices.Clone(known), contains))...)
+	return like[:min(n, len(like))]
 }
 
-// Hint is the end of an error about an unknown name: a known one that is close
-// to it, or else a list of them.
-func Hint(name string, known []string) string {
-	const mostListed = 30
-	best, least := "", min(len(name)/3+2, len(name), 5)
+// near lists the known names that a slip may have turned into name, the nearest first.
+func near(name string, known []string) []string {
+	distances := map[string]int{}
 	for _, candidate := range known {
-		d := edits(name, candidate)
-		if len(name) > 2 && strings.HasPrefix(candidate, name) {
-			d = min(d, 2)
-		}
-		if d < least {
-			best, least = candidate, d
+		d, length := edits(name, candidate), max(len(name), len(candidate))
+		switch {
+		case length <= 3 && d == 1 && len(name) == len(candidate) && !anagrams(name, candidate): // svd is not std
+		case d == 0 || length > 2 && d <= min(1+(length-3)/4, 4):
+			distances[candidate] = d
+		case len(name) > 2 && strings.HasPrefix(candidate, name):
+			distances[candidate] = 2
 		}
 	}
-	switch {
-	case best != "":
-		return fmt.Sprintf("; did you mean %q?", best)
+	found := slices.DeleteFunc(slices.Clone(known), func(s string) bool { _, ok := distances[s]; return !ok })
+	slices.SortStableFunc(found, func(a, b string) int { return cmp.Compare(distances[a], distances[b]) })
+	return found
+}
+
+// Hint is the end of an error about an unknown name: a known one that is near
+// it, or else a list of them.
+func Hint(name string, known []string) string {
+	const mostListed = 30
+	switch found := near(name, known); {
+	case len(found) > 0:
+		return fmt.Sprintf("; did you mean %q?", found[0])
 	case len(known) == 0 || len(known) > mostListed:
 		return ""
 	}
@@ -51,10 +54,14 @@ func Hint(name string, known []string) string {
 func edits(a, b string) int {
 	const longest = 200
 	a, b = strings.ToLower(a[:min(len(a), longest)]), strings.ToLower(b[:min(len(b), longest)])
-	letters := func(s string) []byte { return slices.Sorted(slices.Values([]byte(s))) }
 	d := levenshtein.ComputeDistance(a, b)
-	if d == 2 && slices.Equal(letters(a), letters(b)) {
+	if d == 2 && anagrams(a, b) {
 		return 1
 	}
 	return d
+}
+
+func anagrams(a, b string) bool {
+	letters := func(s string) []byte { return slices.Sorted(slices.Values([]byte(strings.ToLower(s)))) }
+	return slices.Equal(letters(a), letters(b))
 }

@@ -21,7 +21,19 @@ func TestHint(t *testing.T) {
 }
 
 func TestNearestPutsContainersFirst(t *testing.T) {
-	if got := Nearest("sta", known, 3); !slices.Equal(got, []string{"distance", "restart", "step"}) {
+	if got := Nearest("sta", known, 3); !slices.Equal(got, []string{"distance", "restart"}) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestOnlyWhatIsNearIsSuggested(t *testing.T) {
+	names := []string{"sum", "std", "x", "mean", "relu", "seed", "softmax", "reshape", "distractors"}
+	for name, want := range map[string]string{
+		"svd": "", "y": "", "median": "", "gelu2": "", "resume": "", "argmax": "", "size": "", "detectors": "",
+		"smu": "sum", "sed": "seed", "X": "x", "sofmaks": "", "softmx": "softmax", "distracter": "distractors",
+	} {
+		if got := append(near(name, names), "")[0]; got != want {
+			t.Errorf("%s gave %q, want %q", name, got, want)
+		}
 	}
 }

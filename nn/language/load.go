@@ -183,7 +183,7 @@ func New(config nn.TransformerConfig, seed uint64) (*Model, error) {
 	return assemble(network, tok, "untrained", marks{}), nil
 }
 
-// Save writes a folder that Open and transformers load. Hooks are not saved.
+// Save writes a folder that Open and transformers load. A view with hooks is refused.
 func (m *Model) Save(dir string) error {
 	own := marks{EOS: m.EOS}
 	if m.BOS >= 0 {
