@@ -52,7 +52,7 @@ var (
 func (c *call) theme() *maze.Theme {
 	folder, source := c.text("assets"), "assets"
 	if folder == "" {
-		folder, source = c.host.Getenv(assetsVariable), assetsVariable
+		folder, source = c.getenv(assetsVariable), assetsVariable
 	}
 	if folder == "" || folder == envs.OwnSprites {
 		return maze.DefaultTheme()

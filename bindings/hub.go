@@ -1,6 +1,9 @@
 package bindings
 
-import "loupe/nn/hub"
+import (
+	"loupe/internal/runs"
+	"loupe/nn/hub"
+)
 
 // hub gives a client that shows its downloads, and a function to call when they end.
 func (r *Runtime) hub() (client *hub.Client, finish func()) {
@@ -16,5 +19,10 @@ func (r *Runtime) hub() (client *hub.Client, finish func()) {
 		}
 		update(int(done>>10), int(total>>10))
 	}
-	return client, func() { end() }
+	return client, func() {
+		end()
+		for _, v := range client.Revisions() {
+			r.noteDownload(runs.Download{Kind: string(v.Kind), Name: v.Name, File: v.File, Commit: v.Commit})
+		}
+	}
 }

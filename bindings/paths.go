@@ -3,6 +3,7 @@ package bindings
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"loupe/bindings/api"
 	"loupe/bindings/interp"
 	"loupe/internal/runs"
+	"loupe/report"
 )
 
 // access is what Lua means to do with a path.
@@ -22,6 +24,7 @@ type access int
 const (
 	reading access = iota
 	writing
+	scribbling // writing with Lua's own io, where there is no run's folder to keep a replaced file in
 )
 
 // resolve is the gate for every file or folder that Lua names: it applies the
@@ -31,8 +34,12 @@ func (r *Runtime) resolve(name string, use access) (string, error) {
 	if name == "" {
 		return "", errors.New("the path is empty")
 	}
-	path, err := r.gate().Admit(name, use == writing)
+	if strings.HasPrefix(name, "~/") {
+		r.getenv("HOME")
+	}
+	path, err := r.gate().Admit(name, use != reading)
 	if err != nil {
+		r.noteRefused(r.expand(name), use)
 		return "", err
 	}
 	if err := interp.Publish(r.state, path); err != nil {
@@ -46,6 +53,9 @@ func (r *Runtime) resolve(name string, use access) (string, error) {
 		return "", fmt.Errorf("cannot write %s: there is no folder %s", path, parent)
 	}
 	r.noteOutput(path)
+	if use == writing {
+		r.keeper.Cover(path)
+	}
 	return path, nil
 }
 
@@ -68,6 +78,7 @@ func (r *Runtime) locate(name string) (path string, local bool, err error) {
 		return name, false, nil
 	}
 	if name != "" && !exists(r.expand(name)) && filepath.IsLocal(name) {
+		r.noteInput(r.expand(name))
 		return name, false, nil
 	}
 	path, err = r.resolve(name, reading)
@@ -76,10 +87,33 @@ func (r *Runtime) locate(name string) (path string, local bool, err error) {
 
 // open is resolve for Lua's own io, os, require and dofile.
 func (r *Runtime) open(path string, write bool) (string, error) {
-	if write {
-		return r.resolve(path, writing)
+	switch {
+	case !write:
+		return r.resolve(path, reading)
+	case r.host.Folder == "":
+		return r.resolve(path, scribbling)
 	}
-	return r.resolve(path, reading)
+	return r.resolve(path, writing)
+}
+
+// keep saves a file that is about to be replaced, in the run's folder.
+func (r *Runtime) keep(path string) error {
+	folder, err := r.Folder()
+	if err == nil {
+		err = KeepReplaced(r.host.Shelf, folder, path, r.recorded(r.host.Err))
+	}
+	return err
+}
+
+// KeepReplaced puts a file that a run in folder is about to replace on its shelf, and says so.
+func KeepReplaced(shelf *runs.Shelf, folder, path string, notes io.Writer) error {
+	kept, err := shelf.Keep(folder, path)
+	if err != nil {
+		return fmt.Errorf("the file that is there cannot be kept: %w", err)
+	} else if kept != "" {
+		fmt.Fprintln(notes, report.Escape("Kept the earlier "+path+" as "+kept))
+	}
+	return nil
 }
 
 func aPath(use access) kind {

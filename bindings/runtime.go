@@ -9,6 +9,7 @@
 package bindings
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -19,6 +20,8 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/bindings/interp"
+	"loupe/internal/files"
+	"loupe/internal/runs"
 	"loupe/internal/sandbox"
 	"loupe/nn/tensor"
 	"loupe/report"
@@ -34,6 +37,7 @@ type Host struct {
 	Folder   string              // the run's; if empty, a fresh one under runs/, named after Name
 	Name     string
 	Sandbox  *sandbox.Sandbox // nil trusts the code
+	Shelf    *runs.Shelf      // for the files that the run replaces; nil is a fresh one
 	Modules  string           // a folder that require searches first
 	Bundled  bool             // the script is loupe's own
 	Replay   bool             // the arguments come from a record, so they grant no paths
@@ -61,6 +65,7 @@ type Runtime struct {
 	// garbage, where a small heap would have it mark the interpreter every few hundred frames.
 	ballast []byte
 
+	keeper     *files.Keeper
 	guards     []*harmless
 	session    session
 	guessed    modeGuess
@@ -73,8 +78,10 @@ type Runtime struct {
 func New(host Host) *Runtime {
 	r := &Runtime{host: host, modules: describe(), ballast: make([]byte, Ballast),
 		described: map[lua.LValue]any{}, builtins: map[lua.LValue]string{}, metatables: map[reflect.Type]*lua.LTable{}}
+	r.host.Shelf = cmp.Or(host.Shelf, new(runs.Shelf))
+	r.keeper = files.Watch(r.keep)
 	o := interp.Options{Stdin: host.In, Stdout: r.guarded(host.Out), Stderr: r.guarded(host.Err), Open: r.open,
-		Getenv: host.Getenv, Confined: host.Sandbox != nil, Modules: host.Modules,
+		Getenv: r.getenv, Starting: func() { r.noteUnknown("a program") }, Confined: host.Sandbox != nil, Modules: host.Modules,
 		Fits: func(bytes float64) error { return tensor.Fits(bytes / 4) }}
 	if host.Out.Interactive || host.Bundled && mayReachTerminal(host.Out.Writer) {
 		o.Printable = report.EscapeLines // it may be a file's text, such as a checkpoint's notes
@@ -116,6 +123,7 @@ func (r *Runtime) Finish(failed bool) error {
 // Close frees the interpreter.
 func (r *Runtime) Close() {
 	_ = r.Finish(true) // whoever cares has called it
+	r.keeper.Stop()
 	r.state.Close()
 }
 

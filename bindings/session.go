@@ -61,11 +61,11 @@ Expressions print their values, top-level locals stay globals, and an entry that
 				path, s := c.text("path"), &c.session
 				if s.full {
 					c.fail("over %d MiB has been typed, the limit for an export", largestSession>>20)
-				} else if exists(path) && !slices.Contains(s.exported, absolute(path)) {
+				} else if exists(path) && !slices.Contains(s.exported, files.Absolute(path)) {
 					c.fail("%s exists; choose another name, or remove it with os.remove", path)
 				}
 				c.check(files.Write(path, fmt.Appendf(nil, "-- Exported from loupe's REPL.\n\n%s", s.script.String())))
-				s.exported = append(s.exported, absolute(path))
+				s.exported = append(s.exported, files.Absolute(path))
 				return nil
 			},
 		}}}

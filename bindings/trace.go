@@ -1,6 +1,7 @@
 package bindings
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,8 +22,9 @@ const (
 type Trace struct {
 	Inputs  []runs.File // as they were when first read
 	Outputs []string
-	Seeds   map[string][]int
-	Parts   []report.Part
+	runs.Reliance
+	Seeds map[string][]int
+	Parts []report.Part
 
 	known      map[string]bool // inputs and outputs, by absolute path or bundled name
 	mu         sync.Mutex      // over the output, which a program may write at any time
@@ -42,23 +44,67 @@ func (r *Runtime) first(key string) bool {
 	return true
 }
 
-func absolute(path string) string {
-	long, _ := filepath.Abs(path) // it fails only where relative paths cannot be opened either
-	return long
-}
-
 func (r *Runtime) noteInput(path string) {
-	if !r.host.Record || r.wrote(absolute(path)) || !exists(path) || !r.first("read "+absolute(path)) {
+	if !r.host.Record || r.Trace.wrote(files.Absolute(path)) {
 		return
 	}
-	if f, err := runs.Hash(path); err == nil { // otherwise it is a pipe, or its reader will fail too
-		r.Trace.Inputs = append(r.Trace.Inputs, f)
+	if !exists(path) {
+		if r.first("seek " + files.Absolute(path)) {
+			r.Trace.Absent = append(r.Trace.Absent, path)
+		}
+		return
 	}
+	if !r.first("read " + files.Absolute(path)) {
+		return
+	}
+	if f, err := runs.Hash(path); err == nil {
+		r.Trace.Inputs = append(r.Trace.Inputs, f)
+	} else { // it is a pipe, a vast folder or a link to nothing
+		r.noteUnknown(path)
+	}
+}
+
+func (r *Runtime) noteRefused(path string, use access) {
+	if use == reading && r.first("refuse "+files.Absolute(path)) {
+		r.Trace.Refused = append(r.Trace.Refused, path)
+	}
+}
+
+// noteUnknown says that the result may depend on something that has no hash.
+func (r *Runtime) noteUnknown(what string) {
+	if r.first("unknown") {
+		r.Trace.Unknown = what
+	}
+}
+
+func (r *Runtime) noteDownload(d runs.Download) {
+	if r.first(fmt.Sprint("download ", d)) {
+		r.Trace.Downloads = append(r.Trace.Downloads, d)
+	}
+}
+
+// getenv is Host.Getenv for a variable that may decide the result.
+func (r *Runtime) getenv(name string) string {
+	value := r.host.Getenv(name)
+	if r.first("variable " + name) {
+		if r.Trace.Variables == nil {
+			r.Trace.Variables = map[string]string{}
+		}
+		r.Trace.Variables[name] = runs.Sum("", []byte(value)).SHA256
+	}
+	return value
+}
+
+// Relied is the Reliance, without the absent files that the run went on to make.
+func (t *Trace) Relied() runs.Reliance {
+	relied := t.Reliance
+	relied.Absent = slices.DeleteFunc(slices.Clone(t.Absent), func(path string) bool { return t.wrote(files.Absolute(path)) && exists(path) })
+	return relied
 }
 
 // wrote reports whether the run has written path, or a folder above it.
-func (r *Runtime) wrote(path string) bool {
-	return r.Trace.known["write "+path] || (filepath.Dir(path) != path && r.wrote(filepath.Dir(path)))
+func (t *Trace) wrote(path string) bool {
+	return t.known["write "+path] || (filepath.Dir(path) != path && t.wrote(filepath.Dir(path)))
 }
 
 func (r *Runtime) noteBundled(name string, data []byte) {
@@ -70,7 +116,7 @@ func (r *Runtime) noteBundled(name string, data []byte) {
 }
 
 func (r *Runtime) noteOutput(path string) {
-	if r.first("write " + absolute(path)) {
+	if r.first("write " + files.Absolute(path)) {
 		r.Trace.Outputs = append(r.Trace.Outputs, path)
 	}
 }

@@ -2,6 +2,7 @@ package workbench
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -47,8 +48,8 @@ func (m *merged) JSON(failure error) ([]byte, error) {
 }
 
 // merge gathers the jobs' records into the sweep's tables, report and record.
-func (s *sweep) merge(record *runs.Record, ran int, failure error) error {
-	missing := s.missing()
+func (s *sweep) merge(ctx context.Context, record *runs.Record, ran int, failure error) error {
+	missing, _ := s.missing(ctx)
 	m := &merged{params: map[string][]any{}, checks: map[string]bool{}, ran: ran}
 	for _, a := range s.grid {
 		for _, value := range a.values {
@@ -90,7 +91,7 @@ func (s *sweep) merge(record *runs.Record, ran int, failure error) error {
 		page.Parts = slices.Insert(page.Parts, 0, report.Part{Table: &means, File: "means.csv"})
 		fmt.Fprint(out, "\n", brief(means, first))
 	}
-	if err := runs.SetAside(s.out); err != nil {
+	if err := s.shelf.SetAside(s.out); err != nil {
 		return err
 	}
 	return cmp.Or(s.publish(record, page, suites), failure)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -28,7 +29,7 @@ func (v *invocation) newRecord(s script, args []string, folder string) *runs.Rec
 	r := &runs.Record{
 		Script: runs.Script{Name: s.Name, Bundled: s.bundled, SHA256: runs.Sum("", []byte(s.Source)).SHA256},
 		Args:   append([]string{}, args...), Quick: v.quick, Directory: directory, Folder: folder,
-		Loupe: version(), Device: v.device, Processor: runtime.GOARCH + " " + nn.Kernels(), Threads: nn.Threads(), Started: time.Now(),
+		Loupe: version(), Build: build(), Device: v.device, Processor: runtime.GOARCH + " " + nn.Kernels(), Threads: nn.Threads(), Started: time.Now(),
 		Seeds: map[string][]int{}, Inputs: []runs.File{}, Tables: []runs.File{}, Outputs: []runs.File{},
 	}
 	if gpu := nn.Device(); gpu != "cpu" {
@@ -67,7 +68,7 @@ func (v *invocation) save(r *runs.Record, result finding, trace *bindings.Trace,
 		return err
 	}
 	maps.Copy(r.Seeds, trace.Seeds)
-	r.Inputs = append(r.Inputs, trace.Inputs...)
+	r.Inputs, r.Reliance = append(r.Inputs, trace.Inputs...), trace.Relied()
 	folder, _ := filepath.Abs(r.Folder)
 	for _, path := range trace.Outputs {
 		long, _ := filepath.Abs(path)
@@ -119,6 +120,9 @@ func (v *invocation) publish(r *runs.Record, page report.Run, suites []suite) er
 	if v.junit == "" {
 		return nil
 	}
+	keeper := files.Watch(func(path string) error { return bindings.KeepReplaced(&v.shelf, r.Folder, path, io.Discard) })
+	defer keeper.Stop()
+	keeper.Cover(v.junit)
 	return files.Write(v.junit, checks)
 }
 

@@ -50,7 +50,7 @@ func (v *invocation) host(name string) bindings.Host {
 		prose = v.Err
 	}
 	return bindings.Host{In: v.In, Out: report.NewTerminal(prose, v.Getenv), Err: report.NewTerminal(v.Err, v.Getenv),
-		Getenv: v.Getenv, Folder: v.out, Name: name, Quick: v.quick}
+		Getenv: v.Getenv, Folder: v.out, Shelf: &v.shelf, Name: name, Quick: v.quick}
 }
 
 // sandbox has the grants of every script and of the flags. It is nil under --trust.
@@ -127,7 +127,7 @@ func (v *invocation) execute(lua *bindings.Runtime, host bindings.Host, s script
 	var record *runs.Record
 	if host.Record {
 		if host.Folder != "" {
-			release, err := claim(host.Folder)
+			release, err := v.claim(host.Folder)
 			if err != nil {
 				return nil, err
 			}
@@ -168,11 +168,11 @@ func (v *invocation) execute(lua *bindings.Runtime, host bindings.Host, s script
 }
 
 // claim holds a folder that the user chose, and keeps the run that it had before.
-func claim(folder string) (release func(), err error) {
+func (v *invocation) claim(folder string) (release func(), err error) {
 	if release, err = runs.Lock(folder); err != nil {
 		return nil, bindings.Usagef("cannot use the folder %s: %w; choose another with --out", folder, err)
 	}
-	if err := runs.SetAside(folder); err != nil {
+	if err := v.shelf.SetAside(folder); err != nil {
 		release()
 		return nil, fmt.Errorf("cannot keep the earlier run in %s: %w", folder, err)
 	}

@@ -134,11 +134,21 @@ func TestTheREPLAfterAScriptStaysConfined(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
+	const large = `local s, many = ("x"):rep(2e7), {} for i = 1, 40 do many[i] = s end `
 	inEmptyFolder(t, map[string]string{
 		"spin.lua":   `metric("began", 1) while true do pcall(function() while true do end end) end`,
 		"hoard.lua":  `local t = {} for i = 1, 2e3 do pcall(function() t[i] = ("x"):rep(1e6) end) end`,
 		"litter.lua": `for i = 1, 300 do local s = ("x"):rep(1e6) end`,
 		"string.lua": `local s = ("x"):rep(5e8)`,
+		"format.lua": large + `string.format(("%s"):rep(40), unpack(many))`,
+		"quote.lua":  `local _ = ("%q"):format(("\0"):rep(5e7))`,
+		"gsub.lua":   large + `s:sub(1, 9e5):gsub(".+", ("%0"):rep(400))`,
+		"concat.lua": large + `table.concat({ 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12 }, s)`,
+		"print.lua":  large + `print(unpack(many))`,
+		"date.lua":   `os.date(("%c"):rep(1e7))`,
+		"read.lua":   `io.open("/dev/zero"):read("*a")`,
+		"line.lua":   `io.open("/dev/zero"):read()`,
+		"metric.lua": large + `metric("m", many)`,
 		"tensor.lua": `nn.zeros{ a = 2e8 }`,
 	})
 	t.Cleanup(size(0).apply)
@@ -147,6 +157,15 @@ func TestLimits(t *testing.T) {
 		"hoard.lua --memory 150M":            "the limit of --memory",
 		"tensor.lua --memory 150M":           "--memory",
 		"string.lua --memory 150M":           "--memory",
+		"format.lua --memory 150M":           "--memory allows",
+		"quote.lua --memory 150M":            "--memory allows",
+		"gsub.lua --memory 150M":             "--memory allows",
+		"concat.lua --memory 150M":           "--memory allows",
+		"print.lua --memory 150M":            "--memory allows",
+		"date.lua --memory 150M":             "--memory allows",
+		"metric.lua --memory 150M":           "--memory allows",
+		"read.lua --trust --memory 64M":      "--memory",
+		"line.lua --trust --memory 64M":      "--memory",
 		"litter.lua --memory 150M":           "",
 	} {
 		if got := loupe("", strings.Fields(args)...); (got.status == exitDone) != (want == "") || !strings.Contains(got.err, want) {

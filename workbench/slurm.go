@@ -264,7 +264,7 @@ func (v *invocation) runTask(path string) error {
 	if err := os.Chdir(p.Directory); err != nil {
 		return fmt.Errorf("this node cannot see the sweep's directory: %w", err)
 	}
-	log, err := os.Create(p.Tasks[i].Log)
+	log, err := files.Append(p.Tasks[i].Log)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,8 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"loupe/agents"
 	"loupe/bindings"
+	"loupe/internal/files"
 	"loupe/internal/runs"
 	"loupe/nn"
 	"loupe/report"
@@ -30,13 +31,13 @@ type sweep struct {
 	command string // what the user called the script
 	grid    grid
 	jobs    []*job
-	hashes  map[runs.File]string // the present hash of each input that a record has named
 }
 
 type job struct {
 	point, args []string
 	folder      string
 	record      *runs.Record // nil if it has none that is current
+	before      os.FileInfo  // of the record that it had when the sweep began, or nil
 }
 
 func (j *job) finished() bool { return j.record != nil && j.record.Finished() }
@@ -72,8 +73,11 @@ func (v *invocation) sweep(args []string) error {
 			return err
 		}
 	}
-	missing := s.missing()
+	missing, stale := s.missing(ctx)
 	fmt.Fprintf(v.Err, "%d jobs: %d done, %d to run\n", len(s.jobs), len(s.jobs)-len(missing), len(missing))
+	for _, why := range slices.Sorted(maps.Keys(stale))[:min(len(stale), listedFailures)] {
+		fmt.Fprintf(v.Err, "%d run again, as %s\n", stale[why], report.Escape(why))
+	}
 	if len(missing) > 0 && v.slurm {
 		err = s.runOnSlurm(ctx, missing)
 	} else if len(missing) > 0 {
@@ -82,7 +86,7 @@ func (v *invocation) sweep(args []string) error {
 	if err != nil && !errors.Is(err, errInterrupted) {
 		return err
 	}
-	return s.merge(record, len(missing), err)
+	return s.merge(context.WithoutCancel(ctx), record, len(missing), err)
 }
 
 // planSweep refuses a bad value before any job starts.
@@ -116,6 +120,7 @@ func (v *invocation) planSweep(command string, args []string) (*sweep, error) {
 	for _, point := range s.grid.points() {
 		j := &job{point: point, args: s.grid.args(point)}
 		j.folder = filepath.Join(v.out, jobsFolder, s.jobName(j.args))
+		j.before = j.recordFile()
 		s.jobs = append(s.jobs, j)
 	}
 	return s, nil
@@ -132,39 +137,26 @@ func (s *sweep) jobName(args []string) string {
 	return fmt.Sprintf("%.100s%.10s", words, hash)
 }
 
-// missing reads the jobs' records, and lists the jobs that have not finished with today's loupe, script and inputs.
-func (s *sweep) missing() []*job {
-	s.hashes = map[runs.File]string{}
-	source := runs.Sum("", []byte(s.script.Source)).SHA256
-	loupe, _, _ := strings.Cut(version(), ",") // without Go's version and the system
-	var missing []*job
+// missing reads the jobs' records, and lists the jobs that have not finished with all as it is now.
+// It counts those that did finish by why they are stale.
+func (s *sweep) missing(ctx context.Context) (missing []*job, stale map[string]int) {
+	now, stale := s.now(ctx), map[string]int{}
 	for _, j := range s.jobs {
 		j.record, _ = runs.Open(j.folder) // a damaged record is a missing one
-		if r := j.record; r != nil && (r.Script.SHA256 != source || !strings.HasPrefix(r.Loupe, loupe+",") ||
-			slices.ContainsFunc(r.Inputs, func(f runs.File) bool { return s.changed(r, f) })) {
-			j.record = nil
-		} else if r != nil {
-			r.Script = runs.Script{} // 100,000 copies would add up
+		if j.record != nil {
+			if why := now.changed(j); why == "" {
+				j.record.Script = runs.Script{} // 100,000 copies would add up
+			} else if j.finished() {
+				j.record, stale[why] = nil, stale[why]+1
+			} else {
+				j.record = nil
+			}
 		}
 		if !j.finished() {
 			missing = append(missing, j)
 		}
 	}
-	return missing
-}
-
-func (s *sweep) changed(r *runs.Record, f runs.File) bool {
-	if r.Owns(f) {
-		return false
-	}
-	if _, known := s.hashes[f]; !known && f.Bundled {
-		data, _ := agents.BundledFile(f.Path)
-		s.hashes[f] = runs.Sum("", data).SHA256
-	} else if !known {
-		now, _ := runs.Hash(f.Path) // a file that has gone has no hash
-		s.hashes[f] = now.SHA256
-	}
-	return s.hashes[f] != f.SHA256
+	return missing, stale
 }
 
 // argv is the command line of one job. It never passes through a shell.
@@ -222,7 +214,7 @@ func (s *sweep) runHere(ctx context.Context, jobs []*job) error {
 
 // runJob fails only if the job could not start. How it ended is in its record.
 func runJob(ctx context.Context, self string, argv []string, logPath string) error {
-	log, err := os.Create(logPath)
+	log, err := files.Append(logPath)
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ import (
 
 // The job with seed 4 and the policy gem reports its process and waits, while the file "hold" exists.
 const sweptScript = `local p = params{ seed = { 1, "" }, policy = { "cheese", "" }, note = { "", "" } }
-if p.seed == 4 and p.policy == "gem" and os.execute("test -e hold") == 0 then
+if p.seed == 4 and p.policy == "gem" and io.open("hold") then
   os.execute("echo $PPID ${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID > held.pid && : > held")
   while true do os.execute("sleep 0.1") end
 end

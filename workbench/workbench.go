@@ -15,10 +15,12 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"syscall"
 
 	"loupe/bindings"
 	"loupe/bindings/interp"
+	"loupe/internal/runs"
 	"loupe/report"
 )
 
@@ -55,6 +57,7 @@ func System() Console {
 type invocation struct {
 	Console
 	options
+	shelf  runs.Shelf
 	result finding // nil if the command only printed help or the like
 }
 
@@ -121,3 +124,19 @@ func version() string {
 	}
 	return fmt.Sprintf("loupe %s, %s %s/%s", name, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
+
+// build is a hash of the binary's start, which has Go's hash of all that it was built from.
+// It is empty where the version says as much.
+var build = sync.OnceValue(func() string {
+	path, err := os.Executable()
+	if err != nil || !strings.Contains(version(), "(devel)") && !strings.Contains(version(), "+dirty") {
+		return ""
+	}
+	self, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer self.Close()
+	start, _ := io.ReadAll(io.LimitReader(self, 32<<10)) // as far as the go command looks
+	return runs.Sum("", start).SHA256[:16]
+})

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"os"
-	"path/filepath"
 	"slices"
 
 	lua "github.com/yuin/gopher-lua"
@@ -20,37 +19,33 @@ type draft struct {
 	path string // absolute
 }
 
-func (m *machine) open(name string, flags int) (*file, error) {
-	if flags&os.O_TRUNC != 0 {
-		path, err := m.reach(name, true)
+// open takes the mode "r", "w" or "a".
+func (m *machine) open(name, mode string) (*file, error) {
+	if mode == "r" {
+		disk, err := m.openFile(name)
+		if err != nil {
+			return nil, err
+		}
+		return &file{name: name, in: bufio.NewReader(disk), disk: disk}, nil
+	}
+	path, err := m.reach(name, true)
+	if err != nil {
+		return nil, fileError(name, err)
+	}
+	if info, err := os.Stat(path); mode == "a" || err == nil && !info.Mode().IsRegular() {
+		disk, err := files.Append(path)
 		if err != nil {
 			return nil, fileError(name, err)
 		}
-		if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {
-			begun, err := files.Begin(path)
-			if err != nil {
-				return nil, fileError(name, err)
-			}
-			f := &file{name: name, out: begun, draft: &draft{begun, m, absolute(path)}}
-			m.drafts = append(m.drafts, f)
-			return f, nil
-		}
+		return &file{name: name, out: disk, disk: disk}, nil
 	}
-	disk, err := m.openFile(name, flags)
+	begun, err := files.Begin(path)
 	if err != nil {
-		return nil, err
+		return nil, fileError(name, err)
 	}
-	if flags == os.O_RDONLY {
-		return &file{name: name, in: bufio.NewReader(disk), disk: disk}, nil
-	}
-	return &file{name: name, out: disk, disk: disk}, nil
-}
-
-func absolute(path string) string {
-	if long, err := filepath.Abs(path); err == nil {
-		return long
-	}
-	return path
+	f := &file{name: name, out: begun, draft: &draft{begun, m, files.Absolute(path)}}
+	m.drafts = append(m.drafts, f)
+	return f, nil
 }
 
 func (f *file) commit() error {
@@ -68,7 +63,7 @@ func (f *file) publish() error {
 	err := f.commit()
 	if err == nil {
 		var disk *os.File
-		disk, err = os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+		disk, err = files.Append(path)
 		f.out, f.disk = disk, disk
 	}
 	f.closed = err != nil
@@ -87,7 +82,7 @@ func (m *machine) reach(name string, write bool) (string, error) {
 // Publish makes what Lua has written to path so far visible to other readers.
 func Publish(L *lua.LState, path string) error {
 	for _, f := range machineOf(L).drafts {
-		if f.draft.path == absolute(path) {
+		if f.draft.path == files.Absolute(path) {
 			err := f.publish()
 			Lose(L, err)
 			return err

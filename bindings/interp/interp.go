@@ -41,6 +41,8 @@ type Options struct {
 	Open func(path string, write bool) (string, error)
 	// Getenv, if set, stands in for the process's environment in os.getenv.
 	Getenv func(string) string
+	// Starting, if set, is told of each program that os.execute or io.popen starts.
+	Starting func()
 	// Confined refuses all that would pass around the gate: programs, the
 	// environment, temporary files and most of the debug library.
 	Confined bool

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -19,10 +18,6 @@ type file struct {
 	disk   io.Closer // nil for the standard streams
 	draft  *draft    // while it is not yet in place
 	closed bool
-}
-
-var openFlags = map[string]int{
-	"r": os.O_RDONLY, "w": os.O_WRONLY | os.O_CREATE | os.O_TRUNC, "a": os.O_WRONLY | os.O_CREATE | os.O_APPEND,
 }
 
 func (m *machine) openIO() {
@@ -43,11 +38,11 @@ func (m *machine) openIO() {
 		"flush": func(L *lua.LState) int { return results(L, lua.LTrue) },
 		"open": func(L *lua.LState) int {
 			name := checkString(L, 1)
-			flags, ok := openFlags[strings.TrimSuffix(optString(L, 2, "r"), "b")]
-			if !ok {
+			mode := strings.TrimSuffix(optString(L, 2, "r"), "b")
+			if mode != "r" && mode != "w" && mode != "a" {
 				L.ArgError(2, `the mode must be "r", "w" or "a"`)
 			}
-			f, err := m.open(name, flags)
+			f, err := m.open(name, mode)
 			if err != nil {
 				return results(L, lua.LNil, lua.LString(err.Error()))
 			}
@@ -58,7 +53,7 @@ func (m *machine) openIO() {
 				return stdin.lines(L, false)
 			}
 			name := checkString(L, 1)
-			disk, err := m.openFile(name, os.O_RDONLY)
+			disk, err := m.openFile(name)
 			if err != nil {
 				Raise(L, err)
 			}

@@ -160,7 +160,7 @@ func (m *machine) loadArgument(L *lua.LState) (*lua.LFunction, error) {
 		return loadFrom(L, m.stdin, "stdin")
 	}
 	path := checkString(L, 1)
-	f, err := m.openFile(path, os.O_RDONLY)
+	f, err := m.openFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open %w", err)
 	}
@@ -181,7 +181,7 @@ func (m *machine) findModule(L *lua.LState, name, templates string) lua.LValue {
 	var tried []string
 	for template := range strings.SplitSeq(templates, ";") {
 		path := strings.ReplaceAll(template, "?", strings.ReplaceAll(name, ".", "/"))
-		f, err := m.openFile(path, os.O_RDONLY)
+		f, err := m.openFile(path)
 		if err != nil {
 			tried = append(tried, err.Error())
 			continue
@@ -196,12 +196,12 @@ func (m *machine) findModule(L *lua.LState, name, templates string) lua.LValue {
 	return lua.LString(strings.Join(tried, "\n\t"))
 }
 
-func (m *machine) openFile(path string, flags int) (*os.File, error) {
-	allowed, err := m.reach(path, flags != os.O_RDONLY)
+func (m *machine) openFile(path string) (*os.File, error) {
+	allowed, err := m.reach(path, false)
 	if err != nil {
 		return nil, fileError(path, err)
 	}
-	f, err := os.OpenFile(allowed, flags, 0o666)
+	f, err := os.Open(allowed)
 	if err != nil {
 		return nil, fileError(path, err)
 	}

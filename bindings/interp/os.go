@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 
+	"loupe/internal/files"
+
 	lua "github.com/yuin/gopher-lua"
 )
 
@@ -32,7 +34,7 @@ func (m *machine) openOS() {
 					return status(L, name, err)
 				}
 			}
-			return status(L, names[0], os.Rename(paths[0], paths[1]))
+			return status(L, names[0], files.Rename(paths[0], paths[1]))
 		},
 	})
 	lib.RawSetString("setenv", lua.LNil)

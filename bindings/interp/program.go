@@ -19,6 +19,9 @@ func (m *machine) openPrograms() {
 		if runtime.GOOS == "windows" {
 			name, flag = "cmd", "/c"
 		}
+		if m.Starting != nil {
+			m.Starting()
+		}
 		cmd := exec.CommandContext(Context(L), name, flag, checkString(L, 1))
 		cmd.Stdout, cmd.Stderr, cmd.WaitDelay = m.Stdout, m.Stderr, time.Second
 		return cmd

@@ -97,10 +97,17 @@ func (d *Draft) Commit() error {
 	if closing := d.file.Close(); err == nil {
 		err = closing
 	}
-	if err == nil {
-		err = os.Rename(d.file.Name(), d.target)
+	if err != nil {
+		return d.explain(err)
 	}
-	return d.explain(err)
+	if err := keepBefore(d.name, d.file.Name()); err != nil {
+		return &fs.PathError{Op: "cannot write", Path: d.name, Err: err}
+	}
+	if err := os.Rename(d.file.Name(), d.target); err != nil {
+		return d.explain(err)
+	}
+	Supersede(d.name)
+	return nil
 }
 
 // Discard removes the draft. After Commit it does nothing.

@@ -13,6 +13,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"loupe/internal/files"
+	"loupe/internal/sandbox"
 )
 
 // What the workbench itself puts in a run's folder.
@@ -22,7 +23,8 @@ const (
 	JUnitFile     = "junit.xml"
 	EarlierFolder = "earlier"
 
-	lockFile = ".loupe.lock"
+	elsewhere = "elsewhere" // in earlier/N, for files from outside the run's folder
+	lockFile  = ".loupe.lock"
 )
 
 // Reserved lists the names that a script may not give its own files.
@@ -60,9 +62,37 @@ func Lock(folder string) (release func(), err error) {
 	return func() { lock.Close() }, nil
 }
 
+// Shelf is the folder earlier/N in which a run keeps what was there before it. It is made when first needed.
+type Shelf struct{ place string }
+
+// Keep saves the file at path, which a run in folder is about to replace. It gives the
+// copy's path, or nothing if SetAside has kept the same.
+func (s *Shelf) Keep(folder, path string) (kept string, err error) {
+	name, inside := sandbox.Below(files.Absolute(folder), files.Absolute(path))
+	if !inside {
+		name = filepath.Join(elsewhere, filepath.Base(path))
+	}
+	_, missing := os.Lstat(filepath.Join(s.place, name))
+	if s.place != "" && files.Same(filepath.Join(s.place, name), path) {
+		return "", nil
+	} else if s.place == "" || missing == nil {
+		if s.place, err = nextNumbered(filepath.Join(folder, EarlierFolder)); err != nil {
+			return "", err
+		}
+	}
+	kept = filepath.Join(s.place, name)
+	if err := os.MkdirAll(filepath.Dir(kept), 0o777); err != nil {
+		return "", err
+	}
+	if target, err := filepath.EvalSymlinks(path); err == nil && os.Link(target, kept) == nil {
+		return kept, nil
+	}
+	return kept, files.Copy(kept, path)
+}
+
 // SetAside keeps the run that folder holds, if any, in earlier/N. The files that its
 // script saved also stay where they are, for the next run to read or resume from.
-func SetAside(folder string) error {
+func (s *Shelf) SetAside(folder string) error {
 	var moved []string
 	for _, name := range []string{ReportFile, JUnitFile, RecordFile} {
 		if _, err := os.Lstat(filepath.Join(folder, name)); err == nil {
@@ -76,6 +106,7 @@ func SetAside(folder string) error {
 	if err != nil {
 		return err
 	}
+	s.place = keep
 	if record, err := Open(folder); err == nil {
 		for _, f := range record.Outputs {
 			if err := copyBelow(folder, keep, f.Path); err != nil {

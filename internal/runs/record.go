@@ -39,6 +39,7 @@ type Record struct {
 	Directory string    `json:"directory"` // where relative paths start
 	Folder    string    `json:"folder"`    // the run's own, as the script saw it
 	Loupe     string    `json:"loupe"`
+	Build     string    `json:"build,omitempty"` // tells apart binaries that have no version of their own
 	Device    string    `json:"device"`
 	Processor string    `json:"processor"`
 	Threads   int       `json:"threads"`
@@ -50,12 +51,30 @@ type Record struct {
 	Tables  []File           `json:"tables"`
 	Outputs []File           `json:"outputs"`           // below the run's folder
 	Written []File           `json:"written,omitempty"` // elsewhere
+	Reliance
 
 	Status  string          `json:"status"`
 	Error   string          `json:"error,omitempty"`
 	Params  json.RawMessage `json:"params"`
 	Metrics json.RawMessage `json:"metrics"`
 	Checks  json.RawMessage `json:"checks"`
+}
+
+// Reliance is what a run's result depends on, beside its script and the files that it read.
+type Reliance struct {
+	Absent    []string          `json:"absent,omitempty"`    // paths that it looked for
+	Refused   []string          `json:"refused,omitempty"`   // paths that the sandbox did not let it read
+	Variables map[string]string `json:"variables,omitempty"` // the SHA-256 of each value
+	Downloads []Download        `json:"downloads,omitempty"`
+	Unknown   string            `json:"unknown,omitempty"` // the first thing that has no hash, in words
+}
+
+// Download is the commit that a name on Hugging Face led to, when File was asked for.
+type Download struct {
+	Kind   string `json:"kind"`
+	Name   string `json:"name"`
+	File   string `json:"file"`
+	Commit string `json:"commit"`
 }
 
 // Script is the code of a run.

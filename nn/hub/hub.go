@@ -33,6 +33,7 @@ type Client struct {
 	// Progress, if set, is told how many of a file's bytes have come.
 	Progress func(file string, done, total int64)
 
+	opened                 []*Repo
 	endpoint, cache, token string
 	offline, quiet, copies bool
 	patience, stall, pause time.Duration // for an answer; for more bytes; before a retry
@@ -156,7 +157,8 @@ func (c *Client) Open(name string, kind Kind) (*Repo, error) {
 	}
 	id, revision, _ := strings.Cut(repo, "@")
 	revision, _ = url.PathUnescape(revision) // Split has checked it
-	r := &Repo{client: c, kind: kind, id: id, revision: cmp.Or(revision, "main"), folder: string(kind) + "--" + strings.ReplaceAll(id, "/", "--")}
+	r := &Repo{client: c, name: repo, kind: kind, id: id, revision: cmp.Or(revision, "main"), folder: string(kind) + "--" + strings.ReplaceAll(id, "/", "--")}
+	c.opened = append(c.opened, r)
 	if commitPattern.MatchString(revision) {
 		r.commit = revision
 	}

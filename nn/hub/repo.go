@@ -2,6 +2,7 @@ package hub
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,7 @@ type Repo struct {
 	client               *Client
 	kind                 Kind
 	id, revision, folder string
+	name, firstFile      string // as they were asked for
 	commit               string
 	unreachable          error // why only the cache is used
 	listed               bool
@@ -99,6 +101,7 @@ func (r *Repo) File(ctx context.Context, name string) (string, error) {
 	if !fs.ValidPath(name) || !filepath.IsLocal(name) || name == "." || strings.Contains(name, `\`) {
 		return "", fmt.Errorf("%q is not a path inside %s", name, r.id)
 	}
+	r.firstFile = cmp.Or(r.firstFile, name)
 	absent := noFile{fmt.Errorf("%s has no file %s on Hugging Face", r.id, name)}
 	switch {
 	case r.commit != "" && exists(r.path("snapshots", r.commit, name)):

@@ -185,6 +185,9 @@ func New(config nn.TransformerConfig, seed uint64) (*Model, error) {
 
 // Save writes a folder that Open and transformers load. A view with hooks is refused.
 func (m *Model) Save(dir string) error {
+	if m.Hooked() {
+		return nn.ErrHooked
+	}
 	own := marks{EOS: m.EOS}
 	if m.BOS >= 0 {
 		own.BOS = idList{m.BOS}

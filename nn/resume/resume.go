@@ -12,6 +12,7 @@ import (
 	"regexp"
 
 	"loupe/internal/digest"
+	"loupe/internal/files"
 	"loupe/nn/checkpoint"
 )
 
@@ -47,6 +48,7 @@ func Save(path, run string, state any, arrays Arrays) error {
 	for name, values := range arrays {
 		f.Tensors[name] = checkpoint.Tensor{Shape: []int{len(values)}, Data: values}
 	}
+	files.Supersede(path)
 	return checkpoint.Write(path, f, false)
 }
 
