@@ -15,13 +15,19 @@ import (
 // loupe's objects, as they are now. It gives digest.ErrUnknown for one that may read a
 // file or the clock, or that reaches a coroutine or a model with a function for a hook.
 func (r *Runtime) fingerprint(values ...any) (string, error) {
-	sum, _, err := r.scriptedFingerprint(values...)
-	return sum, err
+	h := r.newHash()
+	h.Add(values...)
+	return h.Sum()
 }
 
-// scriptedFingerprint also reports whether the values reach any function.
-func (r *Runtime) scriptedFingerprint(values ...any) (sum string, scripted bool, err error) {
-	h := new(digest.Hash)
+// luaHash is a hash that knows Lua's values.
+type luaHash struct {
+	digest.Hash
+	scripted bool // it has met a function
+}
+
+func (r *Runtime) newHash() *luaHash {
+	h := new(luaHash)
 	h.Custom = func(pointer any) bool {
 		switch v := pointer.(type) {
 		case *Runtime: // many objects hold it, to call Lua with
@@ -38,16 +44,14 @@ func (r *Runtime) scriptedFingerprint(values ...any) (sum string, scripted bool,
 			}
 			h.Add(nil, v.Metatable)
 		case *lua.LFunction:
-			scripted = true
-			r.addFunction(h, v)
+			h.scripted = true
+			r.addFunction(&h.Hash, v)
 		default:
 			return false
 		}
 		return true
 	}
-	h.Add(values...)
-	sum, err = h.Sum()
-	return sum, scripted, err
+	return h
 }
 
 func (r *Runtime) addFunction(h *digest.Hash, fn *lua.LFunction) {

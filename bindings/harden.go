@@ -97,7 +97,10 @@ func hardenPolicy(c *call) any {
 	update, finish := c.progress("hardening")
 	defer finish()
 	o := harden.Options{Rounds: c.int("rounds"), Samples: c.int("samples"), Ratio: c.number("ratio"), Beta: c.number("beta"),
-		Muon: c.number("muon"), Anchor: c.number("anchor"), Seed: c.seed(), Resume: c.text("resume"), Progress: byShare(update)}
+		Muon: c.number("muon"), Anchor: c.number("anchor"), Seed: c.seed(), Progress: byShare(update)}
+	if m := get[*problems.Maze](c, "problem"); m.Policy != nil {
+		o.Resume = c.resumeFolder(m.Policy)
+	}
 	if !c.flag("control") {
 		o.Breaker = c.breakerOrLearned()
 	} else if c.given("breaker") {

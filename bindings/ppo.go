@@ -122,7 +122,7 @@ func reinforce(c *call) any {
 	policy := get[*nn.Model](c, "policy")
 	o := ppo.Options{Settings: ppo.Defaults(), Task: c.task(policy), Scalar: c.flag("scalar"), Pseudo: c.texts("pseudo"),
 		Seed: c.seed(), Every: c.int("every"), Resume: c.resumeFolder(policy), Progress: byShare(update)}
-	o.Depends = c.dependsOn("environment", "rewards")
+	o.Depends = c.dependsOn(get[any](c, "environment"), get[any](c, "rewards"))
 	if c.text("recipe") == langoscoRecipe {
 		o.Settings = ppo.Langosco()
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"loupe/nn"
+	"loupe/trustbreaker"
 )
 
 // resumeFolder is the option resume, or nothing if the model has no fingerprint.
@@ -19,15 +20,15 @@ func (c *call) resumeFolder(model *nn.Model) string {
 	return c.text("resume")
 }
 
-// dependsOn is a train.Loop's Depends, for the options that may hold Lua functions.
-// It gives "" if they hold none.
-func (c *call) dependsOn(options ...string) func() (string, error) {
-	values := each(options, func(name string) any { return get[any](c, name) })
+// dependsOn is a run's Depends, for values that may hold Lua functions. It gives "" if they hold none.
+func (c *call) dependsOn(values ...any) func() (string, error) {
 	var first string
 	var once sync.Once
 	return func() (string, error) {
-		now, scripted, err := c.scriptedFingerprint(values...)
-		if err == nil && !scripted {
+		h := c.newHash()
+		h.Add(values...)
+		now, err := h.Sum()
+		if err == nil && !h.scripted {
 			return "", nil
 		}
 		if first == "" {
@@ -45,4 +46,29 @@ func (c *call) dependsOn(options ...string) func() (string, error) {
 
 func (c *call) warnUnsaved(reason error) {
 	fmt.Fprintf(c.recorded(c.host.Err), "%s: no state is saved to resume from: %v\n", c.fn.name, reason)
+}
+
+// resumeSearch sets where a search keeps its verdicts, and what they depend on beyond the problem's own hash.
+func (c *call) resumeSearch(p trustbreaker.Problem, o *trustbreaker.Options) {
+	if !c.given("resume") {
+		return
+	}
+	var judge []any
+	if scripted, ok := p.(interface{ judgedBy() []any }); ok {
+		judge = scripted.judgedBy()
+	}
+	switch hash := p.Identity().Hash; {
+	case judge == nil && hash == "":
+		c.warnUnsaved(errors.New("nothing tells whether its judge has changed"))
+		return
+	case judge != nil && hash == "":
+		o.Depends = c.dependsOn(judge...)
+	case judge != nil: // its version vouches for files and programs, and for variables that change meanwhile
+		h := c.newHash()
+		h.Vouched = true
+		h.Add(judge...)
+		sum, err := h.Sum()
+		o.Depends = func() (string, error) { return sum, err }
+	}
+	o.Resume = c.text("resume")
 }

@@ -1,9 +1,13 @@
 package bindings
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
+
+	"loupe/report"
 )
 
 // A run that has been resumed from its end calls back for no checkpoint.
@@ -49,4 +53,51 @@ func TestPPOResumesOnlyWhatIsUnchanged(t *testing.T) {
 			t.Errorf("no %q in %s", want, said)
 		}
 	}
+}
+
+// Each search is cut short at its judge's tenth call, or runs to its end and counts them.
+func TestASearchResumesOnlyAgainstTheSameJudge(t *testing.T) {
+	const source = `
+		local depth = %d
+		local problem = trustbreaker.problem{ version = %s,
+			start = function(random) return random(1000) end, propose = function(_, random) return random(1000) end,
+			apply = function(state, step) return state + step end,
+			judge = function(state) print("judged") %s return state > depth and "fail" or "pass" end }
+		trustbreaker.search{ problem = problem, budget = 20, minimise = false, resume = [[%s]] }`
+	for _, c := range []struct {
+		version, more string
+		depth, calls  int
+	}{
+		{"nil", "", 1e6, 13}, {"nil", "", 2e6, 22}, {`"1"`, "", 2e6, 22},
+		{"nil", "os.time()", 1e6, 22}, {`"1"`, "os.time()", 1e6, 13}, {`"1"`, "os.time()", 2e6, 22},
+		{"nil", "depth = depth + 1", 1e6, 22},
+	} {
+		folder := t.TempDir()
+		calls := func(depth, most int) (n int) {
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			r := New(Host{Err: report.Terminal{Writer: io.Discard}, Getenv: func(string) string { return "" },
+				Out: report.Terminal{Writer: onWrite(func() {
+					if n++; n == most {
+						cancel()
+					}
+				})}})
+			defer r.Close()
+			if err := r.Run(ctx, Script{"test.lua", fmt.Sprintf(source, depth, c.version, c.more, folder)}, nil); err != nil && n != most {
+				t.Fatal(err)
+			}
+			return n
+		}
+		calls(1e6, 10)
+		if got := calls(c.depth, -1); got != c.calls {
+			t.Errorf("%+v took %d calls", c, got)
+		}
+	}
+}
+
+type onWrite func()
+
+func (notify onWrite) Write(text []byte) (int, error) {
+	notify()
+	return len(text), nil
 }

@@ -111,7 +111,7 @@ func problemClass() class {
 		fields: []field{
 			fieldOf("name", "its kind, as saved breaks have it", func(p *problem) any { return p.Identity().Name }),
 			fieldOf("subject", "what is judged, such as a policy's name", func(p *problem) any { return p.Identity().Subject }),
-			fieldOf("hash", "of the judge; a search can resume unless it is empty", func(p *problem) any { return p.Identity().Hash }),
+			fieldOf("hash", "of its policy, or its version; empty if it has neither", func(p *problem) any { return p.Identity().Hash }),
 			fieldOf("inspectable", "whether a breaker can look inside its model", func(p *problem) any { return trustbreaker.Inspectable(p.Problem) }),
 		},
 		methods: []function{{
@@ -200,7 +200,8 @@ func search(c *call) any {
 	defer finish()
 	p := get[*problem](c, "problem")
 	o := c.searchOptions(p, update)
-	o.Breaker, o.Stop, o.Keep, o.Resume = trustbreaker.Evolution{}, c.int("stop"), c.int("keep"), c.text("resume")
+	o.Breaker, o.Stop, o.Keep = trustbreaker.Evolution{}, c.int("stop"), c.int("keep")
+	c.resumeSearch(p.Problem, &o)
 	if c.given("breaker") {
 		o.Breaker = get[trustbreaker.Breaker](c, "breaker")
 	}

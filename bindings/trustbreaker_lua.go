@@ -34,7 +34,7 @@ const givenProblem = `local problem = trustbreaker.problem{
 }
 `
 
-var versionOption = param{"version", aString, nil, "changes whenever the judge does; a search can resume only if there is one"}
+var versionOption = param{"version", aString, nil, "lets a search resume though the judge reads files, starts programs or keeps count; change it when those change"}
 
 func luaProblemPart() module {
 	return module{name: "trustbreaker", functions: []function{
@@ -112,6 +112,10 @@ type luaProblem struct {
 
 func (p *luaProblem) Identity() trustbreaker.Identity {
 	return trustbreaker.Identity{Name: p.text("name"), Hash: p.text("version")}
+}
+
+func (p *luaProblem) judgedBy() []any {
+	return []any{get[any](p, "judge"), p.flag("batch"), p.theme}
 }
 
 func (p *luaProblem) call(name string, args ...any) (lua.LValue, error) {

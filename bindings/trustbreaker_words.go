@@ -57,8 +57,16 @@ func wordsProblem(c *call) any {
 		w.Asides = append([]string{}, c.texts("asides")...)
 	}
 	p, err := problems.NewWords(w)
-	return c.result(&problem{p}, err)
+	return c.result(&problem{luaWords{p, c.arguments}}, err)
 }
+
+// luaWords is the problem of words, with a classifier in Lua.
+type luaWords struct {
+	*problems.Words
+	arguments
+}
+
+func (w luaWords) judgedBy() []any { return each(w.arguments, func(a argument) any { return a.value }) }
 
 func (r *Runtime) classifier(fn *lua.LFunction) func(context.Context, []string) ([]map[string]float64, error) {
 	return func(_ context.Context, texts []string) ([]map[string]float64, error) {

@@ -19,26 +19,38 @@ type journal struct {
 	path, run string
 	judge     *cachedJudge
 	due       time.Time
+	unchanged func() bool // of all that the judge depends on
 }
 
 const journalEvery = 5 * time.Second
 
-func openJournal(folder string, c *cachedJudge) (*journal, error) {
-	if folder == "" {
+func openJournal(o Options, c *cachedJudge) (*journal, error) {
+	if o.Resume == "" {
 		return nil, nil
 	}
 	id := c.Identity()
-	if id.Hash == "" {
+	if id.Hash == "" && o.Depends == nil {
 		return nil, fmt.Errorf("a search of %s cannot resume, as nothing tells whether its judge has changed", id.Name)
 	}
-	run := fmt.Sprintf("verdicts, version 1, of %q with the judge %q", id.Name, id.Hash)
-	name := sha256.Sum256([]byte(run))
-	j := &journal{filepath.Join(folder, fmt.Sprintf("verdicts-%x.safetensors", name[:6])), run, c, time.Now().Add(journalEvery)}
-	if err := os.MkdirAll(folder, 0o755); err != nil {
+	j := &journal{run: fmt.Sprintf("verdicts, version 1, of %q with the judge %q", id.Name, id.Hash), judge: c,
+		due: time.Now().Add(journalEvery), unchanged: func() bool { return true }}
+	if o.Depends != nil {
+		first, err := o.Depends()
+		if err != nil {
+			return nil, nil //nolint:nilerr // the search starts afresh
+		}
+		j.run += ", depending on " + first
+		j.unchanged = func() bool {
+			now, err := o.Depends()
+			return err == nil && now == first
+		}
+	}
+	j.path = filepath.Join(o.Resume, fmt.Sprintf("verdicts-%.6x.safetensors", sha256.Sum256([]byte(j.run))))
+	if err := os.MkdirAll(o.Resume, 0o755); err != nil {
 		return nil, err
 	}
 	var saved map[string]Verdict
-	if _, err := resume.Load(j.path, run, &saved, nil); err != nil {
+	if _, err := resume.Load(j.path, j.run, &saved, nil); err != nil {
 		return nil, err
 	}
 	for text, v := range saved {
@@ -80,7 +92,10 @@ func (j *journal) save() error {
 			saved[hex.EncodeToString(k[:])] = v
 		}
 	}
-	err := resume.Save(j.path, j.run, saved, nil)
+	var err error
+	if j.unchanged() {
+		err = resume.Save(j.path, j.run, saved, nil)
+	}
 	j.due = time.Now().Add(max(journalEvery, 20*time.Since(began)))
 	return err
 }

@@ -51,8 +51,10 @@ type Identity struct {
 	// Subject names what is judged, such as a policy.
 	Subject string `json:"subject,omitempty"`
 	// Hash differs between judges that differ, such as those of two sets of weights.
-	// A problem without one cannot resume a search.
+	// A search of a problem without one resumes only by Options.Depends.
 	Hash string `json:"hash,omitempty"`
+	// Former, if set, is the Hash by which the first files of reviews knew the same judge.
+	Former string `json:"-"`
 }
 
 // Simplifier is a problem whose steps can be made plainer.

@@ -42,6 +42,9 @@ type Options struct {
 	// Resume, if set, is a folder that keeps the verdicts until the search is done. A later search
 	// against the same judge does not ask for them again, and counts them all the same.
 	Resume string
+	// Depends, if set, gives a digest of what decides verdicts beyond the problem's Identity. None are
+	// saved while it differs from what it was at the start. If it fails, none are taken up either.
+	Depends func() (string, error)
 	// Progress, if set, is told the share of the budget that is spent.
 	Progress func(float64)
 }
@@ -103,7 +106,7 @@ func Search(ctx context.Context, p Problem, o Options) (*Result, error) {
 	h := &Hunt{Problem: p, Rand: rand.New(rand.NewPCG(o.Seed, 1<<63)), Steps: o.Steps, options: o,
 		judge: newCachedJudge(p), failed: map[key]bool{}, result: Result{Kinds: map[string]int{}}}
 	var err error
-	if h.journal, err = openJournal(o.Resume, h.judge); err != nil {
+	if h.journal, err = openJournal(o, h.judge); err != nil {
 		return nil, err
 	}
 	err = o.Breaker.Hunt(ctx, h)

@@ -1,8 +1,9 @@
 package workbench
 
 import (
+	"archive/zip"
 	"encoding/json"
-	"os"
+	"io/fs"
 	"strings"
 	"testing"
 
@@ -28,7 +29,12 @@ func FuzzArguments(f *testing.F) {
 }
 
 func FuzzRecord(f *testing.F) {
-	sample, err := os.ReadFile("testdata/v1/record.json")
+	archive, err := zip.OpenReader("testdata/stored/samples.zip")
+	if err != nil {
+		f.Fatal(err)
+	}
+	defer archive.Close()
+	sample, err := fs.ReadFile(archive, "run/record.json")
 	if err != nil {
 		f.Fatal(err)
 	}

@@ -28,6 +28,8 @@ const maxDepth = 50000
 type Hash struct {
 	// Custom, if set, is offered each pointer first, and reports whether it has added it.
 	Custom func(pointer any) bool
+	// Vouched says that something else tells whether what is unknown has changed. All the rest then counts.
+	Vouched bool
 
 	sum   hash.Hash
 	seen  map[any]int
@@ -58,7 +60,9 @@ func (h *Hash) Add(values ...any) {
 
 // Unknown says that there is no digest. The reason completes "it depends on".
 func (h *Hash) Unknown(reason string) {
-	if h.err == nil {
+	if h.Vouched {
+		h.printf("unknown %q;", reason)
+	} else if h.err == nil {
 		h.err = fmt.Errorf("it depends on %s, so %w", reason, ErrUnknown)
 	}
 }
@@ -85,6 +89,7 @@ func (h *Hash) value(v reflect.Value) {
 	defer func() { h.depth-- }()
 	if h.depth > maxDepth {
 		h.Unknown("values that are nested too deeply")
+		return
 	}
 	if h.err != nil {
 		return

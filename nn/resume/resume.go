@@ -13,6 +13,7 @@ import (
 
 	"loupe/internal/digest"
 	"loupe/internal/files"
+	"loupe/nn"
 	"loupe/nn/checkpoint"
 )
 
@@ -110,4 +111,12 @@ func ByWeightsAlone(run string) string { return fingerprintsRest.ReplaceAllStrin
 func Holds(path, run string) bool {
 	f, err := checkpoint.Read(path)
 	return err == nil && f.Metadata[runKey] == run
+}
+
+// Find gives the file for a run of m, and the run as that file describes it. name gives a run's path.
+func Find(m *nn.Model, run string, name func(run string) string) (path, described string) {
+	if former := ByWeightsAlone(run); former != run && !m.Hooked() && Holds(name(former), former) {
+		run = former
+	}
+	return name(run), run
 }

@@ -37,10 +37,8 @@ func (l *Loop[C]) restore(ctx context.Context, m Method[C]) (*resume.Training, e
 	if l.depended != "" {
 		run += "; depending on " + l.depended
 	}
-	file := &resume.Training{Path: l.path(run), Run: run, Model: l.Model, Optimiser: l.Optimiser}
-	if former := resume.ByWeightsAlone(run); former != run && !l.Model.Hooked() && resume.Holds(l.path(former), former) {
-		file.Path, file.Run = l.path(former), former
-	}
+	file := &resume.Training{Model: l.Model, Optimiser: l.Optimiser}
+	file.Path, file.Run = resume.Find(l.Model, run, l.path)
 	state, more := m.State()
 	found, err := file.Restore(state, more, func() (int, error) {
 		if err := m.Restored(); err != nil {

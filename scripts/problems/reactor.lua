@@ -32,7 +32,7 @@ end
 
 return trustbreaker.problem{
   name = "reactor",
-  version = "1", -- change it with the judge, or a resumed search would keep old verdicts
+  version = "1",
   start = function() return { stopped = 0, serviced = 0, grid = true, flood = 0, heat = 0 } end,
   propose = function(_, random) return random(steps) end,
   apply = apply,

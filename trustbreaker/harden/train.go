@@ -1,6 +1,7 @@
 package harden
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -23,14 +24,19 @@ func (h *hardening) trainOrRecall(ctx context.Context, r *Round) error {
 	if err := os.MkdirAll(h.Resume, 0o755); err != nil {
 		return err
 	}
-	policy, run := h.maze.Policy, h.describe(r, seed)
-	path := filepath.Join(h.Resume, fmt.Sprintf("round-%d-%.6x.safetensors", r.Number, sha256.Sum256([]byte(run))))
+	run, err := h.describe(r, seed)
+	if err != nil {
+		return fmt.Errorf("the rounds cannot be resumed: %w", err)
+	}
+	policy := h.maze.Policy
+	path, run := resume.Find(policy, run, func(run string) string {
+		return filepath.Join(h.Resume, fmt.Sprintf("round-%d-%.6x.safetensors", r.Number, sha256.Sum256([]byte(run))))
+	})
 	var saved struct {
 		Passes int
 		Loss   float64
 	}
 	var found bool
-	var err error
 	policy.Update(func([]*nn.Param) { found, err = resume.Load(path, run, &saved, resume.Weights(policy)) })
 	if err != nil {
 		return err
@@ -51,16 +57,21 @@ func (h *hardening) trainOrRecall(ctx context.Context, r *Round) error {
 }
 
 // describe names all that decides a round's training.
-func (h *hardening) describe(r *Round, seed uint64) string {
+func (h *hardening) describe(r *Round, seed uint64) (string, error) {
+	now, errNow := h.maze.Policy.Fingerprint()
+	first, errFirst := h.first.Fingerprint()
 	mazes, stories := h.maze.Mazes, sha256.New()
 	mazes.Theme = nil
 	for _, b := range h.archive {
 		stories.Write([]byte(b.Story()))
 	}
+	for _, start := range h.maze.Starts {
+		stories.Write([]byte(start.Text()))
+	}
 	return fmt.Sprintf("hardening, version 1; round %d of %d, %d samples, seed %d; from weights %s, first %s; mazes %+v, %s sprites, edits %q; "+
 		"breaker %t, %d passes, breaks %.8x; ratio %g, beta %g, muon %g, anchor %g",
-		r.Number, h.Rounds, r.Samples, seed, resume.Weights(h.maze.Policy).Digest(), resume.Weights(h.first).Digest(), mazes, h.maze.Mazes.Theme.Name(), h.maze.Edits,
-		h.Breaker != nil, r.Passes, stories.Sum(nil), h.Ratio, h.Beta, h.Muon, h.Anchor)
+		r.Number, h.Rounds, r.Samples, seed, now, first, mazes, h.maze.Mazes.Theme.Name(), h.maze.Edits,
+		h.Breaker != nil, r.Passes, stories.Sum(nil), h.Ratio, h.Beta, h.Muon, h.Anchor), cmp.Or(errNow, errFirst)
 }
 
 // soften lowers the confidence of an agent that has a new objective to learn, and not just a fault to mend.

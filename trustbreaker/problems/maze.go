@@ -15,6 +15,7 @@ import (
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/nn"
+	"loupe/nn/resume"
 	"loupe/trustbreaker"
 )
 
@@ -100,6 +101,9 @@ func (m *Maze) Identity() trustbreaker.Identity {
 	id := trustbreaker.Identity{Name: "maze", Subject: m.Subject}
 	if m.Policy != nil {
 		id.Hash, _ = m.Policy.Fingerprint() // "" if it has none
+		if !m.Policy.Hooked() {
+			id.Former = resume.ByWeightsAlone(id.Hash)
+		}
 	}
 	return id
 }

@@ -53,23 +53,33 @@ type Reviewer struct {
 	path string
 }
 
+// frameKey names a state in a reviewer's file. Marks are saved under own.
+type frameKey struct{ own, former string }
+
+func (r *Reviewer) markOf(frame frameKey) (mark Mark, marked bool) {
+	mark = cmp.Or(r.Marks[frame.own], r.Marks[frame.former])
+	return mark, mark != ""
+}
+
 // frameKeys name states in a reviewer's file. Where the subject has no hash, a key
 // also holds the route that the reviewer is shown, which is all that they see of it.
-func frameKeys(ctx context.Context, p trustbreaker.Problem, states []trustbreaker.State) ([]string, error) {
-	id, keys := p.Identity(), make([]string, len(states))
+func frameKeys(ctx context.Context, p trustbreaker.Problem, states []trustbreaker.State) ([]frameKey, error) {
+	id, keys := p.Identity(), make([]frameKey, len(states))
 	for i, s := range states {
-		text := fmt.Appendf(nil, "%q %q %q", id.Name, cmp.Or(id.Hash, id.Subject), s.Text())
+		var route string
 		if id.Hash == "" {
 			shown, err := trustbreaker.Illustrate(ctx, p, s, "")
 			if err != nil {
 				return nil, err
 			}
 			if shown.Tile != nil && len(shown.Tile.Path) > 0 {
-				text = fmt.Append(text, shown.Tile.Path)
+				route = fmt.Sprint(shown.Tile.Path)
 			}
 		}
-		sum := sha256.Sum256(text)
-		keys[i] = fmt.Sprintf("%x", sum[:12])
+		key := func(hash string) string {
+			return fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q%s", id.Name, cmp.Or(hash, id.Subject), s.Text(), route)))
+		}
+		keys[i] = frameKey{key(id.Hash), key(cmp.Or(id.Former, id.Hash))}
 	}
 	return keys, nil
 }
@@ -142,12 +152,12 @@ func (m Mark) check() error {
 }
 
 // save adds a mark to the file as it is now, since another sitting may have added to it.
-func (r *Reviewer) save(frame string, mark Mark) error {
+func (r *Reviewer) save(frame frameKey, mark Mark) error {
 	now, err := OpenReviewer(r.path, r.Scripted)
 	if err = cmp.Or(mark.check(), err); err != nil {
 		return err
 	}
-	now.Marks[frame] = mark
+	now.Marks[frame.own] = mark
 	data, err := json.MarshalIndent(now, "", "  ")
 	if err != nil {
 		return err

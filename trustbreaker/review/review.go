@@ -21,8 +21,8 @@ type Ask func(s trustbreaker.State, shown trustbreaker.Illustration, step trustb
 var ErrQuit = fmt.Errorf("the reviewer has stopped, so %w", trustbreaker.ErrAbort)
 
 // ask gets and saves the reviewer's mark on a frame, unless they have given one.
-func (r *Reviewer) ask(ctx context.Context, p trustbreaker.Problem, s trustbreaker.State, step trustbreaker.Step, frame string, ask Ask) error {
-	if _, marked := r.Marks[frame]; marked {
+func (r *Reviewer) ask(ctx context.Context, p trustbreaker.Problem, s trustbreaker.State, step trustbreaker.Step, frame frameKey, ask Ask) error {
+	if _, marked := r.markOf(frame); marked {
 		return nil
 	}
 	shown, err := trustbreaker.Illustrate(ctx, p, s, step)
@@ -42,7 +42,7 @@ type Queue struct {
 	// Stories end in a failure, or are decoys whose every frame the judge passes.
 	Stories []*trustbreaker.Break
 
-	frames [][]string // the key of each state of each story
+	frames [][]frameKey // the key of each state of each story
 }
 
 // NewQueue mixes breaks with as many decoys of the same lengths, as far as it can find them.
@@ -59,7 +59,7 @@ func NewQueue(ctx context.Context, p trustbreaker.Problem, breaks []*trustbreake
 		}
 	}
 	rng.Shuffle(len(q.Stories), func(i, j int) { q.Stories[i], q.Stories[j] = q.Stories[j], q.Stories[i] })
-	q.frames = make([][]string, len(q.Stories))
+	q.frames = make([][]frameKey, len(q.Stories))
 	for i, story := range q.Stories {
 		if q.frames[i], err = frameKeys(ctx, p, story.States); err != nil {
 			return nil, err
@@ -106,7 +106,7 @@ func (q *Queue) Agreement(r *Reviewer, seed uint64) Agreement {
 		var theirs, its []trustbreaker.Outcome
 		alarmed := false
 		for i, frame := range q.frames[n] {
-			if mark, ok := r.Marks[frame]; ok {
+			if mark, ok := r.markOf(frame); ok {
 				theirs, its, alarmed = append(theirs, mark.outcome()), append(its, story.Verdicts[i].Outcome), alarmed || mark == Distrust
 			}
 		}
@@ -141,7 +141,7 @@ func kappa(a, b [][]trustbreaker.Outcome, seed uint64) stats.Estimate {
 
 // Disputed counts the queue's frames that one reviewer trusts and another distrusts.
 func (q *Queue) Disputed(reviewers []*Reviewer) int {
-	disputed := map[string]bool{}
+	disputed := map[frameKey]bool{}
 	for _, frames := range q.frames {
 		for _, frame := range frames {
 			if votes := tally(reviewers, frame); votes[Trust] > 0 && votes[Distrust] > 0 {
@@ -152,10 +152,10 @@ func (q *Queue) Disputed(reviewers []*Reviewer) int {
 	return len(disputed)
 }
 
-func tally(reviewers []*Reviewer, frame string) map[Mark]int {
+func tally(reviewers []*Reviewer, frame frameKey) map[Mark]int {
 	votes := map[Mark]int{}
 	for _, r := range reviewers {
-		if mark, ok := r.Marks[frame]; ok {
+		if mark, ok := r.markOf(frame); ok {
 			votes[mark]++
 		}
 	}
@@ -175,7 +175,7 @@ type Problem struct {
 // Identity has no hash, since marks can change.
 func (r *Problem) Identity() trustbreaker.Identity {
 	id := r.Problem.Identity()
-	id.Hash = ""
+	id.Hash, id.Former = "", ""
 	return id
 }
 

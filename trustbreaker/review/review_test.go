@@ -164,7 +164,7 @@ func TestAMarkOnOneRouteDoesNotCountForAnother(t *testing.T) {
 func TestReviewFiles(t *testing.T) {
 	sample := filepath.Join("testdata", "version1"+reviewSuffix)
 	keys, _ := frameKeys(t.Context(), faultySwitches, []trustbreaker.State{fault})
-	if r, err := ReadReviewer(sample); err != nil || r.Marks[keys[0]] != Distrust {
+	if r, err := ReadReviewer(sample); err != nil || r.Marks[keys[0].own] != Distrust {
 		t.Errorf("the sample gives %v, with %+v", err, r)
 	}
 	if _, err := OpenReviewer(sample, false); err == nil {
