@@ -3,9 +3,9 @@ package data
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"loupe/internal/stats"
 )
@@ -20,8 +20,6 @@ const (
 )
 
 var (
-	// eitherWay has one mark, before three digits.
-	eitherWay = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}[.,]\d{3}$`)
 	// written matches the numbers that have each decimal mark, with or without thousands.
 	written = map[byte]*regexp.Regexp{
 		'.': regexp.MustCompile(`^[+-]?(?:\d*|[1-9]\d{0,2}(?:[, '’]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?(?:[eE][+-]?\d+)?$`),
@@ -30,15 +28,27 @@ var (
 	signs = strings.NewReplacer("−", "-", "\u2009", " ")
 )
 
-// twoWays reports whether a cell could be a thousand times larger, as 1.250 could.
+// twoWays reports whether a cell could be a thousand times larger, as 1.250 could: it has one mark, before three digits.
 func twoWays(cell string) bool {
-	return len(cell) >= 5 && len(cell) <= 8 && strings.IndexByte(".,", cell[len(cell)-4]) >= 0 && eitherWay.MatchString(cell)
+	if cell != "" && (cell[0] == '-' || cell[0] == '+') {
+		cell = cell[1:]
+	}
+	at := len(cell) - 4
+	if at < 1 || at > 3 || cell[0] == '0' || cell[at] != '.' && cell[at] != ',' {
+		return false
+	}
+	for i := range len(cell) {
+		if i != at && (cell[i] < '0' || cell[i] > '9') {
+			return false
+		}
+	}
+	return true
 }
 
 // number reads a cell, and gives the decimal mark that it shows or implies, if any. Where it could be read two ways, its mark is decimal.
 func number(cell string) (n float64, mark byte, ok bool) {
 	n, err := strconv.ParseFloat(cell, 64)
-	if err == nil && !strings.ContainsAny(cell, "xX_") {
+	if err == nil {
 		if strings.Contains(cell, ".") {
 			mark = '.'
 		}
@@ -78,7 +88,7 @@ func numberWith(cell string, mark byte) (float64, bool) {
 
 // decimalMark is what a column's other cells, or else its file's format, say of the cells that could be read two ways. It is 0 if they do not say.
 func (c *column) decimalMark() byte {
-	shown := map[byte]bool{}
+	var shown [256]bool
 	var bare, padded, commas bool
 	for _, cell := range c.cells {
 		cell = strings.TrimSpace(cell)
@@ -107,21 +117,19 @@ func (t *Table) Numbers(name string) ([]float64, error) {
 	if err != nil {
 		return nil, err
 	}
-	mark := byte('.')
-	if slices.ContainsFunc(c.cells, func(cell string) bool { return twoWays(strings.TrimSpace(cell)) }) {
-		mark = c.decimalMark()
-	}
+	mark := sync.OnceValue(c.decimalMark)
 	return parse(t, c, func(cell string) (float64, error) {
 		cell = strings.TrimSpace(cell)
-		n, _, ok := number(cell)
+		n, own, ok := number(cell)
 		switch {
 		case c.classes != nil && n < 0:
 			return 0, fmt.Errorf("is %s, which marks a row as unlabelled", cell)
-		case twoWays(cell) && mark == 0:
+		case !twoWays(cell) || own == mark():
+		case mark() == 0:
 			whole := cell[:len(cell)-4] + cell[len(cell)-3:]
 			return 0, fmt.Errorf("is %s, which is ambiguous here: it may be %g or %s; write it with no mark for thousands, or with a fourth decimal", cell, n, whole)
-		case twoWays(cell):
-			n, ok = numberWith(cell, mark)
+		default:
+			n, ok = numberWith(cell, mark())
 		}
 		if !ok {
 			return 0, mustBe("a number", cell)

@@ -22,6 +22,7 @@ type softmax struct {
 	weight       []float64 // by row
 	validateFrom int
 	start        []float64 // weights to start the next fit from
+	products     thinProducts
 }
 
 func newSoftmax(d *design, class []int, classes, validateFrom int) *softmax {
@@ -64,44 +65,49 @@ func (s *softmax) fit(ctx context.Context, penalties []float64) (heads []head, _
 	return heads, ctx.Err()
 }
 
-// logits gives a value for each of the first rows and each class.
-func (s *softmax) logits(w []float64, rows int) []float64 {
+// pass reads the first rows once. It gives change each row's logits under w, to replace with a value
+// for each class. It returns the gradient of Σ value × logit + penalty |w|²/2.
+func (s *softmax) pass(w []float64, rows int, penalty float64, change func(row int, logits []float64)) []float64 {
 	n := s.z.Cols
-	weights, products := nn.NewMatrix(s.classes, n), nn.NewMatrix(s.classes, rows)
+	weights, values := nn.NewMatrix(lines(s.classes), n), nn.NewMatrix(rows, lines(s.classes))
 	for c := range s.classes {
-		for j := range n {
-			weights.Data[c*n+j] = float32(w[c*(n+1)+j])
+		for j, v := range w[c*(n+1):][:n] {
+			weights.Data[c*n+j] = float32(v)
 		}
 	}
-	nn.MatMul(products, weights, rowRange(s.z, 0, rows).T())
-	logits := make([]float64, rows*s.classes)
-	for c := range s.classes {
-		for i, v := range products.Row(c) {
-			logits[i*s.classes+c] = float64(v) + w[c*(n+1)+n]
-		}
-	}
-	return logits
-}
-
-// back is the transpose of logits, plus the slope of the penalty at w.
-func (s *softmax) back(byLogit, w []float64, penalty float64) []float64 {
-	n, rows, slope := s.z.Cols, len(byLogit)/s.classes, make([]float64, len(w))
-	given, products := nn.NewMatrix(s.classes, rows), nn.NewMatrix(s.classes, n)
-	for i := range rows {
-		for c, v := range s.row(byLogit, i) {
-			if math.Abs(v) > 1e-20 { // subnormal numbers are slow
-				given.Data[c*rows+i] = float32(v)
-				slope[c*(n+1)+n] += v
+	products := s.products.through(rowRange(s.z, 0, rows), weights, values, func(from, to int) {
+		logits := make([]float64, s.classes)
+		for i := from; i < to; i++ {
+			row := values.Row(i)
+			for c := range logits {
+				logits[c] = float64(row[c]) + w[c*(n+1)+n]
+			}
+			change(i, logits)
+			for c, v := range logits {
+				row[c] = 0
+				if math.Abs(v) > 1e-20 { // subnormal numbers are slow
+					row[c] = float32(v)
+				}
 			}
 		}
-	}
-	nn.MatMul(products, given, rowRange(s.z, 0, rows))
+	})
+	slope := make([]float64, len(w))
 	for c := range s.classes {
 		for j, v := range products.Row(c) {
 			slope[c*(n+1)+j] = float64(v) + penalty*w[c*(n+1)+j]
 		}
+		for i := range rows {
+			slope[c*(n+1)+n] += float64(values.Data[i*values.Cols+c])
+		}
 	}
 	return slope
+}
+
+// logits gives a value for each of the first rows and each class.
+func (s *softmax) logits(w []float64, rows int) []float64 {
+	all := make([]float64, rows*s.classes)
+	s.pass(w, rows, 0, func(i int, logits []float64) { copy(s.row(all, i), logits) })
+	return all
 }
 
 func (s *softmax) row(values []float64, i int) []float64 { return values[i*s.classes:][:s.classes] }
@@ -136,15 +142,15 @@ func (s *softmax) minimise(ctx context.Context, w []float64, rows int, penalty, 
 		penalty *= 2 // each class has half of the weights of two-class logistic regression
 	}
 	w = slices.Clone(w)
+	logits, chances := make([]float64, rows*s.classes), make([]float64, rows*s.classes)
 	for steps := 0; steps < mostSteps && ctx.Err() == nil; steps++ {
-		logits := s.logits(w, rows)
-		chances, errs := slices.Clone(logits), make([]float64, len(logits))
-		for i := range rows {
-			normalise(s.row(chances, i))
-			floats.ScaleTo(s.row(errs, i), s.weight[i], s.row(chances, i))
-			s.row(errs, i)[s.class[i]] -= s.weight[i]
-		}
-		slope := s.back(errs, w, penalty)
+		slope := s.pass(w, rows, penalty, func(i int, row []float64) {
+			copy(s.row(logits, i), row)
+			normalise(row)
+			copy(s.row(chances, i), row)
+			row[s.class[i]]--
+			floats.Scale(s.weight[i], row)
+		})
 		step := s.newton(ctx, slope, chances, penalty)
 		gain, here, change := -floats.Dot(step, slope)/2, s.objective(w, logits, penalty), s.logits(step, rows)
 		length := 1.0
@@ -174,15 +180,13 @@ func (s *softmax) newton(ctx context.Context, slope, chances []float64, penalty 
 	direction, size := slices.Clone(left), floats.Dot(left, left)
 	enough := size / 100
 	for pass := 0; pass < mostPasses && size > enough && ctx.Err() == nil; pass++ {
-		change := s.logits(direction, rows)
-		for i := range rows {
-			row, p := s.row(change, i), s.row(chances, i)
+		bent := s.pass(direction, rows, penalty, func(i int, row []float64) {
+			p := s.row(chances, i)
 			mean := floats.Dot(row, p)
 			for c, v := range row {
 				row[c] = s.weight[i] * p[c] * (v - mean)
 			}
-		}
-		bent := s.back(change, direction, penalty)
+		})
 		bend := floats.Dot(direction, bent)
 		if !(bend > 0) {
 			break

@@ -50,12 +50,18 @@ func (t *thinProducts) spread(x, z nn.Matrix, fill func(from, to int)) nn.Matrix
 
 // gram returns v xᵀx.
 func (t *thinProducts) gram(x, v nn.Matrix) nn.Matrix {
-	columns, z := nn.NewMatrix(v.Cols, v.Rows), nn.NewMatrix(x.Rows, v.Rows)
+	return t.through(x, v, nn.NewMatrix(x.Rows, v.Rows), func(int, int) {})
+}
+
+// through sets z to x vᵀ, lets change alter each block of its rows, and returns zᵀx.
+func (t *thinProducts) through(x, v, z nn.Matrix, change func(from, to int)) nn.Matrix {
+	columns := nn.NewMatrix(v.Cols, v.Rows)
 	columns.CopyFrom(v.T())
 	return t.spread(x, z, func(from, to int) {
 		cpu.Kernels().Multiply(&kernel.Product{M: to - from, N: z.Cols, K: x.Cols,
 			A: kernel.Operand{Data: x.Data[from*x.RowStride:], Row: x.RowStride, Col: 1},
 			B: kernel.Operand{Data: columns.Data, Row: z.Cols},
 			C: kernel.Operand{Data: z.Data[from*z.Cols:], Row: z.Cols}})
+		change(from, to)
 	})
 }
