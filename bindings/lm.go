@@ -9,7 +9,6 @@ import (
 
 	"loupe/nn"
 	"loupe/nn/language"
-	"loupe/nn/language/tokenizer"
 	"loupe/nn/tensor"
 	"loupe/report"
 )
@@ -49,7 +48,7 @@ var (
 	aPosition = whole(-largestWhole, largestWhole)
 
 	textsArgument = param{"texts", someTexts, required, "of any mix of lengths"}
-	bosOption     = param{"bos", aFlag, nil, "starts each text with BOS, unless it has one; by default lm.adds_bos for strings, and false for ids"}
+	bosOption     = param{"bos", aFlag, nil, "starts each text with BOS, unless it has one; by default lm.adds_bos for strings, and false for chats and ids"}
 	hooksOption   = param{"hooks", someHooks, nil, "as for lm:run"}
 
 	textKind = modelKind{
@@ -62,15 +61,44 @@ var (
 
 const aSmallModel = "local lm, texts = nn.transformer{ seed = 1 }, { \"a text\", \"another\" }\n"
 
-// bos is bosOption, for strings.
-func (c *call) bos() bool { return c.flag("bos") || !c.given("bos") && c.lm().AddBOS }
+// bos is bosOption, for strings. By default it refuses a start that would confound a comparison with a model used before.
+func (c *call) bos() func(text string) bool {
+	if c.given("bos") {
+		return func(string) bool { return c.flag("bos") }
+	}
+	m := c.lm()
+	return func(text string) bool {
+		if !m.Tokenizer.IsChat(text) {
+			c.checkStart(m)
+		}
+		return m.WantsBOS(text)
+	}
+}
+
+// checkStart compares a model with the others that have read plain text with their own BOS, or lack of one.
+func (c *call) checkStart(m *language.Model) {
+	if slices.ContainsFunc(c.readers, func(other *language.Model) bool { return other.Tokenizer == m.Tokenizer }) {
+		return
+	}
+	for _, other := range c.readers {
+		c.check(m.CheckStartsLike(other))
+	}
+	if len(c.readers) > 0 && !slices.ContainsFunc(c.readers, func(other *language.Model) bool { return other.AddBOS == m.AddBOS }) {
+		fmt.Fprintf(c.recorded(c.host.Err), "Only one of %s and %s starts texts with BOS. To compare them, give both the same option bos.\n",
+			report.Escape(c.readers[0].Name), report.Escape(m.Name))
+	}
+	c.readers = append(c.readers[:min(len(c.readers), mostReaders-1)], m.View(nil)) // its weights may be freed
+}
+
+// mostReaders bounds the tokenizers that are kept for checkStart.
+const mostReaders = 8
 
 // tokens converts an argument that holds passages, with bosOption.
 func (c *call) tokens(name string) [][]int {
 	p := get[passages](c, name)
 	var err error
 	if p.ids == nil {
-		p.ids, err = c.lm().Encode(p.texts, c.bos())
+		p.ids, err = c.lm().EncodeEach(p.texts, c.bos())
 		c.check(err)
 	}
 	for i := range p.ids {
@@ -197,26 +225,6 @@ func tokenMethods() []function {
 			example: aSmallModel + `print(lm:decode(lm:tokenize("Hello")))`,
 			run:     func(c *call) any { return c.lm().Tokenizer.Decode(c.known(get[[]int](c, "ids"))) },
 		},
-		{
-			name: "lm:chat",
-			args: []param{{"messages", listOf[arguments]("a list of { role, content }", tableOf("a table of role and content", []param{
-				{"role", aString, required, `"system", "user" or "assistant"`}, {"content", aString, required, "what is said"}})), required, "in order"}},
-			options: []param{
-				{"prompt", aFlag, true, "ends with the opening of the assistant's turn"},
-				{"variables", mapOf[any]("a table of name = value", either("a string, or true or false", aString, aFlag)), nil, "further ones for the template"},
-			},
-			doc:     "Writes a conversation with the model's chat template. The text holds any BOS that the model wants, so run it with bos = false.",
-			returns: "a string",
-			example: aSmallModel + `print(lm:chat{ { role = "user", content = "Hello" } })`,
-			run: func(c *call) any {
-				variables := map[string]any{}
-				for _, v := range get[[]named[any]](c, "variables") {
-					variables[v.name] = v.value
-				}
-				return c.result(c.lm().Tokenizer.Chat(each(get[[]arguments](c, "messages"), func(m arguments) tokenizer.Message {
-					return tokenizer.Message{Role: m.text("role"), Content: m.text("content")}
-				}), c.flag("prompt"), variables))
-			},
-		},
+		chatMethod(),
 	}
 }

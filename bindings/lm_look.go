@@ -113,7 +113,7 @@ func pool(c *call) any {
 				c.fail("a phrase can be found only in strings, not in token ids")
 			}
 			var err error
-			parts[i], err = c.lm().Find(texts[i], span, c.bos())
+			parts[i], err = c.lm().Find(texts[i], span, c.bos()(texts[i]))
 			c.check(err)
 		}
 		if p := &parts[i]; c.text("pick") == "last" || !c.given("pick") && !c.given("span") {

@@ -77,7 +77,7 @@ func (c *call) paired(a, b []string, part func(a, b string, bos bool) (language.
 	parts := make([]language.Part, max(len(a), len(b)))
 	for i := range parts {
 		var err error
-		parts[i], err = part(a[i%len(a)], b[i%len(b)], c.bos())
+		parts[i], err = part(a[i%len(a)], b[i%len(b)], c.bos()(a[i%len(a)]))
 		c.check(cmp.Or(err, c.context().Err()))
 	}
 	return parts
@@ -180,7 +180,7 @@ func (c *call) lessons() []language.Part {
 	}
 	defer corpus.Close()
 	parts, err := c.lm().Windows(c.context(), corpus, language.WindowOptions{
-		Length: cmp.Or(c.int("length"), min(128, c.model().Transformer().Context)), BOS: func(string) bool { return c.bos() }, EOS: c.flag("eos")})
+		Length: cmp.Or(c.int("length"), min(128, c.model().Transformer().Context)), BOS: c.bos(), EOS: c.flag("eos")})
 	c.check(err)
 	return parts
 }

@@ -1,6 +1,7 @@
 package bindings
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -116,4 +117,64 @@ func TestATunedCompletionEnds(t *testing.T) {
 		assert(tuned{ texts = { "sky:blue" }, eos = true } == "blue eos")
 		assert(select(2, tuned{ texts = { "sky:" }, completions = { "blue<|endoftext|>" } }) == 5)
 		assert(select(2, tuned{ texts = { "sky:" }, completions = { "blue" }, eos = false }) == 4)`)
+}
+
+// withFiles is Lua for a small model that was saved with some other files.
+const withFiles = `local made = 0
+	local function with(files)
+		made = made + 1
+		local folder = report.path("model" .. made)
+		nn.transformer{ layers = 1, heads = 1, width = 8 }:save(folder)
+		for name, text in pairs(files) do
+			local file = assert(io.open(folder .. "/" .. name, "w"))
+			assert(file:write(text))
+			assert(file:close())
+		end
+		return nn.load(folder)
+	end
+`
+
+func TestAChatTakesToolsAndAPrefilledReply(t *testing.T) {
+	run(t, withFiles+`local lm = with{ ["chat_template.jinja"] = [[
+{% macro turn(m) %}<{{ m.role }}>{{ m.content }}{{ m.tool_calls | tojson if m.tool_calls }}</>{% endmacro %}
+{{ tools | tojson if tools }}{{ strftime_now("%Y") if dated }}{% for m in messages %}{{ turn(m) }}{% endfor %}{{ "?" if add_generation_prompt }}]] }
+		local asked = { role = "user", content = "a" }
+		assert(lm:chat({ asked, { role = "assistant", content = "Sure, " } }, { continue = true }) == "<user>a</><assistant>Sure, ")
+		assert(lm:chat({ asked }, { variables = { dated = true }, date = "2001-02-03" }) == "2001<user>a</>?")
+		assert(lm:chat({ { role = "assistant", tool_calls = { { name = "f", arguments = { z = 1, a = 0.5 } } } } }, { prompt = false })
+			== '<assistant>[{"name": "f", "arguments": {"z": 1, "a": 0.5}}]</>')
+		local schema = '[{"name": "f", "properties": {}, "required": []}]'
+		assert(lm:chat({ asked }, { tools = { { name = "f", properties = {}, required = {} } } }) == schema .. "<user>a</>?")
+		assert(lm:chat('[{"role": "user", "content": "a"}]', { tools = schema }) == schema .. "<user>a</>?")
+		asked.loop = asked
+		for want, messages in pairs{ ["needs a role and a content"] = { { role = "user", contnet = "a" } }, ["64 deep"] = { asked }, ["not JSON"] = "Hello" } do
+			assert(select(2, pcall(lm.chat, lm, messages)):find(want), want)
+		end`)
+}
+
+func TestAChatGetsNoBOSThatItsTemplateLacks(t *testing.T) {
+	run(t, `local lm = nn.transformer{}
+		local text = lm:chat{ { role = "user", content = "a" } }
+		assert(#lm:pieces(text) == #text and #lm:pieces(text, { bos = true }) == #text + 1 and #lm:pieces("a") == 2)`)
+}
+
+func TestModelsOfOneVocabularyStartAlikeOrAreRefused(t *testing.T) {
+	run(t, withFiles+`local base = with{}
+		local tuned = with{ ["tokenizer_config.json"] = '{"bos_token": "^", "chat_template": "{% for m in messages %}^{{ m.content }}{% endfor %}"}' }
+		assert(tuned.bos == base.bos and tuned:loss("a text") == base:loss("a text"))
+		assert(#tuned:pieces(tuned:chat{ { role = "user", content = "a" } }) == 2)
+		local other = with{ ["tokenizer_config.json"] = '{"bos_token": "^"}' }
+		assert(select(2, pcall(other.loss, other, "a text")):find("would confound"))
+		assert(other:loss("a text", { bos = false }) == base:loss("a text", { bos = false }))
+		assert(other:pieces("a", { bos = true })[1] == "^")`)
+	r, _ := start(t)
+	err := r.Run(t.Context(), Script{"test.lua", `nn.transformer{}:loss("ab"); nn.transformer{ family = "gpt_neox" }:loss("ab")`}, nil)
+	if out := fmt.Sprint(r.host.Err.Writer); err != nil || !strings.Contains(out, "Only one of") {
+		t.Errorf("of a model that adds BOS and one that does not, it says %q, %v", out, err)
+	}
+}
+
+func TestSavingKeepsTheGenerationSettings(t *testing.T) {
+	run(t, withFiles+`with{ ["generation_config.json"] = '{"do_sample": true, "temperature": 2.0}' }:save(report.path("again"))
+		assert(io.open(report.path("again") .. "/generation_config.json"):read("*a"):find('"temperature": 2.0', 1, true))`)
 }

@@ -23,6 +23,7 @@ import (
 	"loupe/internal/files"
 	"loupe/internal/runs"
 	"loupe/internal/sandbox"
+	"loupe/nn/language"
 	"loupe/nn/tensor"
 	"loupe/report"
 	"loupe/scripts"
@@ -69,6 +70,7 @@ type Runtime struct {
 	guards     []*harmless
 	session    session
 	guessed    modeGuess
+	readers    []*language.Model // see checkStart
 	folderMade bool
 	declared   bool                            // the running script's parameters have been read
 	bar        atomic.Pointer[report.Progress] // of the innermost long call

@@ -90,7 +90,7 @@ func (r *Repo) uncached(name string) error {
 	err := fmt.Errorf("cannot download %s of %s: %w; nor is it in the cache (%s)", name, r.id, r.unreachable, r.client.cache)
 	listing := r.lastListing()
 	knownAbsent := listing != nil && !slices.Contains(listing, name)
-	if knownAbsent || r.commit != "" && !errors.As(r.unreachable, new(denied)) {
+	if knownAbsent || r.commit != "" && !errors.Is(r.unreachable, ErrDenied) {
 		return noFile{err}
 	}
 	return err

@@ -59,6 +59,11 @@ func (f final) Unwrap() error { return f.error }
 // denied is a refusal to tell anything, even whether a file exists.
 type denied struct{ error }
 
+func (denied) Is(target error) bool { return target == ErrDenied }
+
+// ErrDenied says that the hub refused access.
+var ErrDenied = errors.New("access denied")
+
 // busy is a refusal that may pass, after a wait if the hub names one.
 type busy struct {
 	error

@@ -19,7 +19,10 @@ import (
 	"loupe/nn/language/tokenizer"
 )
 
-const generationFile = "generation_config.json"
+const (
+	generationFile    = "generation_config.json"
+	documentSeparator = "<|endoftext|>"
+)
 
 // shortNames are those that the hub knows without an owner.
 var shortNames = map[string]string{
@@ -67,7 +70,10 @@ func Fetch(ctx context.Context, name string, client *hub.Client) (string, error)
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
 	for i, file := range append(slices.Clip(tokenizer.FileNames), generationFile) {
-		if _, err := repo.File(ctx, file); err != nil && (i == 0 || !errors.Is(err, hub.ErrNoFile)) {
+		_, err := repo.File(ctx, file)
+		// transformers does not note this file's absence, and its copy of a model must open without the hub's consent.
+		absent := errors.Is(err, hub.ErrNoFile) || file == tokenizer.ToolTemplateFile && errors.Is(err, hub.ErrDenied)
+		if err != nil && (i == 0 || !absent) {
 			return "", err
 		}
 	}
@@ -141,6 +147,8 @@ func Open(dir, name string) (*Model, error) {
 			return nil, err
 		}
 	}
+	var generation map[string]json.RawMessage
+	_ = readJSON(filepath.Join(dir, generationFile), &generation) // it was just read, or is absent
 	var tok *tokenizer.Tokenizer
 	var network *nn.Model
 	var failures [2]error
@@ -154,7 +162,9 @@ func Open(dir, name string) (*Model, error) {
 	if err := cmp.Or(failures[:]...); err != nil {
 		return nil, err
 	}
-	return assemble(network, tok, name, own), nil
+	m := assemble(network, tok, name, own)
+	m.generation = generation
+	return m, nil
 }
 
 func assemble(network *nn.Model, tok *tokenizer.Tokenizer, name string, own marks) *Model {
@@ -165,6 +175,10 @@ func assemble(network *nn.Model, tok *tokenizer.Tokenizer, name string, own mark
 	}
 	if starts := usable(append([]int{tok.BOS}, own.BOS...)...); len(starts) > 0 {
 		m.BOS, m.AddBOS = starts[0], tok.AddsBOS || config.Family != nn.NeoX
+	}
+	// Tuning for chat may rename as BOS the token that opens each turn. Plain text then starts as in the base model.
+	if separator := tok.Encode(documentSeparator); m.BOS >= 0 && !tok.AddsBOS && tok.MarksTurns(m.BOS) && len(separator) == 1 {
+		m.BOS = append(usable(separator...), m.BOS)[0]
 	}
 	if m.EOS = usable(own.EOS...); len(m.EOS) == 0 {
 		m.EOS = usable(tok.EOS)
@@ -188,12 +202,8 @@ func (m *Model) Save(dir string) error {
 	if m.Hooked() {
 		return nn.ErrHooked
 	}
-	own := marks{EOS: m.EOS}
-	if m.BOS >= 0 {
-		own.BOS = idList{m.BOS}
-	}
 	contents := maps.Clone(m.Tokenizer.Files())
-	contents[generationFile], _ = json.Marshal(own) // numbers always encode
+	contents[generationFile] = m.generationSettings()
 	for _, name := range tokenizer.FileNames {
 		if _, err := os.Stat(filepath.Join(dir, name)); err == nil && contents[name] == nil {
 			return fmt.Errorf("%s holds another model's %s; choose another folder", dir, name)
@@ -209,9 +219,26 @@ func (m *Model) Save(dir string) error {
 		return err
 	}
 	for name, data := range contents {
-		if err := files.Write(filepath.Join(dir, name), data); err != nil {
+		path := filepath.Join(dir, name)
+		if err := cmp.Or(os.MkdirAll(filepath.Dir(path), 0o777), files.Write(path, data)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// generationSettings is the file that the model came with, which loupe's BOS and EOS complete.
+func (m *Model) generationSettings() []byte {
+	settings := map[string]any{}
+	if m.BOS >= 0 {
+		settings["bos_token_id"] = m.BOS
+	}
+	for key, value := range m.generation {
+		settings[key] = value
+	}
+	if len(m.EOS) > 0 {
+		settings["eos_token_id"] = idList(m.EOS)
+	}
+	data, _ := json.MarshalIndent(settings, "", "  ") // it is numbers, and what came from JSON
+	return data
 }

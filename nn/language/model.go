@@ -7,6 +7,7 @@
 package language
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -28,6 +29,21 @@ type Model struct {
 	AddBOS bool
 	// EOS lists the tokens that end a generation.
 	EOS []int
+
+	generation map[string]json.RawMessage // generation_config.json
+}
+
+// WantsBOS says whether a text gets BOS unless the user chooses. A chat gets none, since its template writes any that is wanted.
+func (m *Model) WantsBOS(text string) bool { return m.AddBOS && !m.Tokenizer.IsChat(text) }
+
+// CheckStartsLike refuses a model of the same vocabulary that would put another BOS before texts, which confounds any comparison.
+func (m *Model) CheckStartsLike(other *Model) error {
+	shared := func(id int) bool { return m.Tokenizer.Piece(id) == other.Tokenizer.Piece(id) }
+	if !m.AddBOS || !other.AddBOS || m.BOS == other.BOS || !shared(m.BOS) || !shared(other.BOS) {
+		return nil
+	}
+	return fmt.Errorf("%s starts texts with %.40q, and %s with %.40q, which would confound a comparison of them: give bos = false, or bos = true for each one's own",
+		m.Name, m.Tokenizer.Piece(m.BOS), other.Name, m.Tokenizer.Piece(other.BOS))
 }
 
 // View is m with another network, such as one from With or Clone.
@@ -39,10 +55,15 @@ func (m *Model) View(network *nn.Model) *Model {
 
 // Encode tokenizes texts for a run. With bos, each starts with one BOS, and never with a second.
 func (m *Model) Encode(texts []string, bos bool) ([][]int, error) {
+	return m.EncodeEach(texts, func(string) bool { return bos })
+}
+
+// EncodeEach is Encode, with a choice for each text, such as WantsBOS.
+func (m *Model) EncodeEach(texts []string, bos func(text string) bool) ([][]int, error) {
 	ids := m.Tokenizer.EncodeAll(texts)
 	for i := range ids {
 		var err error
-		if ids[i], err = m.Started(ids[i], bos); err != nil {
+		if ids[i], err = m.Started(ids[i], bos(texts[i])); err != nil {
 			return nil, err
 		} else if len(ids[i]) == 0 {
 			return nil, fmt.Errorf("text %d of %d is empty, and has no BOS to stand for it", i+1, len(ids))

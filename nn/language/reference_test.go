@@ -62,7 +62,7 @@ func compute(t *testing.T, name string, ids []int) map[string][]float32 {
 	} else if os.Getenv("LOUPE_DOWNLOADS") == "" {
 		t.Skip("it needs a download: set LOUPE_DOWNLOADS=1")
 	} else if dir, err := Fetch(t.Context(), name, hub.New(os.Getenv)); err != nil {
-		t.Skip(err)
+		t.Fatal(err)
 	} else {
 		m = must(Open(dir, name))
 	}

@@ -19,7 +19,9 @@ import (
 )
 
 // FileNames are the files that a tokenizer is read from. Only the first is needed.
-var FileNames = []string{"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"}
+var FileNames = []string{"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", templateFile, ToolTemplateFile}
+
+const templateFile = "chat_template.jinja"
 
 // Limits: several times those of the largest vocabularies in use.
 const (
@@ -164,7 +166,7 @@ func (t *Tokenizer) build(d *document, s settings) error {
 	if err := t.readTemplate(d.PostProcessor.flat()); err != nil {
 		return err
 	}
-	t.chat = chat{file: t.files[FileNames[3]], setting: s.Template, tokens: s.named}
+	t.readTemplates(s.Template, s.named)
 	return nil
 }
 

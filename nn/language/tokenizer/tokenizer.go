@@ -29,7 +29,8 @@ type Tokenizer struct {
 	pieces      []string // by id, as bytes
 	special     map[int]bool
 	stripsSpace bool // a decoded text loses its first space, which encoding added
-	chat        chat
+	templates   templates
+	openings    func() []string // of chats
 	files       map[string][]byte
 	workers     sync.Pool
 }

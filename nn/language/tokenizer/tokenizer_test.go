@@ -3,7 +3,9 @@ package tokenizer
 import (
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"loupe/nn/hub"
+	"loupe/nn/language/chat"
 )
 
 // expected is what testdata/styles.py recorded of transformers, mostly as digests.
@@ -48,8 +51,8 @@ func open(t testing.TB, name string) *Tokenizer {
 			t.Fatal(err)
 		}
 		for i, file := range FileNames {
-			if _, err := repo.File(t.Context(), file); err != nil && i == 0 {
-				t.Skip(err)
+			if _, err := repo.File(t.Context(), file); err != nil && (i == 0 || !errors.Is(err, hub.ErrNoFile)) {
+				t.Fatal(err)
 			}
 		}
 		dir = repo.Dir()
@@ -174,18 +177,23 @@ func TestWhatIsUnsupportedIsRefusedByName(t *testing.T) {
 			t.Errorf("got error %v, want %s", err, want)
 		}
 	}
-	for want, template := range map[string]string{
-		`"include"`:   `{% include "chat.go" %}`,
-		`"macro"`:     `{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}`,
-		`"recursive"`: `{% for m in messages recursive %}{{ loop(messages) }}{% endfor %}`,
-		"count past":  `{% for i in range(1000000000) %}{% endfor %}`,
-		"no system":   `{{ raise_exception("no system") }}`,
-		"nonesuch":    `{{ messages | nonesuch }}`,
+}
+
+func TestToolsChooseTheirOwnTemplate(t *testing.T) {
+	for _, own := range []map[string][]byte{
+		{"tokenizer_config.json": []byte(`{"chat_template": [{"name": "tool_use", "template": "tools"}, {"name": "default", "template": "plain"}]}`)},
+		{templateFile: []byte("plain"), ToolTemplateFile: []byte("tools")},
 	} {
-		tok := Bytes()
-		tok.chat.file = []byte(template)
-		if _, err := tok.Chat(expected.Chat, true, nil); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got error %v, want %s", err, want)
+		texts := maps.Clone(Bytes().Files())
+		maps.Copy(texts, own)
+		tok, err := parse(texts, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for want, tools := range map[string]any{"plain": nil, "tools": []any{}} {
+			if got, err := tok.Write(chat.Conversation{Messages: chat.JSON(`[{"role": "user", "content": ""}]`), Tools: tools}); got != want {
+				t.Errorf("got %q, %v; want %q", got, err, want)
+			}
 		}
 	}
 }
