@@ -47,6 +47,10 @@ func TestRegressions(t *testing.T) {
 		`local t = {}; for i = 1, 1e5 do t[i] = "x" end; assert(#table.concat(t) == 1e5 and select("#", unpack(t)) == 1e5)`,
 		`local function f() return 1 + f() end; assert(select(2, pcall(f)):find("stack overflow"))`,
 		`assert(os.date("!%F %T %e %j", 86400 * 40) == "1970-02-10 00:00:00 10 041" and os.date("!*t", 86400 * 40).yday == 41)`,
+		`local get = getfenv; local function f() return get(3).x end; local function g() return (select(2, pcall(f))) end
+		assert(setfenv(g, { x = 1, pcall = pcall, select = select })() == 1 and getfenv(0) == _G and getfenv() == _G)`,
+		`local x = 1; assert(not pcall(debug.getlocal, 2, 1) and not pcall(debug.setlocal, 2, 1, 2) and x == 1)`,
+		`assert(("%5s|%%|%-3d|%q"):format("a", 1, "\0") == '    a|%|1  |"\\000"' and ("ab"):gsub("(a)(b)", "%2%%%1%0%") == "b%aab%")`,
 		`assert(#{1, 2, x = tostring(3)} == 2)`,
 		`local f = 1; local f = function() return f end; assert(f() == 1)`,
 		`local f; while true do do local x = 1; f = function() return x end; break end end; local a, b, c = 2, 2, 2; assert(f() == 1)`,

@@ -152,7 +152,32 @@ func (m *machine) raise(L *lua.LState) int {
 }
 
 func (m *machine) openDebug() {
-	m.library("debug", map[string]lua.LGFunction{"traceback": m.debugTraceback, "getinfo": m.debugGetInfo})
+	noLocals := func(L *lua.LState) int { // gopher-lua gives the values of one variable under another's name
+		L.RaiseError("loupe's Lua cannot reach a function's locals by number")
+		return 0
+	}
+	m.library("debug", map[string]lua.LGFunction{
+		"traceback": m.debugTraceback, "getinfo": m.debugGetInfo, "getlocal": noLocals, "setlocal": noLocals,
+	})
+	for _, name := range []string{"getfenv", "setfenv"} {
+		m.library("_G", map[string]lua.LGFunction{name: m.byLevel(m.root.GetGlobal(name).(*lua.LFunction).GFunction)})
+	}
+}
+
+// byLevel puts a function in place of a first argument that is its level. gopher-lua's levels end at the nearest pcall.
+func (m *machine) byLevel(call lua.LGFunction) lua.LGFunction {
+	return func(L *lua.LState) int {
+		if level, ok := L.Get(1).(lua.LNumber); ok && level != 0 {
+			f, found := m.current.frame(int(level))
+			if !found {
+				L.ArgError(1, "invalid level")
+			} else if f.fn == nil {
+				L.RaiseError("no function environment for tail call at level %d", int(level))
+			}
+			L.Replace(1, f.fn)
+		}
+		return call(L)
+	}
 }
 
 // subject removes a debug function's optional coroutine argument, and returns
