@@ -285,6 +285,9 @@ func (r *Runtime) readParam(script Script, settings []setting, arg string) (int,
 	}
 	value := settings[i].parse(r, text)
 	if _, err := settings[i].read(r, value); err != nil {
+		if n, ok := value.(lua.LNumber); ok && !r.host.Bundled && strings.Contains(err.Error(), "whole") && float64(n) != math.Trunc(float64(n)) {
+			err = fmt.Errorf("%w; to take fractions, the script must write its default with a point, as in 1.0", err)
+		}
 		return 0, nil, Usagef("parameter %w", err)
 	}
 	return i, value, nil

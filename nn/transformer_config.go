@@ -134,7 +134,9 @@ func ReadTransformerConfig(dir string) (*TransformerConfig, error) {
 func readSettings(file map[string]any) (settings, error) {
 	family, known := families[fmt.Sprint(file["model_type"])]
 	s, own := family.defaults, map[string]any{}
-	if !known {
+	if file["model_type"] == nil {
+		return s, errors.New("it has no model_type, so it is not a language model's")
+	} else if !known {
 		return s, fmt.Errorf("the model type %.40q is not supported, only gpt2, gpt_neox, llama and gemma2", fmt.Sprint(file["model_type"]))
 	} else if file["model_type"] == Gemma2 {
 		s.ScoreCap, s.LogitCap = new(50.0), new(30.0) // null means no cap

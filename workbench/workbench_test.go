@@ -186,3 +186,10 @@ func TestInterrupt(t *testing.T) {
 		}
 	}
 }
+
+func TestAFolderThatIsNoModelIsRefusedInWords(t *testing.T) {
+	inEmptyFolder(t, map[string]string{"folder/config.json": "{}"})
+	if got := expect(t, exitScriptError, "-e", `nn.load("./folder")`); !strings.Contains(got.err, "no model_type") {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -155,7 +155,9 @@ func (p *pickled) dict(d any, depth int) (Dict, error) {
 		if t, ok := name.(Tensor); ok && len(t.Data) == 1 { // a NumPy scalar
 			name = float64(t.Data[0])
 		}
-		if n, number := name.(float64); !number || math.IsNaN(n) {
+		if name == nil {
+			name = "None"
+		} else if n, number := name.(float64); !number || math.IsNaN(n) {
 			name = fmt.Sprint(name)
 		}
 		if _, taken := all[name]; taken {
