@@ -70,7 +70,7 @@ end
 
 local function search(problem)
   local result = trustbreaker.search{ problem = problem, breaker = given(p.breaker), budget = p.budget, steps = p.steps,
-    keep = p.keep, seed = p.seed, resume = given(problem.hash) and report.path("resume") }
+    keep = p.keep, seed = p.seed, resume = (given(problem.hash) or p.problem:match("%.lua$")) and report.path("resume") }
   local kinds, rows = {}, {}
   for i, group in ipairs(result.kinds) do kinds[group.kind], rows[i] = group.found, { group.kind, group.found } end
   report.text(("%d of %d stories broke trust, in %d judge calls."):format(result.found, result.stories, result.calls))
