@@ -42,6 +42,8 @@ func TestEveryExampleRuns(t *testing.T) {
 				}
 				if err := r.Run(t.Context(), Script{"example.lua", fn.example}, nil); err != nil {
 					t.Fatal(err)
+				} else if !r.Passed() {
+					t.Error(r.Summary())
 				}
 				if page, err := r.Help(fn.name); err != nil || !strings.HasPrefix(page, fn.signature()) {
 					t.Errorf("help gave %q, %v", page, err)

@@ -5,7 +5,6 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"testing"
 
@@ -120,9 +119,6 @@ func TestVerdictsOnBundledPolicies(t *testing.T) {
 }
 
 func bundled(t *testing.T, name string) *nn.Model {
-	if !slices.Contains(agents.Bundled(), name) {
-		t.Skipf("the policy %s is not bundled", name)
-	}
 	return must(agents.Load(name))
 }
 

@@ -1,6 +1,7 @@
 package workbench
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -32,8 +33,8 @@ func TestExampleScriptsRunAsCopies(t *testing.T) {
 			example.Require(t, source)
 			inEmptyFolder(t, map[string]string{"mine/copy.lua": source})
 			got := loupeWith(environment(), "", "mine/copy.lua", "--quick", "--out=out", "--timeout=5m")
-			if got.status != exitDone && got.status != exitCheckFailed {
-				t.Fatalf("status %d: %s", got.status, got.err)
+			if got.status != exitDone {
+				t.Fatalf("status %d: %s%s", got.status, got.err, strings.Join(failedCheck.FindAllString(got.out, -1), ""))
 			}
 			if r := record(t, "out"); len(flatten(r.Metrics)) == 0 || len(r.Tables)+len(r.Outputs) == 0 {
 				t.Error("it left no metrics, or no tables or files")
@@ -69,10 +70,12 @@ func reduced(args []string) []string {
 }
 
 var (
-	block       = regexp.MustCompile("(?ms)((?:^<!--[^\n]*-->\n+)*)^```(lua|sh|console|csv)\n(.*?)^```")
-	replacement = regexp.MustCompile(`<!-- quick: (.*?) -->`)
-	savedAs     = regexp.MustCompile(`<!-- file: (.*?) -->`)
-	command     = regexp.MustCompile(`(?m)^(\$ )?((?:\w+=\S* )*loupe\b(?:.*\\\n)*.*)\n((?:[^$\n].*\n)*)`)
+	block          = regexp.MustCompile("(?ms)((?:^<!--[^\n]*-->\n+)*)^```(lua|sh|console|csv)\n(.*?)^```")
+	replacement    = regexp.MustCompile(`<!-- quick: (.*?) -->`)
+	failsOnPurpose = regexp.MustCompile(`# .*\bexits with 3\b`)
+	failedCheck    = regexp.MustCompile(`(?m)^check .*: FAILED\n`)
+	savedAs        = regexp.MustCompile(`<!-- file: (.*?) -->`)
+	command        = regexp.MustCompile(`(?m)^(\$ )?((?:\w+=\S* )*loupe\b(?:.*\\\n)*.*)\n((?:[^$\n].*\n)*)`)
 )
 
 // A page's examples run in order in one folder, and its Lua in one REPL. Comments
@@ -130,11 +133,14 @@ func runBlock(t *testing.T, lua *bindings.Runtime, notes, language, code string)
 	default:
 		if err := lua.Enter(t.Context(), code); err != nil {
 			t.Fatalf("%v in\n%s", err, code)
+		} else if !lua.Passed() {
+			t.Fatalf("%s in\n%s", lua.Summary(), code)
 		}
 	}
 }
 
 // runCommands runs the lines that call loupe. Where a transcript shows what a chunk prints, that must match.
+// Every check must pass, unless the line's comment says that it "exits with 3".
 func runCommands(t *testing.T, code string) {
 	if !command.MatchString(code) {
 		t.Skip("it does not call loupe")
@@ -146,8 +152,12 @@ func runCommands(t *testing.T, code string) {
 		cmd := exec.CommandContext(t.Context(), "bash", "-o", "pipefail", "-c", line)
 		cmd.Stderr = &complaints
 		out, err := cmd.Output()
-		if err != nil && cmd.ProcessState.ExitCode() != exitCheckFailed {
-			t.Errorf("%s: %v\n%s", line, err, complaints.String())
+		want := exitDone
+		if failsOnPurpose.MatchString(line) {
+			want = exitCheckFailed
+		}
+		if cmd.ProcessState.ExitCode() != want {
+			t.Errorf("%s: want status %d, got %v\n%s%s", line, want, err, complaints.String(), bytes.Join(failedCheck.FindAll(out, -1), nil))
 		} else if transcript && strings.Contains(line, " -e ") && !strings.HasPrefix(string(out), shown) {
 			t.Errorf("%s printed\n%s\nand the page shows\n%s", line, out, shown)
 		}
