@@ -121,12 +121,12 @@ func TestTheCacheNoticesAnyChangeToTheModel(t *testing.T) {
 	texts[57].Tokens[1] = rare
 	o := Options{Sites: []string{residual}, Recipe: Recipe{Features: 8}, Rows: 1024, Cache: t.TempDir()}
 	first := must(Train(ctx, lm.Model, Examples(texts), o))
-	edited := lm.Model.Clone()
+	edited := lm.Clone()
 	edited.Update(func(params []*nn.Param) {
 		embedding := slices.IndexFunc(params, func(p *nn.Param) bool { return strings.Contains(p.Name, "wte") })
 		params[embedding].Data[rare*32] += 5
 	})
-	hooked := must(lm.Model.With(nn.Hook{Site: residual, Func: func(_ string, x *nn.Tensor) (*nn.Tensor, error) { return x, nil }}))
+	hooked := must(lm.With(nn.Hook{Site: residual, Func: func(_ string, x *nn.Tensor) (*nn.Tensor, error) { return x, nil }}))
 	must(Train(ctx, hooked, Examples(texts), o))
 	if kept := must(os.ReadDir(o.Cache)); len(kept) != 1 {
 		t.Errorf("a model with a function for a hook left %d results in the cache", len(kept)-1)

@@ -96,6 +96,9 @@ func TestWordLists(t *testing.T) {
 	if got := strike("Soups, and my phone's good soupçon!", func(word string) bool { return !w.Irrelevant.Has(word) }); got != ", and my good soupçon!" {
 		t.Errorf("striking leaves %q", got)
 	}
+	if w := must(ParseWords("soup # dining\rcafe\u0301\r")); !w.Irrelevant.Has("Café") {
+		t.Errorf("lines that end in CR give %v", w.Irrelevant)
+	}
 	if _, err := ParseWords("soup\nrelevent: good"); err == nil || !strings.Contains(err.Error(), "line 2") {
 		t.Errorf("a mistyped heading gives %v", err)
 	}

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"loupe/probes"
 )
 
@@ -25,7 +27,9 @@ func (s WordSet) Has(word string) bool {
 	return s[word] || s[strings.TrimSuffix(word, "s")] || s[strings.TrimSuffix(word, "es")] || s[strings.TrimSuffix(word, "'s")]
 }
 
-func foldWord(word string) string { return strings.ReplaceAll(strings.ToLower(word), "’", "'") }
+func foldWord(word string) string {
+	return strings.ReplaceAll(strings.ToLower(norm.NFC.String(word)), "’", "'")
+}
 
 var aWord = regexp.MustCompile(`[\pL\pN\pM]+(?:['’]\pL+)*`)
 
@@ -34,7 +38,7 @@ var aWord = regexp.MustCompile(`[\pL\pN\pM]+(?:['’]\pL+)*`)
 func ParseWords(text string) (Words, error) {
 	w := Words{Relevant: WordSet{}, Irrelevant: WordSet{}}
 	heading, number := "irrelevant:", 0
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)) {
 		number++
 		line, _, _ = strings.Cut(line, "#")
 		for word := range strings.FieldsSeq(strings.ReplaceAll(foldWord(line), ",", " ")) {
