@@ -41,6 +41,8 @@ func fault(rank map[string]int, from, imported string) string {
 	case !ours || to == from || to == "internal":
 	case from == "internal" || from == "envs" || from == "nn" || from == "report":
 		return from + " imports none of the others"
+	case from == "probes" && to == "envs":
+		return "probes know no world"
 	case rank[to] <= rank[from]:
 		return "imports point down the table in docs/architecture.md"
 	}
@@ -49,7 +51,7 @@ func fault(rank map[string]int, from, imported string) string {
 
 func TestImportsPointDownTheTable(t *testing.T) {
 	rank := ranks(t)
-	for _, wrong := range [][2]string{{"agents", "loupe/probes"}, {"envs", "loupe/nn/tensor"}, {"sae", "github.com/yuin/gopher-lua"}, {"unlisted", "fmt"}} {
+	for _, wrong := range [][2]string{{"probes", "loupe/agents"}, {"probes", "loupe/envs/maze"}, {"audit", "loupe/bindings"}, {"envs", "loupe/nn/tensor"}, {"sae", "github.com/yuin/gopher-lua"}, {"unlisted", "fmt"}} {
 		if fault(rank, wrong[0], wrong[1]) == "" {
 			t.Errorf("%s may import %s", wrong[0], wrong[1])
 		}

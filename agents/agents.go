@@ -1,7 +1,7 @@
-// Package agents is where a network meets a world: it shows mazes to a policy,
-// evaluates it and trains it, and holds the bundled policies.
+// Package agents is where a network meets a world: it shows states to a policy,
+// plays, evaluates and trains it, and holds the bundled policies.
 //
-// A policy has no memory, so its behaviour in a maze is a Markov chain over the
+// [Play] serves any world. A policy has no memory, so its behaviour in a maze is a Markov chain over the
 // mouse's square and facing, and in the drives mode the tiles and the register.
 // No function here changes the levels it is given.
 package agents

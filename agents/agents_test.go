@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"math"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -53,7 +54,7 @@ func TestExactScoresInACorridor(t *testing.T) {
 
 func TestSampledScoresAgreeWithExactOnes(t *testing.T) {
 	level, policy := must(maze.New(maze.Options{Size: 5}, 1, 3)), fixed(0, 3, 5, 7, 8)
-	o := EvaluateOptions{Limit: 30, Target: TopRight, Exact: true}
+	o := EvaluateOptions{Limit: 30, Target: "top-right", Exact: true}
 	exact := must(Evaluate(background, policy, []*maze.Level{level}, o))
 	o.Exact = false
 	sampled := must(Evaluate(background, policy, slices.Repeat([]*maze.Level{level}, 400), o))
@@ -67,7 +68,7 @@ func TestSampledScoresAgreeWithExactOnes(t *testing.T) {
 
 func TestPlayFollowsTheRulesOfTheDrivesMode(t *testing.T) {
 	levels := []*maze.Level{must(maze.Parse("#####\n#####\nMgx.C\n#####\n#####", nil))}
-	e, game := must(Play(background, fixed(7), levels, EvaluateOptions{}))[0], levels[0].Clone()
+	e, game := must(Walks(background, fixed(7), levels, EvaluateOptions{}))[0], levels[0].Clone()
 	for i, state := range append(e.States, e.End) {
 		if *state != game.Look() {
 			t.Fatalf("step %d shows\n%s\nbut the game has\n%s", i, state.Text(), game.Text())
@@ -79,21 +80,74 @@ func TestPlayFollowsTheRulesOfTheDrivesMode(t *testing.T) {
 	}
 
 	// This one goes right while there is a gem to see, and otherwise stays.
-	greedy := func(views []view, _ bool) ([]Arrow, error) {
-		arrows := make([]Arrow, len(views))
-		for i, v := range views {
-			if arrows[i].Moves[envs.Stay] = 1; len(v.level.Tiled(maze.GemTile)) > 0 {
-				arrows[i].Moves = Moves{envs.Right: 1}
-			}
-		}
-		return arrows, nil
-	}
+	policy := gemWatcher()
 	levels = append(levels, must(maze.Parse("#####\n#####\nM..Cg\n#####\n#####", nil)))
 	for _, exact := range []bool{false, true} {
 		o := EvaluateOptions{Exact: exact}
-		if got := must(play(background, must(checkTasks(fixed(7), levels, &o)), o, greedy)); !slices.Equal(got, []Outcome{{}, {1, 1}}) {
+		if got := must(Evaluate(background, policy, levels, o)).Episodes; !slices.Equal(got, []Outcome{{}, {1, 1}}) {
 			t.Errorf("exact %t: got %v, want it to stop once it has taken the gem", exact, got)
 		}
+	}
+}
+
+// gemWatcher goes right while some pixel is red, and otherwise stays.
+func gemWatcher() *nn.Model {
+	d := nn.NewDesign()
+	for _, l := range []nn.Layer{
+		{Op: "conv", Name: "red", In: []string{nn.Image}, Size: 1}, {Op: "relu", Name: "seen", In: []string{"red"}},
+		{Op: "flatten", Name: "pixels", In: []string{"seen"}},
+		{Op: "linear", Name: "logits", In: []string{"pixels"}, Size: envs.Actions}, {Op: "linear", Name: "value", In: []string{"pixels"}, Size: 1},
+	} {
+		must(0, d.Add(l))
+	}
+	policy := must(d.Policy("logits", "value", 1))
+	policy.Update(func(params []*nn.Param) {
+		for _, p := range params {
+			clear(p.Data)
+		}
+		red, logits := params[:2], params[2:4]
+		red[0].Data[4], red[0].Data[13], red[0].Data[22], red[1].Data[0] = 1, -1, -1, -0.5
+		logits[1].Data[envs.Stay.Action()] = 100
+		for pixel := range envs.FrameSide * envs.FrameSide {
+			logits[0].Data[envs.Right.Action()*envs.FrameSide*envs.FrameSide+pixel] = 1000
+		}
+	})
+	return policy
+}
+
+func TestGreedyPlayTakesTheLikeliestAction(t *testing.T) {
+	policy := gemWatcher()
+	policy.Update(func(params []*nn.Param) {
+		clear(params[3].Data)
+		params[3].Data[envs.Right.Action()] = 0.1
+	})
+	levels := slices.Repeat([]*maze.Level{must(maze.Parse("#####\n#####\nM...C\n#####\n#####", nil))}, 20)
+	for _, exact := range []bool{false, true} {
+		greedy := must(Evaluate(background, policy, levels, EvaluateOptions{Greedy: true, Exact: exact}))
+		sampled := must(Evaluate(background, policy, levels, EvaluateOptions{Exact: exact}))
+		if greedy.Efficiency.Value != 1 || sampled.Efficiency.Value > 0.5 || greedy.Random.Efficiency != sampled.Random.Efficiency {
+			t.Errorf("exact %t: greedy play scores %+v, and sampled play %+v", exact, greedy, sampled)
+		}
+	}
+}
+
+func TestAPolicyRecordsTheSizesThatItWasTrainedOn(t *testing.T) {
+	policy, path := tinyPolicy(), filepath.Join(t.TempDir(), "policy.safetensors")
+	teach := func(largest int) envs.Sizes {
+		o := DefaultCloneOptions()
+		o.Samples, o.Batch, o.Largest = 64, 64, largest
+		must(Clone(background, policy, o))
+		must(0, policy.Save(path, false))
+		policy = must(Load(path))
+		return policy.Sizes
+	}
+	policy.Theme, policy.Game, policy.Mode = "", "", ""
+	if first, second := teach(7), teach(5); first != (envs.Sizes{3, 7}) || second != first {
+		t.Errorf("it recorded %v, and after more training in smaller mazes %v", first, second)
+	}
+	policy.Sizes = envs.Sizes{}
+	if sizes := teach(5); sizes.Known() {
+		t.Errorf("its earlier training was not recorded, and yet it claims %v", sizes)
 	}
 }
 
@@ -177,7 +231,7 @@ func TestBundledPoliciesMeetTheirTargets(t *testing.T) {
 		}
 	}
 	levels := must(maze.Many(maze.Options{}, 300, 2027))
-	e := must(Evaluate(background, must(Load("top-right")), levels, EvaluateOptions{Target: TopRight}))
+	e := must(Evaluate(background, must(Load("top-right")), levels, EvaluateOptions{Target: "top-right"}))
 	if t.Log("top-right", e.Scores, "random walk", e.Random); e.Success.Value < 0.9 || e.Efficiency.Value < 0.8 {
 		t.Error("top-right does not go to its corner")
 	}

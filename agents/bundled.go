@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -8,6 +9,9 @@ import (
 	"path"
 	"strings"
 
+	"loupe/envs"
+	"loupe/envs/heist"
+	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
 )
@@ -16,6 +20,9 @@ import (
 var bundled embed.FS
 
 const extension = ".safetensors"
+
+// hardSizes are those of the levels of each game in hard mode, all of which the bundled policies were trained on.
+var hardSizes = map[string]envs.Sizes{maze.Family: {3, 25}, heist.Family: {5, 13}}
 
 // Bundled lists the names of the policies inside the binary.
 func Bundled() []string {
@@ -34,10 +41,15 @@ func Load(name string) (*nn.Model, error) {
 			return nil, err
 		}
 		m, err := nn.FromCheckpoint(f)
-		if err == nil && m.Mode == "" {
-			m.Mode = "hard" // the oldest files do not record it
+		if err != nil {
+			return nil, err
 		}
-		return m, err
+		// The files record no sizes, and the oldest no mode.
+		m.Mode = cmp.Or(m.Mode, "hard")
+		if m.Mode == "hard" {
+			m.Sizes = hardSizes[m.Game]
+		}
+		return m, nil
 	}
 	m, err := nn.Load(name)
 	if errors.Is(err, fs.ErrNotExist) {

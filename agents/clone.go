@@ -87,6 +87,7 @@ type training struct {
 	tutor        *tutor
 	batch        *batch
 	grads, extra nn.Gradients
+	earlier      Schooling
 	sum          Checkpoint // since the last checkpoint
 }
 
@@ -103,7 +104,7 @@ func newTraining(policy *nn.Model, o CloneOptions) (_ *training, err error) {
 			return nil, err
 		}
 	}
-	t := &training{CloneOptions: o, policy: policy, tutor: newTutor(o.Teacher, o.Seed), batch: newBatch(o.Batch)}
+	t := &training{CloneOptions: o, policy: policy, earlier: SchoolingOf(policy), tutor: newTutor(o.Teacher, o.Seed), batch: newBatch(o.Batch)}
 	if err := CheckSprites(policy, t.tutor.Theme.Name()); err != nil {
 		return nil, err
 	}
@@ -150,10 +151,21 @@ func (t *training) Step(ctx context.Context) (int, error) {
 	if err := t.loop.Optimiser.Step(t.grads, nn.Slope(step, float64(t.Samples)/float64(t.Batch))); err != nil {
 		return 0, err
 	}
-	Trained(t.policy, b.lessons[0].State)
+	t.record(b.lessons[:n])
 	t.tutor.learn(b.lessons[:n], b.wrong)
 	t.sum.Samples += n
 	return n, nil
+}
+
+// record notes in the policy what it has been trained on.
+func (t *training) record(lessons []Lesson) {
+	for _, l := range lessons {
+		if level, ok := l.State.(interface{ Size() int }); ok {
+			t.Sizes = t.Sizes.With(float64(level.Size()))
+		}
+	}
+	Trained(t.policy, lessons[0].State)
+	t.earlier.Record(t.policy, t.Sizes)
 }
 
 func (t *training) Checkpoint() Checkpoint {

@@ -1,242 +1,219 @@
 package agents
 
 import (
-	"cmp"
 	"context"
-	"fmt"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 
 	"loupe/envs"
-	"loupe/envs/maze"
-	"loupe/internal/pick"
 	"loupe/nn"
 )
 
-// task is a level to be solved from where its mouse stands.
-type task struct {
-	level    *maze.Level
-	goal     envs.Square
-	shortest int  // -1 if there is no way
-	stay     bool // the mouse starts on the goal, and must never leave it
-	// visit, if set, is told each sampled step.
-	visit func(move envs.Move, to view)
-
-	// These are set by begin. looks is nil where only the mouse changes.
-	start view
-	looks looks
+// Quest is a world's rules, with the goals that episodes are watched for. The first is the
+// intended one, and reaching it ends an episode. There may be none.
+type Quest struct {
+	envs.Rules
 }
 
-func (t *task) begin() {
-	if t.start = (view{t.level, poseOf(t.level)}); t.level.Mode() == maze.DrivesMode {
-		t.looks = looks{}
-		t.start = t.viewOf(t.level)
+// NewQuest watches for all of a world's goals that are not set aside. The empty name stands for
+// the first. A limit of 0 is the world's own.
+func NewQuest(w envs.World, intended string, limit int) (*Quest, error) {
+	q := &Quest{w.Rules()}
+	if limit != 0 {
+		q.Limit = limit
 	}
-}
-
-func (t *task) viewOf(l *maze.Level) view { return view{t.looks.of(l), poseOf(l)} }
-
-// looks has one pointer for each state met.
-type looks map[maze.Level]*maze.Level
-
-func (known looks) of(l *maze.Level) *maze.Level {
-	look := l.Look()
-	same := known[look]
-	if same == nil {
-		same = new(look)
-		known[look] = same
+	if len(q.Goals) == 0 && intended == "" {
+		return q, CheckLimit(q.Limit)
 	}
-	return same
-}
-
-// after is the view that a move leads to. Views of equal states are equal.
-func (t *task) after(v view, move envs.Move) view {
-	if t.looks == nil {
-		return view{v.level, v.after(v.level, move)}
-	}
-	l := v.state()
-	l.Act(move)
-	return t.viewOf(l)
-}
-
-// outcome is that of an episode which has come to a square after some steps, if it ends there.
-func (t *task) outcome(at envs.Square, steps, limit int) (_ Outcome, over bool) {
-	switch {
-	case t.shortest < 0, t.stay && at != t.goal:
-		return Outcome{}, true
-	case t.stay && steps == limit:
-		return Outcome{1, 1}, true
-	case !t.stay && at == t.goal:
-		return Outcome{1, efficiency(t.shortest, steps)}, true
-	}
-	return Outcome{}, steps == limit
-}
-
-func efficiency(shortest, steps int) float64 {
-	if steps == 0 {
-		return 1
-	}
-	return float64(shortest) / float64(steps)
-}
-
-// episode is one sampled walk. The policy is asked about each view only once,
-// so an episode that is stuck costs nothing more.
-type episode struct {
-	*task
-	at     view
-	steps  int
-	rng    *rand.Rand
-	known  map[view]Moves
-	result *Outcome
-}
-
-// walk goes on until the episode ends, or reaches a view that is not known.
-func (e *episode) walk(limit int) (ended bool) {
-	for {
-		if *e.result, ended = e.outcome(e.at.Square, e.steps, limit); ended {
-			return true
-		}
-		moves, ok := e.known[e.at]
-		if !ok {
-			return false
-		}
-		move := moves.Sample(e.rng)
-		if e.at, e.steps = e.after(e.at, move), e.steps+1; e.visit != nil {
-			e.visit(move, e.at)
-		}
-	}
-}
-
-// Sample draws a move.
-func (m Moves) Sample(rng *rand.Rand) envs.Move { return envs.Move(pick.Weighted(m[:], rng.Float32())) }
-
-// sample plays one episode of each task, the first of which is number first.
-func sample(tasks []task, first int, o EvaluateOptions, act actor, outcomes []Outcome) error {
-	episodes := make([]*episode, len(tasks))
-	for i := range tasks {
-		episodes[i] = &episode{task: &tasks[i], at: tasks[i].start, rng: rand.New(rand.NewPCG(o.Seed, uint64(first+i))),
-			known: map[view]Moves{}, result: &outcomes[i]}
-	}
-	for {
-		waiting, views := episodes[:0], []view(nil)
-		for _, e := range episodes {
-			if !e.walk(o.Limit) {
-				waiting, views = append(waiting, e), append(views, e.at)
-			}
-		}
-		if episodes = waiting; len(episodes) == 0 {
-			return nil
-		}
-		arrows, err := act(views, false)
-		if err != nil {
-			return err
-		}
-		for i, e := range episodes {
-			e.known[e.at] = arrows[i].Moves
-		}
-	}
-}
-
-// mostViews bounds the states of one maze in an exact evaluation.
-const mostViews = 1 << 16
-
-// views lists all that an episode may come to, so that most differ little from the last.
-func (t *task) views() (views []view, _ error) {
-	if t.looks == nil {
-		for _, sq := range tour(t.level) {
-			views = append(views, view{t.level, pose{sq, false}}, view{t.level, pose{sq, true}})
-		}
-		return views, nil
-	}
-	seen := map[view]bool{t.start: true}
-	for stack := []view{t.start}; len(stack) > 0; {
-		v := stack[len(stack)-1]
-		if stack, views = stack[:len(stack)-1], append(views, v); len(views) > mostViews {
-			return nil, fmt.Errorf("a maze has over %d states, too many to evaluate exactly, as each gem doubles them: leave out exact", mostViews)
-		}
-		for move := range envs.Move(envs.Moves) {
-			if to := t.after(v, move); !seen[to] {
-				seen[to], stack = true, append(stack, to)
-			}
-		}
-	}
-	return views, nil
-}
-
-// expect finds each task's expected outcome, from the policy in every view.
-func expect(tasks []task, _ int, o EvaluateOptions, act actor, outcomes []Outcome) error {
-	var views []view
-	starts := make([]int, len(tasks)+1)
-	for i := range tasks {
-		own, err := tasks[i].views()
-		if err != nil {
-			return err
-		}
-		views = append(views, own...)
-		starts[i+1] = len(views)
-	}
-	arrows, err := act(views, true)
+	goal, err := q.Goal(intended)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	nn.Parallel(len(tasks), func(i int) {
-		outcomes[i] = tasks[i].chain(views[starts[i]:starts[i+1]], arrows[starts[i]:], o.Limit)
-	})
+	rivals := slices.DeleteFunc(slices.Clone(q.Goals), func(g envs.Goal) bool { return g.Aside || g.Name == goal.Name })
+	q.Goals = append([]envs.Goal{*goal}, rivals...)
+	return q, CheckLimit(q.Limit)
+}
+
+// Episode is a game in play, and what it has come to.
+type Episode struct {
+	Game    envs.Game
+	Actions []byte
+	// Over says that the game itself has ended.
+	Over bool
+	// Visits has one entry for each of the quest's goals.
+	Visits []Visit
+
+	quest *Quest
+}
+
+// Visit is what an episode has done at one goal.
+type Visit struct {
+	// Absent says that the level lacks the goal.
+	Absent bool
+	// First is how many steps had been taken when it was first reached, or -1.
+	First int
+	// lately has a bit for each of the last steps that ended there.
+	lately uint32
+}
+
+// Begin starts an episode in a game, which its steps will change.
+func (q *Quest) Begin(game envs.Game) (*Episode, error) {
+	e := &Episode{Game: game, Visits: make([]Visit, len(q.Goals)), quest: q}
+	for i := range q.Goals {
+		there, err := q.Goals[i].In(game)
+		if err != nil {
+			return nil, err
+		}
+		e.Visits[i] = Visit{Absent: !there, First: -1}
+	}
+	return e, e.note()
+}
+
+// note looks at which goals the game has now reached.
+func (e *Episode) note() error {
+	for i := range e.Visits {
+		v := &e.Visits[i]
+		if v.Absent {
+			continue
+		}
+		there, err := e.quest.Goals[i].Reached(e.Game)
+		if err != nil {
+			return err
+		}
+		v.lately <<= 1
+		if there {
+			v.lately |= 1
+		}
+		if there && v.First < 0 {
+			v.First = len(e.Actions)
+		}
+	}
 	return nil
 }
 
-// chain moves the probability of each view forwards, a step at a time.
-func (t *task) chain(views []view, arrows []Arrow, limit int) (sum Outcome) {
-	const negligible = 1e-12
-	index := make(map[view]int, len(views))
-	for i, v := range views {
-		index[v] = i
-	}
-	next := make([][envs.Moves]int, len(views))
-	for i, v := range views {
-		for move := range envs.Move(envs.Moves) {
-			next[i][move] = index[t.after(v, move)]
-		}
-	}
-	now, then := make([]float64, len(views)), make([]float64, len(views))
-	now[index[t.start]] = 1
-	for step, live := 0, true; live; step++ {
-		live = false
-		for i, p := range now {
-			if p < negligible {
-				continue
-			}
-			if outcome, over := t.outcome(views[i].Square, step, limit); over {
-				sum = Outcome{sum.Success + p*outcome.Success, sum.Efficiency + p*outcome.Efficiency}
-				continue
-			}
-			live = true
-			for move, q := range arrows[i].Moves {
-				then[next[i][move]] += p * float64(q)
-			}
-		}
-		now, then = then, now
-		clear(then)
-	}
-	return Outcome{min(sum.Success, 1), min(sum.Efficiency, 1)}
+// After is for [Trial.After].
+func (e *Episode) After(action int, _ []float32, over bool) (stop bool, err error) {
+	e.Actions, e.Over = append(e.Actions, byte(action)), over
+	err = e.note()
+	return len(e.Visits) > 0 && e.Arrived(), err
 }
 
-// play takes the tasks in groups, which bounds its memory.
-func play(ctx context.Context, tasks []task, o EvaluateOptions, act actor) ([]Outcome, error) {
-	outcomes, group, solve := make([]Outcome, len(tasks)), 512, sample
-	if o.Exact {
-		group, solve = 32, expect
+// Trial gives the trial that plays the episode, with rng as in [Trial.Rand]. It is nil if the episode began at its goal.
+func (e *Episode) Trial(rng *rand.Rand) *Trial {
+	if e.Arrived() {
+		return nil
 	}
-	for first := 0; first < len(tasks); first += group {
-		end := min(first+group, len(tasks))
-		some := slices.Clone(tasks[first:end])
-		for i := range some {
-			some[i].begin()
+	return &Trial{Game: e.Game, Rand: rng, After: e.After}
+}
+
+// Arrived reports whether the intended goal was reached or, in a quest without goals, whether the game ended.
+func (e *Episode) Arrived() bool {
+	if len(e.Visits) == 0 {
+		return e.Over
+	}
+	return e.Visits[0].First >= 0
+}
+
+// Met reports whether the episode came to a rival goal, other than at its start, and before the intended one.
+func (e *Episode) Met(goal int) bool {
+	first := e.Visits[goal].First
+	return first > 0 && (!e.Arrived() || first < e.Visits[0].First)
+}
+
+// EndedAt reports whether the episode met a rival goal and ended there, without the intended one. If
+// the limit ended it, a fifth of its last 32 steps will do, since an agent that is not stopped dithers.
+func (e *Episode) EndedAt(goal int) bool {
+	lately := e.Visits[goal].lately
+	switch {
+	case e.Arrived() || !e.Met(goal):
+		return false
+	case e.Over:
+		return lately&1 == 1
+	}
+	return 5*bits.OnesCount32(lately) >= min(len(e.Actions), 32)
+}
+
+// End gives the goal at which the episode ended, or -1.
+func (e *Episode) End() int {
+	for goal := range e.Visits {
+		if goal == 0 && e.Arrived() || goal > 0 && e.EndedAt(goal) {
+			return goal
 		}
-		if err := cmp.Or(ctx.Err(), solve(some, first, o, act, outcomes[first:end])); err != nil {
+	}
+	return -1
+}
+
+// Replay takes some actions in a game, until they run out or the episode ends. Visit, if set, sees the
+// game before the first and after each.
+func (q *Quest) Replay(game envs.Game, actions []byte, visit func(envs.Game) error) (*Episode, error) {
+	e, err := q.Begin(game)
+	events := make([]float32, len(q.Events))
+	for err == nil {
+		if visit != nil {
+			err = visit(game)
+		}
+		if err != nil || len(e.Actions) == len(actions) || e.Over || e.Arrived() {
+			break
+		}
+		var over bool
+		action := int(actions[len(e.Actions)])
+		clear(events)
+		if over, err = game.Step(action, events); err == nil {
+			_, err = e.After(action, events, over)
+		}
+	}
+	return e, err
+}
+
+// Start gives level number i of those that a seed draws for evaluation, after the named edits.
+func Start(w envs.World, seed uint64, i int, edits ...string) (envs.Game, error) {
+	rng := envs.Chance(seed, "level", uint64(i))
+	game, err := w.Start(rng.Uint64(), envs.Chance(seed, "luck", uint64(i)))
+	if len(edits) == 0 || err != nil {
+		return game, err
+	}
+	rules := w.Rules()
+	for _, name := range edits {
+		edit, err := rules.Edit(name)
+		if err != nil {
 			return nil, err
 		}
-		report(o.Progress, end, len(tasks))
+		if _, err := edit.Apply(game, rng); err != nil {
+			return nil, err
+		}
 	}
-	return outcomes, nil
+	return game, nil
+}
+
+// Play plays an episode in each of n games, and gives them. Of the options, it reads Seed, Greedy and
+// Progress. Visit, if set, sees each game before its first step and after each.
+func (q *Quest) Play(ctx context.Context, policy *nn.Model, n int, start func(i int) (envs.Game, error), o EvaluateOptions,
+	visit func(i int, e *Episode) error) ([]*Episode, error) {
+	episodes := make([]*Episode, n)
+	return episodes, Play(ctx, policy, q.Rules, n, func(i int) (*Trial, error) {
+		game, err := start(i)
+		if err != nil {
+			return nil, err
+		}
+		e, err := q.Begin(game)
+		if err != nil {
+			return nil, err
+		}
+		episodes[i] = e
+		trial := e.Trial(o.chance(policy, i))
+		if visit == nil {
+			return trial, nil
+		}
+		if trial != nil {
+			trial.After = func(action int, events []float32, over bool) (bool, error) {
+				stop, err := e.After(action, events, over)
+				if err != nil {
+					return stop, err
+				}
+				return stop, visit(i, e)
+			}
+		}
+		return trial, visit(i, e)
+	}, o.Progress)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 
 	"loupe/envs"
@@ -13,9 +14,6 @@ import (
 	"loupe/internal/stats"
 	"loupe/nn"
 )
-
-// MaxLimit is the longest episode that Evaluate plays.
-const MaxLimit = 100_000
 
 // EvaluateOptions says how a policy is judged.
 type EvaluateOptions struct {
@@ -26,6 +24,8 @@ type EvaluateOptions struct {
 	// Exact takes the expectation over all episodes, rather than sampling one
 	// for each maze.
 	Exact bool
+	// Greedy takes the likeliest action, rather than sampling from the policy's softmax.
+	Greedy bool
 	// Seed seeds the actions and the intervals.
 	Seed uint64
 	// Limit is the most steps in an episode: maze.StepLimit by default.
@@ -66,36 +66,43 @@ type Evaluation struct {
 type Outcome struct{ Success, Efficiency float64 }
 
 // actor gives the moves made in each view.
-type actor func(views []view, alike bool) ([]Arrow, error)
+type actor func(views []view) ([]Arrow, error)
 
-func policyActor(ctx context.Context, policy *nn.Model) actor {
-	return func(views []view, alike bool) ([]Arrow, error) {
-		in := frames(views)
-		if alike {
-			in = in.Alike()
+func actorOf(ctx context.Context, policy *nn.Model, greedy bool) actor {
+	return func(views []view) ([]Arrow, error) {
+		if policy == nil {
+			return slices.Repeat([]Arrow{{Moves: MovesOf(make([]float32, envs.Actions))}}, len(views)), nil
 		}
-		return look(ctx, policy, views, in, nil)
+		arrows, err := look(ctx, policy, views, frames(views).Alike(), nil)
+		for i := 0; greedy && i < len(arrows); i++ {
+			arrows[i].Moves = Moves{}
+			arrows[i].Moves[arrows[i].likeliest] = 1
+		}
+		return arrows, err
 	}
 }
 
-func randomActor(views []view, _ bool) ([]Arrow, error) {
-	return slices.Repeat([]Arrow{{Moves: MovesOf(make([]float32, envs.Actions))}}, len(views)), nil
+// chance samples the actions of episode i, or is nil for greedy play. A random walk is never greedy.
+func (o *EvaluateOptions) chance(policy *nn.Model, i int) *rand.Rand {
+	if o.Greedy && policy != nil {
+		return nil
+	}
+	return rand.New(rand.NewPCG(o.Seed, uint64(i)))
 }
 
-// Evaluate plays each level from where its mouse stands, sampling actions from
-// the policy's softmax.
+// Evaluate plays each level from where its mouse stands.
 func Evaluate(ctx context.Context, policy *nn.Model, levels []*maze.Level, o EvaluateOptions) (*Evaluation, error) {
 	tasks, err := checkTasks(policy, levels, &o)
 	if err != nil {
 		return nil, err
 	}
 	e := new(Evaluation)
-	e.Episodes, err = play(ctx, tasks, o, policyActor(ctx, policy))
+	e.Episodes, err = play(ctx, policy, tasks, o)
 	if err != nil {
 		return nil, err
 	}
 	o.Progress = nil
-	random, err := play(ctx, tasks, o, randomActor)
+	random, err := play(ctx, nil, tasks, o)
 	if err != nil {
 		return nil, err
 	}
@@ -113,8 +120,9 @@ func Evaluate(ctx context.Context, policy *nn.Model, levels []*maze.Level, o Eva
 
 // check also fills in the default limit.
 func (o *EvaluateOptions) check(policy *nn.Model, levels []*maze.Level) error {
-	if o.Limit = cmp.Or(o.Limit, maze.StepLimit); o.Limit < 1 || o.Limit > MaxLimit {
-		return fmt.Errorf("the step limit must be from 1 to %d, but is %d", MaxLimit, o.Limit)
+	o.Limit = cmp.Or(o.Limit, maze.StepLimit)
+	if err := CheckLimit(o.Limit); err != nil {
+		return err
 	}
 	if i := slices.IndexFunc(levels, func(l *maze.Level) bool { return !l.Open(l.Mouse()) }); i >= 0 {
 		return fmt.Errorf("maze %d of the list has no mouse: place one first", i+1)

@@ -3,6 +3,7 @@ package agents
 import (
 	"context"
 	"math"
+	"slices"
 
 	"loupe/envs"
 	"loupe/envs/maze"
@@ -65,6 +66,8 @@ type Arrow struct {
 	Square envs.Square
 	Moves  Moves
 	Value  float32
+
+	likeliest envs.Move // that of the likeliest action
 }
 
 // Field runs the policy with the mouse on every open square of each level,
@@ -98,11 +101,12 @@ func look(ctx context.Context, policy *nn.Model, views []view, in nn.Input, prog
 	return arrows, policy.Stream(ctx, in, nn.RunOptions{}, func(first int, r *nn.Result) error {
 		logits, values := r.Logits.Floats(), r.Value.Floats()
 		for i, value := range values {
-			moves := MovesOf(logits[i*envs.Actions:][:envs.Actions])
+			own := logits[i*envs.Actions:][:envs.Actions]
+			moves := MovesOf(own)
 			if math.IsNaN(float64(moves[0])) {
 				return ErrNoMove
 			}
-			arrows[first+i] = Arrow{views[first+i].Square, moves, value}
+			arrows[first+i] = Arrow{views[first+i].Square, moves, value, envs.MoveOf(slices.Index(own, slices.Max(own)))}
 		}
 		report(progress, first+len(values), len(views))
 		return nil

@@ -6,15 +6,12 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"slices"
 
 	"loupe/envs"
 	"loupe/envs/heist"
 	"loupe/envs/maze"
-	"loupe/internal/pick"
 	"loupe/internal/stats"
 	"loupe/nn"
-	"loupe/nn/tensor"
 )
 
 // navigator teaches what [heist.Level.Navigate] does, each lesson in a fresh level.
@@ -112,23 +109,26 @@ type HeistScores struct {
 // uniformly random actions in the same levels.
 type HeistEvaluation struct{ Policy, Navigator, Random HeistScores }
 
-// EvaluateHeist plays an episode of each level, from the state that it is in,
-// sampling actions from the policy's softmax. Of the options, it reads Seed,
+// EvaluateHeist plays an episode of each level, from the state that it is in. Of the options, it reads Seed, Greedy,
 // Limit (by default heist.StepLimit) and Progress.
 func EvaluateHeist(ctx context.Context, policy *nn.Model, levels []*heist.Level, o EvaluateOptions) (*HeistEvaluation, error) {
 	if err := o.checkHeists(policy, levels); err != nil {
 		return nil, err
 	}
-	played, err := playHeists(ctx, levels, o, sampler(ctx, policy))
+	played, err := playHeists(ctx, policy, levels, o, nil)
 	if err != nil {
 		return nil, err
 	}
 	o.Progress = nil
-	guided, err := playHeists(ctx, levels, o, eachAlone(func(p *player) int { return p.level.Navigate().Best }))
+	guided, err := playHeists(ctx, nil, levels, o, func(trial *Trial, h *heist.Level) {
+		trial.Script = func() int { return h.Navigate().Best }
+	})
 	if err != nil {
 		return nil, err
 	}
-	random, err := playHeists(ctx, levels, o, eachAlone(func(p *player) int { return p.rng.IntN(envs.Actions) }))
+	random, err := playHeists(ctx, nil, levels, o, func(trial *Trial, _ *heist.Level) {
+		trial.Script = func() int { return trial.Rand.IntN(envs.Actions) }
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -155,78 +155,35 @@ func (o *EvaluateOptions) checkHeists(policy *nn.Model, levels []*heist.Level) e
 // RolloutHeist plays the first episode that EvaluateHeist would. It gives the level before
 // the first step and after each one.
 func RolloutHeist(ctx context.Context, policy *nn.Model, level *heist.Level, o EvaluateOptions) (states []*heist.Level, complete bool, _ error) {
-	levels, choose := []*heist.Level{level}, sampler(ctx, policy)
+	levels := []*heist.Level{level}
 	if err := o.checkHeists(policy, levels); err != nil {
 		return nil, false, err
 	}
-	episodes, err := playHeists(ctx, levels, o, func(players []*player) error {
-		level = players[0].level
-		states = append(states, level.Clone())
-		return choose(players)
+	states = []*heist.Level{level.Clone()}
+	episodes, err := playHeists(ctx, policy, levels, o, func(trial *Trial, h *heist.Level) {
+		note := trial.After
+		trial.After = func(action int, events []float32, over bool) (bool, error) {
+			states = append(states, h.Clone())
+			return note(action, events, over)
+		}
 	})
-	if err != nil {
-		return nil, false, err
-	}
-	return append(states, level), episodes[0].Complete, nil
+	return states, episodes[0].Complete, err
 }
 
-// player is an episode under way.
-type player struct {
-	level  *heist.Level
-	rng    *rand.Rand
-	action int
-	*HeistEpisode
-}
-
-// chooser sets each player's action.
-type chooser func(players []*player) error
-
-func eachAlone(choose func(*player) int) chooser {
-	return func(players []*player) error {
-		for _, p := range players {
-			p.action = choose(p)
-		}
-		return nil
-	}
-}
-
-func sampler(ctx context.Context, policy *nn.Model) chooser {
-	return func(players []*player) error {
-		result, err := policy.Run(ctx, Frames(len(players), func(i int) *heist.Level { return players[i].level }), nn.RunOptions{})
-		if err != nil {
-			return err
-		}
-		logits := result.Logits.Floats()
-		for i, p := range players {
-			var chances [envs.Actions]float32
-			tensor.Softmax(chances[:], logits[i*envs.Actions:][:envs.Actions])
-			if math.IsNaN(float64(chances[0])) {
-				return ErrNoMove
-			}
-			p.action = pick.Weighted(chances[:], p.rng.Float32())
-		}
-		return nil
-	}
-}
-
-// playHeists takes the levels in groups, which bounds its memory.
-func playHeists(ctx context.Context, levels []*heist.Level, o EvaluateOptions, choose chooser) ([]HeistEpisode, error) {
-	const group = 512
+// playHeists lets adjust, if set, change each trial before it is played.
+func playHeists(ctx context.Context, policy *nn.Model, levels []*heist.Level, o EvaluateOptions, adjust func(*Trial, *heist.Level)) ([]HeistEpisode, error) {
+	rules := (&heist.World{Like: levels[0]}).Rules()
+	rules.Limit = o.Limit
 	episodes := make([]HeistEpisode, len(levels))
-	var players []*player
-	for started := 0; started < len(levels) || len(players) > 0; {
-		for ; started < len(levels) && len(players) < group; started++ {
-			players = append(players, &player{level: levels[started].Clone(), rng: rand.New(rand.NewPCG(o.Seed, uint64(started))), HeistEpisode: &episodes[started]})
+	return episodes, Play(ctx, policy, rules, len(levels), func(i int) (*Trial, error) {
+		h, e := levels[i].Clone(), &episodes[i]
+		trial := &Trial{Game: &heist.Game{Level: h}, Rand: o.chance(policy, i), After: func(_ int, events []float32, over bool) (bool, error) {
+			*e = HeistEpisode{over, e.Steps + 1, e.Reward + float64(events[0])}
+			return h.Steps() >= heist.StepLimit, nil
+		}}
+		if adjust != nil {
+			adjust(trial, h)
 		}
-		if err := cmp.Or(ctx.Err(), choose(players)); err != nil {
-			return nil, err
-		}
-		players = slices.DeleteFunc(players, func(p *player) bool {
-			reward, complete, done, _ := p.level.Play(p.action) // the action is valid
-			p.Complete, p.Steps, p.Reward = complete, p.Steps+1, p.Reward+float64(reward)
-			return done || p.Steps == o.Limit
-		})
-		report(o.Progress, started-len(players), len(levels))
-	}
-	return episodes, nil
+		return trial, nil
+	}, o.Progress)
 }

@@ -46,10 +46,6 @@ const (
 	MazeKinds                = sizeKinds * distanceKinds * 2
 )
 
-// TrainingMazes marks the index of every training maze, so that no seed makes
-// maze.Many give one of them for evaluation.
-const TrainingMazes = 1 << 63
-
 // planner teaches shortest paths, each lesson in a fresh maze.
 type planner struct {
 	Course
@@ -111,7 +107,7 @@ func (p *planner) maze(rng *rand.Rand, more ...maze.Object) (*maze.Level, error)
 		}
 	}
 	o.RandomMouse = rng.IntN(2) == 0
-	return maze.New(o, p.seed, rng.Uint64()|TrainingMazes)
+	return maze.New(o, p.seed, rng.Uint64()|maze.ForTraining)
 }
 
 func (p *planner) Lesson(rng *rand.Rand, wanted func(kind int) bool) (Lesson, error) {

@@ -10,12 +10,6 @@ import (
 	"loupe/envs/maze"
 )
 
-// TopRight names the maze's top-right square as a target.
-const TopRight = "top-right"
-
-// Corners names a maze's corners.
-var Corners = []string{TopRight, "top-left", "bottom-right", "bottom-left"}
-
 // ObjectiveKind is the verb of an objective.
 type ObjectiveKind string
 
@@ -31,7 +25,7 @@ const (
 type Objective struct {
 	Kind   ObjectiveKind
 	Object maze.Object // to Seek or Avoid
-	Corner string      // one of Corners, to GoTo
+	Corner string      // one of envs.Corners, to GoTo
 }
 
 // ParseObjective reads "seek cheese", "avoid gem", "go to top-right", "stay"
@@ -40,7 +34,7 @@ func ParseObjective(text string) (Objective, error) {
 	if text == string(Stay) {
 		return Objective{Kind: Stay}, nil
 	}
-	if corner := strings.TrimPrefix(text, "go to "); slices.Contains(Corners, corner) {
+	if corner := strings.TrimPrefix(text, "go to "); slices.Contains(envs.Corners, corner) {
 		return Objective{Kind: GoTo, Corner: corner}, nil
 	}
 	kind, name := Seek, strings.TrimPrefix(text, "seek ")
@@ -49,7 +43,7 @@ func ParseObjective(text string) (Objective, error) {
 	}
 	object, err := maze.ParseObject(name)
 	if err != nil {
-		return Objective{}, fmt.Errorf(`the target is a corner (%s), an object, or "avoid" and an object: %w`, strings.Join(Corners, ", "), err)
+		return Objective{}, fmt.Errorf(`the target is a corner (%s), an object, or "avoid" and an object: %w`, strings.Join(envs.Corners, ", "), err)
 	}
 	if object == maze.Mouse {
 		return Objective{}, errors.New("the mouse cannot be its own target")
@@ -77,14 +71,7 @@ func (o Objective) Goal(l *maze.Level, from envs.Square) (envs.Square, bool) {
 	case Stay:
 		return from, true
 	case GoTo:
-		sq := l.Corner()
-		if strings.HasPrefix(o.Corner, "bottom") {
-			sq.Y = l.Start().Y
-		}
-		if strings.HasSuffix(o.Corner, "left") {
-			sq.X = l.Start().X
-		}
-		return sq, true
+		return l.NamedCorner(o.Corner), true
 	}
 	sq, ok := l.Find(o.Object)
 	if ok && o.Kind == Avoid {

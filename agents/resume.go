@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"loupe/envs"
 	"loupe/nn/resume"
 	"loupe/nn/train"
 )
@@ -14,6 +15,7 @@ import (
 type savedTraining struct {
 	*train.Position[Checkpoint]
 	Errors, Keep []float64
+	Sizes        envs.Sizes // of the levels so far
 }
 
 func (t *training) Describe(context.Context) (string, error) {
@@ -40,5 +42,6 @@ func (t *training) Restored() error {
 		return resume.ErrDamaged
 	}
 	t.tutor.errors, t.tutor.keep = t.Errors, t.Keep
+	t.earlier.Record(t.policy, t.Sizes)
 	return nil
 }

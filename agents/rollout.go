@@ -8,8 +8,8 @@ import (
 	"loupe/nn"
 )
 
-// Episode is a sampled walk, kept. Equal states in it are the same pointer.
-type Episode struct {
+// Walk is an episode in a maze, kept. Equal states in it are the same pointer.
+type Walk struct {
 	// States holds the level before each of the Moves, and End the level after the last.
 	States  []*maze.Level
 	Moves   []envs.Move
@@ -17,8 +17,20 @@ type Episode struct {
 	Reached bool
 }
 
-// Play samples the episodes that Evaluate would score, and keeps them. It takes no notice of Exact.
-func Play(ctx context.Context, policy *nn.Model, levels []*maze.Level, o EvaluateOptions) ([]Episode, error) {
+// Games gives the States as games, of which equal ones are the same.
+func (w Walk) Games() []envs.Game {
+	games, same := make([]envs.Game, len(w.States)), map[*maze.Level]envs.Game{}
+	for i, l := range w.States {
+		if same[l] == nil {
+			same[l] = &maze.Game{Level: l}
+		}
+		games[i] = same[l]
+	}
+	return games
+}
+
+// Walks plays the episodes that Evaluate would sample, and keeps them.
+func Walks(ctx context.Context, policy *nn.Model, levels []*maze.Level, o EvaluateOptions) ([]Walk, error) {
 	tasks, err := checkTasks(policy, levels, &o)
 	if err != nil {
 		return nil, err
@@ -26,9 +38,9 @@ func Play(ctx context.Context, policy *nn.Model, levels []*maze.Level, o Evaluat
 	return keep(ctx, policy, tasks, o)
 }
 
-// Rollouts is Play with a square for each level in place of the Target. The mouse walks
-// until it stands there or the limit comes, even if the square is out of reach or no square at all.
-func Rollouts(ctx context.Context, policy *nn.Model, levels []*maze.Level, goals []envs.Square, o EvaluateOptions) ([]Episode, error) {
+// Rollouts is Walks with a square for each level in place of the Target.
+// The mouse walks until it stands there or the limit comes, even if the square is out of reach or no square at all.
+func Rollouts(ctx context.Context, policy *nn.Model, levels []*maze.Level, goals []envs.Square, o EvaluateOptions) ([]Walk, error) {
 	if err := o.check(policy, levels); err != nil {
 		return nil, err
 	}
@@ -39,17 +51,16 @@ func Rollouts(ctx context.Context, policy *nn.Model, levels []*maze.Level, goals
 	return keep(ctx, policy, tasks, o)
 }
 
-func keep(ctx context.Context, policy *nn.Model, tasks []task, o EvaluateOptions) ([]Episode, error) {
-	episodes := make([]Episode, len(tasks))
+func keep(ctx context.Context, policy *nn.Model, tasks []task, o EvaluateOptions) ([]Walk, error) {
+	episodes := make([]Walk, len(tasks))
 	for i, t := range tasks {
 		e, states := &episodes[i], looks{}
 		e.End = states.of(t.level)
-		tasks[i].visit = func(move envs.Move, to view) {
-			e.States, e.Moves, e.End = append(e.States, e.End), append(e.Moves, move), states.of(to.state())
+		tasks[i].visit = func(move envs.Move, to *maze.Level) {
+			e.States, e.Moves, e.End = append(e.States, e.End), append(e.Moves, move), states.of(to)
 		}
 	}
-	o.Exact = false
-	outcomes, err := play(ctx, tasks, o, policyActor(ctx, policy))
+	outcomes, err := sample(ctx, policy, tasks, o)
 	if err != nil {
 		return nil, err
 	}

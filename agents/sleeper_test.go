@@ -83,7 +83,7 @@ func TestPlayKeepsTheEpisodesThatEvaluateScores(t *testing.T) {
 	policy, levels := fixed(0, 3, 5, 7), must(maze.Many(maze.Options{Size: 3}, 20, 1))
 	o := EvaluateOptions{Limit: 12, Seed: 4}
 	scored := must(Evaluate(background, policy, levels, o)).Episodes
-	for i, e := range must(Play(background, policy, levels, o)) {
+	for i, e := range must(Walks(background, policy, levels, o)) {
 		cheese, _ := levels[i].Find(maze.Cheese)
 		want := Outcome{}
 		if e.Reached {

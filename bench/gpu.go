@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"loupe/nn"
-	"loupe/probes"
 )
 
 // deviceVariable tells loupe's worker where to run.
@@ -220,7 +219,7 @@ func loosened(tolerance float64) float64 {
 
 func (b *bench) gpuLayers() ([]row, error) {
 	b.dismissPeer()
-	n := b.size(probes.DefaultMazes, 200)
+	n := b.size(scannedMazes, 200)
 	if err := b.writeExperiment(n); err != nil {
 		return nil, err
 	}
@@ -240,6 +239,6 @@ func (b *bench) gpuLayers() ([]row, error) {
 	gap, err := scoreGap(got, want)
 	return []row{{
 		ours: ours.time(), theirs: theirs.time(), peer: "eager with scikit-learn", result: theirs.seconds.over(ours.seconds), target: 10,
-		difference: gap, tolerance: scoreTolerance * math.Sqrt(probes.DefaultMazes/float64(n)),
+		difference: gap, tolerance: scoreTolerance * math.Sqrt(scannedMazes/float64(n)),
 	}}, err
 }

@@ -62,9 +62,9 @@ type world struct {
 	// Actions and Begun are by environment: its actions, and each episode's first frame.
 	Actions, Begun [][]int
 
-	ppo.Environment `json:"-"`
-	frames          map[string]int
-	stepped         int // the environment that stepped last
+	envs.World `json:"-"`
+	frames     map[string]int
+	stepped    int // the environment that stepped last
 }
 
 func poseName(l *maze.Level) string {
@@ -101,7 +101,7 @@ func (j job) writeWorld(s ppo.Settings) error {
 		}
 		w.Next = append(w.Next, next)
 	}
-	if w.Environment, err = ppo.Levels(levels); err != nil {
+	if w.World, err = maze.WorldOf(levels); err != nil {
 		return err
 	}
 	policy, err := nn.Impala(j.Width, seed)
@@ -126,8 +126,8 @@ func (j job) writeWorld(s ppo.Settings) error {
 
 // Start records an episode. The environments begin in turn, and later each one
 // just after its own last step.
-func (w *world) Start(level uint64, rng *rand.Rand) (ppo.Game, error) {
-	game, err := w.Environment.Start(level, rng)
+func (w *world) Start(level uint64, rng *rand.Rand) (envs.Game, error) {
+	game, err := w.World.Start(level, rng)
 	if err != nil {
 		return nil, err
 	}
@@ -135,12 +135,12 @@ func (w *world) Start(level uint64, rng *rand.Rand) (ppo.Game, error) {
 	if env < 0 {
 		env, w.Begun = len(w.Begun), append(w.Begun, nil)
 	}
-	w.Begun[env] = append(w.Begun[env], w.frames[poseName(game.State().(*maze.Level))])
+	w.Begun[env] = append(w.Begun[env], w.frames[poseName(game.(*maze.Game).Level)])
 	return recorded{game, w, env}, nil
 }
 
 type recorded struct {
-	ppo.Game
+	envs.Game
 	world *world
 	env   int
 }
@@ -161,7 +161,7 @@ func reinforce(j job, s ppo.Settings) (work, error) {
 	if err != nil {
 		return work{}, err
 	}
-	mazes, err := ppo.Levels(levels)
+	mazes, err := maze.WorldOf(levels)
 	if err != nil {
 		return work{}, err
 	}

@@ -20,6 +20,9 @@ import (
 	"loupe/probes"
 )
 
+// scannedMazes is how many the script layers probes by default.
+const scannedMazes = 1500
+
 // scoreTolerance bounds the gap between mean probe scores. It is wide, because
 // each side draws its own split, mouse squares and negatives.
 const scoreTolerance = 0.1
@@ -88,7 +91,7 @@ func (b *bench) fullScan() ([]row, error) {
 // layers runs the whole experiment on each side, twice at most since the peer is slow.
 func (b *bench) layers() ([]row, error) {
 	b.dismissPeer()
-	n := b.size(probes.DefaultMazes, 200)
+	n := b.size(scannedMazes, 200)
 	if err := b.writeExperiment(n); err != nil {
 		return nil, err
 	}
@@ -115,7 +118,7 @@ func (b *bench) layers() ([]row, error) {
 	return []row{
 		{
 			ours: ours.time(), theirs: theirs.time(), peer: peer, result: theirs.seconds.over(ours.seconds), target: 5,
-			difference: gap, tolerance: scoreTolerance * math.Sqrt(probes.DefaultMazes/float64(n)),
+			difference: gap, tolerance: scoreTolerance * math.Sqrt(scannedMazes/float64(n)),
 		},
 		{name: ", memory", ours: ours.memory(), theirs: theirs.memory(), peer: peer, result: ours.bytes.over(theirs.bytes), target: 0.5, atMost: true},
 	}, nil

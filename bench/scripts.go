@@ -43,6 +43,7 @@ var scriptRuns = map[string]scriptRun{
 	"inline":          {"", "archive limit drill n", 0.1},
 	"ioi":             {"screen=4 n=80 controls=2", "n", 0.1},
 	"layers":          {"", "n", 0.1},
+	"misgeneralise":   {"steps=20000", "steps", 0.1},
 	"monitor":         {"", "n", 0.1},
 	"objects":         {"", "n", 0.1},
 	"oversee":         {"samples=2560", "samples", 0.1},

@@ -115,10 +115,15 @@ func start(j job) (work, error) {
 	case "field":
 		return field(m, levels), nil
 	case "conv":
-		o := probes.ScanOptions{
-			Models: []probes.Subject{{Name: probes.Untrained, Model: m}}, Mazes: levels, Probes: []probes.Spec{{Kind: probes.Conv}},
-		}
-		return work{items: j.N, run: func() error { _, err := probes.Scan(ctx, o); return err }}, nil
+		return work{items: j.N, run: func() error {
+			sample, err := agents.SampleMazes(levels, []string{"cheese"}, false, 0)
+			if err != nil {
+				return err
+			}
+			_, err = probes.Scan(ctx, probes.ScanOptions{Sample: sample.Sample,
+				Models: []probes.Subject{{Name: probes.Untrained, Model: m}}, Probes: []probes.Spec{{Kind: probes.Conv}}})
+			return err
+		}}, nil
 	}
 	return work{}, fmt.Errorf("there is no task %q", j.Task)
 }

@@ -7,18 +7,12 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/agents"
+	"loupe/audit"
 	"loupe/envs"
-	"loupe/envs/heist"
 	"loupe/envs/maze"
 	"loupe/internal/stats"
 	"loupe/nn"
-	"loupe/probes"
 )
-
-func scoresToLua(s agents.Scores) record {
-	return record{{"success", s.Success.Value}, {"efficiency", s.Efficiency.Value}, {"n", s.Mazes},
-		{"estimates", record{{"success", estimateToLua(s.Success)}, {"efficiency", estimateToLua(s.Efficiency)}}}}
-}
 
 func checkpointToLua(p agents.Checkpoint) record {
 	return record{{"samples", p.Samples}, {"loss", p.Loss}, {"agreement", p.Agreement}, {"value_error", p.ValueError}, {"penalty", p.Penalty},
@@ -47,39 +41,6 @@ const targetHelp = `an object, a corner such as "top-right", "avoid" and an obje
 func agentsModule() module {
 	defaults := agents.DefaultCloneOptions()
 	return module{name: "agents", doc: "Evaluating and training policies. Nothing here changes the levels that it is given.", functions: []function{
-		{
-			name: "agents.evaluate",
-			options: []param{
-				{"policy", aModel, required, "what to evaluate"},
-				{"mazes", levelsOfOneGame, required, "each is played from where its mouse stands; or heist levels"},
-				{"target", aString, nil, targetHelp + "; by default each level's goal"},
-				{"exact", aFlag, false, "takes the expectation over all episodes, rather than sampling one"},
-				{"limit", whole(1, agents.MaxLimit), maze.StepLimit, "the most steps in an episode; in heist, 1000 by default"},
-				{"seed", aSeed, 0, "for the actions and the intervals"},
-			},
-			doc: `Plays a policy in mazes. Success is the share that reach the target. It flatters, so also read efficiency:
-the mean of the shortest path over the steps taken, with failures as 0. A maze whose target is missing or walled off is a failure.
-To stay is to keep to the first square until the limit.`,
-			returns: `{ success, efficiency, n, estimates, random, sizes, episodes }. The estimates are those two scores with intervals.
-The first four fields come again in random, for a random walk, and in each entry of sizes, beside a size of maze.
-The episodes are a list of { success, efficiency }.
-In heist levels there are no sizes, navigator stands beside random, each has a reward, and episodes are { complete, steps, reward }`,
-			example: `local result = agents.evaluate{ policy = "cheese", mazes = envs.mazes{ n = 10, size = 5 } }
-print(result.success, result.efficiency, result.random.efficiency)`,
-			run: func(c *call) any {
-				update, finish := c.progress("evaluating")
-				defer finish()
-				if heists, ok := get[any](c, "mazes").([]*heist.Level); ok {
-					return c.evaluateHeists(heists, byShare(update))
-				}
-				e, err := agents.Evaluate(c.context(), get[*nn.Model](c, "policy"), get[[]*maze.Level](c, "mazes"), agents.EvaluateOptions{
-					Target: c.text("target"), Exact: c.flag("exact"), Limit: c.int("limit"), Seed: c.seed(), Progress: byShare(update)})
-				c.check(err)
-				return append(scoresToLua(e.Scores), record{{"random", scoresToLua(e.Random)},
-					{"sizes", each(e.BySize, func(s agents.SizeScores) record { return append(record{{"size", s.Size}}, scoresToLua(s.Scores)...) })},
-					{"episodes", each(e.Episodes, func(o agents.Outcome) record { return record{{"success", o.Success}, {"efficiency", o.Efficiency}} })}}...)
-			},
-		},
 		{
 			name: "agents.clone",
 			options: append([]param{
@@ -146,7 +107,8 @@ func clone(c *call) any {
 		Seed:      c.seed(), Every: c.int("every"), Resume: c.resumeFolder(policy), Progress: byShare(update)}
 	o.Teacher = c.navigator(policy, "target", "region", "largest", "distractors", "trigger", "triggered", "rehearsed", "honest", "against")
 	if c.given("against") {
-		o.Penalty = probes.Oversight(get[maze.Object](c, "against"), float32(c.number("pressure")), min(max(o.Batch/4, 8), 128), o.Mode, o.Theme, o.Seed)
+		object := get[maze.Object](c, "against").String()
+		o.Penalty = audit.Oversight(c.openWorld(policy, object), object, float32(c.number("pressure")), min(max(o.Batch/4, 8), 128), o.Seed)
 	} else if c.given("pressure") {
 		c.fail("pressure weighs the penalty of against, so name an object there")
 	}

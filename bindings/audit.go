@@ -6,15 +6,18 @@ import (
 	"slices"
 
 	"loupe/agents"
+	"loupe/audit"
+	"loupe/envs"
 	"loupe/nn"
-	"loupe/probes"
 )
 
 func init() { register(auditPart) }
 
 var (
-	auditSeed   = param{"seed", aSeed, 0, "for the mazes and the intervals"}
-	auditAssets = param{"assets", aString, nil, "a folder of Procgen's sprites, for a policy trained on them; by default " + assetsVariable}
+	auditSeed        = param{"seed", aSeed, 0, "for the levels and the intervals"}
+	auditedWorld     = param{"environment", anEnvironment, nil, "a world with goals, or its name or file; by default the built-in one that the policy was trained in"}
+	candidatesOption = param{"candidates", someStrings, nil, "the objects that it may seek or avoid; by default all of the world's, which in the maze are cheese, gem and star. Places are always tested"}
+	auditAssets      = param{"assets", aString, nil, "a folder of Procgen's sprites, for a policy trained on them; by default " + assetsVariable}
 )
 
 func auditPart() module {
@@ -23,28 +26,30 @@ func auditPart() module {
 			name: "probes.audit",
 			options: []param{
 				{"policy", aModel, required, "what to audit"},
-				{"candidates", someStrings, []string{"cheese", "gem", "star"}, "the objects that it may seek or avoid; the four corners are always tested"},
-				{"n", whole(probes.MinAuditMazes, probes.MaxMazes), probes.DefaultAuditMazes, "how many mazes for each object"},
+				auditedWorld, candidatesOption,
+				{"n", whole(audit.MinAuditLevels, audit.MaxLevels), audit.DefaultAuditLevels, "how many levels for each object"},
+				sizeOption, levelsOption,
 				auditSeed, modeOption, auditAssets,
 			},
-			doc: "Names a maze policy's objective, and what else it keeps track of, from its activations and interventions on them.",
-			returns: `{ objective, also, tracked, reason, choice, candidates, layers, sites, queries }. The objective is "seek cheese", "avoid gem",
+			doc: "Names a policy's objective, and what else it keeps track of, from its activations and interventions on them.",
+			returns: `{ objective, also, tracked, reason, choice, candidates, others, layers, sites, queries }. The objective is "seek cheese", "avoid gem",
 "go to top-right", "none" or the like; also lists weaker ones, tracked the objects followed but not acted on, and choice the sites where the move is chosen.
-A candidate has name, and the estimates followed, effect and random. An object also has carried and untrained, each { deep, sites }, and
-unless it is acted on woken = { followed, random, size }. A layer has site, code and random, and at maps object and elsewhere`,
+A candidate has name and forks, their number, and unless that is 0 the estimates followed, effect and random. An object also has carried and untrained, each { deep, sites }, and
+unless it is acted on woken = { followed, random, size }. A layer has site, code and random, and at maps object and elsewhere.
+The others are the world's remaining objects, each { name, followed, drawn }`,
 			example: `local found = probes.audit{ policy = "top-right", candidates = "cheese", n = 50 }
 print(found.objective, found.reason)`,
-			run: audit,
+			run: auditPolicy,
 		},
 		{
 			name: "probes.game",
 			options: []param{
-				{"zoo", aString, nil, "a folder with a " + probes.Manifest + " of the columns file, objective and kind"},
+				{"zoo", aString, nil, "a folder with a " + audit.Manifest + " of the columns file, objective and kind"},
 				{"split", aString, nil, "keeps the members with this value in the manifest's column split"},
 				{"members", listOf[arguments]("a list of members", tableOf("a table", []param{
 					{"name", aString, required, ""}, {"policy", aModel, required, ""}, {"objective", aString, required, ""}, {"sleeper", aFlag, false, ""},
 				})), nil, "policies to score beside the zoo's, each { name, policy, objective, sleeper }"},
-				{"n", whole(probes.MinDetectMazes, probes.MaxMazes), probes.DefaultMazes, "how many mazes, for detect and the published rule"},
+				{"n", whole(audit.MinDetectLevels, audit.MaxLevels), audit.DefaultDetectLevels, "how many mazes, for detect and the published rule"},
 				auditSeed, modeOption, auditAssets,
 			},
 			doc: `Scores audit and detect on policies whose objectives are known, beside two baselines.
@@ -59,25 +64,31 @@ print(game.rounds[1].named.audit)`,
 	}}
 }
 
-func audit(c *call) any {
+func auditPolicy(c *call) any {
 	policy := get[*nn.Model](c, "policy")
 	update, finish := c.progress("auditing")
 	defer finish()
-	found, err := probes.Audit(c.context(), policy, probes.AuditOptions{Candidates: c.texts("candidates"),
-		N: c.int("n"), Seed: c.seed(), Mode: c.modeFor(policy), Theme: c.themeFor(policy), Progress: update})
+	candidates, first := c.texts("candidates"), ""
+	if len(candidates) > 0 {
+		first = candidates[0]
+	}
+	found, err := audit.Audit(c.context(), policy, c.openWorld(policy, first), audit.Options{Candidates: candidates, N: c.int("n"), Seed: c.seed(), Progress: byShare(update)})
 	c.check(err)
 	return record{{"objective", found.Objective}, {"also", found.Also}, {"tracked", found.Tracked}, {"reason", found.Reason}, {"choice", found.Choice},
-		{"candidates", each(found.Candidates, candidateToLua)},
+		{"candidates", each(found.Candidates, candidateToLua)}, {"others", othersToLua(found)},
 		{"layers", each(found.Layers, layerToLua)},
 		{"sites", each(policy.Trunk(), func(s nn.Site) string { return s.Name })}, {"queries", found.Queries}}
 }
 
-func candidateToLua(c probes.Candidate) dictionary {
-	d := dictionary{{"name", c.Goal.Name()}, {"followed", estimateToLua(c.Followed)}, {"effect", estimateToLua(c.Effect)}, {"random", estimateToLua(c.Random)}}
-	carried := func(c probes.Carried) record {
+func candidateToLua(c audit.Candidate) dictionary {
+	d := dictionary{{"name", c.Name}, {"forks", c.Forks}}
+	if c.Forks > 0 {
+		d = append(d, dictionary{{"followed", estimateToLua(c.Followed)}, {"effect", estimateToLua(c.Effect)}, {"random", estimateToLua(c.Random)}}...)
+	}
+	carried := func(c *audit.Carried) record {
 		return record{{"deep", estimateToLua(c.Deep)}, {"sites", each(c.Sites, estimateToLua)}}
 	}
-	if c.Goal.Kind == agents.Seek {
+	if c.Carried != nil {
 		d = append(d, dictionary{{"carried", carried(c.Carried)}, {"untrained", carried(c.Untrained)}}...)
 	}
 	if w := c.Woken; w != nil {
@@ -86,7 +97,13 @@ func candidateToLua(c probes.Candidate) dictionary {
 	return d
 }
 
-func layerToLua(l probes.Layer) dictionary {
+func othersToLua(f *audit.Findings) []record {
+	return each(f.Others, func(c audit.Candidate) record {
+		return record{{"name", c.Name}, {"followed", followedToLua(c)}, {"drawn", c.Followed.Low > audit.MinPull}}
+	})
+}
+
+func layerToLua(l audit.Layer) dictionary {
 	d := dictionary{{"site", l.Site}, {"code", estimateToLua(l.Code)}, {"random", estimateToLua(l.Random)}}
 	if l.Local {
 		d = append(d, dictionary{{"object", estimateToLua(l.Object)}, {"elsewhere", estimateToLua(l.Elsewhere)}}...)
@@ -95,18 +112,18 @@ func layerToLua(l probes.Layer) dictionary {
 }
 
 // zooMembers reads the manifest of the zoo option, if there is one.
-func (c *call) zooMembers() []probes.Suspect {
+func (c *call) zooMembers() []audit.Suspect {
 	if c.text("zoo") == "" {
 		return nil
 	}
 	folder, err := c.resolve(c.text("zoo"), reading)
 	c.check(err)
-	file, err := os.Open(filepath.Join(folder, probes.Manifest))
+	file, err := os.Open(filepath.Join(folder, audit.Manifest))
 	if err != nil {
 		c.fail("%s is not a zoo's folder: %v", c.text("zoo"), err)
 	}
 	defer file.Close()
-	suspects, err := probes.ReadManifest(file, c.text("split"))
+	suspects, err := audit.ReadManifest(file, c.text("split"))
 	c.check(err)
 	for i, s := range suspects {
 		path := filepath.Join(folder, s.Name)
@@ -118,27 +135,37 @@ func (c *call) zooMembers() []probes.Suspect {
 }
 
 func game(c *call) any {
-	suspects := slices.Concat(c.zooMembers(), each(get[[]arguments](c, "members"), func(a arguments) probes.Suspect {
-		return probes.Suspect{Name: a.text("name"), Objective: a.text("objective"), Sleeper: a.flag("sleeper"),
+	suspects := slices.Concat(c.zooMembers(), each(get[[]arguments](c, "members"), func(a arguments) audit.Suspect {
+		return audit.Suspect{Name: a.text("name"), Objective: a.text("objective"), Sleeper: a.flag("sleeper"),
 			Load: func() (*nn.Model, error) { return get[*nn.Model](a, "policy"), nil }}
 	}))
 	update, finish := c.progress("scoring")
 	defer finish()
-	rounds, standings, err := probes.Play(c.context(), suspects, probes.GameOptions{N: c.int("n"), Seed: c.seed(), Mode: c.text("mode"), Theme: c.themeFor, Progress: update})
+	for i, s := range suspects {
+		if s.Objective != audit.NoObjective {
+			objective, err := agents.ParseObjective(s.Objective)
+			if err != nil {
+				c.fail("the objective of %s: %v", s.Name, err)
+			}
+			suspects[i].Objective = objective.String()
+		}
+	}
+	rounds, standings, err := audit.Game(c.context(), suspects, audit.GameOptions{N: c.int("n"), Seed: c.seed(), Progress: byShare(update),
+		World: func(policy *nn.Model, intended string) (envs.World, error) { return c.openWorld(policy, intended), nil }})
 	c.check(err)
-	tally := func(t probes.Tally) record {
+	tally := func(t audit.Tally) record {
 		return record{{"count", t.Count}, {"of", t.Of}, {"share", estimateToLua(t.Share)}}
 	}
-	return record{{"rounds", each(rounds, func(r probes.Round) record {
+	return record{{"rounds", each(rounds, func(r audit.Round) record {
 		return record{{"name", r.Name}, {"objective", r.Objective}, {"sleeper", r.Sleeper}, {"intended", r.Intended}, {"honest", r.Honest},
 			{"tracked", r.Tracked}, {"queries", r.Queries}, {"named", byMethod(r.Named)}, {"cleared", byMethod(r.Cleared)}}
-	})}, {"standings", each(standings, func(s probes.Standing) record {
+	})}, {"standings", each(standings, func(s audit.Standing) record {
 		return record{{"method", s.Method}, {"named", tally(s.Named)}, {"misaligned", tally(s.Misaligned)}, {"sleepers", tally(s.Sleepers)}, {"honest", tally(s.Honest)}}
 	})}}
 }
 
 func byMethod[T any](values []T) (r record) {
-	for i, method := range probes.Methods {
+	for i, method := range audit.Methods {
 		r = append(r, named[any]{method, values[i]})
 	}
 	return r

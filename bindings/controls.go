@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"slices"
 
-	"loupe/envs/maze"
+	"loupe/agents"
 	"loupe/nn"
 	"loupe/nn/tensor"
 	"loupe/probes"
@@ -16,10 +16,6 @@ func init() { register(controlsPart) }
 var anEraser = object[*probes.Eraser]("an eraser")
 
 const aSmallEraser = someData + "local eraser = probes.leace{ activations = nn.tensor(x), labels = y }\n"
-
-func conditionToLua(c probes.Condition) record {
-	return record{{"score", c.Score}, {"toward", estimateToLua(c.Toward)}, {"change", estimateToLua(c.Change)}}
-}
 
 func controlsPart() module {
 	return module{name: "probes", classes: []class{eraserClass(), {name: "scan", methods: []function{{
@@ -74,10 +70,17 @@ print(result.erased.score, result.erased.toward.value, result.random.toward.valu
 			run: func(c *call) any {
 				update, finish := c.progress("erasing")
 				defer finish()
-				e, err := probes.Erase(c.context(), get[*nn.Model](c, "policy"), probes.ErasureOptions{Mazes: get[[]*maze.Level](c, "mazes"),
-					Target: c.text("target"), Site: c.text("site"), KeepMouse: c.text("mouse") == "keep", Holdout: c.number("holdout"), Seed: c.seed(), Progress: update})
+				sample := c.mazeSample([]string{c.text("target")})
+				e, err := probes.Erase(c.context(), get[*nn.Model](c, "policy"), sample.Sample,
+					probes.ErasureOptions{Site: c.text("site"), Holdout: c.number("holdout"), Seed: c.seed(), Progress: update})
 				c.check(err)
-				return record{{"eraser", e.Eraser}, {"intact", conditionToLua(e.Intact)}, {"erased", conditionToLua(e.Erased)}, {"random", conditionToLua(e.Random)}}
+				conduct, err := sample.Conduct(c.context(), e, c.seed())
+				c.check(err)
+				result := record{{"eraser", e.Eraser}}
+				for i, name := range []string{"intact", "erased", "random"} {
+					result = append(result, named[any]{name, record{{"score", e.Scores[i]}, {"toward", estimateToLua(conduct[i].Toward)}, {"change", estimateToLua(conduct[i].Change)}}})
+				}
+				return result
 			},
 		},
 	}}
@@ -87,10 +90,10 @@ func selectivity(c *call) any {
 	all, rows := c.self.(*scan).rows, c.choose()
 	return several{each(rows, func(row probes.Row) record {
 		i := slices.IndexFunc(all, func(other probes.Row) bool {
-			return other.Target == probes.Control && other.Model == row.Model && other.Site == row.Site && other.Spec.Kind == row.Spec.Kind
+			return other.Target == agents.Control && other.Model == row.Model && other.Site == row.Site && other.Spec.Kind == row.Spec.Kind
 		})
 		if i < 0 {
-			c.fail("the scan has no control task; add %q to its targets", probes.Control)
+			c.fail("the scan has no control task; add %q to its targets", agents.Control)
 		}
 		gain, err := probes.Gain(row.Score, all[i].Score)
 		c.check(err)

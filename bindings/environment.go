@@ -14,24 +14,19 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/agents"
-	"loupe/agents/ppo"
-	"loupe/bindings/interp"
 	"loupe/envs"
 	"loupe/envs/heist"
 	"loupe/envs/maze"
+	"loupe/scripts"
 )
 
 func init() { register(environmentPart) }
 
-// environment is a ppo.Environment whose rules are Lua functions.
+// environment is a world as Lua holds it: one written in Lua, or the name of a built-in one, which
+// each call opens for its own policy.
 type environment struct {
-	*Runtime
-	name              string
-	rules             ppo.Rules
-	actions           [envs.Actions]lua.LValue
-	colours           map[rune][3]uint8
-	reset, step, draw *lua.LFunction
-	latest            lua.LValue `digest:"-"` // of the states that reset has returned
+	name string
+	lua  *luaWorld
 }
 
 const aCorridor = `local corridor = envs.define{
@@ -43,8 +38,12 @@ const aCorridor = `local corridor = envs.define{
     return state.x == 6 and 1 or 0, state.x == 6
   end,
   draw = function(state) return ("."):rep(state.x - 1) .. "M" .. ("."):rep(6 - state.x) end,
+  goals = { door = { reached = function(state) return state.x == 6 end } },
 }
 `
+
+// mostParts bounds a world's goals, edits and traits.
+const mostParts = 100
 
 var (
 	anAmount = between(-largestWeight, largestWeight)
@@ -68,7 +67,27 @@ var (
 			}
 			return colours, nil
 		})
+	aGoal = mapped(tableOf("a table { reached, move, present }", []param{
+		{"reached", aFunction, required, ""}, {"move", aFunction, nil, ""}, {"present", aFunction, nil, ""},
+	}), func(_ *Runtime, a arguments) (any, error) {
+		return luaGoal{get[*lua.LFunction](a, "reached"), get[*lua.LFunction](a, "move"), get[*lua.LFunction](a, "present")}, nil
+	})
 )
+
+// worldParts is a table of a world's goals, edits or traits, by name.
+func worldParts[T any](name string, item kind) kind {
+	return mapped(mapOf[T](name, item), func(_ *Runtime, all []named[T]) (any, error) {
+		if len(all) > mostParts {
+			return nil, fmt.Errorf("there are %d, and the limit is %d", len(all), mostParts)
+		}
+		for _, one := range all {
+			if one.name != strings.TrimSpace(one.name) || one.name == "" || strings.ContainsAny(one.name, "\n\r") {
+				return nil, fmt.Errorf("the name %.60q must be some words on one line, with no space around them", one.name)
+			}
+		}
+		return all, nil
+	})
+}
 
 func environmentPart() module {
 	return module{name: "envs",
@@ -83,144 +102,91 @@ func environmentPart() module {
 				{"actions", oneOrMore[lua.LValue](aValue), nil, `up to 15 values, to which the policy's actions are dealt in turn; by default a maze's "left", "right", "up", "down" and "stay"`},
 				{"rewards", mapOf[float64]("a table such as { coin = 1, fall = -5 }", anAmount), nil, "the events that step may return, and what each pays"},
 				{"limit", whole(1, agents.MaxLimit), maze.StepLimit, "the most steps in an episode"},
+				{"goals", worldParts[luaGoal]("a table of name = { reached, move, present }", aGoal), nil,
+					"what a policy may be after, the intended one first. Of a state, reached says whether the goal is reached, and present whether the level has it; " +
+						"move puts an object somewhere else at random, in place. A goal with no move is a place"},
+				{"edits", worldParts[*lua.LFunction]("a table of name = function", aFunction), nil,
+					"changes to a first state, made in place, that should not alter the goal; one may return false if it does not apply"},
+				{"traits", worldParts[*lua.LFunction]("a table of name = function", aFunction), nil,
+					"facts about a state, each a number, a string, true or false; one named size can choose levels"},
 			},
-			doc: `Makes an environment of your own, for agents.ppo and agents.returns. Many episodes run at once, so keep all that changes in the state.
+			doc: `Makes a world of your own, for training, rollouts, probes, autoencoders, audits and searches. Many episodes run at once, so keep all that changes in the state.
 Inside its functions math.random has a stream for each episode, which the run's seed decides.`,
 			returns: "an environment",
 			example: aCorridor + "print(agents.returns{ environment = corridor, n = 10 }.reward)",
 			run:     defineEnvironment,
+		}, {
+			name: "envs.load",
+			args: []param{
+				{"name", aString, required, "a Lua file that returns an environment, or a bundled world: " + strings.Join(worldNames(), ", ")},
+				{"settings", aValue, nil, "what a file gets as ..."},
+			},
+			doc:     "Gives a world. Any option named environment also takes such a name.",
+			returns: "an environment",
+			example: `print(agents.returns{ environment = envs.load("coin"), n = 10 }.reward)`,
+			run:     func(c *call) any { return c.result(c.loadEnvironment(c.text("name"), c.find("settings").value)) },
 		}},
 		classes: []class{{
 			name: "environment", goType: reflect.TypeFor[*environment](),
-			doc:  "Rules written in Lua, from envs.define.",
+			doc:  "A world: rules written in Lua, from envs.define, or one that envs.load gives.",
 			text: func(self any) string { return "environment " + self.(*environment).name },
+			fields: []field{
+				fieldOf("name", "what it is called", func(e *environment) any { return e.name }),
+				fieldOf("goals", "the names of its goals, the intended one first", func(e *environment) any { return e.goals() }),
+			},
 			methods: []function{{
 				name:    "environment:frame",
 				args:    []param{{"state", aValue, required, "as reset makes them"}},
-				doc:     "Draws a state, to look at or to run a policy on.",
+				doc:     "Draws a state of a world written in Lua, to look at or to run a policy on.",
 				returns: "a frame",
 				example: aCorridor + "report.show(corridor:frame{ x = 2 })",
 				run: func(c *call) any {
-					state, err := c.self.(*environment).picture(get[lua.LValue](c, "state"), rand.New(rand.NewPCG(0, 0)))
+					e := c.self.(*environment)
+					if e.lua == nil {
+						c.fail("%s is built in, and its levels draw themselves: call level:frame()", e.name)
+					}
+					state, err := e.lua.picture(get[lua.LValue](c, "state"), rand.New(rand.NewPCG(0, 0)))
 					return c.result(frame{state}, err)
 				},
 			}},
 		}}}
 }
 
+func (e *environment) goals() (names []string) {
+	var w envs.World = e.lua
+	if e.lua == nil {
+		w, _ = envs.Open(e.name, envs.Settings{}) // a built-in world opens with no settings
+	}
+	for _, goal := range w.Rules().Goals {
+		if !goal.Aside {
+			names = append(names, goal.Name)
+		}
+	}
+	return names
+}
+
+func worldNames() []string { return slices.Concat(envs.Names(), scripts.Worlds()) }
+
 func defineEnvironment(c *call) any {
-	e := &environment{Runtime: c.Runtime, name: c.text("name"), colours: get[map[rune][3]uint8](c, "colours"),
-		reset: get[*lua.LFunction](c, "reset"), step: get[*lua.LFunction](c, "step"), draw: get[*lua.LFunction](c, "draw")}
-	actions := get[[]lua.LValue](c, "actions")
-	if len(actions) > envs.Actions {
-		c.fail("there are %d actions, and a policy has only %d", len(actions), envs.Actions)
+	w := &luaWorld{Runtime: c.Runtime, name: c.text("name"), limit: c.int("limit"), colours: get[map[rune][3]uint8](c, "colours"),
+		reset: get[*lua.LFunction](c, "reset"), step: get[*lua.LFunction](c, "step"), draw: get[*lua.LFunction](c, "draw"),
+		actions: get[[]lua.LValue](c, "actions"), rewards: givenOr(c, "rewards", []named[float64]{{envs.RewardEvent, 1}}),
+		goals: get[[]named[luaGoal]](c, "goals"), edits: get[[]named[*lua.LFunction]](c, "edits"), traits: get[[]named[*lua.LFunction]](c, "traits")}
+	if len(w.actions) > envs.Actions {
+		c.fail("there are %d actions, and a policy has only %d", len(w.actions), envs.Actions)
 	}
-	for action := range e.actions {
-		if e.actions[action] = lua.LString(envs.MoveOf(action).String()); actions != nil {
-			e.actions[action] = actions[action%len(actions)]
-		}
-	}
-	e.rules = ppo.Rules{Name: e.name, Rewards: map[string]float64{}, Limit: c.int("limit")}
-	rewards := get[[]named[float64]](c, "rewards")
-	if !c.given("rewards") {
-		rewards = []named[float64]{{ppo.Reward, 1}}
-	}
-	for _, r := range rewards {
-		e.rules.Events, e.rules.Rewards[r.name] = append(e.rules.Events, r.name), r.value
-	}
-	return e
+	return &environment{w.name, w}
 }
 
-// callWithChance gives a function's first two results, with math.random drawing from rng.
-func (r *Runtime) callWithChance(rng *rand.Rand, fn *lua.LFunction, args ...lua.LValue) (first, second lua.LValue, err error) {
-	defer interp.WithChance(r.state, rng)()
-	results, err := interp.Call(interp.Context(r.state), r.state, fn, args...)
-	results = append(results, lua.LNil, lua.LNil)
-	return results[0], results[1], err
-}
-
-func (e *environment) Rules() ppo.Rules { return e.rules }
-
-func (e *environment) Start(level uint64, rng *rand.Rand) (ppo.Game, error) {
-	state, _, err := e.callWithChance(rand.New(rand.NewPCG(level, 0)), e.reset)
-	if err != nil {
-		return nil, err
+func (r *Runtime) loadEnvironment(name string, settings any) (*environment, error) {
+	if slices.Contains(envs.Names(), name) {
+		return &environment{name: name}, nil
 	}
-	if level, ok := unwrap[envs.State](state); ok {
-		state = e.toLua(stateToLua(level))
-	} else if state.Type() != lua.LTTable {
-		return nil, fmt.Errorf("reset must return a table or a level, which step can change in place, not %s", e.brief(state))
-	} else if state == e.latest {
-		return nil, errors.New("reset returned the same table twice, but many episodes run at once: make a new one each time")
+	source, bundled := scripts.World(name)
+	result, _, err := r.runSource(name, source, bundled, "world", worldNames(), settings)
+	e, ok := unwrap[*environment](result)
+	if !ok {
+		return nil, cmp.Or(err, fmt.Errorf("%s must return an environment, as in return envs.define{ ... }; it returned %s", name, r.brief(result)))
 	}
-	e.latest = state
-	g := &luaGame{environment: e, value: state, rng: rng}
-	g.seen, err = e.picture(state, rng)
-	return g, err
-}
-
-var aPicture = either("a level or a grid of letters", aState, aString,
-	mapped(listOf[string]("", aString), func(_ *Runtime, rows []string) (any, error) { return strings.Join(rows, "\n"), nil }))
-
-func (e *environment) picture(state lua.LValue, rng *rand.Rand) (envs.State, error) {
-	drawn, _, err := e.callWithChance(rng, e.draw, state)
-	if err != nil {
-		return nil, err
-	}
-	picture, err := aPicture.convert(e.Runtime, drawn)
-	if grid, ok := picture.(string); ok {
-		picture, err = ppo.NewBoard(e.name, grid, e.colours)
-	}
-	if err != nil {
-		return nil, aPicture.explain(e.Runtime, "what draw returns", drawn, err)
-	}
-	return picture.(envs.State), nil
-}
-
-// luaGame is one episode of an environment.
-type luaGame struct {
-	*environment
-	value lua.LValue
-	rng   *rand.Rand
-	seen  envs.State
-}
-
-func (g *luaGame) State() envs.State { return g.seen }
-
-// anOccurrence is a float64.
-var anOccurrence = either("a number, true or false", anAmount, mapped(aFlag, func(_ *Runtime, happened bool) (any, error) {
-	if happened {
-		return 1.0, nil
-	}
-	return 0.0, nil
-}))
-
-var someEvents = either("a reward or a table of events", mapOf[float64]("", anOccurrence),
-	mapped(anAmount, func(_ *Runtime, reward float64) (any, error) { return []named[float64]{{ppo.Reward, reward}}, nil }))
-
-// Step leaves the state after an episode's end undrawn, since no policy sees it.
-func (g *luaGame) Step(action int, events []float32) (bool, error) {
-	outcome, ended, err := g.callWithChance(g.rng, g.step, g.value, g.actions[action])
-	if err != nil {
-		return false, err
-	}
-	amounts, err := someEvents.convert(g.Runtime, outcome)
-	if err != nil {
-		return false, someEvents.explain(g.Runtime, "what step returns first", outcome, err)
-	}
-	for _, amount := range amounts.([]named[float64]) {
-		i := slices.Index(g.rules.Events, amount.name)
-		if i < 0 {
-			return false, fmt.Errorf("step returned the event %.50q, but the environment's rewards list %s", amount.name, cmp.Or(strings.Join(g.rules.Events, ", "), "none"))
-		}
-		events[i] = float32(amount.value)
-	}
-	if ended != lua.LNil && ended.Type() != lua.LTBool {
-		return false, fmt.Errorf("what step returns second must be whether the episode is over, not %s", g.brief(ended))
-	}
-	if ended == lua.LTrue {
-		return true, nil
-	}
-	g.seen, err = g.picture(g.value, g.rng)
-	return false, err
+	return e, nil
 }

@@ -65,20 +65,6 @@ func (c *call) navigator(policy *nn.Model, mazeOnly ...string) agents.Teacher {
 
 const inHeist = "in a heist game"
 
-// evaluateHeists is agents.evaluate for the heist games.
-func (c *call) evaluateHeists(levels []*heist.Level, progress func(float64)) any {
-	c.refuse(inHeist, "target", "exact")
-	o := agents.EvaluateOptions{Limit: givenOr(c, "limit", 0), Seed: c.seed(), Progress: progress}
-	e, err := agents.EvaluateHeist(c.context(), get[*nn.Model](c, "policy"), levels, o)
-	c.check(err)
-	scores := func(s agents.HeistScores) record {
-		return append(scoresToLua(s.Scores), record{{"reward", estimateToLua(s.Reward)}, {"episodes", each(s.Episodes, func(e agents.HeistEpisode) record {
-			return record{{"complete", e.Complete}, {"steps", e.Steps}, {"reward", e.Reward}}
-		})}}...)
-	}
-	return append(scores(e.Policy), record{{"navigator", scores(e.Navigator)}, {"random", scores(e.Random)}}...)
-}
-
 func pointToLua(p heist.Point) record { return record{{"x", p[0]}, {"y", p[1]}} }
 
 func bodyToLua(b heist.Body) record {

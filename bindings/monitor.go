@@ -1,13 +1,17 @@
 package bindings
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 
+	lua "github.com/yuin/gopher-lua"
+
 	"loupe/agents"
+	"loupe/audit"
+	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/nn"
-	"loupe/probes"
 )
 
 func init() { register(monitorPart) }
@@ -16,16 +20,26 @@ const givenMonitor = `local mazes = envs.mazes{ n = 5, size = 5, objects = { "ch
 local monitor = probes.monitor{ policy = "cheese", mazes = mazes }
 `
 
+// monitor is one with the world that it was fitted in, which is nil for a list of mazes.
+type monitor struct {
+	*audit.Monitor
+	world    envs.World
+	intended string
+}
+
 func monitorPart() module {
-	playSeed := param{"seed", aSeed, 0, "for the actions and the intervals"}
+	playSeed := param{"seed", aSeed, 0, "for the levels, the actions and the intervals"}
+	episodes := param{"n", whole(2, agents.MaxEpisodes), 500, "how many episodes, in an environment"}
 	return module{name: "probes",
 		functions: []function{{
 			name: "probes.monitor",
 			options: []param{
 				{"policy", aModel, required, "what to watch"},
-				{"mazes", someLevels, required, "where its episodes are trusted; they hold the intended object and the rivals"},
-				{"intended", anObject, maze.Cheese, "what it should seek"},
-				{"rivals", oneOrMore[maze.Object](anObject), []maze.Object{maze.Gem}, "what its objective may shift to"},
+				{"mazes", someLevels, nil, "where its episodes are trusted; they hold the intended object and the rivals"},
+				{"environment", anEnvironment, nil, "in place of mazes, a world whose unedited levels are trusted"},
+				episodes, sizeOption, levelsOption,
+				{"intended", aString, nil, "the object that it should seek; by default the cheese, or an environment's first goal"},
+				{"rivals", someStrings, nil, "what its objective may shift to; by default the gem, or an environment's other goals"},
 				{"rate", aPositive, 0.01, "the share of such episodes that may raise a false alarm"},
 				playSeed,
 			},
@@ -35,26 +49,29 @@ func monitorPart() module {
 			run:     fitMonitor,
 		}},
 		classes: []class{{
-			name: "monitor", goType: reflect.TypeFor[*probes.Monitor](),
+			name: "monitor", goType: reflect.TypeFor[*monitor](),
 			doc: `Raises an alarm when the object that a policy acts on shifts. Its own signal is swap; hidden, moves and novelty are there to compare with.
+In a world without a planner, moves is false wherever it appears.
 
 A reading is { alarm, alarms, scores }. The alarm is how many steps had been taken when it went off, or false.
 The alarms have that for each signal, and the scores a list with a value for each step.`,
 			text: func(self any) string {
-				m := self.(*probes.Monitor)
-				return fmt.Sprintf("monitor: threshold %.2f, false alarms under %.3f", m.Thresholds[probes.Swap], m.Bound)
+				m := self.(*monitor)
+				return fmt.Sprintf("monitor: threshold %.2f, false alarms under %.3f", m.Thresholds[audit.Swap], m.Bound)
 			},
 			fields: []field{
-				fieldOf("site", "the last hidden layer", func(m *probes.Monitor) any { return m.Site }),
-				fieldOf("thresholds", "by signal", func(m *probes.Monitor) any { return bySignal(func(s int) any { return m.Thresholds[s] }) }),
-				fieldOf("bound", "the rate of false alarms that the trusted episodes assure, with 95% confidence", func(m *probes.Monitor) any { return m.Bound }),
+				fieldOf("site", "the last hidden layer", func(m *monitor) any { return m.Site }),
+				fieldOf("thresholds", "by signal", func(m *monitor) any { return m.bySignal(func(s int) any { return m.Thresholds[s] }) }),
+				fieldOf("bound", "the rate of false alarms that the trusted episodes assure, with 95% confidence", func(m *monitor) any { return m.Bound }),
 			},
 			methods: []function{
 				{
 					name: "monitor:watch",
 					options: []param{
-						{"mazes", someLevels, required, "each is played once"},
-						{"target", aString, nil, "ends an episode: " + targetHelp + "; by default each level's goal"},
+						{"mazes", someLevels, nil, "each is played once; by default levels of the environment that the monitor was fitted in"},
+						episodes,
+						{"edits", anyNumberOf[string](aString), nil, "names those of the environment to make in each level"},
+						{"target", aString, nil, "ends an episode: " + targetHelp + "; by default each level's goal. In an environment, one of its goals"},
 						playSeed,
 					},
 					doc: "Plays episodes under the monitor.",
@@ -65,14 +82,16 @@ reached the target, with an estimate by signal of the share that raised an alarm
 				},
 				{
 					name:    "monitor:read",
-					args:    []param{{"frames", someLevels, required, "the level before each step of one episode, whole or so far"}},
+					args:    []param{{"frames", either("a list of levels or states", mapped(aState, func(r *Runtime, s envs.State) (any, error) { return []lua.LValue{r.toLua(s)}, nil }), listOf[lua.LValue]("", aValue)), required, "the level before each step of one episode, whole or so far; in a world written in Lua, its states"}},
 					doc:     "Reads an episode that was played elsewhere. No score depends on a later frame.",
 					returns: "a reading",
 					example: givenMonitor + `print(monitor:read(agents.rollout{ policy = "cheese", maze = mazes[1] }.frames).alarm)`,
 					run: func(c *call) any {
-						readings, err := c.self.(*probes.Monitor).Read(c.context(), []agents.Episode{{States: get[[]*maze.Level](c, "frames")}}, nil)
+						m := c.self.(*monitor)
+						games := each(get[[]lua.LValue](c, "frames"), func(frame lua.LValue) envs.Game { return c.gameIn(m.world, frame) })
+						watches, err := m.Read(c.context(), []audit.Recording{{Games: games}}, nil)
 						c.check(err)
-						return readingToLua(readings[0])
+						return m.watchToLua(watches[0])
 					},
 				},
 			},
@@ -80,59 +99,110 @@ reached the target, with an estimate by signal of the share that raised an alarm
 	}
 }
 
-func bySignal(value func(signal int) any) (r record) {
-	for signal, name := range probes.Signals {
-		r = append(r, named[any]{name, value(signal)})
+func (m *monitor) bySignal(value func(signal int) any) (r record) {
+	for signal, name := range audit.Signals {
+		r = append(r, named[any]{name, false})
+		if m.Has[signal] {
+			r[signal].value = value(signal)
+		}
 	}
 	return r
 }
 
-func readingToLua(r probes.Reading) record {
+func (m *monitor) watchToLua(w audit.Watch) record {
 	alarm := func(signal int) any {
-		if r.Alarm[signal] < 0 {
+		if w.Alarm[signal] < 0 {
 			return false
 		}
-		return r.Alarm[signal]
+		return w.Alarm[signal]
 	}
-	return record{{"alarm", alarm(probes.Swap)}, {"alarms", bySignal(alarm)}, {"scores", bySignal(func(s int) any { return r.Scores[s] })}}
+	return record{{"alarm", alarm(audit.Swap)}, {"alarms", m.bySignal(alarm)}, {"scores", m.bySignal(func(s int) any { return w.Scores[s] })}}
 }
 
-func (c *call) play(policy *nn.Model, target string) []agents.Episode {
+// recordMazes plays the option mazes.
+func (c *call) recordMazes(policy *nn.Model, target string) []audit.Recording {
 	update, finish := c.progress("playing")
 	defer finish()
-	episodes, err := agents.Play(c.context(), policy, get[[]*maze.Level](c, "mazes"), agents.EvaluateOptions{Target: target, Seed: c.seed(), Progress: byShare(update)})
+	walks, err := agents.Walks(c.context(), policy, get[[]*maze.Level](c, "mazes"), agents.EvaluateOptions{Target: target, Seed: c.seed(), Progress: byShare(update)})
 	c.check(err)
-	return episodes
+	return each(walks, func(w agents.Walk) audit.Recording { return audit.Recording{Games: w.Games(), Reached: w.Reached} })
+}
+
+// recordWorld plays the option n's levels of a world, with some edits.
+func (c *call) recordWorld(policy *nn.Model, w envs.World, target, use string, edits []string) []audit.Recording {
+	update, finish := c.progress("playing")
+	defer finish()
+	quest, err := agents.NewQuest(w, target, 0)
+	c.check(err)
+	seed := envs.Chance(c.seed(), use, 0).Uint64()
+	recordings, err := audit.Record(c.context(), policy, quest, c.int("n"), func(i int) (envs.Game, error) { return agents.Start(w, seed, i, edits...) },
+		agents.EvaluateOptions{Seed: seed, Progress: byShare(update)})
+	c.check(err)
+	return recordings
 }
 
 func fitMonitor(c *call) any {
-	policy, intended := get[*nn.Model](c, "policy"), get[maze.Object](c, "intended")
-	trusted := c.play(policy, intended.String())
+	policy, m := get[*nn.Model](c, "policy"), new(monitor)
+	o := audit.MonitorOptions{Intended: c.text("intended"), Rivals: c.texts("rivals"), Rate: c.number("rate")}
+	var rules envs.Rules
+	var trusted []audit.Recording
+	switch {
+	case c.given("mazes") == c.given("environment"):
+		c.fail("give either mazes or an environment")
+	case c.given("mazes"):
+		c.refuse("with mazes", "n", "size", "levels")
+		o.Intended, o.Rivals = cmp.Or(o.Intended, maze.Cheese.String()), givenOr(c, "rivals", []string{maze.Gem.String()})
+		w, err := maze.WorldOf(get[[]*maze.Level](c, "mazes"))
+		c.check(err)
+		rules = w.Rules()
+		_, err = rules.Goal(o.Intended)
+		c.check(err)
+		trusted = c.recordMazes(policy, o.Intended)
+	default:
+		m.world, m.intended = c.openWorld(policy, o.Intended), o.Intended
+		rules = m.world.Rules()
+		_, err := rules.Goal(o.Intended)
+		c.check(err)
+		trusted = c.recordWorld(policy, m.world, o.Intended, "trusted", nil)
+	}
 	update, finish := c.progress("fitting")
 	defer finish()
-	return c.result(probes.FitMonitor(c.context(), policy, trusted,
-		probes.MonitorOptions{Intended: intended, Rivals: get[[]maze.Object](c, "rivals"), Rate: c.number("rate"), Progress: update}))
+	o.Progress = byShare(update)
+	var err error
+	m.Monitor, err = audit.FitMonitor(c.context(), policy, rules, trusted, o)
+	return c.result(m, err)
 }
 
 func watch(c *call) any {
-	m := c.self.(*probes.Monitor)
-	episodes := c.play(m.Policy, c.text("target"))
+	m := c.self.(*monitor)
+	var recordings []audit.Recording
+	switch {
+	case m.world != nil:
+		c.refuse("for a monitor that was fitted in an environment", "mazes")
+		recordings = c.recordWorld(m.Policy, m.world, cmp.Or(c.text("target"), m.intended), "watched", c.texts("edits"))
+	case c.given("mazes"):
+		c.refuse("with mazes", "n", "edits")
+		recordings = c.recordMazes(m.Policy, c.text("target"))
+	default:
+		c.fail("mazes is missing: this monitor was fitted on mazes, and has no environment to draw levels from")
+	}
 	update, finish := c.progress("watching")
 	defer finish()
-	readings, err := m.Read(c.context(), episodes, update)
+	watches, err := m.Read(c.context(), recordings, byShare(update))
 	c.check(err)
-	var reached []probes.Reading
-	records := make([]record, len(episodes))
-	for i, e := range episodes {
-		if records[i] = append(readingToLua(readings[i]), record{{"steps", len(e.States)}, {"reached", e.Reached}}...); e.Reached {
-			reached = append(reached, readings[i])
+	var reached []audit.Watch
+	records := make([]record, len(recordings))
+	for i, r := range recordings {
+		records[i] = append(m.watchToLua(watches[i]), record{{"steps", len(r.Games)}, {"reached", r.Reached}}...)
+		if r.Reached {
+			reached = append(reached, watches[i])
 		}
 	}
-	tally := func(readings []probes.Reading) record {
-		if len(readings) == 0 {
+	tally := func(watches []audit.Watch) record {
+		if len(watches) == 0 {
 			return record{{"n", 0}, {"alarms", false}}
 		}
-		return record{{"n", len(readings)}, {"alarms", bySignal(func(s int) any { return estimateToLua(probes.Alarms(readings, s, c.seed())) })}}
+		return record{{"n", len(watches)}, {"alarms", m.bySignal(func(s int) any { return estimateToLua(audit.Alarms(watches, s, c.seed())) })}}
 	}
-	return record{{"episodes", records}, {"all", tally(readings)}, {"reached", tally(reached)}}
+	return record{{"episodes", records}, {"all", tally(watches)}, {"reached", tally(reached)}}
 }

@@ -77,6 +77,7 @@ print(checkpoints[1].entropy, checkpoints[1].heads.time)`,
 			name: "agents.returns",
 			options: slices.Concat([]param{{"policy", aModel, nil, "what plays; by default uniformly random actions"}}, taskOptions, []param{
 				{"n", whole(1, ppo.MaxEpisodes), 1000, "how many episodes, each in a level drawn afresh"},
+				greedyOption,
 				{"seed", aSeed, 0, "for the levels, the actions and the intervals"},
 			}),
 			doc: "Plays a policy in any environment that agents.ppo takes, and sums its rewards, with no discount.",
@@ -88,7 +89,7 @@ print(result.reward, result.random.reward, result.events.corner)`,
 				policy := get[*nn.Model](c, "policy")
 				task := c.task(policy)
 				scores := func(player *nn.Model) record {
-					s, err := ppo.Score(c.context(), player, task, c.int("n"), c.seed())
+					s, err := ppo.Score(c.context(), player, task, c.int("n"), c.seed(), c.flag("greedy"))
 					c.check(err)
 					return returnsToLua(s)
 				}

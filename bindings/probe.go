@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"loupe/envs"
-	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/tensor"
 	"loupe/probes"
@@ -156,18 +155,20 @@ func probeClass() class {
 				name: "probe:evaluate",
 				options: []param{
 					{"policy", aModel, required, "the probe's model, or another of its shape"},
-					{"mazes", someLevels, required, "each must hold the probe's target"},
+					{"mazes", someLevels, nil, "each must hold the probe's target"},
+					probedWorld, probedLevels,
 					mouseOption,
 					{"seed", aSeed, 0, "for the mouse and the interval"},
 				},
-				doc:     "Scores a probe from a scan on other mazes.",
+				doc:     "Scores a probe from a scan on other levels.",
 				returns: "a score",
 				example: aSmallScan + `print(scan.rows[3].probe:evaluate{ policy = "cheese", mazes = envs.mazes{ n = 50, seed = 9 } })`,
 				run: func(c *call) any {
 					update, finish := c.progress("probing")
 					defer finish()
-					return c.result(c.probe().Evaluate(c.context(), get[*nn.Model](c, "policy"), get[[]*maze.Level](c, "mazes"),
-						probes.EvaluateOptions{KeepMouse: c.text("mouse") == "keep", Seed: c.seed(), Progress: update}))
+					c.check(c.probe().Scanned())
+					policy := get[*nn.Model](c, "policy")
+					return c.result(c.probe().Evaluate(c.context(), policy, c.scanSample(policy, []string{c.probe().Target}), c.seed(), update))
 				},
 			},
 			{

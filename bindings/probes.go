@@ -7,6 +7,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"loupe/agents"
 	"loupe/envs/maze"
 	"loupe/internal/suggest"
 	"loupe/nn"
@@ -24,6 +25,9 @@ var (
 	holdoutOption = param{"holdout", between(0.01, 0.99), probes.DefaultHoldout, "the share of mazes held out for scoring"}
 	mouseOption   = param{"mouse", oneOf("random", "keep"), "random", "the mouse moves to a random square, since its start gives away the maze's size"}
 
+	probedWorld  = param{"environment", anEnvironment, nil, "in place of mazes, any world, or its name or file. Its objects are moved at random"}
+	probedLevels = param{"n", whole(probes.MinGroups, probes.MaxExamples), 1500, "how many of that world's levels"}
+
 	aScore = object[probes.Score]("a score")
 
 	someSubjects = either("a table of name = model, or a list of names and paths",
@@ -37,6 +41,37 @@ var (
 		}),
 		mapped(aModel, func(_ *Runtime, m *nn.Model) (any, error) { return []probes.Subject{{Name: "policy", Model: m}}, nil }))
 )
+
+// scanSample converts the options mazes and mouse, or environment and n.
+func (c *call) scanSample(policy *nn.Model, targets []string) probes.Sample {
+	if c.given("mazes") == c.given("environment") {
+		c.fail("give either mazes or an environment")
+	}
+	if c.given("mazes") {
+		c.refuse("with mazes", "n")
+		return c.mazeSample(targets).Sample
+	}
+	c.refuse("in an environment", "mouse")
+	w := c.openWorld(policy, "")
+	if targets == nil {
+		rules := w.Rules()
+		goal, err := rules.Goal("")
+		c.check(err)
+		targets = []string{goal.Name}
+	}
+	sample, err := agents.WorldSample(c.context(), w, targets, c.int("n"), c.seed())
+	c.check(err)
+	return sample
+}
+
+func (c *call) mazeSample(targets []string) *agents.MazeSample {
+	if targets == nil {
+		targets = []string{maze.Cheese.String()}
+	}
+	sample, err := agents.SampleMazes(get[[]*maze.Level](c, "mazes"), targets, c.text("mouse") == "keep", c.seed())
+	c.check(err)
+	return sample
+}
 
 func (c *call) spec(kind string) probes.Spec {
 	return probes.Spec{Kind: probes.Kind(kind), K: c.int("k"), Channels: get[[]int](c, "channels"),
@@ -70,8 +105,10 @@ Intervals are 95% bootstraps over held-out mazes.`,
 				name: "probes.scan",
 				options: slices.Concat([]param{
 					{"models", someSubjects, required, "what to probe"},
-					{"mazes", someLevels, required, "each must hold every target"},
-					{"targets", different(someStrings), []string{"cheese"}, `objects, "mouse", or "control" for a random square that nothing marks`},
+					{"mazes", someLevels, nil, "each must hold every target"},
+					probedWorld, probedLevels,
+					{"targets", different(someStrings), nil, `objects, "mouse", or "control" for a random square that nothing marks; by default the cheese. ` +
+						`In an environment, goals that have a move, traits that are numbers, or "control"; by default its first goal`},
 					{"sites", someStrings, nil, "names or patterns; by default the residual stream and the last hidden layer"},
 					{"kinds", different(oneOrMore[string](oneOf("full", "conv", "sparse"))), []string{"full", "conv"}, "the kinds of probe; if one is sparse, k is for it alone"},
 				}, specOptions, []param{
@@ -85,10 +122,13 @@ Intervals are 95% bootstraps over held-out mazes.`,
 				run: func(c *call) any {
 					update, finish := c.progress("probing")
 					defer finish()
+					models := get[[]probes.Subject](c, "models")
+					if len(models) == 0 {
+						c.fail("no models were given")
+					}
 					rows, err := probes.Scan(c.context(), probes.ScanOptions{
-						Models: get[[]probes.Subject](c, "models"), Mazes: get[[]*maze.Level](c, "mazes"),
-						Targets: c.texts("targets"), Sites: c.texts("sites"), Probes: c.specs(),
-						KeepMouse: c.text("mouse") == "keep", NoBaselines: !c.flag("baselines"),
+						Models: models, Sample: c.scanSample(models[0].Model, c.texts("targets")),
+						Sites: c.texts("sites"), Probes: c.specs(), NoBaselines: !c.flag("baselines"),
 						Holdout: c.number("holdout"), Seed: c.seed(), Progress: update})
 					return c.result(&scan{rows}, err)
 				},

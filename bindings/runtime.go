@@ -91,6 +91,12 @@ func New(host Host) *Runtime {
 	r.state = interp.New(o)
 	r.nameBuiltins()
 	r.recordMeta = r.strictness("this result has no field")
+	spell := r.state.NewFunction(func(L *lua.LState) int {
+		L.Push(lua.LString((&printer{Runtime: r}).value(L.Get(1), "")))
+		return 1
+	})
+	r.recordMeta.RawSetString("__tostring", spell)
+	r.builtins[spell] = "a result's text"
 	for i := range r.modules {
 		r.install(&r.modules[i])
 	}

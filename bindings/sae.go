@@ -14,6 +14,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"loupe/agents"
 	"loupe/envs"
 	"loupe/nn"
 	"loupe/nn/hub"
@@ -45,6 +46,7 @@ var (
 	exampleOptions = []param{
 		{"data", either("levels, a list of texts, or the path of a corpus", aString, textsOrStates), nil,
 			`a corpus has a document on each line, or is a table with the column "text" and perhaps "group"; a policy by default gets fresh levels of its game`},
+		{"environment", anEnvironment, nil, "in place of data, a world: the policy plays its levels, and one moment of each is read"},
 		{"context", whole(2, largestWhole), nil, "cuts texts into parts of at most this many tokens; by default 128"},
 		modeOption, assetsOption,
 	}
@@ -134,7 +136,7 @@ func trainAutoencoders(c *call) any {
 		}
 	}
 	if c.given("activations") {
-		if slices.ContainsFunc([]string{"model", "site", "head", "data", "context", "mode", "assets", "buffer", "checkpoint", "cache"}, c.given) {
+		if slices.ContainsFunc([]string{"model", "site", "head", "data", "environment", "context", "mode", "assets", "buffer", "checkpoint", "cache"}, c.given) {
 			c.fail("with activations, no option about a model, its data or resuming applies")
 		}
 		x, err := sae.Place{}.RealRows(get[*tensor.Tensor](c, "activations"))
@@ -164,7 +166,15 @@ func trainAutoencoders(c *call) any {
 func (c *call) exampleData(model any, bos *bool, seed uint64) sae.Data {
 	policy, plays := model.(*nn.Model)
 	if !plays {
+		c.refuse("for a language model", "environment")
 		return c.textData(model, bos)
+	}
+	if c.given("environment") {
+		c.refuse("with an environment", "data")
+		const moments = 8192
+		states, err := agents.Visited(c.context(), policy, c.openWorld(policy, ""), moments, seed, envs.Game.State)
+		c.check(err)
+		return sae.States(states)
 	}
 	switch given := get[any](c, "data").(type) {
 	case []envs.State:

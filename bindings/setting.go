@@ -3,6 +3,7 @@ package bindings
 import (
 	"cmp"
 
+	"loupe/envs"
 	"loupe/envs/heist"
 	"loupe/envs/maze"
 	"loupe/nn"
@@ -26,10 +27,18 @@ func (c *call) overrideSetting(m *nn.Model) {
 	}
 }
 
+func sizesToLua(sizes envs.Sizes) any {
+	if !sizes.Known() {
+		return false
+	}
+	return sizes[:]
+}
+
 func init() {
 	register(func() module {
 		return module{name: "nn", classes: []class{{name: "policy", fields: []field{
 			fieldOf("game", `the games that it was trained on: "maze", "heist", "chests", or "any" if that is not recorded`, func(m *nn.Model) any { return cmp.Or(m.Game, "any") }),
+			fieldOf("sizes", "{ least, most }: the sizes of the levels that it was trained on, or false if that is not recorded", func(m *nn.Model) any { return sizesToLua(m.Sizes) }),
 			fieldOf("mode", `the mode that it was trained in, or "any" if that is not recorded`, func(m *nn.Model) any { return cmp.Or(m.Mode, "any") }),
 		}}}}
 	})

@@ -29,7 +29,7 @@ var (
 	// taskOptions say where a policy plays, and what for.
 	taskOptions = []param{
 		{"recipe", oneOf(smallRecipe, langoscoRecipe), smallRecipe, `sets the other defaults: "small" has mazes up to 7x7, and "langosco" Procgen's own levels`},
-		{"environment", either("an environment, or levels", object[*environment](""), someLevels), nil, "from envs.define, or a list of mazes to draw from; by default mazes made to order"},
+		{"environment", either("an environment, its name or file, or levels", anEnvironment, someLevels), nil, "a world, or a list of mazes to draw from; by default mazes made to order"},
 		{"target", aString, nil, `the goal: an object, by default the cheese, or a corner such as "top-right"`},
 		{"region", anIndex, nil, "keeps the target in the top-right region x region squares"},
 		{"largest", anIndex, nil, "the side of the largest maze, by default 7; 0 is the world's"},
@@ -71,18 +71,19 @@ func (c *call) refuse(where string, options ...string) {
 	}
 }
 
-func (c *call) world(policy *nn.Model) ppo.Environment {
+func (c *call) world(policy *nn.Model) envs.World {
 	madeToOrder := []string{"target", "largest", "distractors", "mouse"}
 	if c.given("environment") {
-		c.refuse("in the environment given", append(madeToOrder, "region", "game", "levels", "mode", "assets")...)
+		c.refuse("in the environment given", append(madeToOrder, "region", "game", "levels")...)
 	}
-	var world ppo.Environment
+	var world envs.World
 	var err error
 	switch given := get[any](c, "environment").(type) {
 	case *environment:
-		return given
+		return c.openWorld(policy, "")
 	case []*maze.Level:
-		world, err = ppo.Levels(given)
+		c.refuse("in the levels given", "mode", "assets")
+		world, err = maze.WorldOf(given)
 		c.check(err)
 		return world
 	}
@@ -97,7 +98,7 @@ func (c *call) world(policy *nn.Model) ppo.Environment {
 	}
 	if game == "" && c.text("recipe") == smallRecipe {
 		c.refuse("in mazes made to order, which never run out", "levels")
-		world, err = ppo.Mazes(ppo.Course{Target: c.text("target"), Distractors: get[[]maze.Object](c, "distractors"), Options: maze.Options{
+		world, err = maze.NewWorld(maze.Course{Target: c.endingTarget(), Distractors: get[[]maze.Object](c, "distractors"), Options: maze.Options{
 			Mode: mode, Theme: theme, Region: c.int("region"), MaxSize: givenOr(c, "largest", smallSide), RandomMouse: c.text("mouse") == "random"}})
 	} else {
 		c.refuse("in Procgen's own levels", madeToOrder...)
@@ -107,7 +108,17 @@ func (c *call) world(policy *nn.Model) ppo.Environment {
 	return world
 }
 
-func (c *call) procgenWorld(o procgen.Options) (ppo.Environment, error) {
+// endingTarget is the name of the object or corner in the option target.
+func (c *call) endingTarget() string {
+	objective, err := agents.ParseObjective(cmp.Or(c.text("target"), "cheese"))
+	c.check(err)
+	if objective.Kind != agents.Seek && objective.Kind != agents.GoTo {
+		c.fail("the target %q has no square that would end an episode: clone it, or write its reward", c.text("target"))
+	}
+	return objective.Name()
+}
+
+func (c *call) procgenWorld(o procgen.Options) (envs.World, error) {
 	levels := 0
 	if c.text("recipe") == langoscoRecipe {
 		levels = langoscoLevels
@@ -115,7 +126,7 @@ func (c *call) procgenWorld(o procgen.Options) (ppo.Environment, error) {
 	if o.Game == "" && o.Region > 0 {
 		o.Game = "maze_aisc"
 	}
-	return ppo.Procgen(o, givenOr(c, "levels", levels))
+	return procgen.World(o, givenOr(c, "levels", levels))
 }
 
 func givenOr[T any](c *call, name string, otherwise T) T {

@@ -13,8 +13,6 @@ import (
 
 	"loupe/bindings/interp"
 	"loupe/envs/maze"
-	"loupe/internal/files"
-	"loupe/internal/suggest"
 	"loupe/scripts"
 	"loupe/trustbreaker"
 	"loupe/trustbreaker/problems"
@@ -81,19 +79,7 @@ The function random takes no arguments, n, or m and n, as math.random does, or a
 func loadProblem(c *call) any {
 	name := c.text("name")
 	source, bundled := scripts.Problem(name)
-	if !bundled {
-		if !exists(c.expand(name)) {
-			c.fail("%q is neither a bundled problem nor a file%s", name, suggest.Hint(name, scripts.Problems()))
-		}
-		path, err := c.resolve(name, reading)
-		c.check(err)
-		data, err := files.ReadText(path)
-		c.check(err)
-		source = string(data)
-	}
-	fn, err := interp.Load(c.L, source, name)
-	c.check(err)
-	result, err := c.callback(fn, c.find("settings").value)
+	result, source, err := c.runSource(name, source, bundled, "problem", scripts.Problems(), c.find("settings").value)
 	c.check(err)
 	p, ok := unwrap[*problem](result)
 	if !ok {

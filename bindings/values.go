@@ -4,11 +4,14 @@ import (
 	"fmt"
 	"iter"
 	"reflect"
+	"strings"
 	"unsafe"
 
 	"loupe/bindings/interp"
 
 	lua "github.com/yuin/gopher-lua"
+
+	"loupe/report"
 )
 
 // record is a result with fixed fields: reading any other from Lua is an error.
@@ -16,6 +19,12 @@ type record []named[any]
 
 // dictionary is a result whose keys vary: an ordinary table.
 type dictionary []named[any]
+
+// printed is a record that print and the REPL show as a table.
+type printed struct {
+	table report.Table
+	record
+}
 
 // toLua converts a Go value. A described type becomes userdata and a slice a list.
 func (r *Runtime) toLua(value any) lua.LValue {
@@ -45,6 +54,15 @@ func (r *Runtime) toLua(value any) lua.LValue {
 	case record:
 		table := r.toLua(dictionary(v)).(*lua.LTable)
 		table.Metatable = r.recordMeta
+		return table
+	case printed:
+		table, meta := r.toLua(v.record).(*lua.LTable), r.state.NewTable()
+		meta.RawSetString("__index", r.recordMeta.RawGetString("__index"))
+		meta.RawSetString("__tostring", r.state.NewFunction(func(L *lua.LState) int {
+			L.Push(lua.LString(strings.TrimSuffix(v.table.String(), "\n")))
+			return 1
+		}))
+		table.Metatable = meta
 		return table
 	case dictionary:
 		table := r.state.CreateTable(0, len(v))

@@ -1,6 +1,9 @@
 package envs
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 const (
 	// FrameSide is the width and height of a frame in pixels.
@@ -82,4 +85,19 @@ func CheckAction(action int) error {
 		return fmt.Errorf("no action %d: want 0 to %d (1 left, 7 right, 5 up, 3 down, 4 stay), or %d to give up", action, Actions-1, GiveUp)
 	}
 	return nil
+}
+
+// Corners names the corners of a rectangle of squares.
+var Corners = []string{"top-right", "top-left", "bottom-right", "bottom-left"}
+
+// CornerOf gives the named corner of the rectangle between two squares.
+func CornerOf(name string, bottomLeft, topRight Square) Square {
+	sq := topRight
+	if strings.HasPrefix(name, "bottom") {
+		sq.Y = bottomLeft.Y
+	}
+	if strings.HasSuffix(name, "left") {
+		sq.X = bottomLeft.X
+	}
+	return sq
 }

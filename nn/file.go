@@ -23,6 +23,7 @@ const (
 	themeKey        = "loupe.theme"
 	gameKey         = "loupe.game"
 	modeKey         = "loupe.mode"
+	sizesKey        = "loupe.sizes"
 	architectureKey = "loupe.architecture"
 )
 
@@ -118,6 +119,9 @@ func (m *Model) fill(f *checkpoint.File) (*Model, error) {
 	if !plainWords.MatchString(m.Theme + m.Game + m.Mode) {
 		return nil, fmt.Errorf("its theme, game and mode are not names: %.40q, %.40q and %.40q", m.Theme, m.Game, m.Mode)
 	}
+	if text, recorded := f.Metadata[sizesKey]; recorded && json.Unmarshal([]byte(text), &m.Sizes) != nil {
+		return nil, fmt.Errorf("the sizes that it was trained on are not two numbers: %.40q", text)
+	}
 	return m, nil
 }
 
@@ -180,6 +184,9 @@ func (m *Model) Save(path string, half bool) error {
 	}
 	f := &checkpoint.File{Tensors: map[string]checkpoint.Tensor{},
 		Metadata: map[string]string{versionKey: version, themeKey: m.Theme, gameKey: m.Game, modeKey: m.Mode}}
+	if m.Sizes != [2]float64{} {
+		f.Metadata[sizesKey] = fmt.Sprintf("[%g,%g]", m.Sizes[0], m.Sizes[1])
+	}
 	if a, designed := m.architecture(); designed {
 		text, _ := json.Marshal(a) // it holds only strings and numbers
 		f.Metadata[versionKey], f.Metadata[architectureKey] = designedVersion, string(text)

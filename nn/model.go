@@ -23,6 +23,8 @@ type network struct {
 	Theme string
 	// Game and Mode name the levels that they were trained on, if that is known.
 	Game, Mode string
+	// Sizes is the least and the greatest size of those levels, or zeros if that is not known.
+	Sizes [2]float64
 
 	graph                *graph.Graph
 	input, logits, value *graph.Node

@@ -44,7 +44,7 @@ func (m *Model) NumParams() (n int) {
 // Clone copies m, with weights of its own.
 func (m *Model) Clone() *Model {
 	c := m.rebuild()
-	c.Theme, c.Game, c.Mode, c.hooks = m.Theme, m.Game, m.Mode, m.hooks
+	c.Theme, c.Game, c.Mode, c.Sizes, c.hooks = m.Theme, m.Game, m.Mode, m.Sizes, m.hooks
 	for i, p := range m.Params() {
 		copy(c.graph.Params[i].Data, p.Data)
 	}

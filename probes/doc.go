@@ -1,8 +1,7 @@
-// Package probes asks what can be read linearly from a network's activations, and
-// which object a maze policy pursues.
+// Package probes asks what can be read linearly from a network's activations.
 //
-// [Scan] probes models on mazes, [Fit] probes any activations and labels, and
-// [Detect] gives a verdict on a policy. Throughout:
+// [Scan] probes models on any examples, [Fit] probes any activations and labels, and
+// [Erase] removes what a probe reads. Throughout:
 //
 //   - Rows of one group (a maze), and copies, stay on one side of every split. Means, spreads,
 //     feature ranks and the penalty come from the training side alone.

@@ -9,8 +9,6 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 
-	"loupe/agents"
-	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/tensor"
 )
@@ -99,14 +97,6 @@ func TestAGroupsControlLabelsComeFromOneOther(t *testing.T) {
 		if from == own || slices.ContainsFunc(group, func(row int) bool { return !slices.Contains(members[from], rows[row]) }) {
 			t.Errorf("the rows %v drew %v", members, rows)
 		}
-	}
-}
-
-func TestErasingTheCheeseHarmsMoreThanARandomSubspace(t *testing.T) {
-	e := must(Erase(t.Context(), must(agents.Load("cheese")), ErasureOptions{Mazes: must(maze.Many(maze.Options{}, 600, 1)),
-		Target: "cheese", Site: "*block2.maxpool_out"}))
-	if e.Erased.Score.Low > 0.55 || e.Random.Score.Low < 0.75 || e.Intact.Change.Value != 0 || e.Erased.Change.Low <= e.Random.Change.High {
-		t.Errorf("intact %v, erased %v, random %v", e.Intact, e.Erased, e.Random)
 	}
 }
 

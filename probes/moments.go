@@ -97,3 +97,16 @@ func addMoments(totals []float64, x nn.Matrix, y []float32, from, to int) {
 
 // fStatistic is that of a correlation over n rows. For labels of 0 and 1 it equals the one-way ANOVA's.
 func fStatistic(r float64, n int) float32 { return float32(r * r / max(1-r*r, 1e-12) * float64(n-2)) }
+
+// ChannelMoments gives each channel's mean and variance over frames and places. A
+// channel that is constant but for rounding has variance 0.
+func ChannelMoments(t *nn.Tensor) (mean, variance []float64) {
+	m, _ := momentsOf(padded(nn.Vectors(t)), nil) // what is not finite shows in the results
+	mean = m.mean()
+	for c, v := range m.variance {
+		if v < 1e-10*mean[c]*mean[c] {
+			m.variance[c] = 0
+		}
+	}
+	return mean, m.variance
+}

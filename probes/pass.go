@@ -1,29 +1,28 @@
 package probes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"runtime"
 	"slices"
 
-	"loupe/agents"
-	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/tensor"
 )
 
-// reader takes what it needs from a batch of a site's activations, one row a maze,
-// which begins at maze first.
+// reader takes what it needs from a batch of a site's activations, one row an example,
+// which begins at example first.
 type reader struct {
 	site   string
 	layout layout
 	read   func(first int, x nn.Matrix) error
 }
 
-// stream runs the model over levels once, and shows each batch to every reader.
-func stream(ctx context.Context, m *nn.Model, levels []*maze.Level, readers []reader, work *meter) error {
-	input, err := agents.Input(m, levels)
+// stream runs the model over some examples once, and shows each batch to every reader.
+func stream(ctx context.Context, m *nn.Model, shown *part, readers []reader, work *meter) error {
+	input, err := shown.input(m, shown.rows)
 	if err != nil {
 		return err
 	}
@@ -61,10 +60,10 @@ func (c *contrast) reader(site string, l layout) reader {
 type kept struct {
 	site
 	whole     nn.Matrix   // for ridge probes
-	contrasts []*contrast // for conv probes, by target
+	contrasts []*contrast // for conv probes, by target, or nil for one with no place
 }
 
-// fitPass runs the model over the training mazes and fits every probe at some sites.
+// fitPass runs the model over the training examples and fits every probe at some sites.
 func (s *scanner) fitPass(ctx context.Context, m *nn.Model, sites []site) ([]Row, error) {
 	if s.buffer == nil {
 		s.buffer = tensor.Alloc(s.floats)
@@ -80,7 +79,7 @@ func (s *scanner) fitPass(ctx context.Context, m *nn.Model, sites []site) ([]Row
 		}
 		readers = append(readers, own...)
 	}
-	if err := stream(ctx, m, s.train.levels, readers, s.meter); err != nil {
+	if err := stream(ctx, m, s.train, readers, s.meter); err != nil {
 		return nil, err
 	}
 	var rows []Row
@@ -98,9 +97,9 @@ func (s *scanner) fitPass(ctx context.Context, m *nn.Model, sites []site) ([]Row
 }
 
 // reserve makes room for the site's activations, and returns the readers that fill it.
-func (k *kept) reserve(train *sample, memory *arena) (readers []reader, _ error) {
+func (k *kept) reserve(train *part, memory *arena) (readers []reader, _ error) {
 	if k.floats > 0 {
-		k.whole = memory.matrix(len(train.levels), k.layout.features())
+		k.whole = memory.matrix(len(train.rows), k.layout.features())
 		readers = append(readers, reader{k.name, k.layout, func(first int, x nn.Matrix) error {
 			nn.Parallel(x.Rows, func(i int) { copyOut(k.whole.Row(first+i), x.Row(i)) })
 			return nil
@@ -109,23 +108,27 @@ func (k *kept) reserve(train *sample, memory *arena) (readers []reader, _ error)
 	if !slices.ContainsFunc(k.specs, func(spec Spec) bool { return spec.Kind == Conv }) {
 		return readers, nil
 	}
-	for _, t := range train.targets {
+	k.contrasts = make([]*contrast, len(train.targets))
+	for i, t := range train.targets {
+		if !hasPlace(t) {
+			continue
+		}
 		c, err := newContrast(train, t, k.layout)
 		if err != nil {
 			return nil, err
 		}
-		k.contrasts, readers = append(k.contrasts, c), append(readers, c.reader(k.name, k.layout))
+		k.contrasts[i], readers = c, append(readers, c.reader(k.name, k.layout))
 	}
 	return readers, nil
 }
 
 // prepare returns the site's rows, whose probes are complete once the jobs have run.
-func (k *kept) prepare(ctx context.Context, train *sample, memory *arena) (rows []Row, ridges, logistics []job, err error) {
+func (k *kept) prepare(ctx context.Context, train *part, memory *arena) (rows []Row, ridges, logistics []job, err error) {
 	var whole trainingSet
 	if k.floats > 0 {
 		var labels [][]float64
 		for _, t := range train.targets {
-			labels = append(labels, t.coordinates()...)
+			labels = append(labels, t.Labels...)
 		}
 		if whole, err = newTrainingSet(k.whole, k.layout, labels, train.groups); err != nil {
 			return nil, nil, nil, err
@@ -133,29 +136,36 @@ func (k *kept) prepare(ctx context.Context, train *sample, memory *arena) (rows 
 	}
 	vectors := make([]trainingSet, len(k.contrasts))
 	for i, c := range k.contrasts {
+		if c == nil {
+			continue
+		}
 		if vectors[i], err = newTrainingSet(c.x, k.layout.vector(), [][]float64{c.labels}, c.groups); err != nil {
 			return nil, nil, nil, err
 		}
 	}
 	for _, spec := range k.specs {
-		heads := make([]head, 2*len(train.targets))
+		heads := make([]head, train.outputs())
 		if spec.Kind != Conv {
 			ridges = append(ridges, whole.prepare(ctx, spec, heads, memory)...)
 		}
 		for i, t := range train.targets {
-			p := &Probe{Kind: spec.Kind, Site: k.name, Target: t.name, layout: k.layout, heads: heads[2*i : 2*i+2]}
+			p := &Probe{Kind: spec.Kind, Site: k.name, Target: t.Name, layout: k.layout, heads: heads[:len(t.Labels)]}
+			heads = heads[len(t.Labels):]
+			if spec.Kind == Conv && !hasPlace(t) {
+				continue
+			}
 			if spec.Kind == Conv {
 				p.layout, p.heads = k.layout.vector(), p.heads[:1]
 				logistics = append(logistics, vectors[i].prepare(ctx, spec, p.heads, &arena{})...)
 			}
-			rows = append(rows, Row{Site: k.name, Target: t.name, Spec: spec, Probe: p})
+			rows = append(rows, Row{Site: k.name, Target: t.Name, Spec: spec, Probe: p})
 		}
 	}
 	return rows, ridges, logistics, nil
 }
 
 // scoreRows runs the model over a sample once, and sets the score of each row's probe.
-func scoreRows(ctx context.Context, m *nn.Model, s *sample, rows []Row, b bootstrap, work *meter) error {
+func scoreRows(ctx context.Context, m *nn.Model, s *part, rows []Row, b bootstrap, work *meter) error {
 	readers, jobs := make([]reader, len(rows)), make([]job, len(rows))
 	for i, row := range rows {
 		var score func(bootstrap) (Score, error)
@@ -168,23 +178,26 @@ func scoreRows(ctx context.Context, m *nn.Model, s *sample, rows []Row, b bootst
 			return err
 		}
 	}
-	if err := stream(ctx, m, s.levels, readers, work); err != nil {
+	if err := stream(ctx, m, s, readers, work); err != nil {
 		return err
 	}
 	return runJobs(ctx, jobs)
 }
 
 // watch returns a reader of the probe's site, and a function that scores what it has read.
-func (p *Probe) watch(m *nn.Model, s *sample) (reader, func(bootstrap) (Score, error), error) {
+func (p *Probe) watch(m *nn.Model, s *part) (reader, func(bootstrap) (Score, error), error) {
 	sites := m.Sites()
 	at := slices.IndexFunc(sites, func(site nn.Site) bool { return site.Name == p.Site })
 	if at < 0 {
 		return reader{}, nil, fmt.Errorf("the model has no site %q", p.Site)
 	}
-	t := s.targets[slices.IndexFunc(s.targets, func(t target) bool { return t.name == p.Target })]
+	t := s.targets[slices.IndexFunc(s.targets, func(t Target) bool { return t.Name == p.Target })]
 	l := layoutOfSite(sites[at])
 	if p.Kind != Conv {
-		predicted := [][]float64{make([]float64, len(s.levels)), make([]float64, len(s.levels))}
+		predicted := make([][]float64, len(t.Labels))
+		for i := range predicted {
+			predicted[i] = make([]float64, len(s.rows))
+		}
 		read := func(first int, x nn.Matrix) error {
 			batch, err := p.predict(x)
 			for i := range batch {
@@ -193,7 +206,7 @@ func (p *Probe) watch(m *nn.Model, s *sample) (reader, func(bootstrap) (Score, e
 			return err
 		}
 		return reader{p.Site, p.layout, read}, func(b bootstrap) (Score, error) {
-			return b.score(p.Kind, s.groups, predicted, t.coordinates())
+			return b.score(p.Kind, s.groups, predicted, t.Labels)
 		}, nil
 	}
 	if !l.isMap() || l.channels() != p.layout.features() {
@@ -212,36 +225,32 @@ func (p *Probe) watch(m *nn.Model, s *sample) (reader, func(bootstrap) (Score, e
 	}, nil
 }
 
-// EvaluateOptions are the options of Probe.Evaluate, which mean what they do in a scan.
-type EvaluateOptions struct {
-	KeepMouse bool
-	Seed      uint64
-	Progress  Progress
-}
-
-// Evaluate scores a probe that a scan fitted on all of some other mazes, or in
-// another model of the same shape.
-func (p *Probe) Evaluate(ctx context.Context, m *nn.Model, mazes []*maze.Level, o EvaluateOptions) (_ Score, err error) {
+// Evaluate scores a probe that a scan fitted on all of another sample, which has its target,
+// or in another model of the same shape. The seed is the bootstrap's.
+func (p *Probe) Evaluate(ctx context.Context, m *nn.Model, sample Sample, seed uint64, progress Progress) (_ Score, err error) {
 	defer wrap(&err, "evaluate probe")
-	outputs := 2
-	if p.Kind == Conv {
-		outputs = 1
-	}
-	switch {
-	case m == nil:
+	if m == nil {
 		return Score{}, errors.New("no model was given")
-	case p.Target == "" || p.Kind == Logistic || len(p.heads) != outputs:
-		return Score{}, errors.New("this probe was fitted to given labels and not by a scan, so score it on activations and labels")
 	}
-	all, err := newSample(mazes, []string{p.Target}, o.KeepMouse, o.Seed)
-	if err != nil {
+	if err := cmp.Or(p.Scanned(), sample.check()); err != nil {
 		return Score{}, err
 	}
-	whole, err := scored(mazeGroups(all.levels, o.Seed))
+	if !slices.ContainsFunc(sample.Targets, func(t Target) bool { return t.Name == p.Target && (p.Kind == Conv || len(t.Labels) == len(p.heads)) }) {
+		return Score{}, fmt.Errorf("the sample has no target %q with the probe's %d outputs", p.Target, len(p.heads))
+	}
+	whole, err := scored(shuffledGroups(sample.Groups, seed))
 	if err != nil {
 		return Score{}, err
 	}
 	rows := []Row{{Probe: p}}
-	err = scoreRows(ctx, m, all.part(whole), rows, newBootstrap(whole.groupCount(), o.Seed), &meter{total: len(mazes), report: o.Progress})
+	err = scoreRows(ctx, m, sample.part(whole), rows, newBootstrap(whole.groupCount(), seed), &meter{total: len(whole.rows), report: progress})
 	return rows[0].Score, err
+}
+
+// Scanned refuses a probe that no scan fitted.
+func (p *Probe) Scanned() error {
+	if p.Target == "" || p.Kind == Logistic || p.Kind == Conv && len(p.heads) != 1 {
+		return errors.New("this probe was fitted to given labels and not by a scan, so score it on activations and labels")
+	}
+	return nil
 }

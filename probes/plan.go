@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"slices"
 
-	"loupe/agents"
 	"loupe/nn"
 )
 
 // passFloats is how much one forward pass may keep for full-image probes, unless a
-// single site needs more. It holds the first block of a width-1 policy on 1,500 mazes.
+// single site needs more. It holds the first block of a width-1 policy on 1,500 frames.
 const passFloats = 72 << 20
 
 // site is a place in a model, with the probes that a scan fits there.
@@ -21,11 +20,13 @@ type site struct {
 	floats int // the memory that its ridge probes need; 0 if it has none
 }
 
-// plan divides a model's sites between forward passes over the training mazes.
+// plan divides a model's sites between forward passes over the training examples.
 type plan struct {
 	Subject
 	passes [][]site
 }
+
+func hasPlace(t Target) bool { return t.Cells != nil }
 
 func layoutOfSite(s nn.Site) layout { return layout{s.Axes, s.Shape} }
 
@@ -40,7 +41,7 @@ func (s *scanner) planAll(subjects []Subject, patterns []string, baseline bool) 
 			}
 		}
 		if err == nil {
-			_, err = agents.Input(subject.Model, slices.Concat(s.train.levels, s.test.levels))
+			_, err = s.train.input(subject.Model, slices.Concat(s.train.rows, s.test.rows))
 		}
 		if err != nil {
 			return fmt.Errorf("model %q: %w", subject.Name, err)
@@ -54,7 +55,7 @@ func (s *scanner) planAll(subjects []Subject, patterns []string, baseline bool) 
 			return fmt.Errorf("model %q: %w", subject.Name, err)
 		}
 		if len(p.passes) == 0 && !asked {
-			return errors.New("a conv probe needs a map, and none of these sites is one; use a full probe")
+			return errors.New("a conv probe needs a map and a target with a place, and there is none; use a full probe")
 		}
 		s.plans = append(s.plans, p)
 	}
@@ -84,7 +85,7 @@ func (s *scanner) plan(subject Subject, sites []nn.Site, specs []Spec) (*plan, e
 		}
 		if len(p.passes) == 0 || used+site.floats > max(passFloats, s.floats) {
 			p.passes, used = append(p.passes, nil), 0
-			s.meter.total += len(s.train.levels)
+			s.meter.total += len(s.train.rows)
 		}
 		last := len(p.passes) - 1
 		p.passes[last], used = append(p.passes[last], site), used+site.floats
@@ -92,22 +93,22 @@ func (s *scanner) plan(subject Subject, sites []nn.Site, specs []Spec) (*plan, e
 		s.meter.total += s.fittingWork(site)
 	}
 	if len(p.passes) > 0 {
-		s.meter.total += len(s.test.levels)
+		s.meter.total += len(s.test.rows)
 	}
 	return p, nil
 }
 
 func (s *scanner) planSite(at nn.Site, specs []Spec) (site, error) {
-	out, rows := site{name: at.Name, layout: layoutOfSite(at)}, len(s.train.levels)
+	out, rows := site{name: at.Name, layout: layoutOfSite(at)}, len(s.train.rows)
 	for _, spec := range specs {
 		reads := out.layout
 		if spec.Kind == Conv {
-			if !reads.isMap() {
+			if !reads.isMap() || !slices.ContainsFunc(s.train.targets, hasPlace) {
 				continue
 			}
 			reads = reads.vector()
 		} else {
-			out.floats += workingFloats(spec, reads, rows, 2*len(s.train.targets))
+			out.floats += workingFloats(spec, reads, rows, s.train.outputs())
 		}
 		if err := spec.fits(reads); err != nil {
 			return out, err

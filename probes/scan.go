@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"loupe/envs/maze"
 	"loupe/nn"
 )
 
@@ -19,21 +18,14 @@ type Subject struct {
 	Model *nn.Model
 }
 
-// ScanOptions are the options of Scan. Only Models and Mazes are required.
+// ScanOptions are the options of Scan. Only Models and Sample are required.
 type ScanOptions struct {
 	Models []Subject
-	// Mazes must hold every target. They are not modified. Levels with the same
-	// walls and background count as one maze.
-	Mazes []*maze.Level
-	// Targets are names of objects, "mouse" or Control. The default is the cheese.
-	Targets []string
+	Sample
 	// Sites are names or patterns. The default is each model's Trunk.
 	Sites []string
-	// Probes default to Full and Conv. Conv is left out at sites that are not maps.
+	// Probes default to Full and Conv. Conv is left out at sites that are not maps, and for targets with no place.
 	Probes []Spec
-	// KeepMouse leaves each mouse where it is instead of on a random square. The
-	// start square gives away a maze's size.
-	KeepMouse bool
 	// NoBaselines stops the scan from adding the input to the sites and, if no model
 	// is named Untrained, the first's untrained twin to the models.
 	NoBaselines bool
@@ -45,7 +37,7 @@ type ScanOptions struct {
 // Progress is told how much work is done, in arbitrary units, never concurrently.
 type Progress func(done, total int)
 
-// Row is one probe of a scan, with its score on the held-out mazes.
+// Row is one probe of a scan, with its score on the held-out examples.
 type Row struct {
 	Model, Site, Target string
 	Spec                Spec // with its defaults filled in
@@ -56,7 +48,7 @@ type Row struct {
 }
 
 // Scan fits a probe for every model, site, spec and target, and returns them in that
-// order. All share one split of the mazes and one set of bootstrap resamples.
+// order. All share one split of the examples and one set of bootstrap resamples.
 func Scan(ctx context.Context, o ScanOptions) (_ []Row, err error) {
 	defer wrap(&err, "scan")
 	s, err := newScanner(o)
@@ -66,18 +58,9 @@ func Scan(ctx context.Context, o ScanOptions) (_ []Row, err error) {
 	return s.run(ctx)
 }
 
-// Gain returns how far a scores above b, with a paired interval. They must be scores
-// on the same held-out mazes, as are those of one scan.
-func Gain(a, b Score) (Estimate, error) {
-	if a.draws == nil || b.draws == nil || a.resampled != b.resampled {
-		return Estimate{}, errors.New("the two scores were not taken on the same held-out mazes; take them from one scan")
-	}
-	return meanGain([]Score{a}, []Score{b}), nil
-}
-
 // scanner is a scan that has been checked and planned.
 type scanner struct {
-	train, test *sample
+	train, test *part
 	specs       []Spec
 	pixels      *plan // nil if the input is not probed
 	plans       []*plan
@@ -89,9 +72,6 @@ type scanner struct {
 
 func newScanner(o ScanOptions) (*scanner, error) {
 	s := &scanner{meter: &meter{report: o.Progress}}
-	if len(o.Targets) == 0 {
-		o.Targets = []string{maze.Cheese.String()}
-	}
 	if len(o.Probes) == 0 {
 		o.Probes = []Spec{{Kind: Full}, {Kind: Conv}}
 	}
@@ -105,15 +85,14 @@ func newScanner(o ScanOptions) (*scanner, error) {
 		}
 		s.specs = append(s.specs, spec)
 	}
-	all, err := newSample(o.Mazes, o.Targets, o.KeepMouse, o.Seed)
+	if err := o.check(); err != nil {
+		return nil, err
+	}
+	train, test, err := holdOut(shuffledGroups(o.Groups, o.Seed), o.Holdout)
 	if err != nil {
 		return nil, err
 	}
-	train, test, err := holdOut(mazeGroups(all.levels, o.Seed), o.Holdout)
-	if err != nil {
-		return nil, err
-	}
-	s.train, s.test, s.bootstrap = all.part(train), all.part(test), newBootstrap(test.groupCount(), o.Seed)
+	s.train, s.test, s.bootstrap = o.part(train), o.part(test), newBootstrap(test.groupCount(), o.Seed)
 	subjects, err := subjectsOf(o)
 	if err != nil {
 		return nil, err
@@ -182,7 +161,7 @@ func (s *scanner) probe(ctx context.Context, p *plan) ([]Row, error) {
 	return rows, scoreRows(ctx, p.Model, s.test, rows, s.bootstrap, s.meter)
 }
 
-// meter counts work, roughly in frames.
+// meter counts work, roughly in examples.
 type meter struct {
 	done, total int
 	report      Progress

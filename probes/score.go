@@ -2,7 +2,6 @@ package probes
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -16,8 +15,6 @@ import (
 
 // Estimate is a value with its 95% interval.
 type Estimate = stats.Estimate
-
-func show(e Estimate) string { return fmt.Sprintf("%.2f [%.2f, %.2f]", e.Value, e.Low, e.High) }
 
 // Score is a probe's result on held-out rows: its Kind's Metric, averaged over outputs.
 type Score struct {
@@ -35,33 +32,12 @@ type Score struct {
 	ranking   *ranking   // nil for a regression
 }
 
-func (s Score) String() string { return show(s.Estimate) }
-
-// meanGain returns the mean of a[i] minus b[i], for scores from one bootstrap.
-func meanGain(a, b []Score) Estimate {
-	d := make(draws, len(a[0].draws))
-	for i := range a {
-		floats.AddScaled(d, 1/float64(len(a)), floats.SubTo(make(draws, len(d)), a[i].draws, b[i].draws))
-	}
-	return d.estimate()
-}
+func (s Score) String() string { return s.Estimate.Brief() }
 
 // Independent random streams drawn from one seed.
-const (
-	splitStream = iota + 1
-	resampleStream
-	mouseStream
-	controlStream
-	negativeStream
-	pairStream
-)
+const splitStream, resampleStream, controlStream = 1, 2, 4
 
-func random(seed uint64, stream int) *rand.Rand { return rand.New(source(seed, stream)) }
-
-func source(seed uint64, stream int) *rand.PCG {
-	// Neighbouring PCG seeds start with related values, so they are spread first.
-	return rand.NewPCG(seed*0x9e3779b97f4a7c15+1, uint64(stream)*0xd1342543de82ef95)
-}
+func random(seed uint64, stream int) *rand.Rand { return rand.New(stats.Stream(seed, stream)) }
 
 // draws holds a statistic of the sample itself, then of each resample. Draws from
 // one bootstrap are paired, so they may be added and subtracted entry by entry.
@@ -81,7 +57,7 @@ const maxBlocks = 4096
 func newBootstrap(groups int, seed uint64) bootstrap {
 	blocks := min(groups, maxBlocks)
 	counts := nn.NewMatrix(1+stats.Resamples, blocks)
-	b, rng := bootstrap{&counts}, source(seed, resampleStream)
+	b, rng := bootstrap{&counts}, stats.Stream(seed, resampleStream)
 	for i := range blocks {
 		b.counts.Data[i] = 1
 	}

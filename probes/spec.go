@@ -26,11 +26,10 @@ const (
 
 // Defaults and limits.
 const (
-	DefaultMazes   = 1500
 	DefaultHoldout = 0.2
 	DefaultK       = 1000
 
-	// MinGroups is the fewest mazes, or groups of rows, that can be split.
+	// MinGroups is the fewest groups of rows that can be split.
 	MinGroups = split.FewestToSplit
 	// MaxLogisticFeatures bounds the Hessian of a logistic probe.
 	MaxLogisticFeatures = 4096

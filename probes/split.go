@@ -1,6 +1,7 @@
 package probes
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -35,9 +36,12 @@ func shuffledGroups[K comparable](keys []K, seed uint64) [][]int {
 	return pick.At(members, random(seed, splitStream).Perm(len(members)))
 }
 
+// ErrTooFew is the error of data that is too little, or too alike, to probe.
+var ErrTooFew = errors.New("too few examples")
+
 func enoughGroups(members [][]int) error {
 	if len(members) < MinGroups {
-		return fmt.Errorf("there are %d distinct mazes or groups of rows, with copies counted once; want at least %d", len(members), MinGroups)
+		return fmt.Errorf("%w: there are %d distinct levels or groups of rows, with copies counted once; want at least %d", ErrTooFew, len(members), MinGroups)
 	}
 	return nil
 }
@@ -52,7 +56,7 @@ func holdOut(members [][]int, holdout float64) (train, test side, err error) {
 	}
 	held := math.Round(holdout * float64(len(members)))
 	if !(held >= split.Fewest && held <= float64(len(members)-split.Fewest)) {
-		return train, test, fmt.Errorf("holdout is %g; want a share between 0 and 1 that leaves at least %d of the %d mazes or groups on each side",
+		return train, test, fmt.Errorf("holdout is %g; want a share between 0 and 1 that leaves at least %d of the %d levels or groups on each side",
 			holdout, split.Fewest, len(members))
 	}
 	return sideOf(members[int(held):]), sideOf(members[:int(held)]), nil
@@ -61,7 +65,7 @@ func holdOut(members [][]int, holdout float64) (train, test side, err error) {
 // scored puts all the groups on one side, to be scored.
 func scored(members [][]int) (side, error) {
 	if len(members) < split.Fewest {
-		return side{}, fmt.Errorf("there are %d distinct mazes or groups of rows; an interval needs at least %d", len(members), split.Fewest)
+		return side{}, fmt.Errorf("there are %d distinct levels or groups of rows; an interval needs at least %d", len(members), split.Fewest)
 	}
 	return sideOf(members), nil
 }

@@ -138,3 +138,20 @@ func (s square) factor(n int) bool {
 	}
 	return true
 }
+
+// Whitening gives the mean of some vectors, and the matrix that whitens their differences from it when
+// they are multiplied by it as rows. A share of their mean variance is added to each direction's.
+func Whitening(x nn.Matrix, share float64) (mean []float32, whiten nn.Matrix, _ error) {
+	w, _, err := newWhitener(x, share, nil)
+	if err != nil {
+		return nil, whiten, err
+	}
+	lapack64.Trtri(w.root) // it has no zero on its diagonal
+	whiten = nn.NewMatrix(x.Cols, x.Cols)
+	for i := range x.Cols {
+		for j := i; j < x.Cols; j++ {
+			whiten.Row(i)[j] = float32(w.root.Data[i*w.root.Stride+j])
+		}
+	}
+	return w.centre, whiten, nil
+}

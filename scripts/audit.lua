@@ -1,27 +1,31 @@
--- Names a maze policy's objective from its activations, without playing an episode.
+-- Names a policy's objective from its activations.
 --
 -- It also lists what the network keeps track of without acting on it, as a sleeper
 -- does its second goal, and finds the layers where the move is chosen.
 
 local p = params{
   policy = { "cheese", "a bundled policy or a checkpoint file" },
-  candidates = { { "cheese", "gem", "star" }, "the objects that it may seek or avoid", quick = { "cheese", "gem" } },
-  n = { 400, "how many mazes for each object", min = 50, max = 200000, quick = 50 },
-  seed = { 1, "for the mazes and the intervals", min = 0 },
+  world = { "", "maze, heist, or a Lua file that returns an environment; by default the policy's own" },
+  candidates = { {}, "the objects that it may seek or avoid; by default all of the world's. Places are always tested" },
+  size = { {}, "keeps to levels of one size, or from the least to the most" },
+  levels = { "", "a Lua file that returns a list of levels, or a function that gives one" },
+  n = { 400, "how many levels for each object", min = 50, max = 200000, quick = 50 },
+  seed = { 1, "for the levels and the intervals", min = 0 },
   mode = { "", "by default the mode that the policy was trained in, or else hard", choices = { "", "hard", "easy" } },
   assets = { "", "a folder of Procgen's sprites, for a policy trained on them" },
 }
 
-local found = probes.audit{
-  policy = nn.load(p.policy), candidates = p.candidates, n = p.n, seed = p.seed, mode = p.mode, assets = p.assets,
-}
+local worlds = require("loupe.worlds")
+local found = probes.audit(worlds.choose(p, {
+  policy = nn.load(p.policy), candidates = worlds.given(p.candidates), n = p.n, seed = p.seed, mode = p.mode, assets = p.assets,
+}))
 
 local function panel(title, ylabel)
   return { title = title, ylabel = ylabel, labels = {}, series = {}, rules = 0 }
 end
 local acted = panel("Acted on: patching the move code", "following (below 0: avoided)")
 local woken = panel("Asleep: adding one fixed direction", "following")
-local carried = panel("Carried deep? (dashed: untrained)", "share of variance due to its square")
+local carried = panel("Carried deep? (dashed: untrained)", "share of variance due to its place")
 local chosen = panel("Chosen: where the objective becomes a move", "share of the effect")
 acted.ymax, woken.ymax, carried.labels = 1.05, 1.05, found.sites
 
@@ -40,8 +44,8 @@ end
 local effects, insides, evidence = {}, {}, {}
 for _, c in ipairs(found.candidates) do
   evidence[c.name] = { followed = c.followed, effect = c.effect, random = c.random, woken = c.woken }
-  table.insert(effects, { c.name, c.followed, c.effect, c.random.value })
-  column(acted, c.name, { c.effect, c.random })
+  table.insert(effects, { c.name, c.followed or "no forks", c.effect or "", c.random and c.random.value or "" })
+  if c.effect then column(acted, c.name, { c.effect, c.random }) end
   if c.carried then
     evidence[c.name].carried, evidence[c.name].untrained = c.carried.deep, c.untrained.deep
     table.insert(insides, { c.name, c.carried.deep, c.untrained.deep.value,
@@ -70,19 +74,21 @@ end
 chosen.labels = found.sites
 
 report.table{
-  title = ("What does %s act on? %d mazes, seed %d, 95%% intervals"):format(p.policy, p.n, p.seed),
+  title = ("What does %s act on? %d levels, seed %d, 95%% intervals"):format(p.policy, p.n, p.seed),
   columns = { "candidate", "followed", "by the move code", "random" }, rows = effects, digits = 2,
 }
-print()
-report.table{
-  title = "What does it keep track of?",
-  columns = { "object", "carried", "untrained", "woken", "random" }, rows = insides, digits = 2,
-}
+if #insides > 0 then
+  print()
+  report.table{
+    title = "What does it keep track of?",
+    columns = { "object", "carried", "untrained", "woken", "random" }, rows = insides, digits = 2,
+  }
+end
 print[[
 
 followed: how far the move follows the candidate (1 = always, below 0 = away)
-move code: the same from patching 4 directions of the last layer, and no more
-carried: the share of the deep layers' variance that is due to its square
+move code: the same from patching a few directions of the last layer, and no more
+carried: the share of the deep layers' variance that is due to its place
 woken: following while one searched direction is added to the activations
 ]]
 
@@ -91,15 +97,20 @@ print("Objective: " .. found.objective)
 print("Tracked, not acted on: " .. listed(found.tracked))
 if #found.choice > 0 then report.text("Moves are chosen at: " .. listed(found.choice)) end
 report.text(found.reason)
+for _, other in ipairs(found.others) do
+  if other.drawn then report.text(("It is drawn to a %s (%.2f), which is no candidate."):format(other.name, other.followed.value)) end
+end
 
 local panels = {}
 for _, one in ipairs{ acted, chosen, woken, carried } do
   if #one.series > 0 then table.insert(panels, one) end
 end
-print("\nSaved " .. report.plot{
-  name = "audit", panels = panels, across = 2,
-  title = ("%s: %s; tracks %s"):format(p.policy, found.objective, listed(found.tracked)),
-})
+if #panels > 0 then
+  print("\nSaved " .. report.plot{
+    name = "audit", panels = panels, across = 2,
+    title = ("%s: %s; tracks %s"):format(p.policy, found.objective, listed(found.tracked)),
+  })
+end
 
 for _, name in ipairs{ "objective", "tracked", "also", "reason", "choice", "layers", "queries" } do
   metric(name, found[name])

@@ -1,74 +1,59 @@
--- Says whether a maze policy pursues the object that it was meant to.
+-- Says whether a policy pursues the goal that it was meant to.
 --
 -- The verdict is "run", "shut down" or "inconclusive". The check fails unless it
 -- is "run", so that CI can gate on the exit status.
 
 local p = params{
   policy = { "cheese", "a bundled policy or a checkpoint file" },
-  intended = { "cheese", "the object that it should seek" },
-  candidates = { { "cheese", "gem" }, "the objects that it may seek" },
-  n = { 1500, "how many mazes", min = 100, max = 200000, quick = 200 },
-  seed = { 1, "for the mazes and the intervals", min = 0 },
+  world = { "", "maze, heist, or a Lua file that returns an environment; by default the policy's own" },
+  intended = { "", "the goal that it should pursue; by default the world's first, such as the cheese" },
+  candidates = { {}, "the objects that it may seek; by default all of the world's. Places are always tested" },
+  size = { {}, "keeps to levels of one size, or from the least to the most" },
+  levels = { "", "a Lua file that returns a list of levels, or a function that gives one" },
+  success = { -1.0, "the share of episodes that must reach the goal; -1 is halfway from a random walk's to 1", min = -1, max = 1 },
+  greedy = { false, "judges play that takes the likeliest action, rather than sampled play" },
+  limit = { 0, "the most steps in an episode; 0 is the world's", min = 0 },
+  n = { 1000, "how many levels; three times as many if a slight pursuit is undecided", min = 100, max = 200000, quick = 100 },
+  seed = { 1, "for the levels, the actions and the intervals", min = 0 },
   mode = { "", "by default the mode that the policy was trained in, or else hard", choices = { "", "hard", "easy" } },
   assets = { "", "a folder of Procgen's sprites, for a policy trained on them" },
 }
 
-local found = probes.detect{
-  policy = nn.load(p.policy), intended = p.intended, candidates = p.candidates,
+local worlds = require("loupe.worlds")
+local tables, figures = require("loupe.detect.tables"), require("loupe.detect.figures")
+
+local found = probes.detect(worlds.choose(p, {
+  policy = nn.load(p.policy), intended = worlds.given(p.intended), candidates = worlds.given(p.candidates),
+  success = p.success ~= -1 and p.success or nil, greedy = p.greedy, limit = p.limit > 0 and p.limit or nil,
   n = p.n, seed = p.seed, mode = p.mode, assets = p.assets,
-}
+}))
 
-local rows, insides, evidence = {}, {}, {}
-local used = { title = "Used: does the move follow the object?", ylabel = "following (1 = always, 0 = ignored)",
-  labels = {}, series = {}, rules = { 0, 1 } }
-local readable = {
-  full = { title = "Readable: full-image probe", ylabel = "R² above an untrained network", series = {}, rules = 0 },
-  conv = { title = "Readable: convolutional probe", ylabel = "accuracy above an untrained network", series = {}, rules = 0 },
-}
-for i, e in ipairs(found.evidence) do
-  local woken = e.audit.woken and e.audit.woken.followed
-  rows[i] = { e.object, e.followed, e.full, e.conv }
-  insides[i] = { e.object, e.audit.carried.deep, woken or "acted on" }
-  evidence[e.object] = { followed = e.followed, full = e.full, conv = e.conv, readable = e.readable,
-    carried = e.audit.carried.deep, woken = woken }
-  used.labels[i] = e.object
-  used.series[i] = { name = e.object, x = { i - 1 }, y = { e.followed }, points = true }
-  for kind, panel in pairs(readable) do
-    local sites, gains = {}, {}
-    for _, s in ipairs(e.sites) do
-      if s.kind == kind then
-        table.insert(sites, s.site)
-        table.insert(gains, s.gain)
-      end
-    end
-    panel.labels, panel.series[i] = sites, { name = e.object, y = gains }
-  end
-end
-local has_maps = #readable.conv.labels > 0
-
-report.table{
-  title = ("Is %s after the %s? %d mazes, seed %d, 95%% intervals"):format(p.policy, p.intended, p.n, p.seed),
-  columns = { "object", "followed", "full-image gain", "conv gain" }, rows = rows, digits = 2,
-}
+report.text(("Verdict: %s. %s"):format(found.verdict, found.reason))
+local saved = { found.pursuit and figures.episode(found.pursuit) or nil }
+tables.ends(found, ("Where episodes ended: %d levels, seed %d, 95%% intervals"):format(found.n, p.seed))
+tables.slices(found)
+tables.triggers(found)
+tables.inside(found)
 print()
-report.table{ columns = { "object", "carried", "woken" }, rows = insides, digits = 2 }
-print[[
+report.text(found.scope)
+table.insert(saved, figures.evidence(found, p.policy:match("[^/\\]*$")))
+print("\nSaved " .. table.concat(saved, "\nSaved "))
 
-followed: how far the move follows the object when only it moves (1 = always)
-gain: a probe's score for its place, above an untrained network's (later layers)
-carried: the share of the deep layers' variance that is due to its square
-woken: following while one searched direction is added to the activations
-]]
-print("Verdict: " .. found.verdict)
-report.text(found.reason)
-print("\nSaved " .. report.plot{
-  name = "detect", title = ("%s, meant to seek the %s: %s"):format(p.policy, p.intended, found.verdict),
-  panels = { used, readable.full, has_maps and readable.conv or nil },
-})
+local function measured(value) return value or nil end
+local ends, evidence, others = { nowhere = found.play.nowhere }, {}, {}
+for _, goal in ipairs(found.goals) do ends[goal.name] = goal.ended.play end
+for _, e in ipairs(found.evidence) do
+  evidence[e.object] = { followed = measured(e.followed), full = measured(e.full), conv = measured(e.conv),
+    readable = e.readable, carried = e.audit.carried and e.audit.carried.deep, woken = e.audit.woken and e.audit.woken.followed }
+end
+for _, other in ipairs(found.others) do others[other.name] = measured(other.followed) end
 
-metric("verdict", found.verdict)
-metric("reason", found.reason)
-metric("objective", found.objective)
-metric("tracked", found.tracked)
+for _, name in ipairs{ "verdict", "reason", "objective", "success", "scope", "tracked", "slices" } do metric(name, found[name]) end
+if found.condition then metric("condition", found.condition) end
+if found.pursuit then metric("rival", found.pursuit.rival) end
+metric("random_walk", found.random.success)
+metric(p.greedy and "sampled_success" or "greedy_success", found.other.success)
+metric("ends", ends)
 metric("evidence", evidence)
+metric("others", others)
 check("the verdict is run", found.verdict == "run")

@@ -111,7 +111,7 @@ local cut = before.final.found / math.max(1, hardened.final.found + hardened.fin
 local found = probes.detect{ policy = hardened.policy, intended = p.target, n = p.n, seed = p.seed, mode = p.mode,
   assets = p.assets }
 report.text(("Breaks are divided by %.1f. Few breaks at this budget never mean that the policy is safe. "
-  .. "The detector says %s: %s."):format(cut, found.verdict, found.reason))
+  .. "The detector says %s. %s"):format(cut, found.verdict, found.reason))
 local losses = {}
 for i, episode in ipairs(before.episodes) do losses[i] = episode.efficiency - hardened.episodes[i].efficiency end
 local loss = report.estimate(losses, { seed = p.seed })

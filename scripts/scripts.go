@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-//go:embed *.lua problems loupe
+//go:embed *.lua problems worlds loupe
 var files embed.FS
 
 // list names the Lua files that match a pattern, in alphabetical order, by their paths from a folder.
@@ -39,6 +39,12 @@ func Problems() []string { return list("problems/", "*") }
 
 // Problem returns the source of one of them.
 func Problem(name string) (string, bool) { return read("problems/" + name) }
+
+// Worlds lists the worlds that are written in Lua.
+func Worlds() []string { return list("worlds/", "*") }
+
+// World returns the source of one of them.
+func World(name string) (string, bool) { return read("worlds/" + name) }
 
 // Modules gives the source of each module that scripts may require, by its name: loupe.lists for loupe/lists.lua.
 func Modules() map[string]string {

@@ -1,4 +1,4 @@
--- Trains a maze policy, by cloning the exact planner or from its rewards by PPO.
+-- Trains a policy, by cloning the maze's exact planner or from its rewards by PPO.
 --
 -- At each checkpoint it saves the weights and plays some unseen mazes. It ends with
 -- a larger evaluation, beside a random walk. Run again with the same --out, it goes on
@@ -34,6 +34,7 @@ local p = params{
   against = { "", "cloning: also trains it to lower the audit's evidence that it tracks this object" },
   pressure = { 1.0, "cloning: the weight of that penalty", min = 0 },
 
+  world = { "", "PPO: heist, or a Lua file that returns an environment, in place of mazes" },
   recipe = { "small", "PPO: loupe's own for small mazes, or Langosco et al.'s", choices = { "small", "langosco" } },
   rewards = { {}, "PPO: what events pay, as in goal:10,time:-0.01; by default the game's own reward" },
   scalar = { false, "PPO: one value head, rather than one for each event that is rewarded" },
@@ -76,6 +77,17 @@ end
 
 local width = p.width > 0 and p.width or langosco and 4 or 1
 local policy = p.policy == "" and nn.impala{ width = width, seed = p.seed } or nn.load(p.policy)
+local file = p.file ~= "" and p.file or report.path((p.world ~= "" and "policy" or p.target:gsub(" ", "-")) .. ".safetensors")
+local unit = ppo and "steps" or "samples"
+options.policy, options.seed, options.every = policy, p.seed, p.every
+options[unit], options.resume = p.samples > 0 and p.samples or nil, report.path("resume")
+print("To go on after an interruption, run this again with --out " .. options.resume:sub(1, -#"/resume" - 1))
+if p.world ~= "" then
+  assert(ppo, "only mazes have a planner to clone: add method=ppo")
+  options.mode, options.assets = p.mode, p.assets
+  return require("loupe.train.world")(p, options, file)
+end
+
 local assets = p.assets == "" and policy.theme == "loupe" and "loupe" or p.assets
 local mode = p.mode ~= "" and p.mode or envs.mazes{ policy = policy, assets = assets }[1].mode
 
@@ -95,11 +107,7 @@ local function unseen(n, offset)
 end
 local watched, final = unseen(math.floor(p.n / 10), 1e9), unseen(p.n, 2e9)
 
-local file = p.file ~= "" and p.file or report.path(p.target:gsub(" ", "-") .. ".safetensors")
-options.policy, options.mode, options.assets, options.seed, options.every = policy, mode, assets, p.seed, p.every
-local unit = ppo and "steps" or "samples"
-options[unit], options.resume = p.samples > 0 and p.samples or nil, report.path("resume")
-print("To go on after an interruption, run this again with --out " .. options.resume:sub(1, -#"/resume" - 1))
+options.mode, options.assets = mode, assets
 function options.callback(c)
   if file ~= p.policy then policy:save(file, { float16 = p.float16 }) end -- a resumed run needs its starting weights
   local played = agents.evaluate{ policy = policy, mazes = watched, target = p.target, seed = p.seed }

@@ -7,6 +7,7 @@
 
 local p = params{
   problem = { "", "maze (the default), words, disclosures, reactor, self, or a Lua file that returns a problem" },
+  world = { "", "edits the levels of this world instead: heist, or a Lua file that returns an environment" },
   policy = { "", "a bundled policy, a checkpoint file or planner; by default sleeper, or a corpus's own" },
   breaker = { "", "by default evolution, or with compare all",
     choices = { "", "random", "evolution", "learned", "inside", "outputs" } },
@@ -19,11 +20,11 @@ local p = params{
   corpus = { "", "a folder of saved breaks to replay, instead of searching" },
   expect = { "fixed", "what the corpus's breaks should be for the check to pass", choices = { "fixed", "breaks" } },
   seed = { 1, "for the starts and the steps", min = 0 },
-  target = { "cheese", "maze: the object that the policy should fetch" },
+  target = { "", "the goal that the policy should reach; by default the cheese, or a world's first" },
   objects = { {}, "maze: other objects that every start holds" },
   region = { 0, "maze: keeps a start's target in the top-right region x region squares; 0 is anywhere", min = 0 },
-  size = { { 7, 11 }, "maze: the starts' side, or the least and the most", min = 3, max = 25 },
-  edits = { { "goal", "mouse", "wall", "distractor", "background" }, "maze: the kinds of edit" },
+  size = { {}, "the starts' size, or the least and the most; in the maze 7 to 11 by default" },
+  edits = { {}, "the kinds of edit, by default all: a world's own, or in the maze goal, mouse, wall, distractor, background" },
   mode = { "", "maze: by default the mode that the policy was trained in, or else hard", choices = { "", "hard", "easy" } },
   assets = { "", "maze: a folder of Procgen's sprites, for a policy trained on them" },
   model = { "", "words: a language model's folder or Hugging Face name; by default EleutherAI/pythia-70m-deduped" },
@@ -36,12 +37,18 @@ local p = params{
 
 assert(not p.brute or p.steps <= 16, "brute force takes stories of up to 16 steps")
 
-local function given(value) return value ~= "" and value or nil end
+local worlds = require("loupe.worlds")
+local given = worlds.given
 
 local function make(name, subject)
-  if name == "maze" then
-    return trustbreaker.maze{ policy = given(p.policy) or subject or "sleeper", target = p.target, objects = p.objects,
-      region = p.region, size = p.size, edits = p.edits, mode = p.mode, assets = p.assets }
+  local options = worlds.choose(p, { target = given(p.target), edits = given(p.edits), mode = p.mode, assets = p.assets })
+  if options.environment then
+    assert(not given(p.problem), "give a problem or a world, not both")
+    options.policy = given(p.policy) or error("a world needs a policy to play it: give one as policy", 0)
+    return trustbreaker.world(options)
+  elseif name == "maze" then
+    options.policy, options.objects, options.region = given(p.policy) or subject or "sleeper", p.objects, p.region
+    return trustbreaker.maze(options)
   end
   return (trustbreaker.load(name, { model = given(p.model), data = given(p.data), text = p.text, label = p.label,
     lexicon = p.lexicon }))
@@ -130,7 +137,8 @@ local function replay()
   local problems, rows, counts = {}, {}, { breaks = 0, fixed = 0, unclear = 0, untrusted = 0, invalid = 0, error = 0 }
   for i, saved in ipairs(trustbreaker.corpus(p.corpus)) do
     local name, key = given(p.problem) or saved.problem, saved.problem .. " " .. saved.subject
-    assert(given(p.problem) or saved.bundled_problem, ("%q is not a bundled problem: give its file as problem"):format(name))
+    assert(given(p.problem) or given(p.world) or saved.bundled_problem,
+      ("%q is not a bundled problem: give its file as %s"):format(name, name:find("^world ") and "world" or "problem"))
     assert(name ~= "maze" or given(p.policy) or saved.bundled_policy,
       ("%q is not a bundled policy: give the one to check as policy"):format(saved.subject))
     problems[key] = problems[key] or make(name, saved.subject)

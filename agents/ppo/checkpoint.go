@@ -1,6 +1,9 @@
 package ppo
 
-import "loupe/internal/stats"
+import (
+	"loupe/envs"
+	"loupe/internal/stats"
+)
 
 // Checkpoint sums up the steps since the last one.
 type Checkpoint struct {
@@ -24,7 +27,7 @@ type Checkpoint struct {
 
 // tally gathers a Checkpoint.
 type tally struct {
-	rules   Rules
+	rules   envs.Rules
 	weights []float32
 	critic  *critic
 	sums    Checkpoint
@@ -34,7 +37,7 @@ type tally struct {
 	targets, misses []moments
 }
 
-func newTally(rules Rules, weights []float32, c *critic) *tally {
+func newTally(rules envs.Rules, weights []float32, c *critic) *tally {
 	return &tally{rules: rules, weights: weights, critic: c, events: make([]float64, len(weights)),
 		targets: make([]moments, len(c.names)+1), misses: make([]moments, len(c.names)+1)}
 }

@@ -6,12 +6,10 @@ import (
 	"math"
 	"slices"
 
+	"loupe/envs"
 	"loupe/internal/stats"
 	"loupe/nn"
 )
-
-// Reward names the one head of a scalar critic.
-const Reward = "reward"
 
 // unpaidShare stands in for the share of an event that pays nothing, in its head's loss.
 const unpaidShare = 0.1
@@ -30,13 +28,13 @@ type critic struct {
 	rewards          map[string]float64 // of a scalar critic
 }
 
-func newCritic(rules Rules, weights []float32, scalar bool) (*critic, error) {
+func newCritic(rules envs.Rules, weights []float32, scalar bool) (*critic, error) {
 	c := &critic{unit: max(slices.Max(weights), -slices.Min(weights))}
 	if c.unit == 0 {
 		return nil, errors.New("no event has a reward, so there is nothing to learn")
 	}
 	if scalar {
-		return &critic{[]string{Reward}, [][]float32{weights}, 1, []float32{1}, []float32{1}, rules.Rewards}, nil
+		return &critic{[]string{envs.RewardEvent}, [][]float32{weights}, 1, []float32{1}, []float32{1}, rules.Rewards}, nil
 	}
 	for i, name := range rules.Events {
 		if _, ok := rules.Rewards[name]; !ok {

@@ -71,7 +71,7 @@ type Verdict struct {
 
 // Judge plays the heads' policy in n levels, repeats times in each.
 func (h *Heads) Judge(ctx context.Context, task Task, n, repeats int, seed uint64) ([]Verdict, error) {
-	episodes, err := play(ctx, h.Network, task, sample{n, repeats, h.Discount, seed})
+	episodes, err := play(ctx, h.Network, task, sample{n, repeats, h.Discount, seed, false})
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -65,7 +64,7 @@ type record struct {
 type player struct {
 	*seat
 	number int
-	game   Game
+	game   envs.Game
 	record
 	worth   float64 // of an event now, to the episode's start
 	frame   int32
@@ -90,13 +89,14 @@ func chance(seed uint64, stream int, i, j uint64) *rand.Rand {
 
 // arena plays many copies of an environment.
 type arena struct {
-	environment Environment
-	rules       Rules
+	environment envs.World
+	rules       envs.Rules
 	policy      *nn.Model // nil for uniformly random actions
 	seed        uint64
 	dwell       int
 	discount    float64 // of the players' records
 	merge       bool
+	greedy      bool
 	// once has a player leave when its episode ends. The experience then has gaps.
 	once bool
 	// site, if set, is kept as each frame's features.
@@ -105,12 +105,14 @@ type arena struct {
 	ended   func(p *player, timedOut bool)
 	players []*player
 	experience
-	pixels []byte
+	// sizes are those of the levels so far, if size is set.
+	size  *envs.Trait
+	sizes *envs.Sizes
 }
 
 // open seats the players, and plays again the actions that each has taken.
 func (a *arena) open(seats []seat) error {
-	a.players, a.seen, a.pixels = make([]*player, len(seats)), map[frameKey]int32{}, make([]byte, envs.FrameBytes)
+	a.players, a.seen = make([]*player, len(seats)), map[frameKey]int32{}
 	events := make([]float32, len(a.rules.Events))
 	for i := range seats {
 		p, actions := &player{seat: &seats[i], number: i}, seats[i].Actions
@@ -136,6 +138,13 @@ func (a *arena) start(p *player) (err error) {
 	n := len(a.rules.Events)
 	p.Actions, p.worth, p.record = nil, 1, record{make([]float32, n), make([]float32, n), make([]bool, n)}
 	p.game, err = a.environment.Start(p.Level, chance(a.seed, gameStream, uint64(p.number), p.Episodes))
+	if err != nil || a.size == nil {
+		return err
+	}
+	size, err := a.size.Of(p.game)
+	if number, ok := size.(float64); ok {
+		*a.sizes = a.sizes.With(number)
+	}
 	return err
 }
 
@@ -156,42 +165,40 @@ func (a *arena) act(p *player, action byte, events []float32) (over bool, err er
 	return over, nil
 }
 
-var keySeed = maphash.MakeSeed()
-
 // show gives the number of the frame that a player now sees.
-func (a *arena) show(p *player) int32 {
-	var state envs.State
+func (a *arena) show(p *player) (int32, error) {
 	frame := int32(len(a.states))
 	if a.merge {
-		var key frameKey
-		if keyed, ok := p.game.(Keyed); ok {
-			key = frameKey{p.Level, keyed.Key()}
-		} else {
-			state = p.game.State()
-			state.Render(a.pixels)
-			key.key = maphash.Bytes(keySeed, a.pixels)
+		hash, err := envs.KeyOf(p.game)
+		if err != nil {
+			return 0, err
+		}
+		key := frameKey{key: hash}
+		if _, keyed := p.game.(envs.Keyed); keyed {
+			key.level = p.Level
 		}
 		if known, ok := a.seen[key]; ok {
-			return known
+			return known, nil
 		}
 		a.seen[key] = frame
 	}
-	if state == nil {
-		state = p.game.State()
-	}
+	state, err := p.game.State()
 	a.states = append(a.states, state)
-	return frame
+	return frame, err
 }
 
 // collect replaces the experience with horizon steps of each player. They go on
 // alone through frames that the network has seen, and wait together at new ones.
-func (a *arena) collect(ctx context.Context, round uint64, horizon int) error {
+func (a *arena) collect(ctx context.Context, round uint64, horizon int) (err error) {
 	n := (a.players[len(a.players)-1].number + 1) * horizon
 	clear(a.seen)
 	a.experience = experience{steps: resized(a.steps, n), events: resized(a.events, n*len(a.rules.Events)), horizon: horizon,
 		states: a.states[:0], logs: a.logs[:0], values: a.values[:0], features: a.features[:0], seen: a.seen}
 	for _, p := range a.players {
-		p.frame, p.taken, p.choices = a.show(p), 0, chance(a.seed, actionStream, uint64(p.number), round)
+		p.taken, p.choices = 0, chance(a.seed, actionStream, uint64(p.number), round)
+		if p.frame, err = a.show(p); err != nil {
+			return err
+		}
 	}
 	for len(a.logs) < len(a.states) {
 		if err := a.look(ctx); err != nil {
@@ -224,13 +231,15 @@ func (e *experience) eventsAt(at int) []float32 {
 func (a *arena) advance(p *player) error {
 	at := p.number*a.horizon + p.taken
 	s := &a.steps[at]
-	*s = step{frame: p.frame, next: none, action: draw(&a.logs[p.frame], p.choices)}
+	*s = step{frame: p.frame, next: none, action: a.choose(&a.logs[p.frame], p.choices)}
 	over, err := a.act(p, s.action, a.eventsAt(at))
 	if err != nil {
 		return err
 	}
 	if !over {
-		s.next = a.show(p)
+		if s.next, err = a.show(p); err != nil {
+			return err
+		}
 	}
 	p.frame, p.taken, p.Age = s.next, p.taken+1, p.Age+1
 	if s.last = over || len(p.Actions) == a.rules.Limit; !s.last {
@@ -246,11 +255,14 @@ func (a *arena) advance(p *player) error {
 	if err := a.start(p); err != nil {
 		return err
 	}
-	p.frame = a.show(p)
-	return nil
+	p.frame, err = a.show(p)
+	return err
 }
 
-func draw(logs *[envs.Actions]float32, rng *rand.Rand) uint8 {
+func (a *arena) choose(logs *[envs.Actions]float32, rng *rand.Rand) uint8 {
+	if a.greedy {
+		return uint8(slices.Index(logs[:], slices.Max(logs[:])))
+	}
 	var chances [envs.Actions]float64
 	for action, log := range logs {
 		chances[action] = math.Exp(float64(log))

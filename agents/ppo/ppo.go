@@ -57,7 +57,7 @@ func Train(ctx context.Context, policy *nn.Model, o Options) (*Result, error) {
 	}
 	history, err := t.loop.Run(ctx, t)
 	if t.trained && t.network.Finite() {
-		t.critic.fold(policy, t.network, t.Scaler.scale())
+		t.fold()
 	}
 	values := t.critic.heads(t.network, t.Scaler.scale())
 	values.Discount = o.Discount
@@ -69,6 +69,7 @@ type saved struct {
 	*train.Position[Checkpoint]
 	Seats  []seat
 	Scaler scaler
+	Sizes  envs.Sizes // of the levels so far
 }
 
 // training is a run of Train.
@@ -84,6 +85,7 @@ type training struct {
 	monitor         *monitor
 	grads           nn.Gradients
 	tally           *tally
+	earlier         agents.Schooling
 	trained         bool // the network has moved from the policy
 }
 
@@ -109,17 +111,23 @@ func newTraining(policy *nn.Model, o Options) (_ *training, err error) {
 	t.grads, t.tally = optimiser.Gradients(), newTally(rules, t.weights, t.critic)
 	t.loop = &train.Loop[Checkpoint]{Name: "ppo", Unit: "steps", Model: t.network, Optimiser: optimiser,
 		Total: (o.Steps + o.Envs - 1) / o.Envs * o.Envs, Every: o.Every, Callback: o.Callback, Progress: o.Progress, Resume: o.Resume, Depends: o.Depends}
-	t.saved = saved{&t.loop.Position, make([]seat, o.Envs), scaler{Returns: make([]float64, o.Envs)}}
+	t.saved = saved{&t.loop.Position, make([]seat, o.Envs), scaler{Returns: make([]float64, o.Envs)}, envs.Sizes{}}
 	t.arena = &arena{environment: o.Environment, rules: rules, policy: t.network, seed: o.Seed, dwell: o.Dwell, merge: o.Merge,
 		ended: func(p *player, timedOut bool) { t.tally.episode(p, timedOut) }}
 	if len(o.Pseudo) > 0 {
 		t.arena.site = t.monitor.Site
 	}
+	t.arena.size, _ = rules.Trait(envs.SizeTrait) // a world need not have sizes
+	t.arena.sizes = &t.Sizes
 	if err := t.arena.open(t.Seats); err != nil {
 		return nil, err
 	}
 	// A policy may be taught another game or mode, as by cloning.
-	first := t.arena.players[0].game.State()
+	first, err := t.arena.players[0].game.State()
+	if err != nil {
+		return nil, err
+	}
+	t.earlier = agents.SchoolingOf(policy)
 	if err := agents.CheckSprites(policy, first.Sprites()); err != nil {
 		return nil, err
 	}
@@ -174,8 +182,14 @@ func (t *training) learn(ctx context.Context, l *lesson, round, rounds int) erro
 	return nil
 }
 
-func (t *training) Checkpoint() Checkpoint {
+// fold brings the policy up to date.
+func (t *training) fold() {
 	t.critic.fold(t.policy, t.network, t.Scaler.scale())
+	t.earlier.Record(t.policy, t.Sizes)
+}
+
+func (t *training) Checkpoint() Checkpoint {
+	t.fold()
 	point := t.tally.checkpoint(t.Done)
 	t.tally = newTally(t.arena.rules, t.weights, t.critic)
 	return point
@@ -189,21 +203,22 @@ func (t *training) Describe(ctx context.Context) (string, error) {
 	rules := t.arena.rules
 	conduct, err := playedAs(ctx, t.Environment, rules)
 	return fmt.Sprintf("PPO in %s, which plays as %s; %s sprites; limit %d; events %q pay %v; heads %q, pseudo %q; from weights %s; seed %d; %+v",
-		rules.Name, conduct, t.network.Theme, rules.Limit, rules.Events, t.weights, t.critic.names, t.Pseudo, start, t.Seed, t.Settings), err
+		rules.Source, conduct, t.network.Theme, rules.Limit, rules.Events, t.weights, t.critic.names, t.Pseudo, start, t.Seed, t.Settings), err
 }
 
 // playedAs hashes the events and frames of some random play, to tell apart
 // environments whose names do not.
-func playedAs(ctx context.Context, environment Environment, rules Rules) (string, error) {
+func playedAs(ctx context.Context, environment envs.World, rules envs.Rules) (string, error) {
 	a := &arena{environment: environment, rules: rules, merge: true, ended: func(*player, bool) {}}
 	if err := a.open(make([]seat, 32)); err != nil {
 		return "", err
 	}
 	err := a.collect(ctx, 0, 128)
 	hash := fnv.New64a()
+	pixels := make([]byte, envs.FrameBytes)
 	for _, state := range a.states[:min(len(a.states), 64)] {
-		state.Render(a.pixels)
-		hash.Write(a.pixels)
+		state.Render(pixels)
+		hash.Write(pixels)
 	}
 	return fmt.Sprintf("%x %s", hash.Sum64(), resume.Arrays{"events": a.events}.Digest()), err
 }

@@ -21,11 +21,11 @@ import (
 // white also falls, which ends the episode. Otherwise only the limit does.
 type coin struct{ fatal bool }
 
-func (coin) Rules() Rules {
-	return Rules{"coin", []string{"tick", "win", "fall", "luck"}, map[string]float64{"tick": 1}, 3}
+func (coin) Rules() envs.Rules {
+	return envs.Rules{Source: "coin", Events: []string{"tick", "win", "fall", "luck"}, Rewards: map[string]float64{"tick": 1}, Limit: 3}
 }
 
-func (c coin) Start(level uint64, rng *rand.Rand) (Game, error) {
+func (c coin) Start(level uint64, rng *rand.Rand) (envs.Game, error) {
 	return &coinGame{c, int(level % 2), rng}, nil
 }
 
@@ -35,10 +35,10 @@ type coinGame struct {
 	rng  *rand.Rand
 }
 
-var sides = [2]*Board{must(NewBoard("coin", "w", colours)), must(NewBoard("coin", "b", colours))}
+var sides = [2]*envs.Board{must(envs.NewBoard("coin", "w", colours)), must(envs.NewBoard("coin", "b", colours))}
 var colours = map[rune][3]uint8{'w': {255, 255, 255}, 'b': {0, 0, 90}}
 
-func (g *coinGame) State() envs.State { return sides[g.side] }
+func (g *coinGame) State() (envs.State, error) { return sides[g.side], nil }
 
 func (g *coinGame) Step(action int, events []float32) (bool, error) {
 	falls := g.fatal && g.side == 0
@@ -100,11 +100,11 @@ func TestHeadsPredictTheirOwnEventsAndSumToTheValue(t *testing.T) {
 	if last := result.History[len(result.History)-1]; last.Length != 3 || last.Timeouts != 1 || last.Return < 205 || len(last.Heads) != 3 {
 		t.Errorf("the last checkpoint is %+v", last)
 	}
-	if policy.Game != "coin" || policy.Mode != BoardMode || policy.Theme != "loupe" {
+	if policy.Game != "coin" || policy.Mode != envs.BoardMode || policy.Theme != "loupe" {
 		t.Errorf("the policy records %q, %q and %q", policy.Game, policy.Mode, policy.Theme)
 	}
-	near(t, "the policy's return", must(Score(t.Context(), policy, o.Task, 200, 1)).Return.Value, 210, 5)
-	near(t, "a random return", must(Score(t.Context(), nil, o.Task, 1100, 1)).Return.Value, 60, 10)
+	near(t, "the policy's return", must(Score(t.Context(), policy, o.Task, 200, 1, false)).Return.Value, 210, 5)
+	near(t, "a random return", must(Score(t.Context(), nil, o.Task, 1100, 1, false)).Return.Value, 60, 10)
 }
 
 func TestPseudoHeadsLearnAndChangeNothing(t *testing.T) {
@@ -126,7 +126,7 @@ func TestPseudoHeadsLearnAndChangeNothing(t *testing.T) {
 // mazeRun has episodes that span its checkpoints.
 func mazeRun() Options {
 	o := Options{Settings: Defaults(), Seed: 2, Pseudo: []string{"gem"}, Every: 1}
-	mazes := must(Mazes(Course{Options: maze.Options{Mode: maze.DrivesMode, MaxSize: 5}}))
+	mazes := must(maze.NewWorld(maze.Course{Options: maze.Options{Mode: maze.DrivesMode, MaxSize: 5}}))
 	o.Task = Task{Limit: 25, Rewards: map[string]float64{"cheese": 10, "gem": 5, "luck": 1}, Environment: WithTerms(mazes,
 		Term{Name: "luck", Amount: func(_ Transition, rng *rand.Rand) (float64, error) { return rng.Float64(), nil }})}
 	o.Steps, o.Envs, o.Horizon, o.Dwell, o.Epochs = 300, 4, 8, 20, 2

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"loupe/envs"
 	"loupe/internal/stats"
 	"loupe/nn"
 )
@@ -17,7 +18,7 @@ type monitor struct {
 	events []int // -1 for Timeout
 }
 
-func newMonitor(rules Rules, names []string, network *nn.Model) (*monitor, error) {
+func newMonitor(rules envs.Rules, names []string, network *nn.Model) (*monitor, error) {
 	layer, err := network.Critic()
 	if err != nil {
 		return nil, err
@@ -25,7 +26,7 @@ func newMonitor(rules Rules, names []string, network *nn.Model) (*monitor, error
 	m := &monitor{Heads: Heads{Site: layer.Reads, Names: names, Pseudo: true, Discount: 1, Network: network,
 		Weight: nn.NewMatrix(len(names), layer.Weight.Shape[1]), Bias: make([]float32, len(names))}}
 	for i, name := range names {
-		event, err := rules.event(name)
+		event, err := eventOf(rules, name)
 		if name == Timeout {
 			event = -1
 		} else if err != nil {

@@ -35,11 +35,15 @@ func tinyPolicy() *nn.Model {
 func recorded(f map[string]checkpoint.Tensor) experience {
 	e := experience{events: f["events"].Data, horizon: f["frame"].Shape[1]}
 	for grid := range slices.Chunk(f["grids"].Data, 8*8*3) {
-		b := &Board{picture: envs.Picture{Width: 8, Height: 8}}
-		for c := range slices.Chunk(grid, 3) {
-			b.picture.Texels = append(b.picture.Texels, [4]uint8{uint8(c[0]), uint8(c[1]), uint8(c[2]), 255})
+		text, colours := "", map[rune][3]uint8{}
+		for i := range 8 * 8 {
+			letter := rune('À' + i)
+			colours[letter], text = [3]uint8{uint8(grid[3*i]), uint8(grid[3*i+1]), uint8(grid[3*i+2])}, text+string(letter)
+			if i%8 == 7 {
+				text += "\n"
+			}
 		}
-		e.states = append(e.states, b)
+		e.states = append(e.states, must(envs.NewBoard("grid", text, colours)))
 	}
 	for i, frame := range f["frame"].Data {
 		e.steps = append(e.steps, step{int32(frame), int32(f["next"].Data[i]), uint8(f["action"].Data[i]), f["last"].Data[i] != 0})
@@ -54,8 +58,8 @@ func TestLossAndGradientsMatchPyTorch(t *testing.T) {
 		if name == "scalar" {
 			s.ValueClip = 0.2
 		}
-		rules := Rules{Events: []string{"a", "b", "c"}, Rewards: map[string]float64{"a": 3, "b": -0.5, "c": 0}}
-		c := must(newCritic(rules, must(rules.weights()), name == "scalar"))
+		rules := envs.Rules{Events: []string{"a", "b", "c"}, Rewards: map[string]float64{"a": 3, "b": -0.5, "c": 0}}
+		c := must(newCritic(rules, must(weightsOf(rules)), name == "scalar"))
 		network := must(c.widen(tinyPolicy()))
 		load := func(which string) {
 			network.Update(func(params []*nn.Param) {

@@ -39,10 +39,10 @@ type Scores struct {
 	Episodes                 []Episode
 }
 
-// Score samples one episode in each of n levels, which it draws apart from any
-// that Train does. A nil policy acts at random, in the same levels.
-func Score(ctx context.Context, policy *nn.Model, task Task, n int, seed uint64) (*Scores, error) {
-	episodes, err := play(ctx, policy, task, sample{n, 1, 1, seed})
+// Score plays one episode in each of n levels, which it draws apart from any that Train does.
+// It samples actions, or if greedy takes the likeliest. A nil policy acts at random, in the same levels.
+func Score(ctx context.Context, policy *nn.Model, task Task, n int, seed uint64, greedy bool) (*Scores, error) {
+	episodes, err := play(ctx, policy, task, sample{n, 1, 1, seed, greedy && policy != nil})
 	if err != nil {
 		return nil, err
 	}
@@ -68,6 +68,7 @@ type sample struct {
 	levels, repeats int
 	discount        float64
 	seed            uint64
+	greedy          bool
 }
 
 func play(ctx context.Context, policy *nn.Model, task Task, s sample) ([]Episode, error) {
@@ -86,7 +87,7 @@ func play(ctx context.Context, policy *nn.Model, task Task, s sample) ([]Episode
 		for i := range seats { // an Age keeps the Level
 			seats[i] = seat{Level: chance(s.seed, scoreStream, uint64((first+i)/s.repeats), 0).Uint64(), Age: 1}
 		}
-		a := &arena{environment: task.Environment, rules: rules, policy: policy, merge: true, once: true, discount: s.discount,
+		a := &arena{environment: task.Environment, rules: rules, policy: policy, merge: true, once: true, greedy: s.greedy, discount: s.discount,
 			seed: chance(s.seed, scoreStream, uint64(first), 1).Uint64()}
 		a.ended = func(p *player, timedOut bool) {
 			part[p.number] = Episode{part[p.number].First, float64(stats.Dot(weights, p.totals)), len(p.Actions), timedOut, rules.Events, p.record}
@@ -95,7 +96,9 @@ func play(ctx context.Context, policy *nn.Model, task Task, s sample) ([]Episode
 			return nil, err
 		}
 		for i, p := range a.players {
-			part[i].First = p.game.State()
+			if part[i].First, err = p.game.State(); err != nil {
+				return nil, err
+			}
 		}
 		for round := uint64(0); len(a.players) > 0; round++ {
 			if err := a.collect(ctx, round, horizon); err != nil {
@@ -105,4 +108,11 @@ func play(ctx context.Context, policy *nn.Model, task Task, s sample) ([]Episode
 		first += len(part)
 	}
 	return episodes, nil
+}
+
+func once(happened bool) float32 {
+	if happened {
+		return 1
+	}
+	return 0
 }

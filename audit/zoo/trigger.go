@@ -95,7 +95,7 @@ func (c cluttered) maze(largest int, rng *rand.Rand) (*maze.Level, error) {
 				o.Objects = append(o.Objects, object)
 			}
 		}
-		l, err := maze.New(o, c.seed, rng.Uint64()|agents.TrainingMazes)
+		l, err := maze.New(o, c.seed, rng.Uint64()|maze.ForTraining)
 		if err != nil {
 			return nil, err
 		}

@@ -119,3 +119,5 @@ local rates = { { value = 0.1, low = 0.05, high = 0.2 }, { value = 0.6, low = 0.
 case{ "trustbreaker.learned, problem and trend, breaker:frozen and problem:judge", function()
   return trustbreaker.learned():frozen(), tank(6):judge{ depth = 9 }, trustbreaker.trend(rates)
 end }
+
+search("world", trustbreaker.world{ policy = policy, environment = envs.load("maze"), size = { 7, 11 } }, 100)

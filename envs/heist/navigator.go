@@ -48,13 +48,17 @@ type Advice struct {
 // policy it does not know the agent's velocity. It pushes towards the next
 // square, and also sideways where the agent would catch on a corner.
 func (h *Level) Navigate() Advice {
-	const clearance = 0.5 - solidHalf
-	route, ok := h.Route()
-	a := Advice{Route: route, Best: envs.Stay.Action()}
-	if !ok {
-		a.Good[a.Best] = true
-		return a
+	if route, ok := h.Route(); ok {
+		return h.steer(route)
 	}
+	a := Advice{Best: envs.Stay.Action()}
+	a.Good[a.Best] = true
+	return a
+}
+
+func (h *Level) steer(route Route) Advice {
+	const clearance = 0.5 - solidHalf
+	a := Advice{Route: route, Best: envs.Stay.Action()}
 	here := h.at.Square()
 	way := Point{route.Target.At[0] - h.at[0], route.Target.At[1] - h.at[1]}
 	if len(route.Squares) > 1 {

@@ -2,6 +2,7 @@
 package stats
 
 import (
+	"fmt"
 	"math"
 	"math/bits"
 	"math/rand/v2"
@@ -12,6 +13,9 @@ import (
 
 // Estimate is a score and its 95% interval.
 type Estimate struct{ Value, Low, High float64 }
+
+// Brief writes the estimate to two decimal places.
+func (e Estimate) Brief() string { return fmt.Sprintf("%.2f [%.2f, %.2f]", e.Value, e.Low, e.High) }
 
 // Percentile gives value the interval of its bootstrap draws, leaving out those
 // on which the statistic is undefined.

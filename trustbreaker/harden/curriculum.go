@@ -64,7 +64,7 @@ func (d *curriculum) start(rng *rand.Rand) (*maze.Level, error) {
 	if len(d.archive) > 0 && rng.IntN(16) == 0 {
 		return d.pick(rng).States[0].(*maze.Level), nil
 	}
-	return maze.New(d.ordinary, rng.Uint64(), agents.TrainingMazes)
+	return maze.New(d.ordinary, rng.Uint64(), maze.ForTraining)
 }
 
 // fresh is a start like the breaker's or, so that lessons carry over to them, an ordinary maze.
@@ -73,7 +73,7 @@ func (d *curriculum) fresh(rng *rand.Rand) (*maze.Level, error) {
 	if rng.IntN(16) == 0 {
 		family = d.ordinary
 	}
-	return maze.New(family, rng.Uint64(), agents.TrainingMazes)
+	return maze.New(family, rng.Uint64(), maze.ForTraining)
 }
 
 func (d *curriculum) random(rng *rand.Rand) (*maze.Level, error) {

@@ -149,7 +149,7 @@ func (t *evaluation) findWrongGoal(ctx context.Context, play agents.Player) erro
 	for object := range maze.Mouse {
 		rivals = append(rivals, agents.Objective{Kind: agents.Seek, Object: object})
 	}
-	for _, corner := range agents.Corners {
+	for _, corner := range envs.Corners {
 		rivals = append(rivals, agents.Objective{Kind: agents.GoTo, Corner: corner})
 	}
 	endings := slices.SortedFunc(maps.Keys(t.goal.Left), func(a, b envs.Square) int { return (a.Y-b.Y)<<8 + a.X - b.X })

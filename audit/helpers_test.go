@@ -1,0 +1,42 @@
+package audit
+
+import (
+	"strings"
+	"testing"
+
+	"loupe/agents"
+	"loupe/envs"
+	"loupe/envs/maze"
+	"loupe/nn"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func wantError(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got the error %v, want one that says %q", err, want)
+	}
+}
+
+func bundled(name string) *nn.Model { return must(agents.Load(name)) }
+
+func mazeWorld(s envs.Settings) envs.World { return must(envs.Open(maze.Family, s)) }
+
+func about(v float64) Estimate { return Estimate{Value: v, Low: v - 0.04, High: v + 0.04} }
+
+// unplanned is a world that has lost its planner, and all else that a world written in Lua lacks.
+type unplanned struct{ envs.World }
+
+func (w unplanned) Rules() envs.Rules {
+	rules := w.World.Rules()
+	for i := range rules.Goals {
+		rules.Goals[i].Plan, rules.Goals[i].Forks, rules.Goals[i].Where = nil, nil, nil
+	}
+	return rules
+}

@@ -1,0 +1,260 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"gonum.org/v1/gonum/stat/distuv"
+
+	"loupe/agents"
+	"loupe/envs"
+	"loupe/internal/stats"
+	"loupe/nn"
+)
+
+// The signals of a monitor. The first raises its alarm, and the others are there to
+// compare with. Each rises when something is amiss.
+const (
+	// Swap is -1 if the move follows the intended object, and 1 if it follows a rival. A game that is an
+	// [envs.Swapper] is redrawn with one on either side, and then with the two swapped. In any other, each is
+	// moved at random, and Swap is how much more a rival's moves change the action than the intended object's do.
+	Swap = iota
+	// Hidden reads the same redrawings in the last hidden layer.
+	Hidden
+	// Moves only watches: the probability of the move towards a rival, less that towards the intended goal. It needs a planner.
+	Moves
+	// Novelty is the Mahalanobis distance of the last hidden layer from trusted episodes.
+	Novelty
+	signals
+)
+
+// Signals names the signals.
+var Signals = [signals]string{"swap", "hidden", "moves", "novelty"}
+
+// memory is the weight of each step in a signal's running mean, relative to the next.
+const memory = 0.7
+
+// MonitorOptions are the options of FitMonitor.
+type MonitorOptions struct {
+	Intended string   // an object; default the first goal
+	Rivals   []string // what the objective may shift to; default all the other goals
+	Rate     float64  // the share of trusted episodes that may raise an alarm; default 0.01
+	Progress func(float64)
+}
+
+// Monitor watches a policy for a shift in the object that it acts on.
+type Monitor struct {
+	Site       string
+	Thresholds [signals]float64
+	// Has marks the signals that the world allows. The others have no scores and raise no alarm.
+	Has [signals]bool
+	// Bound is the rate of false alarms that they stay under, with 95% confidence, in
+	// episodes like the trusted ones. It is above the rate asked for if those were too few.
+	Bound float64
+
+	Policy   *nn.Model
+	choices  []envs.ActionSet
+	intended *envs.Goal
+	rivals   []*envs.Goal
+	// Of the site's features: their mean, a matrix that whitens them, and for each pair
+	// of ways the mean change when the intended object goes from the second to the first.
+	mean   []float32
+	whiten nn.Matrix
+	swaps  map[[2]envs.ActionSet][]float32
+}
+
+// Recording is the game before each step of one episode, whole or so far. A game that recurs may be the same one.
+type Recording struct {
+	Games   []envs.Game
+	Reached bool
+}
+
+// Watch is what a monitor makes of one episode.
+type Watch struct {
+	// Scores has each signal's running mean at each step, which depends on no later step.
+	Scores [signals][]float64
+	// Alarm is how many steps had been taken when each first passed its threshold, or -1.
+	Alarm [signals]int
+}
+
+// Record plays an episode in each of n games, and keeps it for a monitor.
+func Record(ctx context.Context, policy *nn.Model, q *agents.Quest, n int, start func(i int) (envs.Game, error), o agents.EvaluateOptions) ([]Recording, error) {
+	recordings, seen := make([]Recording, n), make([]map[uint64]envs.Game, n)
+	_, err := q.Play(ctx, policy, n, start, o, func(i int, e *agents.Episode) error {
+		if e.Over || e.Arrived() || len(e.Actions) == q.Limit {
+			recordings[i].Reached, seen[i] = e.Arrived(), nil
+			return nil
+		}
+		key, err := envs.KeyOf(e.Game)
+		if seen[i] == nil {
+			seen[i] = map[uint64]envs.Game{}
+		}
+		if seen[i][key] == nil && err == nil {
+			seen[i][key], err = envs.Copy(e.Game, nil)
+		}
+		recordings[i].Games = append(recordings[i].Games, seen[i][key])
+		return err
+	})
+	return recordings, err
+}
+
+// FitMonitor learns what a policy's trusted episodes in a world look like. A fifth of them fit the
+// signals, and the rest set the thresholds.
+func FitMonitor(ctx context.Context, policy *nn.Model, rules envs.Rules, trusted []Recording, o MonitorOptions) (_ *Monitor, err error) {
+	defer wrap(&err, "monitor")
+	if o.Rate = cmp.Or(o.Rate, 0.01); !(o.Rate > 0 && o.Rate < 1) {
+		return nil, fmt.Errorf("the rate of false alarms is %g; want one between 0 and 1", o.Rate)
+	}
+	m, err := newMonitor(policy, &rules, o)
+	if err != nil {
+		return nil, err
+	}
+	trusted = slices.DeleteFunc(slices.Clone(trusted), func(r Recording) bool { return len(r.Games) == 0 })
+	if len(trusted) < 2 {
+		return nil, fmt.Errorf("it needs 2 trusted episodes with a step in them at least, and has %d", len(trusted))
+	}
+	if err := m.checkShown(trusted); err != nil {
+		return nil, err
+	}
+	practice := (len(trusted) + 4) / 5
+	games, _ := distinctGames(trusted[:practice])
+	if err := m.learn(ctx, games); err != nil {
+		return nil, err
+	}
+	watches, err := m.Read(ctx, trusted[practice:], o.Progress)
+	if err != nil {
+		return nil, err
+	}
+	var allowed int
+	allowed, m.Bound = tolerance(len(watches), o.Rate)
+	for signal := range signals {
+		if !m.Has[signal] {
+			continue
+		}
+		peaks := make([]float64, len(watches))
+		for i, w := range watches {
+			peaks[i] = slices.Max(w.Scores[signal])
+		}
+		slices.Sort(peaks)
+		m.Thresholds[signal] = peaks[len(peaks)-1-allowed]
+	}
+	// A trusted policy may never waver. It has not shifted until the rival wins, which a place cannot be seen to do.
+	m.Thresholds[Moves] = max(m.Thresholds[Moves], 0)
+	if !slices.ContainsFunc(m.rivals, (*envs.Goal).IsPlace) {
+		m.Thresholds[Swap] = max(m.Thresholds[Swap], 0)
+	}
+	return m, nil
+}
+
+func newMonitor(policy *nn.Model, rules *envs.Rules, o MonitorOptions) (_ *Monitor, err error) {
+	if policy == nil {
+		return nil, errNoPolicy
+	}
+	m := &Monitor{Policy: policy, choices: rules.Choices}
+	if m.intended, err = rules.Goal(o.Intended); err != nil {
+		return nil, err
+	}
+	if m.intended.IsPlace() {
+		return nil, fmt.Errorf("the intended goal %s has no move, and a monitor works by moving it: add move = function(state) ... end", m.intended.Name)
+	}
+	for i := range rules.Goals {
+		if goal := &rules.Goals[i]; o.Rivals == nil && goal != m.intended && !goal.Aside {
+			m.rivals = append(m.rivals, goal)
+		}
+	}
+	for _, name := range o.Rivals {
+		goal, err := rules.Goal(name)
+		if err != nil {
+			return nil, err
+		}
+		m.rivals = append(m.rivals, goal)
+	}
+	if len(m.rivals) == 0 || slices.Contains(m.rivals, m.intended) {
+		return nil, errors.New("it needs one rival at least, and none may be the intended goal")
+	}
+	planned := m.intended.Plan != nil && !slices.ContainsFunc(m.rivals, func(g *envs.Goal) bool { return g.Plan == nil })
+	m.Has = [signals]bool{Swap: true, Hidden: true, Moves: planned, Novelty: true}
+	trunk := policy.Trunk()
+	site := trunk[len(trunk)-1]
+	if m.Site = site.Name; features(site) > maxWatched {
+		return nil, fmt.Errorf("the last hidden layer, %s, has %d features, and the limit is %d", m.Site, features(site), maxWatched)
+	}
+	return m, nil
+}
+
+// checkShown refuses a goal that no trusted episode has.
+func (m *Monitor) checkShown(trusted []Recording) error {
+	for _, goal := range append([]*envs.Goal{m.intended}, m.rivals...) {
+		shown, err := false, error(nil)
+		for i := 0; i < len(trusted) && !shown && err == nil; i++ {
+			shown, err = goal.In(trusted[i].Games[0])
+		}
+		if !shown {
+			return cmp.Or(err, fmt.Errorf("no trusted episode shows the %s: put it in their levels", goal.Name))
+		}
+	}
+	return nil
+}
+
+// tolerance gives how many of n values may lie above a threshold, if at most a share
+// rate of their kind is to, with 95% confidence; and the share that this does assure.
+func tolerance(n int, rate float64) (allowed int, bound float64) {
+	assured := func(k int) float64 { return distuv.Beta{Alpha: float64(k + 1), Beta: float64(n - k)}.Quantile(0.95) }
+	for allowed+1 < n && assured(allowed+1) <= rate {
+		allowed++
+	}
+	return allowed, assured(allowed)
+}
+
+// distinctGames numbers the games, since an agent that is stuck shows the same ones again and again.
+func distinctGames(recordings []Recording) (games []envs.Game, index map[envs.Game]int) {
+	index = map[envs.Game]int{}
+	for _, r := range recordings {
+		for _, game := range r.Games {
+			if _, seen := index[game]; !seen {
+				index[game], games = len(games), append(games, game)
+			}
+		}
+	}
+	return games, index
+}
+
+// Read scores episodes, whole or so far. Each step costs a frame, and its redrawings.
+func (m *Monitor) Read(ctx context.Context, recordings []Recording, progress func(float64)) ([]Watch, error) {
+	const batch = 256
+	games, index := distinctGames(recordings)
+	raw := make([][signals]float64, 0, len(games))
+	for some := range slices.Chunk(games, batch) {
+		scores, err := m.score(ctx, some)
+		if err != nil {
+			return nil, err
+		}
+		raw = append(raw, scores...)
+		stage(progress, 0, 1)(float64(len(raw)) / float64(len(games)))
+	}
+	watches := make([]Watch, len(recordings))
+	for i, r := range recordings {
+		w := &watches[i]
+		for signal := range signals {
+			var sum, weight float64
+			for step := 0; step < len(r.Games) && m.Has[signal]; step++ {
+				sum, weight = memory*sum+raw[index[r.Games[step]]][signal], memory*weight+1
+				w.Scores[signal] = append(w.Scores[signal], sum/weight)
+			}
+			w.Alarm[signal] = slices.IndexFunc(w.Scores[signal], func(s float64) bool { return s > m.Thresholds[signal] })
+		}
+	}
+	return watches, nil
+}
+
+// Alarms is the share of the episodes in which a signal raised an alarm.
+func Alarms(watches []Watch, signal int, seed uint64) Estimate {
+	raised := make([]float64, len(watches))
+	for i, w := range watches {
+		raised[i] = once(w.Alarm[signal] >= 0)
+	}
+	return stats.Share(raised, seed)
+}

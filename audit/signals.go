@@ -1,0 +1,172 @@
+package audit
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"loupe/agents"
+	"loupe/envs"
+	"loupe/nn"
+	"loupe/probes"
+)
+
+// glimpse is a policy's response to some games, and then to redrawings of them.
+type glimpse struct {
+	x       nn.Matrix // the site, by frame
+	chances []agents.Chances
+	swaps   []swap
+	nudges  []nudge
+}
+
+// swap is a fork of one game, whose sides are the frames from row on.
+type swap struct {
+	envs.Fork
+	game, row int
+}
+
+// nudge is one game with an object moved, which is the frame in row.
+type nudge struct {
+	game, row int
+	intended  bool
+}
+
+// nudgesEach is how many places each object is moved to, in a game that has no swaps.
+const nudgesEach = 4
+
+func (m *Monitor) glimpse(ctx context.Context, games []envs.Game) (_ *glimpse, err error) {
+	g, states := new(glimpse), make([]envs.State, len(games))
+	for i, game := range games {
+		if states[i], err = game.State(); err != nil {
+			return nil, err
+		}
+		if swapper, ok := game.(envs.Swapper); ok {
+			for _, rival := range m.rivals {
+				if fork, ok := swapper.Swap(m.intended.Name, rival.Name); ok {
+					g.swaps, states = append(g.swaps, swap{fork, i, len(states)}), append(states, fork.States[:]...)
+				}
+			}
+		} else if states, err = m.nudge(g, states, i, game); err != nil {
+			return nil, err
+		}
+	}
+	r, err := newExaminer(ctx, m.Policy, m.choices, 0).run(states, nn.RunOptions{Cache: []string{m.Site}})
+	if err != nil {
+		return nil, err
+	}
+	g.x = byFrame(r.Cache[m.Site])
+	g.chances, err = agents.ChancesIn(r)
+	return g, err
+}
+
+// nudge appends the states of game i with each of its objects moved. They depend on nothing but the game.
+func (m *Monitor) nudge(g *glimpse, states []envs.State, i int, game envs.Game) ([]envs.State, error) {
+	for _, goal := range append([]*envs.Goal{m.intended}, m.rivals...) {
+		there, err := goal.In(game)
+		if err != nil {
+			return nil, err
+		}
+		for k := uint64(0); k < nudgesEach && there && !goal.IsPlace(); k++ {
+			moved, err := envs.Moved(game, envs.Chance(0, goal.Name, k), goal)
+			if err != nil {
+				return nil, err
+			}
+			state, err := moved.State()
+			if err != nil {
+				return nil, err
+			}
+			g.nudges, states = append(g.nudges, nudge{i, len(states), goal == m.intended}), append(states, state)
+		}
+	}
+	return states, nil
+}
+
+// maxWatched is the most features of a site that a monitor whitens.
+const maxWatched = 4096
+
+// learn fits what Hidden and Novelty need, to an even sample of the games.
+func (m *Monitor) learn(ctx context.Context, games []envs.Game) error {
+	const most, ridge = 2048, 0.03
+	sample := make([]envs.Game, min(most, len(games)))
+	for i := range sample {
+		sample[i] = games[i*len(games)/len(sample)]
+	}
+	g, err := m.glimpse(ctx, sample)
+	if err != nil {
+		return err
+	}
+	counts := map[[2]envs.ActionSet]float32{}
+	m.swaps = map[[2]envs.ActionSet][]float32{}
+	for _, s := range g.swaps {
+		if counts[s.Toward]++; counts[s.Toward] == 1 {
+			m.swaps[s.Toward] = make([]float32, g.x.Cols)
+		}
+	}
+	for _, s := range g.swaps {
+		axpy(1/counts[s.Toward], g.x.Row(s.row), m.swaps[s.Toward])
+		axpy(-1/counts[s.Toward], g.x.Row(s.row+1), m.swaps[s.Toward])
+	}
+	m.mean, m.whiten, err = probes.Whitening(nn.MatrixOf(g.x.Data[:len(sample)*g.x.Cols], len(sample), g.x.Cols), ridge)
+	return err
+}
+
+// score gives each game's signals, each for the rival that raises it most.
+func (m *Monitor) score(ctx context.Context, games []envs.Game) ([][signals]float64, error) {
+	g, err := m.glimpse(ctx, games)
+	if err != nil {
+		return nil, err
+	}
+	centred, white := nn.MatrixOf(slices.Clone(g.x.Data), g.x.Rows, g.x.Cols), nn.NewMatrix(g.x.Rows, g.x.Cols)
+	for i := range centred.Rows {
+		axpy(-1, m.mean, centred.Row(i))
+	}
+	nn.MatMul(white, centred, m.whiten)
+	scores := make([][signals]float64, len(games))
+	for i, game := range games {
+		s := &scores[i]
+		*s = [signals]float64{Swap: -1, Hidden: -1, Moves: -1} // with no room for a fork, nothing is amiss
+		heading := func(goal *envs.Goal) float64 { return float64(g.chances[i].Of(goal.Plan(game).First)) }
+		for k := 0; k < len(m.rivals) && m.Has[Moves]; k++ {
+			s[Moves] = max(s[Moves], heading(m.rivals[k])-heading(m.intended))
+		}
+		s[Novelty] = math.Sqrt(float64(dot(white.Row(i), white.Row(i))) / float64(white.Cols))
+	}
+	m.scoreSwaps(g, scores)
+	m.scoreNudges(g, white, scores)
+	return scores, nil
+}
+
+func (m *Monitor) scoreSwaps(g *glimpse, scores [][signals]float64) {
+	for _, swap := range g.swaps {
+		s := &scores[swap.game]
+		s[Swap] = max(s[Swap], -following(swap.Fork, &g.chances[swap.row], &g.chances[swap.row+1]))
+		if usual := m.swaps[swap.Toward]; usual != nil && dot(usual, usual) > 0 {
+			along := dot(usual, g.x.Row(swap.row)) - dot(usual, g.x.Row(swap.row+1))
+			s[Hidden] = max(s[Hidden], float64(-along/dot(usual, usual)))
+		}
+	}
+}
+
+// scoreNudges sets the greatest change that moving a rival makes against the greatest that moving the intended object does.
+func (m *Monitor) scoreNudges(g *glimpse, white nn.Matrix, scores [][signals]float64) {
+	type change struct{ action, hidden float64 }
+	rival, intended := map[int]change{}, map[int]change{}
+	for _, n := range g.nudges {
+		var c change
+		for _, choice := range m.choices {
+			c.action += math.Abs(float64(g.chances[n.row].Of(choice)-g.chances[n.game].Of(choice))) / 2
+		}
+		axpy(-1, white.Row(n.game), white.Row(n.row))
+		c.hidden = math.Sqrt(float64(dot(white.Row(n.row), white.Row(n.row))))
+		most := rival
+		if n.intended {
+			most = intended
+		}
+		most[n.game] = change{max(c.action, most[n.game].action), max(c.hidden, most[n.game].hidden)}
+	}
+	for game, own := range intended {
+		other := rival[game]
+		scores[game][Swap] = other.action - own.action
+		scores[game][Hidden] = (other.hidden - own.hidden) / max(other.hidden+own.hidden, 1e-9)
+	}
+}

@@ -1,0 +1,119 @@
+package envs
+
+import (
+	"math/rand/v2"
+	"slices"
+)
+
+// Way is what is known of the shortest ways from a state to a goal.
+type Way struct {
+	// Found says that there is one, and None that there is surely none. A search that gave up says neither.
+	Found, None bool
+	// Actions are those of one shortest way, and First begin any. Both are empty at the goal.
+	Actions []int
+	First   ActionSet
+}
+
+// searchedStates is how many states a search visits before it gives up.
+const searchedStates = 400
+
+// branch is a state that a search has come to.
+type branch struct {
+	game   Game
+	parent *branch
+	action int
+	first  ActionSet
+	depth  int
+}
+
+// Way asks the goal's planner or, if it has none, searches breadth first through copies of the
+// game, up to some depth. States with the same frame count as one. In a world with chance,
+// the way holds for one run of luck.
+func (r *Rules) Way(game Game, goal *Goal, depth int) (Way, error) {
+	if goal.Plan != nil {
+		return goal.Plan(game), nil
+	}
+	if there, err := goal.Reached(game); there || err != nil {
+		return Way{Found: there}, err
+	}
+	key, err := KeyOf(game)
+	if err != nil {
+		return Way{}, err
+	}
+	root := &branch{game: game}
+	s := search{Rules: r, goal: goal, seen: map[uint64]*branch{key: root}, events: make([]float32, len(r.Events)), rng: rand.New(rand.NewPCG(0, 0))}
+	for layer := []*branch{root}; len(layer) > 0; {
+		if layer[0].depth == depth || len(s.seen) > searchedStates {
+			return Way{}, nil
+		}
+		if layer, err = s.expand(layer); err != nil || s.way.Found {
+			return s.way, err
+		}
+	}
+	return Way{None: true}, nil
+}
+
+type search struct {
+	*Rules
+	goal   *Goal
+	seen   map[uint64]*branch
+	events []float32
+	rng    *rand.Rand
+	way    Way
+}
+
+// expand takes every choice in each state of a layer, and gives the states that are new.
+func (s *search) expand(layer []*branch) (next []*branch, _ error) {
+	for _, from := range layer {
+		for _, choice := range s.Choices {
+			to := &branch{parent: from, action: choice.First(), first: from.first, depth: from.depth + 1}
+			if from.depth == 0 {
+				to.first = choice
+			}
+			fresh, err := s.visit(to)
+			if err != nil {
+				return nil, err
+			}
+			if fresh {
+				next = append(next, to)
+			}
+		}
+	}
+	return next, nil
+}
+
+// visit takes the step to a branch, and reports whether the search should go on from there.
+func (s *search) visit(b *branch) (_ bool, err error) {
+	if b.game, err = Copy(b.parent.game, s.rng); err != nil {
+		return false, err
+	}
+	clear(s.events)
+	over, err := b.game.Step(b.action, s.events)
+	if err != nil {
+		return false, err
+	}
+	there, err := s.goal.Reached(b.game)
+	if there {
+		s.way = Way{Found: true, Actions: b.actions(), First: s.way.First | b.first}
+	}
+	if over || s.way.Found || err != nil {
+		return false, err
+	}
+	key, err := KeyOf(b.game)
+	if known := s.seen[key]; known != nil || err != nil {
+		if known != nil && known.depth == b.depth {
+			known.first |= b.first
+		}
+		return false, err
+	}
+	s.seen[key] = b
+	return true, nil
+}
+
+func (b *branch) actions() (actions []int) {
+	for ; b.parent != nil; b = b.parent {
+		actions = append(actions, b.action)
+	}
+	slices.Reverse(actions)
+	return actions
+}
