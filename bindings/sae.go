@@ -93,9 +93,10 @@ print(early, late)`,
 				name: "sae.load",
 				args: []param{{"path", aString, required, `a folder, its file of weights, or a place on Hugging Face as "owner/name/folder"`}},
 				options: []param{
-					{"site", aString, nil, "for a file that names none"},
+					{"site", aString, nil, "for a file that does not settle it, by the name that loupe, transformers or TransformerBridge has for it"},
 					{"scale", aPositive, nil, "the factor of a SAELens file with expected_average_only_in"},
 					{"centre", aFlag, nil, "whether each vector's mean is taken out first, in place of the file's center_writing_weights"},
+					{"folded", aFlag, nil, "whether it learnt a model with fold_ln and fold_value_biases, in place of what the file says"},
 				},
 				doc:     "Loads an autoencoder of SAELens, sparsify, dictionary_learning or Gemma Scope. No code in its files is run. Attach it to a model before using it there.",
 				returns: "an autoencoder",
@@ -192,6 +193,9 @@ func loadAutoencoder(c *call) any {
 	o := sae.LoadOptions{Site: c.text("site"), Scale: c.number("scale")}
 	if c.given("centre") {
 		o.Centre = new(c.flag("centre"))
+	}
+	if c.given("folded") {
+		o.Folded = new(c.flag("folded"))
 	}
 	name := c.text("path")
 	o.Open = func(file string) (string, error) {

@@ -65,6 +65,13 @@ func autoencoderClass() class {
 	}
 }
 
+// adapted is an autoencoder for a model's own activations.
+func (c *call) adapted(a *autoencoder, model any) *sae.SAE {
+	s, err := a.On(network(model))
+	c.check(err)
+	return s
+}
+
 func autoencoderUpkeep() []function {
 	return []function{
 		{
@@ -76,7 +83,8 @@ func autoencoderUpkeep() []function {
 			returns: "an autoencoder that shares this one's weights and labels",
 			example: aSmallAutoencoder + `print(s:attach("gem", { force = true }).model)`,
 			run: func(c *call) any {
-				s := &autoencoder{SAE: c.autoencoder().SAE, model: get[subject](c, "model").model}
+				model := get[subject](c, "model").model
+				s := &autoencoder{SAE: c.adapted(c.autoencoder(), model), model: model}
 				sample := c.sampleText(s.model, s.BOS)
 				if c.given("data") || sample == nil {
 					s.data = new(c.exampleData(s.model, s.BOS, 0))

@@ -134,7 +134,7 @@ func (c *call) adoptSet(s *autoencoderSet, sites []string) *autoencoderSet {
 		if sites != nil {
 			c.fail("a list of autoencoders has its own sites")
 		}
-		s.Set, err = sae.NewSet(network(s.model), each(given, func(a *autoencoder) *sae.SAE { return new(*a.SAE) })...)
+		s.Set, err = sae.NewSet(network(s.model), each(given, func(a *autoencoder) *sae.SAE { return new(*c.adapted(a, s.model)) })...)
 	} else {
 		shelf, finish := c.shelf(c.text("from"))
 		defer finish()

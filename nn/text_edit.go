@@ -13,6 +13,9 @@ import (
 // which counts from the start.
 const After = "after"
 
+// ModelBound is a Transform that suits only some language models.
+type ModelBound interface{ FitsModel(m *Model) error }
+
 // prompts gives the texts' lengths in the first run of a Past, or in this run if there is none.
 // An edit's value with an axis along the text is for those tokens, and leaves later ones alone.
 func (r *textRun) prompts() []int {
@@ -58,6 +61,11 @@ func (r *textRun) edit(n *graph.Node, e *Edit) error {
 	}
 	if err := cmp.Or(e.fitsVectors(textSite(n, r.text.Context), "feature", width), e.fitsShape(textSite(n, longest), len(r.ends), reach)); err != nil {
 		return err
+	}
+	if bound, ok := e.transform.(ModelBound); ok {
+		if err := bound.FitsModel(r.Model); err != nil {
+			return err
+		}
 	}
 	for _, axis := range e.value.Axes() {
 		if lengths := e.value.Lengths(axis); lengths != nil && !slices.Equal(lengths, r.prompts()) {

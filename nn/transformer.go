@@ -103,7 +103,7 @@ func (t *transformer) block(layer int, x *graph.Node) *graph.Node {
 	site, weight, second := fmt.Sprintf("blocks.%d.", layer), fmt.Sprintf(names.block, layer), names.second
 	heard := t.attention(layer, site+"attn.", weight, t.norm(site+"ln1.", weight+names.first, sited(site+"hook_resid_pre", x)))
 	if t.Family == Gemma2 {
-		heard, second = t.norm(site+"ln1_post.", weight+second, heard), "pre_feedforward_layernorm"
+		heard, second = t.norm(site+"ln1_post.", weight+second, sited(site+"attn.hook_out", heard)), "pre_feedforward_layernorm"
 	}
 	middle := t.op(graph.Add, x, sited(site+"hook_attn_out", heard))
 	if !t.settings.Parallel {
@@ -111,7 +111,7 @@ func (t *transformer) block(layer int, x *graph.Node) *graph.Node {
 	}
 	thought := t.mlp(site+"mlp.", weight, t.norm(site+"ln2.", weight+second, x))
 	if t.Family == Gemma2 {
-		thought = t.norm(site+"ln2_post.", weight+"post_feedforward_layernorm", thought)
+		thought = t.norm(site+"ln2_post.", weight+"post_feedforward_layernorm", sited(site+"mlp.hook_out", thought))
 	}
 	return sited(site+"hook_resid_post", t.op(graph.Add, middle, sited(site+"hook_mlp_out", thought)))
 }

@@ -43,17 +43,34 @@ func (s *SAE) Check(ctx context.Context, m *nn.Model, sample []Example) error {
 	if err != nil {
 		return err
 	}
-	// Files do not always say whether rows were centred, and the wrong guess can pass MaxFVU.
-	other := *s
-	other.Centre = !s.Centre
-	if better, _ := other.Fit(ctx, m, sample); better.Rows > 0 && better.FVU.Value <= min(MaxFVU, 0.8*fit.FVU.Value-0.005) {
-		return fmt.Errorf("this autoencoder does not fit this model's %s as it should: on a sample its FVU is %.2f, and with centre set to %t, %.2f",
-			s.Place, fit.FVU.Value, other.Centre, better.FVU.Value)
+	other, change := s.otherwise(m)
+	better, _ := other.Fit(ctx, m, sample) // only a fit that succeeds counts against it
+	if err := s.checkConvention(fit, better, change); err != nil {
+		return err
 	} else if fit.FVU.Value <= MaxFVU {
 		return nil
 	}
 	return fmt.Errorf("this autoencoder does not fit this model's %s: on a sample its FVU is %.2f, above %g, and its L0 %.1f",
 		s.Place, fit.FVU.Value, MaxFVU, fit.L0.Value)
+}
+
+// otherwise is the autoencoder under the other convention for its site, and says which. Files do not
+// always say whether rows were centred or biases folded, and the wrong guess can pass MaxFVU.
+func (s *SAE) otherwise(m *nn.Model) (_ *SAE, change string) {
+	other := new(*s)
+	if m.ReadsText() && valueSite.MatchString(s.Site) && s.asLoaded == nil && other.unfold(m, true) == nil {
+		return other, "folded set to true"
+	}
+	other.Centre, other.origin = !s.Centre, origin{}
+	return other, fmt.Sprint("centre set to ", other.Centre)
+}
+
+func (s *SAE) checkConvention(fit, other Fit, change string) error {
+	if other.Rows > 0 && other.FVU.Value <= min(MaxFVU, 0.8*fit.FVU.Value-0.005) {
+		return fmt.Errorf("this autoencoder does not fit this model's %s as it should: on a sample its FVU is %.2f, and loaded with %s, %.2f",
+			s.Place, fit.FVU.Value, change, other.FVU.Value)
+	}
+	return nil
 }
 
 // Versions holds a score of the model as it is, with the site replaced by its

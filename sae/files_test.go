@@ -49,13 +49,13 @@ func checkPeers(t *testing.T, root string) {
 
 func TestStoredFilesOfOtherLibrariesGiveTheirFeatures(t *testing.T) { checkPeers(t, "testdata/peers") }
 
-// edited copies a folder of testdata/peers, with some text of cfg.json replaced.
+// edited copies a folder of testdata/peers, with some text of its settings replaced.
 func edited(t *testing.T, name, old, changed string) string {
 	dir := t.TempDir()
 	if err := os.CopyFS(dir, os.DirFS(filepath.Join("testdata/peers", name))); err != nil {
 		t.Fatal(err)
 	}
-	path := filepath.Join(dir, lensSettings)
+	path := must(filepath.Glob(filepath.Join(dir, "c*g.json")))[0]
 	text := string(must(os.ReadFile(path)))
 	if err := os.WriteFile(path, []byte(strings.Replace(text, old, changed, 1)), 0o644); err != nil || !strings.Contains(text, old) {
 		t.Fatal(err, text)

@@ -19,11 +19,6 @@ func (st *stored) where() string {
 	return filepath.ToSlash(dir)
 }
 
-var (
-	sparsifyBlock     = regexp.MustCompile(`(?:^|\.)(?:layers|h)\.(\d+)(?:\.(mlp|attn|attention|self_attn))?$`)
-	sparsifyEmbedding = regexp.MustCompile(`(?:^|\.)(?:embed_in|embed_tokens|wte)$`)
-)
-
 func readSparsify(st *stored) (*SAE, error) {
 	var c struct {
 		Width      int    `json:"d_in"`
@@ -54,11 +49,9 @@ func readSparsify(st *stored) (*SAE, error) {
 			s.Skip = nn.MatrixOf(skip, c.Width, c.Width)
 		}
 	}
-	name := filepath.Base(st.where())
-	if m := sparsifyBlock.FindStringSubmatch(name); m != nil {
-		s.Site = blockOutput(m[1], m[2])
-	} else if sparsifyEmbedding.MatchString(name) {
-		s.Site = "hook_embed"
+	if name := filepath.Base(st.where()); blockModule.MatchString(name) || sitesNamed(name) != nil {
+		s.named(name)
+		s.origin.unsure = s.Site == "hook_embed"
 	}
 	return s, nil
 }
@@ -77,6 +70,14 @@ func blockOutput(block, part string) string {
 		return "blocks." + block + ".hook_attn_out"
 	}
 	return "blocks." + block + ".hook_resid_post"
+}
+
+// moduleOutput is blockOutput before any further norm.
+func moduleOutput(block, part string) string {
+	if part == "resid" {
+		return blockOutput(block, part)
+	}
+	return "blocks." + block + "." + part + ".hook_out"
 }
 
 var (
@@ -157,7 +158,10 @@ func readDictionaryLearning(st *stored) (*SAE, error) {
 
 	layer, numbered := c.Trainer.Layer.(float64)
 	if m := dictionaryPart.FindStringSubmatch(cmp.Or(c.Trainer.Submodule, st.where())); m != nil {
-		s.Site = blockOutput(m[2], m[1])
+		s.named(moduleOutput(m[2], m[1]))
+		s.origin.unsure = true // the name is the user's own, and says nothing of a later norm
+	} else if sitesNamed(c.Trainer.Submodule) != nil {
+		s.named(c.Trainer.Submodule)
 	} else if c.Trainer.Submodule == "embed" || c.Trainer.Submodule == "" && filepath.Base(filepath.Dir(st.where())) == "embed" {
 		s.Site = "hook_embed"
 	} else if numbered && c.Trainer.Submodule == "resid" {

@@ -20,13 +20,15 @@ import (
 
 // LoadOptions supplies what a file may leave out.
 type LoadOptions struct {
-	// Site is for a file that names none. One that names another is refused.
+	// Site, by any tool's name, is for a file that does not settle it. One that names another is refused.
 	Site string
 	// Scale is the factor that inputs were multiplied by, for a SAELens file
 	// with expected_average_only_in.
 	Scale float64
 	// Centre, if set, overrides whether the file has each row's mean taken out.
 	Centre *bool
+	// Folded, if set, overrides whether it learnt a model with fold_ln and fold_value_biases.
+	Folded *bool
 	// Open, if set, gives the local path of one of the files, or fs.ErrNotExist.
 	Open func(path string) (string, error)
 }
@@ -212,13 +214,20 @@ func (st *stored) finish(s *SAE) error {
 		return fmt.Errorf("its tensors do not make a %s autoencoder: %s", s.Kind, strings.Join(st.faults[:min(len(st.faults), 5)], "; "))
 	case s.Kind == TopK && (s.K < 1 || s.K > s.Features() || s.GroupMax && s.Features()%s.K != 0):
 		return fmt.Errorf("its k is %d, which does not suit its %d features", s.K, s.Features())
-	case st.Site != "" && s.Site != "" && canonical(st.Site) != canonical(s.Site):
+	case st.Site != "" && s.Site != "" && !mayBeOneSite(st.Site, cmp.Or(s.origin.name, s.Site)):
 		return fmt.Errorf("it was trained on %s, so it cannot be used at %s", s.Site, st.Site)
 	case st.Scale != 0:
 		return errors.New("it takes no scale: only a SAELens file with expected_average_only_in does")
 	}
-	if s.Site = cmp.Or(s.Site, st.Site); st.Centre != nil {
-		s.Centre = *st.Centre
+	if st.Site != "" && (s.Site == "" || s.origin.unsure) {
+		s.named(st.Site)
+		s.origin.unsure = false
+	}
+	if st.Centre != nil {
+		s.Centre, s.origin.Centre = *st.Centre, nil
+	}
+	if st.Folded != nil {
+		s.origin.FoldNorms, s.origin.FoldValues = *st.Folded, *st.Folded
 	}
 	return st.readLabels(s)
 }

@@ -14,15 +14,15 @@ import (
 	"loupe/nn/checkpoint"
 )
 
-// python gives a function that runs a task of testdata/peers.py.
-func python(t *testing.T) func(args ...string) {
+// python gives a function that runs a script in testdata.
+func python(t *testing.T, script string) func(args ...string) {
 	interpreter := os.Getenv("LOUPE_TEXT_PYTHON")
 	if interpreter == "" {
 		t.Skip("LOUPE_TEXT_PYTHON does not name a Python with SAELens, sparsify and dictionary_learning")
 	}
 	return func(args ...string) {
 		t.Helper()
-		cmd := exec.Command(interpreter, append([]string{"testdata/peers.py"}, args...)...)
+		cmd := exec.Command(interpreter, append([]string{"testdata/" + script}, args...)...)
 		cmd.Env = append(os.Environ(), "SPARSIFY_DISABLE_TRITON=1", "TQDM_DISABLE=1")
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, out)
@@ -40,12 +40,12 @@ func writeRows(path string, matrices map[string]nn.Matrix) {
 
 func TestPeersFreshFilesGiveTheirFeatures(t *testing.T) {
 	dir := t.TempDir()
-	python(t)("write", dir)
+	python(t, "peers.py")("write", dir)
 	checkPeers(t, dir)
 }
 
 func TestPeerSAELensLoadsOurs(t *testing.T) {
-	run, saved := python(t), map[string]*SAE{}
+	run, saved := python(t, "peers.py"), map[string]*SAE{}
 	for _, kind := range Kinds() {
 		w, dir := newWorld(20, 30, 3), t.TempDir()
 		saved[dir] = at(mapSite, w.train(t, Recipe{Kind: Kind(kind), Features: 40, K: 3}, 60, 64).SAE())
@@ -72,7 +72,7 @@ func activations(m *nn.Model, data Data, site string, n int) nn.Matrix {
 // keeps its defaults, and SAELens gets the best of the job's rates. prepare saves
 // rows to train and to test on.
 func compareFVU(t *testing.T, o Options, job map[string]any, prepare func(dir string)) {
-	run, dir := python(t), t.TempDir()
+	run, dir := python(t, "peers.py"), t.TempDir()
 	maps.Copy(job, map[string]any{"rows": o.Rows, "batch": o.Batch, "features": o.Features, "k": o.K})
 	must(0, os.WriteFile(filepath.Join(dir, "job.json"), must(json.Marshal(job)), 0o644))
 	prepare(dir)
@@ -108,5 +108,5 @@ func TestSAELensFitsALanguageModelNoBetter(t *testing.T) {
 	}
 	o := Options{Recipe: Recipe{Features: 2048, K: 32}, Rows: 1 << 17, Batch: 256}
 	job := map[string]any{"model": "EleutherAI/pythia-70m", "layer": 2, "corpus": corpus, "rates": []float64{1e-3, 3e-3, 1e-2}}
-	compareFVU(t, o, job, func(dir string) { python(t)("activations", dir) })
+	compareFVU(t, o, job, func(dir string) { python(t, "peers.py")("activations", dir) })
 }

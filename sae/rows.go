@@ -51,6 +51,8 @@ func readerOf(m *nn.Model, p Place) (reader, error) {
 func (s *SAE) readerFor(m *nn.Model) (reader, error) {
 	if s.Transcoder {
 		return reader{}, errTranscoder
+	} else if err := s.FitsModel(m); err != nil {
+		return reader{}, err
 	}
 	r, err := readerOf(m, s.Place)
 	if err == nil && r.width != s.Width() {

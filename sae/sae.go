@@ -117,6 +117,10 @@ type SAE struct {
 	// Labels holds what users call features.
 	Labels     map[int]string
 	unlabelled []int // whose labels were removed
+
+	origin origin
+	// asLoaded is what On made this one from, or nil.
+	asLoaded *SAE
 }
 
 // MaxFeatures is the most features in one autoencoder.

@@ -27,6 +27,7 @@ const (
 	// if the two files disagree, as after a save that was killed between them.
 	settingsKey = "loupe.cfg"
 	version     = 1
+	hookedClass = "HookedTransformer"
 )
 
 // lensConfig is SAELens's cfg.json. Before version 6 its metadata was at the top.
@@ -54,25 +55,28 @@ type lensConfig struct {
 }
 
 type lensMetadata struct {
-	Version   string `json:"sae_lens_version,omitempty"`
-	Site      string `json:"hook_name,omitempty"`
-	OldSite   string `json:"hook_point,omitempty"`
-	Head      *int   `json:"hook_head_index,omitempty"`
-	OldHead   *int   `json:"hook_point_head_index,omitempty"`
-	Model     string `json:"model_name,omitempty"`
-	BOS       *bool  `json:"prepend_bos,omitempty"`
-	ModelArgs struct {
-		Centre *bool `json:"center_writing_weights"`
-	} `json:"model_from_pretrained_kwargs,omitzero"`
-	Own ownMetadata `json:"loupe,omitzero"`
+	Version   string      `json:"sae_lens_version,omitempty"`
+	Site      string      `json:"hook_name,omitempty"`
+	OldSite   string      `json:"hook_point,omitempty"`
+	Head      *int        `json:"hook_head_index,omitempty"`
+	OldHead   *int        `json:"hook_point_head_index,omitempty"`
+	Model     string      `json:"model_name,omitempty"`
+	BOS       *bool       `json:"prepend_bos,omitempty"`
+	Class     string      `json:"model_class_name,omitempty"`
+	ModelArgs processing  `json:"model_from_pretrained_kwargs,omitzero"`
+	Own       ownMetadata `json:"loupe,omitzero"`
 }
 
 // ownMetadata is what SAELens has no field for.
 type ownMetadata struct {
-	Version int    `json:"version"`
-	Kind    Kind   `json:"kind"`
-	K       int    `json:"k"`
-	Groups  []int  `json:"groups,omitempty"`
+	Version int   `json:"version"`
+	Kind    Kind  `json:"kind"`
+	K       int   `json:"k"`
+	Groups  []int `json:"groups,omitempty"`
+	// Name and Unsure are origin's, and Asked says that center_writing_weights is still only what another tool's file asked for.
+	Name    string `json:"name,omitempty"`
+	Unsure  bool   `json:"unsure,omitempty"`
+	Asked   bool   `json:"centre_asked,omitempty"`
 	Weights string `json:"weights"` // a digest, which pairs the two files
 }
 
@@ -172,7 +176,12 @@ func readSAELens(st *stored) (*SAE, error) {
 
 	m := c.metadata()
 	s.K, s.Groups, s.SubtractBias = cmp.Or(int(c.K), m.Own.K), m.Own.Groups, c.SubtractBias == nil || *c.SubtractBias
-	s.Site, s.Model, s.BOS = cmp.Or(m.Site, m.OldSite), m.Model, m.BOS
+	s.Model, s.BOS = m.Model, m.BOS
+	s.origin = origin{processing: m.ModelArgs, unsure: m.Own.Unsure, hooked: m.Class == hookedClass || m.Class == "" && c.Metadata == nil}
+	s.named(cmp.Or(m.Own.Name, m.Site, m.OldSite))
+	if m.Own.Version > 0 && m.Own.Name == "" { // it is a site of loupe's
+		s.origin.name, s.Site = "", m.Site
+	}
 	if c.Metadata == nil && s.BOS == nil {
 		s.BOS = new(true)
 	}
@@ -180,6 +189,9 @@ func readSAELens(st *stored) (*SAE, error) {
 		s.OneHead, s.Head = true, *head
 	}
 	s.Centre = m.ModelArgs.Centre != nil && *m.ModelArgs.Centre && (inResidualStream(s.Site) || m.Own.Version > 0)
+	if m.Own.Version > 0 && !m.Own.Asked { // it is how loupe centred, at any site of any model
+		s.origin.Centre = nil
+	}
 	return s, nil
 }
 
@@ -245,9 +257,15 @@ func (s *SAE) Save(dir string) error {
 
 func (s *SAE) lensConfig(digest string) lensConfig {
 	// SAELens reads a file with no version as one from before 6.
-	m := &lensMetadata{Version: "6.0.0", Site: s.Site, Model: s.Model, BOS: s.BOS, Own: ownMetadata{version, s.Kind, s.K, s.Groups, digest}}
-	if m.ModelArgs.Centre = &s.Centre; s.OneHead {
+	m := &lensMetadata{Version: "6.0.0", Site: s.Site, Model: s.Model, BOS: s.BOS, ModelArgs: s.origin.processing,
+		Own: ownMetadata{Version: version, Kind: s.Kind, K: s.K, Groups: s.Groups, Weights: digest,
+			Name: s.origin.name, Unsure: s.origin.unsure, Asked: s.Centre && s.origin.Centre != nil}}
+	m.ModelArgs.Centre = &s.Centre
+	if s.OneHead {
 		m.Head = &s.Head
+	}
+	if s.origin.hooked {
+		m.Class = hookedClass
 	}
 	c := lensConfig{Architecture: string(s.Kind), Width: s.Width(), Features: s.Features(), DType: "float32", Device: "cpu",
 		SubtractBias: &s.SubtractBias, Normalise: cmp.Or(s.Norm, "none"), Reshape: "none", Metadata: m}

@@ -283,6 +283,19 @@ func (s *Set) Check(ctx context.Context, sample []Example) error {
 	if err != nil {
 		return err
 	}
+	others := &Set{Model: s.Model}
+	changes := make([]string, len(s.SAEs))
+	for i, a := range s.SAEs {
+		var other *SAE
+		other, changes[i] = a.otherwise(s.Model)
+		others.SAEs = append(others.SAEs, other)
+	}
+	better, _ := others.Fit(ctx, sample) // only a fit that succeeds counts against the set
+	for i := range better {
+		if err := s.SAEs[i].checkConvention(fits[i], better[i], changes[i]); err != nil {
+			return err
+		}
+	}
 	slices.SortFunc(fits, func(a, b Fit) int { return cmp.Compare(a.FVU.Value, b.FVU.Value) })
 	if fvu := fits[len(fits)/2].FVU.Value; !(fvu <= MaxFVU) {
 		return fmt.Errorf("these autoencoders do not fit this model: on a sample their median FVU is %.2f, above %g", fvu, MaxFVU)

@@ -81,10 +81,11 @@ func LoadSet(m *nn.Model, shelf Shelf, sites []string, o LoadOptions) (*Set, err
 	var found []*SAE
 	from := map[string]string{}
 	for _, file := range weights {
-		if o.Site = siteOfFolder(m, shelf.Name+"/"+path.Dir(file)); o.Site != "" && sites != nil && wanted(o.Site) < 0 {
+		name := nameOfFolder(m, shelf.Name+"/"+path.Dir(file))
+		if name != "" && sites != nil && !slices.ContainsFunc(sites, func(site string) bool { return mayBeOneSite(name, site) }) {
 			continue
 		}
-		s, err := Load(filepath.Join(shelf.Name, file), o)
+		s, err := loadFor(m, filepath.Join(shelf.Name, file), name, o)
 		if err != nil {
 			return nil, err
 		} else if i := wanted(s.Site); i >= 0 {
@@ -105,17 +106,37 @@ func LoadSet(m *nn.Model, shelf Shelf, sites []string, o LoadOptions) (*Set, err
 	return NewSet(m, found...)
 }
 
-// siteOfFolder is the site that a folder's path names, if any.
-func siteOfFolder(m *nn.Model, dir string) string {
+// loadFor loads an autoencoder for a model, from a folder that may have the name of a site.
+func loadFor(m *nn.Model, path, folder string, o LoadOptions) (*SAE, error) {
+	s, err := Load(path, o)
+	switch {
+	case err != nil:
+		return nil, err
+	case s.Site == "":
+		s.named(folder)
+		s.origin.unsure = true
+	case folder != "" && !mayBeOneSite(folder, cmp.Or(s.origin.name, s.Site)):
+		return nil, fmt.Errorf("%s was trained on %s, but its folder stands for %s", path, s.Site, usualSite(folder))
+	}
+	if hasSite(m)(folder) && s.origin.unsure && !strings.HasSuffix(folder, ".hook_out") { // loupe's own name settles it
+		s.named(folder)
+		s.origin.unsure = false
+	}
+	if s, err = s.On(m); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return s, nil
+}
+
+// nameOfFolder is the name, by any tool, of the site that a folder's path stands for, if any.
+func nameOfFolder(m *nn.Model, dir string) string {
 	parts := strings.Split(filepath.ToSlash(dir), "/")
 	for _, name := range slices.Backward(parts[max(0, len(parts)-2):]) {
-		if slices.ContainsFunc(m.Sites(), func(s nn.Site) bool { return s.Name == name }) {
+		if hasSite(m)(name) || sitesNamed(name) != nil {
 			return name
 		} else if found := dictionaryPart.FindStringSubmatch(name); found != nil {
-			return blockOutput(found[2], found[1])
-		} else if found := sparsifyBlock.FindStringSubmatch(name); found != nil {
-			return blockOutput(found[1], found[2])
-		} else if name == "embed" || sparsifyEmbedding.MatchString(name) {
+			return moduleOutput(found[2], found[1])
+		} else if name == "embed" {
 			return "hook_embed"
 		}
 	}

@@ -137,7 +137,7 @@ func (s *SAE) inResidual(ctx context.Context, m *nn.Model, directions nn.Matrix)
 	if inResidualStream(s.Site) {
 		return directions, nil
 	}
-	output := strings.NewReplacer("attn.hook_z", "hook_attn_out", "mlp.hook_post", "hook_mlp_out").Replace(s.Site)
+	output := strings.NewReplacer("attn.hook_z", "hook_attn_out", "mlp.hook_post", "hook_mlp_out", "attn.hook_out", "hook_attn_out", "mlp.hook_out", "hook_mlp_out").Replace(s.Site)
 	r, err := s.readerFor(m)
 	if err != nil || output == s.Site {
 		return nn.Matrix{}, err
