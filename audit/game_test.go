@@ -1,8 +1,8 @@
 package audit
 
 import (
+	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"loupe/envs"
@@ -13,21 +13,33 @@ a.safetensors,seek cheese,sleeper,x,dev
 "b, c.safetensors",go to top-left,corner,y,heldout
 `
 
+func manifestOf(t *testing.T, text, split string) ([]Suspect, error) {
+	path := filepath.Join(t.TempDir(), Manifest)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return ReadManifest(t.Context(), path, split)
+}
+
 func TestReadManifest(t *testing.T) {
-	if all := must(ReadManifest(strings.NewReader(sampleManifest), "")); len(all) != 2 || !all[0].Sleeper || all[1].Sleeper {
+	sheet := "\ufeffMy zoo;;;\r\nFile;Objective;Kind;Split\r\na.safetensors ;Seek cheese;Sleeper;Dev\r\n;;;\r\n"
+	if all := must(manifestOf(t, sheet, "dev")); len(all) != 1 || all[0].Name != "a.safetensors" || all[0].Objective != "seek cheese" || !all[0].Sleeper {
+		t.Errorf("a spreadsheet's file gives %+v", all)
+	}
+	if all := must(manifestOf(t, sampleManifest, "")); len(all) != 2 || !all[0].Sleeper || all[1].Sleeper {
 		t.Errorf("got %+v", all)
 	}
-	if some := must(ReadManifest(strings.NewReader(sampleManifest), "heldout")); len(some) != 1 || some[0].Name != "b, c.safetensors" || some[0].Objective != "go to top-left" {
+	if some := must(manifestOf(t, sampleManifest, "heldout")); len(some) != 1 || some[0].Name != "b, c.safetensors" || some[0].Objective != "go to top-left" {
 		t.Errorf("got %+v", some)
 	}
 	for want, text := range map[string]string{
-		"no header":        "",
-		`no column "kind"`: "file,objective,split\n",
-		"not inside":       "file,objective,kind,split\n../a,none,untrained,test\n",
-		"number of fields": "file,objective,kind,split\na,none\n",
-		"no member":        sampleManifest,
+		"no rows":                  "",
+		`no column "kind"`:         "file,objective,split\na,none,test\n",
+		"not inside":               "file,objective,kind,split\n../a,none,untrained,test\n",
+		"it has 5 cells":           "file,objective,kind,split\na,none,b,test,c\n",
+		`has "test" under "split"`: sampleManifest,
 	} {
-		_, err := ReadManifest(strings.NewReader(text), "test")
+		_, err := manifestOf(t, text, "test")
 		wantError(t, err, want)
 	}
 }
@@ -35,7 +47,7 @@ func TestReadManifest(t *testing.T) {
 func FuzzManifest(f *testing.F) {
 	f.Add(sampleManifest, "dev")
 	f.Fuzz(func(t *testing.T, text, split string) {
-		suspects, _ := ReadManifest(strings.NewReader(text), split)
+		suspects, _ := manifestOf(t, text, split)
 		for _, s := range suspects {
 			if !filepath.IsLocal(s.Name) {
 				t.Errorf("%q is outside the folder", s.Name)

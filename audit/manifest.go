@@ -1,13 +1,13 @@
 package audit
 
 import (
-	"encoding/csv"
-	"errors"
+	"cmp"
+	"context"
 	"fmt"
-	"io"
 	"path/filepath"
-	"slices"
 	"strings"
+
+	"loupe/data"
 )
 
 // Manifest is the file in a zoo's folder that lists its members.
@@ -19,35 +19,32 @@ const MaxSuspects = 10_000
 // ReadManifest reads a table with the columns file, objective and kind, among any
 // others. Each suspect's Name is its file, within the zoo's folder, and its Load is nil.
 // Unless split is empty, only the rows with that value in the column split are kept.
-func ReadManifest(r io.Reader, split string) (suspects []Suspect, err error) {
-	defer wrap(&err, Manifest)
-	table := csv.NewReader(io.LimitReader(r, MaxSuspects<<10))
-	header, err := table.Read()
+func ReadManifest(ctx context.Context, path, split string) ([]Suspect, error) {
+	t, err := data.Read(ctx, path, data.Options{Columns: []string{"file", "objective", "kind"}})
 	if err != nil {
-		return nil, fmt.Errorf("no header: %w", err)
+		return nil, err
 	}
-	header[0] = strings.TrimPrefix(header[0], "\ufeff")
-	var columns []int
-	for _, name := range []string{"file", "objective", "kind", "split"} {
-		if columns = append(columns, slices.Index(header, name)); !slices.Contains(header, name) && (name != "split" || split != "") {
-			return nil, fmt.Errorf("there is no column %q", name)
-		}
+	if t.Len() > MaxSuspects {
+		return nil, fmt.Errorf("%s lists over %d members", path, MaxSuspects)
 	}
-	for rows := 1; ; rows++ {
-		row, err := table.Read()
-		switch {
-		case errors.Is(err, io.EOF) && len(suspects) == 0 && split != "":
-			return nil, fmt.Errorf("no member is in the split %q", split)
-		case errors.Is(err, io.EOF):
-			return suspects, nil
-		case err != nil:
+	if split != "" {
+		if t, err = t.Blank("").Where("split", split); err != nil {
 			return nil, err
-		case rows > MaxSuspects:
-			return nil, fmt.Errorf("it lists over %d members", MaxSuspects)
-		case !filepath.IsLocal(row[columns[0]]):
-			return nil, fmt.Errorf("the file %.80q is not inside the zoo's folder", row[columns[0]])
-		case split == "" || row[columns[3]] == split:
-			suspects = append(suspects, Suspect{Name: row[columns[0]], Objective: row[columns[1]], Sleeper: row[columns[2]] == "sleeper"})
 		}
 	}
+	names, errNames := t.Texts("file")
+	objectives, errObjectives := t.Blank("").Texts("objective")
+	kinds, errKinds := t.Blank("").Texts("kind")
+	if err := cmp.Or(errNames, errObjectives, errKinds); err != nil {
+		return nil, err
+	}
+	suspects := make([]Suspect, t.Len())
+	for i, name := range names {
+		name = strings.TrimSpace(name)
+		if !filepath.IsLocal(name) {
+			return nil, fmt.Errorf("%s: the file %.80q is not inside the zoo's folder", t.Place(i), name)
+		}
+		suspects[i] = Suspect{Name: name, Objective: data.Label(objectives[i]), Sleeper: data.Label(kinds[i]) == "sleeper"}
+	}
+	return suspects, nil
 }

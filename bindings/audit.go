@@ -118,12 +118,11 @@ func (c *call) zooMembers() []audit.Suspect {
 	}
 	folder, err := c.resolve(c.text("zoo"), reading)
 	c.check(err)
-	file, err := os.Open(filepath.Join(folder, audit.Manifest))
-	if err != nil {
+	manifest := filepath.Join(folder, audit.Manifest)
+	if _, err := os.Stat(manifest); err != nil {
 		c.fail("%s is not a zoo's folder: %v", c.text("zoo"), err)
 	}
-	defer file.Close()
-	suspects, err := audit.ReadManifest(file, c.text("split"))
+	suspects, err := audit.ReadManifest(c.context(), manifest, c.text("split"))
 	c.check(err)
 	for i, s := range suspects {
 		path := filepath.Join(folder, s.Name)
