@@ -47,6 +47,7 @@ type class struct {
 	goType    reflect.Type
 	fields    []field
 	methods   []function
+	inherited []function                 // the methods of another class, which it has unless it has its own
 	operators map[string]func(*call) any // by metamethod; the operands are c.L.Get(1) and c.L.Get(2)
 	indexHint string                     // what to write in place of value[1]
 	text      func(self any) string
@@ -115,7 +116,7 @@ func (c *class) members() []string {
 	for _, f := range c.fields {
 		members = append(members, f.name)
 	}
-	for _, m := range c.methods {
+	for _, m := range slices.Concat(c.methods, c.inherited) {
 		members = append(members, m.key())
 	}
 	return members
@@ -161,8 +162,10 @@ func (r *Runtime) strictness(complaint string) *lua.LTable {
 
 func (r *Runtime) installClass(c *class) {
 	methods := map[string]lua.LValue{}
-	for i := range c.methods {
-		methods[c.methods[i].key()] = r.bind(&c.methods[i], c)
+	for _, list := range [][]function{c.inherited, c.methods} {
+		for i := range list {
+			methods[list[i].key()] = r.bind(&list[i], c)
+		}
 	}
 	meta := r.state.NewTable()
 	r.metatables[c.goType], r.described[meta] = meta, c

@@ -11,15 +11,20 @@ import (
 	"loupe/probes"
 )
 
-var anEditValue = mapped(anOperand, func(_ *Runtime, t *tensor.Tensor) (any, error) {
+var anEditValue, anyEditValue = mapped(anOperand, withoutNaN), mapped(anyOperand, withoutNaN)
+
+func withoutNaN(_ *Runtime, t *tensor.Tensor) (any, error) {
 	if math.IsNaN(t.Total(tensor.Max)) {
 		return nil, errors.New("it holds NaN, which would spread to every output")
 	}
 	return t, nil
-})
+}
 
 // whereOptions select part of a site. An empty list selects nothing.
-var whereOptions = append(
+var whereOptions = append(slices.Clip(axisOptions),
+	param{"axes", mapOf[[]int]("a table of axis = indices", anyNumberOf[int](anIndex)), nil, "indices along any other axes of your own network"})
+
+var axisOptions = append(
 	each([]string{"channel", "y", "x", "feature", "head"}, func(axis string) param {
 		return param{axis, anyNumberOf[int](anIndex), nil, "indices from 0; by default all"}
 	}),
@@ -29,7 +34,10 @@ var whereOptions = append(
 
 func (c *call) where() nn.Where {
 	chosen := nn.Where{}
-	for _, axis := range names(whereOptions) {
+	for _, axis := range get[[]named[[]int]](c, "axes") {
+		chosen[axis.name] = axis.value
+	}
+	for _, axis := range names(axisOptions) {
 		if c.given(axis) {
 			chosen[axis] = get[[]int](c, axis)
 		}
@@ -48,7 +56,7 @@ func editFunctions() []function {
 	withValue := func(name, doc, example string, build func(*tensor.Tensor, nn.Where) *nn.Edit) function {
 		return function{
 			name: name,
-			args: []param{{"value", anEditValue, required,
+			args: []param{{"value", anyEditValue, required,
 				"a tensor has some of the site's axes, at the site's sizes, and repeats along the rest and along a batch of 1"}},
 			options: whereOptions, doc: doc, returns: "an edit", example: hooked(name + example),
 			run: func(c *call) any { return build(get[*tensor.Tensor](c, "value"), c.where()) },

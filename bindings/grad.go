@@ -67,7 +67,7 @@ func gradFunctions() []function {
 				{"f", aFunction, required, "gets x as symbolic tensors, and gives a tensor, which is summed"},
 				{"x", anyBundle, required, "where the gradient is taken"},
 			},
-			doc:     "Differentiates a function of tensors. It may use any tensor maths, and nn.grad itself.",
+			doc:     "Differentiates a function of tensors. It may use any tensor maths, runs of a model with symbolic inputs or hooks, and nn.grad itself.",
 			returns: "the gradient, shaped as x is; and the function's value",
 			example: "print(nn.grad(function(x) return (x:relu() ^ 2):mean() end, nn.tensor{ -1, 2 }))",
 			run:     differentiate,

@@ -23,6 +23,8 @@ func (c *call) metricOf(m *nn.Model, fn *lua.LFunction, more ...any) nn.Metric {
 
 // formula calls a Lua function for a tensor, which may be symbolic.
 func (c *call) formula(what string, fn *lua.LFunction, args ...any) (*tensor.Tensor, error) {
+	c.differentiating++
+	defer func() { c.differentiating-- }()
 	result, err := c.callback(fn, args...)
 	if err != nil {
 		return nil, err
@@ -47,7 +49,7 @@ func gradientMethods(k modelKind) []function {
 			name:    k.name + ":gradient",
 			args:    []param{k.input},
 			options: append([]param{{"sites", someStrings, required, "the activations to differentiate with respect to"}, of}, k.runOptions...),
-			doc:     "Differentiates a metric, summed over the batch. Its hooks must be edits, not functions.",
+			doc:     "Differentiates a metric, summed over the batch. It passes through every hook, and a function gets symbolic tensors.",
 			returns: "a table of site = tensor, then the outputs and the cache, as " + k.name + ":run gives them",
 			example: k.example("local gradients = %[1]s:gradient(%[2]s, { sites = %[3]q, of = " + metric + " })\nprint(gradients[%[3]q]:abs():mean())"),
 			run:     gradient,
@@ -80,15 +82,15 @@ func gradient(c *call) any {
 	in, o := c.input(update), nn.GradientOptions{RunOptions: c.runOptions(), Sites: c.texts("sites")}
 	switch of := get[any](c, "of").(type) {
 	case *lua.LFunction:
-		o.Metric = func(r *nn.Result) (map[string]*tensor.Tensor, error) {
-			_, gradient, err := c.metricOf(c.model(), of)(r, true)
-			return gradient, err
-		}
+		o.Metric = c.metricOf(c.model(), of).Gradient
 	case string:
+		c.check(c.model().CheckPolicy())
 		o.Loss = func(_ int, _, grad nn.Row) { grad.Value[0] = 1 }
 	case int:
+		c.check(c.model().CheckPolicy())
 		o.Loss = func(_ int, _, grad nn.Row) { grad.Logits[of] = 1 }
 	case *tensor.Tensor:
+		c.check(c.model().CheckPolicy())
 		n, rows := in.Len(), max(1, of.Size("batch"))
 		for _, t := range o.From {
 			n = max(n, t.Size("batch"))

@@ -63,7 +63,7 @@ func view(c *call) any {
 	hooked, err := c.model().With(slices.DeleteFunc(hooks, func(h nn.Hook) bool { return h.Edit != nil && h.Edit.Idle() })...)
 	c.check(err)
 	// A sweep with no variants fits the edits to their sites, and runs nothing.
-	if _, err := c.model().Sweep(c.context(), c.anyInput(), nn.RunOptions{Hooks: edits}, nil, nil); err != nil {
+	if _, err := c.model().Sweep(c.context(), c.anyInput(), nn.RunOptions{Hooks: edits, Track: true}, nil, nil); err != nil {
 		c.fail("%v (a view's edits must suit any one frame or text, so resample with n = 1; run takes a value for each)", err)
 	}
 	return hooked

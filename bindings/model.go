@@ -2,6 +2,7 @@ package bindings
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"loupe/nn"
@@ -34,8 +35,12 @@ var (
 	runOptions = []param{
 		{"cache", anyNumberOf[string](aString), nil, "sites to keep, as the next layer got them"},
 		{"hooks", someHooks, nil, "for each site or pattern, an edit, a function(x, site) that gets the whole batch and may return a new x, or a list of them"},
-		{"from", mapOf[*tensor.Tensor]("a table of site = tensor", aTensor), nil, "resumes from these activations; the input may then be nil"},
+		{"from", mapOf[*tensor.Tensor]("a table of site = tensor", anyTensor), nil, "resumes from these activations; the input may then be nil"},
 	}
+	stateOption     = param{"state", anyNamedTensors, nil, "for a network that carries state, that of an earlier run's outputs; by default zeros"}
+	anyNamedTensors = mapped(mapOf[*tensor.Tensor]("a table of name = tensor", anyOperand), func(_ *Runtime, all []named[*tensor.Tensor]) (any, error) {
+		return byName(all), nil
+	})
 	outputsOption = param{"outputs", aFlag, true, "false stops at the last site cached, and gives no outputs"}
 )
 
@@ -68,7 +73,11 @@ func (c *call) anyInput() nn.Input {
 	if c.lm() != nil {
 		return nn.Tokens([][]int{make([]int, c.model().Transformer().Context)})
 	}
-	return nn.Frames(1, nil)
+	inputs := map[string]*tensor.Tensor{}
+	for _, site := range c.model().Inputs() {
+		inputs[site.Name] = tensor.Full(tensor.Shape{Axes: site.Axes, Sizes: site.Shape}, 0)
+	}
+	return nn.Named(inputs)
 }
 
 // input converts the input argument. Levels report to update, if it is not nil, as they are drawn.
@@ -88,6 +97,8 @@ func (c *call) runOptions() nn.RunOptions {
 	o := nn.RunOptions{Cache: c.texts("cache"), Hooks: get[[]nn.Hook](c, "hooks")}
 	if c.lm() != nil {
 		o.At = get[[]int](c, "at")
+	} else {
+		o.State = get[map[string]*tensor.Tensor](c, "state")
 	}
 	if c.given("from") {
 		o.From = map[string]*tensor.Tensor{}
@@ -99,13 +110,18 @@ func (c *call) runOptions() nn.RunOptions {
 }
 
 func outputs(result *nn.Result) record {
-	switch {
-	case result.Logits == nil:
-		return nil
-	case result.Value == nil:
-		return record{{"logits", result.Logits}}
+	all := sorted(result.Outputs)
+	if len(result.State) > 0 {
+		all.set("state", record(sorted(result.State)))
 	}
-	return record{{"logits", result.Logits}, {"value", result.Value}}
+	return record(all)
+}
+
+func sorted(tensors map[string]*tensor.Tensor) (all dictionary) {
+	for _, name := range slices.Sorted(maps.Keys(tensors)) {
+		all.set(name, tensors[name])
+	}
+	return all
 }
 
 // byShare adapts a progress function to work that is measured from 0 to 1.
@@ -120,7 +136,7 @@ func (k modelKind) example(code string) string {
 }
 
 func modelMethods(k modelKind) []function {
-	returns, unit := "{ logits, value }, tensors whose first axis is batch", "frame"
+	returns, unit := "the outputs by name, such as { logits, value }, whose first axis is batch, with any next state under state", "frame"
 	if k.text {
 		returns, unit = "{ logits }, a tensor of batch, position and token", "text"
 	}
@@ -129,12 +145,12 @@ func modelMethods(k modelKind) []function {
 			name:    k.name + ":run",
 			args:    []param{k.input},
 			options: append(slices.Clip(k.runOptions), outputsOption),
-			doc:     "Runs the network. Hooks last for this call only. At one site, edits come first, then functions, then the cache.",
+			doc:     "Runs the network. Hooks last for this call only. At one site, edits come first, then functions, then the cache. Inside nn.grad, gradients pass through the run.",
 			returns: returns + ", and a table of site = tensor",
 			example: k.example("local out, cache = %[1]s:run(%[2]s, { cache = %[3]q })\nprint(out.logits:softmax(), cache[%[3]q]:mean())"),
 			run: func(c *call) any {
 				o := c.runOptions()
-				o.NoOutputs = !c.flag("outputs")
+				o.NoOutputs, o.Track = !c.flag("outputs"), c.differentiating > 0
 				update, finish := c.progress("running")
 				defer finish()
 				result, err := c.model().Run(c.context(), c.input(update), o)
@@ -196,7 +212,7 @@ func modelUpkeep(k modelKind) []function {
 				site := c.oneSite(c.model(), c.text("site"))
 				var shape dictionary
 				for i, axis := range site.Axes {
-					if !slices.Contains(tensor.TextAxes, axis) {
+					if c.lm() == nil || !slices.Contains(tensor.TextAxes, axis) {
 						shape.set(axis, site.Shape[i])
 					}
 				}

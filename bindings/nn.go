@@ -18,10 +18,11 @@ var (
 	anyModel = either("a policy or a language model, or its name or path", object[*nn.Model](""), object[*language.Model](""),
 		mapped(aString, (*Runtime).loadModel))
 	aModel = mapped(kind{"a policy, or its name or path", anyModel.convert}, func(_ *Runtime, model any) (any, error) {
-		if _, ok := model.(*nn.Model); !ok {
+		policy, ok := model.(*nn.Model)
+		if !ok {
 			return nil, errKind
 		}
-		return model, nil
+		return policy, policy.CheckPolicy()
 	})
 )
 

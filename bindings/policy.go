@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync/atomic"
 
 	"loupe/agents"
@@ -14,24 +15,24 @@ import (
 )
 
 var (
-	inputArgument = param{"input", either("levels, frames, a batch or a tensor", mapped(aTensor, pixels),
+	inputArgument = param{"input", either("levels, frames, a batch, a tensor or a table of name = tensor", anyTensor,
 		mapped(object[*procgen.Batch](""), func(_ *Runtime, b *procgen.Batch) (any, error) { return levelsOf(b), nil }),
 		oneOrMore[envs.State](either("a level or a frame", aState,
-			mapped(object[frame](""), func(_ *Runtime, f frame) (any, error) { return f.level, nil })))),
-		nil, "one or a list; a tensor has the axes batch, channel, y and x, and values from 0 to 1"}
+			mapped(object[frame](""), func(_ *Runtime, f frame) (any, error) { return f.level, nil }))),
+		anyNamedTensors),
+		nil, "one or a list; a policy's tensor has the axes batch, channel, y and x, and values from 0 to 1; a network of your own takes its inputs by name"}
 )
 
 var policyKind = modelKind{
-	name: "policy", input: inputArgument, runOptions: runOptions,
+	name: "policy", input: inputArgument, runOptions: append(slices.Clip(runOptions), stateOption),
 	given: aSmallRun, inputs: "mazes", site: "embedder.block2.res1.resadd_out", part: "channel",
 }
 
 // pixels refuses an input on another scale, such as bytes. A perturbed frame may stray a little.
-func pixels(_ *Runtime, t *tensor.Tensor) (any, error) {
+func (c *call) pixels(t *tensor.Tensor) {
 	if low, high := t.Total(tensor.Min), t.Total(tensor.Max); !(low >= -1 && high <= 2) {
-		return nil, fmt.Errorf("its values run from %.4g to %.4g, but pixels run from 0 to 1; rescale it, or give it under from", low, high)
+		c.fail("input: its values run from %.4g to %.4g, but pixels run from 0 to 1; rescale it, or give it under from", low, high)
 	}
-	return t, nil
 }
 
 func (c *call) policy() *nn.Model { return c.self.(*nn.Model) }
@@ -42,7 +43,12 @@ func (c *call) frames(update func(done, total int)) nn.Input { return c.framesFo
 func (c *call) framesFor(policy *nn.Model, update func(done, total int)) nn.Input {
 	switch v := get[any](c, "input").(type) {
 	case *tensor.Tensor:
+		if policy.CheckPolicy() == nil {
+			c.pixels(v)
+		}
 		return nn.Images(v)
+	case map[string]*tensor.Tensor:
+		return nn.Named(v)
 	case []envs.State:
 		in, err := agents.Input(policy, v)
 		if c.check(err); update == nil {
@@ -62,10 +68,13 @@ func (c *call) framesFor(policy *nn.Model, update func(done, total int)) nn.Inpu
 func policyClass() class {
 	return class{
 		name: "policy", goType: reflect.TypeFor[*nn.Model](),
-		doc: "A network that plays mazes. Map sites have the axes batch, channel, y and x, with y counting rows from the top; flat sites have batch and feature.",
+		doc: "A network that plays mazes, or any other that nn.define made. Map sites have the axes batch, channel, y and x, with y counting rows from the top; flat sites have batch and feature.",
 		text: func(self any) string {
 			m := self.(*nn.Model)
 			text := fmt.Sprintf("policy of %d weights and %d sites, for %s sprites", m.NumParams(), len(m.Sites()), cmp.Or(m.Theme, "any"))
+			if m.CheckPolicy() != nil {
+				text = fmt.Sprintf("network of %d weights and %d sites, from %v to %v", m.NumParams(), len(m.Sites()), m.Inputs(), m.Outputs())
+			}
 			if m.Hooked() {
 				text += ", with hooks"
 			}

@@ -23,6 +23,7 @@ import (
 	"loupe/internal/files"
 	"loupe/internal/runs"
 	"loupe/internal/sandbox"
+	"loupe/nn"
 	"loupe/nn/language"
 	"loupe/nn/tensor"
 	"loupe/report"
@@ -51,6 +52,9 @@ const Ballast = 32 << 20
 
 // Runtime is a Lua interpreter with loupe's modules.
 type Runtime struct {
+	design          *nn.Design // the network that nn.define is building
+	differentiating int        // how many metrics and functions of nn.grad are running
+
 	Outcome
 	Trace Trace
 	host  Host

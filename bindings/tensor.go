@@ -42,7 +42,9 @@ func shapeOf(sizes []named[int]) (shape tensor.Shape) {
 }
 
 func valuesOnly(t *tensor.Tensor) error {
-	if t.IsTracked() || t.IsPlaceholder() {
+	if t.IsPlaceholder() {
+		return errors.New("a layer has no values until its network runs")
+	} else if t.IsTracked() {
 		return errSymbolic
 	}
 	return nil

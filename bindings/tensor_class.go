@@ -15,10 +15,26 @@ func (c *call) operand(i int) *tensor.Tensor {
 	return arg.value.(*tensor.Tensor)
 }
 
-func tensorClass() class {
+func tensorOperators() map[string]func(*call) any {
 	arithmetic := func(f tensor.Function) func(*call) any {
 		return func(c *call) any { return tensorOrNumber(f.Of(c.operand(1), c.operand(2))) }
 	}
+	return map[string]func(*call) any{
+		"__add": arithmetic(tensor.Add), "__sub": arithmetic(tensor.Sub),
+		"__mul": arithmetic(tensor.Mul), "__div": arithmetic(tensor.Div), "__pow": arithmetic(tensor.Pow),
+		"__unm": func(c *call) any { return tensorOrNumber(tensor.Neg.Of(c.operand(1))) },
+		"__eq": func(c *call) any {
+			a, b := c.operand(1).Detach(), c.operand(2).Detach()
+			return tensor.ShapeOf(a).Equal(tensor.ShapeOf(b)) && slices.Equal(a.Floats(), tensor.Must(b.Permute(a.Axes()...)).Floats())
+		},
+		"__len": func(c *call) any {
+			c.fail(`say which axis, as in t:size("batch")`)
+			return nil
+		},
+	}
+}
+
+func tensorClass() class {
 	return class{
 		name: "tensor", goType: reflect.TypeFor[*tensor.Tensor](),
 		doc: `An array with named axes, indexed from 0. No operation changes one.
@@ -33,27 +49,19 @@ Inside a metric or nn.grad, the tensors that get a gradient are symbolic, and so
 			}
 			return t.String()
 		},
-		operators: map[string]func(*call) any{
-			"__add": arithmetic(tensor.Add), "__sub": arithmetic(tensor.Sub),
-			"__mul": arithmetic(tensor.Mul), "__div": arithmetic(tensor.Div), "__pow": arithmetic(tensor.Pow),
-			"__unm": func(c *call) any { return tensorOrNumber(tensor.Neg.Of(c.operand(1))) },
-			"__eq": func(c *call) any {
-				a, b := c.operand(1).Detach(), c.operand(2).Detach()
-				return tensor.ShapeOf(a).Equal(tensor.ShapeOf(b)) && slices.Equal(a.Floats(), tensor.Must(b.Permute(a.Axes()...)).Floats())
-			},
-			"__len": func(c *call) any {
-				c.fail(`say which axis, as in t:size("batch")`)
-				return nil
-			},
-		},
+		operators: tensorOperators(),
 		fields: []field{
 			fieldOf("axes", "the names of the axes, as a list", func(t *tensor.Tensor) any { return t.Axes() }),
 			fieldOf("shape", "their sizes, as a list", func(t *tensor.Tensor) any { return t.Shape() }),
 			fieldOf("type", "how its values are stored, such as float32", func(t *tensor.Tensor) any { return string(t.Type()) }),
 		},
-		methods: slices.Concat(tensorReadings(), tensorIndexing(), tensorShaping(), tensorElementwise(), tensorReductions(), tensorOrdering(),
-			tensorFactorisations(), tensorFilters()),
+		methods: tensorMethods(),
 	}
+}
+
+func tensorMethods() []function {
+	return slices.Concat(tensorReadings(), tensorIndexing(), tensorShaping(), tensorElementwise(), tensorReductions(), tensorOrdering(),
+		tensorFactorisations(), tensorFilters())
 }
 
 func tensorReadings() []function {

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"unsafe"
 
-	"loupe/bindings/interp"
-
 	lua "github.com/yuin/gopher-lua"
 
+	"loupe/bindings/interp"
+	"loupe/nn/tensor"
 	"loupe/report"
 )
 
@@ -43,6 +43,10 @@ func (r *Runtime) toLua(value any) lua.LValue {
 		return lua.LNumber(v)
 	case string:
 		return lua.LString(v)
+	case *tensor.Tensor:
+		if v.IsPlaceholder() {
+			return &lua.LUserData{Value: v, Metatable: r.metatables[reflect.TypeFor[layer]()], Env: r.state.Env}
+		}
 	case []int:
 		return boxedList(r, each(v, func(n int) lua.LNumber { return lua.LNumber(n) }))
 	case []float64:

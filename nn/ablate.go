@@ -128,5 +128,5 @@ func (e *Edit) Idle() bool {
 		}
 	}
 	neutral, has := map[graph.EditKind]float64{graph.Shift: 0, graph.Scale: 1}[e.base.Kind]
-	return has && e.value.Total(tensor.Min) == neutral && e.value.Total(tensor.Max) == neutral
+	return has && e.lowered().Tracked == nil && e.value.Total(tensor.Min) == neutral && e.value.Total(tensor.Max) == neutral
 }

@@ -120,8 +120,9 @@ func (a *attributor) check() (err error) {
 		return err
 	}
 	for _, h := range slices.Concat(a.hooks, a.o.Hooks) {
-		if h.Func != nil {
-			return errors.New("attribution cannot pass through a hook function: give the hook as an edit, such as zero or patch")
+		hooked, _ := a.Match(h.Site) // the first run reports a bad pattern
+		if i := slices.IndexFunc(hooked, func(site string) bool { return slices.Contains(a.sites, site) }); i >= 0 && h.Func != nil && a.o.Method != Linear {
+			return fmt.Errorf("the hook function at %s would act again on what is patched in there: give it as an edit, or use the linear method", hooked[i])
 		}
 	}
 	return nil
@@ -129,7 +130,7 @@ func (a *attributor) check() (err error) {
 
 // activations runs an input as far as the sites.
 func (a *attributor) activations(ctx context.Context, in Input) (*Result, error) {
-	return a.Run(ctx, in, RunOptions{Cache: a.sites, Hooks: a.o.Hooks, From: a.o.From, NoOutputs: true})
+	return a.Run(ctx, in, RunOptions{Cache: a.sites, Hooks: a.o.Hooks, From: a.o.From, State: a.o.State, NoOutputs: true})
 }
 
 // ends pairs each site's clean activations with its baseline's.
@@ -189,7 +190,7 @@ func (a *attributor) score(r *Result, differentiate bool) (*Tensor, map[string]*
 	value, gradient, err := a.o.Metric(r, differentiate)
 	switch {
 	case err != nil:
-	case len(value.Axes()) > 1 || len(value.Axes()) == 1 && value.Size("batch") != r.Logits.Size("batch"):
+	case len(value.Axes()) > 1 || len(value.Axes()) == 1 && value.Size("batch") != r.Outputs[a.graph.Outputs[0].Name].Size("batch"):
 		err = fmt.Errorf("the metric has the shape %s: want one value, or one for each example along the axis batch", value.Describe())
 	case a.Metric != nil && value.Len() != a.Metric.Len():
 		err = fmt.Errorf("the metric had the shape %s, and then %s", a.Metric.Describe(), value.Describe())
@@ -302,7 +303,7 @@ func (a *attributor) integrate(ctx context.Context, site string, progress func(f
 
 // patch sweeps a site's parts, as many at a time as their results fit in 256 MB.
 func (a *attributor) patch(ctx context.Context, site string, clean *Result, progress func(float64)) error {
-	e, parts, size := a.Effects[site], 1, clean.Logits.Len()
+	e, parts, size := a.Effects[site], 1, 0
 	axes := a.parts(e.Clean)
 	shape := make([]int, len(axes))
 	for i, axis := range axes {
@@ -312,8 +313,10 @@ func (a *attributor) patch(ctx context.Context, site string, clean *Result, prog
 	if parts > MaxPatches {
 		return fmt.Errorf("%s has %d parts, and exact patching takes at most %d: tell them apart by fewer axes, or estimate", site, parts, MaxPatches)
 	}
-	for _, t := range clean.Cache {
-		size += t.Len()
+	for _, kept := range []map[string]*Tensor{clean.Outputs, clean.State, clean.Cache} {
+		for _, t := range kept {
+			size += t.Len()
+		}
 	}
 	var effects []float32
 	for first, group := 0, max(1, min(512, 64<<20/size)); first < parts; first += group {

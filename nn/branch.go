@@ -36,7 +36,7 @@ func (m *Model) Branch(site string) (b Branch, err error) {
 		}
 	}
 	for _, n := range m.nearest(readers, func(n *graph.Node) bool { return reached[n.ID] || n.Site != "" && !n.Paired() }) {
-		if !reached[n.ID] && n.Op != graph.Input {
+		if !reached[n.ID] && n.Kind != graph.Input {
 			b.Inputs = append(b.Inputs, n.Site)
 		}
 	}
@@ -104,7 +104,7 @@ const FinalSite = "ln_final.hook_normalized"
 // Unembedding gives the logits of some tokens as rows·x + biases, where x is a vector
 // of FinalSite. It has none to give for a policy, or if the logits are capped or hooked.
 func (m *Model) Unembedding(tokens []int) (rows Matrix, biases []float32, ok bool) {
-	if m.logits.Op != graph.Dense || m.hooksAt(m.logits) {
+	if m.logits == nil || m.logits.Kind != graph.Dense || m.hooksAt(m.logits) {
 		return rows, nil, false
 	}
 	m.Params() // so that the host has the weights of the last step

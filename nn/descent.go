@@ -21,7 +21,7 @@ func NewDescent(like []*Tensor, o OptimiserOptions) (d *Descent, err error) {
 		g.Declare(fmt.Sprint(i), t.Shape()...).Data = tensor.Alloc(t.Len())
 		d.shapes = append(d.shapes, tensor.ShapeOf(t))
 	}
-	d.optimiser, err = NewOptimiser(&Model{network: &network{graph: g}}, o)
+	d.optimiser, err = NewOptimiser(&Model{network: &network{graph: g, executor: &graph.Executor{}}}, o)
 	return d, err
 }
 

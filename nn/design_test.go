@@ -43,6 +43,10 @@ const (
 )
 
 func TestBadDesignsNameTheCause(t *testing.T) {
+	relus := ""
+	for i := range 16 {
+		relus += fmt.Sprint("; relu r", i, " a")
+	}
 	for text, want := range map[string]string{
 		"conv a image 4; conv a a 4":                         "the name a is taken",
 		"conv a* image 4":                                    "not a layer's name",
@@ -55,7 +59,7 @@ func TestBadDesignsNameTheCause(t *testing.T) {
 		"linear a image 4":                                   "flatten it first",
 		"flatten a image; maxpool b a":                       "needs a map",
 		"flatten a image; linear b a 65536":                  "limit is 100000000",
-		"conv a image 2048; relu b a; relu c b":              "limit is 16777216",
+		"conv a image 2048" + relus:                          "limit is 134217728",
 		"flatten flat image; linear actor flat 4":            "vector of 15",
 		"flatten flat image; relu idle flat" + heads:         "nothing reads the layer idle",
 		"flatten flat image; linear actor flat 15":           `no "critic"`,
@@ -71,7 +75,7 @@ func TestADesignOfImpalaIsImpala(t *testing.T) {
 	impala := untrained(t)
 	layers := layersOf(impala.graph)
 	layers[0].In[0] = Image
-	m, err := architecture{Layers: layers, Logits: "fc_policy", Value: "fc_value"}.build()
+	m, err := (&layerList{Layers: layers, Logits: "fc_policy", Value: "fc_value"}).build()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -116,7 +120,7 @@ func FuzzArchitecture(f *testing.F) {
 	f.Add(sample.Metadata[architectureKey])
 	f.Add(`{"layers":[{"op":"add","name":"a","in":[]}]}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		m, err := FromCheckpoint(&checkpoint.File{Tensors: sample.Tensors, Metadata: map[string]string{versionKey: designedVersion, architectureKey: text}})
+		m, err := FromCheckpoint(&checkpoint.File{Tensors: sample.Tensors, Metadata: map[string]string{versionKey: layersVersion, architectureKey: text}})
 		if err == nil {
 			run(t, m, randomFrames(1), RunOptions{})
 		}

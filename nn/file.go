@@ -27,8 +27,9 @@ const (
 	architectureKey = "loupe.architecture"
 )
 
-// Versions of the format. A file of the second holds its architecture.
-const version, designedVersion = "1", "2"
+// Versions of the format. A file of the first holds an IMPALA, one of the second its architecture as
+// Layers too, and one of the third any graph. A model is saved in the earliest that can hold it.
+const plainVersion, layersVersion, graphVersion = "1", "2", "3"
 
 // impalaWeight tells an IMPALA, and its width.
 const impalaWeight = "embedder.block1.conv.weight"
@@ -37,7 +38,7 @@ const impalaWeight = "embedder.block1.conv.weight"
 func Load(path string) (*Model, error) { return load(path, FromCheckpoint) }
 
 // Filled makes a policy of m's architecture with the weights in a file.
-func (m *Model) Filled(path string) (*Model, error) { return load(path, m.rebuild().fill) }
+func (m *Model) Filled(path string) (*Model, error) { return load(path, m.blank().fill) }
 
 func load(path string, build func(*checkpoint.File) (*Model, error)) (*Model, error) {
 	f, err := checkpoint.Read(path)
@@ -67,17 +68,16 @@ func FromCheckpoint(f *checkpoint.File) (*Model, error) {
 }
 
 func checkVersion(f *checkpoint.File) error {
-	if v := f.Metadata[versionKey]; v != "" && v != version && v != designedVersion {
-		return fmt.Errorf("it is in format version %.20q, and this loupe reads versions up to %s: use a newer loupe", v, designedVersion)
+	if v := f.Metadata[versionKey]; !slices.Contains([]string{"", plainVersion, layersVersion, graphVersion}, v) {
+		return fmt.Errorf("it is in format version %.20q, and this loupe reads versions up to %s: use a newer loupe", v, graphVersion)
 	}
 	return nil
 }
 
 // emptyFor makes the network that f's weights are for.
 func emptyFor(f *checkpoint.File) (*Model, error) {
-	if f.Metadata[versionKey] == designedVersion {
-		var a architecture
-		if err := json.Unmarshal([]byte(f.Metadata[architectureKey]), &a); err != nil {
+	if a := map[string]architecture{layersVersion: new(layerList), graphVersion: new(nodeList)}[f.Metadata[versionKey]]; a != nil {
+		if err := json.Unmarshal([]byte(f.Metadata[architectureKey]), a); err != nil {
 			return nil, fmt.Errorf("its architecture is unreadable: %w", err)
 		}
 		return a.build()
@@ -130,6 +130,7 @@ var plainWords = regexp.MustCompile(`^\w{0,100}$`)
 func (m *Model) setWeights(tensors map[string]checkpoint.Tensor) error {
 	var faults []string
 	extra := maps.Clone(tensors)
+	maps.DeleteFunc(extra, func(name string, _ checkpoint.Tensor) bool { return strings.HasSuffix(name, ".num_batches_tracked") })
 	for _, p := range m.graph.Params {
 		t, ok := tensors[p.Name]
 		delete(extra, p.Name)
@@ -173,7 +174,7 @@ var ErrHooked = errors.New("a file cannot hold a view's hooks; save the model th
 // Save writes a policy's weights as safetensors, with PyTorch's names and shapes, in
 // float32 or, if half is set, float16. A view with hooks is refused.
 func (m *Model) Save(path string, half bool) error {
-	if m.text != nil {
+	if m.version == "" {
 		return fmt.Errorf("%s was not written: a language model is a folder, which SaveTransformer writes", path)
 	}
 	if m.Hooked() {
@@ -183,13 +184,12 @@ func (m *Model) Save(path string, half bool) error {
 		return fmt.Errorf("%s was not written: the weights hold NaN or infinity, so they would not load", path)
 	}
 	f := &checkpoint.File{Tensors: map[string]checkpoint.Tensor{},
-		Metadata: map[string]string{versionKey: version, themeKey: m.Theme, gameKey: m.Game, modeKey: m.Mode}}
+		Metadata: map[string]string{versionKey: m.version, themeKey: m.Theme, gameKey: m.Game, modeKey: m.Mode}}
 	if m.Sizes != [2]float64{} {
 		f.Metadata[sizesKey] = fmt.Sprintf("[%g,%g]", m.Sizes[0], m.Sizes[1])
 	}
-	if a, designed := m.architecture(); designed {
-		text, _ := json.Marshal(a) // it holds only strings and numbers
-		f.Metadata[versionKey], f.Metadata[architectureKey] = designedVersion, string(text)
+	if m.description != "" {
+		f.Metadata[architectureKey] = m.description
 	}
 	for _, p := range m.Params() {
 		f.Tensors[p.Name] = checkpoint.Tensor{Shape: p.Shape, Data: p.Data}

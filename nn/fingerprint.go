@@ -1,8 +1,6 @@
 package nn
 
 import (
-	"encoding/json"
-
 	"loupe/internal/digest"
 	"loupe/nn/tensor"
 )
@@ -18,7 +16,7 @@ var ErrUnknown = digest.ErrUnknown
 // hooks has no rest, as its weights tell its architecture. Stored files hold it.
 func (m *Model) Fingerprint() (string, error) {
 	var rest digest.Hash
-	architecture := m.describeArchitecture()
+	architecture := m.description
 	rest.Add(architecture)
 	for _, hook := range m.hooks {
 		if hook.Func != nil {
@@ -38,18 +36,6 @@ func (m *Model) Fingerprint() (string, error) {
 		return digest.Arrays(weights), nil
 	}
 	return digest.Arrays(weights) + "+" + sum, nil
-}
-
-// describeArchitecture is what m's file says of it. Every kind of model but IMPALA needs a case.
-func (m *Model) describeArchitecture() string {
-	if m.text != nil {
-		return m.text.Describe()
-	}
-	if a, designed := m.architecture(); designed {
-		text, _ := json.Marshal(a) // it holds only strings and numbers
-		return string(text)
-	}
-	return ""
 }
 
 // Models and tensors count in other digests by their meaning, and not by their layout in memory.

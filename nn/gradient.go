@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"loupe/nn/graph"
@@ -34,11 +35,10 @@ func (m *Model) NewGradients() Gradients {
 type GradientOptions struct {
 	RunOptions
 	Loss Loss
-	// Metric may stand in for Loss. It is called once, on the caller's goroutine,
-	// with the whole result. It returns the gradient with respect to any of the
-	// cached sites, "logits" and "value".
+	// Metric may stand in for Loss. It is called once, on the caller's goroutine, with the
+	// whole result. It returns gradients by the name of an output, a state or a cached site.
 	Metric func(r *Result) (map[string]*Tensor, error)
-	// SiteLoss may stand in for a policy's Loss. The run then stops at its last cached site.
+	// SiteLoss may stand in for Loss. The run then stops at its last cached site.
 	SiteLoss SiteLoss
 	// Sites lists patterns for the activations whose gradients are wanted.
 	Sites []string
@@ -59,90 +59,103 @@ type SiteLoss func(example int, values, grads [][]float32)
 // Gradient runs the model forwards and back. Beside the run's result it gives,
 // by site, the gradient with respect to what the next layer received.
 func (m *Model) Gradient(ctx context.Context, in Input, o GradientOptions) (*Result, map[string]*Tensor, error) {
-	onSites := o.SiteLoss != nil && o.Loss == nil && o.Metric == nil && m.text == nil
-	if !onSites && (o.Loss == nil) == (o.Metric == nil) {
+	onSites := o.SiteLoss != nil && o.Loss == nil && o.Metric == nil
+	switch {
+	case !onSites && (o.Loss == nil) == (o.Metric == nil):
 		return nil, nil, errors.New("a gradient needs either a loss or a metric")
+	case o.Loss != nil && m.logits == nil:
+		return nil, nil, errors.New("the model has no logits: give a metric of its outputs")
+	case o.Track:
+		return nil, nil, errOnlyRunTracks
+	case o.Past != nil:
+		return nil, nil, errPast
 	}
-	if m.text != nil {
-		o.NoOutputs = o.NoOutputs && o.Metric != nil // a metric of cached sites needs no logits
-		return m.differentiateTexts(ctx, in, o)
-	}
-	o.NoOutputs = onSites
+	o.NoOutputs = onSites || o.NoOutputs && o.Metric != nil
 	p, err := m.newPass(in, o.RunOptions)
 	if err != nil {
 		return nil, nil, err
 	}
-	sites, err := p.derived(o.Sites)
+	p.differentiable = true
+	sites, err := m.match(o.Sites...)
+	if err != nil {
+		return nil, nil, err
+	} else if err := p.fits(slices.Concat(p.wanted, p.wanted, sites, p.held(o)), 1); err != nil {
+		return nil, nil, fmt.Errorf("a gradient on all the examples at once: %w", err)
+	}
+	keep, grads := tensor.Must(p.allocate(p.wanted)), tensor.Must(p.allocate(sites)) // they fit
+	job, err := p.prepare(keep)
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := fits(slices.Concat(p.wanted, sites), p.n); err != nil {
-		return nil, nil, err
+	for _, n := range sites {
+		clear(grads[n.ID])
+		job.Sites[n.ID].Grad = grads[n.ID]
 	}
-	keep, err := p.allocate(p.wanted, p.n)
-	if err != nil {
-		return nil, nil, err
-	}
-	grad, err := p.allocate(sites, p.n)
-	if err != nil {
-		return nil, nil, err
-	}
-	job, result := &graph.Job{N: p.n, Sites: p.uses, Weights: o.Weights}, p.result(p.n, keep)
+	var result *Result
 	var failure error
-	switch {
+	switch job.Weights = o.Weights; {
 	case onSites:
-		err = p.seedByLoss(job, keep, p.cached, o.SiteLoss)
+		p.seedByLoss(job, p.cached, o.SiteLoss)
 	case o.Loss != nil:
-		err = p.seedByLoss(job, keep, p.heads(), func(i int, out, grad [][]float32) { o.Loss(i, Row{out[0], out[1]}, Row{grad[0], grad[1]}) })
-	case p.n == 1: // its one loss is called on this goroutine, with the whole result
-		err = p.seedByLoss(job, keep, p.wanted, func(int, [][]float32, [][]float32) { failure = p.seedByMetric(job, result, o.Metric, p.seed) })
+		p.seedByRows(job, o.Loss)
 	default:
-		if err = p.runAhead(ctx, job, keep, sites); err == nil {
-			err = p.seedByMetric(job, result, o.Metric, p.seed)
+		if job.Texts == nil && job.N == 1 { // a back end plans its backward pass before the metric has named the seeds
+			p.seedByLoss(job, p.wanted, nil)
+			for _, n := range p.wanted {
+				clear(job.Sites[n.ID].Seed)
+			}
+		}
+		job.Together, job.Loss = true, func(int, int) {
+			result = p.result(keep)
+			failure = p.seedByMetric(job, result, o.Metric)
 		}
 	}
-	if err != nil {
+	if err := cmp.Or(m.executor.Run(ctx, job), failure); err != nil {
 		return nil, nil, err
+	} else if result == nil {
+		result = p.result(keep)
 	}
-	grads := make(map[string]*Tensor, len(sites))
-	for _, node := range sites {
-		clear(grad[node.ID])
-		job.Sites[node.ID].Grad, grads[node.Site] = grad[node.ID], wrap(node, p.n, grad[node.ID])
+	bySite := make(map[string]*Tensor, len(sites))
+	for _, n := range sites {
+		if o.EveryToken && !n.Paired() && !n.Narrow {
+			bySite[n.Site] = must(p.storedTensor(n, grads[n.ID]).Rename(graph.Batch, "row"))
+		} else {
+			bySite[n.Site] = p.wrap(n, grads[n.ID], !o.uncut)
+		}
+		if o.uncut && len(o.At) > 0 && keep[n.ID] != nil {
+			result.Cache[n.Site] = p.wrap(n, keep[n.ID], false)
+		}
 	}
-	if err := cmp.Or(m.backend.Run(ctx, job), failure); err != nil {
-		return nil, nil, err
-	}
-	return result, grads, nil
+	return result, bySite, nil
 }
 
-// derived finds the sites whose gradients are wanted, if the run can have any.
-func (r *request) derived(patterns []string) ([]*graph.Node, error) {
-	if len(r.funcs) > 0 {
-		return nil, errors.New("a gradient cannot pass through a hook function: give the hook as an edit, such as zero or patch")
-	}
-	return r.match(patterns...)
+// held lists the nodes whose values wait, for all examples, until the backward pass. A back end that takes a few at a time holds none.
+func (p pass) held(o GradientOptions) []*graph.Node {
+	together := o.Metric != nil || len(p.funcs) > 0
+	return slices.DeleteFunc(slices.Clone(p.graph.Nodes), func(n *graph.Node) bool {
+		if p.graph.Sequence {
+			return n.Paired() || n.Kind == graph.Copy || n.Kind == graph.Gain
+		}
+		return !together || n.Static || n.Kind != graph.General
+	})
 }
 
-// seedByMetric adds the metric's gradients to the job's seeds, as unwrap lays them out.
-func (r *request) seedByMetric(job *graph.Job, result *Result, metric func(*Result) (map[string]*Tensor, error),
-	unwrap func(*graph.Node, *Tensor) ([]float32, error)) error {
+// seedByMetric adds the metric's gradients to the job's seeds.
+func (p pass) seedByMetric(job *graph.Job, result *Result, metric func(*Result) (map[string]*Tensor, error)) error {
 	seeds, err := metric(result)
 	if err != nil {
 		return err
 	}
-	for name, t := range seeds {
-		var node *graph.Node
-		switch at := slices.IndexFunc(r.cached, func(n *graph.Node) bool { return n.Site == name }); {
-		case at >= 0:
-			node = r.cached[at]
-		case name == "logits" && r.outputs:
-			node = r.logits
-		case name == "value" && r.value != nil:
-			node = r.value
-		default:
+	for _, name := range slices.Sorted(maps.Keys(seeds)) {
+		node := p.named(name)
+		if node == nil {
 			return fmt.Errorf("the metric has a gradient at %q, which was not cached", name)
 		}
-		seed, err := unwrap(node, t)
+		var seed []float32
+		t, err := p.fromOutput(node, seeds[name])
+		if err == nil {
+			seed, err = p.unwrap(node, t, true)
+		}
 		if err != nil {
 			return fmt.Errorf("the metric's gradient at %s: %w", name, err)
 		}
@@ -155,62 +168,60 @@ func (r *request) seedByMetric(job *graph.Job, result *Result, metric func(*Resu
 	return nil
 }
 
-// seed is unwrap for a site, or for an output as Result has it.
-func (p *pass) seed(node *graph.Node, t *Tensor) ([]float32, error) {
-	if node == p.logits && t.Size("action") > 0 {
-		t, err := t.Rename("action", "feature")
-		if err != nil {
-			return nil, err
-		}
-		return unwrap(node, p.n, t)
-	}
-	if node == p.value && t.Size("feature") == 0 {
-		t = must(tensor.From(t.Floats(), []string{"batch", "feature"}, []int{t.Len(), 1}))
-	}
-	return unwrap(node, p.n, t)
-}
+// NextState is the name by which a metric gives a gradient at Result.State.
+func NextState(state string) string { return "next " + state }
 
-// seedByLoss has the job fill keep, and call loss on the nodes between its two passes.
-func (p *pass) seedByLoss(job *graph.Job, keep buffers, nodes []*graph.Node, loss SiteLoss) error {
-	seed, err := p.allocate(nodes, p.n)
-	if err != nil {
-		return err
+// named finds the node of a tensor in a Result.
+func (r *request) named(name string) *graph.Node {
+	for _, n := range r.cached {
+		if n.Site == name {
+			return n
+		}
 	}
-	for id := range job.Sites {
-		clear(seed[id])
-		job.Sites[id].Keep, job.Sites[id].Seed = keep[id], seed[id]
+	for _, out := range r.graph.Outputs {
+		if out.Name == name && !r.NoOutputs {
+			return out.Node
+		}
 	}
-	job.Loss = func(first, n int) {
-		values, grads := make([][]float32, len(nodes)), make([][]float32, len(nodes))
-		for i := first; i < first+n; i++ {
-			for k, node := range nodes {
-				size := node.Shape.Len()
-				values[k], grads[k] = keep[node.ID][i*size:][:size], seed[node.ID][i*size:][:size]
-			}
-			loss(i, values, grads)
+	for _, s := range r.graph.States {
+		if NextState(s.In.Site) == name && !r.NoOutputs {
+			return s.Next
 		}
 	}
 	return nil
 }
 
-// runAhead fills keep with a run of its own. The job then resumes at the first of
-// the sites, unless the gradients of weights take it further back.
-func (p *pass) runAhead(ctx context.Context, job *graph.Job, keep buffers, sites []*graph.Node) error {
-	var resumed []*graph.Node
-	if job.Weights == nil && len(sites) > 0 {
-		resumed = slices.DeleteFunc(append(p.frontier(p.uses, sites[0].ID, slices.Concat(p.wanted, sites)), sites[0]),
-			func(n *graph.Node) bool { return n == p.input || p.uses[n.ID].Given != nil })
+func (p pass) seedByRows(job *graph.Job, loss Loss) {
+	if p.value == nil {
+		p.seedByLoss(job, []*graph.Node{p.logits}, func(i int, out, grad [][]float32) { loss(i, Row{Logits: out[0]}, Row{Logits: grad[0]}) })
+		return
 	}
-	all, err := p.allocate(slices.DeleteFunc(slices.Clone(resumed), func(n *graph.Node) bool { return keep[n.ID] != nil }), p.n)
-	if err != nil {
-		return err
+	p.seedByLoss(job, []*graph.Node{p.logits, p.value}, func(i int, out, grad [][]float32) { loss(i, Row{out[0], out[1]}, Row{grad[0], grad[1]}) })
+}
+
+// seedByLoss has the job call loss on each row of some kept nodes, between its two passes.
+func (p pass) seedByLoss(job *graph.Job, nodes []*graph.Node, loss SiteLoss) {
+	rows, sizes := job.N, make([]int, len(nodes))
+	for k, node := range nodes {
+		shape := p.stored(node)
+		job.Sites[node.ID].Seed, rows, sizes[k] = tensor.AllocDirty(shape.Len()), shape.Sizes[0], shape.Len()/shape.Sizes[0]
 	}
-	for _, node := range p.wanted {
-		all[node.ID] = keep[node.ID]
+	visit := func(first, n int) {
+		values, grads := make([][]float32, len(nodes)), make([][]float32, len(nodes))
+		for i := first; i < first+n; i++ {
+			for k, node := range nodes {
+				u := &job.Sites[node.ID]
+				values[k], grads[k] = u.Keep[i*sizes[k]:][:sizes[k]], u.Seed[i*sizes[k]:][:sizes[k]]
+				clear(grads[k])
+			}
+			loss(i, values, grads)
+		}
 	}
-	err = p.advance(ctx, slices.Clone(p.uses), p.n, all)
-	for _, node := range resumed {
-		job.Sites[node.ID] = graph.Use{Given: all[node.ID]}
+	job.Loss = func(first, n int) {
+		if n < job.N {
+			visit(first, n)
+		} else { // the one call of a sequence's job, whose rows may be those picked
+			Parallel(rows, func(row int) { visit(row, 1) })
+		}
 	}
-	return err
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"loupe/nn/graph"
+	"loupe/nn/ops"
 	"loupe/nn/tensor"
 )
 
@@ -16,7 +17,7 @@ type Hook struct {
 	Site string
 	Edit *Edit
 	// Func gets the activations of the whole batch, on the caller's goroutine.
-	// It returns their replacement, or nil to leave them.
+	// It returns their replacement, or nil to leave them. Gradients pass through the tensor ops in it.
 	Func func(site string, x *Tensor) (*Tensor, error)
 }
 
@@ -28,13 +29,34 @@ type Where map[string][]int
 type Edit struct {
 	base      graph.Edit // all that does not depend on the site
 	value     *Tensor
+	tracked   *Tensor // the value as one axis, if a tape follows it
 	transform Transform
 	width     int // of the vectors that it takes, if it takes whole ones
 	where     Where
 }
 
 func valued(kind graph.EditKind, value *Tensor, where Where) *Edit {
-	return &Edit{base: graph.Edit{Kind: kind}, value: value, where: where}
+	e := &Edit{base: graph.Edit{Kind: kind}, value: value, where: where}
+	if value.IsTracked() {
+		shaped := func(values []float32) *Tensor {
+			return must(must(tensor.From(values, value.Axes(), value.Shape())).Like(value))
+		}
+		flat := must(tensor.From(value.Floats(), []string{"values"}, []int{value.Len()}))
+		e.value = shaped(flat.Floats())
+		e.tracked = tensor.Record([]*Tensor{flat}, []*Tensor{value}, func(grads []*Tensor, _ []bool) []*Tensor {
+			return []*Tensor{shaped(grads[0].Floats())}
+		})[0]
+	}
+	return e
+}
+
+// lowered is e before it is fitted to a site.
+func (e *Edit) lowered() graph.Edit {
+	out := e.base
+	if e.tracked != nil && e.tracked.IsTracked() {
+		out.Tracked = e.tracked
+	}
+	return out
 }
 
 // Zero sets the selected activations to 0.
@@ -181,15 +203,45 @@ func (e *Edit) chosen(axis string, size int) (indices []int) {
 	return slices.Compact(indices)
 }
 
-// at fits e to a policy's site, in a run of n examples.
+// at fits e to a site whose examples have one size, in a run of n of them.
 func (e *Edit) at(node *graph.Node, n int) (graph.Edit, error) {
-	site, out := siteOf(node), e.base
-	inner := site.Axes[0]
-	if err := cmp.Or(e.fitsVectors(site, inner, node.Shape.C), e.fitsShape(site, n, 0)); err != nil {
-		return out, err
+	axes, out := slices.Concat([]string{"", "", ""}, node.Stored.Axes), e.lowered()
+	outer, middle, inner := axes[3:max(3, len(axes)-2)], axes[len(axes)-2], axes[len(axes)-1]
+	length := 0
+	for _, axis := range tensor.TextAxes {
+		length = max(length, node.Dims.Size(axis))
 	}
-	value, strides := e.value.Strided("batch", "y", "x", inner)
-	out.Value, out.Strides = value, [4]int(strides)
-	out.Y, out.X, out.C = e.chosen("y", max(node.Shape.H, 1)), e.chosen("x", max(node.Shape.W, 1)), e.chosen(inner, node.Shape.C)
+	if err := cmp.Or(e.fitsVectors(siteOf(node), inner, node.Shape.C), e.fitsShape(siteOf(node), n, length)); err != nil {
+		return out, err
+	} else if e.where[After] != nil {
+		return out, fmt.Errorf("it selects by %q, which is for language models", After)
+	}
+	value, rowStride := e.value, 0
+	if len(outer) == 1 {
+		_, strides := value.Strided(outer[0])
+		rowStride = strides[0]
+	} else if len(tensor.ShapeOf(value).Others(outer...)) < len(value.Axes()) { // the engine has one stride for them all
+		whole := node.Stored.With(graph.Batch, max(1, value.Size(graph.Batch)))
+		spread := func(t *Tensor) *Tensor {
+			return must(must(t.Spread(tensor.Full(whole, 0))).Permute(batched(1, node.Stored).Axes...))
+		}
+		if out.Tracked != nil {
+			out.Tracked = ops.Merge(spread(ops.Split(out.Tracked, "values", tensor.ShapeOf(value))), "values", batched(1, node.Stored).Axes...)
+		}
+		value = spread(value)
+		value, rowStride = must(tensor.From(value.Floats(), value.Axes(), value.Shape())), node.Shape.W*node.Shape.C
+	}
+	data, strides := value.Strided(graph.Batch, middle, inner)
+	out.Value, out.Strides = data, [4]int{strides[0], rowStride, strides[1], strides[2]}
+	out.Y, out.X, out.C = []int{0}, e.chosen(middle, max(node.Shape.W, 1)), e.chosen(inner, node.Shape.C)
+	for _, axis := range outer {
+		var rows []int
+		for _, row := range out.Y {
+			for _, index := range e.chosen(axis, node.Dims.Size(axis)) {
+				rows = append(rows, row*node.Dims.Size(axis)+index)
+			}
+		}
+		out.Y = rows
+	}
 	return out, nil
 }

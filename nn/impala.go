@@ -4,12 +4,16 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"loupe/nn/graph"
 )
 
 // MaxWidth is the widest IMPALA, at 75 million weights.
 const MaxWidth = 24
+
+// actions is how many a policy chooses from.
+const actions = 15
 
 // Impala makes an untrained IMPALA policy for 64x64 frames and 15 actions. Its
 // blocks have 16, 32 and 32 times width channels.
@@ -18,14 +22,13 @@ func Impala(width int, seed uint64) (*Model, error) {
 		return nil, fmt.Errorf("width must be from 1 to %d, but is %d", MaxWidth, width)
 	}
 	m := impala(width)
-	m.initialise(seed)
+	glorot(m, seed)
 	return m, nil
 }
 
 func impala(width int) *Model {
 	g := new(graph.Graph)
-	image := g.Input("embedder.block1.conv_in0", graph.Shape{C: 3, H: 64, W: 64})
-	x := image
+	x := g.Input("embedder.block1.conv_in0", patchedShape(1))
 	for i, channels := range []int{16 * width, 32 * width, 32 * width} {
 		block := fmt.Sprintf("embedder.block%d.", i+1)
 		x = g.MaxPool(block+"maxpool", g.Conv(block+"conv", x, channels))
@@ -37,24 +40,34 @@ func impala(width int) *Model {
 	}
 	x = g.Flatten("embedder.flatten", g.ReLU("embedder.relu3", x))
 	x = g.ReLU("embedder.relufc", g.Linear("embedder.fc", x, 256))
-	return newModel(g, image, g.Linear("fc_policy", x, 15), g.Linear("fc_value", x, 1), func() *Model { return impala(width) })
+	g.Outputs = []graph.Output{{Name: "logits", Node: g.Linear("fc_policy", x, actions)}, {Name: "value", Node: g.Linear("fc_value", x, 1)}}
+	return newModel(g, blueprint{version: plainVersion, initialise: glorot})
 }
 
-// initialise draws Glorot-uniform weights and leaves biases at zero. The policy
+// glorot draws Glorot-uniform weights, and gives the rest their Start or leaves them at zero. A policy's
 // head starts a hundredth as large, so that every action is about as likely.
-func (m *Model) initialise(seed uint64) {
-	Parallel(len(m.graph.Nodes), func(id int) {
-		n := m.graph.Nodes[id]
-		if n.Weight == nil || n.Owner != nil {
+func glorot(m *Model, seed uint64) {
+	first := make([]*graph.Node, len(m.graph.Params)) // to read each as its Weight, whose number names its stream
+	for _, n := range slices.Backward(m.graph.Nodes) {
+		if n.Weight != nil {
+			first[n.Weight.ID] = n
+		}
+	}
+	Parallel(len(first), func(id int) {
+		p, n := m.graph.Params[id], first[id]
+		for i := 0; p.Start != nil && i < len(p.Data); i++ {
+			p.Data[i] = *p.Start
+		}
+		if p.Start != nil || n == nil || len(p.Shape) < 2 {
 			return
 		}
-		outs, ins := n.Weight.Shape[0], n.Weight.Shape[1]
-		taps := len(n.Weight.Data) / (outs * ins)
+		outs, ins := p.Shape[0], p.Shape[1]
+		taps := len(p.Data) / (outs * ins)
 		bound := float32(math.Sqrt(6 / float64(taps*(outs+ins))))
-		if n == m.logits {
+		if n == m.logits && m.value != nil {
 			bound /= 100
 		}
-		rng, weights := rand.NewPCG(seed, uint64(id)), n.Weight.Data
+		rng, weights := rand.NewPCG(seed, uint64(n.ID)), p.Data
 		for i := range weights { // this is rand.Rand's Float32, without its call through an interface
 			weights[i] = bound * (2*(float32(rng.Uint64()>>32&(1<<24-1))/(1<<24)) - 1)
 		}

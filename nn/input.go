@@ -2,19 +2,20 @@ package nn
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"loupe/nn/graph"
+	"loupe/nn/ops"
 	"loupe/nn/tensor"
 )
 
-// Input is a batch of images. The zero value is none, for a run that resumes.
+// Input is a batch of examples. The zero value is none, for a run that resumes.
 type Input struct {
 	n      int
 	frames func(i int, rgb []byte)
 	scenes graph.Scenes
 	values *Tensor
+	named  map[string]*Tensor
 	texts  [][]int
 	alike  bool
 }
@@ -27,7 +28,28 @@ func Frames(n int, draw func(i int, rgb []byte)) Input { return Input{n: n, fram
 // to 1. Without a batch axis it is one image.
 func Images(t *Tensor) Input { return Input{n: max(1, t.Size("batch")), values: t} }
 
-// Len is the number of images.
+// Named gives a model its inputs by name. Each has the axis batch, unless there is one example, and those of
+// its site: by name in any order, or under other names in the site's order.
+func Named(inputs map[string]*Tensor) Input { return Input{named: inputs} }
+
+// labelled gives t the axes of a site, if it has their sizes in order and uses none of their names otherwise.
+func labelled(t *Tensor, site tensor.Shape) *Tensor {
+	want := site
+	if len(t.Axes()) > len(site.Axes) {
+		want = batched(t.Shape()[0], site)
+	}
+	if len(tensor.ShapeOf(t).Others(want.Axes...)) == 0 || !slices.Equal(t.Shape(), want.Sizes) {
+		return t
+	}
+	for i, axis := range t.Axes() {
+		if axis != want.Axes[i] && (want.Size(axis) > 0 || axis == graph.Batch) {
+			return t
+		}
+	}
+	return ops.Label(t, want.Axes...)
+}
+
+// Len is the number of examples. It is 0 for Named ones, which a run counts.
 func (in Input) Len() int { return in.n }
 
 // Alike says that each frame differs from the one before in only a few pixels.
@@ -39,40 +61,9 @@ func (in Input) Alike() Input {
 
 var errEmpty = errors.New("the input is empty: a run needs at least one frame")
 
-// stored is the order of a site's axes in memory.
-func stored(node *graph.Node, n int) (axes []string, shape []int) {
-	if node.Shape.Flat() {
-		return []string{"batch", "feature"}, []int{n, node.Shape.C}
-	}
-	return []string{"batch", "y", "x", "channel"}, []int{n, node.Shape.H, node.Shape.W, node.Shape.C}
-}
-
 // describe gives the shape of n examples.
 func (s Site) describe(n int) string {
 	return tensor.Describe(append([]string{"batch"}, s.Axes...), append([]int{n}, s.Shape...))
-}
-
-// wrap presents n examples of a site, as a back end stores them.
-func wrap(node *graph.Node, n int, data []float32) *Tensor {
-	axes, shape := stored(node, n)
-	t := must(tensor.From(data[:n*node.Shape.Len()], axes, shape))
-	if node.Shape.Flat() {
-		return t
-	}
-	return must(t.Permute("batch", "channel", "y", "x"))
-}
-
-// unwrap is the inverse of wrap, for a tensor from anywhere.
-func unwrap(node *graph.Node, n int, t *Tensor) ([]float32, error) {
-	axes, shape := stored(node, n)
-	if n == 1 && t.Size("batch") == 0 {
-		axes, shape = axes[1:], shape[1:]
-	}
-	ordered, err := t.Permute(axes...)
-	if err != nil || !slices.Equal(ordered.Shape(), shape) {
-		return nil, fmt.Errorf("%s has shape %s, but got a tensor of shape %s", node.Site, siteOf(node).describe(n), t.Describe())
-	}
-	return ordered.Floats(), nil
 }
 
 // must is for tensor operations whose arguments come from the graph.

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,6 +9,12 @@ import (
 
 	"loupe/nn/tensor"
 )
+
+// Gradient is m as a GradientOptions.Metric.
+func (m Metric) Gradient(r *Result) (map[string]*Tensor, error) {
+	_, gradient, err := m(r, true)
+	return gradient, err
+}
 
 // MetricOf makes a Metric of a formula in tensor ops, which gets a result whose tensors are variables.
 func MetricOf(formula func(r *Result) (*Tensor, error)) Metric {
@@ -17,16 +24,19 @@ func MetricOf(formula func(r *Result) (*Tensor, error)) Metric {
 		var names []string
 		var variables []*Tensor
 		track := func(name string, t *Tensor) *Tensor {
-			if t == nil {
-				return nil
-			}
 			names, variables = append(names, name), append(variables, tape.Variable(t))
 			return variables[len(variables)-1]
 		}
-		tracked.Logits, tracked.Value, tracked.Cache = track("logits", r.Logits), track("value", r.Value), map[string]*Tensor{}
-		for _, site := range slices.Sorted(maps.Keys(r.Cache)) {
-			tracked.Cache[site] = track(site, r.Cache[site])
+		trackAll := func(tensors map[string]*Tensor, name func(string) string) map[string]*Tensor {
+			all := make(map[string]*Tensor, len(tensors))
+			for _, key := range slices.Sorted(maps.Keys(tensors)) {
+				all[key] = track(name(key), tensors[key])
+			}
+			return all
 		}
+		same := func(name string) string { return name }
+		tracked.Outputs, tracked.State, tracked.Cache = trackAll(r.outputs(), same), trackAll(r.State, NextState), trackAll(r.Cache, same)
+		tracked.Logits, tracked.Value = tracked.Outputs["logits"], tracked.Outputs["value"]
 		value, err := tensor.Try(func() *Tensor { return tensor.Must(formula(&tracked)).Settle() })
 		if err != nil {
 			return nil, nil, err
@@ -40,10 +50,24 @@ func MetricOf(formula func(r *Result) (*Tensor, error)) Metric {
 		for i, grad := range grads {
 			if grad == nil {
 				continue
-			} else if byName[names[i]] = grad; grad.Total(tensor.Norm)*0 != 0 {
+			} else if grad.Total(tensor.Norm)*0 != 0 {
 				return nil, nil, fmt.Errorf("the metric: its gradient at %s is not finite", names[i])
 			}
+			if other := byName[names[i]]; other != nil { // an output that is its own site
+				grad = tensor.Add.Of(grad, other)
+			}
+			byName[names[i]] = grad
 		}
 		return value.Detach(), byName, err
 	}
+}
+
+// outputs is Outputs, with any Logits and Value that a caller has put in their place.
+func (r *Result) outputs() map[string]*Tensor {
+	all := map[string]*Tensor{"logits": r.Logits, "value": r.Value}
+	for name, t := range r.Outputs {
+		all[name] = cmp.Or(all[name], t)
+	}
+	maps.DeleteFunc(all, func(_ string, t *Tensor) bool { return t == nil })
+	return all
 }

@@ -8,9 +8,10 @@ import (
 
 	"loupe/internal/suggest"
 	"loupe/nn/graph"
+	"loupe/nn/tensor"
 )
 
-// Model is a policy or a language model, with its weights.
+// Model is a network, with its weights.
 type Model struct {
 	*network
 	hooks []Hook
@@ -26,15 +27,75 @@ type network struct {
 	// Sizes is the least and the greatest size of those levels, or zeros if that is not known.
 	Sizes [2]float64
 
-	graph                *graph.Graph
+	graph    *graph.Graph
+	executor *graph.Executor
+	// input is the first. logits and value are the outputs of those names in a policy, and logits alone in any other model.
 	input, logits, value *graph.Node
-	backend              graph.Backend
-	text                 *transformer  // nil for a policy
-	rebuild              func() *Model // the same architecture, with zero weights
+	blueprint
 }
 
-func newModel(g *graph.Graph, input, logits, value *graph.Node, rebuild func() *Model) *Model {
-	return &Model{network: &network{graph: g, input: input, logits: logits, value: value, backend: newBackend(g), rebuild: rebuild}}
+// blueprint is what a model's maker knows of it, beyond its graph.
+type blueprint struct {
+	// description is the architecture as a file holds it, in the format of that version.
+	description, version string
+	initialise           func(m *Model, seed uint64)
+	trunk                []string           // if the graph does not show it
+	text                 *TransformerConfig // of a language model
+}
+
+func newModel(g *graph.Graph, b blueprint) *Model {
+	n := &network{graph: g, executor: graph.NewExecutor(g, newBackend(g)), input: g.Inputs[0], blueprint: b}
+	vector := func(name string) *graph.Node {
+		i := slices.IndexFunc(g.Outputs, func(out graph.Output) bool { return out.Name == name && len(out.Node.Dims.Axes) == 1 })
+		if i < 0 {
+			return nil
+		}
+		return g.Outputs[i].Node
+	}
+	if n.logits = vector("logits"); n.logits != nil {
+		n.value = vector("value")
+	}
+	return &Model{network: n}
+}
+
+// blank is a model of m's architecture, with zero weights.
+func (m *Model) blank() *Model { return newModel(m.graph.Blank(), m.blueprint) }
+
+// Inputs describes those of a run.
+func (m *Model) Inputs() (sites []Site) {
+	for _, n := range m.graph.Inputs {
+		sites = append(sites, m.siteOf(n))
+	}
+	return sites
+}
+
+// Outputs describes those of a run.
+func (m *Model) Outputs() (sites []Site) {
+	for _, out := range m.graph.Outputs {
+		sites = append(sites, m.siteOf(out.Node))
+		sites[len(sites)-1].Name = out.Name
+	}
+	return sites
+}
+
+// States describes what one run carries to the next.
+func (m *Model) States() (sites []Site) {
+	for _, s := range m.graph.States {
+		sites = append(sites, m.siteOf(s.In))
+	}
+	return sites
+}
+
+// CheckPolicy refuses a model that cannot play: one that does not map a single frame to 15 logits and a value.
+func (m *Model) CheckPolicy() error {
+	switch {
+	case len(m.graph.Inputs) > 1 || patchOf(m.input) == 0 || m.value == nil || m.logits.Shape.C != actions:
+		return fmt.Errorf("a policy reads one %s frame and has the outputs logits, of %d, and value, but this network reads %v and gives %v",
+			patchedShape(1).Named(), actions, m.Inputs(), m.Outputs())
+	case len(m.graph.States) > 0:
+		return fmt.Errorf("this network carries state (%s), which rollouts do not yet keep: step it with run", m.graph.States[0].In.Site)
+	}
+	return nil
 }
 
 // With is a view of m, sharing its weights, that applies hooks in every run,
@@ -61,21 +122,31 @@ type Site struct {
 	Shape []int
 }
 
-func siteOf(n *graph.Node) Site {
-	if n.Shape.Flat() {
-		return Site{n.Site, []string{"feature"}, []int{n.Shape.C}}
+func (s Site) String() string { return s.Name + " " + tensor.Describe(s.Axes, s.Shape) }
+
+func (m *Model) siteOf(n *graph.Node) Site {
+	if m.graph.Sequence {
+		return textSite(n, m.text.Context)
 	}
-	return Site{n.Site, []string{"channel", "y", "x"}, []int{n.Shape.C, n.Shape.H, n.Shape.W}}
+	return siteOf(n)
 }
 
-// Sites lists the input and every op's output, in the order they run.
+func siteOf(n *graph.Node) Site { return Site{n.Site, n.Dims.Axes, n.Dims.Sizes} }
+
+func sitesOf(nodes []*graph.Node) []string {
+	names := make([]string, len(nodes))
+	for i, n := range nodes {
+		names[i] = n.Site
+	}
+	return names
+}
+
+// Sites lists them in the order they run.
 func (m *Model) Sites() []Site {
 	var sites []Site
 	for _, n := range m.graph.Nodes {
-		if m.text == nil {
-			sites = append(sites, siteOf(n))
-		} else if n.Site != "" {
-			sites = append(sites, textSite(n, m.text.Context))
+		if n.Site != "" {
+			sites = append(sites, m.siteOf(n))
 		}
 	}
 	return sites
@@ -86,11 +157,7 @@ func (m *Model) Sites() []Site {
 // those. A pattern that matches nothing is an error.
 func (m *Model) Match(patterns ...string) ([]string, error) {
 	nodes, err := m.match(patterns...)
-	names := make([]string, len(nodes))
-	for i, n := range nodes {
-		names[i] = n.Site
-	}
-	return names, err
+	return sitesOf(nodes), err
 }
 
 func (m *Model) match(patterns ...string) ([]*graph.Node, error) {

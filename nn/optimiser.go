@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 
 	"loupe/nn/graph"
+	"loupe/nn/ops"
 )
 
 // OptimiserOptions sets an optimiser's rates.
@@ -42,13 +44,15 @@ func NewOptimiser(m *Model, o OptimiserOptions) (*Optimiser, error) {
 	}
 	muon := make([]bool, len(m.graph.Params))
 	for _, n := range m.graph.Nodes {
-		if o.Muon > 0 && (n.Op == graph.Conv || n.Op == graph.Linear) && n.In[0] != m.input && n != m.logits && n != m.value {
+		_, dense := n.Op.(ops.Linear)
+		_, conv := n.Op.(ops.Conv)
+		if o.Muon > 0 && (dense || conv) && n.Weight != nil && n.In[0].Kind != graph.Input && !slices.Contains(m.heads(), n) {
 			muon[n.Weight.ID] = true
 		}
 	}
 	opt := &Optimiser{OptimiserOptions: o, model: m}
 	var err error
-	if device, ok := m.backend.(graph.Resident); ok {
+	if device, ok := m.executor.Resident(); ok {
 		opt.stepper, err = device.NewStepper(muon)
 	} else {
 		opt.stepper = newStepper(m, muon)
@@ -59,7 +63,7 @@ func NewOptimiser(m *Model, o OptimiserOptions) (*Optimiser, error) {
 // Gradients makes room for gradients that only Step will read. On a GPU they
 // stay there, and the result is empty.
 func (o *Optimiser) Gradients() Gradients {
-	if _, ok := o.model.backend.(graph.Resident); ok {
+	if _, ok := o.model.executor.Resident(); ok {
 		return Gradients{}
 	}
 	return o.model.NewGradients()

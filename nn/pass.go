@@ -3,178 +3,211 @@ package nn
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"loupe/nn/graph"
 	"loupe/nn/tensor"
 )
 
-// pass is a checked request to run a policy on n examples.
+// layout is how some examples of a run lie in memory: each at one size, or as texts packed end to end.
+type layout interface {
+	// examples says which of the run's it covers.
+	examples() (first, n int)
+	// stored is the shape in memory of a node's values, and offset is where an example's start.
+	stored(n *graph.Node) tensor.Shape
+	offset(n *graph.Node, example int) int
+	// parts cuts it into pieces that suit the cache: of one result, or each with its own if streamed.
+	parts(streamed bool) []layout
+	// job holds what is given and edited. finish is told that it has succeeded.
+	job() (*graph.Job, error)
+	finish()
+	// wrap presents a node's values, and unwrap is its inverse and its adjoint. A result is cut down as the options ask.
+	wrap(n *graph.Node, x []float32, result bool) *Tensor
+	unwrap(n *graph.Node, t *Tensor, result bool) ([]float32, error)
+	// tokens counts those of each text.
+	tokens() []int
+	sweep(ctx context.Context, variants [][]Hook, progress func(float64)) ([]*Result, error)
+}
+
+// pass is a checked request, on some of its examples.
 type pass struct {
-	request
-	n     int
-	alike bool
-	// uses holds what is given and what is edited, by node ID.
-	uses []graph.Use
+	*request
+	layout
 }
 
-func (m *Model) newPass(in Input, o RunOptions) (p *pass, err error) {
-	p = &pass{n: in.n, alike: in.alike, uses: make([]graph.Use, len(m.graph.Nodes))}
-	if p.request, err = m.newRequest(o); err != nil {
-		return nil, err
+func (m *Model) newPass(in Input, o RunOptions) (pass, error) {
+	r, err := m.newRequest(o)
+	if err != nil {
+		return pass{}, err
 	}
-	if err := p.give(in); err != nil {
-		return nil, err
+	lay := r.layBatch
+	if m.graph.Sequence {
+		lay = r.layTexts
 	}
-	return p, p.attach(slices.Concat(m.hooks, o.Hooks), p.edit)
+	l, err := lay(in)
+	return pass{r, l}, err
 }
 
-// give sets the input, and the sites that the run resumes from.
-func (p *pass) give(in Input) error {
-	set := func(node *graph.Node, t *Tensor) (err error) {
-		if p.n == 0 {
-			p.n = max(1, t.Size("batch"))
-		}
-		p.uses[node.ID] = graph.Use{}
-		p.uses[node.ID].Given, err = unwrap(node, p.n, t)
-		return err
-	}
-	if p.uses[p.input.ID] = in.drawn(p.input.Shape); in.values != nil {
-		if err := set(p.input, in.values); err != nil {
-			return err
-		}
-	}
-	for _, node := range p.resumedAt() {
-		if err := set(node, p.given[node]); err != nil {
-			return err
-		}
-	}
-	if p.n <= 0 {
-		return errEmpty
-	}
-	return nil
-}
-
-func (p *pass) edit(node *graph.Node, e *Edit) error {
-	edit, err := e.at(node, p.n)
-	if err == nil && !e.Idle() { // even an idle one would end an Alike run's reuse, and move bits
-		p.uses[node.ID].Edits = append(slices.Clip(p.uses[node.ID].Edits), edit)
-	}
-	return err
-}
-
-// window narrows the uses to the examples from first on.
-func (p *pass) window(first int) []graph.Use {
-	uses := slices.Clone(p.uses)
-	for id := range uses {
-		u := &uses[id]
-		if draw := u.Frames; draw != nil && first > 0 {
-			u.Frames = func(i int, rgb []byte) { draw(first+i, rgb) }
-		}
-		u.Scenes = u.Scenes.From(first)
-		if u.Given != nil {
-			u.Given = u.Given[first*p.graph.Nodes[id].Shape.Len():]
-		}
-		u.Edits = slices.Clone(u.Edits)
-		for k, e := range u.Edits {
-			u.Edits[k] = e.From(first)
-		}
-	}
-	return uses
-}
-
-// fits refuses n examples of the nodes if the machine cannot hold them.
-func fits(nodes []*graph.Node, n int) error {
+// fits refuses the values of some nodes, so many times over, if the machine cannot hold them.
+func (p pass) fits(nodes []*graph.Node, times int) error {
 	total := 0.0
-	for _, node := range nodes {
-		total += float64(n) * float64(node.Shape.Len())
+	for _, n := range nodes {
+		total += float64(times) * float64(p.stored(n).Len())
 	}
 	if err := tensor.Fits(total); err != nil {
-		return fmt.Errorf("keeping %d sites for %d frames %w: ask for fewer", len(nodes), n, err)
+		_, n := p.examples()
+		return fmt.Errorf("keeping %d sites for %d examples %w: ask for fewer, or for one position of a text", len(nodes), n, err)
 	}
 	return nil
 }
 
-// allocate makes room for n examples of the nodes, and does not clear it.
-func (p *pass) allocate(nodes []*graph.Node, n int) (buffers, error) {
-	if err := fits(nodes, n); err != nil {
+// allocate makes room for the nodes, and does not clear it.
+func (p pass) allocate(nodes []*graph.Node) (buffers, error) {
+	if err := p.fits(nodes, 1); err != nil {
 		return nil, err
 	}
-	b := make(buffers, len(p.uses))
-	for _, node := range nodes {
-		if b[node.ID] == nil {
-			b[node.ID] = tensor.AllocDirty(n * node.Shape.Len())
+	b := make(buffers, len(p.graph.Nodes))
+	for _, n := range nodes {
+		if b[n.ID] == nil {
+			b[n.ID] = tensor.AllocDirty(p.stored(n).Len())
 		}
 	}
 	return b, nil
 }
 
-// execute runs n examples, pausing at each hook function, and fills into.
-func (p *pass) execute(ctx context.Context, uses []graph.Use, n int, into buffers) error {
-	into = slices.Clone(into)
-	pauses := slices.SortedFunc(maps.Keys(p.funcs), byID)
-	for i, node := range pauses {
-		id, goals := node.ID, slices.Concat(p.wanted, pauses[i+1:])
-		live := slices.DeleteFunc(p.frontier(uses, id, goals), func(n *graph.Node) bool { return n == node || uses[n.ID].Given != nil })
-		keep, err := p.allocate(append(live, node), n)
-		if err != nil {
-			return err
-		}
-		for k := range id {
-			if into[k] != nil {
-				keep[k], into[k] = into[k], nil
-			}
-		}
-		if err := p.advance(ctx, uses, n, keep); err != nil {
-			return err
-		}
-		err = p.call(node, wrap(node, n, keep[id]), func(y *Tensor) (_ *Tensor, err error) {
-			if uses[id].Given, err = unwrap(node, n, y); err != nil {
-				return nil, err
-			}
-			return wrap(node, n, uses[id].Given), nil
-		})
-		if err != nil {
-			return err
-		}
-		needed := p.needed(uses, slices.DeleteFunc(goals, func(g *graph.Node) bool { return g.ID < id }))
-		for k := range id {
-			if !needed[k] {
-				uses[k].Given = nil
-			}
+// within gives the pieces of b that belong to a part of p.
+func (p pass) within(part layout, b buffers) buffers {
+	first, _ := part.examples()
+	b = slices.Clone(b)
+	for id, x := range b {
+		if x != nil {
+			b[id] = x[p.offset(p.graph.Nodes[id], first):]
 		}
 	}
-	return p.advance(ctx, uses, n, into)
+	return b
 }
 
-// advance computes the nodes that keep has room for. They are then given.
-func (p *pass) advance(ctx context.Context, uses []graph.Use, n int, keep buffers) error {
-	for id, data := range keep {
-		uses[id].Keep = data
+// prepare makes the job that fills keep.
+func (p pass) prepare(keep buffers) (*graph.Job, error) {
+	job, err := p.job()
+	if err != nil {
+		return nil, err
 	}
-	err := p.backend.Run(ctx, &graph.Job{N: n, Sites: uses, Alike: p.alike})
-	for id, data := range keep {
-		if data != nil {
-			uses[id] = graph.Use{Given: data}
-		}
+	for id, x := range keep {
+		job.Sites[id].Keep = x
+	}
+	for n := range p.funcs {
+		job.Sites[n.ID].Func = func(x *Tensor) (*Tensor, error) { return p.call(n, x) }
+	}
+	return job, nil
+}
+
+// execute fills keep.
+func (p pass) execute(ctx context.Context, keep buffers) error {
+	job, err := p.prepare(keep)
+	if err == nil {
+		err = p.executor.Run(ctx, job)
+	}
+	if err == nil {
+		p.finish()
 	}
 	return err
 }
 
-func (p *pass) result(n int, b buffers) *Result {
-	r := &Result{Cache: make(map[string]*Tensor, len(p.cached))}
-	for _, node := range p.cached {
-		r.Cache[node.Site] = wrap(node, n, b[node.ID])
-	}
-	if p.outputs {
-		actions := p.logits.Shape.C
-		r.Logits = must(tensor.From(b[p.logits.ID][:n*actions], []string{"batch", "action"}, []int{n, actions}))
-		if p.value.Shape.C == 1 {
-			r.Value = must(tensor.From(b[p.value.ID][:n], []string{"batch"}, []int{n}))
-		} else {
-			r.Value = wrap(p.value, n, b[p.value.ID])
+// call passes a stored value through a node's hook functions.
+func (p pass) call(n *graph.Node, x *Tensor) (*Tensor, error) {
+	for _, f := range p.funcs[n] {
+		y, err := f(n.Site, p.presented(n, x, false))
+		if err == nil && y != nil && y.IsTracked() && !p.differentiable {
+			err = errUntracked
+		} else if err == nil && y != nil {
+			x, err = p.received(n, y)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("hook at %s: %w", n.Site, err)
 		}
 	}
+	return x, nil
+}
+
+func (p pass) storedTensor(n *graph.Node, x []float32) *Tensor {
+	shape := p.stored(n)
+	return must(tensor.From(x[:shape.Len()], shape.Axes, shape.Sizes))
+}
+
+func (p pass) floats(n *graph.Node, stored *Tensor) []float32 {
+	return must(stored.Detach().Permute(p.stored(n).Axes...)).Floats()
+}
+
+// presented is wrap, and received is unwrap, with a gradient.
+func (p pass) presented(n *graph.Node, x *Tensor, result bool) *Tensor {
+	return tensor.Record([]*Tensor{p.wrap(n, p.floats(n, x), result)}, []*Tensor{x}, func(grads []*Tensor, _ []bool) []*Tensor {
+		return []*Tensor{p.storedTensor(n, tensor.Must(p.unwrap(n, grads[0], result)))}
+	})[0]
+}
+
+func (p pass) received(n *graph.Node, t *Tensor) (*Tensor, error) {
+	x, err := p.unwrap(n, t.Detach(), false)
+	if err != nil {
+		return nil, err
+	}
+	return tensor.Record([]*Tensor{p.storedTensor(n, x)}, []*Tensor{t}, func(grads []*Tensor, _ []bool) []*Tensor {
+		if t.Size("row") > 0 && n.Dims.Size("row") == 0 {
+			return []*Tensor{must(grads[0].Rename(graph.Batch, "row"))}
+		}
+		grad := p.wrap(n, p.floats(n, grads[0]), false)
+		if !t.IsRagged() {
+			grad = grad.Unmarked()
+		}
+		return []*Tensor{grad}
+	})[0], nil
+}
+
+// result presents what a run kept.
+func (p pass) result(keep buffers) *Result {
+	return p.resultOf(func(n *graph.Node) *Tensor { return p.wrap(n, keep[n.ID], true) })
+}
+
+func (p pass) resultOf(value func(*graph.Node) *Tensor) *Result {
+	r := &Result{Cache: make(map[string]*Tensor, len(p.cached)), Lengths: p.tokens()}
+	for _, n := range p.cached {
+		r.Cache[n.Site] = value(n)
+	}
+	if p.NoOutputs {
+		return r
+	}
+	r.Outputs = make(map[string]*Tensor, len(p.graph.Outputs))
+	for _, out := range p.graph.Outputs {
+		r.Outputs[out.Name] = p.asOutput(out, value(out.Node))
+	}
+	r.Logits, r.Value = r.Outputs["logits"], r.Outputs["value"]
+	if len(p.graph.States) > 0 {
+		r.State = map[string]*Tensor{}
+	}
+	for _, s := range p.graph.States {
+		r.State[s.In.Site] = value(s.Next)
+	}
 	return r
+}
+
+// asOutput calls the features of a policy's logits actions, and drops those of a single value.
+func (m *Model) asOutput(out graph.Output, t *Tensor) *Tensor {
+	switch {
+	case m.value != nil && out.Name == "logits":
+		return must(t.Rename(out.Node.Dims.Axes[0], "action"))
+	case m.value != nil && out.Name == "value" && out.Node.Shape.C == 1:
+		return must(t.Select(out.Node.Dims.Axes[0], 0))
+	}
+	return t
+}
+
+// fromOutput undoes that.
+func (m *Model) fromOutput(n *graph.Node, t *Tensor) (*Tensor, error) {
+	switch {
+	case m.value != nil && n == m.logits && t.Size("action") > 0:
+		return t.Rename("action", n.Dims.Axes[0])
+	case n == m.value && t.Size(n.Dims.Axes[0]) == 0:
+		return t.Spread(tensor.Full(n.Dims, 0))
+	}
+	return t, nil
 }

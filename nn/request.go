@@ -1,6 +1,8 @@
 package nn
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,14 +10,15 @@ import (
 	"loupe/nn/graph"
 )
 
-// request is the options of a run, as nodes of its model. Frames and texts
-// share it, and differ in how a node's values lie in memory.
+// request is the options of a run, as nodes of its model.
 type request struct {
 	*Model
+	RunOptions
 	cached []*graph.Node
-	// wanted is cached, and then the outputs if they are asked for.
-	wanted  []*graph.Node
-	outputs bool
+	// wanted is cached, and then the outputs and the next state if they are asked for.
+	wanted []*graph.Node
+	// differentiable says that hook functions may give tracked tensors.
+	differentiable bool
 	// given has the values that the run resumes from.
 	given map[*graph.Node]*Tensor
 	funcs map[*graph.Node][]func(string, *Tensor) (*Tensor, error)
@@ -26,20 +29,40 @@ type buffers [][]float32
 
 func byID(a, b *graph.Node) int { return a.ID - b.ID }
 
-// heads lists the logits, and a policy's value.
-func (m *Model) heads() []*graph.Node {
-	if m.value == nil {
-		return []*graph.Node{m.logits}
+// heads lists the outputs, and the next state.
+func (m *Model) heads() (nodes []*graph.Node) {
+	for _, out := range m.graph.Outputs {
+		nodes = append(nodes, out.Node)
 	}
-	return []*graph.Node{m.logits, m.value}
+	for _, s := range m.graph.States {
+		nodes = append(nodes, s.Next)
+	}
+	return nodes
 }
 
-func (m *Model) newRequest(o RunOptions) (r request, err error) {
-	r = request{Model: m, outputs: !o.NoOutputs, given: map[*graph.Node]*Tensor{}, funcs: map[*graph.Node][]func(string, *Tensor) (*Tensor, error){}}
+var (
+	errUntracked = errors.New("a symbolic tensor would lose its gradient here: only a plain run passes one on")
+	errPast      = errors.New("a gradient cannot pass through the cache of keys and values")
+)
+
+// admit refuses a tensor whose gradient this run would drop.
+func (r *request) admit(t *Tensor) error {
+	if t != nil && (t.IsPlaceholder() || t.IsTracked() && !r.Track) {
+		return errUntracked
+	}
+	return nil
+}
+
+func (m *Model) newRequest(o RunOptions) (r *request, err error) {
+	r = &request{Model: m, RunOptions: o, differentiable: o.Track, given: map[*graph.Node]*Tensor{}, funcs: map[*graph.Node][]func(string, *Tensor) (*Tensor, error){}}
+	if o.Track && o.Past != nil {
+		return r, errPast
+	}
 	if r.cached, err = m.match(o.Cache...); err != nil {
 		return r, err
 	}
-	if r.wanted = r.cached; r.outputs {
+	r.wanted = r.cached
+	if !o.NoOutputs {
 		r.wanted = slices.Concat(r.cached, m.heads())
 	}
 	for _, site := range slices.Sorted(maps.Keys(o.From)) {
@@ -51,6 +74,9 @@ func (m *Model) newRequest(o RunOptions) (r request, err error) {
 		if m.hooksAt(node) {
 			return r, fmt.Errorf("this view has a hook at %s, where the run resumes, so it might act twice: "+
 				"resume the policy itself, and give the hook to the call if it should act", node.Site)
+		}
+		if err := r.admit(o.From[site]); err != nil {
+			return r, err
 		}
 		r.given[node] = o.From[site]
 	}
@@ -95,28 +121,13 @@ func (r *request) attach(hooks []Hook, fit func(*graph.Node, *Edit) error) error
 				return fmt.Errorf("a hook at %s would have no effect, as the run resumes after that site", node.Site)
 			}
 			if h.Edit != nil {
-				if err := fit(node, h.Edit); err != nil {
+				if err := cmp.Or(r.admit(h.Edit.tracked), fit(node, h.Edit)); err != nil {
 					return fmt.Errorf("hook at %s: %w", node.Site, err)
 				}
 			}
 			if h.Func != nil {
 				r.funcs[node] = append(slices.Clip(r.funcs[node]), h.Func)
 			}
-		}
-	}
-	return nil
-}
-
-// call passes x through a node's hook functions. replace takes each tensor that
-// one returns, and gives it back in the site's own form.
-func (r *request) call(node *graph.Node, x *Tensor, replace func(*Tensor) (*Tensor, error)) error {
-	for _, f := range r.funcs[node] {
-		y, err := f(node.Site, x)
-		if err == nil && y != nil {
-			x, err = replace(y)
-		}
-		if err != nil {
-			return fmt.Errorf("hook at %s: %w", node.Site, err)
 		}
 	}
 	return nil
@@ -149,7 +160,7 @@ func (m *Model) frontier(uses []graph.Use, last int, goals []*graph.Node) (nodes
 	needed := m.needed(uses, goals)
 	for _, reader := range m.graph.Nodes[last+1:] {
 		for _, in := range reader.In {
-			if needed[reader.ID] && uses[reader.ID].Given == nil && in.ID <= last && in.Op != graph.Input {
+			if needed[reader.ID] && uses[reader.ID].Given == nil && in.ID <= last && in.Kind != graph.Input && !in.Static {
 				nodes = append(nodes, in)
 			}
 		}

@@ -2,8 +2,7 @@ package nn
 
 import (
 	"context"
-	"maps"
-	"slices"
+	"errors"
 
 	"loupe/nn/graph"
 )
@@ -16,8 +15,13 @@ type RunOptions struct {
 	// From resumes from the given values of these sites. The input may then be
 	// left out, unless a path from it goes around them.
 	From map[string]*Tensor
-	// NoOutputs leaves out logits and value, so the run stops at its last site.
+	// NoOutputs leaves out the outputs and the next state, so the run stops at its last site.
 	NoOutputs bool
+	// State is that of an earlier Result. What it lacks starts as zeros.
+	State map[string]*Tensor
+	// Track has Run record itself on the caller's tensor.Tape. Gradients then pass from its result to
+	// tracked tensors among its inputs, its state, From, its edits' values and what its hook functions use.
+	Track bool
 
 	// For a language model. Packed gives results one axis, row, for all tokens.
 	Packed bool
@@ -31,7 +35,10 @@ type RunOptions struct {
 
 // Result is what a run kept.
 type Result struct {
-	Logits *Tensor // batch, action
+	// Outputs has them all by name, and State what the next run should start from.
+	Outputs, State map[string]*Tensor
+	// Logits and Value are the outputs of those names, if there are any.
+	Logits *Tensor // of a policy: batch, action
 	Value  *Tensor // batch
 	Cache  map[string]*Tensor
 	// Lengths counts each text's tokens.
@@ -40,132 +47,100 @@ type Result struct {
 
 // Run runs the model. Its memory is that of its results, at any batch size.
 func (m *Model) Run(ctx context.Context, in Input, o RunOptions) (*Result, error) {
-	if m.text != nil {
-		return m.runTexts(ctx, in, o)
-	}
 	p, err := m.newPass(in, o)
 	if err != nil {
 		return nil, err
+	} else if o.Track {
+		return p.track(ctx)
 	}
-	b, err := p.allocate(p.wanted, p.n)
+	keep, err := p.allocate(p.wanted)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.execute(ctx, p.uses, p.n, b); err != nil {
-		return nil, err
+	for _, part := range p.parts(false) {
+		if err := (pass{p.request, part}).execute(ctx, p.within(part, keep)); err != nil {
+			return nil, err
+		}
 	}
-	return p.result(p.n, b), nil
+	return p.result(keep), nil
 }
 
-// chunk is how many examples of the nodes fit in the last-level cache, within
-// bounds that keep every thread busy and progress frequent.
-func (p *pass) chunk(nodes []*graph.Node) int {
-	const floats, unit = 4 << 20, 32
-	size := 1
-	for _, node := range nodes {
-		size += node.Shape.Len()
+// track is Run on the caller's tape.
+func (p pass) track(ctx context.Context) (*Result, error) {
+	keep := make(buffers, len(p.graph.Nodes))
+	for _, n := range p.wanted {
+		keep[n.ID] = []float32{}
 	}
-	for node := range p.funcs {
-		size += node.Shape.Len()
+	job, err := p.prepare(keep)
+	if err != nil {
+		return nil, err
 	}
-	if p.alike { // results depend on where chunks start, so threads may not matter
-		return min(p.n, unit*max(2, min(floats/size/unit, 128)))
+	for n, t := range p.given {
+		if !t.IsTracked() {
+			continue
+		} else if job.Sites[n.ID].Tracked, err = p.received(n, t); err != nil {
+			return nil, err
+		}
 	}
-	round := unit * Threads()
-	return min(p.n, round*max(1, min(floats/size/round, 32)))
+	values, err := p.executor.Evaluate(ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	return p.resultOf(func(n *graph.Node) *Tensor { return p.presented(n, values[n.ID], true) }), nil
 }
+
+var errOnlyRunTracks = errors.New("only a plain run passes gradients on to the caller")
 
 // Stream is Run in chunks of bounded size. It calls visit with the results for
 // the examples from first on, whose memory it then reuses. A hook function sees
 // one chunk at a time.
 func (m *Model) Stream(ctx context.Context, in Input, o RunOptions, visit func(first int, r *Result) error) error {
-	if m.text != nil {
-		return m.streamTexts(ctx, in, o, visit)
-	}
-	p, err := m.newPass(in, o)
+	whole, err := m.newPass(in, o)
 	if err != nil {
 		return err
+	} else if o.Track {
+		return errOnlyRunTracks
 	}
-	size := p.chunk(p.wanted)
-	b, err := p.allocate(p.wanted, size)
-	for first := 0; first < p.n && err == nil; first += size {
-		n := min(size, p.n-first)
-		if err = p.execute(ctx, p.window(first), n, b); err == nil {
-			err = visit(first, p.result(n, b))
+	var keep buffers
+	for _, part := range whole.parts(true) {
+		p := pass{whole.request, part}
+		if keep, err = p.reuse(keep); err != nil {
+			return err
+		} else if err := p.execute(ctx, keep); err != nil {
+			return err
+		}
+		first, _ := part.examples()
+		if err := visit(first, p.result(keep)); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
+}
+
+// reuse gives room for what is wanted: keep, if that is large enough.
+func (p pass) reuse(keep buffers) (buffers, error) {
+	for _, n := range p.wanted {
+		size := p.stored(n).Len()
+		if keep == nil || cap(keep[n.ID]) < size {
+			return p.allocate(p.wanted)
+		}
+		keep[n.ID] = keep[n.ID][:size]
+	}
+	return keep, nil
 }
 
 // Sweep gives the result of Run for each variant, whose hooks are added to
 // o.Hooks. What comes before the first hook is computed once for them all.
 // Progress, if set, is told the share done.
 func (m *Model) Sweep(ctx context.Context, in Input, o RunOptions, variants [][]Hook, progress func(float64)) ([]*Result, error) {
-	if m.text != nil {
-		return m.sweepTexts(ctx, in, o, variants, progress)
-	}
-	base, err := m.newPass(in, o)
-	if err != nil {
+	p, err := m.newPass(in, o)
+	if err != nil || len(variants) == 0 {
 		return nil, err
+	} else if o.Track {
+		return nil, errOnlyRunTracks
 	}
-	if err := fits(base.wanted, base.n*len(variants)); err != nil || len(variants) == 0 {
-		return nil, err
+	if progress == nil {
+		progress = func(float64) {}
 	}
-	passes, outs := make([]*pass, len(variants)), make([]buffers, len(variants))
-	fork, whole := len(base.uses)-1, false
-	for i, hooks := range variants {
-		p := *base
-		p.uses, p.funcs = slices.Clone(base.uses), maps.Clone(base.funcs)
-		if err := p.attach(hooks, p.edit); err != nil {
-			return nil, err
-		}
-		for id := range fork {
-			if len(p.uses[id].Edits) > len(base.uses[id].Edits) || p.funcs[m.graph.Nodes[id]] != nil {
-				fork = id
-				break
-			}
-		}
-		passes[i], whole = &p, whole || len(p.funcs) > 0
-		if outs[i], err = p.allocate(p.wanted, p.n); err != nil {
-			return nil, err
-		}
-	}
-
-	shared := base.frontier(base.uses, fork, base.wanted)
-	size := base.chunk(shared)
-	if whole {
-		size = base.n
-	}
-	prefix, err := base.allocate(shared, size)
-	if err != nil {
-		return nil, err
-	}
-	for first := 0; first < base.n; first += size {
-		n := min(size, base.n-first)
-		if err := base.advance(ctx, base.window(first), n, prefix); err != nil {
-			return nil, err
-		}
-		for i, p := range passes {
-			uses, into := p.window(first), slices.Clone(outs[i])
-			for id, node := range m.graph.Nodes {
-				if prefix[id] != nil {
-					uses[id] = graph.Use{Given: prefix[id], Edits: uses[id].Edits[len(base.uses[id].Edits):]}
-				}
-				if into[id] != nil {
-					into[id] = into[id][first*node.Shape.Len():]
-				}
-			}
-			if err := p.execute(ctx, uses, n, into); err != nil {
-				return nil, err
-			}
-			if progress != nil {
-				progress(float64(first*len(passes)+(i+1)*n) / float64(base.n*len(passes)))
-			}
-		}
-	}
-	results := make([]*Result, len(passes))
-	for i, p := range passes {
-		results[i] = p.result(p.n, outs[i])
-	}
-	return results, nil
+	return p.sweep(ctx, variants, progress)
 }

@@ -86,7 +86,7 @@ func (e *Edit) tokens(n *graph.Node, length int) []int {
 // lower turns an edit into the engine's. Keys are chosen by a text's length, so
 // at a paired site there is one for each length.
 func (p *textPass) lower(e *Edit, n *graph.Node) (edits []graph.Edit) {
-	axes, _ := p.stored(n, 1)
+	axes, _ := p.textShape(n, 1)
 	inner := axes[len(axes)-1]
 	value, strides := e.value.Strided("batch", axes[0], "head", inner)
 	byWidth := map[int]int{}
@@ -96,7 +96,7 @@ func (p *textPass) lower(e *Edit, n *graph.Node) (edits []graph.Edit) {
 			width = end
 		}
 		if _, made := byWidth[width]; !made {
-			out := e.base
+			out := e.lowered()
 			out.Value, out.Strides, out.Offsets = value, [4]int{2: strides[2], 3: strides[3]}, slices.Repeat([]int{-1}, p.Rows(n))
 			out.Y, out.X, out.C = []int{0}, e.chosen("head", max(1, n.Shape.W)), p.withValues(e, inner, text, e.chosen(inner, width))
 			byWidth[width], edits = len(edits), append(edits, out)

@@ -1,7 +1,6 @@
 package nn
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,28 +24,27 @@ func NewPast(texts int) *Past { return &Past{lengths: make([]int, texts)} }
 
 // textRun is a call's options, checked against all of its texts.
 type textRun struct {
-	request
-	RunOptions
+	*request
 	texts         [][]int // nil if the run resumes without them
 	lengths, ends []int   // each text's new tokens, and its tokens with the Past's
 	edits         map[*graph.Node][]*Edit
 }
 
-// textPass is a run on its texts from first on, as many as Texts has.
+// textPass is the layout of a run on its texts from first on, as many as Texts has.
 type textPass struct {
 	*textRun
 	graph.Texts
 	first int
 }
 
-func (m *Model) newTextRun(in Input, o RunOptions) (r *textRun, err error) {
-	r = &textRun{RunOptions: o, texts: in.texts, edits: map[*graph.Node][]*Edit{}}
-	if r.request, err = m.newRequest(o); err != nil {
-		return nil, err
+func (q *request) layTexts(in Input) (layout, error) {
+	r := &textRun{request: q, texts: in.texts, edits: map[*graph.Node][]*Edit{}}
+	if len(q.State) > 0 {
+		return nil, errors.New("a language model's state is its Past")
 	}
 	for i, text := range in.texts {
 		for _, id := range text {
-			if err := tensor.CheckIndex("token", id, m.text.Vocabulary); err != nil {
+			if err := tensor.CheckIndex("token", id, r.text.Vocabulary); err != nil {
 				return nil, fmt.Errorf("text %d: %w", i+1, err)
 			}
 		}
@@ -61,7 +59,7 @@ func (m *Model) newTextRun(in Input, o RunOptions) (r *textRun, err error) {
 	if err := r.measure(); err != nil {
 		return nil, err
 	}
-	return r, r.attach(slices.Concat(m.hooks, o.Hooks), r.edit)
+	return r.pass(0, r.lengths), r.attach(slices.Concat(r.hooks, r.Hooks), r.edit)
 }
 
 // measure finds where the texts end, and checks that and the positions asked for.
@@ -121,25 +119,12 @@ func (p *textPass) counts() []int {
 	return lengths
 }
 
-// allocate makes room for the nodes, if there is enough for that many times over.
-func (p *textPass) allocate(nodes []*graph.Node, times int) (buffers, error) {
-	b, total := make(buffers, len(p.graph.Nodes)), 0.0
-	for _, n := range nodes {
-		total += float64(times) * float64(p.Size(n))
-	}
-	if err := tensor.Fits(total); err != nil {
-		return nil, fmt.Errorf("keeping %d sites for %d tokens %w: ask for fewer, or for one position", len(nodes), p.Starts[len(p.Ends)], err)
-	}
-	for _, n := range nodes {
-		b[n.ID] = tensor.AllocDirty(p.Size(n))
-	}
-	return b, nil
-}
+func (p *textPass) examples() (first, n int) { return p.first, len(p.Ends) }
+func (p *textPass) tokens() []int            { return p.lengths[p.first:][:len(p.Ends)] }
 
-// job asks for the values that keep has room for.
-func (p *textPass) job(keep buffers) (_ *graph.Job, err error) {
-	job := &graph.Job{N: p.Starts[len(p.Ends)], Texts: &p.Texts, Sites: make([]graph.Use, len(keep))}
-	ids, positions := &job.Sites[p.input.ID].Given, &job.Sites[p.text.positions.ID].Given
+func (p *textPass) job() (_ *graph.Job, err error) {
+	job := &graph.Job{N: p.Starts[len(p.Ends)], Texts: &p.Texts, Sites: make([]graph.Use, len(p.graph.Nodes))}
+	ids, positions := &job.Sites[p.graph.Inputs[0].ID].Given, &job.Sites[p.graph.Inputs[1].ID].Given
 	for i, n := range p.counts() {
 		for k := -n; k < 0; k++ {
 			if *positions = append(*positions, float32(p.Ends[i]+k)); p.texts != nil {
@@ -150,115 +135,57 @@ func (p *textPass) job(keep buffers) (_ *graph.Job, err error) {
 	}
 	for id, n := range p.graph.Nodes {
 		u := &job.Sites[id]
-		if u.Keep = keep[id]; p.funcs[n] != nil {
-			u.Hook = func(x []float32) error { return p.hook(n, x) }
-		}
 		for _, e := range p.edits[n] {
 			u.Edits = append(u.Edits, p.lower(e, n)...)
 		}
 		if t := p.given[n]; t != nil {
 			if t.Size("batch") == len(p.ends) {
-				t = must(t.Slice("batch", p.first, p.first+len(p.Ends)))
+				t = must(t.Detach().Slice("batch", p.first, p.first+len(p.Ends)))
 			}
 			if u.Given, err = p.unwrap(n, t, false); err != nil {
 				return nil, err
 			}
 		}
 	}
-	return job, nil
-}
-
-// hook passes x through the hook functions of n, which may keep what they get.
-func (p *textPass) hook(n *graph.Node, x []float32) error {
-	return p.call(n, p.wrap(n, slices.Clone(x), false), func(y *Tensor) (*Tensor, error) {
-		values, err := p.unwrap(n, y, false)
-		if err != nil {
-			return nil, err
-		}
-		copy(x, values)
-		return p.wrap(n, values, false), nil
-	})
-}
-
-// execute fills keep. A run that fails leaves its Past as it was.
-func (p *textPass) execute(ctx context.Context, keep buffers) error {
-	job, err := p.job(keep)
-	if err != nil {
-		return err
-	}
-	past := p.RunOptions.Past
-	if past != nil {
-		p.Past = make([][][]float32, len(keep))
+	if past := p.RunOptions.Past; past != nil {
+		p.Texts.Past = make([][][]float32, len(job.Sites))
 		for id, n := range p.graph.Nodes {
-			if n.Remembered {
-				if p.Past[id] = make([][]float32, len(p.Ends)); past.values != nil {
-					copy(p.Past[id], past.values[id])
-				}
+			if !n.Remembered {
+				continue
+			}
+			p.Texts.Past[id] = make([][]float32, len(p.Ends))
+			if past.values != nil {
+				copy(p.Texts.Past[id], past.values[id])
 			}
 		}
 	}
-	if err = p.backend.Run(ctx, job); err == nil && past != nil {
-		past.values, past.lengths, past.prompts = p.Past, p.Ends, p.prompts()
-	}
-	return err
+	return job, nil
 }
 
-// chunks cuts the run into passes of about so many tokens, unless it has a Past.
-func (r *textRun) chunks(tokens int) (passes []*textPass) {
-	for first, end := 0, 0; first < len(r.lengths); first = end {
-		for n := 0; end < len(r.lengths) && (n < tokens || r.Past != nil); end++ {
-			n += r.lengths[end]
-		}
-		passes = append(passes, r.pass(first, r.lengths[first:end]))
+// finish extends the Past, so a run that fails leaves that as it was.
+func (p *textPass) finish() {
+	if past := p.RunOptions.Past; past != nil {
+		past.values, past.lengths, past.prompts = p.Texts.Past, p.Ends, p.prompts()
 	}
-	return passes
 }
 
 // chunkTokens is enough to hide the fetching of weights, and few enough for a
 // layer's activations to stay in cache.
 const chunkTokens = 768
 
-func (m *Model) runTexts(ctx context.Context, in Input, o RunOptions) (*Result, error) {
-	r, err := m.newTextRun(in, o)
-	if err != nil {
-		return nil, err
+func (p *textPass) parts(streamed bool) (parts []layout) {
+	if p.RunOptions.Past != nil || !streamed && len(p.funcs)+len(p.given) > 0 { // these take the whole batch
+		return []layout{p}
 	}
-	whole, parts := r.pass(0, r.lengths), r.chunks(chunkTokens)
-	keep, err := whole.allocate(r.wanted, 1)
-	if err != nil {
-		return nil, err
-	} else if len(r.funcs)+len(r.given) > 0 { // these take the whole batch
-		parts = []*textPass{whole}
+	for first, end := 0, 0; first < len(p.lengths); first = end {
+		for n := 0; end < len(p.lengths) && n < chunkTokens; end++ {
+			n += p.lengths[end]
+		}
+		part := p.pass(first, p.lengths[first:end])
+		if !streamed {
+			part.Keys = p.Keys
+		}
+		parts = append(parts, part)
 	}
-	for _, p := range parts {
-		into := slices.Clone(keep)
-		for _, n := range r.wanted {
-			into[n.ID] = into[n.ID][whole.offset(n, p.first):]
-		}
-		p.Keys = whole.Keys
-		if err := p.execute(ctx, into); err != nil {
-			return nil, err
-		}
-	}
-	return whole.result(keep), nil
-}
-
-func (m *Model) streamTexts(ctx context.Context, in Input, o RunOptions, visit func(first int, r *Result) error) error {
-	r, err := m.newTextRun(in, o)
-	if err != nil {
-		return err
-	}
-	for _, p := range r.chunks(chunkTokens) {
-		keep, err := p.allocate(r.wanted, 1)
-		if err == nil {
-			err = p.execute(ctx, keep)
-		}
-		if err == nil {
-			err = visit(p.first, p.result(keep))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return parts
 }

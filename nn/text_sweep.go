@@ -19,7 +19,8 @@ type variant struct {
 }
 
 func (r *textRun) variant(hooks []Hook) (v variant, err error) {
-	own := *r
+	request, own := *r.request, *r
+	own.request = &request
 	own.edits, own.funcs = maps.Clone(r.edits), maps.Clone(r.funcs)
 	if err := own.attach(hooks, own.edit); err != nil {
 		return v, err
@@ -67,7 +68,7 @@ func (r *textRun) variant(hooks []Hook) (v variant, err error) {
 
 // run takes the earlier sites and tokens from the values of the shared pass.
 func (v variant) run(ctx context.Context, shared *textPass, values, keep buffers) error {
-	job, err := v.job(keep)
+	job, err := pass{v.request, v.textPass}.prepare(keep)
 	if err != nil {
 		return err
 	}
@@ -88,27 +89,25 @@ func (v variant) run(ctx context.Context, shared *textPass, values, keep buffers
 		job.Sites[n.ID].Given = given
 	}
 	if v.remembered != nil {
-		v.Past = make([][][]float32, len(keep))
-		defer func() { v.Past = nil }()
+		v.Texts.Past = make([][][]float32, len(keep))
+		defer func() { v.Texts.Past = nil }()
 	}
 	for _, n := range v.remembered {
 		for text := range v.Ends {
 			before, _ := split(n, text)
-			v.Past[n.ID] = append(v.Past[n.ID], before)
+			v.Texts.Past[n.ID] = append(v.Texts.Past[n.ID], before)
 		}
 	}
-	return v.backend.Run(ctx, job)
+	return v.executor.Run(ctx, job)
 }
 
-func (m *Model) sweepTexts(ctx context.Context, in Input, o RunOptions, hooks [][]Hook, progress func(float64)) ([]*Result, error) {
-	r, err := m.newTextRun(in, o)
-	if err != nil || len(hooks) == 0 {
-		return nil, err
-	} else if o.Past != nil {
+func (p *textPass) sweep(ctx context.Context, hooks [][]Hook, progress func(float64)) (_ []*Result, err error) {
+	r, m := p.textRun, p.Model
+	if r.Past != nil {
 		return nil, errors.New("a sweep cannot continue a past")
 	}
 	var picked *graph.Node
-	if len(o.At) > 0 && !o.NoOutputs {
+	if len(r.At) > 0 && !r.NoOutputs {
 		picked = m.graph.Nodes[slices.IndexFunc(m.graph.Nodes, func(n *graph.Node) bool { return n.Narrow })]
 		r.wanted[len(r.wanted)-1] = picked
 	}
@@ -122,8 +121,8 @@ func (m *Model) sweepTexts(ctx context.Context, in Input, o RunOptions, hooks []
 		}
 	}
 	r.funcs = nil // each variant calls them
-	shared := r.pass(0, r.lengths)
-	values, err := shared.allocate(slices.Collect(maps.Keys(saved)), 1)
+	shared := pass{r.request, p}
+	values, err := shared.allocate(slices.Collect(maps.Keys(saved)))
 	if err == nil {
 		err = shared.execute(ctx, values)
 	}
@@ -132,13 +131,15 @@ func (m *Model) sweepTexts(ctx context.Context, in Input, o RunOptions, hooks []
 	}
 	keeps := make([]buffers, len(variants))
 	for i, v := range variants {
-		if keeps[i], err = v.allocate(r.wanted, len(variants)-i); err != nil {
+		own := pass{v.request, v.textPass}
+		if err := own.fits(r.wanted, len(variants)-i); err != nil {
 			return nil, err
-		} else if err := v.run(ctx, shared, values, keeps[i]); err != nil {
-			return nil, err
-		} else if progress != nil {
-			progress(float64(i+1) / float64(len(variants)))
 		}
+		keeps[i] = tensor.Must(own.allocate(r.wanted))
+		if err := v.run(ctx, p, values, keeps[i]); err != nil {
+			return nil, err
+		}
+		progress(float64(i+1) / float64(len(variants)))
 	}
 	if picked != nil {
 		if err := m.unembed(ctx, picked, keeps); err != nil {
@@ -147,7 +148,7 @@ func (m *Model) sweepTexts(ctx context.Context, in Input, o RunOptions, hooks []
 	}
 	results := make([]*Result, len(variants))
 	for i, v := range variants {
-		results[i] = v.result(keeps[i])
+		results[i] = pass{v.request, v.textPass}.result(keeps[i])
 	}
 	return results, nil
 }
@@ -170,5 +171,5 @@ func (m *Model) unembed(ctx context.Context, picked *graph.Node, keeps []buffers
 	for i, part := range slices.Collect(slices.Chunk(logits, len(logits)/len(keeps))) {
 		keeps[i][m.logits.ID] = part
 	}
-	return m.backend.Run(ctx, job)
+	return m.executor.Run(ctx, job)
 }

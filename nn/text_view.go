@@ -30,8 +30,15 @@ func (p *textPass) offset(n *graph.Node, text int) int {
 	return p.Starts[text] * p.Shape(n).Len()
 }
 
-// stored is the axes and shape, in memory, of so many tokens of n.
-func (p *textPass) stored(n *graph.Node, tokens int) ([]string, []int) {
+func (p *textPass) stored(n *graph.Node) tensor.Shape {
+	if n.Paired() {
+		return batched(p.Rows(n), n.Stored.With("key", p.Keys))
+	}
+	return batched(p.Rows(n), n.Stored)
+}
+
+// textShape is the axes and shape, in memory, of so many tokens of n.
+func (p *textPass) textShape(n *graph.Node, tokens int) ([]string, []int) {
 	if n.Paired() {
 		return []string{"query", "head", "key"}, []int{tokens, n.Shape.W, p.Keys}
 	}
@@ -42,7 +49,7 @@ func (p *textPass) stored(n *graph.Node, tokens int) ([]string, []int) {
 // view is one text's part of the values of n. As a result, it is cut down to the position asked for.
 func (p *textPass) view(n *graph.Node, x []float32, text int, result bool) *Tensor {
 	x = x[p.offset(n, text):p.offset(n, text+1)]
-	axes, shape := p.stored(n, len(x)/p.Shape(n).Len())
+	axes, shape := p.textShape(n, len(x)/p.Shape(n).Len())
 	t := must(tensor.From(x, axes, shape))
 	if n.Paired() {
 		t = must(must(t.Slice("key", 0, p.Ends[text])).Permute("head", "query", "key"))
@@ -59,7 +66,7 @@ func (p *textPass) view(n *graph.Node, x []float32, text int, result bool) *Tens
 // wrap presents the values of n. It copies them only to pad or to pick.
 func (p *textPass) wrap(n *graph.Node, x []float32, result bool) *Tensor {
 	lengths, texts, picked := p.counts(), len(p.Ends), len(p.At) > 0 && result
-	axes, shape := p.stored(n, lengths[0])
+	axes, shape := p.textShape(n, lengths[0])
 	switch even := slices.Min(lengths) == slices.Max(lengths) && slices.Min(p.Ends) == p.Keys; {
 	case n.Narrow && len(p.At) > 0:
 		return must(tensor.From(x, []string{"batch", "token"}, []int{texts, n.Shape.C}))
@@ -78,14 +85,14 @@ func (p *textPass) wrap(n *graph.Node, x []float32, result bool) *Tensor {
 
 // packed presents the values of n with one axis, row, for all tokens.
 func (p *textPass) packed(n *graph.Node, x []float32) *Tensor {
-	axes, shape := p.stored(n, p.Rows(n))
+	axes, shape := p.textShape(n, p.Rows(n))
 	axes[0] = "row"
 	return must(tensor.From(x, axes, shape))
 }
 
 // unwrap is the inverse of wrap, into new memory, for a tensor from anywhere.
 func (p *textPass) unwrap(n *graph.Node, t *Tensor, result bool) ([]float32, error) {
-	x := tensor.Alloc(p.Size(n))
+	x, t := tensor.Alloc(p.Size(n)), t.Detach()
 	if t.Size("row") == p.Rows(n) && t.Len() == len(x) && t.Axes()[0] == "row" {
 		copy(x, t.Floats())
 		return x, nil
@@ -118,15 +125,4 @@ func (p *textPass) unwrap(n *graph.Node, t *Tensor, result bool) ([]float32, err
 		}
 	}
 	return x, nil
-}
-
-func (p *textPass) result(b buffers) *Result {
-	r := &Result{Cache: map[string]*Tensor{}, Lengths: p.lengths[p.first:][:len(p.Ends)]}
-	for _, n := range p.cached {
-		r.Cache[n.Site] = p.wrap(n, b[n.ID], true)
-	}
-	if !p.NoOutputs {
-		r.Logits = p.wrap(p.logits, b[p.logits.ID], true)
-	}
-	return r
 }

@@ -6,15 +6,13 @@ import (
 	"math"
 
 	"loupe/nn/graph"
-	"loupe/nn/tensor"
 )
 
-// transformer is what a language model has beside its graph, whose input is
-// each token's id.
+// transformer builds a language model's graph, whose inputs are each token's id and its position.
 type transformer struct {
 	*TransformerConfig
 	graph     *graph.Graph
-	positions *graph.Node // the second input
+	positions *graph.Node
 }
 
 // ReadsText reports whether m is a language model.
@@ -22,18 +20,15 @@ func (m *Model) ReadsText() bool { return m.text != nil }
 
 // Transformer describes a language model. It is nil for a policy.
 func (m *Model) Transformer() *TransformerConfig {
-	if m.text == nil {
-		return nil
-	}
-	return m.text.TransformerConfig
+	return m.text
 }
 
 // Bare is m without a view's hooks.
 func (m *Model) Bare() *Model { return &Model{network: m.network} }
 
-var curves = map[string]graph.Curve{
+var activations = map[string]graph.Activation{
 	"gelu_new": graph.GELUTanh, "gelu_pytorch_tanh": graph.GELUTanh, "gelu_fast": graph.GELUTanh,
-	"gelu": graph.GELU, "silu": graph.SiLU, "swish": graph.SiLU, "relu": graph.Rectifier,
+	"gelu": graph.GELU, "silu": graph.SiLU, "swish": graph.SiLU, "relu": graph.ReLUActivation,
 }
 
 // weightNames are a family's, as transformers saves them.
@@ -50,8 +45,8 @@ var familyNames = map[string]weightNames{
 // buildTransformer leaves the weights unallocated.
 func buildTransformer(c *TransformerConfig) *Model {
 	g, one, names, s := new(graph.Graph), graph.Shape{C: 1}, familyNames[c.Family], c.settings
-	ids := g.Op(graph.Input, one, graph.Settings{})
-	t := &transformer{c, g, g.Op(graph.Input, one, graph.Settings{})}
+	ids := g.Token(graph.Input, one, graph.Settings{})
+	t := &transformer{c, g, g.Token(graph.Input, one, graph.Settings{})}
 	table, scale := g.Declare(names.embed+".weight", c.Vocabulary, c.Width), 1.0
 	if c.Family == Gemma2 {
 		scale = math.Sqrt(float64(c.Width))
@@ -67,19 +62,16 @@ func buildTransformer(c *TransformerConfig) *Model {
 	if !s.Tied {
 		table = g.Declare(names.unembed+".weight", c.Vocabulary, c.Width)
 	}
-	x = g.Op(graph.Dense, graph.Shape{C: c.Vocabulary}, graph.Settings{}, x)
+	x = g.Token(graph.Dense, graph.Shape{C: c.Vocabulary}, graph.Settings{}, x)
 	if x.Weight = table; s.LogitCap != nil {
-		x = g.Op(graph.Activate, x.Shape, graph.Settings{Curve: graph.SoftCap, Cap: float32(*s.LogitCap)}, x)
+		x = g.Token(graph.Activate, x.Shape, graph.Settings{Activation: graph.SoftCap, Cap: float32(*s.LogitCap)}, x)
 	}
-	m := newModel(g, ids, x, nil, func() *Model {
-		m, err := buildTransformer(c).allocate(tensor.Alloc)
-		if err != nil {
-			panic(err) // one of this size has fitted
-		}
-		return m
-	})
-	m.text = t
-	return m
+	g.Inputs, g.Outputs = []*graph.Node{ids, t.positions}, []graph.Output{{Name: "logits", Node: x}}
+	b := blueprint{description: c.Describe(), initialise: (*Model).initialiseTransformer, text: c}
+	for layer := range c.Layers {
+		b.trunk = append(b.trunk, fmt.Sprintf("blocks.%d.hook_resid_post", layer))
+	}
+	return newModel(g, b)
 }
 
 func sited(site string, n *graph.Node) *graph.Node {
@@ -88,12 +80,12 @@ func sited(site string, n *graph.Node) *graph.Node {
 }
 
 // op adds an op that has no settings, and the shape of its first input.
-func (t *transformer) op(op graph.Op, in ...*graph.Node) *graph.Node {
-	return t.graph.Op(op, in[0].Shape, graph.Settings{}, in...)
+func (t *transformer) op(op graph.Kind, in ...*graph.Node) *graph.Node {
+	return t.graph.Token(op, in[0].Shape, graph.Settings{}, in...)
 }
 
 func (t *transformer) lookup(table *Param, indices *graph.Node, scale float64) *graph.Node {
-	n := t.graph.Op(graph.Lookup, graph.Shape{C: t.Width}, graph.Settings{Factor: float32(scale)}, indices)
+	n := t.graph.Token(graph.Lookup, graph.Shape{C: t.Width}, graph.Settings{Factor: float32(scale)}, indices)
 	n.Weight = table
 	return n
 }
@@ -121,8 +113,8 @@ func (t *transformer) norm(site, name string, x *graph.Node) *graph.Node {
 	if t.Family == Gemma2 {
 		s.Factor = 1
 	}
-	scale := sited(site+"hook_scale", t.graph.Op(graph.Deviation, graph.Shape{C: 1}, s, x))
-	n := t.graph.Op(graph.Gain, x.Shape, s, sited(site+"hook_normalized", t.graph.Op(graph.Normalise, x.Shape, s, x, scale)))
+	scale := sited(site+"hook_scale", t.graph.Token(graph.Deviation, graph.Shape{C: 1}, s, x))
+	n := t.graph.Token(graph.Gain, x.Shape, s, sited(site+"hook_normalized", t.graph.Token(graph.Normalise, x.Shape, s, x, scale)))
 	if n.Weight = t.graph.Declare(name+".weight", t.Width); s.Centred {
 		n.Bias = t.graph.Declare(name+".bias", t.Width)
 	}
@@ -130,7 +122,7 @@ func (t *transformer) norm(site, name string, x *graph.Node) *graph.Node {
 }
 
 func (t *transformer) linear(name string, x *graph.Node, out graph.Shape, biased bool) *graph.Node {
-	n, shape := t.graph.Op(graph.Dense, out, graph.Settings{InByOut: t.Family == GPT2}, x), []int{out.Len(), x.Shape.Len()}
+	n, shape := t.graph.Token(graph.Dense, out, graph.Settings{InByOut: t.Family == GPT2}, x), []int{out.Len(), x.Shape.Len()}
 	if n.InByOut {
 		shape = []int{x.Shape.Len(), out.Len()}
 	}
@@ -149,9 +141,9 @@ func (t *transformer) attention(layer int, site, weight string, x *graph.Node) *
 	for i, letter := range []string{"q", "k", "v"} {
 		switch shape := (graph.Shape{C: s.HeadWidth, H: 1, W: []int{t.Heads, s.KVHeads, s.KVHeads}[i]}); t.Family {
 		case GPT2:
-			qkv[i] = t.graph.Op(graph.Part, shape, graph.Settings{Offset: i * t.Width, Stride: s.HeadWidth}, x)
+			qkv[i] = t.graph.Token(graph.Part, shape, graph.Settings{Offset: i * t.Width, Stride: s.HeadWidth}, x)
 		case NeoX:
-			qkv[i] = t.graph.Op(graph.Part, shape, graph.Settings{Offset: i * s.HeadWidth, Stride: 3 * s.HeadWidth}, x)
+			qkv[i] = t.graph.Token(graph.Part, shape, graph.Settings{Offset: i * s.HeadWidth, Stride: 3 * s.HeadWidth}, x)
 		default:
 			qkv[i] = t.linear(weight+"self_attn."+letter+"_proj", x, shape, s.AttentionBias)
 		}
@@ -160,8 +152,8 @@ func (t *transformer) attention(layer int, site, weight string, x *graph.Node) *
 	if t.Family != GPT2 {
 		qkv[0], qkv[1] = sited(site+"hook_rot_q", t.rotated(qkv[0])), sited(site+"hook_rot_k", t.rotated(qkv[1]))
 	}
-	scores := sited(site+"hook_attn_scores", t.graph.Op(graph.Scores, graph.Shape{H: 1, W: t.Heads}, t.scoring(layer), qkv[0], qkv[1]))
-	z := t.graph.Op(graph.Mix, qkv[0].Shape, graph.Settings{}, sited(site+"hook_pattern", t.op(graph.Softmax, scores)), qkv[2])
+	scores := sited(site+"hook_attn_scores", t.graph.Token(graph.Scores, graph.Shape{H: 1, W: t.Heads}, t.scoring(layer), qkv[0], qkv[1]))
+	z := t.graph.Token(graph.Mix, qkv[0].Shape, graph.Settings{}, sited(site+"hook_pattern", t.op(graph.Softmax, scores)), qkv[2])
 	return t.linear(weight+names.out, sited(site+"hook_z", z), graph.Shape{C: t.Width}, s.AttentionBias)
 }
 
@@ -202,7 +194,7 @@ func (t *transformer) rotated(x *graph.Node) *graph.Node {
 		}
 		frequencies[i] = float32(f)
 	}
-	return t.graph.Op(graph.Rotate, x.Shape, graph.Settings{Frequencies: frequencies}, x, t.positions)
+	return t.graph.Token(graph.Rotate, x.Shape, graph.Settings{Frequencies: frequencies}, x, t.positions)
 }
 
 func (t *transformer) mlp(site, weight string, x *graph.Node) *graph.Node {
@@ -211,7 +203,7 @@ func (t *transformer) mlp(site, weight string, x *graph.Node) *graph.Node {
 	if gated {
 		first = "mlp.gate_proj"
 	}
-	post := t.graph.Op(graph.Activate, hidden, graph.Settings{Curve: curves[s.Activation]}, sited(site+"hook_pre", t.linear(weight+first, x, hidden, s.MLPBias)))
+	post := t.graph.Token(graph.Activate, hidden, graph.Settings{Activation: activations[s.Activation]}, sited(site+"hook_pre", t.linear(weight+first, x, hidden, s.MLPBias)))
 	if gated {
 		post = t.op(graph.Mul, post, sited(site+"hook_pre_linear", t.linear(weight+names.up, x, hidden, s.MLPBias)))
 	}

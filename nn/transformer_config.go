@@ -190,7 +190,7 @@ func parseConfig(data []byte) (*TransformerConfig, error) {
 		return nil, err
 	}
 	sizes := []int{c.Vocabulary, c.Layers, c.Heads, c.Width, c.Context, s.Hidden, s.KVHeads, s.HeadWidth}
-	_, curved := curves[s.Activation]
+	_, curved := activations[s.Activation]
 	switch c.settings = s; {
 	case slices.Min(sizes) < 1 || slices.Max(sizes) > 1<<24 || c.Layers > 1024:
 		return nil, errors.New("a size is missing or out of range")

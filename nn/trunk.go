@@ -1,8 +1,8 @@
 package nn
 
 import (
+	"cmp"
 	"slices"
-	"strings"
 
 	"loupe/nn/graph"
 )
@@ -13,14 +13,15 @@ import (
 // input is left out, and so are the logits if a layer reads them off the last site.
 // A language model's layers are its blocks, whose sites are the residual stream after each.
 func (m *Model) Trunk() []Site {
-	if m.text != nil {
-		return slices.DeleteFunc(m.Sites(), func(s Site) bool { return !strings.HasSuffix(s.Name, ".hook_resid_post") })
+	if m.trunk != nil {
+		return slices.DeleteFunc(m.Sites(), func(s Site) bool { return !slices.Contains(m.trunk, s.Name) })
 	}
-	nodes := m.graph.Nodes[:m.logits.ID+1]
+	head := cmp.Or(m.logits, m.graph.Outputs[0].Node)
+	nodes := m.graph.Nodes[:head.ID+1]
 	lastReader := make([]int, len(nodes)) // among those that lead to the logits
 	for id := len(nodes) - 1; id >= 0; id-- {
 		for _, in := range nodes[id].In {
-			if nodes[id] == m.logits || lastReader[id] > 0 {
+			if nodes[id] == head || lastReader[id] > 0 {
 				lastReader[in.ID] = max(lastReader[in.ID], id)
 			}
 		}
@@ -28,14 +29,14 @@ func (m *Model) Trunk() []Site {
 	var trunk []*graph.Node
 	reach := lastReader[m.input.ID]
 	for _, n := range nodes {
-		if n.Op == graph.Input || lastReader[n.ID] == 0 && n != m.logits {
+		if n.Kind == graph.Input || n.Static || lastReader[n.ID] == 0 && n != head {
 			continue
 		}
 		switch last := len(trunk) - 1; {
-		case reach > n.ID, n == m.logits && n.Weight != nil && last >= 0:
-		case n.Weight != nil || n.Op == graph.Add || last < 0:
+		case reach > n.ID, n.Site == "", n == head && n.Weight != nil && last >= 0:
+		case n.Weight != nil || n.Kind == graph.Add || n.Kind == graph.General || last < 0:
 			trunk = append(trunk, n)
-		case trunk[last] == n.In[0] && n.Op != graph.Flatten && (n.Op != graph.ReLU || n.In[0].Op != graph.Add):
+		case trunk[last] == n.In[0] && n.Kind != graph.Flatten && (n.Kind != graph.ReLU || n.In[0].Kind != graph.Add):
 			trunk[last] = n
 		}
 		reach = max(reach, lastReader[n.ID])

@@ -11,7 +11,8 @@ func TestTrunk(t *testing.T) {
 	built := func(logits func(g *graph.Graph, image *graph.Node) *graph.Node) *Model {
 		g := new(graph.Graph)
 		image := g.Input("image", graph.Shape{C: 3, H: 8, W: 8})
-		return newModel(g, image, logits(g, image), g.Linear("value", g.Flatten("own", image), 1), nil)
+		g.Outputs = []graph.Output{{Name: "logits", Node: logits(g, image)}, {Name: "value", Node: g.Linear("value", g.Flatten("own", image), 1)}}
+		return newModel(g, blueprint{})
 	}
 	for want, m := range map[string]*Model{
 		"block1.maxpool block1.res1.resadd block1.res2.resadd block2.maxpool block2.res1.resadd block2.res2.resadd " +

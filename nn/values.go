@@ -18,11 +18,11 @@ type Critic struct {
 
 // Critic finds the policy's value layer, which must be linear and feed no other.
 func (m *Model) Critic() (Critic, error) {
-	if m.text != nil {
-		return Critic{}, errors.New("a language model has no value: give a policy")
+	if m.value == nil {
+		return Critic{}, errors.New("the model has no value, as a language model has none: give a policy")
 	}
-	if m.value.Op != graph.Linear || slices.ContainsFunc(m.graph.Nodes, func(n *graph.Node) bool { return slices.Contains(n.In, m.value) }) {
-		return Critic{}, fmt.Errorf("the value must come from a linear layer that no other reads, and %s is not one", layerOf(m.value))
+	if m.value.Kind != graph.Linear || slices.ContainsFunc(m.graph.Nodes, func(n *graph.Node) bool { return slices.Contains(n.In, m.value) }) {
+		return Critic{}, fmt.Errorf("the value must come from a linear layer that no other reads, and %s is not one", layerOf(m.value.Site))
 	}
 	return Critic{m.value.In[0].Site, m.value.Weight, m.value.Bias}, nil
 }
@@ -37,17 +37,15 @@ func (m *Model) WithValues(n int) (*Model, error) {
 	if n < 1 || n > MaxFeatures {
 		return nil, fmt.Errorf("a policy can have 1 to %d values, and not %d", MaxFeatures, n)
 	}
-	var rebuild func() *Model
-	rebuild = func() *Model {
-		c := m.rebuild()
-		c.value.Shape.C = n
-		for _, p := range []*Param{c.value.Weight, c.value.Bias} {
-			p.Shape[0] = n
-			p.Data = make([]float32, p.Len())
-		}
-		return newModel(c.graph, c.input, c.logits, c.value, rebuild)
+	g := m.graph.Blank()
+	value := g.Nodes[m.value.ID]
+	value.Shape.C, value.Dims = n, value.Dims.With(value.Dims.Axes[0], n)
+	value.Stored = value.Dims
+	for _, p := range value.Weights() {
+		p.Shape = slices.Concat([]int{n}, p.Shape[1:])
+		p.Data = make([]float32, p.Len())
 	}
-	wide := rebuild()
+	wide := newModel(g, m.blueprint)
 	wide.Theme, wide.Game, wide.Mode, wide.hooks = m.Theme, m.Game, m.Mode, m.hooks
 	for id, p := range m.Params() {
 		if p != m.value.Weight && p != m.value.Bias {

@@ -14,7 +14,7 @@ type Param = graph.Param
 // only inside Update. Weights that a failed device has lost are NaN, so that
 // they cannot be saved; the next run returns its error.
 func (m *Model) Params() []*Param {
-	if device, ok := m.backend.(graph.Resident); ok && device.Fetch() != nil {
+	if device, ok := m.executor.Resident(); ok && device.Fetch() != nil {
 		for _, p := range m.graph.Params {
 			p.Data[0] = float32(math.NaN())
 		}
@@ -43,7 +43,7 @@ func (m *Model) NumParams() (n int) {
 
 // Clone copies m, with weights of its own.
 func (m *Model) Clone() *Model {
-	c := m.rebuild()
+	c := m.blank()
 	c.Theme, c.Game, c.Mode, c.Sizes, c.hooks = m.Theme, m.Game, m.Mode, m.Sizes, m.hooks
 	for i, p := range m.Params() {
 		copy(c.graph.Params[i].Data, p.Data)
@@ -54,11 +54,7 @@ func (m *Model) Clone() *Model {
 // Untrained makes a network of m's architecture with fresh weights, no hooks and
 // no record of training. It equals what Impala or NewTransformer makes with that seed.
 func (m *Model) Untrained(seed uint64) *Model {
-	twin := m.rebuild()
-	if twin.text != nil {
-		twin.initialiseTransformer(seed)
-	} else {
-		twin.initialise(seed)
-	}
+	twin := m.blank()
+	m.initialise(twin, seed)
 	return twin
 }

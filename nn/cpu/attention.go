@@ -30,10 +30,10 @@ var heads = sync.Pool{New: func() any { return new(head) }}
 
 // chain finds the first step that computing n takes, and the number of key heads.
 func (s *sequence) chain(n *graph.Node) (first *graph.Node, groups int) {
-	for first = n; first.Op != graph.Scores && s.elided[first.In[0].ID]; {
+	for first = n; first.Kind != graph.Scores && s.elided[first.In[0].ID]; {
 		first = first.In[0]
 	}
-	for n.Op == graph.Softmax {
+	for n.Kind == graph.Softmax {
 		n = n.In[0]
 	}
 	return first, n.In[1].Shape.W
@@ -46,10 +46,10 @@ func (s *sequence) eachHead(n *graph.Node, visit func(*head)) {
 		h, text, share := heads.Get().(*head), i/groups, n.Shape.W/groups
 		h.sequence, h.first, h.last, h.text, h.index = s, first, n, text, i%groups*share
 		h.keys, h.past = s.Ends[text], s.Ends[text]-s.Starts[text+1]+s.Starts[text]
-		if first.Op == graph.Scores {
+		if first.Kind == graph.Scores {
 			h.keysT = h.aligned(0, h.centredKeys().T())
 		}
-		if n.Op == graph.Mix {
+		if n.Kind == graph.Mix {
 			h.valueRows = h.aligned(1, h.remembered(n.In[1]))
 		}
 		for range share {
@@ -63,11 +63,11 @@ func (s *sequence) eachHead(n *graph.Node, visit func(*head)) {
 
 // attend computes n, with the steps elided before it.
 func (s *sequence) attend(n *graph.Node, out Matrix) {
-	if n.Op == graph.Scores && n.Cap == 0 {
+	if n.Kind == graph.Scores && n.Cap == 0 {
 		s.centred[n.ID] = s.store.take(len(out.Data))
 	}
 	s.eachHead(n, func(h *head) { h.forward(out) })
-	if first, _ := s.chain(n); first.Op == graph.Softmax && !s.flows[n.ID] {
+	if first, _ := s.chain(n); first.Kind == graph.Softmax && !s.flows[n.ID] {
 		s.store.give(s.centred[first.In[0].ID])
 	}
 }
@@ -161,7 +161,7 @@ func (h *head) multiply(c, a, b Matrix, add bool) {
 func (h *head) eachBlock(visit func(top, bottom, keys int)) {
 	for top := 0; top < h.keys-h.past; top += queryBlock {
 		bottom, keys := min(top+queryBlock, h.keys-h.past), h.keys
-		if h.first.Op == graph.Scores && h.last.Op == graph.Mix {
+		if h.first.Kind == graph.Scores && h.last.Kind == graph.Mix {
 			keys = h.past + bottom
 		}
 		visit(top, bottom, keys)
@@ -195,7 +195,7 @@ func fill(x []float32, v float32) {
 
 // pairs computes a block of the last paired step.
 func (h *head) pairs(top, bottom, keys int) (x Matrix) {
-	if h.first.Op == graph.Scores {
+	if h.first.Kind == graph.Scores {
 		if x = h.products(2, top, bottom, keys); h.first.Cap != 0 {
 			h.whole(kernel.Tanh, x, h.first.Cap, 2/h.first.Cap)
 		}
@@ -205,16 +205,16 @@ func (h *head) pairs(top, bottom, keys int) (x Matrix) {
 	for i := range x.Rows {
 		row := x.Data[i*x.RowStride:][:padded(keys)]
 		from, to := 0, keys
-		if h.first.Op == graph.Scores {
+		if h.first.Kind == graph.Scores {
 			from, to = h.seen(top + i)
 		} else if scores := h.first.In[0]; h.centred[scores.ID] != nil {
 			recentre(row[:keys], h.of(scores, h.centred[scores.ID]).Row(top+i))
 		}
-		if h.first.Op != graph.Mix {
+		if h.first.Kind != graph.Mix {
 			fill(row[:from], float32(math.Inf(-1)))
 			fill(row[to:], float32(math.Inf(-1)))
 		}
-		if h.first.Op != graph.Mix && h.last.Op != graph.Scores {
+		if h.first.Kind != graph.Mix && h.last.Kind != graph.Scores {
 			for to > 1 && row[to-1] < -math.MaxFloat32 { // so that bits do not depend on how many keys are hidden
 				to--
 			}
@@ -229,11 +229,11 @@ func (h *head) forward(all Matrix) {
 	out := h.of(h.last, all.Data)
 	h.eachBlock(func(top, bottom, keys int) {
 		x := h.pairs(top, bottom, keys)
-		if h.last.Op == graph.Mix {
+		if h.last.Kind == graph.Mix {
 			z := h.spare(3, x.Rows, out.Cols)
 			h.multiply(z, x, h.valueRows, false)
 			x = z
-		} else if h.last.Op == graph.Scores && h.origin != nil {
+		} else if h.last.Kind == graph.Scores && h.origin != nil {
 			h.uncentre(x, top)
 		}
 		put(out, top, x)
@@ -252,10 +252,10 @@ func put(dst Matrix, top int, x Matrix) {
 func (s *sequence) attentionBack(n *graph.Node, grad Matrix) {
 	first, _ := s.chain(n)
 	targets := []*graph.Node{first.In[0], nil, nil} // queries or pairs, keys, values
-	if first.Op == graph.Scores {
+	if first.Kind == graph.Scores {
 		targets[1] = first.In[1]
 	}
-	if n.Op == graph.Mix {
+	if n.Kind == graph.Mix {
 		targets[2] = n.In[1]
 	}
 	var terms [3][]float32
@@ -285,10 +285,10 @@ func (h *head) backward(grad Matrix, targets []*graph.Node, terms [3][]float32) 
 	}
 	h.eachBlock(func(top, bottom, keys int) {
 		var x, g Matrix
-		if h.last.Op != graph.Scores {
+		if h.last.Kind != graph.Scores {
 			x = h.pairs(top, bottom, keys)
 		}
-		if h.last.Op == graph.Mix {
+		if h.last.Kind == graph.Mix {
 			z := h.aligned(3, grad.View(top, bottom, 0, grad.Cols))
 			g = h.spare(9, bottom-top, keys)
 			h.multiply(g, z, valuesT, false)
@@ -296,7 +296,7 @@ func (h *head) backward(grad Matrix, targets []*graph.Node, terms [3][]float32) 
 		} else {
 			g = h.aligned(9, grad.View(top, bottom, 0, keys))
 		}
-		for i := 0; h.first.Op != graph.Mix && h.last.Op != graph.Scores && i < g.Rows; i++ {
+		for i := 0; h.first.Kind != graph.Mix && h.last.Kind != graph.Scores && i < g.Rows; i++ {
 			row := g.Row(i)
 			h.set.Map(kernel.Affine, [4][]float32{row, row}, -h.set.Sum(row, x.Row(i)), 1)
 			h.set.Map(kernel.Mul, [4][]float32{row, row, x.Row(i)})
@@ -322,7 +322,7 @@ func (h *head) scoresBack(g Matrix, top int) Matrix {
 	if h.first.Cap != 0 {
 		x := h.products(10, top, top+g.Rows, g.Cols)
 		for i := range g.Rows {
-			curveBack(h.set, graph.SoftCap, h.first.Cap, x.Row(i), x.Row(i), g.Row(i))
+			activationBack(h.set, graph.SoftCap, h.first.Cap, x.Row(i), x.Row(i), g.Row(i))
 		}
 		g = x
 	}

@@ -20,7 +20,7 @@ func (c *compiler) compileBackward(s graph.Step, flows []bool) {
 	if flags&graph.Derived != 0 {
 		c.store(grad, func(j *graph.Job) []float32 { return j.Sites[id].Grad })
 	}
-	if s.Op == graph.Input {
+	if s.Kind == graph.Input {
 		return
 	}
 	if flags&graph.Edited != 0 {
@@ -32,24 +32,24 @@ func (c *compiler) compileBackward(s graph.Step, flows []bool) {
 	}
 
 	in, sum, onward := c.forward[s.In.ID], &c.backward[s.In.ID], flows[s.In.ID]
-	if s.Op == graph.Linear && c.weights {
+	if s.Kind == graph.Linear && c.weights {
 		c.linearGradient(s.Layer, in, grad)
 	}
 	switch {
-	case s.Op == graph.Conv:
+	case s.Kind == graph.Conv:
 		*sum = c.convBack(s, in, grad, *sum, onward)
 	case !onward:
-	case s.Op == graph.Linear:
+	case s.Kind == graph.Linear:
 		*sum = c.linear(grad, *sum, in.Shape, c.pack(s.Layer, denseBackward))
-	case s.Op == graph.ReLU && *sum == nil:
+	case s.Kind == graph.ReLU && *sum == nil:
 		*sum = c.lanes(kernel.Mask, grad, nil, in)
-	case s.Op == graph.ReLU:
+	case s.Kind == graph.ReLU:
 		*sum = c.lanes(kernel.MaskAdd, grad, *sum, in)
-	case s.Op == graph.Add:
+	case s.Kind == graph.Add:
 		c.contribute(s.In, grad)
-	case s.Op == graph.MaxPool:
+	case s.Kind == graph.MaxPool:
 		c.contribute(s.In, c.poolBack(grad, c.which[id], in.Shape))
-	case s.Op == graph.Flatten:
+	case s.Kind == graph.Flatten:
 		c.contribute(s.In, c.flatten(grad, in.Shape))
 	}
 }

@@ -62,6 +62,11 @@ func New(g *graph.Graph) *Engine {
 	return &Engine{graph: g, set: Kernels(), programs: map[string]*program{}, packs: map[packKey]*pack{}, panels: map[panelsKey]*panels{}}
 }
 
+// Claims implements graph.Backend.
+func (e *Engine) Claims(n *graph.Node) bool {
+	return n.Kind != graph.General && n.Kind != graph.WideConv && n.Kind != graph.Average && n.Kind != graph.BatchNorm && (n.Kind != graph.Conv || n.Bias != nil)
+}
+
 // Run implements graph.Backend.
 func (e *Engine) Run(ctx context.Context, job *graph.Job) error {
 	if job.Texts != nil {

@@ -43,6 +43,20 @@ func TestOpsMatchTheReference(t *testing.T) {
 	})
 }
 
+// The executor does what the back end leaves, down to everything: so the table's formulas, edits and
+// gradients, and the borders of regions, are held to the same reference as the kernels.
+func TestTheOpTableAndRegionsMatchTheReference(t *testing.T) {
+	for name, claims := range optest.Shares {
+		for _, check := range optest.Checks() {
+			t.Run(name+"/"+check.Name, func(t *testing.T) {
+				if err := check.Run(optest.Sharing(func(g *graph.Graph) graph.Backend { return New(g) }, claims)); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+	}
+}
+
 func TestResultsIgnoreTheThreadCount(t *testing.T) {
 	defer parallel.SetThreads(0)
 	for i, c := range optest.Cases {

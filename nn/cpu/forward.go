@@ -17,7 +17,7 @@ func (c *compiler) compileForward(s graph.Step, steps []graph.Step, flows []bool
 		skip = c.forward[s.Skip.ID]
 	}
 	id, flags := s.Out.ID, c.flags[s.Out.ID]
-	switch s.Op {
+	switch s.Kind {
 	case graph.Input:
 		out = c.given(s.Out, steps)
 	case graph.Conv:
@@ -45,8 +45,8 @@ func (c *compiler) compileForward(s graph.Step, steps []graph.Step, flows []bool
 // given loads a node's value. An image that only convolutions read stays thin.
 func (c *compiler) given(n *graph.Node, steps []graph.Step) *value {
 	pixel := padded(n.Shape.C)
-	if n.Op == graph.Input && !n.Shape.Flat() && n.Shape.C <= 4 && !slices.ContainsFunc(steps, func(s graph.Step) bool {
-		return s.Skip == n || s.In == n && (s.Op != graph.Conv || s.Rectify)
+	if n.Kind == graph.Input && !n.Shape.Flat() && n.Shape.C <= 4 && !slices.ContainsFunc(steps, func(s graph.Step) bool {
+		return s.Skip == n || s.In == n && (s.Kind != graph.Conv || s.Rectify)
 	}) {
 		pixel = n.Shape.C
 	}

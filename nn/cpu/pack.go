@@ -70,7 +70,7 @@ func (c *compiler) pack(layer *graph.Node, kind packKind) *pack {
 // convolution's nine taps.
 func (p *pack) matrix(tap int) Matrix {
 	w, taps := p.layer.Weight, 1
-	if p.layer.Op == graph.Conv {
+	if p.layer.Kind == graph.Conv {
 		taps = 9
 	}
 	if p.backward() {

@@ -136,9 +136,9 @@ func (s *sequence) plan() {
 	whole := make([]bool, len(s.values)) // some reader needs every token
 	for _, n := range slices.Backward(s.nodes) {
 		s.elided[n.ID] = n.Paired() && !s.observed(n)
-		s.thinned[n.ID] = s.Picked != nil && !n.Narrow && !whole[n.ID] && !s.observed(n) && !s.flows[n.ID] && !n.Paired() && n.Op != graph.Mix
+		s.thinned[n.ID] = s.Picked != nil && !n.Narrow && !whole[n.ID] && !s.observed(n) && !s.flows[n.ID] && !n.Paired() && n.Kind != graph.Mix
 		for _, in := range n.In {
-			whole[in.ID] = whole[in.ID] || !s.thinned[n.ID] && (n.Op != graph.Pick || s.flows[n.ID])
+			whole[in.ID] = whole[in.ID] || !s.thinned[n.ID] && (n.Kind != graph.Pick || s.flows[n.ID])
 		}
 	}
 	for _, n := range s.nodes {
@@ -217,8 +217,8 @@ func (s *sequence) compute(n *graph.Node) error {
 			return err
 		}
 	}
-	for text := 0; s.Remembers(n) && text < len(s.Ends); text++ {
-		s.Past[n.ID][text] = append(s.Past[n.ID][text], x[s.Starts[text]*n.Shape.Len():s.Starts[text+1]*n.Shape.Len()]...)
+	if s.Remembers(n) {
+		s.Remember(n, x)
 	}
 	s.readers[n.ID]++
 	for _, in := range append(s.inputs(n), n) {

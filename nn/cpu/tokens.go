@@ -9,7 +9,7 @@ import (
 
 // rereads reports whether the backward pass of n reads its inputs.
 func rereads(n *graph.Node, weights bool) bool {
-	switch n.Op {
+	switch n.Kind {
 	case graph.Copy, graph.Add, graph.Part, graph.Pick:
 		return false
 	case graph.Dense, graph.Gain:
@@ -29,11 +29,11 @@ func repeated(row []float32) Matrix { return Matrix{Data: row, Cols: len(row), C
 
 // forward computes a node of a sequence graph.
 func (s *sequence) forward(n *graph.Node, out Matrix) {
-	if n.Paired() || n.Op == graph.Mix {
+	if n.Paired() || n.Kind == graph.Mix {
 		s.attend(n, out)
 		return
 	}
-	switch x := s.input(n, 0); n.Op {
+	switch x := s.input(n, 0); n.Kind {
 	case graph.Copy, graph.Pick:
 		copyRows(out, x)
 	case graph.Add:
@@ -64,7 +64,7 @@ func (s *sequence) forward(n *graph.Node, out Matrix) {
 			s.lanes(kernel.Mul, [4]Matrix{out, x, s.gains(n)})
 		}
 	case graph.Activate:
-		op, _, scalars := curveOf(n.Curve, n.Cap)
+		op, _, scalars := activationKernels(n.Activation, n.Cap)
 		s.lanes(op, [4]Matrix{out, x}, scalars...)
 	case graph.Rotate:
 		rotate(n, out, x, s.input(n, 1).Data, 1)
@@ -73,7 +73,7 @@ func (s *sequence) forward(n *graph.Node, out Matrix) {
 
 // back passes n's gradient on to its inputs and weights.
 func (s *sequence) back(n *graph.Node, grad Matrix) {
-	if n.Paired() || n.Op == graph.Mix {
+	if n.Paired() || n.Kind == graph.Mix {
 		s.attentionBack(n, grad)
 		return
 	}
@@ -83,7 +83,7 @@ func (s *sequence) back(n *graph.Node, grad Matrix) {
 	value := func(i int) Matrix { return s.matrix(n.In[i], s.values[n.In[i].ID]) }
 	for i, in := range n.In {
 		s.contribute(in, func(into Matrix) {
-			switch n.Op {
+			switch n.Kind {
 			case graph.Copy, graph.Add:
 				copyRows(into, grad)
 			case graph.Pick:
@@ -113,7 +113,7 @@ func (s *sequence) back(n *graph.Node, grad Matrix) {
 				s.lanes(kernel.Mul, [4]Matrix{into, grad, s.gains(n)})
 			case graph.Activate:
 				x := value(0)
-				eachRow(x, func(row int) { curveBack(s.set, n.Curve, n.Cap, into.Row(row), x.Row(row), grad.Row(row)) })
+				eachRow(x, func(row int) { activationBack(s.set, n.Activation, n.Cap, into.Row(row), x.Row(row), grad.Row(row)) })
 			case graph.Rotate:
 				rotate(n, into, grad, value(1).Data, -1)
 			}
@@ -124,13 +124,13 @@ func (s *sequence) back(n *graph.Node, grad Matrix) {
 func (s *sequence) weightGradients(n *graph.Node, grad Matrix) {
 	x, sum := s.matrix(n.In[0], s.values[n.In[0].ID]), s.job.Weights[n.Weight.ID]
 	switch {
-	case n.Op == graph.Dense && n.InByOut:
+	case n.Kind == graph.Dense && n.InByOut:
 		MatMulAdd(MatrixOf(sum, x.Cols, grad.Cols), 1, x.T(), grad)
-	case n.Op == graph.Dense:
+	case n.Kind == graph.Dense:
 		MatMulAdd(MatrixOf(sum, grad.Cols, x.Cols), 1, grad.T(), x)
 	}
 	for row := range grad.Rows {
-		switch n.Op {
+		switch n.Kind {
 		case graph.Lookup:
 			entry := sum[int(x.Data[row])*grad.Cols:][:grad.Cols]
 			s.set.Map(kernel.Blend, [4][]float32{entry, entry, grad.Row(row)}, 1, n.Factor)
@@ -192,9 +192,9 @@ func (s *sequence) gains(n *graph.Node) Matrix {
 	return repeated(gains)
 }
 
-// curveOf gives the kernels of a curve and of its slope, where it has one.
-func curveOf(curve graph.Curve, most float32) (op, back kernel.Op, scalars []float32) {
-	switch curve {
+// activationKernels gives the kernels of a curve and of its slope, where it has one.
+func activationKernels(activation graph.Activation, most float32) (op, back kernel.Op, scalars []float32) {
+	switch activation {
 	case graph.SiLU:
 		return kernel.Swish, kernel.SwishBack, []float32{1, 0}
 	case graph.GELUTanh:
@@ -207,10 +207,10 @@ func curveOf(curve graph.Curve, most float32) (op, back kernel.Op, scalars []flo
 	return kernel.ReLU, kernel.Mask, nil
 }
 
-// curveBack is dst = grad times the slope at x. dst may be x.
-func curveBack(set kernel.Set, curve graph.Curve, most float32, dst, x, grad []float32) {
-	switch _, op, scalars := curveOf(curve, most); curve {
-	case graph.Rectifier:
+// activationBack is dst = grad times the slope at x. dst may be x.
+func activationBack(set kernel.Set, activation graph.Activation, most float32, dst, x, grad []float32) {
+	switch _, op, scalars := activationKernels(activation, most); activation {
+	case graph.ReLUActivation:
 		set.Map(op, [4][]float32{dst, grad, nil, x})
 	case graph.SoftCap:
 		set.Map(op, [4][]float32{dst, x}, 1, 2/most)

@@ -97,12 +97,12 @@ func (c *chunk) softmax(n *graph.Node, grad ptr) ptr {
 }
 
 func (c *chunk) attend(n *graph.Node) ptr {
-	if n.Op == graph.Softmax {
+	if n.Kind == graph.Softmax {
 		return c.softmax(n, null)
 	}
 	keys := c.withPast(n.In[1])
 	defer c.free(keys)
-	if n.Op == graph.Scores {
+	if n.Kind == graph.Scores {
 		return c.scores(n, keys, null)
 	}
 	return c.pair("mix", n, n, c.value(n.In[0]), keys)
@@ -111,7 +111,7 @@ func (c *chunk) attend(n *graph.Node) ptr {
 func (c *chunk) attendBack(n *graph.Node, grad ptr, give func(to *graph.Node, find func() ptr)) {
 	in, last := n.In[0], n.In[len(n.In)-1]
 	x, keys := c.value(in), c.value(last)
-	switch n.Op {
+	switch n.Kind {
 	case graph.Softmax:
 		give(in, func() ptr { return c.softmax(n, grad) })
 	case graph.Scores:

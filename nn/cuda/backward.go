@@ -6,7 +6,7 @@ import "loupe/nn/graph"
 
 // readsBack reports whether a step's backward pass reads an input again.
 func (c *chunk) readsBack(s graph.Step, in *graph.Node) bool {
-	switch s.Op {
+	switch s.Kind {
 	case graph.Add, graph.MaxPool, graph.Flatten, graph.Copy, graph.Part, graph.Pick:
 		return false
 	case graph.Conv, graph.Linear, graph.Lookup, graph.Dense, graph.Gain:
@@ -24,9 +24,9 @@ func (c *chunk) back() {
 			continue
 		}
 		grad := c.gradient(s)
-		if grad != null && s.Op > graph.Linear {
+		if grad != null && s.Kind > graph.Linear {
 			c.tokensBack(s.Out, grad)
-		} else if grad != null && s.Op != graph.Input {
+		} else if grad != null && s.Kind != graph.Input {
 			if s.Skip != nil {
 				c.contribute(s.Skip, c.share(grad))
 			}
@@ -67,7 +67,7 @@ func (c *chunk) gradient(s graph.Step) ptr {
 	} else if use.Grad != nil {
 		clear(c.window(use.Grad, s.Out))
 	}
-	if grad == null || len(use.Edits) == 0 || s.Op == graph.Input {
+	if grad == null || len(use.Edits) == 0 || s.Kind == graph.Input {
 		return grad
 	}
 	before := c.copyOf(grad, c.size(s.Out))
@@ -100,7 +100,7 @@ func (c *chunk) weightGradient(s graph.Step, grad ptr) {
 		return
 	}
 	weight, bias := c.weights.part(c.weightGrads, s.Layer.Weight), c.weights.part(c.weightGrads, s.Layer.Bias)
-	if s.Op == graph.Conv {
+	if s.Kind == graph.Conv {
 		c.convWeights(s, grad, weight, bias)
 		return
 	}
@@ -114,13 +114,13 @@ func (c *chunk) passBack(s graph.Step, grad ptr) {
 	if !c.flows[s.In.ID] {
 		return
 	}
-	if s.Op == graph.Add {
+	if s.Kind == graph.Add {
 		c.contribute(s.In, c.share(grad))
 		return
 	}
 	size, sum, from := c.size(s.In), c.gradients[s.In.ID], s.In.Shape
 	out := c.alloc(size)
-	switch s.Op {
+	switch s.Kind {
 	case graph.Conv:
 		c.convolve(grad, s.Out.Shape, from.C, c.backStage(s, out))
 	case graph.ReLU:

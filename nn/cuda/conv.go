@@ -133,7 +133,7 @@ func (c *chunk) unitTiling(s graph.Shape) (t tiling, ok bool) {
 // isUnit reports whether one launch can do two steps. What lies between them
 // may be kept, but not edited.
 func (c *chunk) isUnit(a, b graph.Step) bool {
-	if a.Op != graph.Conv || b.Op != graph.Conv || b.In != a.Out || a.Skip != nil || c.readers[a.Out.ID] != 1 ||
+	if a.Kind != graph.Conv || b.Kind != graph.Conv || b.In != a.Out || a.Skip != nil || c.readers[a.Out.ID] != 1 ||
 		a.In.Shape != a.Out.Shape || b.Out.Shape != a.Out.Shape || c.flags[a.Out.ID]&graph.Edited != 0 {
 		return false
 	}

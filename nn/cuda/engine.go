@@ -27,6 +27,15 @@ func (d *Device) NewBackend(g *graph.Graph) graph.Backend {
 	return &Engine{device: d, graph: g, weights: layOut(g)}
 }
 
+// Claims implements graph.Backend.
+func (e *Engine) Claims(n *graph.Node) bool {
+	switch n.Kind {
+	case graph.General, graph.WideConv, graph.Average, graph.BatchNorm:
+		return false
+	}
+	return n.Kind != graph.Conv || n.Bias != nil
+}
+
 // A job is cut into chunks of at most these many examples and computed values.
 // The host prepares one chunk while the device runs the last.
 const (

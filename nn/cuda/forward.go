@@ -33,15 +33,15 @@ func (c *chunk) value(n *graph.Node) ptr {
 }
 
 func (c *chunk) compute(s graph.Step) ptr {
-	if s.Op == graph.Input {
+	if s.Kind == graph.Input {
 		return c.given(s.Out)
 	}
-	if s.Op > graph.Linear {
+	if s.Kind > graph.Linear {
 		return c.computeTokens(s.Out)
 	}
 	size, in, from := c.size(s.Out), c.value(s.In), s.In.Shape
 	out := c.alloc(size)
-	switch s.Op {
+	switch s.Kind {
 	case graph.Conv:
 		c.convolve(in, from, s.Out.Shape.C, c.forwardStage(s, out))
 	case graph.MaxPool:

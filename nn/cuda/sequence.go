@@ -21,9 +21,9 @@ func (p *plan) schedule() error {
 		p.flows = flows
 	}
 	for _, n := range nodes {
-		s := graph.Step{Op: graph.Input, Out: n}
+		s := graph.Step{Kind: graph.Input, Out: n}
 		if p.flags[n.ID]&graph.Given == 0 {
-			if s.Op, s.In, s.Layer = n.Op, n.In[0], n; len(n.In) > 1 {
+			if s.Kind, s.In, s.Layer = n.Kind, n.In[0], n; len(n.In) > 1 {
 				s.Skip = n.In[1]
 			}
 		}
@@ -77,9 +77,9 @@ func (c *chunk) computeTokens(n *graph.Node) ptr {
 	_, rows, shape := c.extent(n)
 	size, width, in, last := c.size(n), shape.Len(), n.In[0], n.In[len(n.In)-1]
 	x, y := c.value(in), c.value(last)
-	switch n.Op {
+	switch n.Kind {
 	case graph.Copy, graph.Pick:
-		if n.Op == graph.Pick && c.texts.Picked != nil {
+		if n.Kind == graph.Pick && c.texts.Picked != nil {
 			ids := upload(c.session, c.picked())
 			defer c.free(ids)
 			return c.fill("lookup", size, x, c.size(in)/width, width, ids, float32(1))
@@ -105,13 +105,13 @@ func (c *chunk) computeTokens(n *graph.Node) ptr {
 	case graph.Gain:
 		return c.fill("gain", size, x, len(n.Weight.Data), c.weights.of(n.Weight), n.Factor, c.weights.of(n.Bias))
 	case graph.Activate:
-		return c.fill("activate", size, x, null, int(n.Curve), n.Cap, false)
+		return c.fill("activate", size, x, null, int(n.Activation), n.Cap, false)
 	case graph.Rotate:
 		return c.rotate(n, x, 1)
 	case graph.Scores, graph.Softmax, graph.Mix:
 		return c.attend(n)
 	}
-	c.fail(fmt.Errorf("op %d has no CUDA kernel: use --device cpu", n.Op))
+	c.fail(fmt.Errorf("op %d has no CUDA kernel: use --device cpu", n.Kind))
 	return null
 }
 
@@ -146,10 +146,10 @@ func (c *chunk) tokensBack(n *graph.Node, grad ptr) {
 			c.contribute(to, find())
 		}
 	}
-	switch n.Op {
+	switch n.Kind {
 	case graph.Copy, graph.Pick:
 		give(in, func() ptr {
-			if n.Op == graph.Copy || c.texts.Picked == nil {
+			if n.Kind == graph.Copy || c.texts.Picked == nil {
 				return c.share(grad)
 			}
 			out := c.zeros(c.size(in))
@@ -184,7 +184,7 @@ func (c *chunk) tokensBack(n *graph.Node, grad ptr) {
 			return c.fill("gain", size, grad, len(n.Weight.Data), c.weights.of(n.Weight), n.Factor, null)
 		})
 	case graph.Activate:
-		give(in, func() ptr { return c.fill("activate", size, x, grad, int(n.Curve), n.Cap, true) })
+		give(in, func() ptr { return c.fill("activate", size, x, grad, int(n.Activation), n.Cap, true) })
 	case graph.Rotate:
 		give(in, func() ptr { return c.rotate(n, grad, -1) })
 	case graph.Scores, graph.Softmax, graph.Mix:
@@ -194,7 +194,7 @@ func (c *chunk) tokensBack(n *graph.Node, grad ptr) {
 
 func (c *chunk) tokenWeights(n *graph.Node, grad ptr) {
 	size, width, x, weight := c.size(n), n.Shape.Len(), c.value(n.In[0]), c.weights.part(c.weightGrads, n.Weight)
-	switch n.Op {
+	switch n.Kind {
 	case graph.Lookup:
 		ids := make([]float32, size/width)
 		c.download(ids, x)

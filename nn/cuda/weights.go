@@ -41,7 +41,7 @@ func layOut(g *graph.Graph) weights {
 		w.offsets, w.size = append(w.offsets, w.size), w.size+ceil.To(size, alignment)
 	}
 	for _, n := range g.Nodes {
-		if n.Op == graph.Conv {
+		if n.Kind == graph.Conv {
 			ins, outs := n.In[0].Shape.C, n.Shape.C
 			forwards, back := w.packSize, w.packSize+9*ins*ceil.To(outs, 4)
 			w.packOffsets[n.Weight.ID], w.packSize = [2]int{forwards, back}, back+9*outs*ceil.To(ins, 4)

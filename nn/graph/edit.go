@@ -1,5 +1,7 @@
 package graph
 
+import "loupe/nn/tensor"
+
 // EditKind is what an edit does.
 type EditKind int
 
@@ -24,6 +26,8 @@ type Edit struct {
 	// Offsets, if set, replaces the first stride: it says where each example's
 	// part of Value starts, or is negative for an example that is left alone.
 	Offsets []int
+	// Tracked, if set, is Value as a tensor of one axis, which gets a gradient.
+	Tracked *tensor.Tensor
 
 	Low, High float32
 	// Centre has a value for each channel. In and Out have rows of that length,

@@ -3,11 +3,15 @@ package graph
 import (
 	"context"
 	"slices"
+
+	"loupe/nn/tensor"
 )
 
 // Backend runs jobs on one graph. Jobs may run at the same time as each other,
 // but not while the weights change.
 type Backend interface {
+	// Claims reports whether it has a kernel for a node. It gets only jobs that need no other.
+	Claims(n *Node) bool
 	Run(ctx context.Context, job *Job) error
 }
 
@@ -25,6 +29,8 @@ type Job struct {
 	// It is called concurrently, on ranges that do not overlap, or for a job of
 	// one example on the caller's goroutine. It may then also replace a Seed.
 	Loss func(first, n int)
+	// Together asks an Executor to call Loss once, on the caller's goroutine, when it may replace any Seed.
+	Together bool
 	// Weights, if set, receives each parameter's gradient, summed over examples.
 	Weights [][]float32
 }
@@ -41,12 +47,34 @@ type Use struct {
 	Edits []Edit
 	// Hook, in a job with Texts and no gradients, may then rewrite the value.
 	Hook func(value []float32) error
+	// Func is the same for any job of an Executor, and passes gradients. Its tensors, like
+	// Tracked, which may stand beside Given, have the batch and then the node's Stored axes.
+	Func    func(value *tensor.Tensor) (*tensor.Tensor, error)
+	Tracked *tensor.Tensor
 	// Keep receives the edited value.
 	Keep []float32
 	// Seed is the gradient that the loss adds directly to the edited value.
 	Seed []float32
 	// Grad receives the whole gradient with respect to the edited value.
 	Grad []float32
+}
+
+// From is what u gives and edits at a node, for the examples from first on.
+func (u Use) From(n *Node, first int) Use {
+	if first == 0 {
+		return u
+	}
+	if draw := u.Frames; draw != nil {
+		u.Frames = func(i int, pixels []byte) { draw(first+i, pixels) }
+	}
+	if u.Given != nil {
+		u.Given = u.Given[first*n.Shape.Len():]
+	}
+	u.Scenes, u.Edits = u.Scenes.From(first), slices.Clone(u.Edits)
+	for k, e := range u.Edits {
+		u.Edits[k] = e.From(first)
+	}
+	return u
 }
 
 // Flags is the part of a Use that planning depends on.

@@ -9,9 +9,9 @@ import (
 // Step computes one node that exists in memory. A convolution may also stand
 // for the ReLU before it and the sum after it, if nobody observes them.
 type Step struct {
-	Op  Op    // Input if Out is given
-	Out *Node // the node that is written
-	In  *Node // nil if Out is given
+	Kind Kind  // Input if Out is given
+	Out  *Node // the node that is written
+	In   *Node // nil if Out is given
 	// Skip is added to the result: the second input of an Add, fused or not.
 	Skip *Node
 	// Layer is the node that holds the weights.
@@ -41,7 +41,7 @@ func (g *Graph) Plan(flags []Flags) ([]Step, error) {
 	given := func(n *Node) bool { return flags[n.ID]&(Given|Drawn) != 0 }
 	for _, n := range g.Nodes {
 		if needed[n.ID] && !given(n) {
-			if n.Op == Input {
+			if n.Kind == Input {
 				return nil, errMissing(n)
 			}
 			for _, in := range n.In {
@@ -54,10 +54,10 @@ func (g *Graph) Plan(flags []Flags) ([]Step, error) {
 		switch {
 		case flags[n.ID] != 0:
 			return false
-		case n.Op == ReLU:
-			return !slices.ContainsFunc(r, func(reader *Node) bool { return reader.Op != Conv })
+		case n.Kind == ReLU:
+			return !slices.ContainsFunc(r, func(reader *Node) bool { return reader.Kind != Conv })
 		}
-		return n.Op == Conv && len(r) == 1 && r[0].Op == Add && r[0].In[0] == n
+		return n.Kind == Conv && len(r) == 1 && r[0].Kind == Add && r[0].In[0] == n
 	}
 
 	var steps []Step
@@ -66,17 +66,17 @@ func (g *Graph) Plan(flags []Flags) ([]Step, error) {
 			continue
 		}
 		if given(n) {
-			steps = append(steps, Step{Op: Input, Out: n})
+			steps = append(steps, Step{Kind: Input, Out: n})
 			continue
 		}
-		s := Step{Op: n.Op, Out: n, In: n.In[0], Layer: n}
-		if n.Op == Add {
+		s := Step{Kind: n.Kind, Out: n, In: n.In[0], Layer: n}
+		if n.Kind == Add {
 			s.Skip = n.In[1]
 			if fused(s.In) {
-				s.Op, s.Layer, s.In = Conv, s.In, s.In.In[0]
+				s.Kind, s.Layer, s.In = Conv, s.In, s.In.In[0]
 			}
 		}
-		if s.Op == Conv && fused(s.In) {
+		if s.Kind == Conv && fused(s.In) {
 			s.Rectify, s.In = true, s.In.In[0]
 		}
 		steps = append(steps, s)

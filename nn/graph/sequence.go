@@ -1,20 +1,24 @@
 package graph
 
-import "slices"
+import (
+	"slices"
 
-// The ops of a sequence graph, beside Input and Add. Its examples are tokens,
+	"loupe/nn/tensor"
+)
+
+// The kinds of a sequence graph, beside Input, Add and General. tokens.go defines them. Its examples are tokens,
 // packed text after text. A value with heads has the Shape {C: features, H: 1,
 // W: heads}. That of a paired node has Texts.Keys channels, one for each key.
 const (
-	Copy      Op = Linear + 1 + iota // In[0] again, so that it can be a second site
-	Mul                              // In[0] * In[1]
-	Lookup                           // Factor times the row of Weight that In[0] numbers
-	Dense                            // x Weightᵀ, or x Weight if InByOut, plus any Bias
-	Part                             // head h is the features of In[0] from Offset + h*Stride on
-	Deviation                        // sqrt(mean((x - m)²) + Epsilon), where m is the mean if Centred, or else 0
-	Normalise                        // (In[0] - m) / In[1]
-	Gain                             // x * (Weight + Factor), plus any Bias
-	Activate                         // Curve(x)
+	Copy      Kind = Linear + 1 + iota // In[0] again, so that it can be a second site
+	Mul                                // In[0] * In[1]
+	Lookup                             // Factor times the row of Weight that In[0] numbers
+	Dense                              // x Weightᵀ, or x Weight if InByOut, plus any Bias
+	Part                               // head h is the features of In[0] from Offset + h*Stride on
+	Deviation                          // sqrt(mean((x - m)²) + Epsilon), where m is the mean if Centred, or else 0
+	Normalise                          // (In[0] - m) / In[1]
+	Gain                               // x * (Weight + Factor), plus any Bias
+	Activate                           // Activation(x)
 	// Rotate turns features i and i + len(Frequencies) of each head by the angle
 	// Frequencies[i] * In[1], a float32 product. Later features stay.
 	Rotate
@@ -27,12 +31,12 @@ const (
 	Pick    // the rows that Texts.Picked lists; later nodes have only those
 )
 
-// Curve is an activation function.
-type Curve int
+// Activation is an activation function.
+type Activation int
 
-// The curves.
+// The activation functions.
 const (
-	Rectifier Curve = iota
+	ReLUActivation Activation = iota
 	SiLU
 	GELU     // x Φ(x)
 	GELUTanh // its usual approximation
@@ -44,7 +48,7 @@ type Settings struct {
 	Factor, Epsilon, Cap   float32
 	Centred, InByOut       bool
 	Offset, Stride, Window int
-	Curve                  Curve
+	Activation             Activation
 	Frequencies            []float32
 }
 
@@ -64,25 +68,23 @@ type Texts struct {
 	Past [][][]float32
 }
 
-// Op adds a sequence op, and gives it no site.
-func (g *Graph) Op(op Op, shape Shape, s Settings, in ...*Node) *Node {
-	n := g.node(op, "", shape, in...)
-	n.Settings, g.Sequence = s, true
-	n.Narrow = op == Pick || slices.ContainsFunc(in, func(x *Node) bool { return x.Narrow })
-	if op == Scores || op == Mix {
+// Token adds a node of a sequence graph, and gives it no site.
+func (g *Graph) Token(kind Kind, shape Shape, s Settings, in ...*Node) *Node {
+	n := &Node{Kind: kind, In: in, Settings: s, Narrow: kind == Pick, Dims: shape.Named()}
+	if n.Paired() {
+		n.Dims = tensor.Shape{Axes: []string{"head", "key"}, Sizes: []int{shape.W, shape.C}}
+	} else if !shape.Flat() {
+		n.Dims = tensor.Shape{Axes: []string{"head", "feature"}, Sizes: []int{shape.W, shape.C}}
+	}
+	if kind == Scores || kind == Mix {
 		in[1].Remembered = true
 	}
-	return n
-}
-
-// Declare adds a weight without its Data.
-func (g *Graph) Declare(name string, shape ...int) *Param {
-	g.Params = append(g.Params, &Param{ID: len(g.Params), Name: name, Shape: shape})
-	return g.Params[len(g.Params)-1]
+	g.Sequence = true
+	return g.add(n)
 }
 
 // Paired reports whether n has a channel for each key.
-func (n *Node) Paired() bool { return n.Op == Scores || n.Op == Softmax }
+func (n *Node) Paired() bool { return n.Kind == Scores || n.Kind == Softmax }
 
 // Shape is that of one token's value of n.
 func (t *Texts) Shape(n *Node) Shape {
@@ -94,6 +96,13 @@ func (t *Texts) Shape(n *Node) Shape {
 
 // Remembers reports whether n has a past.
 func (t *Texts) Remembers(n *Node) bool { return n.Remembered && t.Past != nil && t.Past[n.ID] != nil }
+
+// Remember appends a job's values of n to the past.
+func (t *Texts) Remember(n *Node, values []float32) {
+	for text, earlier := range t.Past[n.ID] {
+		t.Past[n.ID][text] = append(earlier, values[t.Starts[text]*n.Shape.Len():t.Starts[text+1]*n.Shape.Len()]...)
+	}
+}
 
 // Rows is how many tokens n has a value for.
 func (t *Texts) Rows(n *Node) int {
@@ -121,7 +130,7 @@ func (g *Graph) Schedule(job *Job) (nodes []*Node, flows []bool, err error) {
 			continue
 		}
 		given := flags[id]&Given != 0
-		if n.Op == Input && !given {
+		if n.Kind == Input && !given {
 			return nil, nil, errMissing(n)
 		}
 		nodes = append(nodes, n)

@@ -1,12 +1,19 @@
 package ops
 
-import "loupe/nn/tensor"
+import (
+	"cmp"
+
+	"loupe/nn/tensor"
+)
 
 // Linear is a dense layer along an axis. Its inputs are x, a weight of outputs by inputs, and perhaps a bias.
-type Linear struct{ Axis string }
+type Linear struct {
+	Axis string
+	Into string `json:",omitempty"` // the axis of the outputs, if not Axis
+}
 
 func init() {
-	tensor.Register("linear", tensor.On(Linear{"f"}, "b 2, f 5, t 3", "out 4, in 5", "out 4"), tensor.On(Linear{"f"}, "f 3", "f 2, g 3"))
+	tensor.Register("linear", tensor.On(Linear{"f", ""}, "b 2, f 5, t 3", "out 4, in 5", "out 4"), tensor.On(Linear{"f", "g"}, "f 3", "f 2, g 3"))
 }
 
 // Shape implements tensor.Op.
@@ -21,7 +28,7 @@ func (op Linear) Formula(in []*Tensor) *Tensor {
 		tensor.Failf("a weight of shape %s does not take the %s of %s", in[1].Describe(), op.Axis, x.Describe())
 	}
 	keep := tensor.ShapeOf(x).Replace(op.Axis, tensor.ShapeOf(weight).Only(out))
-	return biased(rename(tensor.Do(Contract{keep.Axes}, x, weight), out, op.Axis), op.Axis, in[2:])
+	return rename(biased(tensor.Do(Contract{keep.Axes}, x, weight), out, in[2:]), out, cmp.Or(op.Into, op.Axis))
 }
 
 func biased(y *Tensor, axis string, bias []*Tensor) *Tensor {

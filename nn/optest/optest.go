@@ -15,6 +15,25 @@ import (
 // NewBackend makes the back end under test for a graph.
 type NewBackend func(g *graph.Graph) graph.Backend
 
+// Shares are ways for a back end to claim only part of a graph.
+var Shares = map[string]func(*graph.Node) bool{
+	"nothing":      func(*graph.Node) bool { return false },
+	"two in three": func(n *graph.Node) bool { return n.ID%3 != 0 },
+	"all but sums": func(n *graph.Node) bool { return n.Kind != graph.Add },
+}
+
+type sharing struct {
+	graph.Backend
+	share func(*graph.Node) bool
+}
+
+func (s sharing) Claims(n *graph.Node) bool { return s.share(n) && s.Backend.Claims(n) }
+
+// Sharing puts a back end under an executor, with at most a share of the nodes.
+func Sharing(backend NewBackend, share func(*graph.Node) bool) NewBackend {
+	return func(g *graph.Graph) graph.Backend { return graph.NewExecutor(g, sharing{backend(g), share}) }
+}
+
 // Check is one row of the table. Run returns the first difference it finds.
 type Check struct {
 	Name string

@@ -25,7 +25,7 @@ func terms(n *graph.Node, x []float64, visit func(term)) {
 				}
 			}
 		}
-		switch n.Op {
+		switch n.Kind {
 		case graph.Conv:
 			window(y, col, func(tap, pixel int) {
 				for k := range from.C {
@@ -48,7 +48,7 @@ func terms(n *graph.Node, x []float64, visit func(term)) {
 			area := from.H * from.W
 			visit(term{out, out%area*from.C + out/area, -1})
 		default:
-			if n.Op == graph.Add || x[out] > 0 {
+			if n.Kind == graph.Add || x[out] > 0 {
 				visit(term{out, out, -1})
 			}
 		}
@@ -73,17 +73,17 @@ func (r *reference) forward(g *graph.Graph, uses []graph.Use, example int) {
 		}
 		for i := range out {
 			switch {
-			case n.Op == graph.Input && pixels != nil:
+			case n.Kind == graph.Input && pixels != nil:
 				out[i] = float64(pixels[i]) / 255
-			case n.Op == graph.Input:
+			case n.Kind == graph.Input:
 				out[i] = float64(uses[n.ID].Given[example*len(out)+i])
-			case n.Op == graph.Add:
+			case n.Kind == graph.Add:
 				out[i] = r.values[n.In[1].ID][i]
 			case n.Bias != nil:
 				out[i] = float64(n.Bias.Data[i%n.Shape.C])
 			}
 		}
-		if n.Op != graph.Input {
+		if n.Kind != graph.Input {
 			x := r.values[n.In[0].ID]
 			terms(n, x, func(t term) { out[t.out] += x[t.in] * factor(n, t) })
 		}
@@ -115,7 +115,7 @@ func (r *reference) backward(g *graph.Graph, uses []graph.Use, example int) {
 			}
 		})
 		for i, v := range grad {
-			if n.Op == graph.Add {
+			if n.Kind == graph.Add {
 				r.grads[n.In[1].ID][i] += v
 			} else if n.Bias != nil {
 				r.weights[n.Bias.ID][i%n.Shape.C] += v

@@ -20,7 +20,7 @@ type Block struct {
 	// Pairs are rotated. Without any, positions are learned.
 	Pairs, Window int
 	Cap           float32
-	Curve         graph.Curve
+	Activation    graph.Activation
 	// Lengths are those of the texts. Each has at least two tokens.
 	Lengths []int
 	// Large blocks have no backward pass, for which the reference is slow.
@@ -29,9 +29,9 @@ type Block struct {
 
 // Blocks together use every sequence op and setting.
 var Blocks = []Block{
-	{Name: "learned", Width: 6, Heads: 2, KeyHeads: 2, Depth: 3, Centred: true, InByOut: true, Curve: graph.GELUTanh, Lengths: []int{4, 2, 3}},
-	{Name: "partly rotated", Width: 5, Heads: 1, KeyHeads: 1, Depth: 7, Centred: true, Pairs: 2, Curve: graph.GELU, Lengths: []int{2, 5}},
-	{Name: "grouped", Width: 7, Heads: 4, KeyHeads: 2, Depth: 4, Pairs: 2, Window: 3, Cap: 2, Curve: graph.SiLU, Lengths: []int{5, 2}},
+	{Name: "learned", Width: 6, Heads: 2, KeyHeads: 2, Depth: 3, Centred: true, InByOut: true, Activation: graph.GELUTanh, Lengths: []int{4, 2, 3}},
+	{Name: "partly rotated", Width: 5, Heads: 1, KeyHeads: 1, Depth: 7, Centred: true, Pairs: 2, Activation: graph.GELU, Lengths: []int{2, 5}},
+	{Name: "grouped", Width: 7, Heads: 4, KeyHeads: 2, Depth: 4, Pairs: 2, Window: 3, Cap: 2, Activation: graph.SiLU, Lengths: []int{5, 2}},
 	{Name: "wide", Width: 270, Heads: 2, KeyHeads: 1, Depth: 36, Centred: true, Pairs: 18, Lengths: []int{3, 2}, Large: true},
 	{Name: "long", Width: 4, Heads: 1, KeyHeads: 1, Depth: 4, Pairs: 1, Lengths: []int{2, 261}, Large: true},
 }
@@ -48,7 +48,7 @@ const vocabulary = 5
 func (b Block) Graph(rng *rand.Rand) *graph.Graph {
 	type set = graph.Settings
 	g, flat := new(graph.Graph), graph.Shape{C: b.Width}
-	ids, positions := g.Op(graph.Input, graph.Shape{C: 1}, set{}), g.Op(graph.Input, graph.Shape{C: 1}, set{})
+	ids, positions := g.Token(graph.Input, graph.Shape{C: 1}, set{}), g.Token(graph.Input, graph.Shape{C: 1}, set{})
 	weigh := func(n *graph.Node, biased bool, spread float64, shape ...int) *graph.Node {
 		n.Weight = g.Declare(fmt.Sprint("the weight of node ", n.ID), shape...)
 		n.Weight.Data = Noise(rng, n.Weight.Len(), spread)
@@ -63,21 +63,21 @@ func (b Block) Graph(rng *rand.Rand) *graph.Graph {
 		if b.InByOut {
 			slices.Reverse(shape)
 		}
-		return weigh(g.Op(graph.Dense, graph.Shape{C: outs}, set{InByOut: b.InByOut}, x), b.Centred, 1/math.Sqrt(float64(x.Shape.Len())), shape...)
+		return weigh(g.Token(graph.Dense, graph.Shape{C: outs}, set{InByOut: b.InByOut}, x), b.Centred, 1/math.Sqrt(float64(x.Shape.Len())), shape...)
 	}
 	norm := func(x *graph.Node) *graph.Node {
 		s := set{Centred: b.Centred, Epsilon: 0.01}
-		x = g.Op(graph.Normalise, flat, s, x, g.Op(graph.Deviation, graph.Shape{C: 1}, s, x))
+		x = g.Token(graph.Normalise, flat, s, x, g.Token(graph.Deviation, graph.Shape{C: 1}, s, x))
 		if b.Centred {
-			return weigh(g.Op(graph.Gain, flat, set{}, x), true, 1, b.Width)
+			return weigh(g.Token(graph.Gain, flat, set{}, x), true, 1, b.Width)
 		}
-		return weigh(g.Op(graph.Gain, flat, set{Factor: 1}, x), false, 0.3, b.Width)
+		return weigh(g.Token(graph.Gain, flat, set{Factor: 1}, x), false, 0.3, b.Width)
 	}
 
-	embedded := weigh(g.Op(graph.Lookup, flat, set{Factor: 1.5}, ids), false, 0.7, vocabulary, b.Width)
-	x := g.Op(graph.Copy, flat, set{}, embedded)
+	embedded := weigh(g.Token(graph.Lookup, flat, set{Factor: 1.5}, ids), false, 0.7, vocabulary, b.Width)
+	x := g.Token(graph.Copy, flat, set{}, embedded)
 	if b.Pairs == 0 {
-		x = g.Op(graph.Add, flat, set{}, x, weigh(g.Op(graph.Lookup, flat, set{Factor: 1}, positions), false, 1, slices.Max(b.Lengths), b.Width))
+		x = g.Token(graph.Add, flat, set{}, x, weigh(g.Token(graph.Lookup, flat, set{Factor: 1}, positions), false, 1, slices.Max(b.Lengths), b.Width))
 	}
 	all, rotation := dense(norm(x), 3*b.Heads*b.Depth), set{}
 	for i := range b.Pairs {
@@ -85,21 +85,21 @@ func (b Block) Graph(rng *rand.Rand) *graph.Graph {
 	}
 	var qkv [3]*graph.Node
 	for i, heads := range []int{b.Heads, b.KeyHeads, b.KeyHeads} {
-		qkv[i] = g.Op(graph.Part, graph.Shape{C: b.Depth, H: 1, W: heads}, set{Offset: i * b.Depth, Stride: 3 * b.Depth}, all)
+		qkv[i] = g.Token(graph.Part, graph.Shape{C: b.Depth, H: 1, W: heads}, set{Offset: i * b.Depth, Stride: 3 * b.Depth}, all)
 		if b.Pairs > 0 && i < 2 {
-			qkv[i] = g.Op(graph.Rotate, qkv[i].Shape, rotation, qkv[i], positions)
+			qkv[i] = g.Token(graph.Rotate, qkv[i].Shape, rotation, qkv[i], positions)
 		}
 	}
 	paired := graph.Shape{C: slices.Max(b.Lengths), H: 1, W: b.Heads}
-	scores := g.Op(graph.Scores, paired, set{Factor: float32(1 / math.Sqrt(float64(b.Depth))), Cap: b.Cap, Window: b.Window}, qkv[0], qkv[1])
-	mixed := g.Op(graph.Mix, qkv[0].Shape, set{}, g.Op(graph.Softmax, paired, set{}, scores), qkv[2])
-	x = g.Op(graph.Pick, flat, set{}, g.Op(graph.Add, flat, set{}, x, dense(mixed, b.Width)))
-	hidden := g.Op(graph.Activate, graph.Shape{C: 9}, set{Curve: b.Curve}, dense(x, 9))
-	x = g.Op(graph.Add, flat, set{}, x, dense(g.Op(graph.Mul, hidden.Shape, set{}, hidden, dense(x, 9)), b.Width))
-	logits := g.Op(graph.Dense, graph.Shape{C: vocabulary}, set{}, norm(x))
+	scores := g.Token(graph.Scores, paired, set{Factor: float32(1 / math.Sqrt(float64(b.Depth))), Cap: b.Cap, Window: b.Window}, qkv[0], qkv[1])
+	mixed := g.Token(graph.Mix, qkv[0].Shape, set{}, g.Token(graph.Softmax, paired, set{}, scores), qkv[2])
+	x = g.Token(graph.Pick, flat, set{}, g.Token(graph.Add, flat, set{}, x, dense(mixed, b.Width)))
+	hidden := g.Token(graph.Activate, graph.Shape{C: 9}, set{Activation: b.Activation}, dense(x, 9))
+	x = g.Token(graph.Add, flat, set{}, x, dense(g.Token(graph.Mul, hidden.Shape, set{}, hidden, dense(x, 9)), b.Width))
+	logits := g.Token(graph.Dense, graph.Shape{C: vocabulary}, set{}, norm(x))
 	logits.Weight = embedded.Weight
 	if b.Cap > 0 {
-		g.Op(graph.Activate, logits.Shape, set{Curve: graph.SoftCap, Cap: 3 * b.Cap}, logits)
+		g.Token(graph.Activate, logits.Shape, set{Activation: graph.SoftCap, Cap: 3 * b.Cap}, logits)
 	}
 	return g
 }
@@ -149,7 +149,7 @@ func (b Block) Job(g *graph.Graph, rng *rand.Rand, mode Mode) *graph.Job {
 		if u := &job.Sites[n.ID]; mode == Observed || mode == Curved {
 			u.Keep, u.Grad = make([]float32, job.Texts.Size(n)), make([]float32, job.Texts.Size(n))
 			switch shape := job.Texts.Shape(n); {
-			case n.Op == graph.Deviation:
+			case n.Kind == graph.Deviation:
 				u.Edits = []graph.Edit{{Kind: graph.Scale, Y: []int{0}, X: []int{0}, C: []int{0}, Value: []float32{1.5}}}
 			case n.Paired(): // which shows the first token the second
 				u.Edits = Edits(rng, shape, job.N, int(graph.Set), Observed)

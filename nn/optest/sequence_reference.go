@@ -36,7 +36,7 @@ func moments(x []float64, centred bool) (mean, variance float64) {
 	return mean, variance
 }
 
-func curve(kind graph.Curve, x, limit float64) float64 {
+func curve(kind graph.Activation, x, limit float64) float64 {
 	switch kind {
 	case graph.SiLU:
 		return x / (1 + math.Exp(-x))
@@ -62,7 +62,7 @@ func (r *tokenReference) define(n *graph.Node, row int) []float64 {
 	if n.Narrow && t.Picked != nil {
 		token = t.Picked[row]
 	}
-	if n.Op == graph.Pick {
+	if n.Kind == graph.Pick {
 		return r.row(n.In[0], token)
 	}
 	text := sort.SearchInts(t.Starts, token+1) - 1
@@ -81,7 +81,7 @@ func (r *tokenReference) define(n *graph.Node, row int) []float64 {
 		if n.Paired() && c >= t.Ends[text] {
 			continue
 		}
-		switch n.Op {
+		switch n.Kind {
 		case graph.Copy:
 			out[i] = x[i]
 		case graph.Add:
@@ -107,7 +107,7 @@ func (r *tokenReference) define(n *graph.Node, row int) []float64 {
 		case graph.Gain:
 			out[i] = x[i] * (w[i] + factor)
 		case graph.Activate:
-			out[i] = curve(n.Curve, x[i], float64(n.Cap))
+			out[i] = curve(n.Activation, x[i], float64(n.Cap))
 		case graph.Rotate:
 			if pairs := len(n.Frequencies); c >= 2*pairs {
 				out[i] = x[i]
@@ -193,7 +193,7 @@ func (r *tokenReference) backward(g *graph.Graph) {
 			grad = append(grad, editedBack(shape, use.Edits, row, r.unedited[id][row*shape.Len():][:shape.Len()], after)...)
 		}
 		for _, in := range slices.Compact(slices.Clone(n.In)) {
-			if in.Op != graph.Input { // which are ids and positions
+			if in.Kind != graph.Input { // which are ids and positions
 				r.differentiate(n, grad, r.values[in.ID], r.grads[in.ID])
 			}
 		}

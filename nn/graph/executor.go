@@ -1,0 +1,192 @@
+package graph
+
+import (
+	"context"
+	"slices"
+
+	"loupe/nn/tensor"
+)
+
+// Executor runs any job on a graph. A job that the back end can do whole goes straight to it.
+// Any other is evaluated on tensors, by the op table and by the back end's regions, and
+// differentiated by a tape, to which a region is one step.
+type Executor struct {
+	Graph   *Graph
+	Backend Backend
+	claimed bool // all of the graph
+}
+
+// NewExecutor pairs a graph, which must be complete, with a back end for it.
+func NewExecutor(g *Graph, backend Backend) *Executor {
+	return &Executor{g, backend, !slices.ContainsFunc(g.Nodes, func(n *Node) bool { return n.Kind != Input && !backend.Claims(n) })}
+}
+
+// Resident gives the back end if it keeps the weights, and can train them without the host.
+func (e *Executor) Resident() (Resident, bool) {
+	device, ok := e.Backend.(Resident)
+	return device, ok && e.claimed
+}
+
+// Claims implements Backend.
+func (e *Executor) Claims(*Node) bool { return true }
+
+// chunkFloats bounds the activations that a tape holds, where a job can be cut.
+const chunkFloats = 16 << 20
+
+// Run implements Backend.
+func (e *Executor) Run(ctx context.Context, job *Job) error {
+	if e.claimed && job.Texts != nil && !job.differentiates() {
+		return e.Backend.Run(ctx, e.withHooks(ctx, job))
+	} else if e.whole(job) {
+		return e.Backend.Run(ctx, job)
+	}
+	size := job.N
+	if job.Texts == nil && !job.Together && !slices.ContainsFunc(job.Sites, Use.hooked) {
+		floats := 1
+		for _, n := range e.Graph.Nodes {
+			if !n.Static {
+				floats += n.Shape.Len()
+			}
+		}
+		size = max(16, min(1024, chunkFloats/floats))
+	}
+	_, err := tensor.Try(func() any {
+		sums := &weightSums{into: job.Weights}
+		for first := 0; first < job.N; first += size {
+			e.newEvaluation(ctx, job, first, min(size, job.N-first)).run(sums)
+		}
+		sums.start()
+		return nil
+	})
+	return err
+}
+
+func (u Use) hooked() bool { return u.Func != nil || u.Hook != nil }
+
+// whole reports whether the back end can do a job alone.
+func (e *Executor) whole(job *Job) bool {
+	if !e.claimed || job.Together && job.Texts == nil && job.N > 1 {
+		return false
+	}
+	return !slices.ContainsFunc(job.Sites, func(u Use) bool { return u.Func != nil })
+}
+
+// withHooks turns the functions of a sequence's job into hooks, which a back end calls without stopping.
+func (e *Executor) withHooks(ctx context.Context, job *Job) *Job {
+	if !slices.ContainsFunc(job.Sites, func(u Use) bool { return u.Func != nil }) {
+		return job
+	}
+	v, hooked := e.newEvaluation(ctx, job, 0, job.N), *job
+	hooked.Sites = slices.Clone(job.Sites)
+	for id, u := range job.Sites {
+		if u.Func == nil {
+			continue
+		}
+		n := e.Graph.Nodes[id]
+		hooked.Sites[id].Hook = func(values []float32) error {
+			x, err := u.Func(v.wrap(n, slices.Clone(values))) // the function may keep it
+			if err == nil {
+				copy(values, v.floats(n, x))
+			}
+			return err
+		}
+	}
+	return &hooked
+}
+
+func (j *Job) differentiates() bool {
+	return j.Loss != nil || slices.ContainsFunc(j.Sites, func(u Use) bool { return u.Seed != nil })
+}
+
+// Evaluate runs a job that has no gradients of its own, under the caller's tape. It gives by node the
+// values that the job would Keep, which it does not write, as tensors of the batch and the Stored axes.
+func (e *Executor) Evaluate(ctx context.Context, job *Job) ([]*tensor.Tensor, error) {
+	return tensor.Try(func() []*tensor.Tensor {
+		v := e.newEvaluation(ctx, job, 0, job.N)
+		v.forward()
+		return v.values
+	})
+}
+
+// run does a chunk of a job, forwards and back.
+func (v *evaluation) run(sums *weightSums) {
+	job := v.job
+	if job.differentiates() {
+		v.tape, v.sums = tensor.NewTape(), sums
+		v.anchor = v.tape.Variable(number(0))
+		defer v.tape.Close()
+	}
+	v.forward()
+	for id, u := range job.Sites {
+		n := v.Graph.Nodes[id]
+		if u.Keep != nil && !v.kept[id] {
+			copy(v.window(n, u.Keep), v.floats(n, v.values[id]))
+		}
+		if u.Grad != nil {
+			clear(v.window(n, u.Grad))
+		}
+	}
+	if v.tape != nil {
+		v.backward()
+	}
+}
+
+func (v *evaluation) backward() {
+	if v.job.Loss != nil {
+		v.job.Loss(v.first, v.n)
+	}
+	var outputs, seeds []*tensor.Tensor
+	for id, u := range v.job.Sites {
+		if u.Seed != nil {
+			outputs, seeds = append(outputs, v.values[id]), append(seeds, v.tensor(v.Graph.Nodes[id], u.Seed))
+		}
+	}
+	variables := []*tensor.Tensor{v.anchor}
+	for _, target := range v.targets {
+		variables = append(variables, target.variable)
+	}
+	grads := tensor.Must(v.tape.Gradients(outputs, seeds, variables))
+	for i, target := range v.targets {
+		if grad := grads[1+i]; grad != nil {
+			target.receive(grad)
+		}
+	}
+}
+
+// weightSums adds up the gradients of weights over regions, ops and chunks.
+type weightSums struct {
+	into, spare [][]float32
+	started     bool
+}
+
+// start clears the sums, unless something has been written to them.
+func (s *weightSums) start() {
+	for i := 0; i < len(s.into) && !s.started; i++ {
+		clear(s.into[i])
+	}
+	s.started = true
+}
+
+func (s *weightSums) add(id int, grad []float32) {
+	s.start()
+	tensor.Add.Definition().Lanes(s.into[id], s.into[id], grad, nil)
+}
+
+// collect runs a back end's job, which overwrites its Weights.
+func (s *weightSums) collect(g *Graph, job *Job, run func(*Job)) {
+	if !s.started {
+		job.Weights, s.started = s.into, true
+		run(job)
+		return
+	} else if len(s.into) == 0 {
+		tensor.Failf("weights that are trained on a GPU cannot take their gradients through a hook function: give it as an edit")
+	}
+	for _, p := range g.Params[len(s.spare):] {
+		s.spare = append(s.spare, tensor.AllocDirty(p.Len()))
+	}
+	job.Weights = s.spare
+	run(job)
+	for id, grad := range s.spare {
+		s.add(id, grad)
+	}
+}
