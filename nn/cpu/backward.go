@@ -32,8 +32,14 @@ func (c *compiler) compileBackward(s graph.Step, flows []bool) {
 	}
 
 	in, sum, onward := c.forward[s.In.ID], &c.backward[s.In.ID], flows[s.In.ID]
-	if s.Kind == graph.Linear && c.weights {
+	switch {
+	case !c.weights:
+	case s.Kind == graph.Linear:
 		c.linearGradient(s.Layer, in, grad)
+	case s.Kind == graph.WideConv:
+		c.wideGradient(s, grad)
+	case s.Kind == graph.BatchNorm:
+		c.batchNormGradient(s.Layer, in, grad)
 	}
 	switch {
 	case s.Kind == graph.Conv:
@@ -47,8 +53,14 @@ func (c *compiler) compileBackward(s graph.Step, flows []bool) {
 		*sum = c.lanes(kernel.MaskAdd, grad, *sum, in)
 	case s.Kind == graph.Add:
 		c.contribute(s.In, grad)
-	case s.Kind == graph.MaxPool:
-		c.contribute(s.In, c.poolBack(grad, c.which[id], in.Shape))
+	case s.Kind == graph.WideConv:
+		c.contribute(s.In, c.wideBack(s, grad))
+	case s.Kind == graph.MaxPool || s.Kind == graph.SmallPool:
+		c.contribute(s.In, c.poolBack(s.Out, grad, c.saved[id]))
+	case s.Kind == graph.Average:
+		c.contribute(s.In, c.averageBack(grad, in.Shape))
+	case s.Kind == graph.BatchNorm:
+		c.contribute(s.In, c.batchNorm(kernel.Mul, s.Layer, grad))
 	case s.Kind == graph.Flatten:
 		c.contribute(s.In, c.flatten(grad, in.Shape))
 	}

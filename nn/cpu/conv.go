@@ -46,8 +46,12 @@ func (c *compiler) convBack(s graph.Step, in, grad, sum *value, onward bool) *va
 	v := &winograd{in: grad, spread: kernel.Spread}
 	code := &instruction{reads: []*value{grad, sum}, group: c.groupFor(grad), run: v.run}
 	if c.weights {
-		index := len(c.convs)
-		c.convs = append(c.convs, convGradient{layer: s.Layer, direct: in.thin()})
+		index, plane := len(c.layers), in.pixel*grad.pixel
+		if in.thin() { // summed as [tap][in][out]
+			c.layers = append(c.layers, layerGradient{layer: s.Layer, size: 9 * plane, tap: plane, out: 1, in: grad.pixel})
+		} else { // as [8-tap][out][in]
+			c.layers = append(c.layers, layerGradient{layer: s.Layer, size: 9 * plane, first: 8 * plane, tap: -plane, out: in.pixel, in: 1})
+		}
 		c.biasGradient(grad, index)
 		if in.thin() {
 			c.directGradient(in, grad, index)
@@ -109,7 +113,7 @@ func (c *compiler) directConv(in *value, shape graph.Shape, weights *pack) *valu
 func (c *compiler) directGradient(in, grad *value, index int) {
 	terms, band := 3*in.pixel, max(1, 8192/grad.row) // rows of grad that fit in L1
 	c.emit(&instruction{reads: []*value{in, grad}, group: c.groupFor(grad), run: func(w *worker, r region) {
-		sums := kernel.Operand{Data: w.convSums(index).weights, Row: grad.pixel, Step: [4]int{terms * grad.pixel}}
+		sums := kernel.Operand{Data: w.layerSums(index).weights, Row: grad.pixel, Step: [4]int{terms * grad.pixel}}
 		for f := range r.n {
 			for y := 0; y < in.h; y += band {
 				w.set.Multiply(&kernel.Product{M: terms, N: grad.pixel, K: in.w, Segments: min(band, in.h-y), Batch: 3,
@@ -124,7 +128,7 @@ func (c *compiler) directGradient(in, grad *value, index int) {
 // biasGradient sums grad over its pixels: down the columns, and then across.
 func (c *compiler) biasGradient(grad *value, index int) {
 	c.emit(&instruction{reads: []*value{grad}, group: c.groupFor(grad), run: func(w *worker, r region) {
-		sums := w.convSums(index)
+		sums := w.layerSums(index)
 		if r.first == 0 {
 			clear(sums.all)
 		}

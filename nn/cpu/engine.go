@@ -50,6 +50,8 @@ const (
 type Engine struct {
 	graph *graph.Graph
 	set   kernel.Set
+	// heavy says that its convolutions' weights are too many for each of many small shards to fetch, and to keep sums for.
+	heavy bool
 
 	mu       sync.Mutex // held to look up, build or repack, never to run
 	programs map[string]*program
@@ -59,13 +61,17 @@ type Engine struct {
 
 // New makes an engine that uses the current instruction set.
 func New(g *graph.Graph) *Engine {
-	return &Engine{graph: g, set: Kernels(), programs: map[string]*program{}, packs: map[packKey]*pack{}, panels: map[panelsKey]*panels{}}
+	weights := 0
+	for _, n := range g.Nodes {
+		if (n.Kind == graph.Conv || n.Kind == graph.WideConv) && n.Owner == nil {
+			weights += n.Weight.Len()
+		}
+	}
+	return &Engine{graph: g, set: Kernels(), heavy: weights > 8<<20, programs: map[string]*program{}, packs: map[packKey]*pack{}, panels: map[panelsKey]*panels{}}
 }
 
 // Claims implements graph.Backend.
-func (e *Engine) Claims(n *graph.Node) bool {
-	return n.Kind != graph.General && n.Kind != graph.WideConv && n.Kind != graph.Average && n.Kind != graph.BatchNorm && (n.Kind != graph.Conv || n.Bias != nil)
-}
+func (e *Engine) Claims(n *graph.Node) bool { return n.Kind != graph.General }
 
 // Run implements graph.Backend.
 func (e *Engine) Run(ctx context.Context, job *graph.Job) error {
@@ -119,8 +125,10 @@ func (e *Engine) runPlain(ctx context.Context, job *graph.Job) error {
 }
 
 // shardSize depends on the thread count only where the result cannot.
-func shardSize(job *graph.Job, n int) int {
+func (e *Engine) shardSize(job *graph.Job, n int) int {
 	switch {
+	case job.Weights != nil && e.heavy:
+		return min(backwardShard, ceil.Div(n, 4))
 	case job.Weights != nil:
 		// Small shards fetch the weights too often, and few shards leave cores idle.
 		return min(backwardShard, max(ceil.Div(n, 16), min(8, ceil.Div(n, 8)), min(4, ceil.Div(n, 2))))
@@ -139,7 +147,7 @@ func shardSize(job *graph.Job, n int) int {
 // prepare finds or compiles the program for n of the job's examples, and packs
 // the weights it reads.
 func (e *Engine) prepare(job *graph.Job, n int) (*program, error) {
-	want := request{shard: shardSize(job, n), alike: job.Alike, loss: job.Loss != nil, weights: job.Weights != nil}
+	want := request{shard: e.shardSize(job, n), alike: job.Alike, loss: job.Loss != nil, weights: job.Weights != nil}
 	want.flags = make([]graph.Flags, len(job.Sites))
 	for id := range job.Sites {
 		want.flags[id] = job.Sites[id].Flags()

@@ -33,7 +33,7 @@ func run(t *testing.T, e *Engine, job *graph.Job) {
 
 func TestOpsMatchTheReference(t *testing.T) {
 	forSets(t, func(t *testing.T) {
-		for _, check := range optest.Checks() {
+		for _, check := range slices.Concat(optest.Checks(), optest.NetworkChecks()) {
 			t.Run(check.Name, func(t *testing.T) {
 				if err := check.Run(func(g *graph.Graph) graph.Backend { return New(g) }); err != nil {
 					t.Error(err)

@@ -22,8 +22,14 @@ func (c *compiler) compileForward(s graph.Step, steps []graph.Step, flows []bool
 		out = c.given(s.Out, steps)
 	case graph.Conv:
 		out = c.conv(s, in, skip)
-	case graph.MaxPool:
-		out, c.which[id] = c.pool(in, s.Out.Shape, flows[s.In.ID])
+	case graph.WideConv:
+		out = c.wideConv(s, in)
+	case graph.MaxPool, graph.SmallPool:
+		out, c.saved[id] = c.pool(s.Out, in, flows[s.In.ID])
+	case graph.Average:
+		out = c.average(in, s.Out.Shape)
+	case graph.BatchNorm:
+		out = c.batchNorm(kernel.MulAdd, s.Layer, in)
 	case graph.ReLU:
 		out = c.lanes(kernel.ReLU, in, nil, nil)
 	case graph.Add:
@@ -46,7 +52,7 @@ func (c *compiler) compileForward(s graph.Step, steps []graph.Step, flows []bool
 func (c *compiler) given(n *graph.Node, steps []graph.Step) *value {
 	pixel := padded(n.Shape.C)
 	if n.Kind == graph.Input && !n.Shape.Flat() && n.Shape.C <= 4 && !slices.ContainsFunc(steps, func(s graph.Step) bool {
-		return s.Skip == n || s.In == n && (s.Kind != graph.Conv || s.Rectify)
+		return s.Skip == n || s.In == n && (s.Kind != graph.Conv && s.Kind != graph.WideConv || s.Rectify)
 	}) {
 		pixel = n.Shape.C
 	}

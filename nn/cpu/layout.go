@@ -14,6 +14,8 @@ type layout struct {
 	h, w                int // 1 for a vector
 	pixel, row, frame   int // strides
 	origin, extraFrames int
+	// dirty says that its border is written to, so it shares no buffer with one whose border is not.
+	dirty bool
 }
 
 func layoutOf(shape graph.Shape, pixel int) layout {

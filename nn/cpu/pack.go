@@ -19,11 +19,15 @@ const (
 	winogradBackward
 	denseForward
 	denseBackward
+	wideForward
+	wideBackward
+	gains
 )
 
 type packKey struct {
 	layer *graph.Node
 	kind  packKind
+	pixel int // of a wide convolution's input
 }
 
 // pack is a layer's weights in the order that a product reads them: a batch of
@@ -37,17 +41,30 @@ type pack struct {
 	version            int
 }
 
-func (p *pack) backward() bool { return p.kind == winogradBackward || p.kind == denseBackward }
-func (p *pack) stride() int    { return p.k*p.n + kernel.Align }
+func (p *pack) backward() bool {
+	return p.kind == winogradBackward || p.kind == denseBackward || p.kind == wideBackward
+}
+func (p *pack) stride() int { return p.k*p.n + kernel.Align }
 
-// pack registers weights that the program reads.
-func (c *compiler) pack(layer *graph.Node, kind packKind) *pack {
-	key := packKey{cmp.Or(layer.Owner, layer), kind}
+// register notes weights that the program reads. If they are new, size gives them their dimensions.
+func (c *compiler) register(key packKey, size func(*pack)) *pack {
+	key.layer = cmp.Or(key.layer.Owner, key.layer)
 	p := c.engine.packs[key]
 	if p == nil {
-		p = &pack{packKey: key, batch: kernel.Points, version: -1}
+		p = &pack{packKey: key, version: -1}
+		size(p)
+		p.data, p.bias = tensor.Alloc(p.batch*p.stride()), tensor.Alloc(p.n)
+		c.engine.packs[key] = p
+	}
+	c.packs = append(c.packs, p)
+	return p
+}
+
+// pack registers those of a 3x3 convolution or a dense layer.
+func (c *compiler) pack(layer *graph.Node, kind packKind) *pack {
+	return c.register(packKey{layer: layer, kind: kind}, func(p *pack) {
 		w := p.matrix(0)
-		p.k, p.n = padded(w.Rows), padded(w.Cols)
+		p.batch, p.k, p.n = kernel.Points, padded(w.Rows), padded(w.Cols)
 		tile, _ := c.set.TileFor(p.n)
 		p.panel = tile.Cols
 		switch kind {
@@ -59,24 +76,25 @@ func (c *compiler) pack(layer *graph.Node, kind packKind) *pack {
 			block := min(128, p.k&-p.k)
 			p.batch, p.k = p.k/block, block
 		}
-		p.data, p.bias = tensor.Alloc(p.batch*p.stride()), tensor.Alloc(p.n)
-		c.engine.packs[key] = p
-	}
-	c.packs = append(c.packs, p)
-	return p
+	})
+}
+
+func (p *pack) taps() int {
+	return p.layer.Weight.Len() / (p.layer.Weight.Shape[0] * p.layer.Weight.Shape[1])
 }
 
 // matrix is the weights from inputs (rows) to results (columns), for one of a
-// convolution's nine taps.
+// convolution's taps. Winograd's backward pass takes those in reverse.
 func (p *pack) matrix(tap int) Matrix {
-	w, taps := p.layer.Weight, 1
-	if p.layer.Kind == graph.Conv {
-		taps = 9
+	w, taps := p.layer.Weight, p.taps()
+	if p.kind == winogradBackward {
+		tap = taps - 1 - tap
 	}
+	m := Matrix{w.Data[tap:], w.Shape[1], w.Shape[0], taps, w.Shape[1] * taps}
 	if p.backward() {
-		return Matrix{w.Data[taps-1-tap:], w.Shape[0], w.Shape[1], w.Shape[1] * taps, taps}
+		return m.T()
 	}
-	return Matrix{w.Data[tap:], w.Shape[1], w.Shape[0], taps, w.Shape[1] * taps}
+	return m
 }
 
 // product multiplies rows rows by the columns of the weights that r asks for.
@@ -98,7 +116,7 @@ func (e *Engine) repack(packs []*pack) {
 			continue
 		}
 		p.version = e.graph.Version
-		if !p.backward() {
+		if !p.backward() && p.layer.Bias != nil {
 			copy(p.bias, p.layer.Bias.Data)
 		}
 		for column := 0; column < p.n; column += p.panel {
@@ -116,6 +134,12 @@ func (p *pack) fill(set kernel.Set, column int) {
 		Matrix{dst, w.Rows, w.Cols, p.panel, 1}.CopyFrom(w)
 	}
 	switch p.kind {
+	case gains:
+		p.fillGains()
+	case wideForward, wideBackward:
+		for tap := range p.taps() {
+			put(p.data[column*p.k+tap*p.pixel*p.panel:], tap, 0, p.pixel)
+		}
 	case direct:
 		for tap := range 9 {
 			put(p.data[tap*p.k/9*p.n:], tap, 0, p.k)

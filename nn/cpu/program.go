@@ -69,8 +69,8 @@ type program struct {
 	values  []*value
 	buffers []int // sizes
 	packs   []*pack
-	// convs and linears are the layers whose weights get a gradient.
-	convs   []convGradient
+	// linears and the other layers are those whose weights get a gradient.
+	layers  []layerGradient
 	linears []*graph.Node
 
 	shards, tallies sync.Pool
@@ -81,8 +81,8 @@ type compiler struct {
 	*program
 	engine *Engine
 	// forward and backward hold each node's value and its gradient so far, and
-	// which holds each pooling node's choices.
-	forward, backward, which []*value
+	// saved what else its backward pass reads: a pool's choices, or a convolution's padded input.
+	forward, backward, saved []*value
 	// unedited holds what a node's curved edits were given.
 	unedited []*value
 	// sums are buffers for weight gradients that layers can take turns with, by size.

@@ -10,44 +10,33 @@ import (
 	"loupe/nn/tensor"
 )
 
-// convGradient is a convolution whose weights get a gradient. A shard sums it
-// as [tap][in][out] if direct, and otherwise as [8-tap][out][in].
-type convGradient struct {
-	layer  *graph.Node
-	direct bool
+// layerGradient is a convolution or a batch norm whose weights get a gradient. A shard sums
+// it in so many values, among which a convolution's weights lie at these strides from the first.
+type layerGradient struct {
+	layer               *graph.Node
+	size                int
+	first, tap, out, in int
 }
 
-type convSums struct{ all, weights, bias []float32 }
+type layerSums struct{ all, weights, bias []float32 }
 
 // tally holds the weight gradients of one wave until they are summed.
 type tally struct {
-	convs   [][]convSums // by shard, then layer
-	linears [][2]Matrix  // by layer: inputs and output gradients, by example
+	layers  [][]layerSums // by shard, then layer
+	linears [][2]Matrix   // by layer: inputs and output gradients, by example
 }
 
-func (s *shard) convSums(index int) convSums { return s.tally.convs[s.index][index] }
-
-// strides locates a weight among a shard's sums.
-func (g convGradient) strides() (first, tap, out, in int) {
-	outs, ins := padded(g.layer.Weight.Shape[0]), g.layer.Weight.Shape[1]
-	if g.direct {
-		return 0, ins * outs, 1, outs
-	}
-	size := outs * padded(ins)
-	return 8 * size, -size, padded(ins), 1
-}
+func (s *shard) layerSums(index int) layerSums { return s.tally.layers[s.index][index] }
 
 // resize makes room for n examples.
 func (t *tally) resize(p *program, n int) {
-	for len(t.convs) < ceil.Div(n, p.shard) {
-		sums := make([]convSums, len(p.convs))
-		for i, g := range p.convs {
-			_, tap, _, _ := g.strides()
-			size := 9 * max(tap, -tap)
-			all := tensor.Alloc(size + padded(g.layer.Shape.C))
-			sums[i] = convSums{all, all[:size], all[size:]}
+	for len(t.layers) < ceil.Div(n, p.shard) {
+		sums := make([]layerSums, len(p.layers))
+		for i, g := range p.layers {
+			all := tensor.Alloc(g.size + padded(g.layer.Shape.C))
+			sums[i] = layerSums{all, all[:g.size], all[g.size:]}
 		}
-		t.convs = append(t.convs, sums)
+		t.layers = append(t.layers, sums)
 	}
 	if len(t.linears) > 0 && t.linears[0][0].Rows >= n {
 		return
@@ -60,28 +49,14 @@ func (t *tally) resize(p *program, n int) {
 
 // addTo adds the gradients of n examples to grads, which are by parameter.
 func (t *tally) addTo(p *program, grads [][]float32, n int) {
-	parallel.For(len(p.convs), func(i int) {
-		g, total := p.convs[i], t.convs[0][i]
-		alike := func(other convGradient) bool { return other.layer.Weight == g.layer.Weight }
-		if slices.IndexFunc(p.convs, alike) < i { // the first of the layers that share weights sums for them all
+	parallel.For(len(p.layers), func(i int) {
+		shares := func(other layerGradient) bool { return other.layer.Weight == p.layers[i].layer.Weight }
+		if slices.IndexFunc(p.layers, shares) < i { // the first of the layers that share weights sums for them all
 			return
 		}
-		for j := i; j < len(p.convs); j++ {
-			for s, shard := range t.convs[:ceil.Div(n, p.shard)] {
-				if alike(p.convs[j]) && (j > i || s > 0) {
-					p.set.Map(kernel.Add, [4][]float32{total.all, total.all, shard[j].all})
-				}
-			}
-		}
-		first, tap, out, in := g.strides()
-		weights, bias := grads[g.layer.Weight.ID], grads[g.layer.Bias.ID]
-		for o := range bias {
-			bias[o] += total.bias[o]
-			for c := range g.layer.Weight.Shape[1] {
-				for k := range 9 {
-					weights[k] += total.weights[first+k*tap+o*out+c*in]
-				}
-				weights = weights[9:]
+		for j := i; j < len(p.layers); j++ {
+			if shares(p.layers[j]) && slices.IndexFunc(p.layers, p.layers[j].alike) == j {
+				p.layers[j].addTo(grads, t.total(p, j, n))
 			}
 		}
 	})
@@ -91,6 +66,49 @@ func (t *tally) addTo(p *program, grads [][]float32, n int) {
 		MatMulAdd(MatrixOf(grads[layer.Weight.ID], outs, ins), 1, grad.T(), x)
 		for row := range n {
 			p.set.Map(kernel.Add, [4][]float32{bias, bias, grad.Row(row)})
+		}
+	}
+}
+
+// alike reports whether two layers' sums are of the same weights, and laid out alike.
+func (g layerGradient) alike(other layerGradient) bool {
+	same := g.layer.Weight == other.layer.Weight
+	other.layer = g.layer
+	return same && g == other
+}
+
+// total adds up the sums of all shards, for a layer and the later ones that are alike.
+func (t *tally) total(p *program, layer, n int) layerSums {
+	total := t.layers[0][layer]
+	for j := layer; j < len(p.layers); j++ {
+		for s, shard := range t.layers[:ceil.Div(n, p.shard)] {
+			if p.layers[layer].alike(p.layers[j]) && (j > layer || s > 0) {
+				p.set.Map(kernel.Add, [4][]float32{total.all, total.all, shard[j].all})
+			}
+		}
+	}
+	return total
+}
+
+func (g layerGradient) addTo(grads [][]float32, total layerSums) {
+	weights, outs := grads[g.layer.Weight.ID], g.layer.Shape.C
+	for o := 0; o < outs && g.layer.Bias != nil; o++ {
+		grads[g.layer.Bias.ID][o] += total.bias[o]
+	}
+	if g.layer.Kind == graph.BatchNorm {
+		for o := range outs {
+			weights[o] += (total.weights[o] - g.layer.Statistics[0].Data[o]*total.bias[o]) * inverseDeviation(g.layer, o)
+		}
+		return
+	}
+	ins := g.layer.Weight.Shape[1]
+	taps := len(weights) / (outs * ins)
+	for o := range outs {
+		for c := range ins {
+			for k := range taps {
+				weights[k] += total.weights[g.first+k*g.tap+o*g.out+c*g.in]
+			}
+			weights = weights[taps:]
 		}
 	}
 }

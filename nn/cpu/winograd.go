@@ -63,7 +63,7 @@ func (v *winograd) run(w *worker, r region) {
 	if v.against != nil && r.first+r.n == w.n {
 		size, plane := v.in.pixel*v.against.pixel, v.sumsPlane()
 		w.set.Run(kernel.GatherWeights, &kernel.Call{N: [3]int{1, 1, 1}, Width: size, X: [4]kernel.Operand{
-			{Data: w.convSums(v.index).weights, Row: 3 * size, Col: size},
+			{Data: w.layerSums(v.index).weights, Row: 3 * size, Col: size},
 			{Data: w.buffers[v.sums], Row: 6 * plane, Col: plane}}})
 	}
 }

@@ -30,7 +30,7 @@ func (d *Device) NewBackend(g *graph.Graph) graph.Backend {
 // Claims implements graph.Backend.
 func (e *Engine) Claims(n *graph.Node) bool {
 	switch n.Kind {
-	case graph.General, graph.WideConv, graph.Average, graph.BatchNorm:
+	case graph.General, graph.WideConv, graph.SmallPool, graph.Average, graph.BatchNorm:
 		return false
 	}
 	return n.Kind != graph.Conv || n.Bias != nil

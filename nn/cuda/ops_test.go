@@ -54,6 +54,24 @@ func TestOps(t *testing.T) {
 	}
 }
 
+func TestRegionsAmongOtherOps(t *testing.T) {
+	d := open(t)
+	for _, check := range optest.Checks() {
+		t.Run(check.Name, func(t *testing.T) {
+			if err := check.Run(optest.Sharing(d.NewBackend, optest.Shares["two in three"])); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	for _, check := range optest.NetworkChecks() {
+		t.Run(check.Name, func(t *testing.T) {
+			if err := check.Run(d.NewBackend); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

@@ -33,12 +33,14 @@ func (g *Graph) classify(n *Node) Kind {
 			return kind
 		}
 	case ops.Conv:
-		if x.isMap() && n.Weight != nil && op.Axis == "channel" && op.Groups == 1 && slices.Equal(op.Window.Taps().Axes, mapAxes[1:]) {
+		if x.isMap() && n.Weight != nil && op.Axis == "channel" && op.Groups == 1 && plain(op.Window) {
 			return g.classifyConv(n)
 		}
 	case ops.Pool:
 		if x.isMap() && !op.Mean && slices.Equal(op.Window, ops.Square(3, 2, 1)) {
 			return MaxPool
+		} else if x.isMap() && !op.Mean && plain(op.Window) && !slices.ContainsFunc(op.Window, func(s tensor.Span) bool { return s.Size > 3 || s.Before+s.After > 0 }) {
+			return SmallPool
 		}
 	case tensor.Reduce:
 		if x.isMap() && op.How == tensor.Mean && slices.Equal(n.Dims.Axes, mapAxes[:1]) {
@@ -58,6 +60,11 @@ func (g *Graph) classify(n *Node) Kind {
 		}
 	}
 	return General
+}
+
+// plain reports whether a window slides along y and then x, without dilation.
+func plain(w tensor.Window) bool {
+	return slices.Equal(w.Taps().Axes, mapAxes[1:]) && w[0].Dilation == 1 && w[1].Dilation == 1
 }
 
 func (n *Node) storedOtherwise(other *Node) bool {

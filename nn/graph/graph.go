@@ -24,8 +24,9 @@ const (
 	Input     Kind = iota
 	General        // none: the op table computes it
 	Conv           // 3x3, stride 1, zero padding 1
-	WideConv       // any other window along y and x, in one group
+	WideConv       // any other window along y and x, in one group and not dilated
 	MaxPool        // 3x3, stride 2, padding 1
+	SmallPool      // a maximum of up to 3x3, with any stride and no padding
 	Average        // over y and x
 	BatchNorm      // along the channels
 	ReLU

@@ -75,8 +75,12 @@ const (
 func (c Case) Graph(rng *rand.Rand) *graph.Graph {
 	g := new(graph.Graph)
 	c.Build(g, g.Input("input", c.Input))
+	g.Allocate()
 	for _, p := range g.Params {
 		copy(p.Data, Noise(rng, len(p.Data), math.Sqrt(float64(p.Shape[0])/float64(len(p.Data)))))
+		for i := 0; p.Start != nil && i < len(p.Data); i++ {
+			p.Data[i] = *p.Start + p.Data[i]*p.Data[i]
+		}
 	}
 	return g
 }
