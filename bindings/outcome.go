@@ -118,18 +118,23 @@ func nullIfNotFinite(value any) any {
 // deepest bounds the nesting of tables that become Go values.
 const deepest = 32
 
-// largestSnapshot bounds a value as JSON, where each use of a string or a table is a copy. It is a record's limit.
-const largestSnapshot = 256 << 20
+// recordable refuses so many bytes for a run's record or report, which are made after the watch on memory has ended.
+func recordable(size int) error {
+	const largest, copies = 256 << 20, 8
+	if size > largest {
+		return fmt.Errorf("it is over %d MiB, the limit for a run's record; save it to a file", largest>>20)
+	} else if err := tensor.Fits(copies * float64(size) / 4); err != nil {
+		return fmt.Errorf("recording it %w; save it to a file", err)
+	}
+	return nil
+}
 
 // snapshot copies v as a float64, string, bool, []any or dictionary. It adds about its length as JSON to size.
 func (r *Runtime) snapshot(v lua.LValue, depth int, size *int) (any, error) {
-	const copies = 8 // in memory, on the way to a record and a report
 	text, _ := v.(lua.LString)
 	*size += len(text) + 8
-	if *size > largestSnapshot {
-		return nil, fmt.Errorf("it is over %d MiB, the limit for a run's record; save it to a file", largestSnapshot>>20)
-	} else if err := tensor.Fits(copies * float64(*size) / 4); err != nil {
-		return nil, fmt.Errorf("recording it %w; save it to a file", err)
+	if err := recordable(*size); err != nil {
+		return nil, err
 	}
 	if t, ok := unwrap[*tensor.Tensor](v); ok {
 		var err error

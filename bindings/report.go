@@ -131,6 +131,7 @@ points with error bars. Series with the same name have the same colour in every 
 			doc:     "Prints prose, broken into lines that fit the terminal, and adds it to the run's report.",
 			example: `report.text("The intervals are 95% bootstraps over held-out mazes.")`,
 			run: func(c *call) any {
+				c.check(recordable(len(c.text("text"))))
 				c.notePart(report.Part{Text: c.text("text")})
 				lines := report.Wrap(c.text("text"), min(c.host.Out.Columns(), shownWidth))
 				c.print(report.EscapeLines(strings.Join(lines, "\n")) + "\n")

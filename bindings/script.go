@@ -52,7 +52,7 @@ print(p.n, p.mode)`,
 			doc:     "Records a result of the script. A later call with the same name replaces it. In JSON, NaN and infinities are null.",
 			example: `metric("success", { mean = 0.98, low = 0.97, high = 0.99 })`,
 			run: func(c *call) any {
-				value, err := c.snapshot(get[lua.LValue](c, "value"), 0, new(int))
+				value, err := c.snapshot(get[lua.LValue](c, "value"), 0, new(len(c.text("name"))))
 				c.check(err)
 				c.metrics.set(c.text("name"), value)
 				return nil
@@ -69,6 +69,7 @@ A name that is used twice passes only if it passed both times.`,
 			returns: "whether ok holds",
 			example: `check("sums add up", 1 + 1 == 2)`,
 			run: func(c *call) any {
+				c.check(recordable(len(c.text("name"))))
 				ok := c.flag("ok")
 				if _, known := c.checks.at[c.text("name")]; !known || !ok {
 					c.checks.set(c.text("name"), ok)

@@ -149,6 +149,8 @@ func TestLimits(t *testing.T) {
 		"read.lua":   `io.open("/dev/zero"):read("*a")`,
 		"line.lua":   `io.open("/dev/zero"):read()`,
 		"metric.lua": large + `metric("m", many)`,
+		"text.lua":   large + `report.text(s)`,
+		"error.lua":  large + `error(s)`,
 		"tensor.lua": `nn.zeros{ a = 2e8 }`,
 	})
 	t.Cleanup(size(0).apply)
@@ -166,6 +168,8 @@ func TestLimits(t *testing.T) {
 		"metric.lua --memory 150M":           "--memory allows",
 		"read.lua --trust --memory 64M":      "--memory",
 		"line.lua --trust --memory 64M":      "--memory",
+		"text.lua --memory 150M":             "--memory allows",
+		"error.lua --memory 150M":            "x [...]",
 		"litter.lua --memory 150M":           "",
 	} {
 		if got := loupe("", strings.Fields(args)...); (got.status == exitDone) != (want == "") || !strings.Contains(got.err, want) {

@@ -18,6 +18,15 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
+// clip bounds a message, which is copied into a record, a report and a terminal.
+func clip(message string) string {
+	const longest = 1 << 16
+	if len(message) <= longest {
+		return message
+	}
+	return message[:longest] + " [...]"
+}
+
 // ExitError reports a call of os.exit. Lua code cannot catch it.
 type ExitError struct{ Code int }
 
@@ -38,7 +47,7 @@ func Call(ctx context.Context, L *lua.LState, fn lua.LValue, args ...lua.LValue)
 	})
 	if raised != nil {
 		if stop := m.stopped(ctx); stop == nil {
-			return nil, &Error{Value: raised, Message: m.describe(ctx, raised), Traceback: traceback}
+			return nil, &Error{Value: raised, Message: clip(m.describe(ctx, raised)), Traceback: traceback}
 		}
 	} else if m.exit == nil {
 		return values, nil

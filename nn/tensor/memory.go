@@ -31,7 +31,7 @@ func SetLimit(bytes float64) { limit.Store(int64(min(bytes, 1<<62))) }
 // machine's memory free. Its error completes a sentence that names them.
 func Fits(values float64) error {
 	if most := float64(limit.Load()); most > 0 && 4*values > most {
-		return fmt.Errorf("needs %.1f GB, and --memory allows %.1f GB", 4*values/1e9, most/1e9)
+		return fmt.Errorf("needs %.3g GB, and --memory allows %.3g GB", 4*values/1e9, most/1e9)
 	}
 	if 4*values > 0.8*MachineBytes() {
 		return fmt.Errorf("needs %.1f GB, and this machine has %.1f GB", 4*values/1e9, MachineBytes()/1e9)
