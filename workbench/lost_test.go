@@ -66,7 +66,7 @@ func TestLabelsOutliveARerun(t *testing.T) {
 	expect(t, exitDone, "-e", `s = sae.load("out/sae") s:label(1, "my finding") s:save("out/sae", { only_labels = true })`)
 	expect(t, exitDone, "--out=out", "-e", `print("saves nothing")`)
 	expect(t, exitDone, "-e", `s = sae.load("out/sae") s:label(2, "my later finding") s:save("out/sae", { only_labels = true })`)
-	expect(t, exitDone, "--out=out", "-e", train)
+	expect(t, exitDone, "--out=out", "-e", strings.Replace(train, "64", "128", 1))
 	if got := strings.Join(kept(t, "out", "sae/labels.json"), ""); !strings.Contains(got, "my later finding") {
 		t.Errorf("kept %s", got)
 	}

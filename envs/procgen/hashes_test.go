@@ -107,7 +107,9 @@ func TestHashesAreThoseOfTheGoldens(t *testing.T) {
 	var texts [][]byte
 	frames := goldens(t, "", "frames", 3101)
 	for n, g := range goldens(t, "", "levels", 3101) {
-		i := slices.IndexFunc(all, func(h hashes) bool { return h.options(0) == hashes{Game: g.Game, Mode: g.Mode, Region: g.Region}.options(0) })
+		i := slices.IndexFunc(all, func(h hashes) bool {
+			return h.options(0) == hashes{Game: g.Game, Mode: g.Mode, Region: g.Region}.options(0)
+		})
 		if i < 0 {
 			i, all, texts = len(all), append(all, hashes{Game: g.Game, Mode: g.Mode, Region: g.Region}), append(texts, nil)
 		}
