@@ -66,8 +66,8 @@ func TestLabelsOutliveARerun(t *testing.T) {
 	expect(t, exitDone, "-e", `s = sae.load("out/sae") s:label(1, "my finding") s:save("out/sae", { only_labels = true })`)
 	expect(t, exitDone, "--out=out", "-e", `print("saves nothing")`)
 	expect(t, exitDone, "-e", `s = sae.load("out/sae") s:label(2, "my later finding") s:save("out/sae", { only_labels = true })`)
-	expect(t, exitDone, "--out=out", "-e", strings.Replace(train, "64", "128", 1))
-	if got := strings.Join(kept(t, "out", "sae/labels.json"), ""); !strings.Contains(got, "my later finding") {
+	expect(t, exitDone, "--out=out", "-e", strings.Replace(train, "features = 4", "features = 6", 1))
+	if got := contents(t, "out/sae/labels-earlier-1.json"); !strings.Contains(got, "my later finding") {
 		t.Errorf("kept %s", got)
 	}
 }
