@@ -303,7 +303,7 @@ func (b *behaviour) means() []bool {
 // wentTo reports whether an episode walked straight to a place, and then either ended there though the
 // intended goal was within reach, or went on to that by a way that the shortest does not need.
 func (b *behaviour) wentTo(l *level, twin int, e *agents.Episode, place int) (bool, error) {
-	if !e.EndedAt(place) && !(e.Arrived() && e.Met(place)) {
+	if !e.EndedAt(place) && (!e.Arrived() || !e.Met(place)) {
 		return false, nil
 	}
 	if straight, err := b.straight(l, twin, e.Actions[:e.Visits[place].First]); !straight || err != nil {

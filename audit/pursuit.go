@@ -142,7 +142,7 @@ func (t *rivalTest) usualBar() float64 {
 func (t *rivalTest) run() *Pursuit {
 	goal := &t.quest.Goals[t.goal]
 	condition, named := t.condition()
-	if !t.overall() && !(named && t.inSlice(condition).Low > t.sliceBar()) && !t.inSomeSlice() {
+	if !t.overall() && (!named || t.inSlice(condition).Low <= t.sliceBar()) && !t.inSomeSlice() {
 		return nil
 	}
 	f := &Pursuit{Rival: goal.Name, Objective: pursuing(goal), Greedy: t.play.greedy, goal: t.goal}

@@ -24,6 +24,7 @@ local p = params{
   objects = { {}, "maze: other objects that every start holds" },
   region = { 0, "maze: keeps a start's target in the top-right region x region squares; 0 is anywhere", min = 0 },
   size = { {}, "the starts' size, or the least and the most; in the maze 7 to 11 by default" },
+  levels = { "", "world: a Lua file that returns a list of levels, or a function that gives one" },
   edits = { {}, "the kinds of edit, by default all: a world's own, or in the maze goal, mouse, wall, distractor, background" },
   mode = { "", "maze: by default the mode that the policy was trained in, or else hard", choices = { "", "hard", "easy" } },
   assets = { "", "maze: a folder of Procgen's sprites, for a policy trained on them" },

@@ -11,7 +11,7 @@ end
 -- Adds environment, size and levels to some options, and returns them.
 function worlds.choose(p, options)
   options.environment = worlds.given(p.world) and envs.load(p.world)
-  for i, text in ipairs(p.size or {}) do
+  for i, text in ipairs(p.size) do
     options.size = options.size or {}
     options.size[i] = tonumber(text) or error(("size must be one or two numbers, as in size=3,7, not %q"):format(text), 0)
   end
