@@ -113,6 +113,24 @@ assert(nn.load(report.path("net.safetensors")):run(inputs).y == out.y and net:cl
 assert(net:untrained{ seed = 1 }:run(inputs).y == out.y)`)
 }
 
+func TestARecurrentNetworkLearns(t *testing.T) {
+	run(t, recurrentNetwork+`
+local function examples(seed)
+  local picture = nn.noise(nn.zeros{ batch = 300, channel = 3, y = 12, x = 10 }, { seed = seed })
+  local word = (nn.range("batch", 300) * 7 / 5):floor()
+  word = word - (word / 5):floor() * 5
+  local bright = nn.noise(word, { seed = seed }):gt(0)
+  return { picture = picture + bright, word = word }, bright * (1 + word:ge(2)) -- the class needs both inputs
+end
+local net, inputs, labels = nn.define(forward, { inputs = shapes, seed = 1 }), examples(1)
+local history = net:fit(inputs, { targets = { label = labels }, epochs = 12, rate = 0.02, decay = 0.1, loss = function(out, targets)
+  return -out.z:gather("feature", targets.label):log()
+end })
+assert(history[#history].loss < history[1].loss / 4 and history[#history].samples >= 3600)
+inputs, labels = examples(2)
+assert(net:run(inputs).z:argmax():eq(labels):mean() > 0.9)`)
+}
+
 func TestEveryTensorMethodWorksOnALayer(t *testing.T) {
 	for _, twin := range torchTwins {
 		if strings.Contains(twin[0], "filter") { // its shape depends on values
@@ -178,7 +196,13 @@ v = v * 0
 for _ = 1, 5 do
   v = adam:step(v, (nn.grad(function(u) return metric(model:run(input, { hooks = { [site] = nn.add(u) } })) end, v)))
 end
-assert(metric(model:run(input, { hooks = { [site] = nn.add(v) } })) < before)`)
+assert(metric(model:run(input, { hooks = { [site] = nn.add(v) } })) < before)
+
+local twin = model:clone()
+model:fit(input, { epochs = 3, rate = 1e-4, loss = metric, hooks = { [site] = nn.scale(v) } })
+twin:fit(input, { epochs = 3, rate = 1e-4, loss = metric, hooks = { [site] = function(x) return x * v end } })
+local after = metric(model:run(input))
+assert(after ~= before and math.abs(metric(twin:run(input)) - after) < 0.01 * math.abs(after - before))`)
 		})
 	}
 }

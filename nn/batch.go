@@ -36,7 +36,10 @@ func (b *batch) give(in Input) (err error) {
 			return err
 		}
 	} else if in.values != nil {
-		b.n, in.named = 0, map[string]*Tensor{b.input.Site: in.values}
+		in.named = map[string]*Tensor{b.input.Site: in.values}
+	}
+	if len(in.named) > 0 {
+		b.n = 0 // a tensor's first axis may be the batch, under another name
 	}
 	var states []*graph.Node
 	for _, s := range b.graph.States {

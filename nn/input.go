@@ -9,7 +9,7 @@ import (
 	"loupe/nn/tensor"
 )
 
-// Input is a batch of examples. The zero value is none, for a run that resumes.
+// Input is a batch of examples of any kind: frames, texts or tensors. The zero value is none, for a run that resumes.
 type Input struct {
 	n      int
 	frames func(i int, rgb []byte)
@@ -30,7 +30,46 @@ func Images(t *Tensor) Input { return Input{n: max(1, t.Size("batch")), values: 
 
 // Named gives a model its inputs by name. Each has the axis batch, unless there is one example, and those of
 // its site: by name in any order, or under other names in the site's order.
-func Named(inputs map[string]*Tensor) Input { return Input{named: inputs} }
+func Named(inputs map[string]*Tensor) Input {
+	in := Input{named: inputs}
+	for _, t := range inputs {
+		in.n = max(in.n, 1, t.Size("batch"))
+	}
+	return in
+}
+
+// Take is some of the examples, whatever their kind, in the order given.
+func (in Input) Take(examples []int) (Input, error) {
+	out := Input{n: len(examples)}
+	for _, i := range examples {
+		if err := tensor.CheckIndex("example", i, in.n); err != nil {
+			return out, err
+		} else if in.texts != nil {
+			out.texts = append(out.texts, in.texts[i])
+		}
+	}
+	if in.frames != nil {
+		out.frames = func(i int, rgb []byte) { in.frames(examples[i], rgb) }
+	}
+	if in.scenes != nil {
+		out.scenes = func(i int, into *graph.Scene) { in.scenes(examples[i], into) }
+	}
+	return tensor.Try(func() Input {
+		take := func(t *Tensor) *Tensor { return tensor.Do(tensor.Take{Axis: "batch", Indices: examples}, t) }
+		if in.values != nil {
+			out.values = take(in.values)
+		}
+		if in.named != nil {
+			out.named = map[string]*Tensor{}
+		}
+		for name, t := range in.named {
+			if out.named[name] = take(t); t.Size("batch") != in.n {
+				tensor.Failf("the input %s has the shape %s, and there are %d examples", name, t.Describe(), in.n)
+			}
+		}
+		return out
+	})
+}
 
 // labelled gives t the axes of a site, if it has their sizes in order and uses none of their names otherwise.
 func labelled(t *Tensor, site tensor.Shape) *Tensor {
@@ -49,7 +88,7 @@ func labelled(t *Tensor, site tensor.Shape) *Tensor {
 	return ops.Label(t, want.Axes...)
 }
 
-// Len is the number of examples. It is 0 for Named ones, which a run counts.
+// Len is the number of examples.
 func (in Input) Len() int { return in.n }
 
 // Alike says that each frame differs from the one before in only a few pixels.

@@ -18,12 +18,13 @@ func (l *Loop[C]) save(m Method[C], file *resume.Training) error {
 		return nil
 	}
 	l.Steps, l.Game, l.Mode, l.Theme = l.Optimiser.Steps(), l.Model.Game, l.Model.Mode, l.Model.Theme
-	return file.Save(m.State())
+	return file.Save(m.(Resumable).State())
 }
 
 // restore takes up the run's saved state, if there is one. The file is nil if nothing is to be saved.
-func (l *Loop[C]) restore(ctx context.Context, m Method[C]) (*resume.Training, error) {
-	if l.Resume == "" {
+func (l *Loop[C]) restore(ctx context.Context, method Method[C]) (*resume.Training, error) {
+	m, resumable := method.(Resumable)
+	if l.Resume == "" || !resumable {
 		return nil, nil
 	}
 	var known bool

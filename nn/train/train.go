@@ -1,4 +1,4 @@
-// Package train is what every way of training a policy or a language model shares: its
+// Package train is what every way of training a model shares: its
 // progress, its checkpoints, and a saved state from which a killed run goes on.
 package train
 
@@ -37,6 +37,10 @@ type Method[C any] interface {
 	Step(ctx context.Context) (int, error)
 	// Checkpoint sums up the steps since the last one.
 	Checkpoint() C
+}
+
+// Resumable is a Method whose runs can go on after a kill.
+type Resumable interface {
 	// Describe gives all that decides the run's result, the model's fingerprint included.
 	Describe(ctx context.Context) (string, error)
 	// State points to what is saved as JSON: the loop's Position, or enough for Restored
