@@ -63,9 +63,10 @@ var (
 	tasks = map[string]func(job) (work, error){}
 )
 
-// match is a case with one worker on each side, and the peer's in textEnv.
+// match is a case with one worker on each side, and the peer's in env, or by default in textEnv.
 type match struct {
 	job
+	env    environment
 	script string // in bench/peer
 	target float64
 	// flops, if set, is the operations in one item.
@@ -75,7 +76,10 @@ type match struct {
 
 // run needs the job's inputs to be in its folder.
 func (m match) run(b *bench) ([]row, error) {
-	peer, err := b.stayingPeer(textEnv, m.script, m.job, false)
+	if m.env.name == "" {
+		m.env = textEnv
+	}
+	peer, err := b.stayingPeer(m.env, m.script, m.job, false)
 	if err != nil || b.prepare {
 		return nil, err
 	}

@@ -48,6 +48,10 @@ case{ "lm:finetune, one epoch", "sentences", 1, 2, peer = true, function(n)
   local texts, tuned = sentences(n), lm:clone()
   return function() return tuned:finetune{ texts = texts } end
 end }
+case{ "lm:fit, one epoch", "sentences", 1, 2, function(n)
+  local texts, tuned = sentences(n), lm:clone()
+  return function() return tuned:fit(texts, { at = -1, loss = function(out) return out.logits:logsumexp("token") end }) end
+end }
 case{ "lm:unembed", "vectors", 1, 32, tolerance = 1e-4, function(n)
   local x = share("x", nn.noise(nn.zeros{ batch = n, feature = 768 }))
   return function() return lm:unembed(x) end

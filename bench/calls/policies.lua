@@ -73,6 +73,29 @@ case{ "agents.moves", "frames", 1, 1500, tolerance = 1e-5, function(n)
 end }
 
 case{ "nn.define and layer:conv, maxpool, relu, add, flatten and linear", function() return nn.define(small) end }
+
+local function recurrent(inputs)
+  local x = inputs.x:conv("conv", 32, { kernel = 4, stride = 2 }):batch_norm("bn"):group_norm("gn", 4):avgpool("pool"):site("map")
+  x = x:merge({ "y", "x" }, "position"):rename("channel", "feature") + inputs.word:embedding("embed", 10, 32)
+  x = x + x:layer_norm("ln"):attention("attn", 4)
+  x = x:lstm("lstm", 64, { along = "position" }):rms_norm("rms"):at{ position = -1 }:gru("gru", 64)
+  local total = nn.state("total", { feature = 64 })
+  total:carry(total + x)
+  return { y = (x + total + nn.weight("shift", { feature = 64 })):linear("head", 10) }
+end
+local mixed = nn.define(recurrent, { inputs = { x = { channel = 3, y = 18, x = 18 }, word = {} } })
+local function examples(n) return { x = nn.noise(nn.zeros{ batch = n, channel = 3, y = 18, x = 18 }), word = nn.zeros{ batch = n } } end
+
+case{ "policy:run, with attention and an LSTM", "examples", 1, 100, function(n)
+  local inputs = examples(n)
+  return function() return mixed:run(inputs) end
+end }
+
+case{ "policy:fit, with attention and an LSTM", "examples", 1, 100, function(n)
+  local inputs, net = examples(n), mixed:clone()
+  return function() return net:fit(inputs, { loss = function(out) return out.y ^ 2 end }) end
+end }
+
 case{ "nn.impala", peer = true, function() return nn.impala{} end }
 case{ "policy:untrained", peer = true, function() return policy:untrained{} end }
 case{ "policy:clone", peer = true, function() return policy:clone() end }

@@ -3,6 +3,7 @@
 --   case{ name, unit, tiny size, usual size, tolerance = ..., peer = ..., function(n) return function() ... end end }
 -- The outer function makes the inputs, and the inner one is timed. With a tolerance or peer = true, the call has a
 -- Python twin; with a tolerance, its result is a tensor, number or list that the twin's must match.
+-- With read = true, a result that is a tensor is summed on the clock, so that no work is merely put off.
 -- Calls whose cost has no size are timed together, as case{ name, function() ... end }.
 
 local p = params{ group = { "tensors", "which file of calls" } }
@@ -40,6 +41,10 @@ local function begin(c, n)
   local start = os.clock()
   local result = run()
   local first = os.clock() - start
+  if c.read and type(result) == "userdata" then
+    local unread = run
+    run = function() return unread():sum() end
+  end
   if c.tolerance then
     share("result", type(result) == "userdata" and result or nn.tensor(type(result) == "table" and result or { result }))
   end

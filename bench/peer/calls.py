@@ -31,13 +31,19 @@ class Inputs:
         return (self.folder / f"{name}.txt").read_text()
 
 
-def serve_calls(twins: Mapping[str, Callable[[Inputs], Ways]]) -> None:
+def summed(way: Callable[[], Any]) -> Callable[[], Any]:
+    """Reads a result that is an array, as the Lua side does."""
+    return (lambda: way().sum()) if getattr(way(), "ndim", 0) else way
+
+
+def serve_calls(twins: Mapping[str, Callable[[Inputs], Ways]], read: Callable[[str], bool] = lambda _: False) -> None:
     def start(job: Job) -> Work:
         torch.set_num_threads(job.threads)
         ways = twins[job.task](Inputs(job))
-        label = min(ways, key=lambda name: best_time(ways[name], 0.02, 1) if len(ways) > 1 else 0)
+        runs = {name: summed(way) for name, way in ways.items()} if read(job.task) else ways
+        label = min(runs, key=lambda name: best_time(runs[name], 0.02, 1) if len(runs) > 1 else 0)
         first, result = timed(ways[label])
-        return Work(ways[label], 1, label, [] if result is None else [result], first=first)
+        return Work(runs[label], 1, label, [] if result is None else [result], first=first)
 
     torch.set_grad_enabled(False)
     serve(start, "")
