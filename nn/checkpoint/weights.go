@@ -11,6 +11,9 @@ import (
 // weightKeys are where training scripts keep a model's weights, in order of preference.
 var weightKeys = []string{"model_state_dict", "state_dict", "ae", "model", "module"}
 
+// mostParts bounds the entries that are searched for dictionaries of weights.
+const mostParts = 256
+
 const saveAdvice = "save the weights with torch.save(model.state_dict(), path)"
 
 // weightsKey finds the first of weightKeys under which a dictionary has another, or an object.
@@ -41,6 +44,9 @@ func stateDict(root any, depth int) (map[string]*view, error) {
 		return views, err
 	}
 	names := slices.Sorted(maps.Keys(items))
+	if len(names) > mostParts {
+		return nil, fmt.Errorf("it has over %d entries, and none is a tensor; %s", mostParts, saveAdvice)
+	}
 	parts := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !hasTensors(items[name]) })
 	switch {
 	case len(parts) == 1:
