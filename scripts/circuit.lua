@@ -14,13 +14,13 @@
 local p = params{
   model = { "EleutherAI/pythia-70m-deduped", "a Hugging Face name or a folder" },
   structure = { "across_clause", "what stands between subject and verb",
-    choices = { "simple", "across_phrase", "across_clause", "within_clause" } },
+    choices = { "simple", "across_phrase", "across_clause", "within_clause" }, quick = "simple" },
   autoencoders = { "", "a folder, zip archive or Hugging Face name with one for each site, in place of training" },
   data = { "", "a corpus for training them and for their contexts: a document on each line, or .jsonl" },
-  features = { 1024, "of each autoencoder", min = 8, quick = 64 },
-  k = { 16, "features for each token", min = 1, quick = 4 },
-  tokens = { 65536, "to train on", min = 256, quick = 1024 },
-  n = { 64, "prompts to find the circuit on; twice as many are held out", min = 8, max = 10000, quick = 8 },
+  features = { 1024, "of each autoencoder", min = 8, quick = 256 },
+  k = { 16, "features for each token", min = 1 },
+  tokens = { 65536, "to train on", min = 256, quick = 16384 },
+  n = { 64, "prompts to find the circuit on; twice as many are held out", min = 8, max = 10000, quick = 16 },
   method = { "integrated", "for the effects", choices = { "integrated", "linear", "exact" }, quick = "linear" },
   target = { 0.8, "the faithfulness to reach on held-out prompts", min = 0.01, max = 1 },
   threshold = { 0.0, "keeps the nodes with greater effects, in place of the fewest that reach the target", min = 0 },
@@ -106,27 +106,29 @@ local neurons = set:neurons():circuit(texts, {
 })
 
 local test = circuit:test(held_out, { answers = held_answers, wrong = held_wrong, seed = p.seed })
-local bare = circuit:test(held_out, { answers = held_answers, wrong = held_wrong, errors = false, controls = 1 })
+local bare = circuit:test(held_out, { answers = held_answers, wrong = held_wrong, errors = false, seed = p.seed })
 report.table{
   title = ("On %d held-out prompts such as %q, with the first third of the model intact"):format(#held_out, held_out[1]),
   columns = { "circuit", "nodes", "faithfulness", "completeness" },
   rows = {
     { "features and errors", test.nodes, test.faithfulness, test.completeness },
-    { "its features alone", bare.nodes, bare.faithfulness, bare.completeness },
     { "random, at the same sites", test.nodes, test.random.faithfulness, test.random.completeness },
+    { "its features alone", bare.nodes, bare.faithfulness, bare.completeness },
+    { "random features alone", bare.nodes, bare.random.faithfulness, bare.random.completeness },
   },
 }
 
+local titles = { features = "features and errors", without_errors = "features alone", neurons = "neurons" }
 local needed, reached, series, rows = {}, {}, {}, {}
 for i, way in ipairs{ { "features", circuit, true }, { "without_errors", circuit, false }, { "neurons", neurons, true } } do
   local name, ranked, errors = unpack(way)
   local points, size = ranked:curve(held_out, { answers = held_answers, wrong = held_wrong, target = p.target, errors = errors })
-  needed[name], series[i] = size, { name = name, x = {}, y = {} }
+  needed[name], series[i] = size, { name = titles[name], x = {}, y = {} }
   for j, point in ipairs(points) do
     series[i].x[j], series[i].y[j] = math.log10(point.nodes), point.faithfulness
     if point.nodes == size or not size then reached[name] = point.faithfulness end
   end
-  rows[i] = { name, size or "all fall short", reached[name] }
+  rows[i] = { titles[name], size or "all fall short", reached[name] }
 end
 report.table{
   title = ("Nodes needed for faithfulness %g there, taken in the order of their effects"):format(p.target),
@@ -138,13 +140,19 @@ metric("nodes", test.nodes)
 metric("edges", #circuit.edges)
 metric("faithfulness", test.faithfulness)
 metric("completeness", test.completeness)
-metric("without_errors", { nodes = bare.nodes, faithfulness = bare.faithfulness, completeness = bare.completeness })
+metric("without_errors", {
+  nodes = bare.nodes, faithfulness = bare.faithfulness, completeness = bare.completeness, random = bare.random,
+})
 metric("random", test.random)
 metric("needed", needed)
 metric("reached", reached)
 check("the model prefers the verb that agrees", test.whole.low > 0)
 check("the circuit beats random ones", test.faithfulness.low > test.random.faithfulness.high)
-check("features reach the target with at most a fifth of the nodes that neurons need",
+check("it reaches the target on the held-out prompts", test.faithfulness.value >= p.target)
+-- An error node is a whole vector, so with poor autoencoders a few of them pass all the other checks.
+check("its features alone keep some of the preference, and more than random ones",
+  bare.faithfulness.low > math.max(0, bare.random.faithfulness.high))
+check("features and errors reach the target with at most a fifth of the nodes that neurons need",
   needed.features ~= false and 5 * needed.features <= (needed.neurons or math.huge))
 
 print("Saved " .. report.plot{
