@@ -58,7 +58,7 @@ func (c *call) imported(value any) lua.LValue {
 	case checkpoint.Unread:
 		return lua.LString("not read: " + v)
 	case []any:
-		return c.Runtime.list(len(v), func(i int) lua.LValue {
+		return c.list(len(v), func(i int) lua.LValue {
 			if v[i] == nil {
 				return lua.LFalse
 			}

@@ -21,7 +21,7 @@ func saved(name string) *nn.Model { return must(nn.LoadTransformer(filepath.Join
 var fiveTokens = []Example{{Tokens: []int{3, 1, 4, 1, 5}}}
 
 // lensFile loads a random autoencoder from a SAELens folder with some metadata.
-func lensFile(t *testing.T, kind Kind, width int, metadata string, o LoadOptions) *SAE {
+func lensFile(t *testing.T, kind Kind, width int, metadata string) *SAE {
 	s, dir := random(kind, width, 12), t.TempDir()
 	s.SubtractBias = kind == TopK
 	must(0, s.Save(dir))
@@ -31,7 +31,7 @@ func lensFile(t *testing.T, kind Kind, width int, metadata string, o LoadOptions
 	f.Metadata = nil
 	must(0, checkpoint.Write(filepath.Join(dir, lensWeights), f, false))
 	must(0, os.WriteFile(path, []byte(before+`"metadata": {`+metadata+"}}"), 0o666))
-	return must(Load(dir, o))
+	return must(Load(dir, LoadOptions{}))
 }
 
 func TestOtherToolsNamesFindTheirSites(t *testing.T) {
@@ -48,7 +48,7 @@ func TestOtherToolsNamesFindTheirSites(t *testing.T) {
 		"model.layers.1.self_attn.o_proj.input":   "attn.hook_z",
 		"model.layers.1.post_attention_layernorm": "- - - hook_attn_out",
 	} {
-		s, sites := lensFile(t, TopK, 32, `"hook_name": "`+name+`"`, LoadOptions{}), strings.Fields(want)
+		s, sites := lensFile(t, TopK, 32, `"hook_name": "`+name+`"`), strings.Fields(want)
 		dir := t.TempDir()
 		must(0, s.Save(dir))
 		for i, m := range models {
@@ -73,7 +73,7 @@ func TestAModulesOutputIsNotTheSiteAfterGemmasNorm(t *testing.T) {
 			t.Errorf("with %v, it reads %s", o, site)
 		}
 	}
-	unattached := lensFile(t, TopK, 32, `"hook_name": "model.layers.1.mlp"`, LoadOptions{})
+	unattached := lensFile(t, TopK, 32, `"hook_name": "model.layers.1.mlp"`)
 	_, err := m.Run(ctx, must(Input(m, fiveTokens)), nn.RunOptions{Hooks: []nn.Hook{must(unattached.Hook(Ablation(1)))}})
 	wantError(t, err, "attach it")
 
@@ -117,7 +117,7 @@ func TestFoldedValueBiasesAreApplied(t *testing.T) {
 				}
 			})
 			for _, kind := range []Kind{TopK, JumpReLU, Gated} {
-				checkAlike(t, name+settings, lensFile(t, kind, 32, `"hook_name": "`+site+`"`+settings, LoadOptions{}), rowsUnder(folded, fiveTokens, site), m)
+				checkAlike(t, name+settings, lensFile(t, kind, 32, `"hook_name": "`+site+`"`+settings), rowsUnder(folded, fiveTokens, site), m)
 			}
 		}
 	}
@@ -125,7 +125,7 @@ func TestFoldedValueBiasesAreApplied(t *testing.T) {
 
 func TestProcessingIsAppliedOnlyWhereItActsOrRefused(t *testing.T) {
 	gpt2, llama := saved("gpt2"), saved("llama")
-	s := lensFile(t, TopK, 32, `"hook_name": "blocks.1.hook_out"`+allFolded, LoadOptions{})
+	s := lensFile(t, TopK, 32, `"hook_name": "blocks.1.hook_out"`+allFolded)
 	if !must(s.On(gpt2)).Centre || must(s.On(llama)).Centre {
 		t.Error("only what a LayerNorm reads is centred")
 	}
@@ -133,7 +133,7 @@ func TestProcessingIsAppliedOnlyWhereItActsOrRefused(t *testing.T) {
 		"refactor_factored": `"hook_name": "blocks.1.attn.hook_z", "model_from_pretrained_kwargs": {"refactor_factored_attn_matrices": true}`,
 		"without fold_ln":   `"hook_name": "blocks.1.ln2.hook_normalized", "model_class_name": "HookedTransformer"`,
 	} {
-		_, err := lensFile(t, TopK, 32, metadata, LoadOptions{}).On(gpt2)
+		_, err := lensFile(t, TopK, 32, metadata).On(gpt2)
 		wantError(t, err, want)
 	}
 }
@@ -172,7 +172,7 @@ func TestPeersActivationsAreThoseOfTheSitesNamed(t *testing.T) {
 				metadata += `"` + step + `": true, `
 			}
 			theirs := nn.MatrixOf(x.Data, 5, len(x.Data)/5)
-			checkAlike(t, model+", "+key, lensFile(t, ReLU, theirs.Cols, metadata+`"device": "cpu"}`, LoadOptions{}), theirs, m)
+			checkAlike(t, model+", "+key, lensFile(t, ReLU, theirs.Cols, metadata+`"device": "cpu"}`), theirs, m)
 			compared[tool]++
 		}
 		t.Log(model, compared)

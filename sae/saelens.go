@@ -73,7 +73,7 @@ type ownMetadata struct {
 	Kind    Kind  `json:"kind"`
 	K       int   `json:"k"`
 	Groups  []int `json:"groups,omitempty"`
-	// Name and Unsure are origin's, and Asked says that center_writing_weights is still only what another tool's file asked for.
+	// Name and Unsure are origin's, and Asked says that the centring is still only what another tool's file asked for.
 	Name    string `json:"name,omitempty"`
 	Unsure  bool   `json:"unsure,omitempty"`
 	Asked   bool   `json:"centre_asked,omitempty"`

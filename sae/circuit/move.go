@@ -62,7 +62,9 @@ func appendBlend(dst []sae.Entry, a float32, x []sae.Entry, b float32, y []sae.E
 // spot is a node of a site that is known.
 type spot struct{ feature, position int32 }
 
-func (s spot) node(site string) sae.Node { return sae.Node{Site: site, Feature: int(s.feature), Position: int(s.position)} }
+func (s spot) node(site string) sae.Node {
+	return sae.Node{Site: site, Feature: int(s.feature), Position: int(s.position)}
+}
 
 type spotEffect struct {
 	spot
