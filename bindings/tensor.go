@@ -197,9 +197,9 @@ func tensorFunctions() []function {
 			example: "print(nn.noise(nn.zeros{ channel = 4 }, { seed = 1 }))",
 			run:     func(c *call) any { return nn.Noise(get[*tensor.Tensor](c, "like"), c.seed()) },
 		},
-		joining("nn.stack", tensor.Stack, "all of one shape", "the new axis", "Joins tensors along a new first axis.",
+		joining("nn.stack", func(axis string) tensor.Op { return tensor.StackAlong{Axis: axis} }, "all of one shape", "the new axis", "Joins tensors along a new first axis.",
 			"print(nn.stack{ nn.tensor{ 1, 2 }, nn.tensor{ 3, 4 } })"),
-		joining("nn.concat", tensor.Concat, "alike in their other axes", "one that they all have", "Joins tensors end to end along an axis.",
+		joining("nn.concat", func(axis string) tensor.Op { return tensor.ConcatAlong{Axis: axis} }, "alike in their other axes", "one that they all have", "Joins tensors end to end along an axis.",
 			"print(nn.concat{ nn.tensor{ { 1, 2 } }, nn.tensor{ { 3, 4 }, { 5, 6 } } })"),
 	}
 }
@@ -215,13 +215,13 @@ func filled(name, what string, value float32) function {
 	}
 }
 
-func joining(name string, join func(string, []*tensor.Tensor) (*tensor.Tensor, error), tensors, axis, doc, example string) function {
+func joining(name string, join func(axis string) tensor.Op, tensors, axis, doc, example string) function {
 	return function{
 		name:    name,
 		args:    []param{{"tensors", listOf[*tensor.Tensor]("a list of tensors", anyOperand), required, tensors}, {"axis", aString, "batch", axis}},
 		doc:     doc,
 		returns: "a tensor",
 		example: example,
-		run:     func(c *call) any { return c.tensorResult(join(c.text("axis"), get[[]*tensor.Tensor](c, "tensors"))) },
+		run:     func(c *call) any { return tensor.Do(join(c.text("axis")), get[[]*tensor.Tensor](c, "tensors")...) },
 	}
 }

@@ -21,6 +21,7 @@ const (
 	denseBackward
 	wideForward
 	wideBackward
+	phasedForward
 	gains
 )
 
@@ -126,14 +127,19 @@ func (e *Engine) repack(packs []*pack) {
 	parallel.For(len(tasks), func(i int) { tasks[i].fill(e.set, tasks[i].column) })
 }
 
+// put copies some rows of one tap's weights, from a column on, to a panel.
+func (p *pack) put(dst []float32, tap, top, rows, column int) {
+	w := p.matrix(tap)
+	w = w.View(top, min(top+rows, w.Rows), column, min(column+p.panel, w.Cols))
+	Matrix{dst, w.Rows, w.Cols, p.panel, 1}.CopyFrom(w)
+}
+
 // fill packs the panel that starts at a column.
 func (p *pack) fill(set kernel.Set, column int) {
-	put := func(dst []float32, tap, top, rows int) {
-		w := p.matrix(tap)
-		w = w.View(top, min(top+rows, w.Rows), column, min(column+p.panel, w.Cols))
-		Matrix{dst, w.Rows, w.Cols, p.panel, 1}.CopyFrom(w)
-	}
+	put := func(dst []float32, tap, top, rows int) { p.put(dst, tap, top, rows, column) }
 	switch p.kind {
+	case phasedForward:
+		p.fillPhases(set, column)
 	case gains:
 		p.fillGains()
 	case wideForward, wideBackward:

@@ -27,7 +27,7 @@ func (v wide) padding(in *value) layout {
 }
 
 func (c *compiler) bordered(in *value, v wide) *value {
-	if max(v.y.Before, v.y.After, v.x.Before, v.x.After) <= 1 {
+	if max(v.y.Before, v.x.Before) <= 1 && v.y.After <= in.frame/in.row-1-in.h && v.x.After <= in.row/in.pixel-1-in.w {
 		return in
 	}
 	return c.moved(in, v.padding(in))
@@ -52,6 +52,12 @@ func (v wide) under(w *worker, in *value, r region, frame, y, tapY, tapX int) []
 
 func (c *compiler) wideConv(s graph.Step, in *value) *value {
 	v := wideOf(s.Layer)
+	if p, quicker := phasedOf(v, in.pixel); quicker {
+		if c.weights {
+			c.saved[s.Out.ID] = c.bordered(in, v)
+		}
+		return c.phasedConv(p, in)
+	}
 	in = c.bordered(in, v)
 	out, weights, terms := c.newValue(s.Out.Shape), c.widePack(s.Layer, wideForward, in.pixel), v.x.Size*in.pixel
 	c.saved[s.Out.ID] = in

@@ -80,7 +80,9 @@ func siteShape(name string, sizes []int) tensor.Shape {
 }
 
 // named drops the batch, and names the other axes.
-func named(v value, name string) *tensor.Tensor { return reshaped(v.Tensor, siteShape(name, v.Shape())) }
+func named(v value, name string) *tensor.Tensor {
+	return reshaped(v.Tensor, siteShape(name, v.Shape()))
+}
 
 func (l *loader) input(name string, n *g.Node) {
 	if l.batch == 0 && n.Dims() > 0 {

@@ -1,6 +1,9 @@
 package ops
 
-import "loupe/nn/tensor"
+import (
+	"loupe/internal/parallel"
+	"loupe/nn/tensor"
+)
 
 // Cumsum gives the running sums along an axis, from its start or with Reverse from its end.
 type Cumsum struct {
@@ -9,7 +12,7 @@ type Cumsum struct {
 }
 
 func init() {
-	tensor.Register("cumsum", tensor.On(Cumsum{"a", false}, "a 4, b 3"), tensor.On(Cumsum{"b", true}, "a 2, b 5"))
+	tensor.Register("cumsum", tensor.On(Cumsum{"a", false}, "a 4, b 3"), tensor.On(Cumsum{"b", false}, "a 17, b 3, c 16"), tensor.On(Cumsum{"b", true}, "a 2, b 5"))
 }
 
 // Shape implements tensor.Op.
@@ -38,4 +41,23 @@ func (op Cumsum) Reference(out *Tensor, in []*Tensor) {
 // Gradient implements tensor.Primitive.
 func (op Cumsum) Gradient(_ int, grad, _ *Tensor, _ []*Tensor) *Tensor {
 	return tensor.Do(Cumsum{op.Axis, !op.Reverse}, grad)
+}
+
+// Compute implements tensor.Fast. Along a short axis that is not the innermost, it adds whole runs in float32, as NumPy does.
+func (op Cumsum) Compute(shape tensor.Shape, in []*Tensor) *Tensor {
+	stored, n := shape.Only(in[0].MemoryOrder()...), shape.Size(op.Axis)
+	run := tensor.Shape{Sizes: stored.Sizes[stored.Find(op.Axis)+1:]}.Len()
+	if run < 16 || n > 64 || op.Reverse {
+		return nil
+	}
+	out, add := tensor.Blank(stored), tensor.Add.Definition().Lanes
+	dst, src := out.Floats(), permute(in[0], stored.Axes...).Floats()
+	parallel.Evenly(len(dst)/(n*run), func(block int) {
+		first := block * n * run
+		copy(dst[first:][:run], src[first:])
+		for at := first + run; at < first+n*run; at += run {
+			add(dst[at:][:run], dst[at-run:], src[at:], nil)
+		}
+	})
+	return permute(out, shape.Axes...)
 }

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"math"
+	"math/bits"
 	"slices"
 
 	"loupe/nn/tensor"
@@ -16,7 +17,7 @@ type Argsort struct {
 }
 
 func init() {
-	tensor.Register("argsort", tensor.On(Argsort{"a", false, 0}, "a 9, b 2"), tensor.On(Argsort{"b", true, 3}, "a 2, b 40"))
+	tensor.Register("argsort", tensor.On(Argsort{"a", false, 0}, "a 9, b 2"), tensor.On(Argsort{"b", true, 3}, "a 2, b 70"))
 }
 
 // mostIndices is how far float32 counts in ones.
@@ -40,39 +41,65 @@ func (op Argsort) Shape(in []*Tensor) tensor.Shape {
 
 // key is a whole number that sorts as the value does, and then as its index.
 func (op Argsort) key(v float32, index int) uint64 {
-	bits := math.Float32bits(v + 0) // -0 + 0 is 0
-	switch {
-	case math.IsNaN(float64(v)):
-		bits = math.MaxUint32
-	case v < 0:
-		bits = ^bits
-	default:
-		bits |= 1 << 31
+	word := math.Float32bits(v + 0) // -0 + 0 is 0
+	word ^= uint32(int32(word)>>31) | 1<<31
+	if math.IsNaN(float64(v)) {
+		word = math.MaxUint32
 	}
 	if op.Descending {
-		bits = ^bits
+		word = ^word
 	}
-	return uint64(bits)<<32 | uint64(index)
+	return uint64(word)<<32 | uint64(index)
 }
 
-// Reference implements tensor.Primitive. It prunes the candidates each time that they double.
+// Reference implements tensor.Primitive.
 func (op Argsort) Reference(out *Tensor, in []*Tensor) {
 	out.SetLines(op.Axis, in[0], func(dst, src []float32) {
-		keys, bound := make([]uint64, 0, min(len(src), 2*len(dst))), uint64(math.MaxUint64)
-		for i, v := range src {
-			if key := op.key(v, i); key < bound {
-				keys = append(keys, key)
-			}
-			if len(keys) == 2*len(dst) {
-				slices.Sort(keys)
-				keys, bound = keys[:len(dst)], keys[len(dst)-1]
-			}
+		if len(src) <= shortLine {
+			op.byCounting(dst, src)
+			return
 		}
-		slices.Sort(keys)
-		for i := range dst {
-			dst[i] = float32(uint32(keys[i]))
+		for i, key := range op.least(len(dst), src) {
+			dst[i] = float32(uint32(key))
 		}
 	})
+}
+
+const shortLine = 48
+
+// byCounting gives each value the place after all that precede it, which takes no branch that a processor could mispredict.
+func (op Argsort) byCounting(dst, src []float32) {
+	var room [shortLine]uint64
+	keys := room[:len(src)]
+	for i, v := range src {
+		keys[i] = op.key(v, i)
+	}
+	for i, key := range keys {
+		var place uint64
+		for _, other := range keys {
+			_, precedes := bits.Sub64(other, key, 0)
+			place += precedes
+		}
+		if place < uint64(len(dst)) {
+			dst[place] = float32(i)
+		}
+	}
+}
+
+// least gives the first n keys in order. It prunes the candidates each time that they double, and passes over values beyond the last kept.
+func (op Argsort) least(n int, src []float32) []uint64 {
+	keys, bound := make([]uint64, 0, min(len(src), 2*n)), float32(math.NaN())
+	for i, v := range src {
+		if op.Descending && v <= bound || !op.Descending && v >= bound {
+			continue
+		}
+		if keys = append(keys, op.key(v, i)); len(keys) == 2*n {
+			slices.Sort(keys)
+			keys, bound = keys[:n], src[uint32(keys[n-1])]
+		}
+	}
+	slices.Sort(keys)
+	return keys[:n]
 }
 
 // Gradient implements tensor.Primitive.

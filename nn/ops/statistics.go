@@ -50,11 +50,11 @@ func LogSumExp(x *Tensor, axes ...string) *Tensor {
 
 // Cosine is that of the angle between the vectors along some axes. It is 0 if either is.
 func Cosine(a, b *Tensor, axes ...string) *Tensor {
-	unit := func(x *Tensor) *Tensor {
-		length := tensor.Norm.Of(x, axes...)
-		return tensor.Div.Of(x, tensor.Where.Of(length, length, number(1)))
+	length := func(x *Tensor) *Tensor {
+		norm := tensor.Norm.Of(x, axes...)
+		return tensor.Where.Of(norm, norm, number(1))
 	}
-	return Clamp(Dot(unit(a), unit(b), axes...), number(-1), number(1))
+	return Clamp(tensor.Div.Of(tensor.Div.Of(Dot(a, b, axes...), length(a)), length(b)), number(-1), number(1))
 }
 
 // Clamp keeps x from low to high. A value at a bound passes its gradient.

@@ -36,6 +36,11 @@ var networks = []Case{
 		x = convolve(g, g.ReLU("relu", convolve(g, x, 20, ops.Square(8, 4, 0), true)), 64, ops.Square(2, 1, 0), true)
 		g.Linear("fc", g.Flatten("flat", x), 5)
 	}},
+	{"phases", graph.Shape{C: 4, H: 84, W: 40}, 3, func(g *graph.Graph, x *graph.Node) {
+		x = convolve(g, convolve(g, x, 20, ops.Square(8, 4, 0), true), 70, ops.Square(4, 2, 1), false)
+		convolve(g, convolve(g, x, 5, ops.Square(3, 1, 2), true), 3, ops.Square(2, 1, 0), true)
+	}},
+	{"large phases", graph.Shape{C: 5, H: 96, W: 93}, 1, func(g *graph.Graph, x *graph.Node) { convolve(g, x, 16, ops.Square(5, 2, 2), true) }},
 	{"lopsided", graph.Shape{C: 18, H: 6, W: 13}, 2, func(g *graph.Graph, x *graph.Node) {
 		window := tensor.Window{{Axis: "y", Size: 1, Stride: 3, Dilation: 1, After: 2}, {Axis: "x", Size: 4, Stride: 1, Dilation: 1, Before: 3}}
 		convolve(g, convolve(g, x, 18, window, false), 130, window, true)

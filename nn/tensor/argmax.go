@@ -41,33 +41,46 @@ func (op Argmax) Reference(out *Tensor, in []*Tensor) {
 func (Argmax) Gradient(int, *Tensor, *Tensor, []*Tensor) *Tensor { return nil }
 
 // Compute implements Fast.
-func (op Argmax) Compute(_ Shape, in []*Tensor) *Tensor {
+func (op Argmax) Compute(shape Shape, in []*Tensor) *Tensor {
 	t := in[0].plain()
-	out := Max.Of(t, op.Axis)
+	long := t.stride(op.Axis) == 1 && t.Size(op.Axis) >= 2*argmaxBlock && !t.IsRagged()
+	var out *Tensor
+	if long {
+		out = t.blank(shape.Axes, shape.Sizes)
+	} else {
+		out = Max.Of(t, op.Axis)
+	}
 	t.pieces(out, func(piece, into *Tensor, _ int) {
 		i := slices.Index(piece.axes, op.Axis)
 		n, stride := piece.shape[i], piece.strides[i]
 		piece.at(i, 0).walkShared(into, n, func(r run) {
 			for k := range r.n {
-				top := &into.data[r.at[1]+k*r.step[1]]
-				*top = firstIndex(piece.data[r.at[0]+k*r.step[0]:], n, stride, *top)
+				top, line := &into.data[r.at[1]+k*r.step[1]], piece.data[r.at[0]+k*r.step[0]:]
+				if long {
+					*top = firstGreatest(line[:n])
+				} else {
+					*top = firstIndex(line, 0, n, stride, *top)
+				}
 			}
 		})
 	})
 	return out
 }
 
-// firstIndex finds the greatest of n values, top. It is NaN if that is.
-func firstIndex(line []float32, n, stride int, top float32) float32 {
-	const block = 32 * kernel.Align
-	from := 0
-	if stride == 1 && n >= 2*block {
-		tops := newTotals(Max, n/block)
-		tops.addLines(line, block, run{n: n / block, step: steps{block, 1}})
-		if from = block * slices.Index(tops.extremes, top); from < 0 {
-			from = n - n%block
-		}
-	}
+const argmaxBlock = 64 * kernel.Align
+
+// firstGreatest reads a long line once, for the greatest of each block, and then only the block that has the greatest of all.
+func firstGreatest(line []float32) float32 {
+	blocks := len(line) / argmaxBlock
+	tops := newTotals(Max, blocks+1)
+	tops.addBlock(block{values: line, cols: argmaxBlock, rows: blocks, step: 1, rowStep: argmaxBlock, toRowStep: 1})
+	tops.addBlock(block{values: line[blocks*argmaxBlock:], cols: len(line) % argmaxBlock, rows: 1, step: 1, at: blocks})
+	top := slices.Max(tops.extremes)
+	return firstIndex(line, argmaxBlock*max(0, slices.Index(tops.extremes, top)), len(line), 1, top)
+}
+
+// firstIndex finds top among the values from one up to n. It is NaN if that is.
+func firstIndex(line []float32, from, n, stride int, top float32) float32 {
 	for j := from; j < n; j++ {
 		if line[j*stride] == top {
 			return float32(j)

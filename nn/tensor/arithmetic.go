@@ -28,6 +28,12 @@ const (
 
 func copied(dst, x, _, _ []float32) { copy(dst, x) }
 
+// Adding minusZero changes nothing.
+var minusZero = math.Float32frombits(1 << 31)
+
+// affine is (x + shift) scale.
+func affine(shift, scale float32) Lanes { return Kernel(kernel.Affine, shift, scale) }
+
 // Unary adapts a function of package math as a Definition's Value.
 func Unary(f func(float64) float64) func(x, _, _ float64) float64 {
 	return func(x, _, _ float64) float64 { return f(x) }
@@ -61,8 +67,7 @@ func init() {
 			return Mul.Of(Mul.Of(grad, out), Log.Of(Where.Of(in[0], in[0], Scalar(1)))) // and so is 0^y
 		},
 	}})
-	minusZero := math.Float32frombits(1 << 31) // adding it changes nothing
-	Define(Neg, Definition{Inputs: 1, Value: func(x, _, _ float64) float64 { return -x }, Lanes: Kernel(kernel.Affine, minusZero, -1), Slopes: []Slope{negated}})
+	Define(Neg, Definition{Inputs: 1, Value: func(x, _, _ float64) float64 { return -x }, Lanes: affine(minusZero, -1), Slopes: []Slope{negated}})
 	Define(constant, Definition{Inputs: 1, Value: func(x, _, _ float64) float64 { return x }, Lanes: copied})
 }
 

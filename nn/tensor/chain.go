@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// chunk is how many values a function gets at once: a few such runs fit the first-level cache.
-	chunk = 2048
+	// chunk is how many values a function gets at once: two such runs fit the first-level cache.
+	chunk = 4096
 	// share is the fewest values that are worth handing to another thread.
 	share = 1 << 15
 	// A chain has at most so many steps, and reads at most so many tensors.
@@ -24,6 +24,8 @@ type pending struct {
 	call  atomic.Pointer[call]
 	once  sync.Once
 	value *Tensor
+	// joint is set in place of a call if it is large tensors that have not been joined yet.
+	joint atomic.Pointer[joint]
 	// fused says that a chain has computed it on the way. The next to need it keeps it.
 	fused atomic.Bool
 }
@@ -44,10 +46,10 @@ func (t *Tensor) waiting() *call {
 
 // chained applies f, or leaves that until the result is read.
 func (f Function) chained(shape Shape, in []*Tensor) *Tensor {
-	c, size := &call{lanes: f.lanes(), in: slices.Clone(untracked(in)), steps: 1}, shape.Len()
+	c, size := f.call(untracked(in)), shape.Len()
 	for i, x := range c.in {
 		before := x.waiting()
-		if before == nil || x.Len() < size || c.steps+before.steps > mostSteps || c.leaves+before.leaves+len(in)-1-i > mostLeaves {
+		if before == nil || x.Len() < size || c.steps+before.steps > mostSteps || c.leaves+before.leaves+len(c.in)-1-i > mostLeaves {
 			c.in[i], c.leaves = x.plain(), c.leaves+1
 		} else {
 			c.steps, c.leaves = c.steps+before.steps, c.leaves+before.leaves
@@ -70,6 +72,21 @@ func (f Function) chained(shape Shape, in []*Tensor) *Tensor {
 	return out
 }
 
+// call folds a number that is added or multiplied by into the kernel, which then has one run less to read.
+func (f Function) call(in []*Tensor) *call {
+	if f == Add || f == Mul || f == Sub {
+		x, number := in[0], in[1]
+		if f != Sub && len(x.axes) == 0 {
+			x, number = number, x
+		}
+		if len(number.axes) == 0 && x.Len() >= chunk {
+			v := number.plain().data[0]
+			return &call{lanes: map[Function]Lanes{Add: affine(v, 1), Sub: affine(-v, 1), Mul: affine(minusZero, v)}[f], in: []*Tensor{x}, steps: 1}
+		}
+	}
+	return &call{lanes: f.lanes(), in: slices.Clone(in), steps: 1}
+}
+
 // distinct counts the values of t, less those that only repeat.
 func (t *Tensor) distinct() int {
 	n := 1
@@ -87,8 +104,13 @@ func (t *Tensor) plain() *Tensor {
 	case p != nil:
 		p.once.Do(func() {
 			p.value = &Tensor{axes: t.axes, shape: t.shape, strides: t.strides, data: AllocDirty(t.Len())}
-			p.value.compute(compile(p.call.Load()))
+			if j := p.joint.Load(); j != nil {
+				j.pieces(p.value, func(part, into *Tensor) { into.fill(part) })
+			} else {
+				p.value.compute(compile(p.call.Load()))
+			}
 			p.call.Store(nil)
+			p.joint.Store(nil)
 		})
 		return p.value
 	case t.buffer != nil:
@@ -101,8 +123,10 @@ func (t *Tensor) plain() *Tensor {
 
 // Settle computes t now if it is pending, and returns it. Call it before changing memory that t was made from.
 func (t *Tensor) Settle() *Tensor {
-	if t.pending != nil {
-		t.plain()
+	if t.pending == nil {
+		return t
+	} else if value := t.plain(); t.origin == nil {
+		return value
 	}
 	return t
 }
@@ -147,7 +171,7 @@ func compile(last *call) *chain {
 	return c
 }
 
-// allocate gives each step, whose operands so far number the steps, a register that is not in use.
+// allocate gives each step, whose operands so far number the steps, a register that no later step reads.
 func (c *chain) allocate() {
 	var lastRead, busyUntil [mostLeaves + mostSteps]int
 	for i, s := range c.steps {
@@ -166,7 +190,7 @@ func (c *chain) allocate() {
 		for busyUntil[s.out] > i {
 			s.out++
 		}
-		busyUntil[s.out] = lastRead[mostLeaves+i] + 1
+		busyUntil[s.out] = lastRead[mostLeaves+i]
 	}
 }
 
@@ -232,7 +256,7 @@ var rooms = sync.Pool{New: func() any { return &room{values: Alloc((mostLeaves +
 func (r *room) register(i, n int) []float32 { return r.values[i*(chunk+line):][:n] }
 
 // run computes some rectangles: into the result, or if there is a sink, for that.
-func (p *chunks) run(from, to int, sink func(values []float32, first, rows run)) {
+func (p *chunks) run(from, to int, sink func(block)) {
 	r := rooms.Get().(*room)
 	defer rooms.Put(r)
 	clear(r.staged[:])
@@ -240,10 +264,14 @@ func (p *chunks) run(from, to int, sink func(values []float32, first, rows run))
 	for i := from; i < to; i++ {
 		at, across := start(p.outer, i), p.outer[0].n
 		cols, rows := min(p.cols, p.inner.n-i%across*p.cols), min(p.rows, p.next.n-i/across%p.outer[1].n*p.rows)
-		for k := range p.leaves {
+		var next [2]*float32
+		for k, leaf := range p.leaves {
 			x[k] = p.leaf(k, r, at[2+k], cols, rows)
+			if after := at[2+k] + cols*rows; after < len(leaf.data) && &x[k][0] == &leaf.data[at[2+k]] {
+				next[0], next[1] = &leaf.data[after], next[0]
+			}
 		}
-		var dst []float32
+		dst := x[0]
 		for k, s := range p.steps {
 			if dst = r.register(s.out, cols*rows); k == len(p.steps)-1 && sink == nil {
 				dst = p.result[at[0]:][:cols*rows]
@@ -252,7 +280,7 @@ func (p *chunks) run(from, to int, sink func(values []float32, first, rows run))
 			x[s.out] = dst
 		}
 		if sink != nil {
-			sink(dst, run{n: cols, at: steps{1: at[1]}, step: steps{1, p.inner.step[1]}}, run{n: rows, step: steps{cols, p.next.step[1]}})
+			sink(block{dst, cols, rows, 1, cols, at[1], p.inner.step[1], p.next.step[1], next})
 		}
 	}
 }
@@ -274,9 +302,10 @@ func (p *chunks) leaf(k int, r *room, at, cols, rows int) []float32 {
 			return repeat(values, cols)
 		case step == 1:
 			copy(row, from)
-		case step == 0 && cols > 64:
-			row[0] = from[0]
-			repeat(row, 1)
+		case step == 0 && cols >= line:
+			v := from[0]
+			*(*[line]float32)(row) = [line]float32{v, v, v, v, v, v, v, v, v, v, v, v, v, v, v, v}
+			repeat(row, line)
 		default:
 			for j := range row {
 				row[j] = from[j*step]

@@ -91,7 +91,7 @@ func TestAnyLayoutGivesWhatAPlainLoopDoes(t *testing.T) {
 func TestNaNAndInfinityComeThroughLongLines(t *testing.T) {
 	inf := float32(math.Inf(1))
 	for _, at := range []int{0, 130, 999} {
-		line := New([]string{"token"}, []int{1000})
+		line := New([]string{"token"}, []int{1000 + 40*at})
 		line.data[at] = inf - inf
 		index, _ := line.Argmax("token")
 		for _, v := range []float64{line.Total(Max), line.Total(Min), line.Total(Sum), float64(index.data[0])} {
@@ -179,5 +179,37 @@ func TestAReducedChainIsNotStored(t *testing.T) {
 	}
 	if chain.Total(Max); chain.waiting() != nil {
 		t.Error("a chain that was needed twice was not kept")
+	}
+}
+
+func TestLargeJoinsAreReducedWhereTheyLie(t *testing.T) {
+	rng, sizes := rand.New(rand.NewPCG(5, 5)), map[string]int{"a": 70, "b": 500}
+	parts := []*Tensor{scrambled(rng, sizes, []string{"a", "b"}), scrambled(rng, sizes, []string{"a", "b"})}
+	for _, op := range []Primitive{StackAlong{"c"}, ConcatAlong{"a"}} {
+		want := ByReference(op, parts...)
+		for _, axis := range want.axes {
+			for _, how := range []Reduction{Mean, Max} {
+				whole := Do(op, parts...)
+				if gap := Sub.Of(how.Of(whole, axis), how.Of(want, axis)).Total(Norm); gap > 1e-6 || whole.unjoined() == nil {
+					t.Errorf("%v along %s is out by %g, or was joined", op, axis, gap)
+				} else if !slices.Equal(whole.Floats(), want.Floats()) {
+					t.Errorf("%v is wrong", op)
+				}
+			}
+		}
+	}
+}
+
+func TestLongLinesMatchTheReference(t *testing.T) {
+	x := Mul.Of(scrambled(rand.New(rand.NewPCG(6, 6)), map[string]int{"a": 3, "b": 9000}, []string{"a", "b"}), Scalar(9))
+	x = Must(From(Must(x.Permute("a", "b")).Floats(), []string{"a", "b"}, []int{3, 9000}))
+	for _, op := range []Primitive{SoftmaxAlong{"b", false}, SoftmaxAlong{"b", true}, Argmax{"b"}, Reduce{Norm, []string{"a"}}} {
+		want := ByReference(op, x)
+		if gap := Sub.Of(Do(op, x), want).Total(Norm); !(gap <= 3e-7*want.Total(Norm)) {
+			t.Errorf("%v is out by %g", op, gap)
+		}
+	}
+	if huge := Norm.Of(Full(Shape{[]string{"a"}, []int{4}}, 1e30), "a"); huge.data[0] != 2e30 {
+		t.Errorf("a norm whose square overflows is %v", huge)
 	}
 }

@@ -25,7 +25,7 @@ type Definition struct {
 	Positive bool
 }
 
-// Lanes writes dst from as many inputs as the function has. All are of one length, and apart from dst.
+// Lanes writes dst from as many inputs as the function has. All are of one length, and any may be dst.
 type Lanes func(dst, x, y, z []float32)
 
 // Slope is a gradient rule of a function.

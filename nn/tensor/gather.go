@@ -1,7 +1,5 @@
 package tensor
 
-import "slices"
-
 // Gather reads its first input at the indices of an axis that its second holds. Axes that both
 // have match, and the indices' own take the place of that axis. Negative indices count from the end.
 type Gather struct{ Axis string }
@@ -28,10 +26,13 @@ func (op Gather) Shape(in []*Tensor) Shape {
 
 // whole checks an index that a tensor holds, and counts it from the start of the axis.
 func whole(axis string, index float32, size int) int {
-	if !(index >= -float32(size) && index < float32(size)) || index != float32(int(index)) {
+	i := int(index)
+	if float32(i) != index || i < -size || i >= size {
 		Failf("%s %g is not an index: there are %d, numbered 0 to %d", axis, index, size, size-1)
+	} else if i < 0 {
+		return i + size
 	}
-	return (int(index) + size) % size
+	return i
 }
 
 // Reference implements Primitive.
@@ -49,33 +50,36 @@ func (op Gather) Gradient(i int, grad, _ *Tensor, in []*Tensor) *Tensor {
 	return Do(Scatter(op), grad, in[1], in[0])
 }
 
-// indexed visits the runs of t, each with the run of table that its indices pick.
-func (t *Tensor) indexed(axis string, indices, table *Tensor, visit func(own, picked []float32, r run)) {
-	k := slices.Index(table.axes, axis)
-	loops := t.loops(table.at(k, 0), indices)
-	r := loops[0]
-	for pass := range passes(loops[1:]) {
-		at, count := start(loops[1:], pass), 1
-		if r.step[2] != 0 {
-			count, r.n = loops[0].n, 1
-		}
-		for i := range count {
-			index := whole(axis, indices.data[at[2]+i*r.step[2]], table.shape[k])
-			visit(t.data[at[0]+i*r.step[0]:], table.data[at[1]+i*r.step[1]+index*table.strides[k]:], r)
+// move copies a run of t from the places of table that the indices pick, or with add, adds it to them. Its operands are those three.
+func (t *Tensor) move(r *run, axis string, indices, table *Tensor, add bool) {
+	size, stride := table.Size(axis), table.stride(axis)
+	own, picked, at := t.data[r.at[0]:], table.data[r.at[1]:], indices.data[r.at[2]:]
+	if r.step[0] == 1 && r.step[1] == 1 && r.step[2] == 0 && !add {
+		copy(own[:r.n], picked[whole(axis, at[0], size)*stride:])
+		return
+	}
+	for i := range r.n {
+		place := &picked[i*r.step[1]+whole(axis, at[i*r.step[2]], size)*stride]
+		if add {
+			*place += own[i*r.step[0]]
+		} else {
+			own[i*r.step[0]] = *place
 		}
 	}
 }
 
 // Compute implements Fast.
 func (op Gather) Compute(shape Shape, in []*Tensor) *Tensor {
-	out := Blank(shape)
-	out.indexed(op.Axis, in[1].plain(), in[0].plain(), func(own, picked []float32, r run) {
-		if r.step[0] == 1 && r.step[1] == 1 {
-			copy(own[:r.n], picked)
-			return
-		}
-		for i := range r.n {
-			own[i*r.step[0]] = picked[i*r.step[1]]
+	table, indices, out := in[0].plain(), in[1].plain(), Blank(shape)
+	if indices.Len() == out.Len() {
+		indices.arrange(out)
+	}
+	loops := out.loops(table.at(ShapeOf(table).Find(op.Axis), 0), indices)
+	inPieces(passes(loops[1:])*loops[0].n, func(from, to int) {
+		r := loops[0]
+		for pass := from / r.n; pass < to/r.n; pass++ {
+			r.at = start(loops[1:], pass)
+			out.move(&r, op.Axis, indices, table, false)
 		}
 	})
 	return out
@@ -109,10 +113,11 @@ func (op Scatter) Gradient(i int, grad, _ *Tensor, in []*Tensor) *Tensor {
 func (op Scatter) Compute(shape Shape, in []*Tensor) *Tensor {
 	out := New(shape.Axes, shape.Sizes)
 	values := Do(Broadcast{}, in[0], Full(Gather(op).Shape([]*Tensor{out, in[1]}), 0))
-	values.indexed(op.Axis, in[1].plain(), out, func(own, picked []float32, r run) {
-		for i := range r.n {
-			picked[i*r.step[1]] += own[i*r.step[0]]
-		}
-	})
+	indices := in[1].plain()
+	loops := values.loops(out.at(shape.Find(op.Axis), 0), indices)
+	for pass := range passes(loops[1:]) {
+		loops[0].at = start(loops[1:], pass)
+		values.move(&loops[0], op.Axis, indices, out, true)
+	}
 	return out
 }

@@ -65,13 +65,46 @@ func (op ConcatAlong) Gradient(i int, grad, _ *Tensor, in []*Tensor) *Tensor {
 }
 
 // Compute implements Fast.
-func (op ConcatAlong) Compute(shape Shape, in []*Tensor) *Tensor {
-	out, done := in[0].blank(shape.Axes, shape.Sizes), 0
+func (op ConcatAlong) Compute(shape Shape, in []*Tensor) *Tensor { return join(op.Axis, shape, in) }
+
+// joint is some tensors that lie end to end along an axis, of which they have one index if they lack it.
+type joint struct {
+	axis  string
+	parts []*Tensor
+}
+
+// join leaves large parts where they are until the whole is needed, which for a reduction it never is.
+func join(axis string, shape Shape, in []*Tensor) *Tensor {
+	j, out := &joint{axis: axis}, in[0].arrange(dense(nil, shape.Axes, shape.Sizes))
 	for _, part := range in {
-		out.slab(op.Axis, done, part.Size(op.Axis)).fill(part.plain())
-		done += part.Size(op.Axis)
+		j.parts = append(j.parts, part.plain())
+	}
+	out.pending = new(pending)
+	out.pending.joint.Store(j)
+	if shape.Len() < share*len(in) {
+		return out.plain()
 	}
 	return out
+}
+
+func (t *Tensor) unjoined() *joint {
+	if t.pending == nil {
+		return nil
+	}
+	return t.pending.joint.Load()
+}
+
+// pieces visits each part, with the matching view of a tensor that may lack the axis.
+func (j *joint) pieces(whole *Tensor, visit func(part, own *Tensor)) {
+	done := 0
+	for _, part := range j.parts {
+		own, n := whole, max(1, part.Size(j.axis))
+		if whole.Size(j.axis) > 0 {
+			own = whole.slab(j.axis, done, n)
+		}
+		visit(part, own)
+		done += n
+	}
 }
 
 // TakesPadding implements Padded.
@@ -110,10 +143,10 @@ func (op StackAlong) Gradient(i int, grad, _ *Tensor, _ []*Tensor) *Tensor {
 
 // Compute implements Fast.
 func (op StackAlong) Compute(shape Shape, in []*Tensor) *Tensor {
-	out, mixed := in[0].blank(shape.Axes, shape.Sizes), ragged{op.Axis, map[string][]int{}}
-	if slices.ContainsFunc(in, func(part *Tensor) bool { return len(in)*part.Len() < out.Len() }) {
-		clear(out.data)
+	if !slices.ContainsFunc(in, func(part *Tensor) bool { return part.IsRagged() || len(in)*part.Len() < shape.Len() }) {
+		return join(op.Axis, shape, in)
 	}
+	out, mixed := in[0].like(shape.Axes, shape.Sizes), ragged{op.Axis, map[string][]int{}}
 	for k, part := range in {
 		out.at(0, k).corner(part).fill(part.plain())
 		for _, axis := range TextAxes {

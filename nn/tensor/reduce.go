@@ -3,6 +3,9 @@ package tensor
 import (
 	"fmt"
 	"math"
+
+	"loupe/internal/parallel"
+	"loupe/nn/cpu/kernel"
 )
 
 // Reduction summarises many values by one. It is computed in float64, in an order that only the shape decides.
@@ -44,11 +47,22 @@ func (t *Tensor) Reduce(how Reduction, axes ...string) (*Tensor, error) {
 
 // Total reduces all of t, with no gradient.
 func (t *Tensor) Total(how Reduction) float64 {
-	all := t.reduce(how, Scalar(0))
-	if how >= Max {
-		return float64(all.extremes[0])
+	all, one := newTotals(how, 1), Scalar(0)
+	if count := t.reduce(all, one); how < Max {
+		return how.finished(all.sums[0], count(0))
 	}
-	return all.sums[0]
+	return float64(all.extremes[0])
+}
+
+// finished turns the total of so many values into their reduction.
+func (how Reduction) finished(total, count float64) float64 {
+	switch how {
+	case Norm:
+		return math.Sqrt(total)
+	case Mean:
+		return total / count
+	}
+	return total
 }
 
 // TakesPadding implements Padded.
@@ -100,39 +114,61 @@ func Count(t *Tensor, axes ...string) *Tensor {
 // Compute implements Fast.
 func (op Reduce) Compute(shape Shape, in []*Tensor) *Tensor {
 	out := in[0].blank(shape.Axes, shape.Sizes)
-	all := in[0].reduce(op.How, out)
-	copy(out.data, all.extremes)
-	for i, v := range all.sums {
-		out.data[i] = float32(v)
+	if op.How >= Max {
+		in[0].reduce((&totals{extremes: out.data}).restarted(op.How, len(out.data)), out)
+		return out.marked(in[0].ragged).cleared()
 	}
+	room := spareTotals.Get().(*totals)
+	defer spareTotals.Put(room)
+	all := room.restarted(op.How, len(out.data))
+	count := in[0].reduce(all, out)
+	if op.How == Mean {
+		for i := range all.sums {
+			all.sums[i] /= count(i)
+		}
+	}
+	inPieces(len(out.data), func(from, to int) { narrow(out.data[from:to], all.sums[from:to], op.How == Norm) })
 	return out.marked(in[0].ragged).cleared()
 }
 
-// reduce gives one result for each place in the memory of into. A pending t is computed on the way, and not kept.
-func (t *Tensor) reduce(how Reduction, into *Tensor) totals {
-	all := newTotals(how, into.Len())
+// inPieces shares a loop over n values among the threads, if that pays.
+func inPieces(n int, visit func(from, to int)) {
+	pieces := max(1, min(parallel.Threads(), 4*n/share))
+	parallel.For(pieces, func(i int) { visit(i*n/pieces, (i+1)*n/pieces) })
+}
+
+// narrow rounds totals, or their roots. It takes those by the vector kernel, unless float32 cannot hold a square.
+func narrow(dst []float32, totals []float64, roots bool) {
+	held := true
+	for i, v := range totals {
+		dst[i] = float32(v)
+		held = held && (v == 0 || v > 1e-37 && v < 1e38 || !roots)
+	}
+	if roots && held {
+		kernels.Map(kernel.Sqrt, [4][]float32{dst, dst})
+	}
+	for i := 0; !held && i < len(dst); i++ {
+		dst[i] = float32(math.Sqrt(totals[i]))
+	}
+}
+
+// reduce folds t into one total for each place in the memory of into, and says how many values each has
+// taken. A pending t is computed on the way, and not kept.
+func (t *Tensor) reduce(all totals, into *Tensor) (count func(i int) float64) {
 	if c := t.waiting(); c != nil && !t.pending.fused.Swap(true) {
 		all.addShared(t, compile(c), into)
+	} else if j := t.unjoined(); j != nil {
+		j.pieces(into, func(part, own *Tensor) { all.from(len(into.data)-len(own.data)).addShared(part, nil, own) })
 	} else {
 		t = t.plain()
 		t.pieces(into, func(piece, into *Tensor, at int) { all.from(at).addShared(piece, nil, into) })
 	}
-	switch {
-	case how == Norm:
-		for i, v := range all.sums {
-			all.sums[i] = math.Sqrt(v)
-		}
-	case how == Mean && t.IsRagged():
-		for i, count := range t.counts(into) {
-			all.sums[i] /= count
-		}
-	case how == Mean && t.Len() > into.Len():
-		each := float64(t.Len() / into.Len())
-		for i := range all.sums {
-			all.sums[i] /= each
-		}
+	if t.IsRagged() && all.how == Mean {
+		counts := t.counts(into)
+		return func(i int) float64 { return counts[i] }
 	}
-	return all
+	each := float64(t.Len() / into.Len())
+	return func(int) float64 { return each }
 }
 
 // counts is how many values of t, less its padding, go to each place of into.

@@ -169,16 +169,21 @@ func (t *Tensor) Set(value func(at Index) float64) {
 func (t *Tensor) AddAt(at Index, v float64) { *t.place(at) += float32(v) }
 
 // SetLines writes the result of a reference one line along an axis at a time, on all
-// threads, from the matching line of x. The two differ only in the size of that axis.
+// threads, from the matching line of x. line must not change src. The two differ only in the size of that axis.
 func (t *Tensor) SetLines(axis string, x *Tensor, line func(dst, src []float32)) {
 	i, k := ShapeOf(t).Find(axis), ShapeOf(x).Find(axis)
 	t.at(i, 0).walkShared(x.at(k, 0), x.shape[k], func(r run) {
-		dst, src := make([]float32, t.shape[i]), make([]float32, x.shape[k])
+		dst, room := make([]float32, t.shape[i]), []float32(nil)
 		for j := range r.n {
-			for n := range src {
-				src[n] = x.data[r.at[1]+j*r.step[1]+n*x.strides[k]]
+			src := x.data[r.at[1]+j*r.step[1]:]
+			if x.strides[k] != 1 {
+				room = room[:0]
+				for n := range x.shape[k] {
+					room = append(room, src[n*x.strides[k]])
+				}
+				src = room
 			}
-			line(dst, src)
+			line(dst, src[:x.shape[k]])
 			for n, v := range dst {
 				t.data[r.at[0]+j*r.step[0]+n*t.strides[i]] = v
 			}

@@ -57,6 +57,9 @@ func (op SoftmaxAlong) Gradient(_ int, grad, out *Tensor, _ []*Tensor) *Tensor {
 // Compute implements Fast. It takes parts that are small enough to stay in cache between passes.
 func (op SoftmaxAlong) Compute(_ Shape, in []*Tensor) *Tensor {
 	t := in[0].plain()
+	if t.stride(op.Axis) == 1 && t.Size(op.Axis) >= chunk && !t.IsRagged() {
+		return op.ofLongLines(t)
+	}
 	out := t.blank(t.axes, t.shape).marked(t.ragged)
 	cut := t.slowest(func(string) bool { return true })
 	if cut < 0 || t.axes[cut] == op.Axis || t.IsRagged() || t.Len() < 2*share {
@@ -66,6 +69,33 @@ func (op SoftmaxAlong) Compute(_ Shape, in []*Tensor) *Tensor {
 	along, each := t.axes[cut], max(1, share*t.shape[cut]/t.Len())
 	parallel.Evenly(ceil.Div(t.shape[cut], each), func(i int) { op.write(out.slab(along, i*each, each), t.slab(along, i*each, each)) })
 	return out
+}
+
+// ofLongLines reads each line for its greatest value and its total while it is in cache, and leaves the rest pending.
+func (op SoftmaxAlong) ofLongLines(t *Tensor) *Tensor {
+	rest, n := ShapeOf(t).Without(op.Axis), t.Size(op.Axis)
+	tops, sums := Blank(rest), Blank(rest)
+	t.at(ShapeOf(t).Find(op.Axis), 0).walkShared(tops, n, func(r run) {
+		room := rooms.Get().(*room)
+		defer rooms.Put(room)
+		for k := range r.n {
+			line, at := t.data[r.at[0]+k*r.step[0]:][:n], r.at[1]+k*r.step[1]
+			top, total := (&totals{extremes: tops.data[at : at+1]}).restarted(Max, 1), newTotals(Sum, 1)
+			top.addBlock(block{values: line, cols: n, rows: 1, step: 1})
+			for part := range slices.Chunk(line, chunk) {
+				odds := room.register(0, len(part))
+				kernels.Map(kernel.Exp, [4][]float32{odds, part}, -tops.data[at])
+				total.addBlock(block{values: odds, cols: len(odds), rows: 1, step: 1})
+			}
+			if sums.data[at] = float32(1 / total.sums[0]); op.Log {
+				sums.data[at] = float32(math.Log(total.sums[0]))
+			}
+		}
+	})
+	if op.Log {
+		return Sub.Of(Sub.Of(t, tops), sums)
+	}
+	return Mul.Of(Exp.Of(Sub.Of(t, tops)), sums)
 }
 
 func (op SoftmaxAlong) write(out, logits *Tensor) {

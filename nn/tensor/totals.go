@@ -2,6 +2,9 @@ package tensor
 
 import (
 	"math"
+	"math/bits"
+	"slices"
+	"sync"
 
 	"loupe/internal/ceil"
 	"loupe/internal/parallel"
@@ -15,13 +18,21 @@ type totals struct {
 	extremes []float32
 }
 
-func newTotals(how Reduction, n int) totals {
+func newTotals(how Reduction, n int) totals { return new(totals).restarted(how, n) }
+
+// spareTotals is memory that is likely to be in cache.
+var spareTotals = sync.Pool{New: func() any { return new(totals) }}
+
+// restarted gives n totals of nothing, in the memory of room, which grows if it must.
+func (room *totals) restarted(how Reduction, n int) totals {
 	if how < Max {
-		return totals{how: how, sums: make([]float64, n)}
+		room.sums = slices.Grow(room.sums[:0], n)[:n]
+		clear(room.sums)
+		return totals{how: how, sums: room.sums}
 	}
-	extremes := make([]float32, n)
-	extremes[0] = float32(math.Inf(2*int(how-Max) - 1))
-	return totals{how: how, extremes: repeat(extremes, 1)}
+	room.extremes = slices.Grow(room.extremes[:0], n)[:n]
+	room.extremes[0] = float32(math.Inf(2*int(how-Max) - 1))
+	return totals{how: how, extremes: repeat(room.extremes, 1)}
 }
 
 func (s totals) from(at int) totals {
@@ -36,8 +47,8 @@ func (s totals) addShared(t *Tensor, c *chain, into *Tensor) {
 		return
 	}
 	axis, size := t.axes[cut], t.shape[cut]
-	least := ceil.Div(512, max(1, t.strides[cut])) // so that threads read whole runs of memory
-	each := max(least, ceil.Div(size, min(32, t.Len()/share)))
+	least := ceil.Div(512, max(1, t.strides[cut]))                                            // so that threads read whole runs of memory
+	each := max(least, ceil.Div(size, min(32, 1<<max(1, bits.Len(uint(t.Len()/(8*share))))))) // a power of two, as threads mostly are
 	if t.strides[cut] == 1 {
 		each = ceil.To(each, kernel.Align)
 	}
@@ -56,48 +67,62 @@ func (s totals) addShared(t *Tensor, c *chain, into *Tensor) {
 		}
 	})
 	if into.Len() == 1 {
-		s.merge(apart, 1)
+		s.merge(apart)
 	}
 }
 
-// merge folds other, which is rows of width totals, into the first width.
-func (s totals) merge(other totals, width int) {
-	for row := 0; row < len(other.sums); row += width {
-		for i, v := range other.sums[row:][:width] {
-			s.sums[i] += v
-		}
+// merge folds all of other into the first total.
+func (s totals) merge(other totals) {
+	for _, v := range other.sums {
+		s.sums[0] += v
 	}
-	for row := 0; row < len(other.extremes); row += width {
-		for i, v := range other.extremes[row:][:width] {
-			s.addOne(i, v)
-		}
+	for _, v := range other.extremes {
+		s.addOne(0, v)
 	}
+}
+
+// block is rows of cols values at some strides, whose totals lie at strides of their own from one.
+type block struct {
+	values                    []float32
+	cols, rows, step, rowStep int
+	at, toStep, toRowStep     int
+	// next is what a chain will read after this block, for a sum to fetch meanwhile.
+	next [2]*float32
 }
 
 // add folds t into the totals, which are laid out as into is. If there is a chain, that computes t.
 func (s totals) add(t *Tensor, c *chain, into *Tensor) {
+	if c == nil && t.distinct() < t.Len() {
+		c = &chain{leaves: []*Tensor{t}}
+	}
 	if c == nil {
-		t.blocks(into, func(r, rows run) { s.addBlock(t.data, r, rows) })
+		t.blocks(into, func(r, rows run) {
+			s.addBlock(block{values: t.data[r.at[0]:], cols: r.n, rows: rows.n, step: r.step[0], rowStep: rows.step[0],
+				at: r.at[1], toStep: r.step[1], toRowStep: rows.step[1]})
+		})
 		return
 	}
 	p := t.chunks(into, c)
 	p.run(0, p.count, s.addBlock)
 }
 
-func (s totals) addBlock(values []float32, r, rows run) {
-	from, to, done := values[r.at[0]:], s.from(r.at[1]), r.n-r.n%kernel.Align
-	switch {
-	case r.step[0] != 1 || r.step[1] > 1 || done == 0:
-		done = 0
-	case r.step[1] == 0:
-		to.addLines(from, done, rows)
-	default:
-		to.addRows(from, done, rows)
+func (s totals) addBlock(b block) {
+	if b.rowStep == b.cols*b.step && b.toRowStep == b.cols*b.toStep {
+		b.cols, b.rows = b.cols*b.rows, 1
 	}
-	for row := 0; row < rows.n && done < r.n; row++ {
-		from, at := from[row*rows.step[0]:], row*rows.step[1]
-		for i := done; i < r.n; i++ {
-			to.addOne(at+i*r.step[1], from[i*r.step[0]])
+	to, done := s.from(b.at), b.cols-b.cols%kernel.Align
+	switch {
+	case b.step != 1 || b.toStep > 1 || done == 0:
+		done = 0
+	case b.toStep == 0:
+		to.run(lineKernels[s.how], b, done)
+	default:
+		to.addRows(b, done)
+	}
+	for row := 0; row < b.rows && done < b.cols; row++ {
+		from, at := b.values[row*b.rowStep:], row*b.toRowStep
+		for i := done; i < b.cols; i++ {
+			to.addOne(at+i*b.toStep, from[i*b.step])
 		}
 	}
 }
@@ -115,29 +140,35 @@ func (s *totals) addOne(at int, v float32) {
 	}
 }
 
-// addRows folds runs of width values into as many totals, lane by lane.
-func (s totals) addRows(from []float32, width int, rows run) {
-	ops := [...]kernel.Op{Sum: kernel.Total, Mean: kernel.Total, Norm: kernel.Squares, Max: kernel.Greater, Min: kernel.Lesser}
-	// Each narrow row would wait for the one before, so several are taken side by side.
-	if abreast := 8 * kernel.Align / width; abreast > 1 && rows.n >= 16*abreast && rows.step[0] == width && rows.step[1] == 0 {
-		wide := newTotals(s.how, abreast*width)
-		wide.run(ops[s.how], from, abreast*width, run{n: rows.n / abreast, step: steps{abreast * width}})
-		s.merge(wide, width)
-		from, rows.n = from[rows.n/abreast*abreast*width:], rows.n%abreast
+// These fold a run of values into as many totals, lane by lane; many such runs at once; and a run into one total.
+var (
+	laneKernels   = [...]kernel.Op{Sum: kernel.Total, Mean: kernel.Total, Norm: kernel.Squares, Max: kernel.Greater, Min: kernel.Lesser}
+	columnKernels = [...]kernel.Op{Sum: kernel.ColumnTotal, Mean: kernel.ColumnTotal, Norm: kernel.ColumnSquares, Max: kernel.ColumnGreatest, Min: kernel.ColumnLeast}
+	lineKernels   = [...]kernel.Op{Sum: kernel.LineTotal, Mean: kernel.LineTotal, Norm: kernel.LineSquares, Max: kernel.LineGreatest, Min: kernel.LineLeast}
+)
+
+// addRows folds the first width values of each row into as many totals. If all rows share those, it
+// goes down as many rows at a time as stay in cache, or if they are wide as a prefetcher can follow.
+func (s totals) addRows(b block, width int) {
+	if b.toRowStep != 0 {
+		s.run(laneKernels[s.how], b, width)
+		return
 	}
-	s.run(ops[s.how], from, width, rows)
+	band := max(4, chunk/max(width, b.rowStep)/4*4)
+	for top := 0; top < b.rows; top += band {
+		kernels.Run(columnKernels[s.how], &kernel.Call{N: [3]int{1, 1, 1}, Width: width, Segments: min(band, b.rows-top),
+			X: [4]kernel.Operand{s.operand(0), {Data: b.values[top*b.rowStep:], Row: b.rowStep}}})
+	}
 }
 
-// addLines folds each run of width values into one total.
-func (s totals) addLines(from []float32, width int, rows run) {
-	ops := [...]kernel.Op{Sum: kernel.LineTotal, Mean: kernel.LineTotal, Norm: kernel.LineSquares, Max: kernel.LineGreatest, Min: kernel.LineLeast}
-	s.run(ops[s.how], from, width, rows)
-}
-
-func (s totals) run(op kernel.Op, from []float32, width int, rows run) {
-	own := kernel.Operand{Data: s.extremes, Step: [4]int{2: rows.step[1]}}
+func (s totals) operand(step int) kernel.Operand {
 	if s.how < Max {
-		own = kernel.Operand{Data: kernel.Doubles(s.sums), Step: [4]int{2: 2 * rows.step[1]}}
+		return kernel.Operand{Data: kernel.Doubles(s.sums), Step: [4]int{2: 2 * step}}
 	}
-	kernels.Run(op, &kernel.Call{N: [3]int{1, 1, rows.n}, Width: width, X: [4]kernel.Operand{own, {Data: from, Step: [4]int{2: rows.step[0]}}, own}})
+	return kernel.Operand{Data: s.extremes, Step: [4]int{2: step}}
+}
+
+func (s totals) run(op kernel.Op, b block, width int) {
+	own := s.operand(b.toRowStep)
+	kernels.Run(op, &kernel.Call{N: [3]int{1, 1, b.rows}, Width: width, Next: b.next, X: [4]kernel.Operand{own, {Data: b.values, Step: [4]int{2: b.rowStep}}, own}})
 }

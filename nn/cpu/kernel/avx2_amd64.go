@@ -79,60 +79,72 @@ func avx2(kernel int, c *Call) {
 	case 35:
 		avx2LineLeast(c)
 	case 36:
-		avx2Pool(c)
+		avx2ColumnTotal(c)
 	case 37:
-		avx2PoolWhich(c)
+		avx2ColumnSquares(c)
 	case 38:
-		avx2PoolBack(c)
+		avx2ColumnGreatest(c)
 	case 39:
-		avx2Spread(c)
+		avx2ColumnLeast(c)
 	case 40:
-		avx2SpreadReLU(c)
+		avx2Pool(c)
 	case 41:
-		avx2Gather(c)
+		avx2PoolWhich(c)
 	case 42:
-		avx2GatherAdd(c)
+		avx2PoolBack(c)
 	case 43:
-		avx2GatherBias(c)
+		avx2Spread(c)
 	case 44:
-		avx2GatherBiasAdd(c)
+		avx2SpreadReLU(c)
 	case 45:
-		avx2GatherMask(c)
+		avx2Gather(c)
 	case 46:
-		avx2GatherMaskAdd(c)
+		avx2GatherAdd(c)
 	case 47:
-		avx2Lift(c)
+		avx2GatherBias(c)
 	case 48:
-		avx2LiftReLU(c)
+		avx2GatherBiasAdd(c)
 	case 49:
-		avx2SpreadWeights(c)
+		avx2GatherMask(c)
 	case 50:
-		avx2GatherWeights(c)
+		avx2GatherMaskAdd(c)
 	case 51:
-		avx2AddTerms16(c)
+		avx2Lift(c)
 	case 52:
-		avx2Product1x16(c)
+		avx2LiftReLU(c)
 	case 53:
-		avx2Product2x16(c)
+		avx2SpreadWeights(c)
 	case 54:
-		avx2Product3x16(c)
+		avx2GatherWeights(c)
 	case 55:
-		avx2Product4x16(c)
+		avx2GatherFiveBias(c)
 	case 56:
-		avx2Product5x16(c)
+		avx2SpreadTwoWeights(c)
 	case 57:
-		avx2Product6x16(c)
+		avx2AddTerms16(c)
 	case 58:
-		avx2Above(c)
+		avx2Product1x16(c)
 	case 59:
-		avx2Dots(c)
+		avx2Product2x16(c)
 	case 60:
-		avx2Clip(c)
+		avx2Product3x16(c)
 	case 61:
-		avx2SubtractDoubles(c)
+		avx2Product4x16(c)
 	case 62:
-		avx2Pair(c)
+		avx2Product5x16(c)
 	case 63:
+		avx2Product6x16(c)
+	case 64:
+		avx2Above(c)
+	case 65:
+		avx2Dots(c)
+	case 66:
+		avx2Clip(c)
+	case 67:
+		avx2SubtractDoubles(c)
+	case 68:
+		avx2Pair(c)
+	case 69:
 		avx2PairProduct(c)
 	}
 }
@@ -246,6 +258,18 @@ func avx2LineGreatest(c *Call)
 func avx2LineLeast(c *Call)
 
 //go:noescape
+func avx2ColumnTotal(c *Call)
+
+//go:noescape
+func avx2ColumnSquares(c *Call)
+
+//go:noescape
+func avx2ColumnGreatest(c *Call)
+
+//go:noescape
+func avx2ColumnLeast(c *Call)
+
+//go:noescape
 func avx2Pool(c *Call)
 
 //go:noescape
@@ -289,6 +313,12 @@ func avx2SpreadWeights(c *Call)
 
 //go:noescape
 func avx2GatherWeights(c *Call)
+
+//go:noescape
+func avx2GatherFiveBias(c *Call)
+
+//go:noescape
+func avx2SpreadTwoWeights(c *Call)
 
 //go:noescape
 func avx2AddTerms16(c *Call)

@@ -4171,32 +4171,34 @@ l4:
 	RET
 
 // func avx2Total(c *Call)
-// Requires: AVX
+// Requires: AVX, FMA3
 TEXT ·avx2Total(SB), $120-8
-	MOVQ c+0(FP), AX
-	MOVQ 72(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, (SP)
-	MOVQ 80(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 8(SP)
-	MOVQ 88(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 16(SP)
-	MOVQ 144(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 24(SP)
-	MOVQ 152(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 32(SP)
-	MOVQ 160(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 40(SP)
-	MOVQ 32(AX), CX
-	MOVQ CX, 48(SP)
-	MOVQ 104(AX), CX
-	MOVQ CX, 56(SP)
-	MOVQ (AX), CX
+	MOVQ      c+0(FP), AX
+	MOVQ      248(AX), CX
+	VCVTPS2PD (CX), Y9
+	MOVQ      72(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, (SP)
+	MOVQ      80(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 8(SP)
+	MOVQ      88(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 16(SP)
+	MOVQ      144(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 24(SP)
+	MOVQ      152(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 32(SP)
+	MOVQ      160(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 40(SP)
+	MOVQ      32(AX), CX
+	MOVQ      CX, 48(SP)
+	MOVQ      104(AX), CX
+	MOVQ      CX, 56(SP)
+	MOVQ      (AX), CX
 
 l1:
 	MOVQ CX, 64(SP)
@@ -4221,75 +4223,77 @@ l3:
 	MOVQ 24(AX), CX
 
 l4:
-	VMOVUPS   (DX), Y0
-	VCVTPS2PD (BX), Y1
-	VADDPD    Y1, Y0, Y0
-	VMOVUPS   Y0, (DX)
-	VMOVUPS   32(DX), Y0
-	VCVTPS2PD 16(BX), Y1
-	VADDPD    Y1, Y0, Y0
-	VMOVUPS   Y0, 32(DX)
-	LEAQ      64(DX), DX
-	LEAQ      32(BX), BX
-	SUBQ      $0x08, CX
-	JG        l4
-	MOVQ      96(SP), CX
-	ADDQ      16(SP), CX
-	MOVQ      CX, 96(SP)
-	MOVQ      104(SP), CX
-	ADDQ      40(SP), CX
-	MOVQ      CX, 104(SP)
-	MOVQ      112(SP), CX
-	SUBQ      $0x01, CX
-	JG        l3
-	MOVQ      72(SP), CX
-	ADDQ      8(SP), CX
-	MOVQ      CX, 72(SP)
-	MOVQ      80(SP), CX
-	ADDQ      32(SP), CX
-	MOVQ      CX, 80(SP)
-	MOVQ      88(SP), CX
-	SUBQ      $0x01, CX
-	JG        l2
-	MOVQ      48(SP), CX
-	ADDQ      (SP), CX
-	MOVQ      CX, 48(SP)
-	MOVQ      56(SP), CX
-	ADDQ      24(SP), CX
-	MOVQ      CX, 56(SP)
-	MOVQ      64(SP), CX
-	SUBQ      $0x01, CX
-	JG        l1
+	VMOVUPS     (DX), Y0
+	VCVTPS2PD   (BX), Y8
+	VFMADD231PD Y9, Y8, Y0
+	VMOVUPS     Y0, (DX)
+	VMOVUPS     32(DX), Y0
+	VCVTPS2PD   16(BX), Y8
+	VFMADD231PD Y9, Y8, Y0
+	VMOVUPS     Y0, 32(DX)
+	LEAQ        64(DX), DX
+	LEAQ        32(BX), BX
+	SUBQ        $0x08, CX
+	JG          l4
+	MOVQ        96(SP), CX
+	ADDQ        16(SP), CX
+	MOVQ        CX, 96(SP)
+	MOVQ        104(SP), CX
+	ADDQ        40(SP), CX
+	MOVQ        CX, 104(SP)
+	MOVQ        112(SP), CX
+	SUBQ        $0x01, CX
+	JG          l3
+	MOVQ        72(SP), CX
+	ADDQ        8(SP), CX
+	MOVQ        CX, 72(SP)
+	MOVQ        80(SP), CX
+	ADDQ        32(SP), CX
+	MOVQ        CX, 80(SP)
+	MOVQ        88(SP), CX
+	SUBQ        $0x01, CX
+	JG          l2
+	MOVQ        48(SP), CX
+	ADDQ        (SP), CX
+	MOVQ        CX, 48(SP)
+	MOVQ        56(SP), CX
+	ADDQ        24(SP), CX
+	MOVQ        CX, 56(SP)
+	MOVQ        64(SP), CX
+	SUBQ        $0x01, CX
+	JG          l1
 	VZEROUPPER
 	RET
 
 // func avx2Squares(c *Call)
-// Requires: AVX
+// Requires: AVX, FMA3
 TEXT ·avx2Squares(SB), $120-8
-	MOVQ c+0(FP), AX
-	MOVQ 72(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, (SP)
-	MOVQ 80(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 8(SP)
-	MOVQ 88(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 16(SP)
-	MOVQ 144(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 24(SP)
-	MOVQ 152(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 32(SP)
-	MOVQ 160(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 40(SP)
-	MOVQ 32(AX), CX
-	MOVQ CX, 48(SP)
-	MOVQ 104(AX), CX
-	MOVQ CX, 56(SP)
-	MOVQ (AX), CX
+	MOVQ      c+0(FP), AX
+	MOVQ      248(AX), CX
+	VCVTPS2PD (CX), Y9
+	MOVQ      72(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, (SP)
+	MOVQ      80(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 8(SP)
+	MOVQ      88(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 16(SP)
+	MOVQ      144(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 24(SP)
+	MOVQ      152(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 32(SP)
+	MOVQ      160(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 40(SP)
+	MOVQ      32(AX), CX
+	MOVQ      CX, 48(SP)
+	MOVQ      104(AX), CX
+	MOVQ      CX, 56(SP)
+	MOVQ      (AX), CX
 
 l1:
 	MOVQ CX, 64(SP)
@@ -4314,77 +4318,79 @@ l3:
 	MOVQ 24(AX), CX
 
 l4:
-	VMOVUPS   (DX), Y0
-	VCVTPS2PD (BX), Y1
-	VMULPD    Y1, Y1, Y1
-	VADDPD    Y1, Y0, Y0
-	VMOVUPS   Y0, (DX)
-	VMOVUPS   32(DX), Y0
-	VCVTPS2PD 16(BX), Y1
-	VMULPD    Y1, Y1, Y1
-	VADDPD    Y1, Y0, Y0
-	VMOVUPS   Y0, 32(DX)
-	LEAQ      64(DX), DX
-	LEAQ      32(BX), BX
-	SUBQ      $0x08, CX
-	JG        l4
-	MOVQ      96(SP), CX
-	ADDQ      16(SP), CX
-	MOVQ      CX, 96(SP)
-	MOVQ      104(SP), CX
-	ADDQ      40(SP), CX
-	MOVQ      CX, 104(SP)
-	MOVQ      112(SP), CX
-	SUBQ      $0x01, CX
-	JG        l3
-	MOVQ      72(SP), CX
-	ADDQ      8(SP), CX
-	MOVQ      CX, 72(SP)
-	MOVQ      80(SP), CX
-	ADDQ      32(SP), CX
-	MOVQ      CX, 80(SP)
-	MOVQ      88(SP), CX
-	SUBQ      $0x01, CX
-	JG        l2
-	MOVQ      48(SP), CX
-	ADDQ      (SP), CX
-	MOVQ      CX, 48(SP)
-	MOVQ      56(SP), CX
-	ADDQ      24(SP), CX
-	MOVQ      CX, 56(SP)
-	MOVQ      64(SP), CX
-	SUBQ      $0x01, CX
-	JG        l1
+	VMOVUPS     (DX), Y0
+	VCVTPS2PD   (BX), Y8
+	VFMADD231PD Y8, Y8, Y0
+	VMOVUPS     Y0, (DX)
+	VMOVUPS     32(DX), Y0
+	VCVTPS2PD   16(BX), Y8
+	VFMADD231PD Y8, Y8, Y0
+	VMOVUPS     Y0, 32(DX)
+	LEAQ        64(DX), DX
+	LEAQ        32(BX), BX
+	SUBQ        $0x08, CX
+	JG          l4
+	MOVQ        96(SP), CX
+	ADDQ        16(SP), CX
+	MOVQ        CX, 96(SP)
+	MOVQ        104(SP), CX
+	ADDQ        40(SP), CX
+	MOVQ        CX, 104(SP)
+	MOVQ        112(SP), CX
+	SUBQ        $0x01, CX
+	JG          l3
+	MOVQ        72(SP), CX
+	ADDQ        8(SP), CX
+	MOVQ        CX, 72(SP)
+	MOVQ        80(SP), CX
+	ADDQ        32(SP), CX
+	MOVQ        CX, 80(SP)
+	MOVQ        88(SP), CX
+	SUBQ        $0x01, CX
+	JG          l2
+	MOVQ        48(SP), CX
+	ADDQ        (SP), CX
+	MOVQ        CX, 48(SP)
+	MOVQ        56(SP), CX
+	ADDQ        24(SP), CX
+	MOVQ        CX, 56(SP)
+	MOVQ        64(SP), CX
+	SUBQ        $0x01, CX
+	JG          l1
 	VZEROUPPER
 	RET
 
 // func avx2LineTotal(c *Call)
-// Requires: AVX
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2LineTotal(SB), $120-8
-	MOVQ c+0(FP), AX
-	MOVQ 72(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, (SP)
-	MOVQ 80(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 8(SP)
-	MOVQ 88(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 16(SP)
-	MOVQ 144(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 24(SP)
-	MOVQ 152(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 32(SP)
-	MOVQ 160(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 40(SP)
-	MOVQ 32(AX), CX
-	MOVQ CX, 48(SP)
-	MOVQ 104(AX), CX
-	MOVQ CX, 56(SP)
-	MOVQ (AX), CX
+	MOVQ      c+0(FP), AX
+	MOVQ      248(AX), CX
+	VCVTPS2PD (CX), Y9
+	MOVQ      400(AX), SI
+	MOVQ      408(AX), DI
+	MOVQ      72(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, (SP)
+	MOVQ      80(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 8(SP)
+	MOVQ      88(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 16(SP)
+	MOVQ      144(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 24(SP)
+	MOVQ      152(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 32(SP)
+	MOVQ      160(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 40(SP)
+	MOVQ      32(AX), CX
+	MOVQ      CX, 48(SP)
+	MOVQ      104(AX), CX
+	MOVQ      CX, 56(SP)
+	MOVQ      (AX), CX
 
 l1:
 	MOVQ CX, 64(SP)
@@ -4408,16 +4414,72 @@ l3:
 	MOVQ   104(SP), BX
 	VMOVSD (DX), X0
 	VXORPS X1, X1, X1
-	MOVQ   24(AX), CX
+	MOVQ   384(AX), CX
+	TESTQ  CX, CX
+	JZ     l5
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
 
 l4:
-	VCVTPS2PD    (BX), Y2
-	VADDPD       Y2, Y0, Y0
-	VCVTPS2PD    16(BX), Y3
-	VADDPD       Y3, Y1, Y1
-	LEAQ         32(BX), BX
-	SUBQ         $0x08, CX
-	JG           l4
+	VCVTPS2PD   (BX), Y8
+	VFMADD231PD Y9, Y8, Y0
+	VCVTPS2PD   16(BX), Y8
+	VFMADD231PD Y9, Y8, Y1
+	VCVTPS2PD   32(BX), Y8
+	VFMADD231PD Y9, Y8, Y2
+	VCVTPS2PD   48(BX), Y8
+	VFMADD231PD Y9, Y8, Y3
+	VCVTPS2PD   64(BX), Y8
+	VFMADD231PD Y9, Y8, Y4
+	VCVTPS2PD   80(BX), Y8
+	VFMADD231PD Y9, Y8, Y5
+	VCVTPS2PD   96(BX), Y8
+	VFMADD231PD Y9, Y8, Y6
+	VCVTPS2PD   112(BX), Y8
+	VFMADD231PD Y9, Y8, Y7
+	TESTQ       SI, SI
+	JZ          l6
+	PREFETCHT1  (SI)
+	PREFETCHT1  64(SI)
+	LEAQ        128(SI), SI
+
+l6:
+	TESTQ      DI, DI
+	JZ         l7
+	PREFETCHT1 (DI)
+	PREFETCHT1 64(DI)
+	LEAQ       128(DI), DI
+
+l7:
+	LEAQ   128(BX), BX
+	SUBQ   $0x20, CX
+	JG     l4
+	VADDPD Y2, Y0, Y0
+	VADDPD Y3, Y1, Y1
+	VADDPD Y4, Y0, Y0
+	VADDPD Y5, Y1, Y1
+	VADDPD Y6, Y0, Y0
+	VADDPD Y7, Y1, Y1
+
+l5:
+	MOVQ  392(AX), CX
+	TESTQ CX, CX
+	JZ    l9
+
+l8:
+	VCVTPS2PD   (BX), Y8
+	VFMADD231PD Y9, Y8, Y0
+	VCVTPS2PD   16(BX), Y8
+	VFMADD231PD Y9, Y8, Y1
+	LEAQ        32(BX), BX
+	SUBQ        $0x08, CX
+	JG          l8
+
+l9:
 	VADDPD       Y1, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPD       X1, X0, X0
@@ -4455,32 +4517,36 @@ l4:
 	RET
 
 // func avx2LineSquares(c *Call)
-// Requires: AVX
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2LineSquares(SB), $120-8
-	MOVQ c+0(FP), AX
-	MOVQ 72(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, (SP)
-	MOVQ 80(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 8(SP)
-	MOVQ 88(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 16(SP)
-	MOVQ 144(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 24(SP)
-	MOVQ 152(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 32(SP)
-	MOVQ 160(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 40(SP)
-	MOVQ 32(AX), CX
-	MOVQ CX, 48(SP)
-	MOVQ 104(AX), CX
-	MOVQ CX, 56(SP)
-	MOVQ (AX), CX
+	MOVQ      c+0(FP), AX
+	MOVQ      248(AX), CX
+	VCVTPS2PD (CX), Y9
+	MOVQ      400(AX), SI
+	MOVQ      408(AX), DI
+	MOVQ      72(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, (SP)
+	MOVQ      80(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 8(SP)
+	MOVQ      88(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 16(SP)
+	MOVQ      144(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 24(SP)
+	MOVQ      152(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 32(SP)
+	MOVQ      160(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 40(SP)
+	MOVQ      32(AX), CX
+	MOVQ      CX, 48(SP)
+	MOVQ      104(AX), CX
+	MOVQ      CX, 56(SP)
+	MOVQ      (AX), CX
 
 l1:
 	MOVQ CX, 64(SP)
@@ -4504,18 +4570,72 @@ l3:
 	MOVQ   104(SP), BX
 	VMOVSD (DX), X0
 	VXORPS X1, X1, X1
-	MOVQ   24(AX), CX
+	MOVQ   384(AX), CX
+	TESTQ  CX, CX
+	JZ     l5
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
 
 l4:
-	VCVTPS2PD    (BX), Y2
-	VMULPD       Y2, Y2, Y2
-	VADDPD       Y2, Y0, Y0
-	VCVTPS2PD    16(BX), Y3
-	VMULPD       Y3, Y3, Y3
-	VADDPD       Y3, Y1, Y1
-	LEAQ         32(BX), BX
-	SUBQ         $0x08, CX
-	JG           l4
+	VCVTPS2PD   (BX), Y8
+	VFMADD231PD Y8, Y8, Y0
+	VCVTPS2PD   16(BX), Y8
+	VFMADD231PD Y8, Y8, Y1
+	VCVTPS2PD   32(BX), Y8
+	VFMADD231PD Y8, Y8, Y2
+	VCVTPS2PD   48(BX), Y8
+	VFMADD231PD Y8, Y8, Y3
+	VCVTPS2PD   64(BX), Y8
+	VFMADD231PD Y8, Y8, Y4
+	VCVTPS2PD   80(BX), Y8
+	VFMADD231PD Y8, Y8, Y5
+	VCVTPS2PD   96(BX), Y8
+	VFMADD231PD Y8, Y8, Y6
+	VCVTPS2PD   112(BX), Y8
+	VFMADD231PD Y8, Y8, Y7
+	TESTQ       SI, SI
+	JZ          l6
+	PREFETCHT1  (SI)
+	PREFETCHT1  64(SI)
+	LEAQ        128(SI), SI
+
+l6:
+	TESTQ      DI, DI
+	JZ         l7
+	PREFETCHT1 (DI)
+	PREFETCHT1 64(DI)
+	LEAQ       128(DI), DI
+
+l7:
+	LEAQ   128(BX), BX
+	SUBQ   $0x20, CX
+	JG     l4
+	VADDPD Y2, Y0, Y0
+	VADDPD Y3, Y1, Y1
+	VADDPD Y4, Y0, Y0
+	VADDPD Y5, Y1, Y1
+	VADDPD Y6, Y0, Y0
+	VADDPD Y7, Y1, Y1
+
+l5:
+	MOVQ  392(AX), CX
+	TESTQ CX, CX
+	JZ    l9
+
+l8:
+	VCVTPS2PD   (BX), Y8
+	VFMADD231PD Y8, Y8, Y0
+	VCVTPS2PD   16(BX), Y8
+	VFMADD231PD Y8, Y8, Y1
+	LEAQ        32(BX), BX
+	SUBQ        $0x08, CX
+	JG          l8
+
+l9:
 	VADDPD       Y1, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPD       X1, X0, X0
@@ -4553,10 +4673,12 @@ l4:
 	RET
 
 // func avx2LineGreatest(c *Call)
-// Requires: AVX
+// Requires: AVX, FMA3
 TEXT ·avx2LineGreatest(SB), $120-8
 	MOVQ   c+0(FP), AX
-	VXORPS X2, X2, X2
+	VXORPS X9, X9, X9
+	MOVQ   400(AX), SI
+	MOVQ   408(AX), DI
 	MOVQ   72(AX), CX
 	SHLQ   $0x02, CX
 	MOVQ   CX, (SP)
@@ -4601,35 +4723,69 @@ l3:
 	MOVQ         CX, 112(SP)
 	MOVQ         96(SP), DX
 	MOVQ         104(SP), BX
-	VBROADCASTSS (DX), Y3
-	VSUBPS       Y3, Y2, Y4
-	VMOVAPS      Y3, Y0
-	VMAXPS       Y4, Y3, Y1
-	MOVQ         24(AX), CX
+	VBROADCASTSS (DX), Y0
+	VMULPS       Y0, Y0, Y1
+	MOVQ         384(AX), CX
+	TESTQ        CX, CX
+	JZ           l5
+	VMOVAPS      Y0, Y2
+	VXORPS       X3, X3, X3
+	VMOVAPS      Y0, Y4
+	VXORPS       X5, X5, X5
+	VMOVAPS      Y0, Y6
+	VXORPS       X7, X7, X7
 
 l4:
-	VMOVUPS      (BX), Y3
-	VSUBPS       Y3, Y2, Y4
-	VMAXPS       Y3, Y0, Y0
-	VMAXPS       Y4, Y3, Y3
-	VADDPS       Y3, Y1, Y1
-	LEAQ         32(BX), BX
-	SUBQ         $0x08, CX
-	JG           l4
-	VEXTRACTF128 $0x01, Y0, X3
-	VMAXPS       X3, X0, X0
-	VMOVHLPS     X0, X0, X3
-	VMAXPS       X3, X0, X0
-	VMOVSHDUP    X0, X3
-	VMAXPS       X3, X0, X0
-	VEXTRACTF128 $0x01, Y1, X3
-	VADDPS       X3, X1, X1
-	VMOVHLPS     X1, X1, X3
-	VADDPS       X3, X1, X1
-	VMOVSHDUP    X1, X3
-	VADDPS       X3, X1, X1
-	VCMPPS       $0x00, Y1, Y1, Y3
-	VBLENDVPS    Y3, Y0, Y1, Y1
+	VMOVUPS     (BX), Y8
+	VMAXPS      Y8, Y0, Y0
+	VFMADD231PS Y8, Y8, Y1
+	VMOVUPS     32(BX), Y8
+	VMAXPS      Y8, Y2, Y2
+	VFMADD231PS Y8, Y8, Y3
+	VMOVUPS     64(BX), Y8
+	VMAXPS      Y8, Y4, Y4
+	VFMADD231PS Y8, Y8, Y5
+	VMOVUPS     96(BX), Y8
+	VMAXPS      Y8, Y6, Y6
+	VFMADD231PS Y8, Y8, Y7
+	LEAQ        128(BX), BX
+	SUBQ        $0x20, CX
+	JG          l4
+	VMAXPS      Y2, Y0, Y0
+	VADDPS      Y3, Y1, Y1
+	VMAXPS      Y4, Y0, Y0
+	VADDPS      Y5, Y1, Y1
+	VMAXPS      Y6, Y0, Y0
+	VADDPS      Y7, Y1, Y1
+
+l5:
+	MOVQ  392(AX), CX
+	TESTQ CX, CX
+	JZ    l7
+
+l6:
+	VMOVUPS     (BX), Y8
+	VMAXPS      Y8, Y0, Y0
+	VFMADD231PS Y8, Y8, Y1
+	LEAQ        32(BX), BX
+	SUBQ        $0x08, CX
+	JG          l6
+
+l7:
+	VEXTRACTF128 $0x01, Y0, X8
+	VMAXPS       X8, X0, X0
+	VMOVHLPS     X0, X0, X8
+	VMAXPS       X8, X0, X0
+	VMOVSHDUP    X0, X8
+	VMAXPS       X8, X0, X0
+	VEXTRACTF128 $0x01, Y1, X8
+	VADDPS       X8, X1, X1
+	VMOVHLPS     X1, X1, X8
+	VADDPS       X8, X1, X1
+	VMOVSHDUP    X1, X8
+	VADDPS       X8, X1, X1
+	VCMPPS       $0x00, Y1, Y1, Y8
+	VBLENDVPS    Y8, Y0, Y1, Y1
 	VMOVSS       X1, (DX)
 	MOVQ         96(SP), CX
 	ADDQ         16(SP), CX
@@ -4662,10 +4818,12 @@ l4:
 	RET
 
 // func avx2LineLeast(c *Call)
-// Requires: AVX
+// Requires: AVX, FMA3
 TEXT ·avx2LineLeast(SB), $120-8
 	MOVQ   c+0(FP), AX
-	VXORPS X2, X2, X2
+	VXORPS X9, X9, X9
+	MOVQ   400(AX), SI
+	MOVQ   408(AX), DI
 	MOVQ   72(AX), CX
 	SHLQ   $0x02, CX
 	MOVQ   CX, (SP)
@@ -4710,36 +4868,76 @@ l3:
 	MOVQ         CX, 112(SP)
 	MOVQ         96(SP), DX
 	MOVQ         104(SP), BX
-	VBROADCASTSS (DX), Y3
-	VSUBPS       Y3, Y2, Y4
-	VMOVAPS      Y4, Y0
-	VMAXPS       Y4, Y3, Y1
-	MOVQ         24(AX), CX
+	VBROADCASTSS (DX), Y0
+	VSUBPS       Y0, Y9, Y0
+	VMULPS       Y0, Y0, Y1
+	MOVQ         384(AX), CX
+	TESTQ        CX, CX
+	JZ           l5
+	VMOVAPS      Y0, Y2
+	VXORPS       X3, X3, X3
+	VMOVAPS      Y0, Y4
+	VXORPS       X5, X5, X5
+	VMOVAPS      Y0, Y6
+	VXORPS       X7, X7, X7
 
 l4:
-	VMOVUPS      (BX), Y3
-	VSUBPS       Y3, Y2, Y4
-	VMAXPS       Y4, Y0, Y0
-	VMAXPS       Y4, Y3, Y3
-	VADDPS       Y3, Y1, Y1
-	LEAQ         32(BX), BX
-	SUBQ         $0x08, CX
-	JG           l4
-	VEXTRACTF128 $0x01, Y0, X3
-	VMAXPS       X3, X0, X0
-	VMOVHLPS     X0, X0, X3
-	VMAXPS       X3, X0, X0
-	VMOVSHDUP    X0, X3
-	VMAXPS       X3, X0, X0
-	VEXTRACTF128 $0x01, Y1, X3
-	VADDPS       X3, X1, X1
-	VMOVHLPS     X1, X1, X3
-	VADDPS       X3, X1, X1
-	VMOVSHDUP    X1, X3
-	VADDPS       X3, X1, X1
-	VSUBPS       Y0, Y2, Y0
-	VCMPPS       $0x00, Y1, Y1, Y3
-	VBLENDVPS    Y3, Y0, Y1, Y1
+	VMOVUPS     (BX), Y8
+	VSUBPS      Y8, Y9, Y8
+	VMAXPS      Y8, Y0, Y0
+	VFMADD231PS Y8, Y8, Y1
+	VMOVUPS     32(BX), Y8
+	VSUBPS      Y8, Y9, Y8
+	VMAXPS      Y8, Y2, Y2
+	VFMADD231PS Y8, Y8, Y3
+	VMOVUPS     64(BX), Y8
+	VSUBPS      Y8, Y9, Y8
+	VMAXPS      Y8, Y4, Y4
+	VFMADD231PS Y8, Y8, Y5
+	VMOVUPS     96(BX), Y8
+	VSUBPS      Y8, Y9, Y8
+	VMAXPS      Y8, Y6, Y6
+	VFMADD231PS Y8, Y8, Y7
+	LEAQ        128(BX), BX
+	SUBQ        $0x20, CX
+	JG          l4
+	VMAXPS      Y2, Y0, Y0
+	VADDPS      Y3, Y1, Y1
+	VMAXPS      Y4, Y0, Y0
+	VADDPS      Y5, Y1, Y1
+	VMAXPS      Y6, Y0, Y0
+	VADDPS      Y7, Y1, Y1
+
+l5:
+	MOVQ  392(AX), CX
+	TESTQ CX, CX
+	JZ    l7
+
+l6:
+	VMOVUPS     (BX), Y8
+	VSUBPS      Y8, Y9, Y8
+	VMAXPS      Y8, Y0, Y0
+	VFMADD231PS Y8, Y8, Y1
+	LEAQ        32(BX), BX
+	SUBQ        $0x08, CX
+	JG          l6
+
+l7:
+	VEXTRACTF128 $0x01, Y0, X8
+	VMAXPS       X8, X0, X0
+	VMOVHLPS     X0, X0, X8
+	VMAXPS       X8, X0, X0
+	VMOVSHDUP    X0, X8
+	VMAXPS       X8, X0, X0
+	VEXTRACTF128 $0x01, Y1, X8
+	VADDPS       X8, X1, X1
+	VMOVHLPS     X1, X1, X8
+	VADDPS       X8, X1, X1
+	VMOVSHDUP    X1, X8
+	VADDPS       X8, X1, X1
+	VSUBPS       Y0, Y9, Y0
+	VCMPPS       $0x00, Y1, Y1, Y8
+	VBLENDVPS    Y8, Y0, Y1, Y1
 	VMOVSS       X1, (DX)
 	MOVQ         96(SP), CX
 	ADDQ         16(SP), CX
@@ -4768,6 +4966,635 @@ l4:
 	MOVQ         64(SP), CX
 	SUBQ         $0x01, CX
 	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx2ColumnTotal(c *Call)
+// Requires: AVX, FMA3
+TEXT ·avx2ColumnTotal(SB), $144-8
+	MOVQ      c+0(FP), AX
+	MOVQ      248(AX), CX
+	VCVTPS2PD (CX), Y9
+	MOVQ      128(AX), SI
+	SHLQ      $0x02, SI
+	MOVQ      72(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, (SP)
+	MOVQ      80(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 8(SP)
+	MOVQ      88(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 16(SP)
+	MOVQ      144(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 24(SP)
+	MOVQ      152(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 32(SP)
+	MOVQ      160(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 40(SP)
+	MOVQ      32(AX), CX
+	MOVQ      CX, 48(SP)
+	MOVQ      104(AX), CX
+	MOVQ      CX, 56(SP)
+	MOVQ      (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 112(SP)
+	MOVQ 96(SP), CX
+	MOVQ CX, 120(SP)
+	MOVQ 104(SP), CX
+	MOVQ CX, 128(SP)
+	MOVQ 24(AX), CX
+
+l4:
+	MOVQ    CX, 136(SP)
+	MOVQ    120(SP), DX
+	MOVQ    128(SP), BX
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	MOVQ    384(AX), CX
+	TESTQ   CX, CX
+	JZ      l6
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	VXORPS  X6, X6, X6
+	VXORPS  X7, X7, X7
+
+l5:
+	VCVTPS2PD   (BX), Y8
+	VFMADD231PD Y9, Y8, Y0
+	VCVTPS2PD   16(BX), Y8
+	VFMADD231PD Y9, Y8, Y1
+	ADDQ        SI, BX
+	VCVTPS2PD   (BX), Y8
+	VFMADD231PD Y9, Y8, Y2
+	VCVTPS2PD   16(BX), Y8
+	VFMADD231PD Y9, Y8, Y3
+	ADDQ        SI, BX
+	VCVTPS2PD   (BX), Y8
+	VFMADD231PD Y9, Y8, Y4
+	VCVTPS2PD   16(BX), Y8
+	VFMADD231PD Y9, Y8, Y5
+	ADDQ        SI, BX
+	VCVTPS2PD   (BX), Y8
+	VFMADD231PD Y9, Y8, Y6
+	VCVTPS2PD   16(BX), Y8
+	VFMADD231PD Y9, Y8, Y7
+	ADDQ        SI, BX
+	SUBQ        $0x04, CX
+	JG          l5
+	VADDPD      Y2, Y0, Y0
+	VADDPD      Y3, Y1, Y1
+	VADDPD      Y4, Y0, Y0
+	VADDPD      Y5, Y1, Y1
+	VADDPD      Y6, Y0, Y0
+	VADDPD      Y7, Y1, Y1
+
+l6:
+	MOVQ  392(AX), CX
+	TESTQ CX, CX
+	JZ    l8
+
+l7:
+	VCVTPS2PD   (BX), Y8
+	VFMADD231PD Y9, Y8, Y0
+	VCVTPS2PD   16(BX), Y8
+	VFMADD231PD Y9, Y8, Y1
+	ADDQ        SI, BX
+	SUBQ        $0x01, CX
+	JG          l7
+
+l8:
+	VMOVUPS Y0, (DX)
+	VMOVUPS Y1, 32(DX)
+	MOVQ    120(SP), CX
+	LEAQ    64(CX), CX
+	MOVQ    CX, 120(SP)
+	MOVQ    128(SP), CX
+	LEAQ    32(CX), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	SUBQ    $0x08, CX
+	JG      l4
+	MOVQ    96(SP), CX
+	ADDQ    16(SP), CX
+	MOVQ    CX, 96(SP)
+	MOVQ    104(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 104(SP)
+	MOVQ    112(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    72(SP), CX
+	ADDQ    8(SP), CX
+	MOVQ    CX, 72(SP)
+	MOVQ    80(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 80(SP)
+	MOVQ    88(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    48(SP), CX
+	ADDQ    (SP), CX
+	MOVQ    CX, 48(SP)
+	MOVQ    56(SP), CX
+	ADDQ    24(SP), CX
+	MOVQ    CX, 56(SP)
+	MOVQ    64(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx2ColumnSquares(c *Call)
+// Requires: AVX, FMA3
+TEXT ·avx2ColumnSquares(SB), $144-8
+	MOVQ      c+0(FP), AX
+	MOVQ      248(AX), CX
+	VCVTPS2PD (CX), Y9
+	MOVQ      128(AX), SI
+	SHLQ      $0x02, SI
+	MOVQ      72(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, (SP)
+	MOVQ      80(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 8(SP)
+	MOVQ      88(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 16(SP)
+	MOVQ      144(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 24(SP)
+	MOVQ      152(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 32(SP)
+	MOVQ      160(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 40(SP)
+	MOVQ      32(AX), CX
+	MOVQ      CX, 48(SP)
+	MOVQ      104(AX), CX
+	MOVQ      CX, 56(SP)
+	MOVQ      (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 112(SP)
+	MOVQ 96(SP), CX
+	MOVQ CX, 120(SP)
+	MOVQ 104(SP), CX
+	MOVQ CX, 128(SP)
+	MOVQ 24(AX), CX
+
+l4:
+	MOVQ    CX, 136(SP)
+	MOVQ    120(SP), DX
+	MOVQ    128(SP), BX
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	MOVQ    384(AX), CX
+	TESTQ   CX, CX
+	JZ      l6
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	VXORPS  X6, X6, X6
+	VXORPS  X7, X7, X7
+
+l5:
+	VCVTPS2PD   (BX), Y8
+	VFMADD231PD Y8, Y8, Y0
+	VCVTPS2PD   16(BX), Y8
+	VFMADD231PD Y8, Y8, Y1
+	ADDQ        SI, BX
+	VCVTPS2PD   (BX), Y8
+	VFMADD231PD Y8, Y8, Y2
+	VCVTPS2PD   16(BX), Y8
+	VFMADD231PD Y8, Y8, Y3
+	ADDQ        SI, BX
+	VCVTPS2PD   (BX), Y8
+	VFMADD231PD Y8, Y8, Y4
+	VCVTPS2PD   16(BX), Y8
+	VFMADD231PD Y8, Y8, Y5
+	ADDQ        SI, BX
+	VCVTPS2PD   (BX), Y8
+	VFMADD231PD Y8, Y8, Y6
+	VCVTPS2PD   16(BX), Y8
+	VFMADD231PD Y8, Y8, Y7
+	ADDQ        SI, BX
+	SUBQ        $0x04, CX
+	JG          l5
+	VADDPD      Y2, Y0, Y0
+	VADDPD      Y3, Y1, Y1
+	VADDPD      Y4, Y0, Y0
+	VADDPD      Y5, Y1, Y1
+	VADDPD      Y6, Y0, Y0
+	VADDPD      Y7, Y1, Y1
+
+l6:
+	MOVQ  392(AX), CX
+	TESTQ CX, CX
+	JZ    l8
+
+l7:
+	VCVTPS2PD   (BX), Y8
+	VFMADD231PD Y8, Y8, Y0
+	VCVTPS2PD   16(BX), Y8
+	VFMADD231PD Y8, Y8, Y1
+	ADDQ        SI, BX
+	SUBQ        $0x01, CX
+	JG          l7
+
+l8:
+	VMOVUPS Y0, (DX)
+	VMOVUPS Y1, 32(DX)
+	MOVQ    120(SP), CX
+	LEAQ    64(CX), CX
+	MOVQ    CX, 120(SP)
+	MOVQ    128(SP), CX
+	LEAQ    32(CX), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	SUBQ    $0x08, CX
+	JG      l4
+	MOVQ    96(SP), CX
+	ADDQ    16(SP), CX
+	MOVQ    CX, 96(SP)
+	MOVQ    104(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 104(SP)
+	MOVQ    112(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    72(SP), CX
+	ADDQ    8(SP), CX
+	MOVQ    CX, 72(SP)
+	MOVQ    80(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 80(SP)
+	MOVQ    88(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    48(SP), CX
+	ADDQ    (SP), CX
+	MOVQ    CX, 48(SP)
+	MOVQ    56(SP), CX
+	ADDQ    24(SP), CX
+	MOVQ    CX, 56(SP)
+	MOVQ    64(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx2ColumnGreatest(c *Call)
+// Requires: AVX, FMA3
+TEXT ·avx2ColumnGreatest(SB), $144-8
+	MOVQ   c+0(FP), AX
+	VXORPS X9, X9, X9
+	MOVQ   128(AX), SI
+	SHLQ   $0x02, SI
+	MOVQ   72(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, (SP)
+	MOVQ   80(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 8(SP)
+	MOVQ   88(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 16(SP)
+	MOVQ   144(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 24(SP)
+	MOVQ   152(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 32(SP)
+	MOVQ   160(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 40(SP)
+	MOVQ   32(AX), CX
+	MOVQ   CX, 48(SP)
+	MOVQ   104(AX), CX
+	MOVQ   CX, 56(SP)
+	MOVQ   (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 112(SP)
+	MOVQ 96(SP), CX
+	MOVQ CX, 120(SP)
+	MOVQ 104(SP), CX
+	MOVQ CX, 128(SP)
+	MOVQ 24(AX), CX
+
+l4:
+	MOVQ    CX, 136(SP)
+	MOVQ    120(SP), DX
+	MOVQ    128(SP), BX
+	VMOVUPS (DX), Y0
+	VMULPS  Y0, Y0, Y1
+	MOVQ    384(AX), CX
+	TESTQ   CX, CX
+	JZ      l6
+	VMOVAPS Y0, Y2
+	VXORPS  X3, X3, X3
+	VMOVAPS Y0, Y4
+	VXORPS  X5, X5, X5
+	VMOVAPS Y0, Y6
+	VXORPS  X7, X7, X7
+
+l5:
+	VMOVUPS     (BX), Y8
+	VMAXPS      Y8, Y0, Y0
+	VFMADD231PS Y8, Y8, Y1
+	ADDQ        SI, BX
+	VMOVUPS     (BX), Y8
+	VMAXPS      Y8, Y2, Y2
+	VFMADD231PS Y8, Y8, Y3
+	ADDQ        SI, BX
+	VMOVUPS     (BX), Y8
+	VMAXPS      Y8, Y4, Y4
+	VFMADD231PS Y8, Y8, Y5
+	ADDQ        SI, BX
+	VMOVUPS     (BX), Y8
+	VMAXPS      Y8, Y6, Y6
+	VFMADD231PS Y8, Y8, Y7
+	ADDQ        SI, BX
+	SUBQ        $0x04, CX
+	JG          l5
+	VMAXPS      Y2, Y0, Y0
+	VADDPS      Y3, Y1, Y1
+	VMAXPS      Y4, Y0, Y0
+	VADDPS      Y5, Y1, Y1
+	VMAXPS      Y6, Y0, Y0
+	VADDPS      Y7, Y1, Y1
+
+l6:
+	MOVQ  392(AX), CX
+	TESTQ CX, CX
+	JZ    l8
+
+l7:
+	VMOVUPS     (BX), Y8
+	VMAXPS      Y8, Y0, Y0
+	VFMADD231PS Y8, Y8, Y1
+	ADDQ        SI, BX
+	SUBQ        $0x01, CX
+	JG          l7
+
+l8:
+	VCMPPS    $0x00, Y1, Y1, Y8
+	VBLENDVPS Y8, Y0, Y1, Y1
+	VMOVUPS   Y1, (DX)
+	MOVQ      120(SP), CX
+	LEAQ      32(CX), CX
+	MOVQ      CX, 120(SP)
+	MOVQ      128(SP), CX
+	LEAQ      32(CX), CX
+	MOVQ      CX, 128(SP)
+	MOVQ      136(SP), CX
+	SUBQ      $0x08, CX
+	JG        l4
+	MOVQ      96(SP), CX
+	ADDQ      16(SP), CX
+	MOVQ      CX, 96(SP)
+	MOVQ      104(SP), CX
+	ADDQ      40(SP), CX
+	MOVQ      CX, 104(SP)
+	MOVQ      112(SP), CX
+	SUBQ      $0x01, CX
+	JG        l3
+	MOVQ      72(SP), CX
+	ADDQ      8(SP), CX
+	MOVQ      CX, 72(SP)
+	MOVQ      80(SP), CX
+	ADDQ      32(SP), CX
+	MOVQ      CX, 80(SP)
+	MOVQ      88(SP), CX
+	SUBQ      $0x01, CX
+	JG        l2
+	MOVQ      48(SP), CX
+	ADDQ      (SP), CX
+	MOVQ      CX, 48(SP)
+	MOVQ      56(SP), CX
+	ADDQ      24(SP), CX
+	MOVQ      CX, 56(SP)
+	MOVQ      64(SP), CX
+	SUBQ      $0x01, CX
+	JG        l1
+	VZEROUPPER
+	RET
+
+// func avx2ColumnLeast(c *Call)
+// Requires: AVX, FMA3
+TEXT ·avx2ColumnLeast(SB), $144-8
+	MOVQ   c+0(FP), AX
+	VXORPS X9, X9, X9
+	MOVQ   128(AX), SI
+	SHLQ   $0x02, SI
+	MOVQ   72(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, (SP)
+	MOVQ   80(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 8(SP)
+	MOVQ   88(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 16(SP)
+	MOVQ   144(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 24(SP)
+	MOVQ   152(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 32(SP)
+	MOVQ   160(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 40(SP)
+	MOVQ   32(AX), CX
+	MOVQ   CX, 48(SP)
+	MOVQ   104(AX), CX
+	MOVQ   CX, 56(SP)
+	MOVQ   (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 112(SP)
+	MOVQ 96(SP), CX
+	MOVQ CX, 120(SP)
+	MOVQ 104(SP), CX
+	MOVQ CX, 128(SP)
+	MOVQ 24(AX), CX
+
+l4:
+	MOVQ    CX, 136(SP)
+	MOVQ    120(SP), DX
+	MOVQ    128(SP), BX
+	VMOVUPS (DX), Y0
+	VSUBPS  Y0, Y9, Y0
+	VMULPS  Y0, Y0, Y1
+	MOVQ    384(AX), CX
+	TESTQ   CX, CX
+	JZ      l6
+	VMOVAPS Y0, Y2
+	VXORPS  X3, X3, X3
+	VMOVAPS Y0, Y4
+	VXORPS  X5, X5, X5
+	VMOVAPS Y0, Y6
+	VXORPS  X7, X7, X7
+
+l5:
+	VMOVUPS     (BX), Y8
+	VSUBPS      Y8, Y9, Y8
+	VMAXPS      Y8, Y0, Y0
+	VFMADD231PS Y8, Y8, Y1
+	ADDQ        SI, BX
+	VMOVUPS     (BX), Y8
+	VSUBPS      Y8, Y9, Y8
+	VMAXPS      Y8, Y2, Y2
+	VFMADD231PS Y8, Y8, Y3
+	ADDQ        SI, BX
+	VMOVUPS     (BX), Y8
+	VSUBPS      Y8, Y9, Y8
+	VMAXPS      Y8, Y4, Y4
+	VFMADD231PS Y8, Y8, Y5
+	ADDQ        SI, BX
+	VMOVUPS     (BX), Y8
+	VSUBPS      Y8, Y9, Y8
+	VMAXPS      Y8, Y6, Y6
+	VFMADD231PS Y8, Y8, Y7
+	ADDQ        SI, BX
+	SUBQ        $0x04, CX
+	JG          l5
+	VMAXPS      Y2, Y0, Y0
+	VADDPS      Y3, Y1, Y1
+	VMAXPS      Y4, Y0, Y0
+	VADDPS      Y5, Y1, Y1
+	VMAXPS      Y6, Y0, Y0
+	VADDPS      Y7, Y1, Y1
+
+l6:
+	MOVQ  392(AX), CX
+	TESTQ CX, CX
+	JZ    l8
+
+l7:
+	VMOVUPS     (BX), Y8
+	VSUBPS      Y8, Y9, Y8
+	VMAXPS      Y8, Y0, Y0
+	VFMADD231PS Y8, Y8, Y1
+	ADDQ        SI, BX
+	SUBQ        $0x01, CX
+	JG          l7
+
+l8:
+	VSUBPS    Y0, Y9, Y0
+	VCMPPS    $0x00, Y1, Y1, Y8
+	VBLENDVPS Y8, Y0, Y1, Y1
+	VMOVUPS   Y1, (DX)
+	MOVQ      120(SP), CX
+	LEAQ      32(CX), CX
+	MOVQ      CX, 120(SP)
+	MOVQ      128(SP), CX
+	LEAQ      32(CX), CX
+	MOVQ      CX, 128(SP)
+	MOVQ      136(SP), CX
+	SUBQ      $0x08, CX
+	JG        l4
+	MOVQ      96(SP), CX
+	ADDQ      16(SP), CX
+	MOVQ      CX, 96(SP)
+	MOVQ      104(SP), CX
+	ADDQ      40(SP), CX
+	MOVQ      CX, 104(SP)
+	MOVQ      112(SP), CX
+	SUBQ      $0x01, CX
+	JG        l3
+	MOVQ      72(SP), CX
+	ADDQ      8(SP), CX
+	MOVQ      CX, 72(SP)
+	MOVQ      80(SP), CX
+	ADDQ      32(SP), CX
+	MOVQ      CX, 80(SP)
+	MOVQ      88(SP), CX
+	SUBQ      $0x01, CX
+	JG        l2
+	MOVQ      48(SP), CX
+	ADDQ      (SP), CX
+	MOVQ      CX, 48(SP)
+	MOVQ      56(SP), CX
+	ADDQ      24(SP), CX
+	MOVQ      CX, 56(SP)
+	MOVQ      64(SP), CX
+	SUBQ      $0x01, CX
+	JG        l1
 	VZEROUPPER
 	RET
 
@@ -10192,6 +11019,734 @@ l4:
 	VMOVUPS      Y9, (BX)
 	VMOVUPS      Y6, (BX)(R10*1)
 	VMOVUPS      Y13, (BX)(R10*2)
+	ADDQ         1608(SP), BX
+	MOVQ         1736(SP), CX
+	LEAQ         32(CX), CX
+	MOVQ         CX, 1736(SP)
+	MOVQ         1744(SP), CX
+	LEAQ         32(CX), CX
+	MOVQ         CX, 1744(SP)
+	MOVQ         1752(SP), CX
+	SUBQ         $0x08, CX
+	JG           l4
+	MOVQ         1712(SP), CX
+	ADDQ         1632(SP), CX
+	MOVQ         CX, 1712(SP)
+	MOVQ         1720(SP), CX
+	ADDQ         1656(SP), CX
+	MOVQ         CX, 1720(SP)
+	MOVQ         1728(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         1688(SP), CX
+	ADDQ         1624(SP), CX
+	MOVQ         CX, 1688(SP)
+	MOVQ         1696(SP), CX
+	ADDQ         1648(SP), CX
+	MOVQ         CX, 1696(SP)
+	MOVQ         1704(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         1664(SP), CX
+	ADDQ         1616(SP), CX
+	MOVQ         CX, 1664(SP)
+	MOVQ         1672(SP), CX
+	ADDQ         1640(SP), CX
+	MOVQ         CX, 1672(SP)
+	MOVQ         1680(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx2GatherFiveBias(c *Call)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2GatherFiveBias(SB), $1816-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	MOVQ         136(AX), R8
+	SHLQ         $0x02, R8
+	LEAQ         (R8)(R8*2), R9
+	LEAQ         (R8)(R8*4), R10
+	MOVQ         56(AX), R11
+	SHLQ         $0x02, R11
+	LEAQ         (R11)(R11*2), R12
+	MOVQ         128(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1600(SP)
+	MOVQ         64(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1608(SP)
+	MOVQ         $0x000000003f200000, CX
+	VMOVQ        CX, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         $0x000000003fc00000, CX
+	VMOVQ        CX, X1
+	VBROADCASTSS X1, Y1
+	MOVQ         $0x000000003ec80000, CX
+	VMOVQ        CX, X2
+	VBROADCASTSS X2, Y2
+	MOVQ         $0x0000000040100000, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Y3
+	MOVQ         $0x000000003e7a0000, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Y4
+	MOVQ         $0x0000000040580000, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Y5
+	MOVQ         $0x000000003e1c4000, CX
+	VMOVQ        CX, X6
+	VBROADCASTSS X6, Y6
+	MOVQ         $0x0000000040a20000, CX
+	VMOVQ        CX, X7
+	VBROADCASTSS X7, Y7
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1616(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1624(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1632(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1640(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1648(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1656(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1664(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1672(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1680(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 1688(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 1696(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 1704(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 1712(SP)
+	MOVQ 1688(SP), CX
+	MOVQ CX, 1720(SP)
+	MOVQ 1696(SP), CX
+	MOVQ CX, 1728(SP)
+	MOVQ 1704(SP), CX
+	MOVQ CX, 1736(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 1744(SP)
+	MOVQ 1720(SP), CX
+	MOVQ CX, 1752(SP)
+	MOVQ 1728(SP), CX
+	MOVQ CX, 1760(SP)
+	MOVQ 1736(SP), CX
+	MOVQ CX, 1768(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 1776(SP)
+	MOVQ 1752(SP), CX
+	MOVQ CX, 1784(SP)
+	MOVQ 1760(SP), CX
+	MOVQ CX, 1792(SP)
+	MOVQ 1768(SP), CX
+	MOVQ CX, 1800(SP)
+	MOVQ 24(AX), CX
+
+l4:
+	MOVQ        CX, 1808(SP)
+	MOVQ        1784(SP), BX
+	MOVQ        1792(SP), SI
+	MOVQ        1800(SP), DI
+	VMOVUPS     (SI), Y8
+	VMOVUPS     (SI)(R8*1), Y9
+	VMOVUPS     (SI)(R8*2), Y10
+	VMOVUPS     (SI)(R9*1), Y11
+	VMOVUPS     (SI)(R8*4), Y12
+	VMOVUPS     (SI)(R10*1), Y13
+	ADDQ        1600(SP), SI
+	VADDPS      Y10, Y9, Y14
+	VSUBPS      Y10, Y9, Y9
+	VADDPS      Y12, Y11, Y10
+	VSUBPS      Y12, Y11, Y11
+	VADDPS      Y14, Y8, Y8
+	VADDPS      Y10, Y8, Y8
+	VMULPS      Y0, Y9, Y12
+	VFMADD231PS Y1, Y11, Y12
+	VMULPS      Y2, Y14, Y15
+	VFMADD231PS Y3, Y10, Y15
+	VMULPS      Y4, Y9, Y9
+	VFMADD231PS Y5, Y11, Y9
+	VFMADD231PS Y6, Y14, Y13
+	VFMADD231PS Y7, Y10, Y13
+	VMOVUPS     (SI), Y10
+	VMOVUPS     (SI)(R8*1), Y11
+	VMOVUPS     (SI)(R8*2), Y14
+	VMOVUPS     Y13, (DX)
+	VMOVUPS     (SI)(R9*1), Y13
+	VMOVUPS     Y9, 32(DX)
+	VMOVUPS     (SI)(R8*4), Y9
+	VMOVUPS     Y15, 64(DX)
+	VMOVUPS     (SI)(R10*1), Y15
+	ADDQ        1600(SP), SI
+	VMOVUPS     Y12, 96(DX)
+	VADDPS      Y14, Y11, Y12
+	VSUBPS      Y14, Y11, Y11
+	VADDPS      Y9, Y13, Y14
+	VSUBPS      Y9, Y13, Y9
+	VADDPS      Y12, Y10, Y10
+	VADDPS      Y14, Y10, Y10
+	VMULPS      Y0, Y11, Y13
+	VFMADD231PS Y1, Y9, Y13
+	VMOVUPS     Y13, 128(DX)
+	VMULPS      Y2, Y12, Y13
+	VFMADD231PS Y3, Y14, Y13
+	VMULPS      Y4, Y11, Y11
+	VFMADD231PS Y5, Y9, Y11
+	VFMADD231PS Y6, Y12, Y15
+	VFMADD231PS Y7, Y14, Y15
+	VMOVUPS     (SI), Y9
+	VMOVUPS     (SI)(R8*1), Y12
+	VMOVUPS     (SI)(R8*2), Y14
+	VMOVUPS     Y15, 160(DX)
+	VMOVUPS     (SI)(R9*1), Y15
+	VMOVUPS     Y11, 192(DX)
+	VMOVUPS     (SI)(R8*4), Y11
+	VMOVUPS     Y13, 224(DX)
+	VMOVUPS     (SI)(R10*1), Y13
+	ADDQ        1600(SP), SI
+	VMOVUPS     Y8, 256(DX)
+	VADDPS      Y14, Y12, Y8
+	VSUBPS      Y14, Y12, Y12
+	VADDPS      Y11, Y15, Y14
+	VSUBPS      Y11, Y15, Y11
+	VADDPS      Y8, Y9, Y9
+	VADDPS      Y14, Y9, Y9
+	VMULPS      Y0, Y12, Y15
+	VFMADD231PS Y1, Y11, Y15
+	VMOVUPS     Y15, 288(DX)
+	VMULPS      Y2, Y8, Y15
+	VFMADD231PS Y3, Y14, Y15
+	VMULPS      Y4, Y12, Y12
+	VFMADD231PS Y5, Y11, Y12
+	VFMADD231PS Y6, Y8, Y13
+	VFMADD231PS Y7, Y14, Y13
+	VMOVUPS     (SI), Y8
+	VMOVUPS     (SI)(R8*1), Y11
+	VMOVUPS     (SI)(R8*2), Y14
+	VMOVUPS     Y13, 320(DX)
+	VMOVUPS     (SI)(R9*1), Y13
+	VMOVUPS     Y12, 352(DX)
+	VMOVUPS     (SI)(R8*4), Y12
+	VMOVUPS     Y15, 384(DX)
+	VMOVUPS     (SI)(R10*1), Y15
+	ADDQ        1600(SP), SI
+	VMOVUPS     Y9, 416(DX)
+	VADDPS      Y14, Y11, Y9
+	VSUBPS      Y14, Y11, Y11
+	VADDPS      Y12, Y13, Y14
+	VSUBPS      Y12, Y13, Y12
+	VADDPS      Y9, Y8, Y8
+	VADDPS      Y14, Y8, Y8
+	VMULPS      Y0, Y11, Y13
+	VFMADD231PS Y1, Y12, Y13
+	VMOVUPS     Y13, 448(DX)
+	VMULPS      Y2, Y9, Y13
+	VFMADD231PS Y3, Y14, Y13
+	VMULPS      Y4, Y11, Y11
+	VFMADD231PS Y5, Y12, Y11
+	VFMADD231PS Y6, Y9, Y15
+	VFMADD231PS Y7, Y14, Y15
+	VMOVUPS     (SI), Y9
+	VMOVUPS     (SI)(R8*1), Y12
+	VMOVUPS     (SI)(R8*2), Y14
+	VMOVUPS     Y15, 480(DX)
+	VMOVUPS     (SI)(R9*1), Y15
+	VMOVUPS     Y11, 512(DX)
+	VMOVUPS     (SI)(R8*4), Y11
+	VMOVUPS     Y13, 544(DX)
+	VMOVUPS     (SI)(R10*1), Y13
+	ADDQ        1600(SP), SI
+	VMOVUPS     Y8, 576(DX)
+	VADDPS      Y14, Y12, Y8
+	VSUBPS      Y14, Y12, Y12
+	VADDPS      Y11, Y15, Y14
+	VSUBPS      Y11, Y15, Y11
+	VADDPS      Y8, Y9, Y9
+	VADDPS      Y14, Y9, Y9
+	VMULPS      Y0, Y12, Y15
+	VFMADD231PS Y1, Y11, Y15
+	VMOVUPS     Y15, 608(DX)
+	VMULPS      Y2, Y8, Y15
+	VFMADD231PS Y3, Y14, Y15
+	VMULPS      Y4, Y12, Y12
+	VFMADD231PS Y5, Y11, Y12
+	VFMADD231PS Y6, Y8, Y13
+	VFMADD231PS Y7, Y14, Y13
+	VMOVUPS     (SI), Y8
+	VMOVUPS     (SI)(R8*1), Y11
+	VMOVUPS     (SI)(R8*2), Y14
+	VMOVUPS     Y13, 640(DX)
+	VMOVUPS     (SI)(R9*1), Y13
+	VMOVUPS     Y12, 672(DX)
+	VMOVUPS     (SI)(R8*4), Y12
+	VMOVUPS     Y15, 704(DX)
+	VMOVUPS     (SI)(R10*1), Y15
+	ADDQ        1600(SP), SI
+	VMOVUPS     Y9, 736(DX)
+	VADDPS      Y14, Y11, Y9
+	VSUBPS      Y14, Y11, Y11
+	VADDPS      Y12, Y13, Y14
+	VSUBPS      Y12, Y13, Y12
+	VADDPS      Y9, Y8, Y8
+	VADDPS      Y14, Y8, Y8
+	VMULPS      Y0, Y11, Y13
+	VFMADD231PS Y1, Y12, Y13
+	VMOVUPS     Y13, 768(DX)
+	VMULPS      Y2, Y9, Y13
+	VFMADD231PS Y3, Y14, Y13
+	VMULPS      Y4, Y11, Y11
+	VFMADD231PS Y5, Y12, Y11
+	VFMADD231PS Y6, Y9, Y15
+	VFMADD231PS Y7, Y14, Y15
+	VMOVUPS     (DI), Y9
+	VMOVUPS     416(DX), Y12
+	VADDPS      Y12, Y10, Y14
+	VSUBPS      Y12, Y10, Y10
+	VMOVUPS     576(DX), Y12
+	VMOVUPS     Y15, 800(DX)
+	VMOVUPS     736(DX), Y15
+	VMOVUPS     Y11, 832(DX)
+	VADDPS      Y15, Y12, Y11
+	VSUBPS      Y15, Y12, Y12
+	VMOVUPS     256(DX), Y15
+	VADDPS      Y14, Y15, Y15
+	VADDPS      Y11, Y15, Y15
+	VMOVUPS     Y13, 864(DX)
+	VMULPS      Y0, Y10, Y13
+	VFMADD231PS Y1, Y12, Y13
+	VMOVUPS     Y13, 896(DX)
+	VMULPS      Y2, Y14, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS      Y4, Y10, Y10
+	VFMADD231PS Y5, Y12, Y10
+	VFMADD231PS Y6, Y14, Y8
+	VFMADD231PS Y7, Y11, Y8
+	VADDPS      Y9, Y15, Y11
+	VMOVUPS     Y11, (BX)
+	VMOVUPS     896(DX), Y11
+	VADDPS      Y9, Y11, Y11
+	VMOVUPS     Y11, (BX)(R11*1)
+	VADDPS      Y9, Y13, Y11
+	VMOVUPS     Y11, (BX)(R11*2)
+	VADDPS      Y9, Y10, Y10
+	VMOVUPS     Y10, (BX)(R12*1)
+	VADDPS      Y9, Y8, Y8
+	VMOVUPS     Y8, (BX)(R11*4)
+	ADDQ        1608(SP), BX
+	VMOVUPS     128(DX), Y8
+	VMOVUPS     288(DX), Y10
+	VADDPS      Y10, Y8, Y11
+	VSUBPS      Y10, Y8, Y8
+	VMOVUPS     448(DX), Y10
+	VMOVUPS     608(DX), Y12
+	VADDPS      Y12, Y10, Y13
+	VSUBPS      Y12, Y10, Y10
+	VMOVUPS     96(DX), Y12
+	VADDPS      Y11, Y12, Y12
+	VADDPS      Y13, Y12, Y12
+	VMULPS      Y0, Y8, Y14
+	VFMADD231PS Y1, Y10, Y14
+	VMULPS      Y2, Y11, Y15
+	VFMADD231PS Y3, Y13, Y15
+	VMULPS      Y4, Y8, Y8
+	VFMADD231PS Y5, Y10, Y8
+	VMOVUPS     768(DX), Y10
+	VFMADD231PS Y6, Y11, Y10
+	VFMADD231PS Y7, Y13, Y10
+	VADDPS      Y9, Y12, Y11
+	VMOVUPS     Y11, (BX)
+	VADDPS      Y9, Y14, Y11
+	VMOVUPS     Y11, (BX)(R11*1)
+	VADDPS      Y9, Y15, Y11
+	VMOVUPS     Y11, (BX)(R11*2)
+	VADDPS      Y9, Y8, Y8
+	VMOVUPS     Y8, (BX)(R12*1)
+	VADDPS      Y9, Y10, Y8
+	VMOVUPS     Y8, (BX)(R11*4)
+	ADDQ        1608(SP), BX
+	VMOVUPS     224(DX), Y8
+	VMOVUPS     384(DX), Y10
+	VADDPS      Y10, Y8, Y11
+	VSUBPS      Y10, Y8, Y8
+	VMOVUPS     544(DX), Y10
+	VMOVUPS     704(DX), Y12
+	VADDPS      Y12, Y10, Y13
+	VSUBPS      Y12, Y10, Y10
+	VMOVUPS     64(DX), Y12
+	VADDPS      Y11, Y12, Y12
+	VADDPS      Y13, Y12, Y12
+	VMULPS      Y0, Y8, Y14
+	VFMADD231PS Y1, Y10, Y14
+	VMULPS      Y2, Y11, Y15
+	VFMADD231PS Y3, Y13, Y15
+	VMULPS      Y4, Y8, Y8
+	VFMADD231PS Y5, Y10, Y8
+	VMOVUPS     864(DX), Y10
+	VFMADD231PS Y6, Y11, Y10
+	VFMADD231PS Y7, Y13, Y10
+	VADDPS      Y9, Y12, Y11
+	VMOVUPS     Y11, (BX)
+	VADDPS      Y9, Y14, Y11
+	VMOVUPS     Y11, (BX)(R11*1)
+	VADDPS      Y9, Y15, Y11
+	VMOVUPS     Y11, (BX)(R11*2)
+	VADDPS      Y9, Y8, Y8
+	VMOVUPS     Y8, (BX)(R12*1)
+	VADDPS      Y9, Y10, Y8
+	VMOVUPS     Y8, (BX)(R11*4)
+	ADDQ        1608(SP), BX
+	VMOVUPS     192(DX), Y8
+	VMOVUPS     352(DX), Y10
+	VADDPS      Y10, Y8, Y11
+	VSUBPS      Y10, Y8, Y8
+	VMOVUPS     512(DX), Y10
+	VMOVUPS     672(DX), Y12
+	VADDPS      Y12, Y10, Y13
+	VSUBPS      Y12, Y10, Y10
+	VMOVUPS     32(DX), Y12
+	VADDPS      Y11, Y12, Y12
+	VADDPS      Y13, Y12, Y12
+	VMULPS      Y0, Y8, Y14
+	VFMADD231PS Y1, Y10, Y14
+	VMULPS      Y2, Y11, Y15
+	VFMADD231PS Y3, Y13, Y15
+	VMULPS      Y4, Y8, Y8
+	VFMADD231PS Y5, Y10, Y8
+	VMOVUPS     832(DX), Y10
+	VFMADD231PS Y6, Y11, Y10
+	VFMADD231PS Y7, Y13, Y10
+	VADDPS      Y9, Y12, Y11
+	VMOVUPS     Y11, (BX)
+	VADDPS      Y9, Y14, Y11
+	VMOVUPS     Y11, (BX)(R11*1)
+	VADDPS      Y9, Y15, Y11
+	VMOVUPS     Y11, (BX)(R11*2)
+	VADDPS      Y9, Y8, Y8
+	VMOVUPS     Y8, (BX)(R12*1)
+	VADDPS      Y9, Y10, Y8
+	VMOVUPS     Y8, (BX)(R11*4)
+	ADDQ        1608(SP), BX
+	VMOVUPS     160(DX), Y8
+	VMOVUPS     320(DX), Y10
+	VADDPS      Y10, Y8, Y11
+	VSUBPS      Y10, Y8, Y8
+	VMOVUPS     480(DX), Y10
+	VMOVUPS     640(DX), Y12
+	VADDPS      Y12, Y10, Y13
+	VSUBPS      Y12, Y10, Y10
+	VMOVUPS     (DX), Y12
+	VADDPS      Y11, Y12, Y12
+	VADDPS      Y13, Y12, Y12
+	VMULPS      Y0, Y8, Y14
+	VFMADD231PS Y1, Y10, Y14
+	VMULPS      Y2, Y11, Y15
+	VFMADD231PS Y3, Y13, Y15
+	VMULPS      Y4, Y8, Y8
+	VFMADD231PS Y5, Y10, Y8
+	VMOVUPS     800(DX), Y10
+	VFMADD231PS Y6, Y11, Y10
+	VFMADD231PS Y7, Y13, Y10
+	VADDPS      Y9, Y12, Y11
+	VMOVUPS     Y11, (BX)
+	VADDPS      Y9, Y14, Y11
+	VMOVUPS     Y11, (BX)(R11*1)
+	VADDPS      Y9, Y15, Y11
+	VMOVUPS     Y11, (BX)(R11*2)
+	VADDPS      Y9, Y8, Y8
+	VMOVUPS     Y8, (BX)(R12*1)
+	VADDPS      Y9, Y10, Y8
+	VMOVUPS     Y8, (BX)(R11*4)
+	ADDQ        1608(SP), BX
+	MOVQ        1784(SP), CX
+	LEAQ        32(CX), CX
+	MOVQ        CX, 1784(SP)
+	MOVQ        1792(SP), CX
+	LEAQ        32(CX), CX
+	MOVQ        CX, 1792(SP)
+	MOVQ        1800(SP), CX
+	LEAQ        32(CX), CX
+	MOVQ        CX, 1800(SP)
+	MOVQ        1808(SP), CX
+	SUBQ        $0x08, CX
+	JG          l4
+	MOVQ        1752(SP), CX
+	ADDQ        1632(SP), CX
+	MOVQ        CX, 1752(SP)
+	MOVQ        1760(SP), CX
+	ADDQ        1656(SP), CX
+	MOVQ        CX, 1760(SP)
+	MOVQ        1768(SP), CX
+	ADDQ        1680(SP), CX
+	MOVQ        CX, 1768(SP)
+	MOVQ        1776(SP), CX
+	SUBQ        $0x01, CX
+	JG          l3
+	MOVQ        1720(SP), CX
+	ADDQ        1624(SP), CX
+	MOVQ        CX, 1720(SP)
+	MOVQ        1728(SP), CX
+	ADDQ        1648(SP), CX
+	MOVQ        CX, 1728(SP)
+	MOVQ        1736(SP), CX
+	ADDQ        1672(SP), CX
+	MOVQ        CX, 1736(SP)
+	MOVQ        1744(SP), CX
+	SUBQ        $0x01, CX
+	JG          l2
+	MOVQ        1688(SP), CX
+	ADDQ        1616(SP), CX
+	MOVQ        CX, 1688(SP)
+	MOVQ        1696(SP), CX
+	ADDQ        1640(SP), CX
+	MOVQ        CX, 1696(SP)
+	MOVQ        1704(SP), CX
+	ADDQ        1664(SP), CX
+	MOVQ        CX, 1704(SP)
+	MOVQ        1712(SP), CX
+	SUBQ        $0x01, CX
+	JG          l1
+	VZEROUPPER
+	RET
+
+// func avx2SpreadTwoWeights(c *Call)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2SpreadTwoWeights(SB), $1760-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	MOVQ         136(AX), DI
+	SHLQ         $0x02, DI
+	MOVQ         56(AX), R8
+	SHLQ         $0x02, R8
+	LEAQ         (R8)(R8*2), R9
+	LEAQ         (R8)(R8*4), R10
+	MOVQ         128(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1600(SP)
+	MOVQ         64(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1608(SP)
+	MOVQ         $0x000000003f91a2b4, CX
+	VMOVQ        CX, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         $0x00000000bf303b34, CX
+	VMOVQ        CX, X1
+	VBROADCASTSS X1, Y1
+	MOVQ         $0x000000003edc4a01, CX
+	VMOVQ        CX, X2
+	VBROADCASTSS X2, Y2
+	MOVQ         $0x000000003df4c401, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Y3
+	MOVQ         $0x000000003e379301, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Y4
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1616(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1624(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1632(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1640(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1648(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 1656(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 1664(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 1672(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 1680(SP)
+	MOVQ 1664(SP), CX
+	MOVQ CX, 1688(SP)
+	MOVQ 1672(SP), CX
+	MOVQ CX, 1696(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 1704(SP)
+	MOVQ 1688(SP), CX
+	MOVQ CX, 1712(SP)
+	MOVQ 1696(SP), CX
+	MOVQ CX, 1720(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 1728(SP)
+	MOVQ 1712(SP), CX
+	MOVQ CX, 1736(SP)
+	MOVQ 1720(SP), CX
+	MOVQ CX, 1744(SP)
+	MOVQ 24(AX), CX
+
+l4:
+	MOVQ         CX, 1752(SP)
+	MOVQ         1736(SP), BX
+	MOVQ         1744(SP), SI
+	VMOVUPS      (SI), Y5
+	VMOVUPS      (SI)(DI*1), Y6
+	ADDQ         1600(SP), SI
+	VMULPS       Y0, Y5, Y7
+	VMULPS       Y1, Y5, Y8
+	VMOVAPS      Y8, Y9
+	VFNMADD231PS Y2, Y6, Y9
+	VFMADD231PS  Y2, Y6, Y8
+	VMULPS       Y3, Y5, Y5
+	VMOVAPS      Y5, Y10
+	VFMADD231PS  Y4, Y6, Y10
+	VFNMADD231PS Y4, Y6, Y5
+	VMOVUPS      (SI), Y11
+	VMOVUPS      (SI)(DI*1), Y12
+	ADDQ         1600(SP), SI
+	VMULPS       Y0, Y11, Y13
+	VMULPS       Y1, Y11, Y14
+	VMOVAPS      Y14, Y15
+	VFNMADD231PS Y2, Y12, Y15
+	VFMADD231PS  Y2, Y12, Y14
+	VMULPS       Y3, Y11, Y11
+	VMOVUPS      Y6, (DX)
+	VMOVAPS      Y11, Y6
+	VFMADD231PS  Y4, Y12, Y6
+	VFNMADD231PS Y4, Y12, Y11
+	VMOVUPS      Y12, 32(DX)
+	VMULPS       Y0, Y7, Y12
+	VMOVUPS      Y11, 64(DX)
+	VMULPS       Y1, Y7, Y11
+	VMOVUPS      Y5, 96(DX)
+	VMOVAPS      Y11, Y5
+	VFNMADD231PS Y2, Y13, Y5
+	VFMADD231PS  Y2, Y13, Y11
+	VMULPS       Y3, Y7, Y7
+	VMOVUPS      Y6, 128(DX)
+	VMOVAPS      Y7, Y6
+	VFMADD231PS  Y4, Y13, Y6
+	VFNMADD231PS Y4, Y13, Y7
+	VMOVUPS      Y12, (BX)
+	VMOVUPS      Y5, (BX)(R8*1)
+	VMOVUPS      Y11, (BX)(R8*2)
+	VMOVUPS      Y6, (BX)(R9*1)
+	VMOVUPS      Y7, (BX)(R8*4)
+	VMOVUPS      Y13, (BX)(R10*1)
+	ADDQ         1608(SP), BX
+	VMULPS       Y0, Y9, Y5
+	VMULPS       Y1, Y9, Y6
+	VMOVAPS      Y6, Y7
+	VFNMADD231PS Y2, Y15, Y7
+	VFMADD231PS  Y2, Y15, Y6
+	VMULPS       Y3, Y9, Y9
+	VMOVAPS      Y9, Y11
+	VFMADD231PS  Y4, Y15, Y11
+	VFNMADD231PS Y4, Y15, Y9
+	VMOVUPS      Y5, (BX)
+	VMOVUPS      Y7, (BX)(R8*1)
+	VMOVUPS      Y6, (BX)(R8*2)
+	VMOVUPS      Y11, (BX)(R9*1)
+	VMOVUPS      Y9, (BX)(R8*4)
+	VMOVUPS      Y15, (BX)(R10*1)
+	ADDQ         1608(SP), BX
+	VMULPS       Y0, Y8, Y5
+	VMULPS       Y1, Y8, Y6
+	VMOVAPS      Y6, Y7
+	VFNMADD231PS Y2, Y14, Y7
+	VFMADD231PS  Y2, Y14, Y6
+	VMULPS       Y3, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VFMADD231PS  Y4, Y14, Y9
+	VFNMADD231PS Y4, Y14, Y8
+	VMOVUPS      Y5, (BX)
+	VMOVUPS      Y7, (BX)(R8*1)
+	VMOVUPS      Y6, (BX)(R8*2)
+	VMOVUPS      Y9, (BX)(R9*1)
+	VMOVUPS      Y8, (BX)(R8*4)
+	VMOVUPS      Y14, (BX)(R10*1)
+	ADDQ         1608(SP), BX
+	VMULPS       Y0, Y10, Y5
+	VMULPS       Y1, Y10, Y6
+	VMOVUPS      128(DX), Y7
+	VMOVAPS      Y6, Y8
+	VFNMADD231PS Y2, Y7, Y8
+	VFMADD231PS  Y2, Y7, Y6
+	VMULPS       Y3, Y10, Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PS  Y4, Y7, Y10
+	VFNMADD231PS Y4, Y7, Y9
+	VMOVUPS      Y5, (BX)
+	VMOVUPS      Y8, (BX)(R8*1)
+	VMOVUPS      Y6, (BX)(R8*2)
+	VMOVUPS      Y10, (BX)(R9*1)
+	VMOVUPS      Y9, (BX)(R8*4)
+	VMOVUPS      Y7, (BX)(R10*1)
+	ADDQ         1608(SP), BX
+	VMOVUPS      96(DX), Y5
+	VMULPS       Y0, Y5, Y6
+	VMULPS       Y1, Y5, Y7
+	VMOVUPS      64(DX), Y8
+	VMOVAPS      Y7, Y9
+	VFNMADD231PS Y2, Y8, Y9
+	VFMADD231PS  Y2, Y8, Y7
+	VMULPS       Y3, Y5, Y5
+	VMOVAPS      Y5, Y10
+	VFMADD231PS  Y4, Y8, Y10
+	VFNMADD231PS Y4, Y8, Y5
+	VMOVUPS      Y6, (BX)
+	VMOVUPS      Y9, (BX)(R8*1)
+	VMOVUPS      Y7, (BX)(R8*2)
+	VMOVUPS      Y10, (BX)(R9*1)
+	VMOVUPS      Y5, (BX)(R8*4)
+	VMOVUPS      Y8, (BX)(R10*1)
+	ADDQ         1608(SP), BX
+	VMOVUPS      (DX), Y5
+	VMULPS       Y0, Y5, Y6
+	VMULPS       Y1, Y5, Y7
+	VMOVUPS      32(DX), Y8
+	VMOVAPS      Y7, Y9
+	VFNMADD231PS Y2, Y8, Y9
+	VFMADD231PS  Y2, Y8, Y7
+	VMULPS       Y3, Y5, Y5
+	VMOVAPS      Y5, Y10
+	VFMADD231PS  Y4, Y8, Y10
+	VFNMADD231PS Y4, Y8, Y5
+	VMOVUPS      Y6, (BX)
+	VMOVUPS      Y9, (BX)(R8*1)
+	VMOVUPS      Y7, (BX)(R8*2)
+	VMOVUPS      Y10, (BX)(R9*1)
+	VMOVUPS      Y5, (BX)(R8*4)
+	VMOVUPS      Y8, (BX)(R10*1)
 	ADDQ         1608(SP), BX
 	MOVQ         1736(SP), CX
 	LEAQ         32(CX), CX

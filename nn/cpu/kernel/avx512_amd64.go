@@ -79,124 +79,136 @@ func avx512(kernel int, c *Call) {
 	case 35:
 		avx512LineLeast(c)
 	case 36:
-		avx512Pool(c)
+		avx512ColumnTotal(c)
 	case 37:
-		avx512PoolWhich(c)
+		avx512ColumnSquares(c)
 	case 38:
-		avx512PoolBack(c)
+		avx512ColumnGreatest(c)
 	case 39:
-		avx512Spread(c)
+		avx512ColumnLeast(c)
 	case 40:
-		avx512SpreadReLU(c)
+		avx512Pool(c)
 	case 41:
-		avx512Gather(c)
+		avx512PoolWhich(c)
 	case 42:
-		avx512GatherAdd(c)
+		avx512PoolBack(c)
 	case 43:
-		avx512GatherBias(c)
+		avx512Spread(c)
 	case 44:
-		avx512GatherBiasAdd(c)
+		avx512SpreadReLU(c)
 	case 45:
-		avx512GatherMask(c)
+		avx512Gather(c)
 	case 46:
-		avx512GatherMaskAdd(c)
+		avx512GatherAdd(c)
 	case 47:
-		avx512Lift(c)
+		avx512GatherBias(c)
 	case 48:
-		avx512LiftReLU(c)
+		avx512GatherBiasAdd(c)
 	case 49:
-		avx512SpreadWeights(c)
+		avx512GatherMask(c)
 	case 50:
-		avx512GatherWeights(c)
+		avx512GatherMaskAdd(c)
 	case 51:
-		avx512AddTerms64(c)
+		avx512Lift(c)
 	case 52:
-		avx512Product1x64(c)
+		avx512LiftReLU(c)
 	case 53:
-		avx512Product2x64(c)
+		avx512SpreadWeights(c)
 	case 54:
-		avx512Product3x64(c)
+		avx512GatherWeights(c)
 	case 55:
-		avx512Product4x64(c)
+		avx512GatherFiveBias(c)
 	case 56:
-		avx512Product5x64(c)
+		avx512SpreadTwoWeights(c)
 	case 57:
-		avx512Product6x64(c)
+		avx512AddTerms64(c)
 	case 58:
-		avx512AddTerms32(c)
+		avx512Product1x64(c)
 	case 59:
-		avx512Product1x32(c)
+		avx512Product2x64(c)
 	case 60:
-		avx512Product2x32(c)
+		avx512Product3x64(c)
 	case 61:
-		avx512Product3x32(c)
+		avx512Product4x64(c)
 	case 62:
-		avx512Product4x32(c)
+		avx512Product5x64(c)
 	case 63:
-		avx512Product5x32(c)
+		avx512Product6x64(c)
 	case 64:
-		avx512Product6x32(c)
+		avx512AddTerms32(c)
 	case 65:
-		avx512Product7x32(c)
+		avx512Product1x32(c)
 	case 66:
-		avx512Product8x32(c)
+		avx512Product2x32(c)
 	case 67:
-		avx512Product9x32(c)
+		avx512Product3x32(c)
 	case 68:
-		avx512Product10x32(c)
+		avx512Product4x32(c)
 	case 69:
-		avx512Product11x32(c)
+		avx512Product5x32(c)
 	case 70:
-		avx512Product12x32(c)
+		avx512Product6x32(c)
 	case 71:
-		avx512AddTerms16(c)
+		avx512Product7x32(c)
 	case 72:
-		avx512Product1x16(c)
+		avx512Product8x32(c)
 	case 73:
-		avx512Product2x16(c)
+		avx512Product9x32(c)
 	case 74:
-		avx512Product3x16(c)
+		avx512Product10x32(c)
 	case 75:
-		avx512Product4x16(c)
+		avx512Product11x32(c)
 	case 76:
-		avx512Product5x16(c)
+		avx512Product12x32(c)
 	case 77:
-		avx512Product6x16(c)
+		avx512AddTerms16(c)
 	case 78:
-		avx512Product7x16(c)
+		avx512Product1x16(c)
 	case 79:
-		avx512Product8x16(c)
+		avx512Product2x16(c)
 	case 80:
-		avx512Product9x16(c)
+		avx512Product3x16(c)
 	case 81:
-		avx512Product10x16(c)
+		avx512Product4x16(c)
 	case 82:
-		avx512Product11x16(c)
+		avx512Product5x16(c)
 	case 83:
-		avx512Product12x16(c)
+		avx512Product6x16(c)
 	case 84:
-		avx512Product13x16(c)
+		avx512Product7x16(c)
 	case 85:
-		avx512Product14x16(c)
+		avx512Product8x16(c)
 	case 86:
-		avx512Product15x16(c)
+		avx512Product9x16(c)
 	case 87:
-		avx512Product16x16(c)
+		avx512Product10x16(c)
 	case 88:
-		avx512Above(c)
+		avx512Product11x16(c)
 	case 89:
-		avx512Dots(c)
+		avx512Product12x16(c)
 	case 90:
-		avx512Clip(c)
+		avx512Product13x16(c)
 	case 91:
-		avx512SubtractDoubles(c)
+		avx512Product14x16(c)
 	case 92:
-		avx512Pair(c)
+		avx512Product15x16(c)
 	case 93:
-		avx512PairProduct(c)
+		avx512Product16x16(c)
 	case 94:
-		avx512OwnProducts(c)
+		avx512Above(c)
 	case 95:
+		avx512Dots(c)
+	case 96:
+		avx512Clip(c)
+	case 97:
+		avx512SubtractDoubles(c)
+	case 98:
+		avx512Pair(c)
+	case 99:
+		avx512PairProduct(c)
+	case 100:
+		avx512OwnProducts(c)
+	case 101:
 		avx512FoldedProduct(c)
 	}
 }
@@ -310,6 +322,18 @@ func avx512LineGreatest(c *Call)
 func avx512LineLeast(c *Call)
 
 //go:noescape
+func avx512ColumnTotal(c *Call)
+
+//go:noescape
+func avx512ColumnSquares(c *Call)
+
+//go:noescape
+func avx512ColumnGreatest(c *Call)
+
+//go:noescape
+func avx512ColumnLeast(c *Call)
+
+//go:noescape
 func avx512Pool(c *Call)
 
 //go:noescape
@@ -353,6 +377,12 @@ func avx512SpreadWeights(c *Call)
 
 //go:noescape
 func avx512GatherWeights(c *Call)
+
+//go:noescape
+func avx512GatherFiveBias(c *Call)
+
+//go:noescape
+func avx512SpreadTwoWeights(c *Call)
 
 //go:noescape
 func avx512AddTerms64(c *Call)

@@ -3054,15 +3054,7 @@ l4:
 	VFMADD231PS  Z13, Z15, Z16
 	VMOVAPS      Z12, Z15
 	VFMADD231PS  Z13, Z16, Z15
-	VMOVAPS      Z2, Z13
-	VFMADD231PS  Z11, Z14, Z13
-	VSUBPS       Z2, Z13, Z16
-	VSUBPS       Z16, Z14, Z14
-	VADDPS       Z2, Z14, Z14
-	VPSLLD       $0x17, Z13, Z13
-	VMULPS       Z13, Z15, Z13
-	VPSLLD       $0x17, Z14, Z14
-	VMULPS       Z14, Z13, Z13
+	VSCALEFPS    Z14, Z15, Z13
 	VMOVUPS      Z13, (SI)
 	LEAQ         64(SI), SI
 	LEAQ         64(DI), DI
@@ -3599,15 +3591,7 @@ l4:
 	VFMADD231PS  Z14, Z16, Z17
 	VMOVAPS      Z13, Z16
 	VFMADD231PS  Z14, Z17, Z16
-	VMOVAPS      Z3, Z14
-	VFMADD231PS  Z12, Z15, Z14
-	VSUBPS       Z3, Z14, Z17
-	VSUBPS       Z17, Z15, Z15
-	VADDPS       Z3, Z15, Z15
-	VPSLLD       $0x17, Z14, Z14
-	VMULPS       Z14, Z16, Z14
-	VPSLLD       $0x17, Z15, Z15
-	VMULPS       Z15, Z14, Z14
+	VSCALEFPS    Z15, Z16, Z14
 	VADDPS       Z14, Z13, Z14
 	VDIVPS       Z14, Z13, Z14
 	VMOVUPS      Z14, (SI)
@@ -4162,30 +4146,32 @@ l4:
 // func avx512Total(c *Call)
 // Requires: AVX, AVX512F
 TEXT ·avx512Total(SB), $120-8
-	MOVQ c+0(FP), AX
-	MOVQ 72(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, (SP)
-	MOVQ 80(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 8(SP)
-	MOVQ 88(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 16(SP)
-	MOVQ 144(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 24(SP)
-	MOVQ 152(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 32(SP)
-	MOVQ 160(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 40(SP)
-	MOVQ 32(AX), CX
-	MOVQ CX, 48(SP)
-	MOVQ 104(AX), CX
-	MOVQ CX, 56(SP)
-	MOVQ (AX), CX
+	MOVQ      c+0(FP), AX
+	MOVQ      248(AX), CX
+	VCVTPS2PD (CX), Z9
+	MOVQ      72(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, (SP)
+	MOVQ      80(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 8(SP)
+	MOVQ      88(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 16(SP)
+	MOVQ      144(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 24(SP)
+	MOVQ      152(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 32(SP)
+	MOVQ      160(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 40(SP)
+	MOVQ      32(AX), CX
+	MOVQ      CX, 48(SP)
+	MOVQ      104(AX), CX
+	MOVQ      CX, 56(SP)
+	MOVQ      (AX), CX
 
 l1:
 	MOVQ CX, 64(SP)
@@ -4210,75 +4196,77 @@ l3:
 	MOVQ 24(AX), CX
 
 l4:
-	VMOVUPS   (DX), Z0
-	VCVTPS2PD (BX), Z1
-	VADDPD    Z1, Z0, Z0
-	VMOVUPS   Z0, (DX)
-	VMOVUPS   64(DX), Z0
-	VCVTPS2PD 32(BX), Z1
-	VADDPD    Z1, Z0, Z0
-	VMOVUPS   Z0, 64(DX)
-	LEAQ      128(DX), DX
-	LEAQ      64(BX), BX
-	SUBQ      $0x10, CX
-	JG        l4
-	MOVQ      96(SP), CX
-	ADDQ      16(SP), CX
-	MOVQ      CX, 96(SP)
-	MOVQ      104(SP), CX
-	ADDQ      40(SP), CX
-	MOVQ      CX, 104(SP)
-	MOVQ      112(SP), CX
-	SUBQ      $0x01, CX
-	JG        l3
-	MOVQ      72(SP), CX
-	ADDQ      8(SP), CX
-	MOVQ      CX, 72(SP)
-	MOVQ      80(SP), CX
-	ADDQ      32(SP), CX
-	MOVQ      CX, 80(SP)
-	MOVQ      88(SP), CX
-	SUBQ      $0x01, CX
-	JG        l2
-	MOVQ      48(SP), CX
-	ADDQ      (SP), CX
-	MOVQ      CX, 48(SP)
-	MOVQ      56(SP), CX
-	ADDQ      24(SP), CX
-	MOVQ      CX, 56(SP)
-	MOVQ      64(SP), CX
-	SUBQ      $0x01, CX
-	JG        l1
+	VMOVUPS     (DX), Z0
+	VCVTPS2PD   (BX), Z8
+	VFMADD231PD Z9, Z8, Z0
+	VMOVUPS     Z0, (DX)
+	VMOVUPS     64(DX), Z0
+	VCVTPS2PD   32(BX), Z8
+	VFMADD231PD Z9, Z8, Z0
+	VMOVUPS     Z0, 64(DX)
+	LEAQ        128(DX), DX
+	LEAQ        64(BX), BX
+	SUBQ        $0x10, CX
+	JG          l4
+	MOVQ        96(SP), CX
+	ADDQ        16(SP), CX
+	MOVQ        CX, 96(SP)
+	MOVQ        104(SP), CX
+	ADDQ        40(SP), CX
+	MOVQ        CX, 104(SP)
+	MOVQ        112(SP), CX
+	SUBQ        $0x01, CX
+	JG          l3
+	MOVQ        72(SP), CX
+	ADDQ        8(SP), CX
+	MOVQ        CX, 72(SP)
+	MOVQ        80(SP), CX
+	ADDQ        32(SP), CX
+	MOVQ        CX, 80(SP)
+	MOVQ        88(SP), CX
+	SUBQ        $0x01, CX
+	JG          l2
+	MOVQ        48(SP), CX
+	ADDQ        (SP), CX
+	MOVQ        CX, 48(SP)
+	MOVQ        56(SP), CX
+	ADDQ        24(SP), CX
+	MOVQ        CX, 56(SP)
+	MOVQ        64(SP), CX
+	SUBQ        $0x01, CX
+	JG          l1
 	VZEROUPPER
 	RET
 
 // func avx512Squares(c *Call)
 // Requires: AVX, AVX512F
 TEXT ·avx512Squares(SB), $120-8
-	MOVQ c+0(FP), AX
-	MOVQ 72(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, (SP)
-	MOVQ 80(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 8(SP)
-	MOVQ 88(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 16(SP)
-	MOVQ 144(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 24(SP)
-	MOVQ 152(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 32(SP)
-	MOVQ 160(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 40(SP)
-	MOVQ 32(AX), CX
-	MOVQ CX, 48(SP)
-	MOVQ 104(AX), CX
-	MOVQ CX, 56(SP)
-	MOVQ (AX), CX
+	MOVQ      c+0(FP), AX
+	MOVQ      248(AX), CX
+	VCVTPS2PD (CX), Z9
+	MOVQ      72(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, (SP)
+	MOVQ      80(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 8(SP)
+	MOVQ      88(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 16(SP)
+	MOVQ      144(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 24(SP)
+	MOVQ      152(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 32(SP)
+	MOVQ      160(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 40(SP)
+	MOVQ      32(AX), CX
+	MOVQ      CX, 48(SP)
+	MOVQ      104(AX), CX
+	MOVQ      CX, 56(SP)
+	MOVQ      (AX), CX
 
 l1:
 	MOVQ CX, 64(SP)
@@ -4303,77 +4291,79 @@ l3:
 	MOVQ 24(AX), CX
 
 l4:
-	VMOVUPS   (DX), Z0
-	VCVTPS2PD (BX), Z1
-	VMULPD    Z1, Z1, Z1
-	VADDPD    Z1, Z0, Z0
-	VMOVUPS   Z0, (DX)
-	VMOVUPS   64(DX), Z0
-	VCVTPS2PD 32(BX), Z1
-	VMULPD    Z1, Z1, Z1
-	VADDPD    Z1, Z0, Z0
-	VMOVUPS   Z0, 64(DX)
-	LEAQ      128(DX), DX
-	LEAQ      64(BX), BX
-	SUBQ      $0x10, CX
-	JG        l4
-	MOVQ      96(SP), CX
-	ADDQ      16(SP), CX
-	MOVQ      CX, 96(SP)
-	MOVQ      104(SP), CX
-	ADDQ      40(SP), CX
-	MOVQ      CX, 104(SP)
-	MOVQ      112(SP), CX
-	SUBQ      $0x01, CX
-	JG        l3
-	MOVQ      72(SP), CX
-	ADDQ      8(SP), CX
-	MOVQ      CX, 72(SP)
-	MOVQ      80(SP), CX
-	ADDQ      32(SP), CX
-	MOVQ      CX, 80(SP)
-	MOVQ      88(SP), CX
-	SUBQ      $0x01, CX
-	JG        l2
-	MOVQ      48(SP), CX
-	ADDQ      (SP), CX
-	MOVQ      CX, 48(SP)
-	MOVQ      56(SP), CX
-	ADDQ      24(SP), CX
-	MOVQ      CX, 56(SP)
-	MOVQ      64(SP), CX
-	SUBQ      $0x01, CX
-	JG        l1
+	VMOVUPS     (DX), Z0
+	VCVTPS2PD   (BX), Z8
+	VFMADD231PD Z8, Z8, Z0
+	VMOVUPS     Z0, (DX)
+	VMOVUPS     64(DX), Z0
+	VCVTPS2PD   32(BX), Z8
+	VFMADD231PD Z8, Z8, Z0
+	VMOVUPS     Z0, 64(DX)
+	LEAQ        128(DX), DX
+	LEAQ        64(BX), BX
+	SUBQ        $0x10, CX
+	JG          l4
+	MOVQ        96(SP), CX
+	ADDQ        16(SP), CX
+	MOVQ        CX, 96(SP)
+	MOVQ        104(SP), CX
+	ADDQ        40(SP), CX
+	MOVQ        CX, 104(SP)
+	MOVQ        112(SP), CX
+	SUBQ        $0x01, CX
+	JG          l3
+	MOVQ        72(SP), CX
+	ADDQ        8(SP), CX
+	MOVQ        CX, 72(SP)
+	MOVQ        80(SP), CX
+	ADDQ        32(SP), CX
+	MOVQ        CX, 80(SP)
+	MOVQ        88(SP), CX
+	SUBQ        $0x01, CX
+	JG          l2
+	MOVQ        48(SP), CX
+	ADDQ        (SP), CX
+	MOVQ        CX, 48(SP)
+	MOVQ        56(SP), CX
+	ADDQ        24(SP), CX
+	MOVQ        CX, 56(SP)
+	MOVQ        64(SP), CX
+	SUBQ        $0x01, CX
+	JG          l1
 	VZEROUPPER
 	RET
 
 // func avx512LineTotal(c *Call)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·avx512LineTotal(SB), $120-8
-	MOVQ c+0(FP), AX
-	MOVQ 72(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, (SP)
-	MOVQ 80(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 8(SP)
-	MOVQ 88(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 16(SP)
-	MOVQ 144(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 24(SP)
-	MOVQ 152(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 32(SP)
-	MOVQ 160(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 40(SP)
-	MOVQ 32(AX), CX
-	MOVQ CX, 48(SP)
-	MOVQ 104(AX), CX
-	MOVQ CX, 56(SP)
-	MOVQ (AX), CX
+	MOVQ      c+0(FP), AX
+	MOVQ      248(AX), CX
+	VCVTPS2PD (CX), Z9
+	MOVQ      400(AX), SI
+	MOVQ      408(AX), DI
+	MOVQ      72(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, (SP)
+	MOVQ      80(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 8(SP)
+	MOVQ      88(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 16(SP)
+	MOVQ      144(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 24(SP)
+	MOVQ      152(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 32(SP)
+	MOVQ      160(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 40(SP)
+	MOVQ      32(AX), CX
+	MOVQ      CX, 48(SP)
+	MOVQ      104(AX), CX
+	MOVQ      CX, 56(SP)
+	MOVQ      (AX), CX
 
 l1:
 	MOVQ CX, 64(SP)
@@ -4397,16 +4387,76 @@ l3:
 	MOVQ   104(SP), BX
 	VMOVSD (DX), X0
 	VXORPS X1, X1, X1
-	MOVQ   24(AX), CX
+	MOVQ   384(AX), CX
+	TESTQ  CX, CX
+	JZ     l5
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
 
 l4:
-	VCVTPS2PD     (BX), Z2
-	VADDPD        Z2, Z0, Z0
-	VCVTPS2PD     32(BX), Z3
-	VADDPD        Z3, Z1, Z1
-	LEAQ          64(BX), BX
-	SUBQ          $0x10, CX
-	JG            l4
+	VCVTPS2PD   (BX), Z8
+	VFMADD231PD Z9, Z8, Z0
+	VCVTPS2PD   32(BX), Z8
+	VFMADD231PD Z9, Z8, Z1
+	VCVTPS2PD   64(BX), Z8
+	VFMADD231PD Z9, Z8, Z2
+	VCVTPS2PD   96(BX), Z8
+	VFMADD231PD Z9, Z8, Z3
+	VCVTPS2PD   128(BX), Z8
+	VFMADD231PD Z9, Z8, Z4
+	VCVTPS2PD   160(BX), Z8
+	VFMADD231PD Z9, Z8, Z5
+	VCVTPS2PD   192(BX), Z8
+	VFMADD231PD Z9, Z8, Z6
+	VCVTPS2PD   224(BX), Z8
+	VFMADD231PD Z9, Z8, Z7
+	TESTQ       SI, SI
+	JZ          l6
+	PREFETCHT1  (SI)
+	PREFETCHT1  64(SI)
+	PREFETCHT1  128(SI)
+	PREFETCHT1  192(SI)
+	LEAQ        256(SI), SI
+
+l6:
+	TESTQ      DI, DI
+	JZ         l7
+	PREFETCHT1 (DI)
+	PREFETCHT1 64(DI)
+	PREFETCHT1 128(DI)
+	PREFETCHT1 192(DI)
+	LEAQ       256(DI), DI
+
+l7:
+	LEAQ   256(BX), BX
+	SUBQ   $0x40, CX
+	JG     l4
+	VADDPD Z2, Z0, Z0
+	VADDPD Z3, Z1, Z1
+	VADDPD Z4, Z0, Z0
+	VADDPD Z5, Z1, Z1
+	VADDPD Z6, Z0, Z0
+	VADDPD Z7, Z1, Z1
+
+l5:
+	MOVQ  392(AX), CX
+	TESTQ CX, CX
+	JZ    l9
+
+l8:
+	VCVTPS2PD   (BX), Z8
+	VFMADD231PD Z9, Z8, Z0
+	VCVTPS2PD   32(BX), Z8
+	VFMADD231PD Z9, Z8, Z1
+	LEAQ        64(BX), BX
+	SUBQ        $0x10, CX
+	JG          l8
+
+l9:
 	VADDPD        Z1, Z0, Z0
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPD        Y1, Y0, Y0
@@ -4446,32 +4496,36 @@ l4:
 	RET
 
 // func avx512LineSquares(c *Call)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·avx512LineSquares(SB), $120-8
-	MOVQ c+0(FP), AX
-	MOVQ 72(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, (SP)
-	MOVQ 80(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 8(SP)
-	MOVQ 88(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 16(SP)
-	MOVQ 144(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 24(SP)
-	MOVQ 152(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 32(SP)
-	MOVQ 160(AX), CX
-	SHLQ $0x02, CX
-	MOVQ CX, 40(SP)
-	MOVQ 32(AX), CX
-	MOVQ CX, 48(SP)
-	MOVQ 104(AX), CX
-	MOVQ CX, 56(SP)
-	MOVQ (AX), CX
+	MOVQ      c+0(FP), AX
+	MOVQ      248(AX), CX
+	VCVTPS2PD (CX), Z9
+	MOVQ      400(AX), SI
+	MOVQ      408(AX), DI
+	MOVQ      72(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, (SP)
+	MOVQ      80(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 8(SP)
+	MOVQ      88(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 16(SP)
+	MOVQ      144(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 24(SP)
+	MOVQ      152(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 32(SP)
+	MOVQ      160(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 40(SP)
+	MOVQ      32(AX), CX
+	MOVQ      CX, 48(SP)
+	MOVQ      104(AX), CX
+	MOVQ      CX, 56(SP)
+	MOVQ      (AX), CX
 
 l1:
 	MOVQ CX, 64(SP)
@@ -4495,18 +4549,76 @@ l3:
 	MOVQ   104(SP), BX
 	VMOVSD (DX), X0
 	VXORPS X1, X1, X1
-	MOVQ   24(AX), CX
+	MOVQ   384(AX), CX
+	TESTQ  CX, CX
+	JZ     l5
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
 
 l4:
-	VCVTPS2PD     (BX), Z2
-	VMULPD        Z2, Z2, Z2
-	VADDPD        Z2, Z0, Z0
-	VCVTPS2PD     32(BX), Z3
-	VMULPD        Z3, Z3, Z3
-	VADDPD        Z3, Z1, Z1
-	LEAQ          64(BX), BX
-	SUBQ          $0x10, CX
-	JG            l4
+	VCVTPS2PD   (BX), Z8
+	VFMADD231PD Z8, Z8, Z0
+	VCVTPS2PD   32(BX), Z8
+	VFMADD231PD Z8, Z8, Z1
+	VCVTPS2PD   64(BX), Z8
+	VFMADD231PD Z8, Z8, Z2
+	VCVTPS2PD   96(BX), Z8
+	VFMADD231PD Z8, Z8, Z3
+	VCVTPS2PD   128(BX), Z8
+	VFMADD231PD Z8, Z8, Z4
+	VCVTPS2PD   160(BX), Z8
+	VFMADD231PD Z8, Z8, Z5
+	VCVTPS2PD   192(BX), Z8
+	VFMADD231PD Z8, Z8, Z6
+	VCVTPS2PD   224(BX), Z8
+	VFMADD231PD Z8, Z8, Z7
+	TESTQ       SI, SI
+	JZ          l6
+	PREFETCHT1  (SI)
+	PREFETCHT1  64(SI)
+	PREFETCHT1  128(SI)
+	PREFETCHT1  192(SI)
+	LEAQ        256(SI), SI
+
+l6:
+	TESTQ      DI, DI
+	JZ         l7
+	PREFETCHT1 (DI)
+	PREFETCHT1 64(DI)
+	PREFETCHT1 128(DI)
+	PREFETCHT1 192(DI)
+	LEAQ       256(DI), DI
+
+l7:
+	LEAQ   256(BX), BX
+	SUBQ   $0x40, CX
+	JG     l4
+	VADDPD Z2, Z0, Z0
+	VADDPD Z3, Z1, Z1
+	VADDPD Z4, Z0, Z0
+	VADDPD Z5, Z1, Z1
+	VADDPD Z6, Z0, Z0
+	VADDPD Z7, Z1, Z1
+
+l5:
+	MOVQ  392(AX), CX
+	TESTQ CX, CX
+	JZ    l9
+
+l8:
+	VCVTPS2PD   (BX), Z8
+	VFMADD231PD Z8, Z8, Z0
+	VCVTPS2PD   32(BX), Z8
+	VFMADD231PD Z8, Z8, Z1
+	LEAQ        64(BX), BX
+	SUBQ        $0x10, CX
+	JG          l8
+
+l9:
 	VADDPD        Z1, Z0, Z0
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPD        Y1, Y0, Y0
@@ -4549,7 +4661,9 @@ l4:
 // Requires: AVX, AVX512F
 TEXT ·avx512LineGreatest(SB), $120-8
 	MOVQ   c+0(FP), AX
-	VXORPS X2, X2, X2
+	VXORPS X9, X9, X9
+	MOVQ   400(AX), SI
+	MOVQ   408(AX), DI
 	MOVQ   72(AX), CX
 	SHLQ   $0x02, CX
 	MOVQ   CX, (SP)
@@ -4594,37 +4708,71 @@ l3:
 	MOVQ         CX, 112(SP)
 	MOVQ         96(SP), DX
 	MOVQ         104(SP), BX
-	VBROADCASTSS (DX), Z3
-	VSUBPS       Z3, Z2, Z4
-	VMOVAPS      Z3, Z0
-	VMAXPS       Z4, Z3, Z1
-	MOVQ         24(AX), CX
+	VBROADCASTSS (DX), Z0
+	VMULPS       Z0, Z0, Z1
+	MOVQ         384(AX), CX
+	TESTQ        CX, CX
+	JZ           l5
+	VMOVAPS      Z0, Z2
+	VXORPS       X3, X3, X3
+	VMOVAPS      Z0, Z4
+	VXORPS       X5, X5, X5
+	VMOVAPS      Z0, Z6
+	VXORPS       X7, X7, X7
 
 l4:
-	VMOVUPS       (BX), Z3
-	VSUBPS        Z3, Z2, Z4
-	VMAXPS        Z3, Z0, Z0
-	VMAXPS        Z4, Z3, Z3
-	VADDPS        Z3, Z1, Z1
-	LEAQ          64(BX), BX
-	SUBQ          $0x10, CX
-	JG            l4
-	VEXTRACTF64X4 $0x01, Z0, Y3
-	VMAXPS        Y3, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X3
-	VMAXPS        X3, X0, X0
-	VMOVHLPS      X0, X0, X3
-	VMAXPS        X3, X0, X0
-	VMOVSHDUP     X0, X3
-	VMAXPS        X3, X0, X0
-	VEXTRACTF64X4 $0x01, Z1, Y3
-	VADDPS        Y3, Y1, Y1
-	VEXTRACTF128  $0x01, Y1, X3
-	VADDPS        X3, X1, X1
-	VMOVHLPS      X1, X1, X3
-	VADDPS        X3, X1, X1
-	VMOVSHDUP     X1, X3
-	VADDPS        X3, X1, X1
+	VMOVUPS     (BX), Z8
+	VMAXPS      Z8, Z0, Z0
+	VFMADD231PS Z8, Z8, Z1
+	VMOVUPS     64(BX), Z8
+	VMAXPS      Z8, Z2, Z2
+	VFMADD231PS Z8, Z8, Z3
+	VMOVUPS     128(BX), Z8
+	VMAXPS      Z8, Z4, Z4
+	VFMADD231PS Z8, Z8, Z5
+	VMOVUPS     192(BX), Z8
+	VMAXPS      Z8, Z6, Z6
+	VFMADD231PS Z8, Z8, Z7
+	LEAQ        256(BX), BX
+	SUBQ        $0x40, CX
+	JG          l4
+	VMAXPS      Z2, Z0, Z0
+	VADDPS      Z3, Z1, Z1
+	VMAXPS      Z4, Z0, Z0
+	VADDPS      Z5, Z1, Z1
+	VMAXPS      Z6, Z0, Z0
+	VADDPS      Z7, Z1, Z1
+
+l5:
+	MOVQ  392(AX), CX
+	TESTQ CX, CX
+	JZ    l7
+
+l6:
+	VMOVUPS     (BX), Z8
+	VMAXPS      Z8, Z0, Z0
+	VFMADD231PS Z8, Z8, Z1
+	LEAQ        64(BX), BX
+	SUBQ        $0x10, CX
+	JG          l6
+
+l7:
+	VEXTRACTF64X4 $0x01, Z0, Y8
+	VMAXPS        Y8, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X8
+	VMAXPS        X8, X0, X0
+	VMOVHLPS      X0, X0, X8
+	VMAXPS        X8, X0, X0
+	VMOVSHDUP     X0, X8
+	VMAXPS        X8, X0, X0
+	VEXTRACTF64X4 $0x01, Z1, Y8
+	VADDPS        Y8, Y1, Y1
+	VEXTRACTF128  $0x01, Y1, X8
+	VADDPS        X8, X1, X1
+	VMOVHLPS      X1, X1, X8
+	VADDPS        X8, X1, X1
+	VMOVSHDUP     X1, X8
+	VADDPS        X8, X1, X1
 	VCMPPS        $0x00, Z1, Z1, K1
 	VMOVAPS       Z0, K1, Z1
 	VMOVSS        X1, (DX)
@@ -4662,7 +4810,9 @@ l4:
 // Requires: AVX, AVX512F
 TEXT ·avx512LineLeast(SB), $120-8
 	MOVQ   c+0(FP), AX
-	VXORPS X2, X2, X2
+	VXORPS X9, X9, X9
+	MOVQ   400(AX), SI
+	MOVQ   408(AX), DI
 	MOVQ   72(AX), CX
 	SHLQ   $0x02, CX
 	MOVQ   CX, (SP)
@@ -4707,38 +4857,78 @@ l3:
 	MOVQ         CX, 112(SP)
 	MOVQ         96(SP), DX
 	MOVQ         104(SP), BX
-	VBROADCASTSS (DX), Z3
-	VSUBPS       Z3, Z2, Z4
-	VMOVAPS      Z4, Z0
-	VMAXPS       Z4, Z3, Z1
-	MOVQ         24(AX), CX
+	VBROADCASTSS (DX), Z0
+	VSUBPS       Z0, Z9, Z0
+	VMULPS       Z0, Z0, Z1
+	MOVQ         384(AX), CX
+	TESTQ        CX, CX
+	JZ           l5
+	VMOVAPS      Z0, Z2
+	VXORPS       X3, X3, X3
+	VMOVAPS      Z0, Z4
+	VXORPS       X5, X5, X5
+	VMOVAPS      Z0, Z6
+	VXORPS       X7, X7, X7
 
 l4:
-	VMOVUPS       (BX), Z3
-	VSUBPS        Z3, Z2, Z4
-	VMAXPS        Z4, Z0, Z0
-	VMAXPS        Z4, Z3, Z3
-	VADDPS        Z3, Z1, Z1
-	LEAQ          64(BX), BX
-	SUBQ          $0x10, CX
-	JG            l4
-	VEXTRACTF64X4 $0x01, Z0, Y3
-	VMAXPS        Y3, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X3
-	VMAXPS        X3, X0, X0
-	VMOVHLPS      X0, X0, X3
-	VMAXPS        X3, X0, X0
-	VMOVSHDUP     X0, X3
-	VMAXPS        X3, X0, X0
-	VEXTRACTF64X4 $0x01, Z1, Y3
-	VADDPS        Y3, Y1, Y1
-	VEXTRACTF128  $0x01, Y1, X3
-	VADDPS        X3, X1, X1
-	VMOVHLPS      X1, X1, X3
-	VADDPS        X3, X1, X1
-	VMOVSHDUP     X1, X3
-	VADDPS        X3, X1, X1
-	VSUBPS        Z0, Z2, Z0
+	VMOVUPS     (BX), Z8
+	VSUBPS      Z8, Z9, Z8
+	VMAXPS      Z8, Z0, Z0
+	VFMADD231PS Z8, Z8, Z1
+	VMOVUPS     64(BX), Z8
+	VSUBPS      Z8, Z9, Z8
+	VMAXPS      Z8, Z2, Z2
+	VFMADD231PS Z8, Z8, Z3
+	VMOVUPS     128(BX), Z8
+	VSUBPS      Z8, Z9, Z8
+	VMAXPS      Z8, Z4, Z4
+	VFMADD231PS Z8, Z8, Z5
+	VMOVUPS     192(BX), Z8
+	VSUBPS      Z8, Z9, Z8
+	VMAXPS      Z8, Z6, Z6
+	VFMADD231PS Z8, Z8, Z7
+	LEAQ        256(BX), BX
+	SUBQ        $0x40, CX
+	JG          l4
+	VMAXPS      Z2, Z0, Z0
+	VADDPS      Z3, Z1, Z1
+	VMAXPS      Z4, Z0, Z0
+	VADDPS      Z5, Z1, Z1
+	VMAXPS      Z6, Z0, Z0
+	VADDPS      Z7, Z1, Z1
+
+l5:
+	MOVQ  392(AX), CX
+	TESTQ CX, CX
+	JZ    l7
+
+l6:
+	VMOVUPS     (BX), Z8
+	VSUBPS      Z8, Z9, Z8
+	VMAXPS      Z8, Z0, Z0
+	VFMADD231PS Z8, Z8, Z1
+	LEAQ        64(BX), BX
+	SUBQ        $0x10, CX
+	JG          l6
+
+l7:
+	VEXTRACTF64X4 $0x01, Z0, Y8
+	VMAXPS        Y8, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X8
+	VMAXPS        X8, X0, X0
+	VMOVHLPS      X0, X0, X8
+	VMAXPS        X8, X0, X0
+	VMOVSHDUP     X0, X8
+	VMAXPS        X8, X0, X0
+	VEXTRACTF64X4 $0x01, Z1, Y8
+	VADDPS        Y8, Y1, Y1
+	VEXTRACTF128  $0x01, Y1, X8
+	VADDPS        X8, X1, X1
+	VMOVHLPS      X1, X1, X8
+	VADDPS        X8, X1, X1
+	VMOVSHDUP     X1, X8
+	VADDPS        X8, X1, X1
+	VSUBPS        Z0, Z9, Z0
 	VCMPPS        $0x00, Z1, Z1, K1
 	VMOVAPS       Z0, K1, Z1
 	VMOVSS        X1, (DX)
@@ -4769,6 +4959,635 @@ l4:
 	MOVQ          64(SP), CX
 	SUBQ          $0x01, CX
 	JG            l1
+	VZEROUPPER
+	RET
+
+// func avx512ColumnTotal(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512ColumnTotal(SB), $144-8
+	MOVQ      c+0(FP), AX
+	MOVQ      248(AX), CX
+	VCVTPS2PD (CX), Z9
+	MOVQ      128(AX), SI
+	SHLQ      $0x02, SI
+	MOVQ      72(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, (SP)
+	MOVQ      80(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 8(SP)
+	MOVQ      88(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 16(SP)
+	MOVQ      144(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 24(SP)
+	MOVQ      152(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 32(SP)
+	MOVQ      160(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 40(SP)
+	MOVQ      32(AX), CX
+	MOVQ      CX, 48(SP)
+	MOVQ      104(AX), CX
+	MOVQ      CX, 56(SP)
+	MOVQ      (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 112(SP)
+	MOVQ 96(SP), CX
+	MOVQ CX, 120(SP)
+	MOVQ 104(SP), CX
+	MOVQ CX, 128(SP)
+	MOVQ 24(AX), CX
+
+l4:
+	MOVQ    CX, 136(SP)
+	MOVQ    120(SP), DX
+	MOVQ    128(SP), BX
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	MOVQ    384(AX), CX
+	TESTQ   CX, CX
+	JZ      l6
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	VXORPS  X6, X6, X6
+	VXORPS  X7, X7, X7
+
+l5:
+	VCVTPS2PD   (BX), Z8
+	VFMADD231PD Z9, Z8, Z0
+	VCVTPS2PD   32(BX), Z8
+	VFMADD231PD Z9, Z8, Z1
+	ADDQ        SI, BX
+	VCVTPS2PD   (BX), Z8
+	VFMADD231PD Z9, Z8, Z2
+	VCVTPS2PD   32(BX), Z8
+	VFMADD231PD Z9, Z8, Z3
+	ADDQ        SI, BX
+	VCVTPS2PD   (BX), Z8
+	VFMADD231PD Z9, Z8, Z4
+	VCVTPS2PD   32(BX), Z8
+	VFMADD231PD Z9, Z8, Z5
+	ADDQ        SI, BX
+	VCVTPS2PD   (BX), Z8
+	VFMADD231PD Z9, Z8, Z6
+	VCVTPS2PD   32(BX), Z8
+	VFMADD231PD Z9, Z8, Z7
+	ADDQ        SI, BX
+	SUBQ        $0x04, CX
+	JG          l5
+	VADDPD      Z2, Z0, Z0
+	VADDPD      Z3, Z1, Z1
+	VADDPD      Z4, Z0, Z0
+	VADDPD      Z5, Z1, Z1
+	VADDPD      Z6, Z0, Z0
+	VADDPD      Z7, Z1, Z1
+
+l6:
+	MOVQ  392(AX), CX
+	TESTQ CX, CX
+	JZ    l8
+
+l7:
+	VCVTPS2PD   (BX), Z8
+	VFMADD231PD Z9, Z8, Z0
+	VCVTPS2PD   32(BX), Z8
+	VFMADD231PD Z9, Z8, Z1
+	ADDQ        SI, BX
+	SUBQ        $0x01, CX
+	JG          l7
+
+l8:
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	MOVQ    120(SP), CX
+	LEAQ    128(CX), CX
+	MOVQ    CX, 120(SP)
+	MOVQ    128(SP), CX
+	LEAQ    64(CX), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	SUBQ    $0x10, CX
+	JG      l4
+	MOVQ    96(SP), CX
+	ADDQ    16(SP), CX
+	MOVQ    CX, 96(SP)
+	MOVQ    104(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 104(SP)
+	MOVQ    112(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    72(SP), CX
+	ADDQ    8(SP), CX
+	MOVQ    CX, 72(SP)
+	MOVQ    80(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 80(SP)
+	MOVQ    88(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    48(SP), CX
+	ADDQ    (SP), CX
+	MOVQ    CX, 48(SP)
+	MOVQ    56(SP), CX
+	ADDQ    24(SP), CX
+	MOVQ    CX, 56(SP)
+	MOVQ    64(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512ColumnSquares(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512ColumnSquares(SB), $144-8
+	MOVQ      c+0(FP), AX
+	MOVQ      248(AX), CX
+	VCVTPS2PD (CX), Z9
+	MOVQ      128(AX), SI
+	SHLQ      $0x02, SI
+	MOVQ      72(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, (SP)
+	MOVQ      80(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 8(SP)
+	MOVQ      88(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 16(SP)
+	MOVQ      144(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 24(SP)
+	MOVQ      152(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 32(SP)
+	MOVQ      160(AX), CX
+	SHLQ      $0x02, CX
+	MOVQ      CX, 40(SP)
+	MOVQ      32(AX), CX
+	MOVQ      CX, 48(SP)
+	MOVQ      104(AX), CX
+	MOVQ      CX, 56(SP)
+	MOVQ      (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 112(SP)
+	MOVQ 96(SP), CX
+	MOVQ CX, 120(SP)
+	MOVQ 104(SP), CX
+	MOVQ CX, 128(SP)
+	MOVQ 24(AX), CX
+
+l4:
+	MOVQ    CX, 136(SP)
+	MOVQ    120(SP), DX
+	MOVQ    128(SP), BX
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	MOVQ    384(AX), CX
+	TESTQ   CX, CX
+	JZ      l6
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	VXORPS  X6, X6, X6
+	VXORPS  X7, X7, X7
+
+l5:
+	VCVTPS2PD   (BX), Z8
+	VFMADD231PD Z8, Z8, Z0
+	VCVTPS2PD   32(BX), Z8
+	VFMADD231PD Z8, Z8, Z1
+	ADDQ        SI, BX
+	VCVTPS2PD   (BX), Z8
+	VFMADD231PD Z8, Z8, Z2
+	VCVTPS2PD   32(BX), Z8
+	VFMADD231PD Z8, Z8, Z3
+	ADDQ        SI, BX
+	VCVTPS2PD   (BX), Z8
+	VFMADD231PD Z8, Z8, Z4
+	VCVTPS2PD   32(BX), Z8
+	VFMADD231PD Z8, Z8, Z5
+	ADDQ        SI, BX
+	VCVTPS2PD   (BX), Z8
+	VFMADD231PD Z8, Z8, Z6
+	VCVTPS2PD   32(BX), Z8
+	VFMADD231PD Z8, Z8, Z7
+	ADDQ        SI, BX
+	SUBQ        $0x04, CX
+	JG          l5
+	VADDPD      Z2, Z0, Z0
+	VADDPD      Z3, Z1, Z1
+	VADDPD      Z4, Z0, Z0
+	VADDPD      Z5, Z1, Z1
+	VADDPD      Z6, Z0, Z0
+	VADDPD      Z7, Z1, Z1
+
+l6:
+	MOVQ  392(AX), CX
+	TESTQ CX, CX
+	JZ    l8
+
+l7:
+	VCVTPS2PD   (BX), Z8
+	VFMADD231PD Z8, Z8, Z0
+	VCVTPS2PD   32(BX), Z8
+	VFMADD231PD Z8, Z8, Z1
+	ADDQ        SI, BX
+	SUBQ        $0x01, CX
+	JG          l7
+
+l8:
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	MOVQ    120(SP), CX
+	LEAQ    128(CX), CX
+	MOVQ    CX, 120(SP)
+	MOVQ    128(SP), CX
+	LEAQ    64(CX), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	SUBQ    $0x10, CX
+	JG      l4
+	MOVQ    96(SP), CX
+	ADDQ    16(SP), CX
+	MOVQ    CX, 96(SP)
+	MOVQ    104(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 104(SP)
+	MOVQ    112(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    72(SP), CX
+	ADDQ    8(SP), CX
+	MOVQ    CX, 72(SP)
+	MOVQ    80(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 80(SP)
+	MOVQ    88(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    48(SP), CX
+	ADDQ    (SP), CX
+	MOVQ    CX, 48(SP)
+	MOVQ    56(SP), CX
+	ADDQ    24(SP), CX
+	MOVQ    CX, 56(SP)
+	MOVQ    64(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512ColumnGreatest(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512ColumnGreatest(SB), $144-8
+	MOVQ   c+0(FP), AX
+	VXORPS X9, X9, X9
+	MOVQ   128(AX), SI
+	SHLQ   $0x02, SI
+	MOVQ   72(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, (SP)
+	MOVQ   80(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 8(SP)
+	MOVQ   88(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 16(SP)
+	MOVQ   144(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 24(SP)
+	MOVQ   152(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 32(SP)
+	MOVQ   160(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 40(SP)
+	MOVQ   32(AX), CX
+	MOVQ   CX, 48(SP)
+	MOVQ   104(AX), CX
+	MOVQ   CX, 56(SP)
+	MOVQ   (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 112(SP)
+	MOVQ 96(SP), CX
+	MOVQ CX, 120(SP)
+	MOVQ 104(SP), CX
+	MOVQ CX, 128(SP)
+	MOVQ 24(AX), CX
+
+l4:
+	MOVQ    CX, 136(SP)
+	MOVQ    120(SP), DX
+	MOVQ    128(SP), BX
+	VMOVUPS (DX), Z0
+	VMULPS  Z0, Z0, Z1
+	MOVQ    384(AX), CX
+	TESTQ   CX, CX
+	JZ      l6
+	VMOVAPS Z0, Z2
+	VXORPS  X3, X3, X3
+	VMOVAPS Z0, Z4
+	VXORPS  X5, X5, X5
+	VMOVAPS Z0, Z6
+	VXORPS  X7, X7, X7
+
+l5:
+	VMOVUPS     (BX), Z8
+	VMAXPS      Z8, Z0, Z0
+	VFMADD231PS Z8, Z8, Z1
+	ADDQ        SI, BX
+	VMOVUPS     (BX), Z8
+	VMAXPS      Z8, Z2, Z2
+	VFMADD231PS Z8, Z8, Z3
+	ADDQ        SI, BX
+	VMOVUPS     (BX), Z8
+	VMAXPS      Z8, Z4, Z4
+	VFMADD231PS Z8, Z8, Z5
+	ADDQ        SI, BX
+	VMOVUPS     (BX), Z8
+	VMAXPS      Z8, Z6, Z6
+	VFMADD231PS Z8, Z8, Z7
+	ADDQ        SI, BX
+	SUBQ        $0x04, CX
+	JG          l5
+	VMAXPS      Z2, Z0, Z0
+	VADDPS      Z3, Z1, Z1
+	VMAXPS      Z4, Z0, Z0
+	VADDPS      Z5, Z1, Z1
+	VMAXPS      Z6, Z0, Z0
+	VADDPS      Z7, Z1, Z1
+
+l6:
+	MOVQ  392(AX), CX
+	TESTQ CX, CX
+	JZ    l8
+
+l7:
+	VMOVUPS     (BX), Z8
+	VMAXPS      Z8, Z0, Z0
+	VFMADD231PS Z8, Z8, Z1
+	ADDQ        SI, BX
+	SUBQ        $0x01, CX
+	JG          l7
+
+l8:
+	VCMPPS  $0x00, Z1, Z1, K1
+	VMOVAPS Z0, K1, Z1
+	VMOVUPS Z1, (DX)
+	MOVQ    120(SP), CX
+	LEAQ    64(CX), CX
+	MOVQ    CX, 120(SP)
+	MOVQ    128(SP), CX
+	LEAQ    64(CX), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	SUBQ    $0x10, CX
+	JG      l4
+	MOVQ    96(SP), CX
+	ADDQ    16(SP), CX
+	MOVQ    CX, 96(SP)
+	MOVQ    104(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 104(SP)
+	MOVQ    112(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    72(SP), CX
+	ADDQ    8(SP), CX
+	MOVQ    CX, 72(SP)
+	MOVQ    80(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 80(SP)
+	MOVQ    88(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    48(SP), CX
+	ADDQ    (SP), CX
+	MOVQ    CX, 48(SP)
+	MOVQ    56(SP), CX
+	ADDQ    24(SP), CX
+	MOVQ    CX, 56(SP)
+	MOVQ    64(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512ColumnLeast(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512ColumnLeast(SB), $144-8
+	MOVQ   c+0(FP), AX
+	VXORPS X9, X9, X9
+	MOVQ   128(AX), SI
+	SHLQ   $0x02, SI
+	MOVQ   72(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, (SP)
+	MOVQ   80(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 8(SP)
+	MOVQ   88(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 16(SP)
+	MOVQ   144(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 24(SP)
+	MOVQ   152(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 32(SP)
+	MOVQ   160(AX), CX
+	SHLQ   $0x02, CX
+	MOVQ   CX, 40(SP)
+	MOVQ   32(AX), CX
+	MOVQ   CX, 48(SP)
+	MOVQ   104(AX), CX
+	MOVQ   CX, 56(SP)
+	MOVQ   (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 112(SP)
+	MOVQ 96(SP), CX
+	MOVQ CX, 120(SP)
+	MOVQ 104(SP), CX
+	MOVQ CX, 128(SP)
+	MOVQ 24(AX), CX
+
+l4:
+	MOVQ    CX, 136(SP)
+	MOVQ    120(SP), DX
+	MOVQ    128(SP), BX
+	VMOVUPS (DX), Z0
+	VSUBPS  Z0, Z9, Z0
+	VMULPS  Z0, Z0, Z1
+	MOVQ    384(AX), CX
+	TESTQ   CX, CX
+	JZ      l6
+	VMOVAPS Z0, Z2
+	VXORPS  X3, X3, X3
+	VMOVAPS Z0, Z4
+	VXORPS  X5, X5, X5
+	VMOVAPS Z0, Z6
+	VXORPS  X7, X7, X7
+
+l5:
+	VMOVUPS     (BX), Z8
+	VSUBPS      Z8, Z9, Z8
+	VMAXPS      Z8, Z0, Z0
+	VFMADD231PS Z8, Z8, Z1
+	ADDQ        SI, BX
+	VMOVUPS     (BX), Z8
+	VSUBPS      Z8, Z9, Z8
+	VMAXPS      Z8, Z2, Z2
+	VFMADD231PS Z8, Z8, Z3
+	ADDQ        SI, BX
+	VMOVUPS     (BX), Z8
+	VSUBPS      Z8, Z9, Z8
+	VMAXPS      Z8, Z4, Z4
+	VFMADD231PS Z8, Z8, Z5
+	ADDQ        SI, BX
+	VMOVUPS     (BX), Z8
+	VSUBPS      Z8, Z9, Z8
+	VMAXPS      Z8, Z6, Z6
+	VFMADD231PS Z8, Z8, Z7
+	ADDQ        SI, BX
+	SUBQ        $0x04, CX
+	JG          l5
+	VMAXPS      Z2, Z0, Z0
+	VADDPS      Z3, Z1, Z1
+	VMAXPS      Z4, Z0, Z0
+	VADDPS      Z5, Z1, Z1
+	VMAXPS      Z6, Z0, Z0
+	VADDPS      Z7, Z1, Z1
+
+l6:
+	MOVQ  392(AX), CX
+	TESTQ CX, CX
+	JZ    l8
+
+l7:
+	VMOVUPS     (BX), Z8
+	VSUBPS      Z8, Z9, Z8
+	VMAXPS      Z8, Z0, Z0
+	VFMADD231PS Z8, Z8, Z1
+	ADDQ        SI, BX
+	SUBQ        $0x01, CX
+	JG          l7
+
+l8:
+	VSUBPS  Z0, Z9, Z0
+	VCMPPS  $0x00, Z1, Z1, K1
+	VMOVAPS Z0, K1, Z1
+	VMOVUPS Z1, (DX)
+	MOVQ    120(SP), CX
+	LEAQ    64(CX), CX
+	MOVQ    CX, 120(SP)
+	MOVQ    128(SP), CX
+	LEAQ    64(CX), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	SUBQ    $0x10, CX
+	JG      l4
+	MOVQ    96(SP), CX
+	ADDQ    16(SP), CX
+	MOVQ    CX, 96(SP)
+	MOVQ    104(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 104(SP)
+	MOVQ    112(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    72(SP), CX
+	ADDQ    8(SP), CX
+	MOVQ    CX, 72(SP)
+	MOVQ    80(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 80(SP)
+	MOVQ    88(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    48(SP), CX
+	ADDQ    (SP), CX
+	MOVQ    CX, 48(SP)
+	MOVQ    56(SP), CX
+	ADDQ    24(SP), CX
+	MOVQ    CX, 56(SP)
+	MOVQ    64(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
 	VZEROUPPER
 	RET
 
@@ -9801,6 +10620,684 @@ l4:
 	VMOVUPS      Z10, (BX)
 	VMOVUPS      Z7, (BX)(R10*1)
 	VMOVUPS      Z26, (BX)(R10*2)
+	ADDQ         3144(SP), BX
+	MOVQ         3272(SP), CX
+	LEAQ         64(CX), CX
+	MOVQ         CX, 3272(SP)
+	MOVQ         3280(SP), CX
+	LEAQ         64(CX), CX
+	MOVQ         CX, 3280(SP)
+	MOVQ         3288(SP), CX
+	SUBQ         $0x10, CX
+	JG           l4
+	MOVQ         3248(SP), CX
+	ADDQ         3168(SP), CX
+	MOVQ         CX, 3248(SP)
+	MOVQ         3256(SP), CX
+	ADDQ         3192(SP), CX
+	MOVQ         CX, 3256(SP)
+	MOVQ         3264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         3224(SP), CX
+	ADDQ         3160(SP), CX
+	MOVQ         CX, 3224(SP)
+	MOVQ         3232(SP), CX
+	ADDQ         3184(SP), CX
+	MOVQ         CX, 3232(SP)
+	MOVQ         3240(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         3200(SP), CX
+	ADDQ         3152(SP), CX
+	MOVQ         CX, 3200(SP)
+	MOVQ         3208(SP), CX
+	ADDQ         3176(SP), CX
+	MOVQ         CX, 3208(SP)
+	MOVQ         3216(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx512GatherFiveBias(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512GatherFiveBias(SB), $3352-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	MOVQ         136(AX), R8
+	SHLQ         $0x02, R8
+	LEAQ         (R8)(R8*2), R9
+	LEAQ         (R8)(R8*4), R10
+	MOVQ         56(AX), R11
+	SHLQ         $0x02, R11
+	LEAQ         (R11)(R11*2), R12
+	MOVQ         128(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3136(SP)
+	MOVQ         64(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3144(SP)
+	MOVQ         $0x000000003f200000, CX
+	VMOVQ        CX, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         $0x000000003fc00000, CX
+	VMOVQ        CX, X1
+	VBROADCASTSS X1, Z1
+	MOVQ         $0x000000003ec80000, CX
+	VMOVQ        CX, X2
+	VBROADCASTSS X2, Z2
+	MOVQ         $0x0000000040100000, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Z3
+	MOVQ         $0x000000003e7a0000, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Z4
+	MOVQ         $0x0000000040580000, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Z5
+	MOVQ         $0x000000003e1c4000, CX
+	VMOVQ        CX, X6
+	VBROADCASTSS X6, Z6
+	MOVQ         $0x0000000040a20000, CX
+	VMOVQ        CX, X7
+	VBROADCASTSS X7, Z7
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3152(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3160(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3168(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3176(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3184(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3192(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3200(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3208(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3216(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 3224(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 3232(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 3240(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 3248(SP)
+	MOVQ 3224(SP), CX
+	MOVQ CX, 3256(SP)
+	MOVQ 3232(SP), CX
+	MOVQ CX, 3264(SP)
+	MOVQ 3240(SP), CX
+	MOVQ CX, 3272(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 3280(SP)
+	MOVQ 3256(SP), CX
+	MOVQ CX, 3288(SP)
+	MOVQ 3264(SP), CX
+	MOVQ CX, 3296(SP)
+	MOVQ 3272(SP), CX
+	MOVQ CX, 3304(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 3312(SP)
+	MOVQ 3288(SP), CX
+	MOVQ CX, 3320(SP)
+	MOVQ 3296(SP), CX
+	MOVQ CX, 3328(SP)
+	MOVQ 3304(SP), CX
+	MOVQ CX, 3336(SP)
+	MOVQ 24(AX), CX
+
+l4:
+	MOVQ        CX, 3344(SP)
+	MOVQ        3320(SP), BX
+	MOVQ        3328(SP), SI
+	MOVQ        3336(SP), DI
+	VMOVUPS     (SI), Z8
+	VMOVUPS     (SI)(R8*1), Z9
+	VMOVUPS     (SI)(R8*2), Z10
+	VMOVUPS     (SI)(R9*1), Z11
+	VMOVUPS     (SI)(R8*4), Z12
+	VMOVUPS     (SI)(R10*1), Z13
+	ADDQ        3136(SP), SI
+	VADDPS      Z10, Z9, Z14
+	VSUBPS      Z10, Z9, Z9
+	VADDPS      Z12, Z11, Z10
+	VSUBPS      Z12, Z11, Z11
+	VADDPS      Z14, Z8, Z8
+	VADDPS      Z10, Z8, Z8
+	VMULPS      Z0, Z9, Z12
+	VFMADD231PS Z1, Z11, Z12
+	VMULPS      Z2, Z14, Z15
+	VFMADD231PS Z3, Z10, Z15
+	VMULPS      Z4, Z9, Z9
+	VFMADD231PS Z5, Z11, Z9
+	VFMADD231PS Z6, Z14, Z13
+	VFMADD231PS Z7, Z10, Z13
+	VMOVUPS     (SI), Z10
+	VMOVUPS     (SI)(R8*1), Z11
+	VMOVUPS     (SI)(R8*2), Z14
+	VMOVUPS     (SI)(R9*1), Z16
+	VMOVUPS     (SI)(R8*4), Z17
+	VMOVUPS     (SI)(R10*1), Z18
+	ADDQ        3136(SP), SI
+	VADDPS      Z14, Z11, Z19
+	VSUBPS      Z14, Z11, Z11
+	VADDPS      Z17, Z16, Z14
+	VSUBPS      Z17, Z16, Z16
+	VADDPS      Z19, Z10, Z10
+	VADDPS      Z14, Z10, Z10
+	VMULPS      Z0, Z11, Z17
+	VFMADD231PS Z1, Z16, Z17
+	VMULPS      Z2, Z19, Z20
+	VFMADD231PS Z3, Z14, Z20
+	VMULPS      Z4, Z11, Z11
+	VFMADD231PS Z5, Z16, Z11
+	VFMADD231PS Z6, Z19, Z18
+	VFMADD231PS Z7, Z14, Z18
+	VMOVUPS     (SI), Z14
+	VMOVUPS     (SI)(R8*1), Z16
+	VMOVUPS     (SI)(R8*2), Z19
+	VMOVUPS     (SI)(R9*1), Z21
+	VMOVUPS     (SI)(R8*4), Z22
+	VMOVUPS     (SI)(R10*1), Z23
+	ADDQ        3136(SP), SI
+	VADDPS      Z19, Z16, Z24
+	VSUBPS      Z19, Z16, Z16
+	VADDPS      Z22, Z21, Z19
+	VSUBPS      Z22, Z21, Z21
+	VADDPS      Z24, Z14, Z14
+	VADDPS      Z19, Z14, Z14
+	VMULPS      Z0, Z16, Z22
+	VFMADD231PS Z1, Z21, Z22
+	VMULPS      Z2, Z24, Z25
+	VFMADD231PS Z3, Z19, Z25
+	VMULPS      Z4, Z16, Z16
+	VFMADD231PS Z5, Z21, Z16
+	VFMADD231PS Z6, Z24, Z23
+	VFMADD231PS Z7, Z19, Z23
+	VMOVUPS     (SI), Z19
+	VMOVUPS     (SI)(R8*1), Z21
+	VMOVUPS     (SI)(R8*2), Z24
+	VMOVUPS     (SI)(R9*1), Z26
+	VMOVUPS     (SI)(R8*4), Z27
+	VMOVUPS     (SI)(R10*1), Z28
+	ADDQ        3136(SP), SI
+	VADDPS      Z24, Z21, Z29
+	VSUBPS      Z24, Z21, Z21
+	VADDPS      Z27, Z26, Z24
+	VSUBPS      Z27, Z26, Z26
+	VADDPS      Z29, Z19, Z19
+	VADDPS      Z24, Z19, Z19
+	VMULPS      Z0, Z21, Z27
+	VFMADD231PS Z1, Z26, Z27
+	VMULPS      Z2, Z29, Z30
+	VFMADD231PS Z3, Z24, Z30
+	VMULPS      Z4, Z21, Z21
+	VFMADD231PS Z5, Z26, Z21
+	VFMADD231PS Z6, Z29, Z28
+	VFMADD231PS Z7, Z24, Z28
+	VMOVUPS     (SI), Z24
+	VMOVUPS     (SI)(R8*1), Z26
+	VMOVUPS     (SI)(R8*2), Z29
+	VMOVUPS     (SI)(R9*1), Z31
+	VMOVUPS     Z13, (DX)
+	VMOVUPS     (SI)(R8*4), Z13
+	VMOVUPS     Z28, 64(DX)
+	VMOVUPS     (SI)(R10*1), Z28
+	ADDQ        3136(SP), SI
+	VMOVUPS     Z18, 128(DX)
+	VADDPS      Z29, Z26, Z18
+	VSUBPS      Z29, Z26, Z26
+	VADDPS      Z13, Z31, Z29
+	VSUBPS      Z13, Z31, Z13
+	VADDPS      Z18, Z24, Z24
+	VADDPS      Z29, Z24, Z24
+	VMULPS      Z0, Z26, Z31
+	VFMADD231PS Z1, Z13, Z31
+	VMOVUPS     Z23, 192(DX)
+	VMULPS      Z2, Z18, Z23
+	VFMADD231PS Z3, Z29, Z23
+	VMULPS      Z4, Z26, Z26
+	VFMADD231PS Z5, Z13, Z26
+	VFMADD231PS Z6, Z18, Z28
+	VFMADD231PS Z7, Z29, Z28
+	VMOVUPS     (SI), Z13
+	VMOVUPS     (SI)(R8*1), Z18
+	VMOVUPS     (SI)(R8*2), Z29
+	VMOVUPS     Z28, 256(DX)
+	VMOVUPS     (SI)(R9*1), Z28
+	VMOVUPS     Z9, 320(DX)
+	VMOVUPS     (SI)(R8*4), Z9
+	VMOVUPS     Z21, 384(DX)
+	VMOVUPS     (SI)(R10*1), Z21
+	ADDQ        3136(SP), SI
+	VMOVUPS     Z26, 448(DX)
+	VADDPS      Z29, Z18, Z26
+	VSUBPS      Z29, Z18, Z18
+	VADDPS      Z9, Z28, Z29
+	VSUBPS      Z9, Z28, Z9
+	VADDPS      Z26, Z13, Z13
+	VADDPS      Z29, Z13, Z13
+	VMULPS      Z0, Z18, Z28
+	VFMADD231PS Z1, Z9, Z28
+	VMOVUPS     Z11, 512(DX)
+	VMULPS      Z2, Z26, Z11
+	VFMADD231PS Z3, Z29, Z11
+	VMULPS      Z4, Z18, Z18
+	VFMADD231PS Z5, Z9, Z18
+	VFMADD231PS Z6, Z26, Z21
+	VFMADD231PS Z7, Z29, Z21
+	VMOVUPS     (DI), Z9
+	VADDPS      Z14, Z10, Z26
+	VSUBPS      Z14, Z10, Z10
+	VADDPS      Z24, Z19, Z14
+	VSUBPS      Z24, Z19, Z19
+	VADDPS      Z26, Z8, Z8
+	VADDPS      Z14, Z8, Z8
+	VMULPS      Z0, Z10, Z24
+	VFMADD231PS Z1, Z19, Z24
+	VMULPS      Z2, Z26, Z29
+	VFMADD231PS Z3, Z14, Z29
+	VMULPS      Z4, Z10, Z10
+	VFMADD231PS Z5, Z19, Z10
+	VFMADD231PS Z6, Z26, Z13
+	VFMADD231PS Z7, Z14, Z13
+	VADDPS      Z9, Z8, Z8
+	VMOVUPS     Z8, (BX)
+	VADDPS      Z9, Z24, Z8
+	VMOVUPS     Z8, (BX)(R11*1)
+	VADDPS      Z9, Z29, Z8
+	VMOVUPS     Z8, (BX)(R11*2)
+	VADDPS      Z9, Z10, Z8
+	VMOVUPS     Z8, (BX)(R12*1)
+	VADDPS      Z9, Z13, Z8
+	VMOVUPS     Z8, (BX)(R11*4)
+	ADDQ        3144(SP), BX
+	VADDPS      Z22, Z17, Z8
+	VSUBPS      Z22, Z17, Z10
+	VADDPS      Z31, Z27, Z13
+	VSUBPS      Z31, Z27, Z14
+	VADDPS      Z8, Z12, Z12
+	VADDPS      Z13, Z12, Z12
+	VMULPS      Z0, Z10, Z17
+	VFMADD231PS Z1, Z14, Z17
+	VMULPS      Z2, Z8, Z19
+	VFMADD231PS Z3, Z13, Z19
+	VMULPS      Z4, Z10, Z10
+	VFMADD231PS Z5, Z14, Z10
+	VFMADD231PS Z6, Z8, Z28
+	VFMADD231PS Z7, Z13, Z28
+	VADDPS      Z9, Z12, Z8
+	VMOVUPS     Z8, (BX)
+	VADDPS      Z9, Z17, Z8
+	VMOVUPS     Z8, (BX)(R11*1)
+	VADDPS      Z9, Z19, Z8
+	VMOVUPS     Z8, (BX)(R11*2)
+	VADDPS      Z9, Z10, Z8
+	VMOVUPS     Z8, (BX)(R12*1)
+	VADDPS      Z9, Z28, Z8
+	VMOVUPS     Z8, (BX)(R11*4)
+	ADDQ        3144(SP), BX
+	VADDPS      Z25, Z20, Z8
+	VSUBPS      Z25, Z20, Z10
+	VADDPS      Z23, Z30, Z12
+	VSUBPS      Z23, Z30, Z13
+	VADDPS      Z8, Z15, Z14
+	VADDPS      Z12, Z14, Z14
+	VMULPS      Z0, Z10, Z15
+	VFMADD231PS Z1, Z13, Z15
+	VMULPS      Z2, Z8, Z17
+	VFMADD231PS Z3, Z12, Z17
+	VMULPS      Z4, Z10, Z10
+	VFMADD231PS Z5, Z13, Z10
+	VFMADD231PS Z6, Z8, Z11
+	VFMADD231PS Z7, Z12, Z11
+	VADDPS      Z9, Z14, Z8
+	VMOVUPS     Z8, (BX)
+	VADDPS      Z9, Z15, Z8
+	VMOVUPS     Z8, (BX)(R11*1)
+	VADDPS      Z9, Z17, Z8
+	VMOVUPS     Z8, (BX)(R11*2)
+	VADDPS      Z9, Z10, Z8
+	VMOVUPS     Z8, (BX)(R12*1)
+	VADDPS      Z9, Z11, Z8
+	VMOVUPS     Z8, (BX)(R11*4)
+	ADDQ        3144(SP), BX
+	VMOVUPS     512(DX), Z8
+	VADDPS      Z16, Z8, Z10
+	VSUBPS      Z16, Z8, Z8
+	VMOVUPS     384(DX), Z11
+	VMOVUPS     448(DX), Z12
+	VADDPS      Z12, Z11, Z13
+	VSUBPS      Z12, Z11, Z11
+	VMOVUPS     320(DX), Z12
+	VADDPS      Z10, Z12, Z12
+	VADDPS      Z13, Z12, Z12
+	VMULPS      Z0, Z8, Z14
+	VFMADD231PS Z1, Z11, Z14
+	VMULPS      Z2, Z10, Z15
+	VFMADD231PS Z3, Z13, Z15
+	VMULPS      Z4, Z8, Z8
+	VFMADD231PS Z5, Z11, Z8
+	VFMADD231PS Z6, Z10, Z18
+	VFMADD231PS Z7, Z13, Z18
+	VADDPS      Z9, Z12, Z10
+	VMOVUPS     Z10, (BX)
+	VADDPS      Z9, Z14, Z10
+	VMOVUPS     Z10, (BX)(R11*1)
+	VADDPS      Z9, Z15, Z10
+	VMOVUPS     Z10, (BX)(R11*2)
+	VADDPS      Z9, Z8, Z8
+	VMOVUPS     Z8, (BX)(R12*1)
+	VADDPS      Z9, Z18, Z8
+	VMOVUPS     Z8, (BX)(R11*4)
+	ADDQ        3144(SP), BX
+	VMOVUPS     128(DX), Z8
+	VMOVUPS     192(DX), Z10
+	VADDPS      Z10, Z8, Z11
+	VSUBPS      Z10, Z8, Z8
+	VMOVUPS     64(DX), Z10
+	VMOVUPS     256(DX), Z12
+	VADDPS      Z12, Z10, Z13
+	VSUBPS      Z12, Z10, Z10
+	VMOVUPS     (DX), Z12
+	VADDPS      Z11, Z12, Z12
+	VADDPS      Z13, Z12, Z12
+	VMULPS      Z0, Z8, Z14
+	VFMADD231PS Z1, Z10, Z14
+	VMULPS      Z2, Z11, Z15
+	VFMADD231PS Z3, Z13, Z15
+	VMULPS      Z4, Z8, Z8
+	VFMADD231PS Z5, Z10, Z8
+	VFMADD231PS Z6, Z11, Z21
+	VFMADD231PS Z7, Z13, Z21
+	VADDPS      Z9, Z12, Z10
+	VMOVUPS     Z10, (BX)
+	VADDPS      Z9, Z14, Z10
+	VMOVUPS     Z10, (BX)(R11*1)
+	VADDPS      Z9, Z15, Z10
+	VMOVUPS     Z10, (BX)(R11*2)
+	VADDPS      Z9, Z8, Z8
+	VMOVUPS     Z8, (BX)(R12*1)
+	VADDPS      Z9, Z21, Z8
+	VMOVUPS     Z8, (BX)(R11*4)
+	ADDQ        3144(SP), BX
+	MOVQ        3320(SP), CX
+	LEAQ        64(CX), CX
+	MOVQ        CX, 3320(SP)
+	MOVQ        3328(SP), CX
+	LEAQ        64(CX), CX
+	MOVQ        CX, 3328(SP)
+	MOVQ        3336(SP), CX
+	LEAQ        64(CX), CX
+	MOVQ        CX, 3336(SP)
+	MOVQ        3344(SP), CX
+	SUBQ        $0x10, CX
+	JG          l4
+	MOVQ        3288(SP), CX
+	ADDQ        3168(SP), CX
+	MOVQ        CX, 3288(SP)
+	MOVQ        3296(SP), CX
+	ADDQ        3192(SP), CX
+	MOVQ        CX, 3296(SP)
+	MOVQ        3304(SP), CX
+	ADDQ        3216(SP), CX
+	MOVQ        CX, 3304(SP)
+	MOVQ        3312(SP), CX
+	SUBQ        $0x01, CX
+	JG          l3
+	MOVQ        3256(SP), CX
+	ADDQ        3160(SP), CX
+	MOVQ        CX, 3256(SP)
+	MOVQ        3264(SP), CX
+	ADDQ        3184(SP), CX
+	MOVQ        CX, 3264(SP)
+	MOVQ        3272(SP), CX
+	ADDQ        3208(SP), CX
+	MOVQ        CX, 3272(SP)
+	MOVQ        3280(SP), CX
+	SUBQ        $0x01, CX
+	JG          l2
+	MOVQ        3224(SP), CX
+	ADDQ        3152(SP), CX
+	MOVQ        CX, 3224(SP)
+	MOVQ        3232(SP), CX
+	ADDQ        3176(SP), CX
+	MOVQ        CX, 3232(SP)
+	MOVQ        3240(SP), CX
+	ADDQ        3200(SP), CX
+	MOVQ        CX, 3240(SP)
+	MOVQ        3248(SP), CX
+	SUBQ        $0x01, CX
+	JG          l1
+	VZEROUPPER
+	RET
+
+// func avx512SpreadTwoWeights(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512SpreadTwoWeights(SB), $3296-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	MOVQ         136(AX), DI
+	SHLQ         $0x02, DI
+	MOVQ         56(AX), R8
+	SHLQ         $0x02, R8
+	LEAQ         (R8)(R8*2), R9
+	LEAQ         (R8)(R8*4), R10
+	MOVQ         128(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3136(SP)
+	MOVQ         64(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3144(SP)
+	MOVQ         $0x000000003f91a2b4, CX
+	VMOVQ        CX, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         $0x00000000bf303b34, CX
+	VMOVQ        CX, X1
+	VBROADCASTSS X1, Z1
+	MOVQ         $0x000000003edc4a01, CX
+	VMOVQ        CX, X2
+	VBROADCASTSS X2, Z2
+	MOVQ         $0x000000003df4c401, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Z3
+	MOVQ         $0x000000003e379301, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Z4
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3152(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3160(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3168(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3176(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3184(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3192(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 3200(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 3208(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 3216(SP)
+	MOVQ 3200(SP), CX
+	MOVQ CX, 3224(SP)
+	MOVQ 3208(SP), CX
+	MOVQ CX, 3232(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 3240(SP)
+	MOVQ 3224(SP), CX
+	MOVQ CX, 3248(SP)
+	MOVQ 3232(SP), CX
+	MOVQ CX, 3256(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 3264(SP)
+	MOVQ 3248(SP), CX
+	MOVQ CX, 3272(SP)
+	MOVQ 3256(SP), CX
+	MOVQ CX, 3280(SP)
+	MOVQ 24(AX), CX
+
+l4:
+	MOVQ         CX, 3288(SP)
+	MOVQ         3272(SP), BX
+	MOVQ         3280(SP), SI
+	VMOVUPS      (SI), Z5
+	VMOVUPS      (SI)(DI*1), Z6
+	ADDQ         3136(SP), SI
+	VMULPS       Z0, Z5, Z7
+	VMULPS       Z1, Z5, Z8
+	VMOVAPS      Z8, Z9
+	VFNMADD231PS Z2, Z6, Z9
+	VFMADD231PS  Z2, Z6, Z8
+	VMULPS       Z3, Z5, Z5
+	VMOVAPS      Z5, Z10
+	VFMADD231PS  Z4, Z6, Z10
+	VFNMADD231PS Z4, Z6, Z5
+	VMOVUPS      (SI), Z11
+	VMOVUPS      (SI)(DI*1), Z12
+	ADDQ         3136(SP), SI
+	VMULPS       Z0, Z11, Z13
+	VMULPS       Z1, Z11, Z14
+	VMOVAPS      Z14, Z15
+	VFNMADD231PS Z2, Z12, Z15
+	VFMADD231PS  Z2, Z12, Z14
+	VMULPS       Z3, Z11, Z11
+	VMOVAPS      Z11, Z16
+	VFMADD231PS  Z4, Z12, Z16
+	VFNMADD231PS Z4, Z12, Z11
+	VMULPS       Z0, Z7, Z17
+	VMULPS       Z1, Z7, Z18
+	VMOVAPS      Z18, Z19
+	VFNMADD231PS Z2, Z13, Z19
+	VFMADD231PS  Z2, Z13, Z18
+	VMULPS       Z3, Z7, Z7
+	VMOVAPS      Z7, Z20
+	VFMADD231PS  Z4, Z13, Z20
+	VFNMADD231PS Z4, Z13, Z7
+	VMOVUPS      Z17, (BX)
+	VMOVUPS      Z19, (BX)(R8*1)
+	VMOVUPS      Z18, (BX)(R8*2)
+	VMOVUPS      Z20, (BX)(R9*1)
+	VMOVUPS      Z7, (BX)(R8*4)
+	VMOVUPS      Z13, (BX)(R10*1)
+	ADDQ         3144(SP), BX
+	VMULPS       Z0, Z9, Z7
+	VMULPS       Z1, Z9, Z13
+	VMOVAPS      Z13, Z17
+	VFNMADD231PS Z2, Z15, Z17
+	VFMADD231PS  Z2, Z15, Z13
+	VMULPS       Z3, Z9, Z9
+	VMOVAPS      Z9, Z18
+	VFMADD231PS  Z4, Z15, Z18
+	VFNMADD231PS Z4, Z15, Z9
+	VMOVUPS      Z7, (BX)
+	VMOVUPS      Z17, (BX)(R8*1)
+	VMOVUPS      Z13, (BX)(R8*2)
+	VMOVUPS      Z18, (BX)(R9*1)
+	VMOVUPS      Z9, (BX)(R8*4)
+	VMOVUPS      Z15, (BX)(R10*1)
+	ADDQ         3144(SP), BX
+	VMULPS       Z0, Z8, Z7
+	VMULPS       Z1, Z8, Z9
+	VMOVAPS      Z9, Z13
+	VFNMADD231PS Z2, Z14, Z13
+	VFMADD231PS  Z2, Z14, Z9
+	VMULPS       Z3, Z8, Z8
+	VMOVAPS      Z8, Z15
+	VFMADD231PS  Z4, Z14, Z15
+	VFNMADD231PS Z4, Z14, Z8
+	VMOVUPS      Z7, (BX)
+	VMOVUPS      Z13, (BX)(R8*1)
+	VMOVUPS      Z9, (BX)(R8*2)
+	VMOVUPS      Z15, (BX)(R9*1)
+	VMOVUPS      Z8, (BX)(R8*4)
+	VMOVUPS      Z14, (BX)(R10*1)
+	ADDQ         3144(SP), BX
+	VMULPS       Z0, Z10, Z7
+	VMULPS       Z1, Z10, Z8
+	VMOVAPS      Z8, Z9
+	VFNMADD231PS Z2, Z16, Z9
+	VFMADD231PS  Z2, Z16, Z8
+	VMULPS       Z3, Z10, Z10
+	VMOVAPS      Z10, Z13
+	VFMADD231PS  Z4, Z16, Z13
+	VFNMADD231PS Z4, Z16, Z10
+	VMOVUPS      Z7, (BX)
+	VMOVUPS      Z9, (BX)(R8*1)
+	VMOVUPS      Z8, (BX)(R8*2)
+	VMOVUPS      Z13, (BX)(R9*1)
+	VMOVUPS      Z10, (BX)(R8*4)
+	VMOVUPS      Z16, (BX)(R10*1)
+	ADDQ         3144(SP), BX
+	VMULPS       Z0, Z5, Z7
+	VMULPS       Z1, Z5, Z8
+	VMOVAPS      Z8, Z9
+	VFNMADD231PS Z2, Z11, Z9
+	VFMADD231PS  Z2, Z11, Z8
+	VMULPS       Z3, Z5, Z5
+	VMOVAPS      Z5, Z10
+	VFMADD231PS  Z4, Z11, Z10
+	VFNMADD231PS Z4, Z11, Z5
+	VMOVUPS      Z7, (BX)
+	VMOVUPS      Z9, (BX)(R8*1)
+	VMOVUPS      Z8, (BX)(R8*2)
+	VMOVUPS      Z10, (BX)(R9*1)
+	VMOVUPS      Z5, (BX)(R8*4)
+	VMOVUPS      Z11, (BX)(R10*1)
+	ADDQ         3144(SP), BX
+	VMULPS       Z0, Z6, Z5
+	VMULPS       Z1, Z6, Z7
+	VMOVAPS      Z7, Z8
+	VFNMADD231PS Z2, Z12, Z8
+	VFMADD231PS  Z2, Z12, Z7
+	VMULPS       Z3, Z6, Z6
+	VMOVAPS      Z6, Z9
+	VFMADD231PS  Z4, Z12, Z9
+	VFNMADD231PS Z4, Z12, Z6
+	VMOVUPS      Z5, (BX)
+	VMOVUPS      Z8, (BX)(R8*1)
+	VMOVUPS      Z7, (BX)(R8*2)
+	VMOVUPS      Z9, (BX)(R9*1)
+	VMOVUPS      Z6, (BX)(R8*4)
+	VMOVUPS      Z12, (BX)(R10*1)
 	ADDQ         3144(SP), BX
 	MOVQ         3272(SP), CX
 	LEAQ         64(CX), CX

@@ -18,6 +18,11 @@ import (
 // line, and the widest vector.
 const Align = 16
 
+// LineRun is how many values the kernels that reduce a line take in one pass of their main loop.
+const LineRun = 4 * Align
+
+var ones = [Align / 2]float32{1, 1, 1, 1, 1, 1, 1, 1}
+
 // Operand is a strided view of Data.
 type Operand struct {
 	Data []float32
@@ -41,6 +46,10 @@ type Call struct {
 	// A product sums over Segments runs of Width terms. It prefetches from
 	// Ahead bytes past each panel of X[2] onwards, moving AheadStep bytes for each term.
 	Segments, Ahead, AheadStep int
+	// Run cuts a line, or the rows of a column, into whole passes of the main loop and the rest.
+	Unrolled, Rest int
+	// Next, where set, is what LineTotal and LineSquares prefetch, as much as they read.
+	Next [2]*float32
 }
 
 // Op names a kernel. The comments give the value for one lane.
@@ -94,6 +103,13 @@ const (
 	LineGreatest // as Greater
 	LineLeast    // as Lesser
 
+	// These take Segments rows of x1, which lie its Row apart, into one row x0.
+
+	ColumnTotal
+	ColumnSquares
+	ColumnGreatest
+	ColumnLeast
+
 	Pool      // x0 = the maximum of window x1
 	PoolWhich // Pool, and x2 = the index in the window of its first maximum
 	PoolBack  // window x1 += x0 at index x2
@@ -112,6 +128,9 @@ const (
 	LiftReLU
 	SpreadWeights
 	GatherWeights
+	// These two make F(5x5, 2x2) of Spread.
+	GatherFiveBias
+	SpreadTwoWeights
 
 	// NumOps counts the kernels above. Those of each Tile are numbered after them.
 	NumOps
@@ -121,7 +140,8 @@ const (
 func (op Op) Operands() int {
 	switch op {
 	case ReLU, Evict, Unit, Pool, Affine, Exp, Tanh, Swish, GELU, Abs, Sqrt, WholeExp, Log, WholeTanh, Sigmoid,
-		Total, Squares, LineTotal, LineSquares, LineGreatest, LineLeast:
+		Total, Squares, LineTotal, LineSquares, LineGreatest, LineLeast,
+		ColumnTotal, ColumnSquares, ColumnGreatest, ColumnLeast:
 		return 0b0011
 	case Add, Blend, PoolWhich, PoolBack, Mul, Max, SwishBack, GELUBack, Sub, Div, Greater, Lesser, Compare:
 		return 0b0111
@@ -164,6 +184,13 @@ func (s Set) Run(op Op, c *Call) {
 			c.check(i, c.reach(op, i))
 		}
 	}
+	if op >= Total && op <= ColumnLeast {
+		along, run := c.Width, LineRun
+		if op >= ColumnTotal {
+			along, run = c.Segments, LineRun/Align
+		}
+		c.Unrolled, c.Rest, c.X[3].Data = along-along%run, along%run, ones[:]
+	}
 	if s == Go {
 		twin(op, c)
 	} else {
@@ -177,7 +204,9 @@ func (c *Call) reach(op Op, i int) int {
 	switch {
 	case op == Unit && i == 1:
 		return c.Width / 4
-	case (op == Total || op == Squares) && i == 0:
+	case op >= ColumnTotal && op <= ColumnLeast && i == 1:
+		return max(0, c.Segments-1)*x.Row + c.Width
+	case (op == Total || op == Squares || op == ColumnTotal || op == ColumnSquares) && i == 0:
 		return 2 * c.Width
 	case (op == LineTotal || op == LineSquares) && i == 0:
 		return 2

@@ -79,56 +79,68 @@ func neon(kernel int, c *Call) {
 	case 35:
 		neonLineLeast(c)
 	case 36:
-		neonPool(c)
+		neonColumnTotal(c)
 	case 37:
-		neonPoolWhich(c)
+		neonColumnSquares(c)
 	case 38:
-		neonPoolBack(c)
+		neonColumnGreatest(c)
 	case 39:
-		neonSpread(c)
+		neonColumnLeast(c)
 	case 40:
-		neonSpreadReLU(c)
+		neonPool(c)
 	case 41:
-		neonGather(c)
+		neonPoolWhich(c)
 	case 42:
-		neonGatherAdd(c)
+		neonPoolBack(c)
 	case 43:
-		neonGatherBias(c)
+		neonSpread(c)
 	case 44:
-		neonGatherBiasAdd(c)
+		neonSpreadReLU(c)
 	case 45:
-		neonGatherMask(c)
+		neonGather(c)
 	case 46:
-		neonGatherMaskAdd(c)
+		neonGatherAdd(c)
 	case 47:
-		neonLift(c)
+		neonGatherBias(c)
 	case 48:
-		neonLiftReLU(c)
+		neonGatherBiasAdd(c)
 	case 49:
-		neonSpreadWeights(c)
+		neonGatherMask(c)
 	case 50:
-		neonGatherWeights(c)
+		neonGatherMaskAdd(c)
 	case 51:
-		neonAddTerms16(c)
+		neonLift(c)
 	case 52:
-		neonProduct1x16(c)
+		neonLiftReLU(c)
 	case 53:
-		neonProduct2x16(c)
+		neonSpreadWeights(c)
 	case 54:
-		neonProduct3x16(c)
+		neonGatherWeights(c)
 	case 55:
-		neonProduct4x16(c)
+		neonGatherFiveBias(c)
 	case 56:
-		neonProduct5x16(c)
+		neonSpreadTwoWeights(c)
 	case 57:
-		neonProduct6x16(c)
+		neonAddTerms16(c)
 	case 58:
-		neonAbove(c)
+		neonProduct1x16(c)
 	case 59:
-		neonDots(c)
+		neonProduct2x16(c)
 	case 60:
-		neonClip(c)
+		neonProduct3x16(c)
 	case 61:
+		neonProduct4x16(c)
+	case 62:
+		neonProduct5x16(c)
+	case 63:
+		neonProduct6x16(c)
+	case 64:
+		neonAbove(c)
+	case 65:
+		neonDots(c)
+	case 66:
+		neonClip(c)
+	case 67:
 		neonSubtractDoubles(c)
 	}
 }
@@ -242,6 +254,18 @@ func neonLineGreatest(c *Call)
 func neonLineLeast(c *Call)
 
 //go:noescape
+func neonColumnTotal(c *Call)
+
+//go:noescape
+func neonColumnSquares(c *Call)
+
+//go:noescape
+func neonColumnGreatest(c *Call)
+
+//go:noescape
+func neonColumnLeast(c *Call)
+
+//go:noescape
 func neonPool(c *Call)
 
 //go:noescape
@@ -285,6 +309,12 @@ func neonSpreadWeights(c *Call)
 
 //go:noescape
 func neonGatherWeights(c *Call)
+
+//go:noescape
+func neonGatherFiveBias(c *Call)
+
+//go:noescape
+func neonSpreadTwoWeights(c *Call)
 
 //go:noescape
 func neonAddTerms16(c *Call)

@@ -4083,6 +4083,9 @@ l4:
 // func neonTotal(c *Call)
 TEXT ·neonTotal(SB), $128-8
 	MOVD c+0(FP), R0
+	MOVD 248(R0), R1
+	FMOVD 0(R1), F9
+	WORD $0x0e617929 // fcvtl v9, v9, v0
 	MOVD 72(R0), R1
 	LSL $2, R1
 	MOVD R1, 8(RSP)
@@ -4127,14 +4130,14 @@ l3:
 	MOVD 24(R0), R1
 l4:
 	FMOVQ 0(R2), F0
-	FMOVD 0(R3), F1
-	WORD $0x0e617821 // fcvtl v1, v1, v0
-	WORD $0x4e61d400 // fadd.2d v0, v0, v1
+	FMOVD 0(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd00 // fmla.2d v0, v8, v9
 	FMOVQ F0, 0(R2)
 	FMOVQ 16(R2), F0
-	FMOVD 8(R3), F1
-	WORD $0x0e617821 // fcvtl v1, v1, v0
-	WORD $0x4e61d400 // fadd.2d v0, v0, v1
+	FMOVD 8(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd00 // fmla.2d v0, v8, v9
 	FMOVQ F0, 16(R2)
 	ADD $32, R2, R2
 	ADD $16, R3, R3
@@ -4178,6 +4181,9 @@ l4:
 // func neonSquares(c *Call)
 TEXT ·neonSquares(SB), $128-8
 	MOVD c+0(FP), R0
+	MOVD 248(R0), R1
+	FMOVD 0(R1), F9
+	WORD $0x0e617929 // fcvtl v9, v9, v0
 	MOVD 72(R0), R1
 	LSL $2, R1
 	MOVD R1, 8(RSP)
@@ -4222,16 +4228,14 @@ l3:
 	MOVD 24(R0), R1
 l4:
 	FMOVQ 0(R2), F0
-	FMOVD 0(R3), F1
-	WORD $0x0e617821 // fcvtl v1, v1, v0
-	WORD $0x6e61dc21 // fmul.2d v1, v1, v1
-	WORD $0x4e61d400 // fadd.2d v0, v0, v1
+	FMOVD 0(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd00 // fmla.2d v0, v8, v8
 	FMOVQ F0, 0(R2)
 	FMOVQ 16(R2), F0
-	FMOVD 8(R3), F1
-	WORD $0x0e617821 // fcvtl v1, v1, v0
-	WORD $0x6e61dc21 // fmul.2d v1, v1, v1
-	WORD $0x4e61d400 // fadd.2d v0, v0, v1
+	FMOVD 8(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd00 // fmla.2d v0, v8, v8
 	FMOVQ F0, 16(R2)
 	ADD $32, R2, R2
 	ADD $16, R3, R3
@@ -4275,6 +4279,11 @@ l4:
 // func neonLineTotal(c *Call)
 TEXT ·neonLineTotal(SB), $128-8
 	MOVD c+0(FP), R0
+	MOVD 248(R0), R1
+	FMOVD 0(R1), F9
+	WORD $0x0e617929 // fcvtl v9, v9, v0
+	MOVD 400(R0), R4
+	MOVD 408(R0), R5
 	MOVD 72(R0), R1
 	LSL $2, R1
 	MOVD R1, 8(RSP)
@@ -4318,17 +4327,70 @@ l3:
 	MOVD 112(RSP), R3
 	FMOVD 0(R2), F0
 	VMOVI $0, V1.B16
-	MOVD 24(R0), R1
+	MOVD 384(R0), R1
+	CBZ R1, l5
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
 l4:
-	FMOVD 0(R3), F2
-	WORD $0x0e617842 // fcvtl v2, v2, v0
+	FMOVD 0(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd00 // fmla.2d v0, v8, v9
+	FMOVD 8(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd01 // fmla.2d v1, v8, v9
+	FMOVD 16(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd02 // fmla.2d v2, v8, v9
+	FMOVD 24(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd03 // fmla.2d v3, v8, v9
+	FMOVD 32(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd04 // fmla.2d v4, v8, v9
+	FMOVD 40(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd05 // fmla.2d v5, v8, v9
+	FMOVD 48(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd06 // fmla.2d v6, v8, v9
+	FMOVD 56(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd07 // fmla.2d v7, v8, v9
+	CBZ R4, l6
+	PRFM 0(R4), PLDL2KEEP
+	ADD $64, R4, R4
+l6:
+	CBZ R5, l7
+	PRFM 0(R5), PLDL2KEEP
+	ADD $64, R5, R5
+l7:
+	ADD $64, R3, R3
+	SUBS $16, R1
+	BGT l4
 	WORD $0x4e62d400 // fadd.2d v0, v0, v2
-	FMOVD 8(R3), F3
-	WORD $0x0e617863 // fcvtl v3, v3, v0
 	WORD $0x4e63d421 // fadd.2d v1, v1, v3
+	WORD $0x4e64d400 // fadd.2d v0, v0, v4
+	WORD $0x4e65d421 // fadd.2d v1, v1, v5
+	WORD $0x4e66d400 // fadd.2d v0, v0, v6
+	WORD $0x4e67d421 // fadd.2d v1, v1, v7
+l5:
+	MOVD 392(R0), R1
+	CBZ R1, l9
+l8:
+	FMOVD 0(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd00 // fmla.2d v0, v8, v9
+	FMOVD 8(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd01 // fmla.2d v1, v8, v9
 	ADD $16, R3, R3
 	SUBS $4, R1
-	BGT l4
+	BGT l8
+l9:
 	WORD $0x4e61d400 // fadd.2d v0, v0, v1
 	WORD $0x6e60d400 // faddp.2d v0, v0, v0
 	FMOVD F0, 0(R2)
@@ -4370,6 +4432,11 @@ l4:
 // func neonLineSquares(c *Call)
 TEXT ·neonLineSquares(SB), $128-8
 	MOVD c+0(FP), R0
+	MOVD 248(R0), R1
+	FMOVD 0(R1), F9
+	WORD $0x0e617929 // fcvtl v9, v9, v0
+	MOVD 400(R0), R4
+	MOVD 408(R0), R5
 	MOVD 72(R0), R1
 	LSL $2, R1
 	MOVD R1, 8(RSP)
@@ -4413,19 +4480,70 @@ l3:
 	MOVD 112(RSP), R3
 	FMOVD 0(R2), F0
 	VMOVI $0, V1.B16
-	MOVD 24(R0), R1
+	MOVD 384(R0), R1
+	CBZ R1, l5
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
 l4:
-	FMOVD 0(R3), F2
-	WORD $0x0e617842 // fcvtl v2, v2, v0
-	WORD $0x6e62dc42 // fmul.2d v2, v2, v2
+	FMOVD 0(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd00 // fmla.2d v0, v8, v8
+	FMOVD 8(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd01 // fmla.2d v1, v8, v8
+	FMOVD 16(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd02 // fmla.2d v2, v8, v8
+	FMOVD 24(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd03 // fmla.2d v3, v8, v8
+	FMOVD 32(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd04 // fmla.2d v4, v8, v8
+	FMOVD 40(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd05 // fmla.2d v5, v8, v8
+	FMOVD 48(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd06 // fmla.2d v6, v8, v8
+	FMOVD 56(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd07 // fmla.2d v7, v8, v8
+	CBZ R4, l6
+	PRFM 0(R4), PLDL2KEEP
+	ADD $64, R4, R4
+l6:
+	CBZ R5, l7
+	PRFM 0(R5), PLDL2KEEP
+	ADD $64, R5, R5
+l7:
+	ADD $64, R3, R3
+	SUBS $16, R1
+	BGT l4
 	WORD $0x4e62d400 // fadd.2d v0, v0, v2
-	FMOVD 8(R3), F3
-	WORD $0x0e617863 // fcvtl v3, v3, v0
-	WORD $0x6e63dc63 // fmul.2d v3, v3, v3
 	WORD $0x4e63d421 // fadd.2d v1, v1, v3
+	WORD $0x4e64d400 // fadd.2d v0, v0, v4
+	WORD $0x4e65d421 // fadd.2d v1, v1, v5
+	WORD $0x4e66d400 // fadd.2d v0, v0, v6
+	WORD $0x4e67d421 // fadd.2d v1, v1, v7
+l5:
+	MOVD 392(R0), R1
+	CBZ R1, l9
+l8:
+	FMOVD 0(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd00 // fmla.2d v0, v8, v8
+	FMOVD 8(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd01 // fmla.2d v1, v8, v8
 	ADD $16, R3, R3
 	SUBS $4, R1
-	BGT l4
+	BGT l8
+l9:
 	WORD $0x4e61d400 // fadd.2d v0, v0, v1
 	WORD $0x6e60d400 // faddp.2d v0, v0, v0
 	FMOVD F0, 0(R2)
@@ -4467,7 +4585,9 @@ l4:
 // func neonLineGreatest(c *Call)
 TEXT ·neonLineGreatest(SB), $128-8
 	MOVD c+0(FP), R0
-	VMOVI $0, V2.B16
+	VMOVI $0, V9.B16
+	MOVD 400(R0), R4
+	MOVD 408(R0), R5
 	MOVD 72(R0), R1
 	LSL $2, R1
 	MOVD R1, 8(RSP)
@@ -4509,27 +4629,56 @@ l3:
 	MOVD R1, 120(RSP)
 	MOVD 104(RSP), R2
 	MOVD 112(RSP), R3
-	FMOVS 0(R2), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4ea3d444 // fsub v4, v2, v3
-	VMOV V3.B16, V0.B16
-	WORD $0x4e24f461 // fmax v1, v3, v4
-	MOVD 24(R0), R1
+	FMOVS 0(R2), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x6e20dc01 // fmul v1, v0, v0
+	MOVD 384(R0), R1
+	CBZ R1, l5
+	VMOV V0.B16, V2.B16
+	VMOVI $0, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOVI $0, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOVI $0, V7.B16
 l4:
-	FMOVQ 0(R3), F3
-	WORD $0x4ea3d444 // fsub v4, v2, v3
-	WORD $0x4e23f400 // fmax v0, v0, v3
-	WORD $0x4e24f463 // fmax v3, v3, v4
+	FMOVQ 0(R3), F8
+	WORD $0x4e28f400 // fmax v0, v0, v8
+	VFMLA V8.S4, V8.S4, V1.S4
+	FMOVQ 16(R3), F8
+	WORD $0x4e28f442 // fmax v2, v2, v8
+	VFMLA V8.S4, V8.S4, V3.S4
+	FMOVQ 32(R3), F8
+	WORD $0x4e28f484 // fmax v4, v4, v8
+	VFMLA V8.S4, V8.S4, V5.S4
+	FMOVQ 48(R3), F8
+	WORD $0x4e28f4c6 // fmax v6, v6, v8
+	VFMLA V8.S4, V8.S4, V7.S4
+	ADD $64, R3, R3
+	SUBS $16, R1
+	BGT l4
+	WORD $0x4e22f400 // fmax v0, v0, v2
 	WORD $0x4e23d421 // fadd v1, v1, v3
+	WORD $0x4e24f400 // fmax v0, v0, v4
+	WORD $0x4e25d421 // fadd v1, v1, v5
+	WORD $0x4e26f400 // fmax v0, v0, v6
+	WORD $0x4e27d421 // fadd v1, v1, v7
+l5:
+	MOVD 392(R0), R1
+	CBZ R1, l7
+l6:
+	FMOVQ 0(R3), F8
+	WORD $0x4e28f400 // fmax v0, v0, v8
+	VFMLA V8.S4, V8.S4, V1.S4
 	ADD $16, R3, R3
 	SUBS $4, R1
-	BGT l4
+	BGT l6
+l7:
 	WORD $0x6e20f400 // fmaxp v0, v0, v0
 	WORD $0x6e20f400 // fmaxp v0, v0, v0
 	WORD $0x6e21d421 // faddp v1, v1, v1
 	WORD $0x6e21d421 // faddp v1, v1, v1
-	WORD $0x4e21e423 // fcmeq v3, v1, v1
-	VBIT V3.B16, V0.B16, V1.B16
+	WORD $0x4e21e428 // fcmeq v8, v1, v1
+	VBIT V8.B16, V0.B16, V1.B16
 	FMOVS F1, 0(R2)
 	MOVD 104(RSP), R1
 	MOVD 24(RSP), R15
@@ -4569,7 +4718,9 @@ l4:
 // func neonLineLeast(c *Call)
 TEXT ·neonLineLeast(SB), $128-8
 	MOVD c+0(FP), R0
-	VMOVI $0, V2.B16
+	VMOVI $0, V9.B16
+	MOVD 400(R0), R4
+	MOVD 408(R0), R5
 	MOVD 72(R0), R1
 	LSL $2, R1
 	MOVD R1, 8(RSP)
@@ -4611,29 +4762,691 @@ l3:
 	MOVD R1, 120(RSP)
 	MOVD 104(RSP), R2
 	MOVD 112(RSP), R3
-	FMOVS 0(R2), F3
-	VDUP V3.S[0], V3.S4
-	WORD $0x4ea3d444 // fsub v4, v2, v3
-	VMOV V4.B16, V0.B16
-	WORD $0x4e24f461 // fmax v1, v3, v4
-	MOVD 24(R0), R1
+	FMOVS 0(R2), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0d520 // fsub v0, v9, v0
+	WORD $0x6e20dc01 // fmul v1, v0, v0
+	MOVD 384(R0), R1
+	CBZ R1, l5
+	VMOV V0.B16, V2.B16
+	VMOVI $0, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOVI $0, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOVI $0, V7.B16
 l4:
-	FMOVQ 0(R3), F3
-	WORD $0x4ea3d444 // fsub v4, v2, v3
-	WORD $0x4e24f400 // fmax v0, v0, v4
-	WORD $0x4e24f463 // fmax v3, v3, v4
+	FMOVQ 0(R3), F8
+	WORD $0x4ea8d528 // fsub v8, v9, v8
+	WORD $0x4e28f400 // fmax v0, v0, v8
+	VFMLA V8.S4, V8.S4, V1.S4
+	FMOVQ 16(R3), F8
+	WORD $0x4ea8d528 // fsub v8, v9, v8
+	WORD $0x4e28f442 // fmax v2, v2, v8
+	VFMLA V8.S4, V8.S4, V3.S4
+	FMOVQ 32(R3), F8
+	WORD $0x4ea8d528 // fsub v8, v9, v8
+	WORD $0x4e28f484 // fmax v4, v4, v8
+	VFMLA V8.S4, V8.S4, V5.S4
+	FMOVQ 48(R3), F8
+	WORD $0x4ea8d528 // fsub v8, v9, v8
+	WORD $0x4e28f4c6 // fmax v6, v6, v8
+	VFMLA V8.S4, V8.S4, V7.S4
+	ADD $64, R3, R3
+	SUBS $16, R1
+	BGT l4
+	WORD $0x4e22f400 // fmax v0, v0, v2
 	WORD $0x4e23d421 // fadd v1, v1, v3
+	WORD $0x4e24f400 // fmax v0, v0, v4
+	WORD $0x4e25d421 // fadd v1, v1, v5
+	WORD $0x4e26f400 // fmax v0, v0, v6
+	WORD $0x4e27d421 // fadd v1, v1, v7
+l5:
+	MOVD 392(R0), R1
+	CBZ R1, l7
+l6:
+	FMOVQ 0(R3), F8
+	WORD $0x4ea8d528 // fsub v8, v9, v8
+	WORD $0x4e28f400 // fmax v0, v0, v8
+	VFMLA V8.S4, V8.S4, V1.S4
 	ADD $16, R3, R3
 	SUBS $4, R1
-	BGT l4
+	BGT l6
+l7:
 	WORD $0x6e20f400 // fmaxp v0, v0, v0
 	WORD $0x6e20f400 // fmaxp v0, v0, v0
 	WORD $0x6e21d421 // faddp v1, v1, v1
 	WORD $0x6e21d421 // faddp v1, v1, v1
-	WORD $0x4ea0d440 // fsub v0, v2, v0
-	WORD $0x4e21e423 // fcmeq v3, v1, v1
-	VBIT V3.B16, V0.B16, V1.B16
+	WORD $0x4ea0d520 // fsub v0, v9, v0
+	WORD $0x4e21e428 // fcmeq v8, v1, v1
+	VBIT V8.B16, V0.B16, V1.B16
 	FMOVS F1, 0(R2)
+	MOVD 104(RSP), R1
+	MOVD 24(RSP), R15
+	ADD R15, R1
+	MOVD R1, 104(RSP)
+	MOVD 112(RSP), R1
+	MOVD 48(RSP), R15
+	ADD R15, R1
+	MOVD R1, 112(RSP)
+	MOVD 120(RSP), R1
+	SUBS $1, R1
+	BGT l3
+	MOVD 80(RSP), R1
+	MOVD 16(RSP), R15
+	ADD R15, R1
+	MOVD R1, 80(RSP)
+	MOVD 88(RSP), R1
+	MOVD 40(RSP), R15
+	ADD R15, R1
+	MOVD R1, 88(RSP)
+	MOVD 96(RSP), R1
+	SUBS $1, R1
+	BGT l2
+	MOVD 56(RSP), R1
+	MOVD 8(RSP), R15
+	ADD R15, R1
+	MOVD R1, 56(RSP)
+	MOVD 64(RSP), R1
+	MOVD 32(RSP), R15
+	ADD R15, R1
+	MOVD R1, 64(RSP)
+	MOVD 72(RSP), R1
+	SUBS $1, R1
+	BGT l1
+	RET
+
+// func neonColumnTotal(c *Call)
+TEXT ·neonColumnTotal(SB), $144-8
+	MOVD c+0(FP), R0
+	MOVD 248(R0), R1
+	FMOVD 0(R1), F9
+	WORD $0x0e617929 // fcvtl v9, v9, v0
+	MOVD 128(R0), R4
+	LSL $2, R4
+	MOVD 72(R0), R1
+	LSL $2, R1
+	MOVD R1, 8(RSP)
+	MOVD 80(R0), R1
+	LSL $2, R1
+	MOVD R1, 16(RSP)
+	MOVD 88(R0), R1
+	LSL $2, R1
+	MOVD R1, 24(RSP)
+	MOVD 144(R0), R1
+	LSL $2, R1
+	MOVD R1, 32(RSP)
+	MOVD 152(R0), R1
+	LSL $2, R1
+	MOVD R1, 40(RSP)
+	MOVD 160(R0), R1
+	LSL $2, R1
+	MOVD R1, 48(RSP)
+	MOVD 32(R0), R1
+	MOVD R1, 56(RSP)
+	MOVD 104(R0), R1
+	MOVD R1, 64(RSP)
+	MOVD 0(R0), R1
+l1:
+	MOVD R1, 72(RSP)
+	MOVD 56(RSP), R1
+	MOVD R1, 80(RSP)
+	MOVD 64(RSP), R1
+	MOVD R1, 88(RSP)
+	MOVD 8(R0), R1
+l2:
+	MOVD R1, 96(RSP)
+	MOVD 80(RSP), R1
+	MOVD R1, 104(RSP)
+	MOVD 88(RSP), R1
+	MOVD R1, 112(RSP)
+	MOVD 16(R0), R1
+l3:
+	MOVD R1, 120(RSP)
+	MOVD 104(RSP), R1
+	MOVD R1, 128(RSP)
+	MOVD 112(RSP), R1
+	MOVD R1, 136(RSP)
+	MOVD 24(R0), R1
+l4:
+	MOVD R1, 144(RSP)
+	MOVD 128(RSP), R2
+	MOVD 136(RSP), R3
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F1
+	MOVD 384(R0), R1
+	CBZ R1, l6
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+l5:
+	FMOVD 0(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd00 // fmla.2d v0, v8, v9
+	FMOVD 8(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd01 // fmla.2d v1, v8, v9
+	ADD R4<<0, R3, R3
+	FMOVD 0(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd02 // fmla.2d v2, v8, v9
+	FMOVD 8(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd03 // fmla.2d v3, v8, v9
+	ADD R4<<0, R3, R3
+	FMOVD 0(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd04 // fmla.2d v4, v8, v9
+	FMOVD 8(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd05 // fmla.2d v5, v8, v9
+	ADD R4<<0, R3, R3
+	FMOVD 0(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd06 // fmla.2d v6, v8, v9
+	FMOVD 8(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd07 // fmla.2d v7, v8, v9
+	ADD R4<<0, R3, R3
+	SUBS $4, R1
+	BGT l5
+	WORD $0x4e62d400 // fadd.2d v0, v0, v2
+	WORD $0x4e63d421 // fadd.2d v1, v1, v3
+	WORD $0x4e64d400 // fadd.2d v0, v0, v4
+	WORD $0x4e65d421 // fadd.2d v1, v1, v5
+	WORD $0x4e66d400 // fadd.2d v0, v0, v6
+	WORD $0x4e67d421 // fadd.2d v1, v1, v7
+l6:
+	MOVD 392(R0), R1
+	CBZ R1, l8
+l7:
+	FMOVD 0(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd00 // fmla.2d v0, v8, v9
+	FMOVD 8(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e69cd01 // fmla.2d v1, v8, v9
+	ADD R4<<0, R3, R3
+	SUBS $1, R1
+	BGT l7
+l8:
+	FMOVQ F0, 0(R2)
+	FMOVQ F1, 16(R2)
+	MOVD 128(RSP), R1
+	ADD $32, R1, R1
+	MOVD R1, 128(RSP)
+	MOVD 136(RSP), R1
+	ADD $16, R1, R1
+	MOVD R1, 136(RSP)
+	MOVD 144(RSP), R1
+	SUBS $4, R1
+	BGT l4
+	MOVD 104(RSP), R1
+	MOVD 24(RSP), R15
+	ADD R15, R1
+	MOVD R1, 104(RSP)
+	MOVD 112(RSP), R1
+	MOVD 48(RSP), R15
+	ADD R15, R1
+	MOVD R1, 112(RSP)
+	MOVD 120(RSP), R1
+	SUBS $1, R1
+	BGT l3
+	MOVD 80(RSP), R1
+	MOVD 16(RSP), R15
+	ADD R15, R1
+	MOVD R1, 80(RSP)
+	MOVD 88(RSP), R1
+	MOVD 40(RSP), R15
+	ADD R15, R1
+	MOVD R1, 88(RSP)
+	MOVD 96(RSP), R1
+	SUBS $1, R1
+	BGT l2
+	MOVD 56(RSP), R1
+	MOVD 8(RSP), R15
+	ADD R15, R1
+	MOVD R1, 56(RSP)
+	MOVD 64(RSP), R1
+	MOVD 32(RSP), R15
+	ADD R15, R1
+	MOVD R1, 64(RSP)
+	MOVD 72(RSP), R1
+	SUBS $1, R1
+	BGT l1
+	RET
+
+// func neonColumnSquares(c *Call)
+TEXT ·neonColumnSquares(SB), $144-8
+	MOVD c+0(FP), R0
+	MOVD 248(R0), R1
+	FMOVD 0(R1), F9
+	WORD $0x0e617929 // fcvtl v9, v9, v0
+	MOVD 128(R0), R4
+	LSL $2, R4
+	MOVD 72(R0), R1
+	LSL $2, R1
+	MOVD R1, 8(RSP)
+	MOVD 80(R0), R1
+	LSL $2, R1
+	MOVD R1, 16(RSP)
+	MOVD 88(R0), R1
+	LSL $2, R1
+	MOVD R1, 24(RSP)
+	MOVD 144(R0), R1
+	LSL $2, R1
+	MOVD R1, 32(RSP)
+	MOVD 152(R0), R1
+	LSL $2, R1
+	MOVD R1, 40(RSP)
+	MOVD 160(R0), R1
+	LSL $2, R1
+	MOVD R1, 48(RSP)
+	MOVD 32(R0), R1
+	MOVD R1, 56(RSP)
+	MOVD 104(R0), R1
+	MOVD R1, 64(RSP)
+	MOVD 0(R0), R1
+l1:
+	MOVD R1, 72(RSP)
+	MOVD 56(RSP), R1
+	MOVD R1, 80(RSP)
+	MOVD 64(RSP), R1
+	MOVD R1, 88(RSP)
+	MOVD 8(R0), R1
+l2:
+	MOVD R1, 96(RSP)
+	MOVD 80(RSP), R1
+	MOVD R1, 104(RSP)
+	MOVD 88(RSP), R1
+	MOVD R1, 112(RSP)
+	MOVD 16(R0), R1
+l3:
+	MOVD R1, 120(RSP)
+	MOVD 104(RSP), R1
+	MOVD R1, 128(RSP)
+	MOVD 112(RSP), R1
+	MOVD R1, 136(RSP)
+	MOVD 24(R0), R1
+l4:
+	MOVD R1, 144(RSP)
+	MOVD 128(RSP), R2
+	MOVD 136(RSP), R3
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F1
+	MOVD 384(R0), R1
+	CBZ R1, l6
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+l5:
+	FMOVD 0(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd00 // fmla.2d v0, v8, v8
+	FMOVD 8(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd01 // fmla.2d v1, v8, v8
+	ADD R4<<0, R3, R3
+	FMOVD 0(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd02 // fmla.2d v2, v8, v8
+	FMOVD 8(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd03 // fmla.2d v3, v8, v8
+	ADD R4<<0, R3, R3
+	FMOVD 0(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd04 // fmla.2d v4, v8, v8
+	FMOVD 8(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd05 // fmla.2d v5, v8, v8
+	ADD R4<<0, R3, R3
+	FMOVD 0(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd06 // fmla.2d v6, v8, v8
+	FMOVD 8(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd07 // fmla.2d v7, v8, v8
+	ADD R4<<0, R3, R3
+	SUBS $4, R1
+	BGT l5
+	WORD $0x4e62d400 // fadd.2d v0, v0, v2
+	WORD $0x4e63d421 // fadd.2d v1, v1, v3
+	WORD $0x4e64d400 // fadd.2d v0, v0, v4
+	WORD $0x4e65d421 // fadd.2d v1, v1, v5
+	WORD $0x4e66d400 // fadd.2d v0, v0, v6
+	WORD $0x4e67d421 // fadd.2d v1, v1, v7
+l6:
+	MOVD 392(R0), R1
+	CBZ R1, l8
+l7:
+	FMOVD 0(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd00 // fmla.2d v0, v8, v8
+	FMOVD 8(R3), F8
+	WORD $0x0e617908 // fcvtl v8, v8, v0
+	WORD $0x4e68cd01 // fmla.2d v1, v8, v8
+	ADD R4<<0, R3, R3
+	SUBS $1, R1
+	BGT l7
+l8:
+	FMOVQ F0, 0(R2)
+	FMOVQ F1, 16(R2)
+	MOVD 128(RSP), R1
+	ADD $32, R1, R1
+	MOVD R1, 128(RSP)
+	MOVD 136(RSP), R1
+	ADD $16, R1, R1
+	MOVD R1, 136(RSP)
+	MOVD 144(RSP), R1
+	SUBS $4, R1
+	BGT l4
+	MOVD 104(RSP), R1
+	MOVD 24(RSP), R15
+	ADD R15, R1
+	MOVD R1, 104(RSP)
+	MOVD 112(RSP), R1
+	MOVD 48(RSP), R15
+	ADD R15, R1
+	MOVD R1, 112(RSP)
+	MOVD 120(RSP), R1
+	SUBS $1, R1
+	BGT l3
+	MOVD 80(RSP), R1
+	MOVD 16(RSP), R15
+	ADD R15, R1
+	MOVD R1, 80(RSP)
+	MOVD 88(RSP), R1
+	MOVD 40(RSP), R15
+	ADD R15, R1
+	MOVD R1, 88(RSP)
+	MOVD 96(RSP), R1
+	SUBS $1, R1
+	BGT l2
+	MOVD 56(RSP), R1
+	MOVD 8(RSP), R15
+	ADD R15, R1
+	MOVD R1, 56(RSP)
+	MOVD 64(RSP), R1
+	MOVD 32(RSP), R15
+	ADD R15, R1
+	MOVD R1, 64(RSP)
+	MOVD 72(RSP), R1
+	SUBS $1, R1
+	BGT l1
+	RET
+
+// func neonColumnGreatest(c *Call)
+TEXT ·neonColumnGreatest(SB), $144-8
+	MOVD c+0(FP), R0
+	VMOVI $0, V9.B16
+	MOVD 128(R0), R4
+	LSL $2, R4
+	MOVD 72(R0), R1
+	LSL $2, R1
+	MOVD R1, 8(RSP)
+	MOVD 80(R0), R1
+	LSL $2, R1
+	MOVD R1, 16(RSP)
+	MOVD 88(R0), R1
+	LSL $2, R1
+	MOVD R1, 24(RSP)
+	MOVD 144(R0), R1
+	LSL $2, R1
+	MOVD R1, 32(RSP)
+	MOVD 152(R0), R1
+	LSL $2, R1
+	MOVD R1, 40(RSP)
+	MOVD 160(R0), R1
+	LSL $2, R1
+	MOVD R1, 48(RSP)
+	MOVD 32(R0), R1
+	MOVD R1, 56(RSP)
+	MOVD 104(R0), R1
+	MOVD R1, 64(RSP)
+	MOVD 0(R0), R1
+l1:
+	MOVD R1, 72(RSP)
+	MOVD 56(RSP), R1
+	MOVD R1, 80(RSP)
+	MOVD 64(RSP), R1
+	MOVD R1, 88(RSP)
+	MOVD 8(R0), R1
+l2:
+	MOVD R1, 96(RSP)
+	MOVD 80(RSP), R1
+	MOVD R1, 104(RSP)
+	MOVD 88(RSP), R1
+	MOVD R1, 112(RSP)
+	MOVD 16(R0), R1
+l3:
+	MOVD R1, 120(RSP)
+	MOVD 104(RSP), R1
+	MOVD R1, 128(RSP)
+	MOVD 112(RSP), R1
+	MOVD R1, 136(RSP)
+	MOVD 24(R0), R1
+l4:
+	MOVD R1, 144(RSP)
+	MOVD 128(RSP), R2
+	MOVD 136(RSP), R3
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dc01 // fmul v1, v0, v0
+	MOVD 384(R0), R1
+	CBZ R1, l6
+	VMOV V0.B16, V2.B16
+	VMOVI $0, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOVI $0, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOVI $0, V7.B16
+l5:
+	FMOVQ 0(R3), F8
+	WORD $0x4e28f400 // fmax v0, v0, v8
+	VFMLA V8.S4, V8.S4, V1.S4
+	ADD R4<<0, R3, R3
+	FMOVQ 0(R3), F8
+	WORD $0x4e28f442 // fmax v2, v2, v8
+	VFMLA V8.S4, V8.S4, V3.S4
+	ADD R4<<0, R3, R3
+	FMOVQ 0(R3), F8
+	WORD $0x4e28f484 // fmax v4, v4, v8
+	VFMLA V8.S4, V8.S4, V5.S4
+	ADD R4<<0, R3, R3
+	FMOVQ 0(R3), F8
+	WORD $0x4e28f4c6 // fmax v6, v6, v8
+	VFMLA V8.S4, V8.S4, V7.S4
+	ADD R4<<0, R3, R3
+	SUBS $4, R1
+	BGT l5
+	WORD $0x4e22f400 // fmax v0, v0, v2
+	WORD $0x4e23d421 // fadd v1, v1, v3
+	WORD $0x4e24f400 // fmax v0, v0, v4
+	WORD $0x4e25d421 // fadd v1, v1, v5
+	WORD $0x4e26f400 // fmax v0, v0, v6
+	WORD $0x4e27d421 // fadd v1, v1, v7
+l6:
+	MOVD 392(R0), R1
+	CBZ R1, l8
+l7:
+	FMOVQ 0(R3), F8
+	WORD $0x4e28f400 // fmax v0, v0, v8
+	VFMLA V8.S4, V8.S4, V1.S4
+	ADD R4<<0, R3, R3
+	SUBS $1, R1
+	BGT l7
+l8:
+	WORD $0x4e21e428 // fcmeq v8, v1, v1
+	VBIT V8.B16, V0.B16, V1.B16
+	FMOVQ F1, 0(R2)
+	MOVD 128(RSP), R1
+	ADD $16, R1, R1
+	MOVD R1, 128(RSP)
+	MOVD 136(RSP), R1
+	ADD $16, R1, R1
+	MOVD R1, 136(RSP)
+	MOVD 144(RSP), R1
+	SUBS $4, R1
+	BGT l4
+	MOVD 104(RSP), R1
+	MOVD 24(RSP), R15
+	ADD R15, R1
+	MOVD R1, 104(RSP)
+	MOVD 112(RSP), R1
+	MOVD 48(RSP), R15
+	ADD R15, R1
+	MOVD R1, 112(RSP)
+	MOVD 120(RSP), R1
+	SUBS $1, R1
+	BGT l3
+	MOVD 80(RSP), R1
+	MOVD 16(RSP), R15
+	ADD R15, R1
+	MOVD R1, 80(RSP)
+	MOVD 88(RSP), R1
+	MOVD 40(RSP), R15
+	ADD R15, R1
+	MOVD R1, 88(RSP)
+	MOVD 96(RSP), R1
+	SUBS $1, R1
+	BGT l2
+	MOVD 56(RSP), R1
+	MOVD 8(RSP), R15
+	ADD R15, R1
+	MOVD R1, 56(RSP)
+	MOVD 64(RSP), R1
+	MOVD 32(RSP), R15
+	ADD R15, R1
+	MOVD R1, 64(RSP)
+	MOVD 72(RSP), R1
+	SUBS $1, R1
+	BGT l1
+	RET
+
+// func neonColumnLeast(c *Call)
+TEXT ·neonColumnLeast(SB), $144-8
+	MOVD c+0(FP), R0
+	VMOVI $0, V9.B16
+	MOVD 128(R0), R4
+	LSL $2, R4
+	MOVD 72(R0), R1
+	LSL $2, R1
+	MOVD R1, 8(RSP)
+	MOVD 80(R0), R1
+	LSL $2, R1
+	MOVD R1, 16(RSP)
+	MOVD 88(R0), R1
+	LSL $2, R1
+	MOVD R1, 24(RSP)
+	MOVD 144(R0), R1
+	LSL $2, R1
+	MOVD R1, 32(RSP)
+	MOVD 152(R0), R1
+	LSL $2, R1
+	MOVD R1, 40(RSP)
+	MOVD 160(R0), R1
+	LSL $2, R1
+	MOVD R1, 48(RSP)
+	MOVD 32(R0), R1
+	MOVD R1, 56(RSP)
+	MOVD 104(R0), R1
+	MOVD R1, 64(RSP)
+	MOVD 0(R0), R1
+l1:
+	MOVD R1, 72(RSP)
+	MOVD 56(RSP), R1
+	MOVD R1, 80(RSP)
+	MOVD 64(RSP), R1
+	MOVD R1, 88(RSP)
+	MOVD 8(R0), R1
+l2:
+	MOVD R1, 96(RSP)
+	MOVD 80(RSP), R1
+	MOVD R1, 104(RSP)
+	MOVD 88(RSP), R1
+	MOVD R1, 112(RSP)
+	MOVD 16(R0), R1
+l3:
+	MOVD R1, 120(RSP)
+	MOVD 104(RSP), R1
+	MOVD R1, 128(RSP)
+	MOVD 112(RSP), R1
+	MOVD R1, 136(RSP)
+	MOVD 24(R0), R1
+l4:
+	MOVD R1, 144(RSP)
+	MOVD 128(RSP), R2
+	MOVD 136(RSP), R3
+	FMOVQ 0(R2), F0
+	WORD $0x4ea0d520 // fsub v0, v9, v0
+	WORD $0x6e20dc01 // fmul v1, v0, v0
+	MOVD 384(R0), R1
+	CBZ R1, l6
+	VMOV V0.B16, V2.B16
+	VMOVI $0, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOVI $0, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOVI $0, V7.B16
+l5:
+	FMOVQ 0(R3), F8
+	WORD $0x4ea8d528 // fsub v8, v9, v8
+	WORD $0x4e28f400 // fmax v0, v0, v8
+	VFMLA V8.S4, V8.S4, V1.S4
+	ADD R4<<0, R3, R3
+	FMOVQ 0(R3), F8
+	WORD $0x4ea8d528 // fsub v8, v9, v8
+	WORD $0x4e28f442 // fmax v2, v2, v8
+	VFMLA V8.S4, V8.S4, V3.S4
+	ADD R4<<0, R3, R3
+	FMOVQ 0(R3), F8
+	WORD $0x4ea8d528 // fsub v8, v9, v8
+	WORD $0x4e28f484 // fmax v4, v4, v8
+	VFMLA V8.S4, V8.S4, V5.S4
+	ADD R4<<0, R3, R3
+	FMOVQ 0(R3), F8
+	WORD $0x4ea8d528 // fsub v8, v9, v8
+	WORD $0x4e28f4c6 // fmax v6, v6, v8
+	VFMLA V8.S4, V8.S4, V7.S4
+	ADD R4<<0, R3, R3
+	SUBS $4, R1
+	BGT l5
+	WORD $0x4e22f400 // fmax v0, v0, v2
+	WORD $0x4e23d421 // fadd v1, v1, v3
+	WORD $0x4e24f400 // fmax v0, v0, v4
+	WORD $0x4e25d421 // fadd v1, v1, v5
+	WORD $0x4e26f400 // fmax v0, v0, v6
+	WORD $0x4e27d421 // fadd v1, v1, v7
+l6:
+	MOVD 392(R0), R1
+	CBZ R1, l8
+l7:
+	FMOVQ 0(R3), F8
+	WORD $0x4ea8d528 // fsub v8, v9, v8
+	WORD $0x4e28f400 // fmax v0, v0, v8
+	VFMLA V8.S4, V8.S4, V1.S4
+	ADD R4<<0, R3, R3
+	SUBS $1, R1
+	BGT l7
+l8:
+	WORD $0x4ea0d520 // fsub v0, v9, v0
+	WORD $0x4e21e428 // fcmeq v8, v1, v1
+	VBIT V8.B16, V0.B16, V1.B16
+	FMOVQ F1, 0(R2)
+	MOVD 128(RSP), R1
+	ADD $16, R1, R1
+	MOVD R1, 128(RSP)
+	MOVD 136(RSP), R1
+	ADD $16, R1, R1
+	MOVD R1, 136(RSP)
+	MOVD 144(RSP), R1
+	SUBS $4, R1
+	BGT l4
 	MOVD 104(RSP), R1
 	MOVD 24(RSP), R15
 	ADD R15, R1
@@ -10378,6 +11191,775 @@ l4:
 	FMOVQ F7, 0(R15)
 	ADD R8<<1, R3, R15
 	FMOVQ F26, 0(R15)
+	MOVD 848(RSP), R15
+	ADD R15, R3
+	MOVD 976(RSP), R1
+	ADD $16, R1, R1
+	MOVD R1, 976(RSP)
+	MOVD 984(RSP), R1
+	ADD $16, R1, R1
+	MOVD R1, 984(RSP)
+	MOVD 992(RSP), R1
+	SUBS $4, R1
+	BGT l4
+	MOVD 952(RSP), R1
+	MOVD 872(RSP), R15
+	ADD R15, R1
+	MOVD R1, 952(RSP)
+	MOVD 960(RSP), R1
+	MOVD 896(RSP), R15
+	ADD R15, R1
+	MOVD R1, 960(RSP)
+	MOVD 968(RSP), R1
+	SUBS $1, R1
+	BGT l3
+	MOVD 928(RSP), R1
+	MOVD 864(RSP), R15
+	ADD R15, R1
+	MOVD R1, 928(RSP)
+	MOVD 936(RSP), R1
+	MOVD 888(RSP), R15
+	ADD R15, R1
+	MOVD R1, 936(RSP)
+	MOVD 944(RSP), R1
+	SUBS $1, R1
+	BGT l2
+	MOVD 904(RSP), R1
+	MOVD 856(RSP), R15
+	ADD R15, R1
+	MOVD R1, 904(RSP)
+	MOVD 912(RSP), R1
+	MOVD 880(RSP), R15
+	ADD R15, R1
+	MOVD R1, 912(RSP)
+	MOVD 920(RSP), R1
+	SUBS $1, R1
+	BGT l1
+	RET
+
+// func neonGatherFiveBias(c *Call)
+TEXT ·neonGatherFiveBias(SB), $1056-8
+	MOVD c+0(FP), R0
+	ADD $72, RSP, R2
+	AND $-64, R2
+	MOVD 136(R0), R6
+	LSL $2, R6
+	ADD R6<<1, R6, R7
+	ADD R6<<2, R6, R8
+	MOVD 56(R0), R9
+	LSL $2, R9
+	ADD R9<<1, R9, R10
+	MOVD 128(R0), R1
+	LSL $2, R1
+	MOVD R1, 840(RSP)
+	MOVD 64(R0), R1
+	LSL $2, R1
+	MOVD R1, 848(RSP)
+	MOVD $0x3f200000, R1
+	VDUP R1, V0.S4
+	MOVD $0x3fc00000, R1
+	VDUP R1, V1.S4
+	MOVD $0x3ec80000, R1
+	VDUP R1, V2.S4
+	MOVD $0x40100000, R1
+	VDUP R1, V3.S4
+	MOVD $0x3e7a0000, R1
+	VDUP R1, V4.S4
+	MOVD $0x40580000, R1
+	VDUP R1, V5.S4
+	MOVD $0x3e1c4000, R1
+	VDUP R1, V6.S4
+	MOVD $0x40a20000, R1
+	VDUP R1, V7.S4
+	MOVD 72(R0), R1
+	LSL $2, R1
+	MOVD R1, 856(RSP)
+	MOVD 80(R0), R1
+	LSL $2, R1
+	MOVD R1, 864(RSP)
+	MOVD 88(R0), R1
+	LSL $2, R1
+	MOVD R1, 872(RSP)
+	MOVD 144(R0), R1
+	LSL $2, R1
+	MOVD R1, 880(RSP)
+	MOVD 152(R0), R1
+	LSL $2, R1
+	MOVD R1, 888(RSP)
+	MOVD 160(R0), R1
+	LSL $2, R1
+	MOVD R1, 896(RSP)
+	MOVD 288(R0), R1
+	LSL $2, R1
+	MOVD R1, 904(RSP)
+	MOVD 296(R0), R1
+	LSL $2, R1
+	MOVD R1, 912(RSP)
+	MOVD 304(R0), R1
+	LSL $2, R1
+	MOVD R1, 920(RSP)
+	MOVD 32(R0), R1
+	MOVD R1, 928(RSP)
+	MOVD 104(R0), R1
+	MOVD R1, 936(RSP)
+	MOVD 248(R0), R1
+	MOVD R1, 944(RSP)
+	MOVD 0(R0), R1
+l1:
+	MOVD R1, 952(RSP)
+	MOVD 928(RSP), R1
+	MOVD R1, 960(RSP)
+	MOVD 936(RSP), R1
+	MOVD R1, 968(RSP)
+	MOVD 944(RSP), R1
+	MOVD R1, 976(RSP)
+	MOVD 8(R0), R1
+l2:
+	MOVD R1, 984(RSP)
+	MOVD 960(RSP), R1
+	MOVD R1, 992(RSP)
+	MOVD 968(RSP), R1
+	MOVD R1, 1000(RSP)
+	MOVD 976(RSP), R1
+	MOVD R1, 1008(RSP)
+	MOVD 16(R0), R1
+l3:
+	MOVD R1, 1016(RSP)
+	MOVD 992(RSP), R1
+	MOVD R1, 1024(RSP)
+	MOVD 1000(RSP), R1
+	MOVD R1, 1032(RSP)
+	MOVD 1008(RSP), R1
+	MOVD R1, 1040(RSP)
+	MOVD 24(R0), R1
+l4:
+	MOVD R1, 1048(RSP)
+	MOVD 1024(RSP), R3
+	MOVD 1032(RSP), R4
+	MOVD 1040(RSP), R5
+	FMOVQ 0(R4), F8
+	ADD R6<<0, R4, R15
+	FMOVQ 0(R15), F9
+	ADD R6<<1, R4, R15
+	FMOVQ 0(R15), F10
+	ADD R7<<0, R4, R15
+	FMOVQ 0(R15), F11
+	ADD R6<<2, R4, R15
+	FMOVQ 0(R15), F12
+	ADD R8<<0, R4, R15
+	FMOVQ 0(R15), F13
+	MOVD 840(RSP), R15
+	ADD R15, R4
+	WORD $0x4e2ad52e // fadd v14, v9, v10
+	WORD $0x4eaad529 // fsub v9, v9, v10
+	WORD $0x4e2cd56a // fadd v10, v11, v12
+	WORD $0x4eacd56b // fsub v11, v11, v12
+	WORD $0x4e2ed508 // fadd v8, v8, v14
+	WORD $0x4e2ad508 // fadd v8, v8, v10
+	WORD $0x6e20dd2c // fmul v12, v9, v0
+	VFMLA V1.S4, V11.S4, V12.S4
+	WORD $0x6e22ddcf // fmul v15, v14, v2
+	VFMLA V3.S4, V10.S4, V15.S4
+	WORD $0x6e24dd29 // fmul v9, v9, v4
+	VFMLA V5.S4, V11.S4, V9.S4
+	VFMLA V6.S4, V14.S4, V13.S4
+	VFMLA V7.S4, V10.S4, V13.S4
+	FMOVQ 0(R4), F10
+	ADD R6<<0, R4, R15
+	FMOVQ 0(R15), F11
+	ADD R6<<1, R4, R15
+	FMOVQ 0(R15), F14
+	ADD R7<<0, R4, R15
+	FMOVQ 0(R15), F16
+	ADD R6<<2, R4, R15
+	FMOVQ 0(R15), F17
+	ADD R8<<0, R4, R15
+	FMOVQ 0(R15), F18
+	MOVD 840(RSP), R15
+	ADD R15, R4
+	WORD $0x4e2ed573 // fadd v19, v11, v14
+	WORD $0x4eaed56b // fsub v11, v11, v14
+	WORD $0x4e31d60e // fadd v14, v16, v17
+	WORD $0x4eb1d610 // fsub v16, v16, v17
+	WORD $0x4e33d54a // fadd v10, v10, v19
+	WORD $0x4e2ed54a // fadd v10, v10, v14
+	WORD $0x6e20dd71 // fmul v17, v11, v0
+	VFMLA V1.S4, V16.S4, V17.S4
+	WORD $0x6e22de74 // fmul v20, v19, v2
+	VFMLA V3.S4, V14.S4, V20.S4
+	WORD $0x6e24dd6b // fmul v11, v11, v4
+	VFMLA V5.S4, V16.S4, V11.S4
+	VFMLA V6.S4, V19.S4, V18.S4
+	VFMLA V7.S4, V14.S4, V18.S4
+	FMOVQ 0(R4), F14
+	ADD R6<<0, R4, R15
+	FMOVQ 0(R15), F16
+	ADD R6<<1, R4, R15
+	FMOVQ 0(R15), F19
+	ADD R7<<0, R4, R15
+	FMOVQ 0(R15), F21
+	ADD R6<<2, R4, R15
+	FMOVQ 0(R15), F22
+	ADD R8<<0, R4, R15
+	FMOVQ 0(R15), F23
+	MOVD 840(RSP), R15
+	ADD R15, R4
+	WORD $0x4e33d618 // fadd v24, v16, v19
+	WORD $0x4eb3d610 // fsub v16, v16, v19
+	WORD $0x4e36d6b3 // fadd v19, v21, v22
+	WORD $0x4eb6d6b5 // fsub v21, v21, v22
+	WORD $0x4e38d5ce // fadd v14, v14, v24
+	WORD $0x4e33d5ce // fadd v14, v14, v19
+	WORD $0x6e20de16 // fmul v22, v16, v0
+	VFMLA V1.S4, V21.S4, V22.S4
+	WORD $0x6e22df19 // fmul v25, v24, v2
+	VFMLA V3.S4, V19.S4, V25.S4
+	WORD $0x6e24de10 // fmul v16, v16, v4
+	VFMLA V5.S4, V21.S4, V16.S4
+	VFMLA V6.S4, V24.S4, V23.S4
+	VFMLA V7.S4, V19.S4, V23.S4
+	FMOVQ 0(R4), F19
+	ADD R6<<0, R4, R15
+	FMOVQ 0(R15), F21
+	ADD R6<<1, R4, R15
+	FMOVQ 0(R15), F24
+	ADD R7<<0, R4, R15
+	FMOVQ 0(R15), F26
+	ADD R6<<2, R4, R15
+	FMOVQ 0(R15), F27
+	ADD R8<<0, R4, R15
+	FMOVQ 0(R15), F28
+	MOVD 840(RSP), R15
+	ADD R15, R4
+	WORD $0x4e38d6bd // fadd v29, v21, v24
+	WORD $0x4eb8d6b5 // fsub v21, v21, v24
+	WORD $0x4e3bd758 // fadd v24, v26, v27
+	WORD $0x4ebbd75a // fsub v26, v26, v27
+	WORD $0x4e3dd673 // fadd v19, v19, v29
+	WORD $0x4e38d673 // fadd v19, v19, v24
+	WORD $0x6e20debb // fmul v27, v21, v0
+	VFMLA V1.S4, V26.S4, V27.S4
+	WORD $0x6e22dfbe // fmul v30, v29, v2
+	VFMLA V3.S4, V24.S4, V30.S4
+	WORD $0x6e24deb5 // fmul v21, v21, v4
+	VFMLA V5.S4, V26.S4, V21.S4
+	VFMLA V6.S4, V29.S4, V28.S4
+	VFMLA V7.S4, V24.S4, V28.S4
+	FMOVQ 0(R4), F24
+	ADD R6<<0, R4, R15
+	FMOVQ 0(R15), F26
+	ADD R6<<1, R4, R15
+	FMOVQ 0(R15), F29
+	ADD R7<<0, R4, R15
+	FMOVQ 0(R15), F31
+	FMOVQ F13, 0(R2)
+	ADD R6<<2, R4, R15
+	FMOVQ 0(R15), F13
+	FMOVQ F28, 16(R2)
+	ADD R8<<0, R4, R15
+	FMOVQ 0(R15), F28
+	MOVD 840(RSP), R15
+	ADD R15, R4
+	FMOVQ F18, 32(R2)
+	WORD $0x4e3dd752 // fadd v18, v26, v29
+	WORD $0x4ebdd75a // fsub v26, v26, v29
+	WORD $0x4e2dd7fd // fadd v29, v31, v13
+	WORD $0x4eadd7ed // fsub v13, v31, v13
+	WORD $0x4e32d718 // fadd v24, v24, v18
+	WORD $0x4e3dd718 // fadd v24, v24, v29
+	WORD $0x6e20df5f // fmul v31, v26, v0
+	VFMLA V1.S4, V13.S4, V31.S4
+	FMOVQ F23, 48(R2)
+	WORD $0x6e22de57 // fmul v23, v18, v2
+	VFMLA V3.S4, V29.S4, V23.S4
+	WORD $0x6e24df5a // fmul v26, v26, v4
+	VFMLA V5.S4, V13.S4, V26.S4
+	VFMLA V6.S4, V18.S4, V28.S4
+	VFMLA V7.S4, V29.S4, V28.S4
+	FMOVQ 0(R4), F13
+	ADD R6<<0, R4, R15
+	FMOVQ 0(R15), F18
+	ADD R6<<1, R4, R15
+	FMOVQ 0(R15), F29
+	FMOVQ F28, 64(R2)
+	ADD R7<<0, R4, R15
+	FMOVQ 0(R15), F28
+	FMOVQ F9, 80(R2)
+	ADD R6<<2, R4, R15
+	FMOVQ 0(R15), F9
+	FMOVQ F21, 96(R2)
+	ADD R8<<0, R4, R15
+	FMOVQ 0(R15), F21
+	MOVD 840(RSP), R15
+	ADD R15, R4
+	FMOVQ F26, 112(R2)
+	WORD $0x4e3dd65a // fadd v26, v18, v29
+	WORD $0x4ebdd652 // fsub v18, v18, v29
+	WORD $0x4e29d79d // fadd v29, v28, v9
+	WORD $0x4ea9d789 // fsub v9, v28, v9
+	WORD $0x4e3ad5ad // fadd v13, v13, v26
+	WORD $0x4e3dd5ad // fadd v13, v13, v29
+	WORD $0x6e20de5c // fmul v28, v18, v0
+	VFMLA V1.S4, V9.S4, V28.S4
+	FMOVQ F11, 128(R2)
+	WORD $0x6e22df4b // fmul v11, v26, v2
+	VFMLA V3.S4, V29.S4, V11.S4
+	WORD $0x6e24de52 // fmul v18, v18, v4
+	VFMLA V5.S4, V9.S4, V18.S4
+	VFMLA V6.S4, V26.S4, V21.S4
+	VFMLA V7.S4, V29.S4, V21.S4
+	FMOVQ 0(R5), F9
+	WORD $0x4e2ed55a // fadd v26, v10, v14
+	WORD $0x4eaed54a // fsub v10, v10, v14
+	WORD $0x4e38d66e // fadd v14, v19, v24
+	WORD $0x4eb8d673 // fsub v19, v19, v24
+	WORD $0x4e3ad508 // fadd v8, v8, v26
+	WORD $0x4e2ed508 // fadd v8, v8, v14
+	WORD $0x6e20dd58 // fmul v24, v10, v0
+	VFMLA V1.S4, V19.S4, V24.S4
+	WORD $0x6e22df5d // fmul v29, v26, v2
+	VFMLA V3.S4, V14.S4, V29.S4
+	WORD $0x6e24dd4a // fmul v10, v10, v4
+	VFMLA V5.S4, V19.S4, V10.S4
+	VFMLA V6.S4, V26.S4, V13.S4
+	VFMLA V7.S4, V14.S4, V13.S4
+	WORD $0x4e29d508 // fadd v8, v8, v9
+	FMOVQ F8, 0(R3)
+	WORD $0x4e29d708 // fadd v8, v24, v9
+	ADD R9<<0, R3, R15
+	FMOVQ F8, 0(R15)
+	WORD $0x4e29d7a8 // fadd v8, v29, v9
+	ADD R9<<1, R3, R15
+	FMOVQ F8, 0(R15)
+	WORD $0x4e29d548 // fadd v8, v10, v9
+	ADD R10<<0, R3, R15
+	FMOVQ F8, 0(R15)
+	WORD $0x4e29d5a8 // fadd v8, v13, v9
+	ADD R9<<2, R3, R15
+	FMOVQ F8, 0(R15)
+	MOVD 848(RSP), R15
+	ADD R15, R3
+	WORD $0x4e36d628 // fadd v8, v17, v22
+	WORD $0x4eb6d62a // fsub v10, v17, v22
+	WORD $0x4e3fd76d // fadd v13, v27, v31
+	WORD $0x4ebfd76e // fsub v14, v27, v31
+	WORD $0x4e28d58c // fadd v12, v12, v8
+	WORD $0x4e2dd58c // fadd v12, v12, v13
+	WORD $0x6e20dd51 // fmul v17, v10, v0
+	VFMLA V1.S4, V14.S4, V17.S4
+	WORD $0x6e22dd13 // fmul v19, v8, v2
+	VFMLA V3.S4, V13.S4, V19.S4
+	WORD $0x6e24dd4a // fmul v10, v10, v4
+	VFMLA V5.S4, V14.S4, V10.S4
+	VFMLA V6.S4, V8.S4, V28.S4
+	VFMLA V7.S4, V13.S4, V28.S4
+	WORD $0x4e29d588 // fadd v8, v12, v9
+	FMOVQ F8, 0(R3)
+	WORD $0x4e29d628 // fadd v8, v17, v9
+	ADD R9<<0, R3, R15
+	FMOVQ F8, 0(R15)
+	WORD $0x4e29d668 // fadd v8, v19, v9
+	ADD R9<<1, R3, R15
+	FMOVQ F8, 0(R15)
+	WORD $0x4e29d548 // fadd v8, v10, v9
+	ADD R10<<0, R3, R15
+	FMOVQ F8, 0(R15)
+	WORD $0x4e29d788 // fadd v8, v28, v9
+	ADD R9<<2, R3, R15
+	FMOVQ F8, 0(R15)
+	MOVD 848(RSP), R15
+	ADD R15, R3
+	WORD $0x4e39d688 // fadd v8, v20, v25
+	WORD $0x4eb9d68a // fsub v10, v20, v25
+	WORD $0x4e37d7cc // fadd v12, v30, v23
+	WORD $0x4eb7d7cd // fsub v13, v30, v23
+	WORD $0x4e28d5ee // fadd v14, v15, v8
+	WORD $0x4e2cd5ce // fadd v14, v14, v12
+	WORD $0x6e20dd4f // fmul v15, v10, v0
+	VFMLA V1.S4, V13.S4, V15.S4
+	WORD $0x6e22dd11 // fmul v17, v8, v2
+	VFMLA V3.S4, V12.S4, V17.S4
+	WORD $0x6e24dd4a // fmul v10, v10, v4
+	VFMLA V5.S4, V13.S4, V10.S4
+	VFMLA V6.S4, V8.S4, V11.S4
+	VFMLA V7.S4, V12.S4, V11.S4
+	WORD $0x4e29d5c8 // fadd v8, v14, v9
+	FMOVQ F8, 0(R3)
+	WORD $0x4e29d5e8 // fadd v8, v15, v9
+	ADD R9<<0, R3, R15
+	FMOVQ F8, 0(R15)
+	WORD $0x4e29d628 // fadd v8, v17, v9
+	ADD R9<<1, R3, R15
+	FMOVQ F8, 0(R15)
+	WORD $0x4e29d548 // fadd v8, v10, v9
+	ADD R10<<0, R3, R15
+	FMOVQ F8, 0(R15)
+	WORD $0x4e29d568 // fadd v8, v11, v9
+	ADD R9<<2, R3, R15
+	FMOVQ F8, 0(R15)
+	MOVD 848(RSP), R15
+	ADD R15, R3
+	FMOVQ 128(R2), F8
+	WORD $0x4e30d50a // fadd v10, v8, v16
+	WORD $0x4eb0d508 // fsub v8, v8, v16
+	FMOVQ 96(R2), F11
+	FMOVQ 112(R2), F12
+	WORD $0x4e2cd56d // fadd v13, v11, v12
+	WORD $0x4eacd56b // fsub v11, v11, v12
+	FMOVQ 80(R2), F12
+	WORD $0x4e2ad58c // fadd v12, v12, v10
+	WORD $0x4e2dd58c // fadd v12, v12, v13
+	WORD $0x6e20dd0e // fmul v14, v8, v0
+	VFMLA V1.S4, V11.S4, V14.S4
+	WORD $0x6e22dd4f // fmul v15, v10, v2
+	VFMLA V3.S4, V13.S4, V15.S4
+	WORD $0x6e24dd08 // fmul v8, v8, v4
+	VFMLA V5.S4, V11.S4, V8.S4
+	VFMLA V6.S4, V10.S4, V18.S4
+	VFMLA V7.S4, V13.S4, V18.S4
+	WORD $0x4e29d58a // fadd v10, v12, v9
+	FMOVQ F10, 0(R3)
+	WORD $0x4e29d5ca // fadd v10, v14, v9
+	ADD R9<<0, R3, R15
+	FMOVQ F10, 0(R15)
+	WORD $0x4e29d5ea // fadd v10, v15, v9
+	ADD R9<<1, R3, R15
+	FMOVQ F10, 0(R15)
+	WORD $0x4e29d508 // fadd v8, v8, v9
+	ADD R10<<0, R3, R15
+	FMOVQ F8, 0(R15)
+	WORD $0x4e29d648 // fadd v8, v18, v9
+	ADD R9<<2, R3, R15
+	FMOVQ F8, 0(R15)
+	MOVD 848(RSP), R15
+	ADD R15, R3
+	FMOVQ 32(R2), F8
+	FMOVQ 48(R2), F10
+	WORD $0x4e2ad50b // fadd v11, v8, v10
+	WORD $0x4eaad508 // fsub v8, v8, v10
+	FMOVQ 16(R2), F10
+	FMOVQ 64(R2), F12
+	WORD $0x4e2cd54d // fadd v13, v10, v12
+	WORD $0x4eacd54a // fsub v10, v10, v12
+	FMOVQ 0(R2), F12
+	WORD $0x4e2bd58c // fadd v12, v12, v11
+	WORD $0x4e2dd58c // fadd v12, v12, v13
+	WORD $0x6e20dd0e // fmul v14, v8, v0
+	VFMLA V1.S4, V10.S4, V14.S4
+	WORD $0x6e22dd6f // fmul v15, v11, v2
+	VFMLA V3.S4, V13.S4, V15.S4
+	WORD $0x6e24dd08 // fmul v8, v8, v4
+	VFMLA V5.S4, V10.S4, V8.S4
+	VFMLA V6.S4, V11.S4, V21.S4
+	VFMLA V7.S4, V13.S4, V21.S4
+	WORD $0x4e29d58a // fadd v10, v12, v9
+	FMOVQ F10, 0(R3)
+	WORD $0x4e29d5ca // fadd v10, v14, v9
+	ADD R9<<0, R3, R15
+	FMOVQ F10, 0(R15)
+	WORD $0x4e29d5ea // fadd v10, v15, v9
+	ADD R9<<1, R3, R15
+	FMOVQ F10, 0(R15)
+	WORD $0x4e29d508 // fadd v8, v8, v9
+	ADD R10<<0, R3, R15
+	FMOVQ F8, 0(R15)
+	WORD $0x4e29d6a8 // fadd v8, v21, v9
+	ADD R9<<2, R3, R15
+	FMOVQ F8, 0(R15)
+	MOVD 848(RSP), R15
+	ADD R15, R3
+	MOVD 1024(RSP), R1
+	ADD $16, R1, R1
+	MOVD R1, 1024(RSP)
+	MOVD 1032(RSP), R1
+	ADD $16, R1, R1
+	MOVD R1, 1032(RSP)
+	MOVD 1040(RSP), R1
+	ADD $16, R1, R1
+	MOVD R1, 1040(RSP)
+	MOVD 1048(RSP), R1
+	SUBS $4, R1
+	BGT l4
+	MOVD 992(RSP), R1
+	MOVD 872(RSP), R15
+	ADD R15, R1
+	MOVD R1, 992(RSP)
+	MOVD 1000(RSP), R1
+	MOVD 896(RSP), R15
+	ADD R15, R1
+	MOVD R1, 1000(RSP)
+	MOVD 1008(RSP), R1
+	MOVD 920(RSP), R15
+	ADD R15, R1
+	MOVD R1, 1008(RSP)
+	MOVD 1016(RSP), R1
+	SUBS $1, R1
+	BGT l3
+	MOVD 960(RSP), R1
+	MOVD 864(RSP), R15
+	ADD R15, R1
+	MOVD R1, 960(RSP)
+	MOVD 968(RSP), R1
+	MOVD 888(RSP), R15
+	ADD R15, R1
+	MOVD R1, 968(RSP)
+	MOVD 976(RSP), R1
+	MOVD 912(RSP), R15
+	ADD R15, R1
+	MOVD R1, 976(RSP)
+	MOVD 984(RSP), R1
+	SUBS $1, R1
+	BGT l2
+	MOVD 928(RSP), R1
+	MOVD 856(RSP), R15
+	ADD R15, R1
+	MOVD R1, 928(RSP)
+	MOVD 936(RSP), R1
+	MOVD 880(RSP), R15
+	ADD R15, R1
+	MOVD R1, 936(RSP)
+	MOVD 944(RSP), R1
+	MOVD 904(RSP), R15
+	ADD R15, R1
+	MOVD R1, 944(RSP)
+	MOVD 952(RSP), R1
+	SUBS $1, R1
+	BGT l1
+	RET
+
+// func neonSpreadTwoWeights(c *Call)
+TEXT ·neonSpreadTwoWeights(SB), $992-8
+	MOVD c+0(FP), R0
+	ADD $72, RSP, R2
+	AND $-64, R2
+	MOVD 136(R0), R5
+	LSL $2, R5
+	MOVD 56(R0), R6
+	LSL $2, R6
+	ADD R6<<1, R6, R7
+	ADD R6<<2, R6, R8
+	MOVD 128(R0), R1
+	LSL $2, R1
+	MOVD R1, 840(RSP)
+	MOVD 64(R0), R1
+	LSL $2, R1
+	MOVD R1, 848(RSP)
+	MOVD $0x3f91a2b4, R1
+	VDUP R1, V0.S4
+	MOVD $0xbf303b34, R1
+	VDUP R1, V1.S4
+	MOVD $0x3edc4a01, R1
+	VDUP R1, V2.S4
+	MOVD $0x3df4c401, R1
+	VDUP R1, V3.S4
+	MOVD $0x3e379301, R1
+	VDUP R1, V4.S4
+	MOVD 72(R0), R1
+	LSL $2, R1
+	MOVD R1, 856(RSP)
+	MOVD 80(R0), R1
+	LSL $2, R1
+	MOVD R1, 864(RSP)
+	MOVD 88(R0), R1
+	LSL $2, R1
+	MOVD R1, 872(RSP)
+	MOVD 144(R0), R1
+	LSL $2, R1
+	MOVD R1, 880(RSP)
+	MOVD 152(R0), R1
+	LSL $2, R1
+	MOVD R1, 888(RSP)
+	MOVD 160(R0), R1
+	LSL $2, R1
+	MOVD R1, 896(RSP)
+	MOVD 32(R0), R1
+	MOVD R1, 904(RSP)
+	MOVD 104(R0), R1
+	MOVD R1, 912(RSP)
+	MOVD 0(R0), R1
+l1:
+	MOVD R1, 920(RSP)
+	MOVD 904(RSP), R1
+	MOVD R1, 928(RSP)
+	MOVD 912(RSP), R1
+	MOVD R1, 936(RSP)
+	MOVD 8(R0), R1
+l2:
+	MOVD R1, 944(RSP)
+	MOVD 928(RSP), R1
+	MOVD R1, 952(RSP)
+	MOVD 936(RSP), R1
+	MOVD R1, 960(RSP)
+	MOVD 16(R0), R1
+l3:
+	MOVD R1, 968(RSP)
+	MOVD 952(RSP), R1
+	MOVD R1, 976(RSP)
+	MOVD 960(RSP), R1
+	MOVD R1, 984(RSP)
+	MOVD 24(R0), R1
+l4:
+	MOVD R1, 992(RSP)
+	MOVD 976(RSP), R3
+	MOVD 984(RSP), R4
+	FMOVQ 0(R4), F5
+	ADD R5<<0, R4, R15
+	FMOVQ 0(R15), F6
+	MOVD 840(RSP), R15
+	ADD R15, R4
+	WORD $0x6e20dca7 // fmul v7, v5, v0
+	WORD $0x6e21dca8 // fmul v8, v5, v1
+	VMOV V8.B16, V9.B16
+	VFMLS V2.S4, V6.S4, V9.S4
+	VFMLA V2.S4, V6.S4, V8.S4
+	WORD $0x6e23dca5 // fmul v5, v5, v3
+	VMOV V5.B16, V10.B16
+	VFMLA V4.S4, V6.S4, V10.S4
+	VFMLS V4.S4, V6.S4, V5.S4
+	FMOVQ 0(R4), F11
+	ADD R5<<0, R4, R15
+	FMOVQ 0(R15), F12
+	MOVD 840(RSP), R15
+	ADD R15, R4
+	WORD $0x6e20dd6d // fmul v13, v11, v0
+	WORD $0x6e21dd6e // fmul v14, v11, v1
+	VMOV V14.B16, V15.B16
+	VFMLS V2.S4, V12.S4, V15.S4
+	VFMLA V2.S4, V12.S4, V14.S4
+	WORD $0x6e23dd6b // fmul v11, v11, v3
+	VMOV V11.B16, V16.B16
+	VFMLA V4.S4, V12.S4, V16.S4
+	VFMLS V4.S4, V12.S4, V11.S4
+	WORD $0x6e20dcf1 // fmul v17, v7, v0
+	WORD $0x6e21dcf2 // fmul v18, v7, v1
+	VMOV V18.B16, V19.B16
+	VFMLS V2.S4, V13.S4, V19.S4
+	VFMLA V2.S4, V13.S4, V18.S4
+	WORD $0x6e23dce7 // fmul v7, v7, v3
+	VMOV V7.B16, V20.B16
+	VFMLA V4.S4, V13.S4, V20.S4
+	VFMLS V4.S4, V13.S4, V7.S4
+	FMOVQ F17, 0(R3)
+	ADD R6<<0, R3, R15
+	FMOVQ F19, 0(R15)
+	ADD R6<<1, R3, R15
+	FMOVQ F18, 0(R15)
+	ADD R7<<0, R3, R15
+	FMOVQ F20, 0(R15)
+	ADD R6<<2, R3, R15
+	FMOVQ F7, 0(R15)
+	ADD R8<<0, R3, R15
+	FMOVQ F13, 0(R15)
+	MOVD 848(RSP), R15
+	ADD R15, R3
+	WORD $0x6e20dd27 // fmul v7, v9, v0
+	WORD $0x6e21dd2d // fmul v13, v9, v1
+	VMOV V13.B16, V17.B16
+	VFMLS V2.S4, V15.S4, V17.S4
+	VFMLA V2.S4, V15.S4, V13.S4
+	WORD $0x6e23dd29 // fmul v9, v9, v3
+	VMOV V9.B16, V18.B16
+	VFMLA V4.S4, V15.S4, V18.S4
+	VFMLS V4.S4, V15.S4, V9.S4
+	FMOVQ F7, 0(R3)
+	ADD R6<<0, R3, R15
+	FMOVQ F17, 0(R15)
+	ADD R6<<1, R3, R15
+	FMOVQ F13, 0(R15)
+	ADD R7<<0, R3, R15
+	FMOVQ F18, 0(R15)
+	ADD R6<<2, R3, R15
+	FMOVQ F9, 0(R15)
+	ADD R8<<0, R3, R15
+	FMOVQ F15, 0(R15)
+	MOVD 848(RSP), R15
+	ADD R15, R3
+	WORD $0x6e20dd07 // fmul v7, v8, v0
+	WORD $0x6e21dd09 // fmul v9, v8, v1
+	VMOV V9.B16, V13.B16
+	VFMLS V2.S4, V14.S4, V13.S4
+	VFMLA V2.S4, V14.S4, V9.S4
+	WORD $0x6e23dd08 // fmul v8, v8, v3
+	VMOV V8.B16, V15.B16
+	VFMLA V4.S4, V14.S4, V15.S4
+	VFMLS V4.S4, V14.S4, V8.S4
+	FMOVQ F7, 0(R3)
+	ADD R6<<0, R3, R15
+	FMOVQ F13, 0(R15)
+	ADD R6<<1, R3, R15
+	FMOVQ F9, 0(R15)
+	ADD R7<<0, R3, R15
+	FMOVQ F15, 0(R15)
+	ADD R6<<2, R3, R15
+	FMOVQ F8, 0(R15)
+	ADD R8<<0, R3, R15
+	FMOVQ F14, 0(R15)
+	MOVD 848(RSP), R15
+	ADD R15, R3
+	WORD $0x6e20dd47 // fmul v7, v10, v0
+	WORD $0x6e21dd48 // fmul v8, v10, v1
+	VMOV V8.B16, V9.B16
+	VFMLS V2.S4, V16.S4, V9.S4
+	VFMLA V2.S4, V16.S4, V8.S4
+	WORD $0x6e23dd4a // fmul v10, v10, v3
+	VMOV V10.B16, V13.B16
+	VFMLA V4.S4, V16.S4, V13.S4
+	VFMLS V4.S4, V16.S4, V10.S4
+	FMOVQ F7, 0(R3)
+	ADD R6<<0, R3, R15
+	FMOVQ F9, 0(R15)
+	ADD R6<<1, R3, R15
+	FMOVQ F8, 0(R15)
+	ADD R7<<0, R3, R15
+	FMOVQ F13, 0(R15)
+	ADD R6<<2, R3, R15
+	FMOVQ F10, 0(R15)
+	ADD R8<<0, R3, R15
+	FMOVQ F16, 0(R15)
+	MOVD 848(RSP), R15
+	ADD R15, R3
+	WORD $0x6e20dca7 // fmul v7, v5, v0
+	WORD $0x6e21dca8 // fmul v8, v5, v1
+	VMOV V8.B16, V9.B16
+	VFMLS V2.S4, V11.S4, V9.S4
+	VFMLA V2.S4, V11.S4, V8.S4
+	WORD $0x6e23dca5 // fmul v5, v5, v3
+	VMOV V5.B16, V10.B16
+	VFMLA V4.S4, V11.S4, V10.S4
+	VFMLS V4.S4, V11.S4, V5.S4
+	FMOVQ F7, 0(R3)
+	ADD R6<<0, R3, R15
+	FMOVQ F9, 0(R15)
+	ADD R6<<1, R3, R15
+	FMOVQ F8, 0(R15)
+	ADD R7<<0, R3, R15
+	FMOVQ F10, 0(R15)
+	ADD R6<<2, R3, R15
+	FMOVQ F5, 0(R15)
+	ADD R8<<0, R3, R15
+	FMOVQ F11, 0(R15)
+	MOVD 848(RSP), R15
+	ADD R15, R3
+	WORD $0x6e20dcc5 // fmul v5, v6, v0
+	WORD $0x6e21dcc7 // fmul v7, v6, v1
+	VMOV V7.B16, V8.B16
+	VFMLS V2.S4, V12.S4, V8.S4
+	VFMLA V2.S4, V12.S4, V7.S4
+	WORD $0x6e23dcc6 // fmul v6, v6, v3
+	VMOV V6.B16, V9.B16
+	VFMLA V4.S4, V12.S4, V9.S4
+	VFMLS V4.S4, V12.S4, V6.S4
+	FMOVQ F5, 0(R3)
+	ADD R6<<0, R3, R15
+	FMOVQ F8, 0(R15)
+	ADD R6<<1, R3, R15
+	FMOVQ F7, 0(R15)
+	ADD R7<<0, R3, R15
+	FMOVQ F9, 0(R15)
+	ADD R6<<2, R3, R15
+	FMOVQ F6, 0(R15)
+	ADD R8<<0, R3, R15
+	FMOVQ F12, 0(R15)
 	MOVD 848(RSP), R15
 	ADD R15, R3
 	MOVD 976(RSP), R1

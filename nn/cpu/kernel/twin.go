@@ -24,6 +24,10 @@ func twin(op Op, c *Call) {
 			twinTransform(&Transforms[op], c, x0, x1, x2, x3)
 		case op >= Pool:
 			twinPool(op, c, x0, x1, x2)
+		case op >= ColumnTotal:
+			for row := range c.Segments {
+				twinColumn(op, x0, x1[row*c.X[1].Row:][:c.Width])
+			}
 		case op >= Total:
 			twinTotal(op, x0, x1[:c.Width])
 		case op >= Mul:
@@ -82,6 +86,14 @@ func twinTotal(op Op, totals, x []float32) {
 			}
 			*(*float64)(unsafe.Pointer(&totals[2*i])) += term
 		}
+	}
+}
+
+func twinColumn(op Op, totals, row []float32) {
+	if op <= ColumnSquares {
+		twinTotal(Total+op-ColumnTotal, totals, row)
+	} else {
+		twinCurve(Greater+op-ColumnGreatest, new([6]float32), totals[:len(row)], totals, row, nil)
 	}
 }
 

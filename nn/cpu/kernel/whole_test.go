@@ -56,7 +56,7 @@ func TestTotalsAreInDoublePrecision(t *testing.T) {
 }
 
 func TestLineKernelsMatchTheirTwins(t *testing.T) {
-	const rows, stride, width = 60, 50, 48
+	const rows, stride, width = 180, 162, 160
 	inf, x := float32(math.Inf(1)), noise(rand.New(rand.NewPCG(6, 0)), rows*stride)
 	for row := range stride { // each lane in turn, and then the gap between rows
 		x[row*stride+row] = []float32{inf - inf, 1e30, -inf, inf - inf, -9}[row%5]
@@ -89,4 +89,35 @@ func TestCallsAllocateNothing(t *testing.T) {
 	if n := testing.AllocsPerRun(10, func() { Best().Softmax(x, x) }); n > 0 {
 		t.Errorf("a softmax allocates %g times", n)
 	}
+}
+
+func TestColumnKernelsMatchTheirTwins(t *testing.T) {
+	const stride, width = 50, 48
+	inf, x := float32(math.Inf(1)), noise(rand.New(rand.NewPCG(8, 0)), 11*stride)
+	for row := range 11 {
+		x[row*stride+row], x[row*stride+20+row] = inf-inf, []float32{1e30, -inf, inf}[row%3]
+	}
+	forVectorSets(t, func(t *testing.T, s Set) {
+		for op := ColumnTotal; op <= ColumnLeast; op++ {
+			for _, rows := range []int{2, 4, 11} {
+				var results [2][]float64
+				for side, set := range []Set{s, Go} {
+					sums, extremes := slices.Repeat([]float64{0.5}, width+2), slices.Repeat([]float32{0.5, 7, -7, 0, inf - inf}, width/5+1)
+					into := Operand{Data: extremes}
+					if op < ColumnGreatest {
+						into.Data = Doubles(sums)
+					}
+					set.Run(op, &Call{N: [3]int{1, 1, 1}, Width: width, Segments: rows, X: [4]Operand{into, {Data: x, Row: stride}}})
+					for results[side] = sums; len(extremes) > 0; extremes = extremes[1:] {
+						results[side] = append(results[side], float64(extremes[0]))
+					}
+				}
+				for i, want := range results[1] {
+					if got := results[0][i]; got != want && !(math.IsNaN(got) && math.IsNaN(want)) && !(math.Abs(got/want-1) < 1e-13) {
+						t.Fatalf("kernel %d gives %g in column %d of %d rows, want %g", op, got, i, rows, want)
+					}
+				}
+			}
+		}
+	})
 }

@@ -25,11 +25,11 @@ type Transform struct {
 	Add    bool // last, tile x2 is added
 }
 
-// Transforms describes the kernels from Spread to GatherWeights.
+// Transforms describes the kernels from Spread on.
 var Transforms = transforms()
 
 func transforms() [NumOps]Transform {
-	var spread, lift, weights [][]float64
+	var spread, lift, weights, liftFive, twoWeights [][]float64
 	for i, p := range points {
 		poly, norm := vanishing(i), 1.0
 		for j, q := range points {
@@ -40,6 +40,8 @@ func transforms() [NumOps]Transform {
 		spread = append(spread, poly)
 		lift = append(lift, []float64{1, p, p * p, p * p * p})
 		weights = append(weights, []float64{1 / norm, p / norm, p * p / norm})
+		liftFive = append(liftFive, []float64{1, p, p * p, p * p * p, p * p * p * p})
+		twoWeights = append(twoWeights, []float64{1 / norm, p / norm})
 	}
 	spread = append(spread, vanishing(-1))
 	lift = append(lift, []float64{0, 0, 0, 1})
@@ -58,6 +60,9 @@ func transforms() [NumOps]Transform {
 		LiftReLU:      {Matrix: lift, ReLU: true},
 		SpreadWeights: {Matrix: weights},
 		GatherWeights: {Matrix: transposed(weights)},
+
+		GatherFiveBias:   {Matrix: transposed(append(liftFive, []float64{0, 0, 0, 0, 1})), Bias: true},
+		SpreadTwoWeights: {Matrix: append(twoWeights, []float64{0, 1})},
 	}
 }
 

@@ -35,7 +35,8 @@ const (
 	opExponent // d = the low bits of a, shifted into the place of the exponent
 	opBinade   // d = the bits of a above its fraction, as a float
 	opAddWide  // on float64 values
-	opMulWide
+	opFMAWide
+	opScale // d = a 2^b, for a whole b; only with 16 lanes
 )
 
 // machine is an instruction set, as far as the kernels use it.

@@ -19,9 +19,10 @@ var opNames = [kernel.NumOps]string{
 	"ReLU", "Add", "Mask", "MaskAdd", "Blend", "Adam", "Evict", "Unit",
 	"Mul", "MulAdd", "Max", "Affine", "Exp", "Tanh", "Swish", "SwishBack", "GELU", "GELUBack",
 	"Sub", "Div", "Abs", "Sqrt", "WholeExp", "Log", "WholeTanh", "Sigmoid", "Greater", "Lesser", "Compare", "Choose", "Total", "Squares",
-	"LineTotal", "LineSquares", "LineGreatest", "LineLeast", "Pool", "PoolWhich", "PoolBack",
+	"LineTotal", "LineSquares", "LineGreatest", "LineLeast", "ColumnTotal", "ColumnSquares", "ColumnGreatest", "ColumnLeast",
+	"Pool", "PoolWhich", "PoolBack",
 	"Spread", "SpreadReLU", "Gather", "GatherAdd", "GatherBias", "GatherBiasAdd", "GatherMask", "GatherMaskAdd",
-	"Lift", "LiftReLU", "SpreadWeights", "GatherWeights",
+	"Lift", "LiftReLU", "SpreadWeights", "GatherWeights", "GatherFiveBias", "SpreadTwoWeights",
 }
 
 func main() {

@@ -151,8 +151,8 @@ func (n *neon) do(op vop, d, a, b vec) {
 		n.word("fmax", 0x4e20f400, d, a, b)
 	case opAddWide:
 		n.word("fadd.2d", 0x4e60d400, d, a, b)
-	case opMulWide:
-		n.word("fmul.2d", 0x6e60dc00, d, a, b)
+	case opFMAWide:
+		n.word("fmla.2d", 0x4e60cc00, d, a, b)
 	case opSqrt:
 		n.word("fsqrt", 0x6ea1f800, d, a, 0)
 	case opFMA:

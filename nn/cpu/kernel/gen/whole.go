@@ -6,9 +6,12 @@ import (
 	"loupe/nn/cpu/kernel"
 )
 
-// wholeExp scales by two powers of two, so that it underflows and overflows where e^x does.
+// wholeExp scales in one instruction if there is one, or else by two powers of two, so that it underflows and overflows where e^x does.
 func (b formula) wholeExp(x value) value {
 	n, _, rest := b.splitExp(x, -105, 89)
+	if b.f.lanes() == 16 {
+		return b.do(opScale, rest, n)
+	}
 	first := b.fused(opFMA, b.number(round), n, b.number(0.5))
 	second := b.add(b.sub(n, b.sub(first, b.number(round))), b.number(round))
 	return b.mul(b.mul(rest, b.do(opExponent, first, first)), b.do(opExponent, second, second))

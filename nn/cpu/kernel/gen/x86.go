@@ -164,7 +164,8 @@ func (x *x86) do(op vop, d, a, b vec) {
 func (x *x86) binary(op vop) func(...operand.Op) {
 	return [...]func(...operand.Op){
 		opAdd: x.VADDPS, opSub: x.VSUBPS, opMul: x.VMULPS, opDiv: x.VDIVPS,
-		opMax: x.VMAXPS, opFMA: x.VFMADD231PS, opFMS: x.VFNMADD231PS, opAddWide: x.VADDPD, opMulWide: x.VMULPD,
+		opMax: x.VMAXPS, opFMA: x.VFMADD231PS, opFMS: x.VFNMADD231PS, opAddWide: x.VADDPD, opFMAWide: x.VFMADD231PD,
+		opScale: x.VSCALEFPS,
 	}[op]
 }
 
