@@ -1,6 +1,7 @@
 package bindings
 
 import (
+	"encoding/json"
 	"slices"
 
 	"loupe/nn/linalg"
@@ -9,6 +10,11 @@ import (
 )
 
 const aSmallMatrix = "local m = nn.tensor({ { 1, 2 }, { 3, 4 }, { 5, 7 } }, { \"batch\", \"feature\" })\n"
+
+var (
+	aPlainSetting = either("a string, a number or a boolean", aString, aNumber, aFlag)
+	aSetting      = either(aPlainSetting.name+", or a list of them", aPlainSetting, listOf[any]("", aPlainSetting))
+)
 
 // tensorsGiven lists those of some optional arguments that were given.
 func (c *call) tensorsGiven(names ...string) []*tensor.Tensor {
@@ -62,6 +68,18 @@ A term that lists a tensor's own axes may do so in any order. Any other term nam
 			returns: "a tensor",
 			example: aSmallTensor + `print(nn.where(t:gt(0), t, 0))`,
 			run:     func(c *call) any { return tensorOrNumber(tensor.Where.Of(c.tensorsGiven("mask", "yes", "no")...)) },
+		},
+		{
+			name: "nn.op",
+			args: []param{{"name", aString, required, "as a saved network has it"}, {"inputs", oneOrMore[*tensor.Tensor](anyOperand), required, "in the op's order"},
+				{"settings", mapOf[any]("a table of name = value", aSetting), nil, "the fields of its type, which go doc loupe/nn/ops describes"}},
+			doc:     "Applies any op of the engine's table, including one that has no method of its own.",
+			returns: tensorOrNumberDoc,
+			example: aSmallMatrix + `print(nn.op("cumsum", m, { axis = "batch", reverse = true }))`,
+			run: func(c *call) any {
+				settings := tensor.Must(json.Marshal(byName(get[[]named[any]](c, "settings"))))
+				return tensorOrNumber(tensor.Do(tensor.Must(tensor.Parse(c.text("name"), settings)), get[[]*tensor.Tensor](c, "inputs")...))
+			},
 		},
 		{
 			name: "nn.lstsq",

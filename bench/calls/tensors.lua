@@ -122,6 +122,7 @@ case{ "tensor: other functions, on one map", function()
   end
   for _, name in ipairs{ "eq", "ge", "le", "lt", "maximum", "minimum", "ne" } do x[name](x, one):sum() end
   return x:var() + x:logsumexp() + x:median() + x:quantile(0.9) + x:to("bfloat16"):sum() + nn.dot(x, one)
+    + nn.op("cumsum", x, { axis = "x" }):sum()
 end }
 
 case{ "tensor: other moves, on one map", function()
