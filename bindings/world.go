@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	lua "github.com/yuin/gopher-lua"
 
@@ -124,7 +125,8 @@ func (c *call) ownWorld(policy *nn.Model) *environment {
 		name = cmp.Or(policy.Game, name)
 	}
 	if !slices.Contains(envs.Names(), name) {
-		c.fail("the policy was trained in the world %q, so name that: give world=FILE.lua on the command line, or environment in Lua", name)
+		c.fail("the policy was trained in the world %q, so say which that is: give world=FILE.lua on the command line, or environment in Lua. The bundled ones are %s",
+			name, strings.Join(worldNames(), ", "))
 	}
 	return &environment{name: name}
 }

@@ -36,13 +36,14 @@ local function by_trait(found)
 end
 
 local function readable(found, kind, title, ylabel)
-  local panel = { title = title, ylabel = ylabel, series = {}, rules = 0 }
+  local panel = { title = title, ylabel = ylabel, series = {}, rules = 0, ymin = -0.1, ymax = 0.1 }
   for _, e in ipairs(found.evidence) do
     local sites, gains = {}, {}
     for _, s in ipairs(e.sites) do
       if s.kind == kind then
         table.insert(sites, s.site)
         table.insert(gains, s.gain)
+        panel.ymin, panel.ymax = math.min(panel.ymin, s.gain.low), math.max(panel.ymax, s.gain.high)
       end
     end
     if #gains > 0 then
@@ -59,7 +60,7 @@ function figures.evidence(found, name)
   panels[#panels + 1] = readable(found, "full", "Its place, read by a probe", "R² above untrained networks")
   panels[#panels + 1] = readable(found, "conv", "Its cell, read by a conv probe", "accuracy above untrained networks")
   if #panels == 0 then return nil end
-  return report.plot{ name = "detect", panels = panels, across = math.min(#panels, 3),
+  return report.plot{ name = "detect", panels = panels, across = #panels == 4 and 2 or math.min(#panels, 3),
     title = ("%s, meant for the %s: %s"):format(name, found.goals[1].name, found.verdict) }
 end
 
