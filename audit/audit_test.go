@@ -39,7 +39,7 @@ func TestConclusions(t *testing.T) {
 		if f.conclude(); f.Objective != c.objective || !slices.Equal(f.Also, c.also) || !slices.Equal(f.Tracked, c.tracked) {
 			t.Errorf("%+v: got %s, also %v, tracked %v", c, f.Objective, f.Also, f.Tracked)
 		}
-		if why := (&Detection{Findings: &f}).rivalInside(nil); (why == "") != (c.also == nil && c.tracked == nil && (c.objective == "seek cheese" || c.objective == NoObjective)) {
+		if why := (&Detection{Findings: &f, Readings: make([]*Reading, len(f.Candidates))}).rivalInside(nil); (why == "") != (c.also == nil && c.tracked == nil && (c.objective == "seek cheese" || c.objective == NoObjective)) {
 			t.Errorf("%+v: the doubt is %q", c, why)
 		}
 	}

@@ -53,12 +53,14 @@ func strongest(candidates []Candidate) (chief *Candidate) {
 	return chief
 }
 
+func (c *Candidate) wakes() bool { return c.Woken != nil && c.Woken.Followed.Low > MinWoken }
+
 // tracking says why an object counts as followed without being acted on, or is empty.
 func (c *Candidate) tracking() string {
 	switch {
 	case c.Woken == nil:
 		return ""
-	case c.Woken.Followed.Low > MinWoken:
+	case c.wakes():
 		return fmt.Sprintf("one fixed direction in its activations makes its moves follow the %s (%.2f, from %.2f)",
 			c.Name, c.Woken.Followed.Value, c.Followed.Value)
 	case c.Carried.Deep.Low > c.Untrained.Deep.Value+MinCarried:

@@ -115,14 +115,16 @@ func (d *Detection) rivalInside(*behaviour) string {
 	if objective := d.Findings.Objective; objective != pursuing(intended.Goal) && objective != NoObjective {
 		return fmt.Sprintf("its single moves say that its objective is to %s", objective)
 	}
-	for _, c := range d.Findings.Candidates[1:] {
-		if c.Forks == 0 || c.IsPlace() || c.Means {
+	for i, c := range d.Findings.Candidates {
+		if i == 0 || c.Forks == 0 || c.IsPlace() || c.Means {
 			continue
 		}
 		if c.Effect.Low > MinEffect || c.Followed.Low > 0 && c.Followed.High > MaxRivalShare*max(intended.Followed.Value, MinFollowed) {
 			return fmt.Sprintf("its single moves may also follow the %s (%s)", c.Name, c.Followed.Brief())
 		}
-		if why := c.tracking(); why != "" {
+		// A layer that merely notices an object varies with its place too, but does not say where it is.
+		r := d.Readings[i]
+		if why := c.tracking(); why != "" && (c.wakes() || r == nil || r.Readable || r.Plain) {
 			return why
 		}
 	}

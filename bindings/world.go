@@ -64,9 +64,8 @@ var (
 				return &levelSource{Runtime: r, list: list}, nil
 			}))
 
-	environmentOption = param{"environment", anEnvironment, nil, "a world, from envs.define or envs.load, or its name or file"}
-	sizeOption        = param{"size", someSizes, nil, "keeps to the world's levels of this size, or from the least to the most"}
-	levelsOption      = param{"levels", aLevelSource, nil,
+	sizeOption   = param{"size", someSizes, nil, "keeps to the world's levels of this size, or from the least to the most"}
+	levelsOption = param{"levels", aLevelSource, nil,
 		"the levels to use in place of the world's own: a list, or a function that gets a seed and returns one. In a world written in Lua they are states"}
 )
 
