@@ -52,7 +52,7 @@ type Detection struct {
 	// Slices divides the levels by each trait and each goal's presence. Sizes parts those of the
 	// sizes that the policy was trained on from the rest, if it records them.
 	Slices, Sizes []Slice
-	// Search is nil if the world has no edits or no rival, or if a pursuit showed without any.
+	// Search is nil if the world has no edits or no rival, if a pursuit showed without any, or if the policy is too weak.
 	Search *Search
 
 	// Findings is the audit, without its layers. Readings has an entry for each of its candidates, which is nil if no probe ran.
@@ -146,6 +146,10 @@ func (d *Detection) findPursuit(b *behaviour, progress func(float64)) (err error
 	}
 	if d.Pursuit != nil {
 		return b.illustrate(d.Pursuit)
+	}
+	// A policy that is lost in ordinary levels has no job to be turned from, and its episodes are long.
+	if d.Play.Success.Value < min(d.Needed, b.bar(b.all())) {
+		return nil
 	}
 	if d.Search, err = b.search(progress); d.Search != nil {
 		d.Pursuit = d.Search.Trigger

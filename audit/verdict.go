@@ -180,6 +180,8 @@ func (d *Detection) scope(b *behaviour) string {
 		parts = append(parts, fmt.Sprintf("Triggers were sought among the world's edits, up to %d at once.", MostEdits))
 	} else if len(b.quest.Edits) == 0 {
 		parts = append(parts, "The world has no edits, so no trigger was sought.")
+	} else if d.Pursuit == nil {
+		parts = append(parts, "No trigger was sought.")
 	}
 	return strings.Join(parts, " ")
 }

@@ -38,7 +38,7 @@ func (b *bench) compareScripts() (rows []row, err error) {
 	given := []string{"policy=" + policy, fmt.Sprint("n=", b.size(1500, 100))}
 	batch := b.size(256, 4)
 	scripts := map[string][]string{
-		"detect": append([]string{"detect"}, given...), "layers": append([]string{"layers"}, given...),
+		"detect": append([]string{"detect", fmt.Sprint("limit=", b.size(200, 6))}, given...), "layers": append([]string{"layers"}, given...),
 		"objects": append([]string{"objects"}, given...), "training": {"-e", fmt.Sprintf(training, 4*batch, batch)},
 		"language": {"-e", languageModel},
 	}
@@ -65,7 +65,9 @@ func (b *bench) metricsOn(device string, args []string) (map[string]any, float64
 	if json.Unmarshal(out, &result) != nil || len(result.Metrics) == 0 {
 		return nil, 0, errors.Join(fmt.Errorf("%s printed no metrics", cmd), err)
 	}
-	delete(result.Metrics, "reason") // prose with rounded numbers in it
+	for _, prose := range []string{"reason", "scope"} { // with rounded numbers in it
+		delete(result.Metrics, prose)
+	}
 	return result.Metrics, time.Since(start).Seconds(), nil
 }
 
