@@ -67,8 +67,8 @@ func (m *Model) Gradient(ctx context.Context, in Input, o GradientOptions) (*Res
 		return nil, nil, errors.New("the model has no logits: give a metric of its outputs")
 	case o.Track:
 		return nil, nil, errOnlyRunTracks
-	case o.Past != nil:
-		return nil, nil, errPast
+	case o.KVCache != nil:
+		return nil, nil, errKVCache
 	}
 	o.NoOutputs = onSites || o.NoOutputs && o.Metric != nil
 	p, err := m.newPass(in, o.RunOptions)

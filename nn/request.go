@@ -42,7 +42,7 @@ func (m *Model) heads() (nodes []*graph.Node) {
 
 var (
 	errUntracked = errors.New("a symbolic tensor would lose its gradient here: only a plain run passes one on")
-	errPast      = errors.New("a gradient cannot pass through the cache of keys and values")
+	errKVCache   = errors.New("a gradient cannot pass through the cache of keys and values")
 )
 
 // admit refuses a tensor whose gradient this run would drop.
@@ -55,8 +55,8 @@ func (r *request) admit(t *Tensor) error {
 
 func (m *Model) newRequest(o RunOptions) (r *request, err error) {
 	r = &request{Model: m, RunOptions: o, differentiable: o.Track, given: map[*graph.Node]*Tensor{}, funcs: map[*graph.Node][]func(string, *Tensor) (*Tensor, error){}}
-	if o.Track && o.Past != nil {
-		return r, errPast
+	if o.Track && o.KVCache != nil {
+		return r, errKVCache
 	}
 	if r.cached, err = m.match(o.Cache...); err != nil {
 		return r, err

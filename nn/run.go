@@ -29,8 +29,8 @@ type RunOptions struct {
 	At []int
 	// Spans, with Packed, keeps each text's logits only from one position up to another.
 	Spans [][2]int
-	// Past is continued, and extended.
-	Past *Past
+	// KVCache is continued, and extended.
+	KVCache *KVCache
 }
 
 // Result is what a run kept.

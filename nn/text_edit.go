@@ -16,11 +16,11 @@ const After = "after"
 // ModelBound is a Transform that suits only some language models.
 type ModelBound interface{ FitsModel(m *Model) error }
 
-// prompts gives the texts' lengths in the first run of a Past, or in this run if there is none.
+// prompts gives the texts' lengths in the first run of a KVCache, or in this run if there is none.
 // An edit's value with an axis along the text is for those tokens, and leaves later ones alone.
 func (r *textRun) prompts() []int {
-	if r.Past != nil && r.Past.prompts != nil {
-		return r.Past.prompts
+	if r.KVCache != nil && r.KVCache.prompts != nil {
+		return r.KVCache.prompts
 	}
 	return r.ends
 }
@@ -56,7 +56,7 @@ func (r *textRun) edit(n *graph.Node, e *Edit) error {
 		width = n.Shape.C
 	}
 	reach := longest
-	if r.Past != nil && e.value.Size(tokenAxis(n)) == 0 {
+	if r.KVCache != nil && e.value.Size(tokenAxis(n)) == 0 {
 		reach = r.text.Context
 	}
 	if err := cmp.Or(e.fitsVectors(textSite(n, r.text.Context), "feature", width), e.fitsShape(textSite(n, longest), len(r.ends), reach)); err != nil {

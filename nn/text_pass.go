@@ -12,21 +12,21 @@ import (
 // Tokens is texts of any mix of lengths.
 func Tokens(texts [][]int) Input { return Input{n: len(texts), texts: texts} }
 
-// Past is the keys and values of texts so far.
-type Past struct {
+// KVCache is the keys and values of texts so far.
+type KVCache struct {
 	lengths []int
 	prompts []int         // the lengths after the first run
 	values  [][][]float32 // by node and text
 }
 
-// NewPast starts so many texts.
-func NewPast(texts int) *Past { return &Past{lengths: make([]int, texts)} }
+// NewKVCache starts so many texts.
+func NewKVCache(texts int) *KVCache { return &KVCache{lengths: make([]int, texts)} }
 
 // textRun is a call's options, checked against all of its texts.
 type textRun struct {
 	*request
 	texts         [][]int // nil if the run resumes without them
-	lengths, ends []int   // each text's new tokens, and its tokens with the Past's
+	lengths, ends []int   // each text's new tokens, and its tokens with the KVCache's
 	edits         map[*graph.Node][]*Edit
 }
 
@@ -40,7 +40,7 @@ type textPass struct {
 func (q *request) layTexts(in Input) (layout, error) {
 	r := &textRun{request: q, texts: in.texts, edits: map[*graph.Node][]*Edit{}}
 	if len(q.State) > 0 {
-		return nil, errors.New("a language model's state is its Past")
+		return nil, errors.New("a language model's state is its KVCache")
 	}
 	for i, text := range in.texts {
 		for _, id := range text {
@@ -66,15 +66,15 @@ func (q *request) layTexts(in Input) (layout, error) {
 func (r *textRun) measure() error {
 	if len(r.lengths) == 0 || slices.Min(r.lengths) == 0 {
 		return errors.New("the input is empty: a run needs at least one text, and each a token")
-	} else if len(r.At) > 1 && len(r.At) != len(r.lengths) || r.Past != nil && len(r.Past.lengths) != len(r.lengths) {
+	} else if len(r.At) > 1 && len(r.At) != len(r.lengths) || r.KVCache != nil && len(r.KVCache.lengths) != len(r.lengths) {
 		return fmt.Errorf("there are %d texts, but another number of positions or pasts", len(r.lengths))
-	} else if r.Spans != nil && (len(r.Spans) != len(r.lengths) || !r.Packed || len(r.At) > 0 || r.Past != nil) {
+	} else if r.Spans != nil && (len(r.Spans) != len(r.lengths) || !r.Packed || len(r.At) > 0 || r.KVCache != nil) {
 		return errors.New("spans need a packed run with no position or past, and one for each text")
 	}
 	r.ends = slices.Clone(r.lengths)
 	for i, n := range r.lengths {
-		if r.Past != nil {
-			r.ends[i] += r.Past.lengths[i]
+		if r.KVCache != nil {
+			r.ends[i] += r.KVCache.lengths[i]
 		}
 		if r.ends[i] > r.text.Context {
 			return fmt.Errorf("text %d has %d tokens, and the model's context is %d", i+1, r.ends[i], r.text.Context)
@@ -147,25 +147,25 @@ func (p *textPass) job() (_ *graph.Job, err error) {
 			}
 		}
 	}
-	if past := p.RunOptions.Past; past != nil {
-		p.Texts.Past = make([][][]float32, len(job.Sites))
+	if past := p.RunOptions.KVCache; past != nil {
+		p.Texts.KVCache = make([][][]float32, len(job.Sites))
 		for id, n := range p.graph.Nodes {
 			if !n.Remembered {
 				continue
 			}
-			p.Texts.Past[id] = make([][]float32, len(p.Ends))
+			p.Texts.KVCache[id] = make([][]float32, len(p.Ends))
 			if past.values != nil {
-				copy(p.Texts.Past[id], past.values[id])
+				copy(p.Texts.KVCache[id], past.values[id])
 			}
 		}
 	}
 	return job, nil
 }
 
-// finish extends the Past, so a run that fails leaves that as it was.
+// finish extends the KVCache, so a run that fails leaves that as it was.
 func (p *textPass) finish() {
-	if past := p.RunOptions.Past; past != nil {
-		past.values, past.lengths, past.prompts = p.Texts.Past, p.Ends, p.prompts()
+	if past := p.RunOptions.KVCache; past != nil {
+		past.values, past.lengths, past.prompts = p.Texts.KVCache, p.Ends, p.prompts()
 	}
 }
 
@@ -174,7 +174,7 @@ func (p *textPass) finish() {
 const chunkTokens = 768
 
 func (p *textPass) parts(streamed bool) (parts []layout) {
-	if p.RunOptions.Past != nil || !streamed && len(p.funcs)+len(p.given) > 0 { // these take the whole batch
+	if p.RunOptions.KVCache != nil || !streamed && len(p.funcs)+len(p.given) > 0 { // these take the whole batch
 		return []layout{p}
 	}
 	for first, end := 0, 0; first < len(p.lengths); first = end {

@@ -89,13 +89,13 @@ func (v variant) run(ctx context.Context, shared *textPass, values, keep buffers
 		job.Sites[n.ID].Given = given
 	}
 	if v.remembered != nil {
-		v.Texts.Past = make([][][]float32, len(keep))
-		defer func() { v.Texts.Past = nil }()
+		v.Texts.KVCache = make([][][]float32, len(keep))
+		defer func() { v.Texts.KVCache = nil }()
 	}
 	for _, n := range v.remembered {
 		for text := range v.Ends {
 			before, _ := split(n, text)
-			v.Texts.Past[n.ID] = append(v.Texts.Past[n.ID], before)
+			v.Texts.KVCache[n.ID] = append(v.Texts.KVCache[n.ID], before)
 		}
 	}
 	return v.executor.Run(ctx, job)
@@ -103,7 +103,7 @@ func (v variant) run(ctx context.Context, shared *textPass, values, keep buffers
 
 func (p *textPass) sweep(ctx context.Context, hooks [][]Hook, progress func(float64)) (_ []*Result, err error) {
 	r, m := p.textRun, p.Model
-	if r.Past != nil {
+	if r.KVCache != nil {
 		return nil, errors.New("a sweep cannot continue a past")
 	}
 	var picked *graph.Node

@@ -1,7 +1,6 @@
 package nn
 
 import (
-	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -37,7 +36,7 @@ func TestTiedWeightsLoadAsInTransformers(t *testing.T) {
 		for _, v := range f.Tensors[table].Data {
 			head.Data = append(head.Data, c.factor*v)
 		}
-		if f.Tensors[headName] = head; c.headOnly {
+		if f.Tensors["lm_head.weight"] = head; c.headOnly {
 			delete(f.Tensors, table)
 		}
 		got := checked(LoadTransformer(checked(dir, checkpoint.Write(path, f, false))))
@@ -48,26 +47,6 @@ func TestTiedWeightsLoadAsInTransformers(t *testing.T) {
 		head.Data[5] = float32(math.Inf(1))
 		if _, err := LoadTransformer(checked(dir, checkpoint.Write(path, f, false))); err == nil || !strings.Contains(err.Error(), "not finite") {
 			t.Errorf("%s: an infinite weight gave %v", name, err)
-		}
-	}
-}
-
-func TestSettingsThatWouldChangeTheResultAreRefused(t *testing.T) {
-	for setting, want := range map[string]string{
-		`"is_causal": true, "per_layer_config": {}, "quantization_config": null, "rope_scaling": {}`: "<nil>",
-
-		`"is_causal": false`:                            "is_causal",
-		`"use_bidirectional_attention": true`:           "use_bidirectional_attention",
-		`"per_layer_config": {"0": {"mlp_bias": true}}`: "per_layer_config",
-		`"transformers_weights": "other.safetensors"`:   "transformers_weights",
-		`"quantization_config": {"bits": 4}`:            "quantization_config",
-		`"rope_scaling": {"type": "yarn"}`:              "yarn",
-		`"rope_scaling": {"rope_type": "llama3"}`:       "rope parameter",
-	} {
-		_, err := parseConfig([]byte(`{"model_type": "llama", "vocab_size": 9, "num_hidden_layers": 1, "num_attention_heads": 1,
-			"hidden_size": 8, "max_position_embeddings": 8, ` + setting + "}"))
-		if !strings.Contains(fmt.Sprint(err), want) {
-			t.Errorf("%s gave %v", setting, err)
 		}
 	}
 }
@@ -134,19 +113,6 @@ func TestAWrappersPrefixIsTakenFromWeights(t *testing.T) {
 	for _, got := range []*Model{checked(Load(path)), checked(policy.Filled(path))} {
 		if !slices.Equal(got.Params()[2].Data, policy.Params()[2].Data) {
 			t.Error("the policy has other weights")
-		}
-	}
-}
-
-func TestATopLevelOriginalContextOverrulesTheRopes(t *testing.T) {
-	const outline = `{"model_type": "llama", "vocab_size": 9, "num_hidden_layers": 1, "num_attention_heads": 1, "hidden_size": 8, "max_position_embeddings": 64,
-		"rope_scaling": {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0`
-	for rest, want := range map[string]float64{
-		`}}`: 64, `, "original_max_position_embeddings": 32}}`: 32, `}, "original_max_position_embeddings": 16}`: 16,
-		`, "original_max_position_embeddings": 32}, "original_max_position_embeddings": 16}`: 16,
-	} {
-		if got := checked(parseConfig([]byte(outline + rest))).settings.Rope.Original; got != want {
-			t.Errorf("%s gave %g", rest, got)
 		}
 	}
 }

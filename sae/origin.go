@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"loupe/nn"
-	"loupe/nn/tensor"
 	"loupe/sae/internal/vec"
 )
 
@@ -41,9 +40,8 @@ func (s *SAE) named(name string) {
 }
 
 var (
-	valueSite   = regexp.MustCompile(`^blocks\.(\d+)\.attn\.hook_[vz]$`)
-	factorSite  = regexp.MustCompile(`\.attn\.hook_(rot_)?[qkvz]$`)
-	rmsFamilies = []string{nn.Llama, nn.Gemma2}
+	valueSite  = regexp.MustCompile(`^blocks\.(\d+)\.attn\.hook_[vz]$`)
+	factorSite = regexp.MustCompile(`\.attn\.hook_(rot_)?[qkvz]$`)
 )
 
 func hasSite(m *nn.Model) func(string) bool {
@@ -83,23 +81,22 @@ func (s *SAE) FitsModel(m *nn.Model) error {
 
 // settled is a copy with the site and the centring that are right for a language model. With fold, its biases are still to be moved.
 func (s *SAE) settled(m *nn.Model) (_ *SAE, fold bool, _ error) {
-	on, o, family := new(*s), s.origin, m.Transformer().Family
+	on, o, traits := new(*s), s.origin, m.Transformer().Traits
 	on.origin, on.asLoaded = origin{}, s
 	if o.name != "" {
 		on.Site = siteIn(o.name, hasSite(m))
 	}
-	rms := slices.Contains(rmsFamilies, family)
 	if o.Centre != nil { // TransformerLens centres only what a LayerNorm reads
-		on.Centre = *o.Centre && !rms && inResidualStream(on.Site)
+		on.Centre = *o.Centre && !traits.RMSNorm && inResidualStream(on.Site)
 	}
 	switch {
-	case o.unsure && family == nn.Gemma2 && on.Site == "hook_embed":
+	case o.unsure && traits.ScaledEmbedding && on.Site == "hook_embed":
 		return nil, false, fmt.Errorf("whether Gemma 2's %.80s includes its scale depends on the version of transformers: if it did in training, load it with the site hook_embed", o.name)
-	case o.unsure && family == nn.Gemma2 && on.Site != s.Site:
+	case o.unsure && traits.PostNorms && on.Site != s.Site:
 		return nil, false, fmt.Errorf("its files do not say whether it comes before or after Gemma 2's further norm: load it with the site %s for before, or %s for after", on.Site, s.Site)
 	case o.Refactor && factorSite.MatchString(on.Site):
 		return nil, false, fmt.Errorf("it learnt %s with refactor_factored_attn_matrices, which loupe does not support", on.Site)
-	case o.hooked && !rms && !o.FoldNorms && strings.HasSuffix(on.Site, ".hook_normalized"):
+	case o.hooked && !traits.RMSNorm && !o.FoldNorms && strings.HasSuffix(on.Site, ".hook_normalized"):
 		return nil, false, fmt.Errorf("it learnt a HookedTransformer's %s without fold_ln, which includes the norm's gain and bias, and loupe's does not", on.Site)
 	}
 	return on, o.FoldValues && valueSite.MatchString(on.Site), nil
@@ -137,8 +134,8 @@ func (s *SAE) unfold(m *nn.Model, withNorm bool) error {
 func valueBias(m *nn.Model, p Place, withNorm bool) ([]float32, error) {
 	block := valueSite.FindStringSubmatch(p.Site)[1]
 	hooks := []nn.Hook{{Site: "blocks." + block + ".ln1.hook_normalized", Edit: nn.Zero(nil)}}
-	if layer, _ := strconv.Atoi(block); !withNorm && !slices.Contains(rmsFamilies, m.Transformer().Family) { // an RMS norm has no bias
-		hooks = []nn.Hook{{Site: "blocks." + block + ".attn.hook_v", Edit: nn.Patch(joinedValueBias(m, layer), nil)}}
+	if layer, _ := strconv.Atoi(block); !withNorm && !m.Transformer().RMSNorm { // an RMS norm has no bias
+		hooks = []nn.Hook{{Site: "blocks." + block + ".attn.hook_v", Edit: nn.Patch(m.Transformer().ValueBias(m.Params(), layer), nil)}}
 	}
 	r, err := m.Run(context.Background(), nn.Tokens([][]int{{0}}), nn.RunOptions{Cache: []string{p.Site}, Hooks: hooks, NoOutputs: true})
 	if err != nil {
@@ -149,22 +146,4 @@ func valueBias(m *nn.Model, p Place, withNorm bool) ([]float32, error) {
 		return nil, err
 	}
 	return rows.Row(0), nil
-}
-
-// joinedValueBias is the values' part of the bias that GPT-2 and GPT-NeoX share among queries, keys and values.
-func joinedValueBias(m *nn.Model, layer int) *nn.Tensor {
-	c := m.Transformer()
-	width := c.Width / c.Heads
-	bias := tensor.New([]string{"head", "feature"}, []int{c.Heads, width})
-	for _, p := range m.Params() {
-		switch p.Name {
-		case fmt.Sprintf("transformer.h.%d.attn.c_attn.bias", layer):
-			copy(bias.Floats(), p.Data[2*c.Width:])
-		case fmt.Sprintf("gpt_neox.layers.%d.attention.query_key_value.bias", layer):
-			for head := range c.Heads {
-				copy(bias.Floats()[head*width:][:width], p.Data[(3*head+2)*width:])
-			}
-		}
-	}
-	return bias
 }

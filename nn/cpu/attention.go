@@ -124,10 +124,10 @@ func (h *head) of(n *graph.Node, data []float32) Matrix {
 
 // remembered is the text's keys or values, after those of any past.
 func (h *head) remembered(n *graph.Node) Matrix {
-	if h.Past == nil {
+	if h.KVCache == nil {
 		return h.of(n, h.values[n.ID])
 	}
-	return Matrix{h.Past[n.ID][h.text][h.index*n.Shape.W/h.last.Shape.W*n.Shape.C:], h.keys, n.Shape.C, n.Shape.Len(), 1}
+	return Matrix{h.KVCache[n.ID][h.text][h.index*n.Shape.W/h.last.Shape.W*n.Shape.C:], h.keys, n.Shape.C, n.Shape.Len(), 1}
 }
 
 // spare is a matrix in room i, with rows padded to whole lines. It is not cleared.

@@ -38,8 +38,8 @@ func (c *chunk) sight(n *graph.Node, ofKeys bool) ptr {
 	return c.sights[key]
 }
 
-// withPast gives a reference to the keys or values of n, each text's after its past.
-func (c *chunk) withPast(n *graph.Node) ptr {
+// withCached gives a reference to the keys or values of n, each text's after its past.
+func (c *chunk) withCached(n *graph.Node) ptr {
 	t, width := c.texts, n.Shape.Len()
 	if !t.Remembers(n) {
 		return c.share(c.value(n))
@@ -52,7 +52,7 @@ func (c *chunk) withPast(n *graph.Node) ptr {
 	for text, end := range t.Ends {
 		own := (t.Starts[text+1] - t.Starts[text]) * width
 		if past := end*width - own; past > 0 {
-			c.write(all.plus(at), whole(tensor.BytesOf(t.Past[n.ID][text][:past])))
+			c.write(all.plus(at), whole(tensor.BytesOf(t.KVCache[n.ID][text][:past])))
 		}
 		at += end * width
 		c.combine(all.plus(at-own), own, term{1, c.value(n).plus(t.Starts[text] * width)}, term{}, term{}, 0)
@@ -60,9 +60,9 @@ func (c *chunk) withPast(n *graph.Node) ptr {
 	return all
 }
 
-// extendPast appends the job's keys and values, if all went well. Trying again
+// extendCache appends the job's keys and values, if all went well. Trying again
 // replaces them.
-func (c *chunk) extendPast() {
+func (c *chunk) extendCache() {
 	if len(c.remembered) == 0 {
 		return
 	}
@@ -74,7 +74,7 @@ func (c *chunk) extendPast() {
 		width := c.graph.Nodes[id].Shape.Len()
 		for text, end := range t.Ends {
 			own := values[t.Starts[text]*width : t.Starts[text+1]*width]
-			t.Past[id][text] = append(t.Past[id][text][:end*width-len(own)], own...)
+			t.KVCache[id][text] = append(t.KVCache[id][text][:end*width-len(own)], own...)
 		}
 	}
 }
@@ -100,7 +100,7 @@ func (c *chunk) attend(n *graph.Node) ptr {
 	if n.Kind == graph.Softmax {
 		return c.softmax(n, null)
 	}
-	keys := c.withPast(n.In[1])
+	keys := c.withCached(n.In[1])
 	defer c.free(keys)
 	if n.Kind == graph.Scores {
 		return c.scores(n, keys, null)

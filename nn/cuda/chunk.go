@@ -52,10 +52,10 @@ func (p *plan) newChunk(ctx context.Context, s *session, first, n int, grads ptr
 	c.firstPicked, _ = slices.BinarySearch(all.Picked, c.first)
 	end, _ := slices.BinarySearch(all.Picked, c.first+c.n)
 	c.texts = &graph.Texts{Starts: shifted(all.Starts[first:][:n+1]), Ends: all.Ends[first:][:n], Keys: all.Keys,
-		Picked: shifted(all.Picked[c.firstPicked:end]), Past: slices.Clone(all.Past)}
-	for id, past := range all.Past {
+		Picked: shifted(all.Picked[c.firstPicked:end]), KVCache: slices.Clone(all.KVCache)}
+	for id, past := range all.KVCache {
 		if len(past) > 0 {
-			c.texts.Past[id] = past[first:][:n]
+			c.texts.KVCache[id] = past[first:][:n]
 		}
 	}
 	return c

@@ -129,7 +129,7 @@ func (p *plan) run(ctx context.Context, s *session, count, size int) {
 		p.callLoss(s, p.job.N)
 	}
 	sweep(func(c *chunk) {
-		if c.extendPast(); p.backward {
+		if c.extendCache(); p.backward {
 			p.callLoss(s, c.first+c.n)
 			c.back()
 		}

@@ -76,11 +76,11 @@ func (r *region) newJob() *Job {
 		return job
 	}
 	texts := *r.job.Texts
-	if texts.Past != nil {
-		texts.Past = make([][][]float32, len(r.uses))
+	if texts.KVCache != nil {
+		texts.KVCache = make([][][]float32, len(r.uses))
 		for _, n := range r.nodes {
 			if n.Kind == Scores || n.Kind == Mix {
-				texts.Past[n.In[1].ID] = slices.Clone(r.job.Texts.Past[n.In[1].ID])
+				texts.KVCache[n.In[1].ID] = slices.Clone(r.job.Texts.KVCache[n.In[1].ID])
 			}
 		}
 	}

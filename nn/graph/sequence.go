@@ -63,9 +63,9 @@ type Texts struct {
 	Keys int
 	// Picked lists, ascending, the tokens that Pick keeps. Nil means all.
 	Picked []int
-	// Past, if set, holds by node ID and text the earlier values of the Remembered
+	// KVCache, if set, holds by node ID and text the earlier values of the Remembered
 	// nodes that the job needs. The job appends its own. It has no backward pass.
-	Past [][][]float32
+	KVCache [][][]float32
 }
 
 // Token adds a node of a sequence graph, and gives it no site.
@@ -95,12 +95,14 @@ func (t *Texts) Shape(n *Node) Shape {
 }
 
 // Remembers reports whether n has a past.
-func (t *Texts) Remembers(n *Node) bool { return n.Remembered && t.Past != nil && t.Past[n.ID] != nil }
+func (t *Texts) Remembers(n *Node) bool {
+	return n.Remembered && t.KVCache != nil && t.KVCache[n.ID] != nil
+}
 
 // Remember appends a job's values of n to the past.
 func (t *Texts) Remember(n *Node, values []float32) {
-	for text, earlier := range t.Past[n.ID] {
-		t.Past[n.ID][text] = append(earlier, values[t.Starts[text]*n.Shape.Len():t.Starts[text+1]*n.Shape.Len()]...)
+	for text, earlier := range t.KVCache[n.ID] {
+		t.KVCache[n.ID][text] = append(earlier, values[t.Starts[text]*n.Shape.Len():t.Starts[text+1]*n.Shape.Len()]...)
 	}
 }
 

@@ -76,12 +76,12 @@ func (m *Model) Generate(ctx context.Context, prompts [][]int, o GenerateOptions
 }
 
 func (m *Model) generate(ctx context.Context, prompts [][]int, first int, out []Generation, o GenerateOptions) error {
-	past, next, draws := nn.NewPast(len(prompts)), slices.Clone(prompts), make([]*rand.Rand, len(prompts))
+	past, next, draws := nn.NewKVCache(len(prompts)), slices.Clone(prompts), make([]*rand.Rand, len(prompts))
 	for i := range draws {
 		draws[i] = rand.New(rand.NewPCG(o.Seed, uint64(first+i)))
 	}
 	for step := 1; slices.ContainsFunc(out, func(g Generation) bool { return g.Ended == "" }); step++ {
-		r, err := m.Run(ctx, nn.Tokens(next), nn.RunOptions{Hooks: o.Hooks, Past: past, At: []int{-1}})
+		r, err := m.Run(ctx, nn.Tokens(next), nn.RunOptions{Hooks: o.Hooks, KVCache: past, At: []int{-1}})
 		if err != nil {
 			return err
 		}

@@ -17,6 +17,7 @@ import (
 	"loupe/nn/checkpoint"
 	"loupe/nn/hub"
 	"loupe/nn/language/tokenizer"
+	"loupe/nn/models"
 )
 
 const (
@@ -66,7 +67,7 @@ func Fetch(ctx context.Context, name string, client *hub.Client) (string, error)
 	if _, err := repo.File(ctx, "config.json"); err != nil {
 		return "", err
 	}
-	if _, err := nn.ReadTransformerConfig(repo.Dir()); err != nil {
+	if _, err := models.ReadConfig(repo.Dir()); err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
 	for i, file := range append(slices.Clip(tokenizer.FileNames), generationFile) {
@@ -138,7 +139,7 @@ func (l idList) MarshalJSON() ([]byte, error) {
 
 // Open reads the folder that transformers saves a model and its tokenizer in.
 func Open(dir, name string) (*Model, error) {
-	if _, err := nn.ReadTransformerConfig(dir); err != nil {
+	if _, err := models.ReadConfig(dir); err != nil {
 		return nil, err
 	}
 	var own marks
@@ -174,7 +175,7 @@ func assemble(network *nn.Model, tok *tokenizer.Tokenizer, name string, own mark
 		return slices.DeleteFunc(ids, func(id int) bool { return id >= config.Vocabulary || tok.Piece(id) == "" })
 	}
 	if starts := usable(append([]int{tok.BOS}, own.BOS...)...); len(starts) > 0 {
-		m.BOS, m.AddBOS = starts[0], tok.AddsBOS || config.Family != nn.NeoX
+		m.BOS, m.AddBOS = starts[0], tok.AddsBOS || !config.NoBOS
 	}
 	// Tuning for chat may rename as BOS the token that opens each turn. Plain text then starts as in the base model.
 	if separator := tok.Encode(documentSeparator); m.BOS >= 0 && !tok.AddsBOS && tok.MarksTurns(m.BOS) && len(separator) == 1 {

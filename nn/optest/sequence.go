@@ -237,7 +237,7 @@ func (b Block) continued(engine graph.Backend, g *graph.Graph, ids []float32) (e
 	want := newTokenReference(g, whole)
 	for _, span := range [][2]int{{0, 1}, {1, math.MaxInt}} {
 		job, rows := hooked(span[0], span[1])
-		job.Texts.Past = past
+		job.Texts.KVCache = past
 		err = cmp.Or(err, engine.Run(context.Background(), job))
 		for id, n := range g.Nodes {
 			var values []float64

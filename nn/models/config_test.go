@@ -1,0 +1,44 @@
+package models
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestSettingsThatWouldChangeTheResultAreRefused(t *testing.T) {
+	for setting, want := range map[string]string{
+		`"is_causal": true, "per_layer_config": {}, "quantization_config": null, "rope_scaling": {}`: "<nil>",
+
+		`"is_causal": false`:                            "is_causal",
+		`"use_bidirectional_attention": true`:           "use_bidirectional_attention",
+		`"per_layer_config": {"0": {"mlp_bias": true}}`: "per_layer_config",
+		`"transformers_weights": "other.safetensors"`:   "transformers_weights",
+		`"quantization_config": {"bits": 4}`:            "quantization_config",
+		`"rope_scaling": {"type": "yarn"}`:              "yarn",
+		`"rope_scaling": {"rope_type": "llama3"}`:       "rope parameter",
+	} {
+		_, err := parseConfig([]byte(`{"model_type": "llama", "vocab_size": 9, "num_hidden_layers": 1, "num_attention_heads": 1,
+			"hidden_size": 8, "max_position_embeddings": 8, ` + setting + "}"))
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s gave %v", setting, err)
+		}
+	}
+}
+
+func TestATopLevelOriginalContextOverrulesTheRopes(t *testing.T) {
+	const outline = `{"model_type": "llama", "vocab_size": 9, "num_hidden_layers": 1, "num_attention_heads": 1, "hidden_size": 8, "max_position_embeddings": 64,
+		"rope_scaling": {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0`
+	for rest, want := range map[string]float64{
+		`}}`: 64, `, "original_max_position_embeddings": 32}}`: 32, `}, "original_max_position_embeddings": 16}`: 16,
+		`, "original_max_position_embeddings": 32}, "original_max_position_embeddings": 16}`: 16,
+	} {
+		c, err := parseConfig([]byte(outline + rest))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := c.settings.Rope.Original; got != want {
+			t.Errorf("%s gave %g", rest, got)
+		}
+	}
+}
