@@ -5,6 +5,8 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"loupe/nn/cpu"
+	"loupe/nn/cpu/kernel"
 	"loupe/nn/ops"
 	"loupe/nn/tensor"
 )
@@ -51,6 +53,35 @@ func (eigen) Reference(out *Tensor, in []*Tensor) {
 	values := mat.NewDense(1, n, slices.Clone(e.RawValues()))
 	values.Scale(-1, values)
 	write(out, values, &vectors)
+}
+
+// Compute implements tensor.Fast.
+func (eigen) Compute(out tensor.Shape, in []*Tensor) *Tensor {
+	x, norm := normalised(in[0])
+	if x.Rows == 0 {
+		return nil
+	}
+	a := padded(x.Rows, x.Rows)
+	a.CopyFrom(x.T())
+	for i := range a.Rows {
+		cpu.Kernels().Map(kernel.Blend, [4][]float32{a.Row(i), a.Row(i), x.Row(i)}, 0.5, 0.5)
+	}
+	values, vectors, ok := symmetricEigen(a)
+	if !ok {
+		return nil
+	}
+	orientRows(vectors)
+	return stack(out, asRow(values, norm), vectors.T())
+}
+
+// symmetricEigen overwrites a padded matrix whose norm is about 1. Its vectors are rows.
+func symmetricEigen(a cpu.Matrix) (values []float64, vectors cpu.Matrix, ok bool) {
+	t, q := tridiagonalise(a)
+	values, vectors, ok = t.eigen()
+	if ok {
+		q.undo(vectors)
+	}
+	return values, vectors, ok
 }
 
 func (eigen) Gradient(_ int, grad, out *Tensor, in []*Tensor) *Tensor {

@@ -1,5 +1,6 @@
-// Package linalg adds factorisations and least squares to the op table. They are computed in
-// float64 by gonum, and have gradients. Like [tensor.Do], they panic with a [tensor.Misuse].
+// Package linalg adds factorisations and least squares to the op table. They have gradients, and
+// like [tensor.Do] they panic with a [tensor.Misuse]. Their references are gonum's, in float64.
+// Large SVDs and eigenvectors run on the vector kernels instead, in float32.
 package linalg
 
 import (
@@ -8,7 +9,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
-	_ "loupe/nn/cpu" // for its products
+	"loupe/nn/cpu"
 	"loupe/nn/ops"
 	"loupe/nn/tensor"
 )
@@ -77,6 +78,64 @@ func orient(m *mat.Dense, others ...*mat.Dense) {
 			}
 		}
 	}
+}
+
+// leastFast is the side from which a factorisation leaves float64 for the vector kernels.
+const leastFast = 32
+
+// normalised copies a matrix over its norm. It gives no rows if that is best left to the reference.
+func normalised(t *Tensor) (x cpu.Matrix, norm float64) {
+	rows, cols := dimensions(t)
+	norm = t.Total(tensor.Norm)
+	if min(rows, cols) < leastFast || !(norm > 1e-30 && norm < 1e30) {
+		return x, 0
+	}
+	x = cpu.MatrixOf(slices.Clone(t.Floats()), rows, cols)
+	scale(x.Data, 1/norm)
+	return x, norm
+}
+
+func clone(m cpu.Matrix) cpu.Matrix {
+	copied := cpu.NewMatrix(m.Rows, m.Cols)
+	copied.CopyFrom(m)
+	return copied
+}
+
+func lengthOf(x []float32) float64 {
+	return tensor.Must(tensor.From(x, []string{"feature"}, []int{len(x)})).Total(tensor.Norm)
+}
+
+func asRow(values []float64, factor float64) cpu.Matrix {
+	row := cpu.NewMatrix(1, len(values))
+	for i, v := range values {
+		row.Data[i] = float32(v * factor)
+	}
+	return row
+}
+
+// orientRows is orient for rows.
+func orientRows(m cpu.Matrix, others ...cpu.Matrix) {
+	negated := make([]float32, m.Cols)
+	for i := range m.Rows {
+		copy(negated, m.Row(i))
+		scale(negated, -1)
+		if cpu.Kernels().Largest(m.Row(i)) < cpu.Kernels().Largest(negated) {
+			for _, each := range append(others, m) {
+				scale(each.Row(i), -1)
+			}
+		}
+	}
+}
+
+// stack is write for the vector kernels' matrices.
+func stack(shape tensor.Shape, parts ...cpu.Matrix) *Tensor {
+	out := tensor.New(shape.Axes, shape.Sizes)
+	rest := out.Floats()
+	for _, m := range parts {
+		cpu.MatrixOf(rest, m.Rows, m.Cols).CopyFrom(m)
+		rest = rest[m.Rows*m.Cols:]
+	}
+	return out
 }
 
 // stacked is the shape of an op's one result: its factors, one below the other.

@@ -1,8 +1,12 @@
 package linalg
 
 import (
+	"math/rand/v2"
+	"slices"
+
 	"gonum.org/v1/gonum/mat"
 
+	"loupe/nn/cpu"
 	"loupe/nn/ops"
 	"loupe/nn/tensor"
 )
@@ -37,6 +41,102 @@ func (singular) Reference(out *Tensor, in []*Tensor) {
 	svd.VTo(&v)
 	orient(&v, &u)
 	write(out, &u, mat.NewDense(1, out.Size(Component), svd.Values(nil)), &v)
+}
+
+// Compute implements tensor.Fast.
+func (singular) Compute(out tensor.Shape, in []*Tensor) *Tensor {
+	x, norm := normalised(in[0])
+	if x.Rows == 0 {
+		return nil
+	}
+	wide := x.Rows < x.Cols
+	if !wide {
+		x = x.T()
+	}
+	values, short, long, ok := decompose(x)
+	if !ok {
+		return nil
+	}
+	u, v := long, short
+	if wide {
+		u, v = short, long
+	}
+	orientRows(v, u)
+	return stack(out, u.T(), asRow(values, norm), v.T())
+}
+
+// Eigenvectors of a Gram matrix resolve singular values down to this share of the largest.
+// Those below negligible, in a matrix of norm 1, are rounding errors, and count as 0.
+const resolved, negligible = 1.0 / 8, 1e-8
+
+// decompose factors a wide matrix of norm 1 as shortᵀ diag(values) long. Each round turns the rows
+// that are left by the eigenvectors of their Gram matrix, and keeps those that this resolves.
+func decompose(x cpu.Matrix) (values []float64, short, long cpu.Matrix, ok bool) {
+	n := x.Rows
+	values, short, long = make([]float64, n), cpu.NewMatrix(n, n), cpu.NewMatrix(n, x.Cols)
+	unit := 1.0 // what a length of 1 in x stands for
+	for done := 0; done < n; {
+		gram, turned := padded(x.Rows, x.Rows), long.View(done, n, 0, long.Cols)
+		cpu.Gram(gram, x)
+		squares, vectors, ok := symmetricEigen(gram)
+		if !ok {
+			return nil, short, long, false
+		}
+		cpu.MatMul(turned, vectors, x)
+		if rest := short.View(done, n, 0, n); done == 0 {
+			rest.CopyFrom(vectors)
+		} else {
+			cpu.MatMul(rest, vectors, clone(rest))
+		}
+		for i := 0; done < n && squares[i] >= resolved*resolved*squares[0]; i++ {
+			length := lengthOf(long.Row(done))
+			scale(long.Row(done), 1/length)
+			values[done] = unit * length
+			done++
+		}
+		if done < n {
+			x = clone(long.View(done, n, 0, long.Cols))
+			unit = remainder(x, long.View(0, done, 0, long.Cols), unit)
+		}
+	}
+	sortComponents(values, short, long)
+	return values, short, long, true
+}
+
+// remainder makes x orthogonal to the rows found, and of norm 1, and gives its new unit.
+// If nothing is left of it, random rows take its place, to complete the basis.
+func remainder(x, found cpu.Matrix, unit float64) float64 {
+	along := cpu.NewMatrix(x.Rows, found.Rows)
+	random := rand.New(rand.NewPCG(1, uint64(found.Rows)))
+	for {
+		for range 2 { // the second pass removes the rounding errors of the first
+			cpu.MatMul(along, x, found.T())
+			cpu.MatMulAdd(x, -1, along, found)
+		}
+		length := lengthOf(x.Data)
+		if length > negligible && (unit == 0 || unit*length > negligible) {
+			scale(x.Data, 1/length)
+			return unit * length
+		}
+		for i := range x.Data {
+			x.Data[i] = float32(random.NormFloat64())
+		}
+		unit = 0
+	}
+}
+
+// sortComponents mends the order of values that rounding has swapped.
+func sortComponents(values []float64, factors ...cpu.Matrix) {
+	for i := range values {
+		for j := i; j > 0 && values[j] > values[j-1]; j-- {
+			values[j], values[j-1] = values[j-1], values[j]
+			for _, m := range factors {
+				kept := slices.Clone(m.Row(j))
+				copy(m.Row(j), m.Row(j-1))
+				copy(m.Row(j-1), kept)
+			}
+		}
+	}
 }
 
 func (singular) Gradient(_ int, grad, out *Tensor, in []*Tensor) *Tensor {

@@ -5,6 +5,9 @@ import (
 	"math/bits"
 	"slices"
 
+	"loupe/internal/ceil"
+	"loupe/internal/parallel"
+	"loupe/nn/cpu/kernel"
 	"loupe/nn/tensor"
 )
 
@@ -17,7 +20,10 @@ type Argsort struct {
 }
 
 func init() {
-	tensor.Register("argsort", tensor.On(Argsort{"a", false, 0}, "a 9, b 2"), tensor.On(Argsort{"b", true, 3}, "a 2, b 70"))
+	ties := tensor.On(Argsort{"a", false, 0}, "a 5, b 130")
+	ties.In[0].Below = 3
+	tensor.Register("argsort", tensor.On(Argsort{"a", false, 0}, "a 9, b 2"), tensor.On(Argsort{"b", true, 3}, "a 2, b 70"),
+		tensor.On(Argsort{"b", true, 2}, "a 10, b 3, c 13"), ties)
 }
 
 // mostIndices is how far float32 counts in ones.
@@ -84,6 +90,59 @@ func (op Argsort) byCounting(dst, src []float32) {
 			dst[place] = float32(i)
 		}
 	}
+}
+
+// Compute implements tensor.Fast. It counts as byCounting does, for many short lines at once.
+func (op Argsort) Compute(shape tensor.Shape, in []*Tensor) *Tensor {
+	const lanes = 8 * kernel.Align
+	x, n := in[0], in[0].Size(op.Axis)
+	lines := x.Len() / n
+	if n > shortLine || lines < lanes || x.IsRagged() || math.IsNaN(x.Total(tensor.Max)) {
+		return nil
+	}
+	others := shape.Others(op.Axis)
+	_, strides := x.Strided(shape.Axes...)
+	slices.SortStableFunc(others, func(a, b string) int { return strides[shape.Find(b)] - strides[shape.Find(a)] })
+	stored := shape.Only(append([]string{op.Axis}, others...)...)
+	values, out := tensor.Do(tensor.Permute{Axes: stored.Axes}, x).Floats(), tensor.Blank(stored)
+	indices, kept := out.Floats(), shape.Size(op.Axis)
+	tasks := ceil.Div(lines, 16*lanes)
+	parallel.For(tasks, func(task int) {
+		block, marks, places := make([]float32, n*lanes), make([]float32, n*lanes), make([]float32, lanes)
+		for first := task * 16 * lanes; first < min(lines, (task+1)*16*lanes); first += lanes {
+			width := min(lanes, lines-first)
+			for i := range n {
+				copy(block[i*lanes:], values[i*lines+first:][:width])
+			}
+			for i := range n {
+				op.count(places, marks, block, i)
+				for line, place := range places[:width] {
+					if int(place) < kept {
+						indices[int(place)*lines+first+line] = float32(i)
+					}
+				}
+			}
+		}
+	})
+	return tensor.Do(tensor.Permute{Axes: shape.Axes}, out)
+}
+
+// count sets each of places to how many values in its column of block precede that of a row. It overwrites marks.
+func (op Argsort) count(places, marks, block []float32, row int) {
+	set, lanes := kernel.Best(), len(places)
+	rows, down := len(block)/lanes, [4]int{2: lanes}
+	compare := func(from, to int, tie float32) {
+		outcomes := [6]float32{0, tie, 1}
+		if op.Descending {
+			outcomes = [6]float32{1, tie, 0}
+		}
+		set.Run(kernel.Compare, &kernel.Call{N: [3]int{1, 1, to - from}, Width: lanes, Scalars: outcomes,
+			X: [4]kernel.Operand{{Data: marks[from*lanes:], Step: down}, {Data: block[from*lanes:], Step: down}, {Data: block[row*lanes:]}}})
+	}
+	compare(0, row, 1)
+	compare(row, rows, 0)
+	clear(places)
+	set.Run(kernel.Add, &kernel.Call{N: [3]int{1, 1, rows}, Width: lanes, X: [4]kernel.Operand{{Data: places}, {Data: places}, {Data: marks, Step: down}}})
 }
 
 // least gives the first n keys in order. It prunes the candidates each time that they double, and passes over values beyond the last kept.
