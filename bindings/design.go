@@ -99,7 +99,8 @@ func (c *call) building() *nn.Design {
 
 func define(c *call) any {
 	design, argument := nn.NewDesign(), any(nil)
-	if argument = design.Layer(nn.Image); c.given("inputs") {
+	argument = design.Layer(nn.Image)
+	if c.given("inputs") {
 		var inputs dictionary
 		design = nn.NewNetwork()
 		for _, input := range get[[]named[tensor.Shape]](c, "inputs") {
@@ -119,7 +120,8 @@ func define(c *call) any {
 	if c.given("check") {
 		inputs, want := map[string]*tensor.Tensor{}, get[map[string]*tensor.Tensor](c, "check")
 		for _, input := range m.Inputs() {
-			if inputs[input.Name] = want[input.Name]; want[input.Name] == nil {
+			inputs[input.Name] = want[input.Name]
+			if want[input.Name] == nil {
 				c.fail("the check lacks the input %s", input)
 			}
 			delete(want, input.Name)

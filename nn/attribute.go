@@ -232,7 +232,8 @@ func (a *attributor) parts(clean *Tensor) []string {
 // estimate sets a site's effects from a gradient.
 func (a *attributor) estimate(site string, gradient *Tensor) (err error) {
 	e := a.Effects[site]
-	if e.Gradient = gradient; gradient.Len() != e.Clean.Len() {
+	e.Gradient = gradient
+	if gradient.Len() != e.Clean.Len() {
 		return fmt.Errorf("the gradient at %s has the shape %s, not %s", site, gradient.Describe(), e.Clean.Describe())
 	}
 	if e.Effect, err = must(e.Baseline.Sub(e.Clean)).Mul(gradient); err != nil {

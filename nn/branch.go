@@ -28,7 +28,8 @@ func (m *Model) Branch(site string) (b Branch, err error) {
 		if n != root && !slices.ContainsFunc(n.In, func(in *graph.Node) bool { return reached[in.ID] }) {
 			continue
 		}
-		if reached[n.ID] = true; n.Site != "" {
+		reached[n.ID] = true
+		if n.Site != "" {
 			b.Sites = append(b.Sites, n.Site)
 		}
 		if n != root {
@@ -90,7 +91,8 @@ func (m *Model) Resuming(sites ...string) (*Model, error) {
 	for _, h := range m.hooks {
 		nodes, _ := m.match(h.Site) // With has checked it
 		for _, n := range nodes {
-			if h.Site = n.Site; needed[n.ID] && uses[n.ID].Given == nil {
+			h.Site = n.Site
+			if needed[n.ID] && uses[n.ID].Given == nil {
 				view.hooks = append(view.hooks, h)
 			}
 		}
@@ -115,7 +117,8 @@ func (m *Model) Unembedding(tokens []int) (rows Matrix, biases []float32, ok boo
 			return rows, nil, false
 		}
 		for j, w := range m.logits.Weight.Data[token*width:][:width] {
-			if rows.Row(i)[j] = w * (gain.Weight.Data[j] + gain.Factor); gain.Bias != nil {
+			rows.Row(i)[j] = w * (gain.Weight.Data[j] + gain.Factor)
+			if gain.Bias != nil {
 				biases[i] += w * gain.Bias.Data[j]
 			}
 		}

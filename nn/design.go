@@ -79,7 +79,8 @@ func checkExample(shape tensor.Shape) {
 }
 
 func (d *Design) claim(site string) {
-	if checkName(site); d.sites[site] != nil {
+	checkName(site)
+	if d.sites[site] != nil {
 		tensor.Failf("the name %s is taken: each layer needs its own", layerOf(site))
 	}
 }

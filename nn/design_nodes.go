@@ -104,7 +104,8 @@ func nodeListOf(g *graph.Graph) *nodeList {
 		a.Nodes = append(a.Nodes, s)
 	}
 	for _, s := range g.States {
-		if a.Nodes[s.In.ID].Op = "state"; s.Next != nil {
+		a.Nodes[s.In.ID].Op = "state"
+		if s.Next != nil {
 			a.Nodes[s.In.ID].Next = &s.Next.ID
 		}
 	}
@@ -129,13 +130,15 @@ func (a *nodeList) build() (*Model, error) {
 	return tensor.Try(func() *Model {
 		g, size, names := new(graph.Graph), new(cost), map[string]bool{}
 		unique := func(what, name string) {
-			if checkName(name); names[what+name] {
+			checkName(name)
+			if names[what+name] {
 				tensor.Failf("two of its %s are called %s", what, name)
 			}
 			names[what+name] = true
 		}
 		for _, w := range a.Weights {
-			if unique("weights", w.Name); len(w.Shape) >= tensor.MaxAxes || slices.ContainsFunc(w.Shape, func(n int) bool { return n < 1 }) {
+			unique("weights", w.Name)
+			if len(w.Shape) >= tensor.MaxAxes || slices.ContainsFunc(w.Shape, func(n int) bool { return n < 1 }) {
 				tensor.Failf("the weight %s has the shape %v", w.Name, w.Shape)
 			}
 			size.addWeight(w.Name, w.Shape)
@@ -146,7 +149,8 @@ func (a *nodeList) build() (*Model, error) {
 			n := s.addTo(g)
 			checkExample(n.Dims)
 			size.addNode(n.Dims)
-			if n.Site = s.Site; s.Site != "" || n.Kind == graph.Input {
+			n.Site = s.Site
+			if s.Site != "" || n.Kind == graph.Input {
 				unique("sites", varying(n).Site)
 			}
 		}
@@ -156,7 +160,8 @@ func (a *nodeList) build() (*Model, error) {
 			}
 		}
 		for _, out := range a.Outputs {
-			if unique("outputs", out.Name); out.Name == "state" {
+			unique("outputs", out.Name)
+			if out.Name == "state" {
 				tensor.Failf("an output may not be called state, as the next state is")
 			}
 			n := varying(numbered(g.Nodes, out.Node)[0])

@@ -58,7 +58,8 @@ func TestNumPyReadsExports(t *testing.T) {
 	check := exec.Command("python3", "-c", `import numpy as np
 for a in np.load("a.npy"), np.load("a.npz")["z"]:
     assert a.dtype == np.float32 and a.tolist() == [[[1, 3], [2, 4]], [[5, 0], [6, 0]]], a`)
-	if check.Dir, check.Stderr = dir, os.Stderr; check.Run() != nil {
+	check.Dir, check.Stderr = dir, os.Stderr
+	if check.Run() != nil {
 		t.Error("NumPy read something else")
 	}
 }

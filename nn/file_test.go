@@ -121,7 +121,8 @@ func TestAThirdPartyCheckpointMatchesPyTorch(t *testing.T) {
 				compare(x.Total(tensor.Mean), w.Mean)
 				compare(x.Total(tensor.Norm)/math.Sqrt(float64(x.Len())), w.RMS)
 			}
-			if t.Logf("largest error %.2g", worst); !(worst <= 1e-4) {
+			t.Logf("largest error %.2g", worst)
+			if !(worst <= 1e-4) {
 				t.Fail()
 			}
 		})

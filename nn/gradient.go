@@ -93,7 +93,8 @@ func (m *Model) Gradient(ctx context.Context, in Input, o GradientOptions) (*Res
 	}
 	var result *Result
 	var failure error
-	switch job.Weights = o.Weights; {
+	job.Weights = o.Weights
+	switch {
 	case onSites:
 		p.seedByLoss(job, p.cached, o.SiteLoss)
 	case o.Loss != nil:

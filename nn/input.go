@@ -63,7 +63,8 @@ func (in Input) Take(examples []int) (Input, error) {
 			out.named = map[string]*Tensor{}
 		}
 		for name, t := range in.named {
-			if out.named[name] = take(t); t.Size("batch") != in.n {
+			out.named[name] = take(t)
+			if t.Size("batch") != in.n {
 				tensor.Failf("the input %s has the shape %s, and there are %d examples", name, t.Describe(), in.n)
 			}
 		}

@@ -22,7 +22,8 @@ type Module struct {
 // weight declares one of the module's, or finds that of the module that it shares.
 func (m Module) weight(part string, start *float32, sizes ...int) *Tensor {
 	name := cmp.Or(m.Shares, m.Name) + "." + part
-	if checkName(m.Name); m.Shares != "" && m.weights[name] == nil {
+	checkName(m.Name)
+	if m.Shares != "" && m.weights[name] == nil {
 		tensor.Failf("%s can share weights only with an earlier layer of its kind, and there is no %.120q", m.Name, name)
 	} else if m.Shares == "" && m.weights[name] != nil {
 		tensor.Failf("the name %s is taken: each layer needs its own, and may share the weights of another", m.Name)

@@ -111,7 +111,8 @@ func TestARestoredOptimiserTakesTheSameStep(t *testing.T) {
 	if !slices.EqualFunc(weightsOf(m), weightsOf(twin), slices.Equal) {
 		t.Error("the weights differ")
 	}
-	if state.Mean[3] = nil; second.Restore(state) == nil {
+	state.Mean[3] = nil
+	if second.Restore(state) == nil {
 		t.Error("a state of the wrong size was taken")
 	}
 }

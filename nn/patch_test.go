@@ -17,7 +17,8 @@ func twice(t *testing.T, shares string) *Model {
 	last := Image
 	for _, l := range []Layer{{Op: "conv", Name: "stem", Size: 8}, {Op: "conv", Name: "a", Size: 8}, {Op: "relu", Name: "relu"},
 		{Op: "conv", Name: "b", Size: 8, Shares: shares}, {Op: "flatten", Name: "flat"}, {Op: "linear", Name: "actor", Size: 15}, {Op: "linear", Name: "critic", Size: 1}} {
-		if l.In, last = []string{last}, l.Name; d.Add(l) != nil {
+		l.In, last = []string{last}, l.Name
+		if d.Add(l) != nil {
 			t.Fatal(d.Add(l))
 		}
 	}

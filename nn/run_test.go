@@ -51,7 +51,8 @@ func TestObservingChangesNoBit(t *testing.T) {
 	watched := run(t, m, in, RunOptions{Cache: []string{"*"}, Hooks: []Hook{
 		{Site: "*", Edit: Add(tensor.Scalar(0), nil)},
 		{Site: "*", Func: func(site string, x *Tensor) (*Tensor, error) {
-			if fired = append(fired, site); !same(x, all.Cache[site]) {
+			fired = append(fired, site)
+			if !same(x, all.Cache[site]) {
 				t.Errorf("the hook at %s saw other values than the cache", site)
 			}
 			return nil, nil

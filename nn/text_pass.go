@@ -100,7 +100,8 @@ func (r *textRun) pass(first int, lengths []int) *textPass {
 	ends := r.ends[first:][:len(lengths)]
 	p := &textPass{r, graph.Texts{Starts: []int{0}, Ends: ends, Keys: slices.Max(ends)}, first}
 	for i, n := range lengths {
-		if p.Starts = append(p.Starts, p.Starts[i]+n); len(r.At) > 0 {
+		p.Starts = append(p.Starts, p.Starts[i]+n)
+		if len(r.At) > 0 {
 			p.Picked = append(p.Picked, p.Starts[i+1]-ends[i]+r.at(first+i))
 		} else if r.Spans != nil {
 			for at := r.Spans[first+i][0]; at < r.Spans[first+i][1]; at++ {
@@ -127,7 +128,8 @@ func (p *textPass) job() (_ *graph.Job, err error) {
 	ids, positions := &job.Sites[p.graph.Inputs[0].ID].Given, &job.Sites[p.graph.Inputs[1].ID].Given
 	for i, n := range p.counts() {
 		for k := -n; k < 0; k++ {
-			if *positions = append(*positions, float32(p.Ends[i]+k)); p.texts != nil {
+			*positions = append(*positions, float32(p.Ends[i]+k))
+			if p.texts != nil {
 				text := p.texts[p.first+i]
 				*ids = append(*ids, float32(text[len(text)+k]))
 			}

@@ -53,7 +53,8 @@ func (r *textRun) variant(hooks []Hook) (v variant, err error) {
 			own.edits[n] = own.edits[n][len(r.edits[n]):]
 		}
 	}
-	if own.given = maps.Clone(r.given); slices.ContainsFunc(r.resumedAt(), func(n *graph.Node) bool { return !slices.Contains(v.resumed, n) }) {
+	own.given = maps.Clone(r.given)
+	if slices.ContainsFunc(r.resumedAt(), func(n *graph.Node) bool { return !slices.Contains(v.resumed, n) }) {
 		lengths = r.lengths
 	}
 	maps.DeleteFunc(own.given, func(n *graph.Node, _ *Tensor) bool { return slices.Contains(v.resumed, n) })

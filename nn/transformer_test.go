@@ -36,7 +36,8 @@ func TestTiedWeightsLoadAsInTransformers(t *testing.T) {
 		for _, v := range f.Tensors[table].Data {
 			head.Data = append(head.Data, c.factor*v)
 		}
-		if f.Tensors["lm_head.weight"] = head; c.headOnly {
+		f.Tensors["lm_head.weight"] = head
+		if c.headOnly {
 			delete(f.Tensors, table)
 		}
 		got := checked(LoadTransformer(checked(dir, checkpoint.Write(path, f, false))))

@@ -196,7 +196,8 @@ func fill(x []float32, v float32) {
 // pairs computes a block of the last paired step.
 func (h *head) pairs(top, bottom, keys int) (x Matrix) {
 	if h.first.Kind == graph.Scores {
-		if x = h.products(2, top, bottom, keys); h.first.Cap != 0 {
+		x = h.products(2, top, bottom, keys)
+		if h.first.Cap != 0 {
 			h.whole(kernel.Tanh, x, h.first.Cap, 2/h.first.Cap)
 		}
 	} else {

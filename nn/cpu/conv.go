@@ -75,7 +75,8 @@ func (c *compiler) convBack(s graph.Step, in, grad, sum *value, onward bool) *va
 	if s.Rectify {
 		v.mask, gathers = in, [2]kernel.Op{kernel.GatherMask, kernel.GatherMaskAdd}
 	}
-	if v.gather = gathers[0]; sum != nil {
+	v.gather = gathers[0]
+	if sum != nil {
 		v.gather = gathers[1]
 	}
 	code.out, code.over, code.reads = v.out, sum, append(code.reads, v.mask)

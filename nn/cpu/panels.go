@@ -105,7 +105,8 @@ func (e *Engine) panelsOf(key panelsKey, w Matrix, optional bool) *panels {
 		e.panels[key] = p
 	}
 	if p.version != e.graph.Version {
-		if p.unpacked++; optional && p.unpacked <= mostUnpacked {
+		p.unpacked++
+		if optional && p.unpacked <= mostUnpacked {
 			return nil
 		} else if p.data == nil {
 			p.data = tensor.AllocDirty(p.terms * ceil.To(p.cols, p.panel))
@@ -143,7 +144,8 @@ func (p *panels) multiply(set kernel.Set, c, a Matrix, bias []float32) {
 			defer blockScratch.Put(s)
 			room := s.floats((want.Rows + 1) * cols)
 			out = MatrixOf(room[cols:], want.Rows, cols)
-			if copy(room[:want.Cols], start.Data); bias != nil {
+			copy(room[:want.Cols], start.Data)
+			if bias != nil {
 				start.Data = room
 			}
 		}

@@ -204,15 +204,18 @@ func (s *sequence) compute(n *graph.Node) error {
 	} else if x == nil {
 		x = s.store.take(size)
 	}
-	if x = x[:size]; u.Given == nil {
+	x = x[:size]
+	if u.Given == nil {
 		s.forward(n, s.matrix(n, x))
 	} else if &x[0] != &u.Given[0] {
 		copyRows(s.matrix(n, x), s.matrix(n, u.Given))
 	}
-	if s.values[n.ID] = x; s.flows[n.ID] && u.Flags()&graph.Curved != 0 {
+	s.values[n.ID] = x
+	if s.flows[n.ID] && u.Flags()&graph.Curved != 0 {
 		s.raw[n.ID] = slices.Clone(x)
 	}
-	if s.examples(n, x).edit(u.Edits); u.Hook != nil {
+	s.examples(n, x).edit(u.Edits)
+	if u.Hook != nil {
 		if err := u.Hook(x); err != nil {
 			return err
 		}
@@ -222,7 +225,8 @@ func (s *sequence) compute(n *graph.Node) error {
 	}
 	s.readers[n.ID]++
 	for _, in := range append(s.inputs(n), n) {
-		if s.readers[in.ID]--; s.readers[in.ID] == 0 {
+		s.readers[in.ID]--
+		if s.readers[in.ID] == 0 {
 			s.store.give(s.values[in.ID])
 		}
 	}

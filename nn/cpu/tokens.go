@@ -87,7 +87,8 @@ func (s *sequence) back(n *graph.Node, grad Matrix) {
 			case graph.Copy, graph.Add:
 				copyRows(into, grad)
 			case graph.Pick:
-				if clear(into.Data); s.Picked == nil {
+				clear(into.Data)
+				if s.Picked == nil {
 					copyRows(into, grad)
 				}
 				for i, row := range s.Picked {

@@ -126,7 +126,8 @@ func (c *compiler) widePack(layer *graph.Node, kind packKind, pixel int) *pack {
 		p.batch, p.k, p.n = 1, p.taps()*pixel, padded(p.matrix(0).Cols)
 		// A row of a small map is seldom a multiple of the widest tile's rows, and fits the next tile whole.
 		tile, _ := c.set.TileFor(p.n)
-		if p.panel = tile.Cols; layer.Shape.W%tile.Rows != 0 && layer.Shape.W < 8*tile.Rows {
+		p.panel = tile.Cols
+		if layer.Shape.W%tile.Rows != 0 && layer.Shape.W < 8*tile.Rows {
 			p.panel = min(p.panel, 2*kernel.Align)
 		}
 	})

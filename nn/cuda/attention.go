@@ -66,7 +66,8 @@ func (c *chunk) extendCache() {
 	if len(c.remembered) == 0 {
 		return
 	}
-	if c.wait(); c.err != nil {
+	c.wait()
+	if c.err != nil {
 		return
 	}
 	t := c.texts

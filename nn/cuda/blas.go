@@ -72,7 +72,8 @@ func (s *session) findBlas() {
 	for _, name := range names {
 		path := C.CString(name)
 		s.blas.library = C.dlopen(path, C.RTLD_LAZY)
-		if C.free(unsafe.Pointer(path)); s.blas.library != nil {
+		C.free(unsafe.Pointer(path))
+		if s.blas.library != nil {
 			s.blas.name = name
 			return
 		}

@@ -157,7 +157,8 @@ func (d *Device) do(work func(s *session)) (err error) {
 	s := &session{Device: d, held: map[ptr]int{}}
 	s.enter()
 	defer func() {
-		if s.flush(); s.expects {
+		s.flush()
+		if s.expects {
 			s.wait()
 		}
 		s.freeAll()
@@ -183,7 +184,8 @@ func (s *session) leave() {
 
 // outside runs the caller's code, which may use the device itself.
 func (s *session) outside(f func()) {
-	if s.flush(); s.err == nil {
+	s.flush()
+	if s.err == nil {
 		s.leave()
 		defer s.enter()
 		f()

@@ -190,7 +190,8 @@ func TestATapeThatCannotBeRecordedStillRuns(t *testing.T) {
 
 // A sweep only looks for the device, and its jobs take it.
 func TestFindingTheDeviceMakesNoContext(t *testing.T) {
-	if needDouble(t); os.Getenv("DOUBLE_BUSY") == "" {
+	needDouble(t)
+	if os.Getenv("DOUBLE_BUSY") == "" {
 		mustFail(t, t.Name(), "found it, and then: test double did not start", "DOUBLE_BUSY=1")
 	} else if Find() == nil {
 		_, err := Open()

@@ -129,7 +129,8 @@ func (p *plan) run(ctx context.Context, s *session, count, size int) {
 		p.callLoss(s, p.job.N)
 	}
 	sweep(func(c *chunk) {
-		if c.extendCache(); p.backward {
+		c.extendCache()
+		if p.backward {
 			p.callLoss(s, c.first+c.n)
 			c.back()
 		}

@@ -10,7 +10,8 @@ import (
 func (c *chunk) forward() {
 	for i := 0; i < len(c.steps) && c.err == nil; i++ {
 		s := c.steps[i]
-		if c.fail(c.ctx.Err()); c.size(s.Out) == 0 { // none of these texts has a picked token
+		c.fail(c.ctx.Err())
+		if c.size(s.Out) == 0 { // none of these texts has a picked token
 			continue
 		}
 		if i+1 < len(c.steps) && c.isUnit(s, c.steps[i+1]) {

@@ -23,7 +23,8 @@ func (p *plan) schedule() error {
 	for _, n := range nodes {
 		s := graph.Step{Kind: graph.Input, Out: n}
 		if p.flags[n.ID]&graph.Given == 0 {
-			if s.Kind, s.In, s.Layer = n.Kind, n.In[0], n; len(n.In) > 1 {
+			s.Kind, s.In, s.Layer = n.Kind, n.In[0], n
+			if len(n.In) > 1 {
 				s.Skip = n.In[1]
 			}
 		}

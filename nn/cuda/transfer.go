@@ -98,7 +98,8 @@ func (s *session) download(to []float32, from ptr) { s.read(whole(tensor.BytesOf
 // wait returns once the device has done all that it was given.
 func (s *session) wait() {
 	s.flush()
-	if s.check(s.stream.Synchronize()); s.broken == nil {
+	s.check(s.stream.Synchronize())
+	if s.broken == nil {
 		for _, t := range s.staging.arrivals {
 			t.move(false)
 		}

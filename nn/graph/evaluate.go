@@ -93,7 +93,8 @@ func (v *evaluation) wanted(n *Node) bool {
 func (v *evaluation) schedule() (nodes []*Node, stops []bool) {
 	flags := make([]Flags, len(v.values))
 	for id, n := range v.Graph.Nodes {
-		if flags[id] = v.job.Sites[id].Flags(); v.wanted(n) || v.job.Sites[id].hooked() {
+		flags[id] = v.job.Sites[id].Flags()
+		if v.wanted(n) || v.job.Sites[id].hooked() {
 			flags[id] |= Kept
 		}
 	}
@@ -130,7 +131,8 @@ func (v *evaluation) forward() {
 				v.value(n)
 			}
 		case !v.given(n) && v.Backend.Claims(n):
-			if region = append(region, n); stops[n.ID] {
+			region = append(region, n)
+			if stops[n.ID] {
 				v.byBackend(region, true)
 				region = nil
 			}
@@ -241,7 +243,8 @@ func (v *evaluation) finish(n *Node, x *tensor.Tensor) {
 // release drops the values that nothing after n reads.
 func (v *evaluation) release(n *Node) {
 	for _, x := range n.In {
-		if v.unread[x.ID]--; v.unread[x.ID] == 0 && !v.wanted(x) {
+		v.unread[x.ID]--
+		if v.unread[x.ID] == 0 && !v.wanted(x) {
 			v.values[x.ID] = nil
 		}
 	}

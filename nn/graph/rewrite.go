@@ -39,7 +39,8 @@ func (e *Edit) onValues(x *tensor.Tensor) *tensor.Tensor {
 		for _, index := range [][]int{e.Y, e.X, e.C}[i] {
 			listed.Floats()[index] = 1
 		}
-		if chosen = tensor.Mul.Of(chosen, listed); e.Strides[1+i] != 0 {
+		chosen = tensor.Mul.Of(chosen, listed)
+		if e.Strides[1+i] != 0 {
 			at = tensor.Add.Of(at, tensor.Mul.Of(tensor.Range(axis, x.Size(axis)), number(float32(e.Strides[1+i]))))
 		}
 	}

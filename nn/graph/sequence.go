@@ -122,7 +122,8 @@ func (t *Texts) Size(n *Node) int { return t.Rows(n) * t.Shape(n).Len() }
 func (g *Graph) Schedule(job *Job) (nodes []*Node, flows []bool, err error) {
 	flags := make([]Flags, len(g.Nodes))
 	for id, n := range g.Nodes {
-		if flags[id] = job.Sites[id].Flags(); job.Sites[id].Hook != nil || job.Texts.Remembers(n) {
+		flags[id] = job.Sites[id].Flags()
+		if job.Sites[id].Hook != nil || job.Texts.Remembers(n) {
 			flags[id] |= Kept
 		}
 	}

@@ -124,7 +124,8 @@ func (t *Texts) attention(n *Node, in []*tensor.Tensor, text int) *tensor.Tensor
 			x = activated(x, SoftCap, n.Cap)
 		}
 		back := tensor.Sub.Of(tensor.Add.Of(tensor.Range(Batch, x.Size(Batch)), number(float32(keys-x.Size(Batch)))), tensor.Range("key", keys))
-		if x = tensor.Where.Of(tensor.Less.Of(back, number(0)), hidden, x); n.Window > 0 {
+		x = tensor.Where.Of(tensor.Less.Of(back, number(0)), hidden, x)
+		if n.Window > 0 {
 			x = tensor.Where.Of(tensor.Less.Of(back, number(float32(n.Window))), x, hidden)
 		}
 	}

@@ -101,7 +101,8 @@ func (c *Client) complete(ctx context.Context, name string, m metadata, f *os.Fi
 		if have, _ := f.Seek(0, io.SeekEnd); have > furthest {
 			furthest, failures = have, 0
 		}
-		if failures++; err == nil || errors.As(err, new(final)) || errors.As(err, new(*fs.PathError)) {
+		failures++
+		if err == nil || errors.As(err, new(final)) || errors.As(err, new(*fs.PathError)) {
 			return err
 		} else if failures == attempts {
 			return fmt.Errorf("%w; run it again to resume", err)
@@ -146,7 +147,8 @@ func (c *Client) extend(ctx context.Context, name string, m metadata, f *os.File
 			return err
 		}
 		watchdog.Reset(c.stall)
-		if have += int64(n); c.Progress != nil && !c.quiet {
+		have += int64(n)
+		if c.Progress != nil && !c.quiet {
 			c.Progress(name, have, max(m.size, have))
 		}
 		if err == io.EOF && have < m.size {

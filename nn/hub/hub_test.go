@@ -137,7 +137,8 @@ func TestTheCacheHasTheStandardLayoutAndWorksOffline(t *testing.T) {
 	fetchWeights(t, offline, "sub/w.bin")
 	fetchWeights(t, m.open(t, "a/b@"+commit), "sub/w.bin")
 	_, err := offline.File(t.Context(), "w.bin")
-	if wantError(t, err, "HF_HUB_OFFLINE"); len(m.tokens["hub"]) != asked {
+	wantError(t, err, "HF_HUB_OFFLINE")
+	if len(m.tokens["hub"]) != asked {
 		t.Error("it made a request")
 	}
 	m.hub.Close()
@@ -181,7 +182,8 @@ func TestAnInterruptedDownloadResumes(t *testing.T) {
 	m.mu.Lock()
 	m.serve = nil
 	m.mu.Unlock()
-	if fetchWeights(t, m.open(t, "a/b"), "w.bin"); !slices.Equal(m.ranges, []string{"", "bytes=3000-"}) {
+	fetchWeights(t, m.open(t, "a/b"), "w.bin")
+	if !slices.Equal(m.ranges, []string{"", "bytes=3000-"}) {
 		t.Errorf("asked for %q", m.ranges)
 	}
 }
@@ -222,7 +224,8 @@ func TestFaultyServers(t *testing.T) {
 				return
 			}
 			_, err := r.File(t.Context(), "w.bin")
-			if wantError(t, err, c.want); exists(r.path("blobs", etag)) || exists(r.path("snapshots", commit, "w.bin")) {
+			wantError(t, err, c.want)
+			if exists(r.path("blobs", etag)) || exists(r.path("snapshots", commit, "w.bin")) {
 				t.Error("a bad file is in place")
 			}
 		})
@@ -236,7 +239,8 @@ func TestRivalsDownloadOnce(t *testing.T) {
 		r := m.open(t, "a/b")
 		group.Go(func() { fetchWeights(t, r, "w.bin") })
 	}
-	if group.Wait(); len(m.ranges) != 1 {
+	group.Wait()
+	if len(m.ranges) != 1 {
 		t.Errorf("downloaded %d times", len(m.ranges))
 	}
 }

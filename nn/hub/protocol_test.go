@@ -45,7 +45,8 @@ func TestARevisionMayHaveSlashes(t *testing.T) {
 		})
 		name, rest, _ := Split("a/b@" + written + "/sub/w")
 		r := m.open(t, name)
-		if fetchWeights(t, r, rest); !exists(r.path("refs", revision)) {
+		fetchWeights(t, r, rest)
+		if !exists(r.path("refs", revision)) {
 			t.Errorf("%s left no ref", written)
 		}
 	}
@@ -79,7 +80,8 @@ func TestRefusalsSayWhy(t *testing.T) {
 	} {
 		status, header = c.status, c.header
 		_, err := m.open(t, c.name).File(t.Context(), "w")
-		if wantError(t, err, c.want); status == 404 && errors.Is(err, ErrNoFile) {
+		wantError(t, err, c.want)
+		if status == 404 && errors.Is(err, ErrNoFile) {
 			t.Errorf("%v passes for an absent file", err)
 		}
 	}

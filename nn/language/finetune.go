@@ -58,7 +58,8 @@ func (m *Model) Windows(ctx context.Context, corpus *Corpus, o WindowOptions) (p
 			ids = m.Ended(Part{ids, len(ids) - 1, len(ids)}).Tokens
 		}
 		ids, err := m.Started(ids, bos)
-		if total += len(ids); err != nil {
+		total += len(ids)
+		if err != nil {
 			return nil, err
 		} else if total > MostTuningTokens {
 			return nil, fmt.Errorf("the corpus has more than %d tokens, which is the most to fine-tune on", MostTuningTokens)

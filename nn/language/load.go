@@ -84,7 +84,8 @@ func Fetch(ctx context.Context, name string, client *hub.Client) (string, error)
 func fetchWeights(ctx context.Context, repo *hub.Repo) (first error) {
 	for _, name := range checkpoint.WeightFiles {
 		path, err := repo.File(ctx, name)
-		if first = cmp.Or(first, err); errors.Is(err, hub.ErrNoFile) {
+		first = cmp.Or(first, err)
+		if errors.Is(err, hub.ErrNoFile) {
 			continue
 		} else if err != nil || filepath.Ext(name) != ".json" {
 			return err

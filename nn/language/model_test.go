@@ -237,7 +237,8 @@ func TestWindowsPredictEachTokenOnce(t *testing.T) {
 	for bos, want := range map[bool]string{true: "abcdefghxy", false: "bcdefghy"} {
 		got := ""
 		for _, p := range must(m.Windows(t.Context(), CorpusOf([]string{"abcdefgh", "xy"}), WindowOptions{Length: 4, BOS: func(string) bool { return bos }})) {
-			if got += m.Tokenizer.Join(p.Tokens[p.From:p.To]); len(p.Tokens) > 4 || (p.Tokens[0] == m.BOS) != bos {
+			got += m.Tokenizer.Join(p.Tokens[p.From:p.To])
+			if len(p.Tokens) > 4 || (p.Tokens[0] == m.BOS) != bos {
 				t.Errorf("got the window %v", p)
 			}
 		}

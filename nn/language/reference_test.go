@@ -39,7 +39,8 @@ func TestEveryLayerMatchesTransformers(t *testing.T) {
 				for i, v := range samples[1:] { // as testdata/layers.py picks them
 					off = max(off, math.Abs(float64(got[key][i*2654435761%len(got[key])]-v)/float64(samples[0])))
 				}
-				if worst = max(worst, off); !(off <= 1e-4) {
+				worst = max(worst, off)
+				if !(off <= 1e-4) {
 					t.Errorf("%s is off by %.2g of its scale", key, off)
 				}
 			}

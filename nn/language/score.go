@@ -23,7 +23,8 @@ type Options struct {
 func (m *Model) eachText(ctx context.Context, parts []Part, run nn.RunOptions, o Options, chunk func(r *nn.Result) (visit func(text, row int))) error {
 	texts := make([][]int, len(parts))
 	for i, p := range parts {
-		if texts[i] = p.Tokens; p.From < 0 || p.To < p.From || p.To > len(p.Tokens) {
+		texts[i] = p.Tokens
+		if p.From < 0 || p.To < p.From || p.To > len(p.Tokens) {
 			return fmt.Errorf("positions %d up to %d are not a span of text %d, which has %d tokens", p.From, p.To, i+1, len(p.Tokens))
 		}
 	}
@@ -122,7 +123,8 @@ func (m *Model) Pool(ctx context.Context, parts []Part, patterns []string, o Opt
 		}
 		axes, shape := append([]string{"batch"}, site.Axes[1:]...), append([]int{len(parts)}, site.Shape[1:]...)
 		n, err := tensor.Check(axes, shape)
-		if total += float64(n); err != nil {
+		total += float64(n)
+		if err != nil {
 			return nil, err
 		} else if err := tensor.Fits(total); err != nil {
 			return nil, fmt.Errorf("keeping %d sites for %d texts %w", len(names), len(parts), err)

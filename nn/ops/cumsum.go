@@ -18,7 +18,8 @@ func init() {
 // Shape implements tensor.Op.
 func (op Cumsum) Shape(in []*Tensor) tensor.Shape {
 	tensor.Arity(in, 1, 1)
-	if size(in[0], op.Axis); op.Axis == "batch" && in[0].IsRagged() {
+	size(in[0], op.Axis)
+	if op.Axis == "batch" && in[0].IsRagged() {
 		tensor.Failf("the texts in %s differ in length, so they cannot be summed in turn; select a position first", in[0].Describe())
 	}
 	return tensor.ShapeOf(in[0])

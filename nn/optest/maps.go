@@ -151,7 +151,8 @@ func Compare(g *graph.Graph, job *graph.Job, group int) (err error) {
 		values, grads := make([][]float64, len(g.Nodes)), make([][]float64, len(g.Nodes))
 		for example := first; example < min(first+group, job.N); example++ {
 			want.forward(g, job.Sites, example)
-			if want.grads = make([][]float64, len(g.Nodes)); job.Loss != nil {
+			want.grads = make([][]float64, len(g.Nodes))
+			if job.Loss != nil {
 				want.backward(g, job.Sites, example)
 			}
 			for id := range g.Nodes {

@@ -29,7 +29,8 @@ func TestReferenceGradients(t *testing.T) {
 			before, was := loss(), p.Data[k]
 			p.Data[k] += 1e-6
 			slope := (loss() - before) / (float64(p.Data[k]) - float64(was))
-			if p.Data[k] = was; math.Abs(slope-r.weights[id][k]) > 1e-4*(1+math.Abs(slope)) {
+			p.Data[k] = was
+			if math.Abs(slope-r.weights[id][k]) > 1e-4*(1+math.Abs(slope)) {
 				t.Errorf("%s: %s[%d] has gradient %g and slope %g", c.Name, p.Name, k, r.weights[id][k], slope)
 			}
 		}

@@ -224,7 +224,8 @@ func (b Block) continued(engine graph.Backend, g *graph.Graph, ids []float32) (e
 	hooked := func(from, to int) (*graph.Job, []int) {
 		job, rows := b.stretch(g, ids, from, to)
 		for id, n := range g.Nodes {
-			if job.Sites[id].Keep = make([]float32, job.Texts.Size(n)); n.Remembered {
+			job.Sites[id].Keep = make([]float32, job.Texts.Size(n))
+			if n.Remembered {
 				job.Sites[id].Hook = func(x []float32) error { halve(x); return nil }
 			}
 		}

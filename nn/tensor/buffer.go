@@ -113,7 +113,8 @@ func (Cast) TakesPadding() {}
 
 // Shape implements Op.
 func (op Cast) Shape(in []*Tensor) Shape {
-	if Arity(in, 1, 1); !slices.Contains(Types, op.To) {
+	Arity(in, 1, 1)
+	if !slices.Contains(Types, op.To) {
 		check(fmt.Errorf("there is no type %.20q: want one of %q", op.To, Types))
 	}
 	return ShapeOf(in[0])

@@ -273,7 +273,8 @@ func (p *chunks) run(from, to int, sink func(block)) {
 		}
 		dst := x[0]
 		for k, s := range p.steps {
-			if dst = r.register(s.out, cols*rows); k == len(p.steps)-1 && sink == nil {
+			dst = r.register(s.out, cols*rows)
+			if k == len(p.steps)-1 && sink == nil {
 				dst = p.result[at[0]:][:cols*rows]
 			}
 			s.lanes(dst, x[s.in[0]], x[s.in[1]], x[s.in[2]])

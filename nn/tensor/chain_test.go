@@ -177,7 +177,8 @@ func TestAReducedChainIsNotStored(t *testing.T) {
 	if total := chain.Total(Sum); total != 1<<20 || chain.waiting() == nil {
 		t.Errorf("the sum is %g, and the chain was stored: %v", total, chain.waiting() == nil)
 	}
-	if chain.Total(Max); chain.waiting() != nil {
+	chain.Total(Max)
+	if chain.waiting() != nil {
 		t.Error("a chain that was needed twice was not kept")
 	}
 }

@@ -173,7 +173,8 @@ func (b backward) add(t, grad *Tensor) {
 	if s == nil || grad == nil {
 		return
 	}
-	if grad = fit(grad, t); s.terms != nil {
+	grad = fit(grad, t)
+	if s.terms != nil {
 		grad = Add.Of(s.terms, grad)
 	}
 	s.terms = grad

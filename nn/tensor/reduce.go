@@ -70,7 +70,8 @@ func (Reduce) TakesPadding() {}
 
 // Shape implements Op.
 func (op Reduce) Shape(in []*Tensor) Shape {
-	if Arity(in, 1, 1); op.How < Sum || op.How > Min {
+	Arity(in, 1, 1)
+	if op.How < Sum || op.How > Min {
 		Failf("there is no reduction %d", op.How)
 	}
 	return ShapeOf(in[0]).Without(op.Axes...)

@@ -39,7 +39,8 @@ func (op SoftmaxAlong) Reference(out *Tensor, in []*Tensor) {
 			sum += math.Exp(float64(v) - top)
 		}
 		for i, v := range logits {
-			if dst[i] = float32(math.Exp(float64(v)-top) / sum); op.Log {
+			dst[i] = float32(math.Exp(float64(v)-top) / sum)
+			if op.Log {
 				dst[i] = float32(float64(v) - top - math.Log(sum))
 			}
 		}
@@ -87,7 +88,8 @@ func (op SoftmaxAlong) ofLongLines(t *Tensor) *Tensor {
 				kernels.Map(kernel.Exp, [4][]float32{odds, part}, -tops.data[at])
 				total.addBlock(block{values: odds, cols: len(odds), rows: 1, step: 1})
 			}
-			if sums.data[at] = float32(1 / total.sums[0]); op.Log {
+			sums.data[at] = float32(1 / total.sums[0])
+			if op.Log {
 				sums.data[at] = float32(math.Log(total.sums[0]))
 			}
 		}

@@ -103,7 +103,8 @@ func (Pick) TakesPadding() {}
 
 // Shape implements Op.
 func (op Pick) Shape(in []*Tensor) Shape {
-	if Arity(in, 1, 1); in[0].Size("batch") != len(op.Indices) || op.Axis == "batch" || len(op.Indices) == 0 {
+	Arity(in, 1, 1)
+	if in[0].Size("batch") != len(op.Indices) || op.Axis == "batch" || len(op.Indices) == 0 {
 		Failf("there are %d indices of %q for the shape %s; want one for each example of the batch", len(op.Indices), op.Axis, in[0].Describe())
 	}
 	rest := ShapeOf(in[0]).Without(op.Axis)

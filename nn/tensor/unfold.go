@@ -125,7 +125,8 @@ func (op Unfold) Compute(shape Shape, in []*Tensor) *Tensor {
 
 // Shape implements Op.
 func (op Fold) Shape(in []*Tensor) Shape {
-	if Arity(in, 2, 2); !Unfold(op).Shape(in[1:]).Equal(ShapeOf(in[0])) {
+	Arity(in, 2, 2)
+	if !Unfold(op).Shape(in[1:]).Equal(ShapeOf(in[0])) {
 		Failf("%s is not %s unfolded", in[0].Describe(), in[1].Describe())
 	}
 	return ShapeOf(in[1])

@@ -90,7 +90,8 @@ func (l *Loop[C]) Run(ctx context.Context, m Method[C]) ([]C, error) {
 		if err != nil {
 			return l.History, err
 		}
-		if l.Done += n; l.Progress != nil {
+		l.Done += n
+		if l.Progress != nil {
 			l.Progress(float64(l.Done) / float64(l.Total))
 		}
 		if l.Done/every > (l.Done-n)/every || l.Done == l.Total {
@@ -108,7 +109,8 @@ func (l *Loop[C]) checkpoint(m Method[C], file *resume.Training) error {
 		return l.Diverged()
 	}
 	point := m.Checkpoint()
-	if l.History = append(l.History, point); l.Callback != nil {
+	l.History = append(l.History, point)
+	if l.Callback != nil {
 		if err := l.Callback(point); err != nil {
 			return err
 		}

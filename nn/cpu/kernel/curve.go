@@ -21,7 +21,8 @@ func twinCurve(op Op, s *[6]float32, x0, x1, x2, x3 []float32) {
 		case Compare:
 			y = float64(s[slices.Index([]bool{x1[i] > x2[i], x1[i] == x2[i], x1[i] < x2[i], true}, true)])
 		case Choose:
-			if y = float64(x2[i]); x == 0 {
+			y = float64(x2[i])
+			if x == 0 {
 				y = float64(x3[i])
 			}
 		case Sub:
@@ -48,7 +49,8 @@ func twinCurve(op Op, s *[6]float32, x0, x1, x2, x3 []float32) {
 			y = s0 * math.Tanh(x*s1/2)
 		case Swish, SwishBack:
 			gate := 1 / (1 + math.Exp(-x*(s0+s1*x*x)))
-			if y = x * gate; op == SwishBack {
+			y = x * gate
+			if op == SwishBack {
 				y = float64(x2[i]) * (gate + y*(1-gate)*(s0+3*s1*x*x))
 			}
 		case GELU:

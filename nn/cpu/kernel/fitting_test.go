@@ -46,7 +46,8 @@ func TestSubtractDoublesIsExactOnWholeNumbers(t *testing.T) {
 				want[1+row*stride+j] -= v * b[k*panel+j]
 			}
 		}
-		if s.SubtractDoubles(got[1:], stride, a, b); !slices.Equal(got, want) {
+		s.SubtractDoubles(got[1:], stride, a, b)
+		if !slices.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}

@@ -245,7 +245,8 @@ func (s Set) Map(op Op, x [4][]float32, scalars ...float32) {
 	}
 	var tail [4][Align]float32 // padded, so that a value's bits do not depend on its place
 	for i := range x {
-		if c.X[i].Data = tail[i][:]; op.Operands()>>i&1 != 0 {
+		c.X[i].Data = tail[i][:]
+		if op.Operands()>>i&1 != 0 {
 			copy(tail[i][:], x[i][n-n%Align:n])
 		}
 	}

@@ -65,7 +65,8 @@ func (s Set) Pair(dst, x []float32, factor float32) {
 		return
 	}
 	c := Call{Width: k, Segments: k / FoldRun, X: [4]Operand{{Data: dst}, {Data: x}, {Data: dst[k:]}}, Scalars: [6]float32{factor}}
-	if s.special(pairKernel, &c); s.folds() && k >= FoldRun {
+	s.special(pairKernel, &c)
+	if s.folds() && k >= FoldRun {
 		s.special(ownProductsKernel, &c)
 		var own uint32
 		for _, lane := range dst[k:] {

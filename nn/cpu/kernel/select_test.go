@@ -67,7 +67,8 @@ func TestProductsOfPairsAreThoseOfTheRoundedValues(t *testing.T) {
 					want[i*n+j] = float32(sum) * factors[j]
 				}
 			}
-			if s.MultiplyPairs(got[:rows*n], a, b, factors, size); !slices.Equal(got, want) {
+			s.MultiplyPairs(got[:rows*n], a, b, factors, size)
+			if !slices.Equal(got, want) {
 				t.Errorf("at width %d the products start %v, want %v", width, got[:4], want[:4])
 			}
 		}

@@ -51,7 +51,8 @@ func (m *matcher) split(s span, found func(id int, s span), between func(span)) 
 		}
 		token, n := m.longest(s.text[i:])
 		start, end := i, i+n
-		if i = max(i, end-1); n == 0 || token.SingleWord && !standsAlone(s.text, start, end) {
+		i = max(i, end-1)
+		if n == 0 || token.SingleWord && !standsAlone(s.text, start, end) {
 			continue
 		}
 		if token.Lstrip {

@@ -157,7 +157,8 @@ func (w *worker) pop() uint64 {
 // byteOf is its inverse, with 0 for none and otherwise one more than the byte.
 var alphabet, byteOf = func() (runes [256]rune, bytes [512]int16) {
 	for b, spare := 0, rune(256); b < 256; b++ {
-		if runes[b] = rune(b); b <= ' ' || b > '~' && b <= 0xA0 || b == 0xAD {
+		runes[b] = rune(b)
+		if b <= ' ' || b > '~' && b <= 0xA0 || b == 0xAD {
 			runes[b], spare = spare, spare+1
 		}
 		bytes[runes[b]] = int16(b) + 1

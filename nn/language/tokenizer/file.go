@@ -105,7 +105,8 @@ func (d *document) takeLists(model gjson.Result) string {
 
 // pairOf reads a merge, written as "a b" or as ["a", "b"].
 func pairOf(merge gjson.Result) (left, right string) {
-	if left, right, _ = strings.Cut(merge.Str, " "); merge.IsArray() {
+	left, right, _ = strings.Cut(merge.Str, " ")
+	if merge.IsArray() {
 		merge.ForEach(func(_, part gjson.Result) bool {
 			left, right = right, part.Str
 			return true
@@ -202,7 +203,8 @@ func (t *Tokenizer) readModel(d *document, vocabulary map[string]int32, decode f
 		if !m.byteLevel {
 			id, ok = vocabulary[fmt.Sprintf("<0x%02X>", b)]
 		}
-		if m.bytes[b] = id; !ok || !m.byteLevel && !d.Model.ByteFallback {
+		m.bytes[b] = id
+		if !ok || !m.byteLevel && !d.Model.ByteFallback {
 			m.bytes[b] = -1
 		}
 	}
@@ -262,7 +264,8 @@ func (t *Tokenizer) readAdded(listed []addedToken, s settings, vocabulary map[st
 		if err := t.setPiece(token.ID, cmp.Or(decode(text), text)); err != nil {
 			return err
 		}
-		switch t.special[token.ID] = token.Special; {
+		t.special[token.ID] = token.Special
+		switch {
 		case token.Special && s.SplitSpecial:
 		case token.Normalized:
 			t.normalised.add(t.normalise(span{text: text}).text, token)

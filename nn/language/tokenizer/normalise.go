@@ -16,14 +16,16 @@ func (s span) rewritten(next func(rest string) (n int, text string)) span {
 	var b strings.Builder
 	for i := 0; i < len(s.text); {
 		n, text := next(s.text[i:])
-		if b.WriteString(text); s.at != nil && text == s.text[i:i+n] {
+		b.WriteString(text)
+		if s.at != nil && text == s.text[i:i+n] {
 			out.at = append(out.at, s.at[i:i+n]...)
 		} else if s.at != nil {
 			out.at = append(out.at, slices.Repeat(s.at[i:i+1], len(text))...)
 		}
 		i += n
 	}
-	if out.text = b.String(); s.at != nil {
+	out.text = b.String()
+	if s.at != nil {
 		out.at = append(out.at, s.at[len(s.text)])
 	}
 	return out
@@ -46,7 +48,8 @@ func (s span) prefixed(prefix string) span {
 	if s.joins {
 		return s
 	}
-	if s.text = prefix + s.text; s.at != nil {
+	s.text = prefix + s.text
+	if s.at != nil {
 		s.at = append(slices.Repeat(s.at[:1], len(prefix)), s.at...)
 	}
 	return s
@@ -93,7 +96,8 @@ func longCluster(text string, form, decomposed norm.Form) string {
 				continue
 			}
 		}
-		if out = append(out, r); class(r) == 0 {
+		out = append(out, r)
+		if class(r) == 0 {
 			starter = len(out) - 1
 		}
 	}

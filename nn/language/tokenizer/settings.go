@@ -77,7 +77,8 @@ func (s *settings) addSpecial(name string, value gjson.Result) {
 	if value.IsObject() && json.Unmarshal([]byte(value.Raw), &token) != nil || token.Content == "" {
 		return
 	}
-	if token.Special = true; name != "" {
+	token.Special = true
+	if name != "" {
 		s.named[name] = token.Content
 	}
 	s.specials = append(s.specials, token)
@@ -91,7 +92,8 @@ func (s settings) asTransformersDoes(d *document) {
 	case byteLevel && (s.Class == "GPT2Tokenizer" || s.Class == "GPTNeoXTokenizer"):
 		d.Normalizer, d.Decoder = nil, nil
 		d.PreTokenizer = &step{Type: "ByteLevel", AddPrefixSpace: cmp.Or(s.AddPrefixSpace, new(false))}
-		if d.Model.IgnoreMerges = false; s.Class == "GPTNeoXTokenizer" {
+		d.Model.IgnoreMerges = false
+		if s.Class == "GPTNeoXTokenizer" {
 			d.Normalizer, d.PostProcessor = &step{Type: "NFC"}, nil
 		}
 	case !byteLevel && s.Class == "LlamaTokenizer":

@@ -87,14 +87,16 @@ func (t *Tokenizer) readSplitters(steps []*step) error {
 		}
 		switch s.Type {
 		case "ByteLevel":
-			if t.model.byteLevel = true; unlessFalse(s.AddPrefixSpace) {
+			t.model.byteLevel = true
+			if unlessFalse(s.AddPrefixSpace) {
 				t.splitters = append(t.splitters, spacer(" ", "always"))
 			}
 			if unlessFalse(s.UseRegex) {
 				t.splitters = append(t.splitters, splitGPT2)
 			}
 		case "Metaspace":
-			if t.splitters = append(t.splitters, spacer(s.Replacement, s.scheme())); unlessFalse(s.Split) {
+			t.splitters = append(t.splitters, spacer(s.Replacement, s.scheme()))
+			if unlessFalse(s.Split) {
 				t.splitters = append(t.splitters, splitAt(findText(s.Replacement), "MergedWithNext"))
 			}
 		case "Digits":

@@ -96,7 +96,8 @@ func (t *Tokenizer) encode(text span) (ids, starts []int) {
 	defer t.workers.Put(w)
 	ids = make([]int, 0, len(text.text)/4+1)
 	emit := func(id int, from span, offset int) {
-		if ids = append(ids, id); from.at != nil {
+		ids = append(ids, id)
+		if from.at != nil {
 			starts = append(starts, from.at[offset])
 		}
 	}

@@ -89,7 +89,8 @@ func curve(f *function, op kernel.Op) {
 	case kernel.Swish, kernel.SwishBack:
 		square := b.mul(s1, b.mul(in, in))
 		gate := b.inverseOfOnePlus(b.exp(b.mul(b.neg(in), b.add(s0, square))))
-		if out = b.mul(in, gate); op == kernel.SwishBack {
+		out = b.mul(in, gate)
+		if op == kernel.SwishBack {
 			inner := b.mul(b.sub(b.number(1), gate), b.fused(opFMA, s0, square, b.number(3)))
 			out = b.mul(get(2), b.fused(opFMA, gate, out, inner))
 		}

@@ -9,7 +9,8 @@ const abreast = kernel.LineRun / kernel.Align
 func total(f *function, op kernel.Op) {
 	const scratch, ones vec = 2 * abreast, 2*abreast + 1
 	addWide := func(sum vec, x addr) {
-		if f.widen(scratch, x); op == kernel.Squares || op == kernel.LineSquares || op == kernel.ColumnSquares {
+		f.widen(scratch, x)
+		if op == kernel.Squares || op == kernel.LineSquares || op == kernel.ColumnSquares {
 			f.do(opFMAWide, sum, scratch, scratch)
 		} else {
 			f.do(opFMAWide, sum, scratch, ones)

@@ -20,7 +20,8 @@ func transform(f *function, op kernel.Op) {
 	for range from {
 		row := make([]value, from)
 		for k := range row {
-			if row[k] = b.load(across.at(x[1], k)); t.ReLU {
+			row[k] = b.load(across.at(x[1], k))
+			if t.ReLU {
 				row[k] = b.relu(row[k])
 			}
 		}
