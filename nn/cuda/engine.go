@@ -66,7 +66,10 @@ func (e *Engine) newPlan(job *graph.Job) (p *plan, err error) {
 	}
 	if job.Texts != nil {
 		err = p.schedule()
-	} else if p.steps, err = e.graph.Plan(p.flags); p.backward {
+	} else {
+		p.steps, err = e.graph.Plan(p.flags)
+	}
+	if job.Texts == nil && p.backward {
 		p.flows = e.graph.Flows(p.steps, p.flags, job.Weights != nil)
 	}
 	for _, s := range p.steps {

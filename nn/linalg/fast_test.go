@@ -101,12 +101,12 @@ func checkFactors(t *testing.T, x, u, s, v *Tensor, want []float32) {
 func both(t *testing.T, op interface {
 	tensor.Primitive
 	tensor.Fast
-}, x *Tensor) (fast, reference *Tensor) {
+}, in ...*Tensor) (fast, reference *Tensor) {
 	t.Helper()
-	shape := op.Shape([]*Tensor{x})
+	shape := op.Shape(in)
 	reference = tensor.New(shape.Axes, shape.Sizes)
-	op.Reference(reference, []*Tensor{x})
-	fast = op.Compute(shape, []*Tensor{x})
+	op.Reference(reference, in)
+	fast = op.Compute(shape, in)
 	if fast == nil {
 		t.Fatal("it was left to the reference")
 	}
@@ -142,5 +142,18 @@ func TestLargeFactorisationsHaveTheReferencesSigns(t *testing.T) {
 	}
 	if got, want := both(t, eigen{}, x); !slices.EqualFunc(got.Floats(), want.Floats(), near) {
 		t.Error("the eigenvectors differ")
+	}
+}
+
+func TestLargeLeastSquaresAreTheReferences(t *testing.T) {
+	for _, size := range [][2]int{{150, 45}, {33, 70}} {
+		b := tensor.Must(FromGonum(randomMatrix(rand.New(rand.NewPCG(1, 1)), size[0], 3), "m", "k"))
+		all := hardMatrices(size[0], size[1])
+		for _, name := range []string{"even", "steps", "low rank", "ones", "blocks"} {
+			got, want := both(t, leastSquares{}, tensor.Must(FromGonum(all[name], "m", "n")), b)
+			if gap := tensor.Sub.Of(got, want).Total(tensor.Norm) / want.Total(tensor.Norm); !(gap < 1e-4) {
+				t.Errorf("%s, %v: the solution is off by %g of its length", name, size, gap)
+			}
+		}
 	}
 }

@@ -51,6 +51,21 @@ func (leastSquares) Reference(out *Tensor, in []*Tensor) {
 	}
 }
 
+// Compute implements tensor.Fast.
+func (leastSquares) Compute(_ tensor.Shape, in []*Tensor) *Tensor {
+	if m, n := dimensions(in[0]); min(m, n) < leastFast {
+		return nil
+	}
+	a, b := ops.Label(in[0].Detach(), "m", "n"), ops.Label(in[1].Detach(), "m", "k")
+	checkFinite(b)
+	u, s, v := SVD(a)
+	gains := tensor.Mul.Of(inverse(s), tensor.Greater.Of(s, tensor.Scalar(rankTolerance*s.Floats()[0])))
+	solved := func(b *Tensor) *Tensor { return ops.Dot(v, tensor.Mul.Of(ops.Dot(u, b, "m"), gains), Component) }
+	x := solved(b)
+	refined := tensor.Add.Of(x, solved(tensor.Sub.Of(b, ops.Dot(a, x, "n"))))
+	return permute(refined, "n", "k")
+}
+
 func (leastSquares) Gradient(i int, grad, x *Tensor, in []*Tensor) *Tensor {
 	a, b := ops.Label(in[0], "m", "n"), ops.Label(in[1], "m", "k")
 	ofB := LeastSquares(a, grad, "n")

@@ -1,6 +1,6 @@
 // Package linalg adds factorisations and least squares to the op table. They have gradients, and
 // like [tensor.Do] they panic with a [tensor.Misuse]. Their references are gonum's, in float64.
-// Large SVDs and eigenvectors run on the vector kernels instead, in float32.
+// Large SVDs, eigenvectors and least squares run on the vector kernels instead, in float32.
 package linalg
 
 import (
@@ -49,11 +49,15 @@ func dimensions(t *Tensor) (rows, cols int) {
 	return t.Shape()[0], t.Shape()[1]
 }
 
-// finite is ToGonum for a factorisation, which need not end if a value is not finite.
-func finite(t *Tensor) *mat.Dense {
+// checkFinite guards a factorisation, which need not end if a value is not finite.
+func checkFinite(t *Tensor) {
 	if math.IsNaN(t.Total(tensor.Norm) * 0) {
 		tensor.Failf("the matrix holds NaN or infinity")
 	}
+}
+
+func finite(t *Tensor) *mat.Dense {
+	checkFinite(t)
 	return tensor.Must(ToGonum(t))
 }
 
