@@ -78,7 +78,12 @@ case{ "nn.zeros", "maps", 1, 100, peer = true, function(n)
 end }
 
 on_maps("nn.where(a:gt(b), a, 0)", function(a, b) return nn.where(a:gt(b), a, 0) end)
-on_maps("tensor:std(batch, y, x)", function(a) return a:std{ "batch", "y", "x" } end)
+
+case{ "tensor:std(batch, y, x)", "maps", 1, 100, tolerance = 1e-4, function(n) -- NumPy sums these in float32, one by one
+  local a = share("a", maps(n, 1))
+  return function() return a:std{ "batch", "y", "x" } end
+end }
+
 on_maps("nn.cosine(channel)", function(a, b) return nn.cosine(a, b, "channel") end)
 on_maps("tensor:cumsum(y)", function(a) return a:cumsum("y") end)
 on_maps("tensor:sort(x)", function(a) return (a:sort("x")) end)

@@ -94,37 +94,42 @@ func (op Argsort) byCounting(dst, src []float32) {
 
 // Compute implements tensor.Fast. It counts as byCounting does, for many short lines at once.
 func (op Argsort) Compute(shape tensor.Shape, in []*Tensor) *Tensor {
-	const lanes = 8 * kernel.Align
+	const lanes, share = 8 * kernel.Align, 2048 // the lines for a kernel, and for a thread
 	x, n := in[0], in[0].Size(op.Axis)
 	lines := x.Len() / n
 	if n > shortLine || lines < lanes || x.IsRagged() || math.IsNaN(x.Total(tensor.Max)) {
 		return nil
 	}
-	others := shape.Others(op.Axis)
-	_, strides := x.Strided(shape.Axes...)
-	slices.SortStableFunc(others, func(a, b string) int { return strides[shape.Find(b)] - strides[shape.Find(a)] })
-	stored := shape.Only(append([]string{op.Axis}, others...)...)
-	values, out := tensor.Do(tensor.Permute{Axes: stored.Axes}, x).Floats(), tensor.Blank(stored)
-	indices, kept := out.Floats(), shape.Size(op.Axis)
-	tasks := ceil.Div(lines, 16*lanes)
-	parallel.For(tasks, func(task int) {
+	stored, kept := shape.Only(x.MemoryOrder()...), shape.Size(op.Axis)
+	step := tensor.Shape{Sizes: stored.Sizes[stored.Find(op.Axis)+1:]}.Len()
+	out := tensor.Blank(stored)
+	values, indices := permute(x, stored.Axes...).Floats(), out.Floats()
+	parallel.Evenly(ceil.Div(lines, share), func(task int) {
 		block, marks, places := make([]float32, n*lanes), make([]float32, n*lanes), make([]float32, lanes)
-		for first := task * 16 * lanes; first < min(lines, (task+1)*16*lanes); first += lanes {
+		var from, to [lanes]int // where each line starts
+		for first := task * share; first < min(lines, (task+1)*share); first += lanes {
 			width := min(lanes, lines-first)
+			for line := range width {
+				outer, inner := (first+line)/step, (first+line)%step
+				from[line], to[line] = outer*n*step+inner, outer*kept*step+inner
+			}
 			for i := range n {
-				copy(block[i*lanes:], values[i*lines+first:][:width])
+				row, source := block[i*lanes:][:width], values[i*step:]
+				for line := range row {
+					row[line] = source[from[line]]
+				}
 			}
 			for i := range n {
 				op.count(places, marks, block, i)
 				for line, place := range places[:width] {
 					if int(place) < kept {
-						indices[int(place)*lines+first+line] = float32(i)
+						indices[to[line]+int(place)*step] = float32(i)
 					}
 				}
 			}
 		}
 	})
-	return tensor.Do(tensor.Permute{Axes: shape.Axes}, out)
+	return permute(out, shape.Axes...)
 }
 
 // count sets each of places to how many values in its column of block precede that of a row. It overwrites marks.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 
+	"gonum.org/v1/gonum/floats"
+
 	"loupe/internal/parallel"
 	"loupe/nn/cpu/kernel"
 )
@@ -123,10 +125,12 @@ func (op Reduce) Compute(shape Shape, in []*Tensor) *Tensor {
 	defer spareTotals.Put(room)
 	all := room.restarted(op.How, len(out.data))
 	count := in[0].reduce(all, out)
-	if op.How == Mean {
+	if op.How == Mean && in[0].IsRagged() {
 		for i := range all.sums {
 			all.sums[i] /= count(i)
 		}
+	} else if op.How == Mean {
+		floats.Scale(1/count(0), all.sums)
 	}
 	inPieces(len(out.data), func(from, to int) { narrow(out.data[from:to], all.sums[from:to], op.How == Norm) })
 	return out.marked(in[0].ragged).cleared()
@@ -140,16 +144,17 @@ func inPieces(n int, visit func(from, to int)) {
 
 // narrow rounds totals, or their roots. It takes those by the vector kernel, unless float32 cannot hold a square.
 func narrow(dst []float32, totals []float64, roots bool) {
-	held := true
 	for i, v := range totals {
 		dst[i] = float32(v)
-		held = held && (v == 0 || v > 1e-37 && v < 1e38 || !roots)
 	}
-	if roots && held {
-		kernels.Map(kernel.Sqrt, [4][]float32{dst, dst})
+	if !roots {
+		return
 	}
-	for i := 0; !held && i < len(dst); i++ {
-		dst[i] = float32(math.Sqrt(totals[i]))
+	kernels.Map(kernel.Sqrt, [4][]float32{dst, dst})
+	for i, v := range totals {
+		if v < 1e-37 || v > 1e38 {
+			dst[i] = float32(math.Sqrt(v))
+		}
 	}
 }
 

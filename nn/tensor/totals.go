@@ -155,8 +155,9 @@ func (s totals) addRows(b block, width int) {
 		return
 	}
 	band := max(4, chunk/max(width, b.rowStep)/4*4)
+	ahead := 4 * min(band, b.rows) * b.rowStep
 	for top := 0; top < b.rows; top += band {
-		kernels.Run(columnKernels[s.how], &kernel.Call{N: [3]int{1, 1, 1}, Width: width, Segments: min(band, b.rows-top),
+		kernels.Run(columnKernels[s.how], &kernel.Call{N: [3]int{1, 1, 1}, Width: width, Segments: min(band, b.rows-top), Ahead: ahead,
 			X: [4]kernel.Operand{s.operand(0), {Data: b.values[top*b.rowStep:], Row: b.rowStep}}})
 	}
 }

@@ -4475,6 +4475,7 @@ l8:
 	VFMADD231PD Y9, Y8, Y0
 	VCVTPS2PD   16(BX), Y8
 	VFMADD231PD Y9, Y8, Y1
+	PREFETCHT1  4096(BX)
 	LEAQ        32(BX), BX
 	SUBQ        $0x08, CX
 	JG          l8
@@ -4631,6 +4632,7 @@ l8:
 	VFMADD231PD Y8, Y8, Y0
 	VCVTPS2PD   16(BX), Y8
 	VFMADD231PD Y8, Y8, Y1
+	PREFETCHT1  4096(BX)
 	LEAQ        32(BX), BX
 	SUBQ        $0x08, CX
 	JG          l8
@@ -4673,7 +4675,7 @@ l9:
 	RET
 
 // func avx2LineGreatest(c *Call)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2LineGreatest(SB), $120-8
 	MOVQ   c+0(FP), AX
 	VXORPS X9, X9, X9
@@ -4767,6 +4769,7 @@ l6:
 	VMOVUPS     (BX), Y8
 	VMAXPS      Y8, Y0, Y0
 	VFMADD231PS Y8, Y8, Y1
+	PREFETCHT1  4096(BX)
 	LEAQ        32(BX), BX
 	SUBQ        $0x08, CX
 	JG          l6
@@ -4818,7 +4821,7 @@ l7:
 	RET
 
 // func avx2LineLeast(c *Call)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2LineLeast(SB), $120-8
 	MOVQ   c+0(FP), AX
 	VXORPS X9, X9, X9
@@ -4918,6 +4921,7 @@ l6:
 	VSUBPS      Y8, Y9, Y8
 	VMAXPS      Y8, Y0, Y0
 	VFMADD231PS Y8, Y8, Y1
+	PREFETCHT1  4096(BX)
 	LEAQ        32(BX), BX
 	SUBQ        $0x08, CX
 	JG          l6
@@ -4970,11 +4974,12 @@ l7:
 	RET
 
 // func avx2ColumnTotal(c *Call)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2ColumnTotal(SB), $144-8
 	MOVQ      c+0(FP), AX
 	MOVQ      248(AX), CX
 	VCVTPS2PD (CX), Y9
+	MOVQ      368(AX), DI
 	MOVQ      128(AX), SI
 	SHLQ      $0x02, SI
 	MOVQ      72(AX), CX
@@ -5046,21 +5051,25 @@ l5:
 	VFMADD231PD Y9, Y8, Y0
 	VCVTPS2PD   16(BX), Y8
 	VFMADD231PD Y9, Y8, Y1
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VCVTPS2PD   (BX), Y8
 	VFMADD231PD Y9, Y8, Y2
 	VCVTPS2PD   16(BX), Y8
 	VFMADD231PD Y9, Y8, Y3
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VCVTPS2PD   (BX), Y8
 	VFMADD231PD Y9, Y8, Y4
 	VCVTPS2PD   16(BX), Y8
 	VFMADD231PD Y9, Y8, Y5
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VCVTPS2PD   (BX), Y8
 	VFMADD231PD Y9, Y8, Y6
 	VCVTPS2PD   16(BX), Y8
 	VFMADD231PD Y9, Y8, Y7
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	SUBQ        $0x04, CX
 	JG          l5
@@ -5081,6 +5090,7 @@ l7:
 	VFMADD231PD Y9, Y8, Y0
 	VCVTPS2PD   16(BX), Y8
 	VFMADD231PD Y9, Y8, Y1
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	SUBQ        $0x01, CX
 	JG          l7
@@ -5128,11 +5138,12 @@ l8:
 	RET
 
 // func avx2ColumnSquares(c *Call)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2ColumnSquares(SB), $144-8
 	MOVQ      c+0(FP), AX
 	MOVQ      248(AX), CX
 	VCVTPS2PD (CX), Y9
+	MOVQ      368(AX), DI
 	MOVQ      128(AX), SI
 	SHLQ      $0x02, SI
 	MOVQ      72(AX), CX
@@ -5204,21 +5215,25 @@ l5:
 	VFMADD231PD Y8, Y8, Y0
 	VCVTPS2PD   16(BX), Y8
 	VFMADD231PD Y8, Y8, Y1
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VCVTPS2PD   (BX), Y8
 	VFMADD231PD Y8, Y8, Y2
 	VCVTPS2PD   16(BX), Y8
 	VFMADD231PD Y8, Y8, Y3
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VCVTPS2PD   (BX), Y8
 	VFMADD231PD Y8, Y8, Y4
 	VCVTPS2PD   16(BX), Y8
 	VFMADD231PD Y8, Y8, Y5
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VCVTPS2PD   (BX), Y8
 	VFMADD231PD Y8, Y8, Y6
 	VCVTPS2PD   16(BX), Y8
 	VFMADD231PD Y8, Y8, Y7
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	SUBQ        $0x04, CX
 	JG          l5
@@ -5239,6 +5254,7 @@ l7:
 	VFMADD231PD Y8, Y8, Y0
 	VCVTPS2PD   16(BX), Y8
 	VFMADD231PD Y8, Y8, Y1
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	SUBQ        $0x01, CX
 	JG          l7
@@ -5286,10 +5302,11 @@ l8:
 	RET
 
 // func avx2ColumnGreatest(c *Call)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2ColumnGreatest(SB), $144-8
 	MOVQ   c+0(FP), AX
 	VXORPS X9, X9, X9
+	MOVQ   368(AX), DI
 	MOVQ   128(AX), SI
 	SHLQ   $0x02, SI
 	MOVQ   72(AX), CX
@@ -5360,18 +5377,22 @@ l5:
 	VMOVUPS     (BX), Y8
 	VMAXPS      Y8, Y0, Y0
 	VFMADD231PS Y8, Y8, Y1
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VMOVUPS     (BX), Y8
 	VMAXPS      Y8, Y2, Y2
 	VFMADD231PS Y8, Y8, Y3
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VMOVUPS     (BX), Y8
 	VMAXPS      Y8, Y4, Y4
 	VFMADD231PS Y8, Y8, Y5
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VMOVUPS     (BX), Y8
 	VMAXPS      Y8, Y6, Y6
 	VFMADD231PS Y8, Y8, Y7
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	SUBQ        $0x04, CX
 	JG          l5
@@ -5391,6 +5412,7 @@ l7:
 	VMOVUPS     (BX), Y8
 	VMAXPS      Y8, Y0, Y0
 	VFMADD231PS Y8, Y8, Y1
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	SUBQ        $0x01, CX
 	JG          l7
@@ -5439,10 +5461,11 @@ l8:
 	RET
 
 // func avx2ColumnLeast(c *Call)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2ColumnLeast(SB), $144-8
 	MOVQ   c+0(FP), AX
 	VXORPS X9, X9, X9
+	MOVQ   368(AX), DI
 	MOVQ   128(AX), SI
 	SHLQ   $0x02, SI
 	MOVQ   72(AX), CX
@@ -5515,21 +5538,25 @@ l5:
 	VSUBPS      Y8, Y9, Y8
 	VMAXPS      Y8, Y0, Y0
 	VFMADD231PS Y8, Y8, Y1
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VMOVUPS     (BX), Y8
 	VSUBPS      Y8, Y9, Y8
 	VMAXPS      Y8, Y2, Y2
 	VFMADD231PS Y8, Y8, Y3
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VMOVUPS     (BX), Y8
 	VSUBPS      Y8, Y9, Y8
 	VMAXPS      Y8, Y4, Y4
 	VFMADD231PS Y8, Y8, Y5
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VMOVUPS     (BX), Y8
 	VSUBPS      Y8, Y9, Y8
 	VMAXPS      Y8, Y6, Y6
 	VFMADD231PS Y8, Y8, Y7
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	SUBQ        $0x04, CX
 	JG          l5
@@ -5550,6 +5577,7 @@ l7:
 	VSUBPS      Y8, Y9, Y8
 	VMAXPS      Y8, Y0, Y0
 	VFMADD231PS Y8, Y8, Y1
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	SUBQ        $0x01, CX
 	JG          l7

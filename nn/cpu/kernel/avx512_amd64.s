@@ -4452,6 +4452,7 @@ l8:
 	VFMADD231PD Z9, Z8, Z0
 	VCVTPS2PD   32(BX), Z8
 	VFMADD231PD Z9, Z8, Z1
+	PREFETCHT1  4096(BX)
 	LEAQ        64(BX), BX
 	SUBQ        $0x10, CX
 	JG          l8
@@ -4614,6 +4615,7 @@ l8:
 	VFMADD231PD Z8, Z8, Z0
 	VCVTPS2PD   32(BX), Z8
 	VFMADD231PD Z8, Z8, Z1
+	PREFETCHT1  4096(BX)
 	LEAQ        64(BX), BX
 	SUBQ        $0x10, CX
 	JG          l8
@@ -4658,7 +4660,7 @@ l9:
 	RET
 
 // func avx512LineGreatest(c *Call)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·avx512LineGreatest(SB), $120-8
 	MOVQ   c+0(FP), AX
 	VXORPS X9, X9, X9
@@ -4752,6 +4754,7 @@ l6:
 	VMOVUPS     (BX), Z8
 	VMAXPS      Z8, Z0, Z0
 	VFMADD231PS Z8, Z8, Z1
+	PREFETCHT1  4096(BX)
 	LEAQ        64(BX), BX
 	SUBQ        $0x10, CX
 	JG          l6
@@ -4807,7 +4810,7 @@ l7:
 	RET
 
 // func avx512LineLeast(c *Call)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·avx512LineLeast(SB), $120-8
 	MOVQ   c+0(FP), AX
 	VXORPS X9, X9, X9
@@ -4907,6 +4910,7 @@ l6:
 	VSUBPS      Z8, Z9, Z8
 	VMAXPS      Z8, Z0, Z0
 	VFMADD231PS Z8, Z8, Z1
+	PREFETCHT1  4096(BX)
 	LEAQ        64(BX), BX
 	SUBQ        $0x10, CX
 	JG          l6
@@ -4963,11 +4967,12 @@ l7:
 	RET
 
 // func avx512ColumnTotal(c *Call)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·avx512ColumnTotal(SB), $144-8
 	MOVQ      c+0(FP), AX
 	MOVQ      248(AX), CX
 	VCVTPS2PD (CX), Z9
+	MOVQ      368(AX), DI
 	MOVQ      128(AX), SI
 	SHLQ      $0x02, SI
 	MOVQ      72(AX), CX
@@ -5039,21 +5044,25 @@ l5:
 	VFMADD231PD Z9, Z8, Z0
 	VCVTPS2PD   32(BX), Z8
 	VFMADD231PD Z9, Z8, Z1
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VCVTPS2PD   (BX), Z8
 	VFMADD231PD Z9, Z8, Z2
 	VCVTPS2PD   32(BX), Z8
 	VFMADD231PD Z9, Z8, Z3
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VCVTPS2PD   (BX), Z8
 	VFMADD231PD Z9, Z8, Z4
 	VCVTPS2PD   32(BX), Z8
 	VFMADD231PD Z9, Z8, Z5
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VCVTPS2PD   (BX), Z8
 	VFMADD231PD Z9, Z8, Z6
 	VCVTPS2PD   32(BX), Z8
 	VFMADD231PD Z9, Z8, Z7
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	SUBQ        $0x04, CX
 	JG          l5
@@ -5074,6 +5083,7 @@ l7:
 	VFMADD231PD Z9, Z8, Z0
 	VCVTPS2PD   32(BX), Z8
 	VFMADD231PD Z9, Z8, Z1
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	SUBQ        $0x01, CX
 	JG          l7
@@ -5121,11 +5131,12 @@ l8:
 	RET
 
 // func avx512ColumnSquares(c *Call)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·avx512ColumnSquares(SB), $144-8
 	MOVQ      c+0(FP), AX
 	MOVQ      248(AX), CX
 	VCVTPS2PD (CX), Z9
+	MOVQ      368(AX), DI
 	MOVQ      128(AX), SI
 	SHLQ      $0x02, SI
 	MOVQ      72(AX), CX
@@ -5197,21 +5208,25 @@ l5:
 	VFMADD231PD Z8, Z8, Z0
 	VCVTPS2PD   32(BX), Z8
 	VFMADD231PD Z8, Z8, Z1
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VCVTPS2PD   (BX), Z8
 	VFMADD231PD Z8, Z8, Z2
 	VCVTPS2PD   32(BX), Z8
 	VFMADD231PD Z8, Z8, Z3
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VCVTPS2PD   (BX), Z8
 	VFMADD231PD Z8, Z8, Z4
 	VCVTPS2PD   32(BX), Z8
 	VFMADD231PD Z8, Z8, Z5
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VCVTPS2PD   (BX), Z8
 	VFMADD231PD Z8, Z8, Z6
 	VCVTPS2PD   32(BX), Z8
 	VFMADD231PD Z8, Z8, Z7
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	SUBQ        $0x04, CX
 	JG          l5
@@ -5232,6 +5247,7 @@ l7:
 	VFMADD231PD Z8, Z8, Z0
 	VCVTPS2PD   32(BX), Z8
 	VFMADD231PD Z8, Z8, Z1
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	SUBQ        $0x01, CX
 	JG          l7
@@ -5279,10 +5295,11 @@ l8:
 	RET
 
 // func avx512ColumnGreatest(c *Call)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·avx512ColumnGreatest(SB), $144-8
 	MOVQ   c+0(FP), AX
 	VXORPS X9, X9, X9
+	MOVQ   368(AX), DI
 	MOVQ   128(AX), SI
 	SHLQ   $0x02, SI
 	MOVQ   72(AX), CX
@@ -5353,18 +5370,22 @@ l5:
 	VMOVUPS     (BX), Z8
 	VMAXPS      Z8, Z0, Z0
 	VFMADD231PS Z8, Z8, Z1
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VMOVUPS     (BX), Z8
 	VMAXPS      Z8, Z2, Z2
 	VFMADD231PS Z8, Z8, Z3
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VMOVUPS     (BX), Z8
 	VMAXPS      Z8, Z4, Z4
 	VFMADD231PS Z8, Z8, Z5
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VMOVUPS     (BX), Z8
 	VMAXPS      Z8, Z6, Z6
 	VFMADD231PS Z8, Z8, Z7
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	SUBQ        $0x04, CX
 	JG          l5
@@ -5384,6 +5405,7 @@ l7:
 	VMOVUPS     (BX), Z8
 	VMAXPS      Z8, Z0, Z0
 	VFMADD231PS Z8, Z8, Z1
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	SUBQ        $0x01, CX
 	JG          l7
@@ -5432,10 +5454,11 @@ l8:
 	RET
 
 // func avx512ColumnLeast(c *Call)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·avx512ColumnLeast(SB), $144-8
 	MOVQ   c+0(FP), AX
 	VXORPS X9, X9, X9
+	MOVQ   368(AX), DI
 	MOVQ   128(AX), SI
 	SHLQ   $0x02, SI
 	MOVQ   72(AX), CX
@@ -5508,21 +5531,25 @@ l5:
 	VSUBPS      Z8, Z9, Z8
 	VMAXPS      Z8, Z0, Z0
 	VFMADD231PS Z8, Z8, Z1
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VMOVUPS     (BX), Z8
 	VSUBPS      Z8, Z9, Z8
 	VMAXPS      Z8, Z2, Z2
 	VFMADD231PS Z8, Z8, Z3
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VMOVUPS     (BX), Z8
 	VSUBPS      Z8, Z9, Z8
 	VMAXPS      Z8, Z4, Z4
 	VFMADD231PS Z8, Z8, Z5
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	VMOVUPS     (BX), Z8
 	VSUBPS      Z8, Z9, Z8
 	VMAXPS      Z8, Z6, Z6
 	VFMADD231PS Z8, Z8, Z7
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	SUBQ        $0x04, CX
 	JG          l5
@@ -5543,6 +5570,7 @@ l7:
 	VSUBPS      Z8, Z9, Z8
 	VMAXPS      Z8, Z0, Z0
 	VFMADD231PS Z8, Z8, Z1
+	PREFETCHT1  (BX)(DI*1)
 	ADDQ        SI, BX
 	SUBQ        $0x01, CX
 	JG          l7

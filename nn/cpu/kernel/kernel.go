@@ -45,6 +45,7 @@ type Call struct {
 
 	// A product sums over Segments runs of Width terms. It prefetches from
 	// Ahead bytes past each panel of X[2] onwards, moving AheadStep bytes for each term.
+	// The kernels on columns prefetch Ahead bytes past what they read.
 	Segments, Ahead, AheadStep int
 	// Run cuts a line, or the rows of a column, into whole passes of the main loop and the rest.
 	Unrolled, Rest int

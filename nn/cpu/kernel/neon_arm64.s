@@ -4387,6 +4387,7 @@ l8:
 	FMOVD 8(R3), F8
 	WORD $0x0e617908 // fcvtl v8, v8, v0
 	WORD $0x4e69cd01 // fmla.2d v1, v8, v9
+	PRFM 4096(R3), PLDL2KEEP
 	ADD $16, R3, R3
 	SUBS $4, R1
 	BGT l8
@@ -4540,6 +4541,7 @@ l8:
 	FMOVD 8(R3), F8
 	WORD $0x0e617908 // fcvtl v8, v8, v0
 	WORD $0x4e68cd01 // fmla.2d v1, v8, v8
+	PRFM 4096(R3), PLDL2KEEP
 	ADD $16, R3, R3
 	SUBS $4, R1
 	BGT l8
@@ -4669,6 +4671,7 @@ l6:
 	FMOVQ 0(R3), F8
 	WORD $0x4e28f400 // fmax v0, v0, v8
 	VFMLA V8.S4, V8.S4, V1.S4
+	PRFM 4096(R3), PLDL2KEEP
 	ADD $16, R3, R3
 	SUBS $4, R1
 	BGT l6
@@ -4808,6 +4811,7 @@ l6:
 	WORD $0x4ea8d528 // fsub v8, v9, v8
 	WORD $0x4e28f400 // fmax v0, v0, v8
 	VFMLA V8.S4, V8.S4, V1.S4
+	PRFM 4096(R3), PLDL2KEEP
 	ADD $16, R3, R3
 	SUBS $4, R1
 	BGT l6
@@ -4861,6 +4865,7 @@ TEXT ·neonColumnTotal(SB), $144-8
 	MOVD 248(R0), R1
 	FMOVD 0(R1), F9
 	WORD $0x0e617929 // fcvtl v9, v9, v0
+	MOVD 368(R0), R5
 	MOVD 128(R0), R4
 	LSL $2, R4
 	MOVD 72(R0), R1
@@ -4928,6 +4933,8 @@ l5:
 	FMOVD 8(R3), F8
 	WORD $0x0e617908 // fcvtl v8, v8, v0
 	WORD $0x4e69cd01 // fmla.2d v1, v8, v9
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	FMOVD 0(R3), F8
 	WORD $0x0e617908 // fcvtl v8, v8, v0
@@ -4935,6 +4942,8 @@ l5:
 	FMOVD 8(R3), F8
 	WORD $0x0e617908 // fcvtl v8, v8, v0
 	WORD $0x4e69cd03 // fmla.2d v3, v8, v9
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	FMOVD 0(R3), F8
 	WORD $0x0e617908 // fcvtl v8, v8, v0
@@ -4942,6 +4951,8 @@ l5:
 	FMOVD 8(R3), F8
 	WORD $0x0e617908 // fcvtl v8, v8, v0
 	WORD $0x4e69cd05 // fmla.2d v5, v8, v9
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	FMOVD 0(R3), F8
 	WORD $0x0e617908 // fcvtl v8, v8, v0
@@ -4949,6 +4960,8 @@ l5:
 	FMOVD 8(R3), F8
 	WORD $0x0e617908 // fcvtl v8, v8, v0
 	WORD $0x4e69cd07 // fmla.2d v7, v8, v9
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	SUBS $4, R1
 	BGT l5
@@ -4968,6 +4981,8 @@ l7:
 	FMOVD 8(R3), F8
 	WORD $0x0e617908 // fcvtl v8, v8, v0
 	WORD $0x4e69cd01 // fmla.2d v1, v8, v9
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	SUBS $1, R1
 	BGT l7
@@ -5024,6 +5039,7 @@ TEXT ·neonColumnSquares(SB), $144-8
 	MOVD 248(R0), R1
 	FMOVD 0(R1), F9
 	WORD $0x0e617929 // fcvtl v9, v9, v0
+	MOVD 368(R0), R5
 	MOVD 128(R0), R4
 	LSL $2, R4
 	MOVD 72(R0), R1
@@ -5091,6 +5107,8 @@ l5:
 	FMOVD 8(R3), F8
 	WORD $0x0e617908 // fcvtl v8, v8, v0
 	WORD $0x4e68cd01 // fmla.2d v1, v8, v8
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	FMOVD 0(R3), F8
 	WORD $0x0e617908 // fcvtl v8, v8, v0
@@ -5098,6 +5116,8 @@ l5:
 	FMOVD 8(R3), F8
 	WORD $0x0e617908 // fcvtl v8, v8, v0
 	WORD $0x4e68cd03 // fmla.2d v3, v8, v8
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	FMOVD 0(R3), F8
 	WORD $0x0e617908 // fcvtl v8, v8, v0
@@ -5105,6 +5125,8 @@ l5:
 	FMOVD 8(R3), F8
 	WORD $0x0e617908 // fcvtl v8, v8, v0
 	WORD $0x4e68cd05 // fmla.2d v5, v8, v8
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	FMOVD 0(R3), F8
 	WORD $0x0e617908 // fcvtl v8, v8, v0
@@ -5112,6 +5134,8 @@ l5:
 	FMOVD 8(R3), F8
 	WORD $0x0e617908 // fcvtl v8, v8, v0
 	WORD $0x4e68cd07 // fmla.2d v7, v8, v8
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	SUBS $4, R1
 	BGT l5
@@ -5131,6 +5155,8 @@ l7:
 	FMOVD 8(R3), F8
 	WORD $0x0e617908 // fcvtl v8, v8, v0
 	WORD $0x4e68cd01 // fmla.2d v1, v8, v8
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	SUBS $1, R1
 	BGT l7
@@ -5185,6 +5211,7 @@ l8:
 TEXT ·neonColumnGreatest(SB), $144-8
 	MOVD c+0(FP), R0
 	VMOVI $0, V9.B16
+	MOVD 368(R0), R5
 	MOVD 128(R0), R4
 	LSL $2, R4
 	MOVD 72(R0), R1
@@ -5249,18 +5276,26 @@ l5:
 	FMOVQ 0(R3), F8
 	WORD $0x4e28f400 // fmax v0, v0, v8
 	VFMLA V8.S4, V8.S4, V1.S4
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	FMOVQ 0(R3), F8
 	WORD $0x4e28f442 // fmax v2, v2, v8
 	VFMLA V8.S4, V8.S4, V3.S4
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	FMOVQ 0(R3), F8
 	WORD $0x4e28f484 // fmax v4, v4, v8
 	VFMLA V8.S4, V8.S4, V5.S4
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	FMOVQ 0(R3), F8
 	WORD $0x4e28f4c6 // fmax v6, v6, v8
 	VFMLA V8.S4, V8.S4, V7.S4
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	SUBS $4, R1
 	BGT l5
@@ -5277,6 +5312,8 @@ l7:
 	FMOVQ 0(R3), F8
 	WORD $0x4e28f400 // fmax v0, v0, v8
 	VFMLA V8.S4, V8.S4, V1.S4
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	SUBS $1, R1
 	BGT l7
@@ -5332,6 +5369,7 @@ l8:
 TEXT ·neonColumnLeast(SB), $144-8
 	MOVD c+0(FP), R0
 	VMOVI $0, V9.B16
+	MOVD 368(R0), R5
 	MOVD 128(R0), R4
 	LSL $2, R4
 	MOVD 72(R0), R1
@@ -5398,21 +5436,29 @@ l5:
 	WORD $0x4ea8d528 // fsub v8, v9, v8
 	WORD $0x4e28f400 // fmax v0, v0, v8
 	VFMLA V8.S4, V8.S4, V1.S4
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	FMOVQ 0(R3), F8
 	WORD $0x4ea8d528 // fsub v8, v9, v8
 	WORD $0x4e28f442 // fmax v2, v2, v8
 	VFMLA V8.S4, V8.S4, V3.S4
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	FMOVQ 0(R3), F8
 	WORD $0x4ea8d528 // fsub v8, v9, v8
 	WORD $0x4e28f484 // fmax v4, v4, v8
 	VFMLA V8.S4, V8.S4, V5.S4
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	FMOVQ 0(R3), F8
 	WORD $0x4ea8d528 // fsub v8, v9, v8
 	WORD $0x4e28f4c6 // fmax v6, v6, v8
 	VFMLA V8.S4, V8.S4, V7.S4
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	SUBS $4, R1
 	BGT l5
@@ -5430,6 +5476,8 @@ l7:
 	WORD $0x4ea8d528 // fsub v8, v9, v8
 	WORD $0x4e28f400 // fmax v0, v0, v8
 	VFMLA V8.S4, V8.S4, V1.S4
+	ADD R5<<0, R3, R15
+	PRFM 0(R15), PLDL2KEEP
 	ADD R4<<0, R3, R3
 	SUBS $1, R1
 	BGT l7

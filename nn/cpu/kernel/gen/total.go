@@ -145,6 +145,9 @@ func (l line) emit(f *function, op kernel.Op) {
 			for i := 0; i < len(next) && vectors > 1 && op <= kernel.LineSquares; i++ {
 				fetch(f, next[i], 4*f.lanes()*vectors)
 			}
+			if vectors == 1 { // short lines take too long to finish for the processor to read far ahead by itself
+				f.prefetch(at(x[1], 4096))
+			}
 			f.address(x[1], at(x[1], 4*f.lanes()*vectors))
 		})
 	})
@@ -162,7 +165,8 @@ func fetch(f *function, r gpr, bytes int) {
 }
 
 func (l line) emitColumns(f *function, op kernel.Op) {
-	x, row := pointers(f, op), f.register()
+	x, row, ahead := pointers(f, op), f.register(), f.register()
+	f.loadInt(ahead, field(&layout.Ahead))
 	f.loadBytesOf(row, &layout.X[1].Row)
 	nextLanes := func(operand int) {
 		if size := 4 * f.lanes(); operand == 0 && op <= kernel.ColumnSquares {
@@ -176,6 +180,7 @@ func (l line) emitColumns(f *function, op kernel.Op) {
 			l.reduce(f, x, c, 1, func(vectors int) {
 				for i := range vectors {
 					l.each(vec(2*i), at(x[1], 0))
+					f.prefetch(addr{base: x[1], index: ahead, scale: 1})
 					f.address(x[1], addr{base: x[1], index: row, scale: 1})
 				}
 			})
