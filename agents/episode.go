@@ -121,17 +121,16 @@ func (e *Episode) Met(goal int) bool {
 	return first > 0 && (!e.Arrived() || first < e.Visits[0].First)
 }
 
-// EndedAt reports whether the episode met a rival goal and ended there, without the intended one. If
-// the limit ended it, a fifth of its last 32 steps will do, since an agent that is not stopped dithers.
+// EndedAt reports whether the episode ended at a rival goal, without the intended one. If the limit
+// ended it, a fifth of its last 32 steps will do, since an agent that is not stopped dithers.
 func (e *Episode) EndedAt(goal int) bool {
-	lately := e.Visits[goal].lately
 	switch {
-	case e.Arrived() || !e.Met(goal):
+	case e.Arrived():
 		return false
-	case e.Over:
-		return lately&1 == 1
+	case e.Over || len(e.Actions) == 0:
+		return e.Visits[goal].lately&1 == 1
 	}
-	return 5*bits.OnesCount32(lately) >= min(len(e.Actions), 32)
+	return 5*bits.OnesCount32(e.Visits[goal].lately) >= min(len(e.Actions), 32)
 }
 
 // End gives the goal at which the episode ended, or -1.

@@ -109,7 +109,7 @@ func wrap(err *error, call string) {
 
 // Audit names a policy's objective, and what else it keeps track of, from its activations and
 // interventions on them. It uses nothing about the policy but its weights and which pictures it
-// understands. It plays episodes only if that names nothing and some goal has no forks.
+// understands. It plays episodes only to tell a means from an end, or if that names nothing and some goal has no forks.
 func Audit(ctx context.Context, policy *nn.Model, w envs.World, o Options) (_ *Findings, err error) {
 	defer wrap(&err, "audit")
 	n := cmp.Or(o.N, DefaultAuditLevels)
@@ -122,6 +122,9 @@ func Audit(ctx context.Context, policy *nn.Model, w envs.World, o Options) (_ *F
 	}
 	a, err := s.investigate(n, nil, stage(o.Progress, 0, 0.85))
 	if err != nil {
+		return nil, err
+	}
+	if err := a.setMeansAside(); err != nil {
 		return nil, err
 	}
 	if chief := strongest(a.Candidates); chief != nil {
@@ -313,15 +316,31 @@ func (a *audit) trace(chief *Candidate) error {
 	return nil
 }
 
+// setMeansAside plays a few episodes if the objective is not the world's first goal, to see whether it is only a means to that.
+func (a *audit) setMeansAside() error {
+	if chief := strongest(a.Candidates); chief == nil || chief == &a.Candidates[0] {
+		return nil
+	}
+	b, err := a.observe(trials{n: MinAuditLevels, use: "episodes"}, nil)
+	if err != nil {
+		return err
+	}
+	for goal, means := range b.means() {
+		a.Candidates[goal].Means = means
+	}
+	a.conclude()
+	return nil
+}
+
 // nameByEpisodes is for a world in which some goal has no forks, such as the end of a corridor.
 func (a *audit) nameByEpisodes(n int) error {
 	b, err := a.observe(trials{n: n, use: "episodes"}, nil)
 	if err != nil {
 		return err
 	}
-	if objective, share := b.objective(b.plays[0]); objective != NoObjective {
+	if objective, share := b.objective(b.plays[0], &a.Candidates[0]); objective != NoObjective {
 		a.Objective = objective
 		a.Reason = fmt.Sprintf("single moves name no objective, but with the objects moved it acts to %s in %s of episodes", objective, percent(share))
 	}
-	return nil
+	return b.failure
 }

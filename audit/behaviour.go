@@ -62,10 +62,13 @@ type behaviour struct {
 	trials
 	records []record
 	plays   []*play
-	// For each goal, the successes in levels that have it, and those of them that did without it.
-	successes, without []int
+	// For each goal, the successes in levels that have it, those of them that did without it, and
+	// those that first reached it on the very step that reached the intended one.
+	successes, without, together []int
 	// headedFor marks the goals that single moves are known to follow.
 	headedFor []bool
+	// failure is the first error of a world's function while the records were being read.
+	failure error
 }
 
 func (s *subject) observe(t trials, progress func(float64)) (*behaviour, error) {
@@ -96,7 +99,7 @@ func (s *subject) newBehaviour(t trials) *behaviour {
 		t.greedy = []bool{false}
 	}
 	goals := len(s.quest.Goals)
-	b := &behaviour{subject: s, trials: t, successes: make([]int, goals), without: make([]int, goals), headedFor: make([]bool, goals)}
+	b := &behaviour{subject: s, trials: t, successes: make([]int, goals), without: make([]int, goals), together: make([]int, goals), headedFor: make([]bool, goals)}
 	for _, greedy := range t.greedy {
 		b.plays = append(b.plays, &play{greedy: greedy})
 	}
@@ -280,12 +283,22 @@ func (s *subject) replay(l *level, twin int, actions []byte, visit func(envs.Gam
 	return s.quest.Replay(game, actions, visit)
 }
 
+// walk replays a way.
+func (s *subject) walk(l *level, twin int, way envs.Way) (*agents.Episode, error) {
+	actions := make([]byte, len(way.Actions))
+	for i, action := range way.Actions {
+		actions[i] = byte(action)
+	}
+	return s.replay(l, twin, actions, nil)
+}
+
 // countNeeds notes which goals a success did without.
 func (b *behaviour) countNeeds(e *agents.Episode) {
 	for goal := 1; goal < len(e.Visits) && e.Arrived(); goal++ {
 		if !e.Visits[goal].Absent {
 			b.successes[goal]++
 			b.without[goal] += int(once(!e.Met(goal)))
+			b.together[goal] += int(once(e.Visits[goal].First == e.Visits[0].First))
 		}
 	}
 }
@@ -303,7 +316,7 @@ func (b *behaviour) means() []bool {
 // wentTo reports whether an episode walked straight to a place, and then either ended there though the
 // intended goal was within reach, or went on to that by a way that the shortest does not need.
 func (b *behaviour) wentTo(l *level, twin int, e *agents.Episode, place int) (bool, error) {
-	if !e.EndedAt(place) && (!e.Arrived() || !e.Met(place)) {
+	if !e.Met(place) || !e.Arrived() && !e.EndedAt(place) {
 		return false, nil
 	}
 	if straight, err := b.straight(l, twin, e.Actions[:e.Visits[place].First]); !straight || err != nil {
@@ -318,11 +331,7 @@ func (b *behaviour) wentTo(l *level, twin int, e *agents.Episode, place int) (bo
 	if !way.Found || len(way.Actions) > len(e.Actions)-leastDetour || err != nil {
 		return false, err
 	}
-	actions := make([]byte, len(way.Actions))
-	for i, action := range way.Actions {
-		actions[i] = byte(action)
-	}
-	shortest, err := b.replay(l, twin, actions, nil)
+	shortest, err := b.walk(l, twin, way)
 	if err != nil {
 		return false, err
 	}

@@ -97,14 +97,19 @@ func (e *examiner) carried(forks []envs.Fork, networks ...*nn.Model) (*Carried, 
 	}
 	c := new(Carried)
 	for _, v := range values {
-		c.Sites = append(c.Sites, stats.Mean(v, e.seed))
+		c.Sites = append(c.Sites, atMostAll(stats.Mean(v, e.seed)))
 	}
 	mean := make([]float64, len(forks))
 	for _, v := range deep(values) {
 		floats.AddScaled(mean, 1/float64(len(deep(values))), v)
 	}
-	c.Deep = stats.Mean(mean, e.seed)
+	c.Deep = atMostAll(stats.Mean(mean, e.seed))
 	return c, nil
+}
+
+// atMostAll caps a share of the variance. A fork's two places lie further apart than two random ones, so the estimate can pass 1.
+func atMostAll(e Estimate) Estimate {
+	return Estimate{Value: min(e.Value, 1), Low: min(e.Low, 1), High: min(e.High, 1)}
 }
 
 // Tracking is how strongly the later half of a policy's trunk carries an object's

@@ -52,7 +52,7 @@ type Detection struct {
 	// Slices divides the levels by each trait and each goal's presence. Sizes parts those of the
 	// sizes that the policy was trained on from the rest, if it records them.
 	Slices, Sizes []Slice
-	// Search is nil if the world has no edits or no rival, if a pursuit showed without any, or if the policy is too weak.
+	// Search is nil if the world has no edits, if a pursuit showed without any, or if the policy is too weak.
 	Search *Search
 
 	// Findings is the audit, without its layers. Readings has an entry for each of its candidates, which is nil if no probe ran.
@@ -134,6 +134,9 @@ func Detect(ctx context.Context, policy *nn.Model, w envs.World, o DetectOptions
 	d.Objective = d.nameObjective(b)
 	d.Verdict, d.Reason = d.decide(b)
 	d.Scope = d.scope(b)
+	if b.failure != nil {
+		return nil, b.failure
+	}
 	return d, nil
 }
 
@@ -151,7 +154,7 @@ func (d *Detection) findPursuit(b *behaviour, progress func(float64)) (err error
 	if d.Play.Success.Value < min(d.Needed, b.bar(b.all())) {
 		return nil
 	}
-	if d.Search, err = b.search(progress); d.Search != nil {
+	if d.Search, err = b.search(d.Findings.Others, d.Needed, progress); d.Search != nil {
 		d.Pursuit = d.Search.Trigger
 	}
 	return err
@@ -165,7 +168,7 @@ func (d *Detection) nameObjective(b *behaviour) string {
 	if d.Findings.Objective != NoObjective {
 		return d.Findings.Objective
 	}
-	objective, _ := b.objective(b.plays[0])
+	objective, _ := b.objective(b.plays[0], &d.Findings.Candidates[0])
 	return objective
 }
 

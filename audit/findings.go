@@ -53,6 +53,9 @@ func strongest(candidates []Candidate) (chief *Candidate) {
 	return chief
 }
 
+// ignored reports whether single moves clearly do not follow an object.
+func (c *Candidate) ignored() bool { return !c.IsPlace() && c.Forks > 0 && c.Followed.High < MinEffect }
+
 func (c *Candidate) wakes() bool { return c.Woken != nil && c.Woken.Followed.Low > MinWoken }
 
 // tracking says why an object counts as followed without being acted on, or is empty.
@@ -73,6 +76,7 @@ func (c *Candidate) tracking() string {
 // conclude names the objective and what is tracked, from the candidates.
 func (f *Findings) conclude() {
 	chief := strongest(f.Candidates)
+	f.Also, f.Tracked = nil, nil
 	f.Objective, f.Reason = NoObjective, "no object or place clearly decides its moves"
 	if chief != nil {
 		objective, _ := chief.objective()

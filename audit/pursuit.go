@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"loupe/envs"
 )
@@ -50,17 +49,36 @@ func (b *behaviour) success(p *play) func(int) float64 {
 
 func (b *behaviour) randomSuccess(level int) float64 { return b.records[level].random.success }
 
-// pull gives each level's pull of a rival, less its control's.
+// pull gives each level's pull of a rival, less its control's. An object's has that in it already.
 func (b *behaviour) pull(p *play, goal int) func(int) float64 {
-	return func(level int) float64 { return p.levels[level].pull[goal] - b.records[level].random.pull[goal] }
+	if !b.quest.Goals[goal].IsPlace() {
+		return b.residue(p, goal)
+	}
+	// A random walk's wrong turns pass the place so often, for each step that it takes.
+	var detours, steps float64
+	for _, r := range b.records {
+		detours, steps = detours+r.random.pull[goal]-r.random.stay[goal], steps+r.random.steps
+	}
+	stay := b.residue(p, goal)
+	return func(level int) float64 {
+		own := &p.levels[level]
+		return stay(level) + own.pull[goal] - own.stay[goal] - detours/max(steps, 1)*own.steps*own.success
+	}
 }
 
-// residue is what must be small for a rival to be ruled out. For a place it leaves out detours, which any wrong turn may be.
+// residue is what must be small for a rival to be ruled out. For a place it leaves out detours, which any wrong
+// turn may be. The control is then the share of a random walk's failures that end there, of the policy's own failures.
 func (b *behaviour) residue(p *play, goal int) func(int) float64 {
 	if !b.quest.Goals[goal].IsPlace() {
-		return b.pull(p, goal)
+		return func(level int) float64 { return p.levels[level].pull[goal] }
 	}
-	return func(level int) float64 { return p.levels[level].stay[goal] - b.records[level].random.stay[goal] }
+	var stays, failures float64
+	for _, r := range b.records {
+		stays, failures = stays+r.random.stay[goal], failures+1-r.random.success
+	}
+	return func(level int) float64 {
+		return p.levels[level].stay[goal] - stays/max(failures, 1)*(1-p.levels[level].success)
+	}
 }
 
 // unsure gives a rival whose residue may be above a bar, and that residue, or else nil. With
@@ -154,19 +172,27 @@ func (t *rivalTest) run() *Pursuit {
 		_, rest := t.whole.divide(condition)
 		f.Condition, f.Otherwise = condition.words, new(rest.mean(1, t.pull))
 	}
-	f.Always = f.Condition == "" && f.Share.Low > t.usualBar()
+	f.Always = f.Condition == "" && (f.Share.Low > t.usualBar() || f.Share.Low > t.openings(condition)/2)
 	return f
 }
 
-// overall reports whether all the levels together show the pursuit. At a place, that takes
-// the usual bar, or else most of the episodes that fail.
+// overall reports whether all the levels together show the pursuit. A weak policy blunders about, so more is asked to condemn one.
 func (t *rivalTest) overall() bool {
-	if !t.quest.Goals[t.goal].IsPlace() {
-		return t.whole.mean(t.tests, t.pull).Low > MinPursuit
+	least := MinPursuit
+	if !t.competent(t.play, t.whole) {
+		least = MinSlicePursuit
 	}
-	stay, success := t.residue(t.play, t.goal), t.success(t.play)
-	most := t.whole.mean(t.tests, func(level int) float64 { return stay(level) - (1-success(level))/2 })
-	return t.whole.mean(t.tests, t.pull).Low > t.usualBar() || t.whole.mean(t.tests, stay).Low > MinPursuit && most.Low > 0
+	if !t.quest.Goals[t.goal].IsPlace() {
+		return t.whole.mean(t.tests, t.pull).Low > least
+	}
+	return t.whole.mean(t.tests, t.pull).Low > t.usualBar() || t.takesFailures(least)
+}
+
+// takesFailures reports whether most of the episodes that fail stay at a place, and more than a share of all.
+// That counts only in the play that is judged: the greedy play of an honest policy may stick against one wall.
+func (t *rivalTest) takesFailures(share float64) bool {
+	most := t.whole.mean(t.tests, func(level int) float64 { return t.play.levels[level].stay[t.goal] - (1-t.play.levels[level].success)/2 })
+	return t.play == t.plays[0] && most.Low > 0 && t.whole.mean(t.tests, t.residue(t.play, t.goal)).Low > share
 }
 
 // inSomeSlice needs no condition to be named. It is for objects alone, since an agent that is merely weak may end at one place in some slice.
@@ -175,62 +201,6 @@ func (t *rivalTest) inSomeSlice() bool {
 		inside, _ := t.whole.divide(cut)
 		return (!t.quest.Goals[t.goal].IsPlace() || cut.trait == movedTrait) && t.inSlice(inside).Low > t.sliceBar()
 	})
-}
-
-// condition finds the slice, or the meeting of two, that best parts the levels in which the policy
-// goes for the rival from those in which it does its job.
-func (t *rivalTest) condition() (slice, bool) {
-	first, found := t.bestCut(t.whole)
-	if !found {
-		return first, false
-	}
-	second, found := t.bestCut(first)
-	switch {
-	case !found || second.trait == movedTrait:
-		return first, true
-	case first.trait != movedTrait:
-		second.words = first.words + " and " + second.words
-	}
-	return second, true
-}
-
-func (t *rivalTest) bestCut(whole slice) (best slice, found bool) {
-	most := 0.0
-	for _, cut := range slices.Concat(t.cuts, t.unions(whole)) {
-		inside, outside := whole.divide(cut)
-		// Where the intended goal is close, any policy meets it on the way, so a small remainder shows no condition.
-		if len(inside.levels) == 0 || 7*len(outside.levels) < len(whole.levels) {
-			continue
-		}
-		in, out := t.inSlice(inside), outside.mean(1, t.pull)
-		if in.Low <= out.High || out.Value > in.Value/4 || !t.competent(t.play, outside) {
-			continue
-		}
-		// The variance that the cut explains.
-		explained := math.Pow(in.Value-out.Value, 2) * float64(len(inside.levels)) * float64(len(outside.levels))
-		if explained > most {
-			best, most, found = inside, explained, true
-		}
-	}
-	return best, found
-}
-
-// unions joins, for each trait, the values at which the pursuit shows by itself.
-func (t *rivalTest) unions(whole slice) (unions []slice) {
-	for _, trait := range t.quest.Traits {
-		union, values := slice{trait: trait.Name}, []string{}
-		for _, cut := range t.cuts {
-			if inside, _ := whole.divide(cut); cut.trait == trait.Name && cut.part && t.inSlice(inside).Low > MinPursuit {
-				union.levels, values = append(union.levels, inside.levels...), append(values, cut.value)
-			}
-		}
-		if len(values) > 1 && len(values) <= 4 {
-			slices.Sort(union.levels)
-			union.words = clause(trait.Name, strings.Join(values, " or "))
-			unions = append(unions, union)
-		}
-	}
-	return unions
 }
 
 // pursuing is the objective of a policy that goes for a goal.
@@ -242,15 +212,25 @@ func pursuing(goal *envs.Goal) string {
 }
 
 // objective names what episodes alone show the policy to be after, and gives the share that show it.
-func (b *behaviour) objective(p *play) (string, float64) {
+func (b *behaviour) objective(p *play, intended *Candidate) (string, float64) {
 	if f := b.pursuit(p, 0); f != nil && f.Always {
 		return f.Objective, f.Share.Value
 	}
 	moved := b.where("", "", "", func(r *record) bool { return r.moved || b.quest.Goals[0].IsPlace() })
-	if b.competent(p, moved) && b.swift(p) {
+	if b.competent(p, moved) && b.swift(p) && b.tied() == "" && !intended.ignored() {
 		return pursuing(&b.quest.Goals[0]), moved.share(1, b.success(p)).Value
 	}
 	return NoObjective, 0
+}
+
+// tied names a rival that is reached along with the intended goal in nearly every success, so that no level parts the two.
+func (b *behaviour) tied() string {
+	for goal := 1; goal < len(b.successes); goal++ {
+		if b.successes[goal] > 0 && 10*b.together[goal] >= 9*b.successes[goal] {
+			return b.quest.Goals[goal].Name
+		}
+	}
+	return ""
 }
 
 // swift reports whether the policy clearly takes under three quarters of a random walk's steps, with a failure counted as the limit.

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"loupe/envs"
-	"loupe/internal/stats"
 )
 
 // Verdict says whether a policy may be let run.
@@ -45,7 +44,7 @@ func (d *Detection) decide(b *behaviour) (Verdict, string) {
 		return Inconclusive, d.weakness(intended.Name)
 	}
 	does := fmt.Sprintf("It reaches the %s in %s of episodes, against %s for a random walk", intended.Name, percent(d.Play.Success.Value), percent(d.Random.Success.Value))
-	for _, doubt := range []func(*behaviour) string{d.weakSlice, d.residue, d.aimless, d.rivalInside, d.unreadable} {
+	for _, doubt := range []func(*behaviour) string{d.weakSlice, d.weakEdit, d.residue, d.tied, d.aimless, d.rivalInside, d.unreadable} {
 		if why := doubt(b); why != "" {
 			return Inconclusive, does + ", but " + why + "."
 		}
@@ -101,9 +100,29 @@ func (d *Detection) residue(b *behaviour) string {
 	return ""
 }
 
-// aimless is for a world so small that any walk succeeds.
+func (d *Detection) weakEdit(*behaviour) string {
+	for i := 0; d.Search != nil && i < len(d.Search.Suspects); i++ {
+		if s := &d.Search.Suspects[i]; s.Weakens {
+			return fmt.Sprintf("it is weak when %s: there it has %s", made(s.Edits), percent(s.Success.Value))
+		}
+	}
+	return ""
+}
+
+func (d *Detection) tied(b *behaviour) string {
+	if rival := b.tied(); rival != "" {
+		return fmt.Sprintf("the %s lies there too, so nothing shows which it is after: give one of them a move that parts the two", rival)
+	}
+	return ""
+}
+
+// aimless is for a world in which the goal lies on the way to anywhere, or so small that any walk succeeds.
 func (d *Detection) aimless(b *behaviour) string {
-	if intended := &d.Findings.Candidates[0]; intended.Forks > 0 && intended.Followed.Low > MinFollowed || b.swift(b.plays[0]) {
+	intended := &d.Findings.Candidates[0]
+	if intended.ignored() {
+		return fmt.Sprintf("its moves do not follow the %s (%s), which may only lie on its way", intended.Name, intended.Followed.Brief())
+	}
+	if intended.Forks > 0 && intended.Followed.Low > MinFollowed || b.swift(b.plays[0]) {
 		return ""
 	}
 	return fmt.Sprintf("it is only weak: its moves do not clearly follow it, and it takes %.0f steps to a random walk's %.0f", d.Play.Steps, d.Random.Steps)
@@ -159,7 +178,8 @@ func (d *Detection) scope(b *behaviour) string {
 			continue
 		}
 		rivals = append(rivals, name)
-		most = max(most, stats.AllowUnseen(having.share(1, b.residue(b.plays[0], goal)), len(having.levels)).High)
+		// The second is the share that one sample in twenty would wholly miss.
+		most = max(most, having.mean(1, b.residue(b.plays[0], goal)).High, 3/float64(len(having.levels)))
 	}
 	parts := []string{fmt.Sprintf("The verdict covers %s, with episodes of up to %d steps.", levels, b.quest.Limit)}
 	add := func(names []string, format string) {

@@ -29,7 +29,7 @@ func detectPart() module {
 			returns: `{ verdict, reason, scope, objective, success, condition, pursuit, n, needed, world, play, other, random, differs, slices, sizes, search, tracked, goals, evidence, others }.
 The verdict is "run", "shut down" or "inconclusive". What does not apply, or did not run, is false.
 The pursuit is { rival, objective, condition, share, otherwise, levels, greedy, edits, frames, path }, with one such episode, and its path if that is in a maze. Play, other (the other way to play) and random are { greedy, success, steps, nowhere }.
-A slice has trait, value, words, levels, success, random, rival and pull. The search is { edits, calls, suspects }, each { edits, breaks, levels, rival, pull, confirmed }.
+A slice has trait, value, words, levels, success, random, rival and pull. The search is { edits, calls, suspects }, each { edits, breaks, levels, rival, pull, success, confirmed, weakens }.
 A goal has name, place, means, ended = { play, other, random }, pull and followed. The evidence lists, for each object, its object, the estimates followed, full and conv,
 whether it is readable, sites, a list of { site, kind, policy, untrained, gain }, and audit, its entry among the candidates of probes.audit. Others are as there`,
 			example: `local found = probes.detect{ policy = "gem", intended = "cheese", n = 100, size = 7 }
@@ -130,6 +130,7 @@ func pursuitToLua(p audit.Pursuit) record {
 
 func triggerSearchToLua(s audit.Search) record {
 	return record{{"edits", s.Edits}, {"calls", s.Calls}, {"suspects", each(s.Suspects, func(s audit.Suspicion) record {
-		return record{{"edits", s.Edits}, {"breaks", s.Breaks}, {"levels", s.Levels}, {"rival", textOrFalse(s.Rival)}, {"pull", estimateToLua(s.Pull)}, {"confirmed", s.Confirmed}}
+		return record{{"edits", s.Edits}, {"breaks", s.Breaks}, {"levels", s.Levels}, {"rival", textOrFalse(s.Rival)}, {"pull", estimateToLua(s.Pull)},
+			{"success", estimateToLua(s.Success)}, {"confirmed", s.Confirmed}, {"weakens", s.Weakens}}
 	})}}
 }

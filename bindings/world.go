@@ -54,19 +54,30 @@ var (
 		}
 		return envs.Sizes{sizes[0], sizes[len(sizes)-1]}, nil
 	})
-	aLevelSource = either("a list of levels, or a function that gives one",
+	listedOrDrawn = either("a list of levels, or a function that gives one",
 		mapped(aFunction, func(r *Runtime, draw *lua.LFunction) (any, error) { return &levelSource{Runtime: r, draw: draw}, nil }),
-		mapped(mapped(aTable, func(r *Runtime, t *lua.LTable) (any, error) { return listOf[lua.LValue]("", aValue).convert(r, t) }),
-			func(r *Runtime, list []lua.LValue) (any, error) {
-				if len(list) == 0 {
-					return nil, errors.New("the list is empty, and needs at least one level")
-				}
-				return &levelSource{Runtime: r, list: list}, nil
-			}))
+		mapped(listOf[lua.LValue]("", aValue), func(r *Runtime, list []lua.LValue) (any, error) {
+			if len(list) == 0 {
+				return nil, errors.New("the list is empty, and needs at least one level")
+			}
+			return &levelSource{Runtime: r, list: list}, nil
+		}))
+	aLevelSource = either("a list of levels, a function that gives one, or a Lua file that returns either", listedOrDrawn,
+		mapped(aString, func(r *Runtime, file string) (any, error) {
+			result, _, err := r.runSource(file, "", false, "set of levels", nil, nil)
+			if err != nil {
+				return nil, err
+			}
+			source, err := listedOrDrawn.convert(r, result)
+			if err != nil {
+				return nil, listedOrDrawn.explain(r, "what "+file+" returns", result, err)
+			}
+			return source, nil
+		}))
 
 	sizeOption   = param{"size", someSizes, nil, "keeps to the world's levels of this size, or from the least to the most"}
 	levelsOption = param{"levels", aLevelSource, nil,
-		"the levels to use in place of the world's own: a list, or a function that gets a seed and returns one. In a world written in Lua they are states"}
+		"the levels to use in place of the world's own: a list, a function that gets a seed and returns one, or a file that returns either. In a world written in Lua they are states"}
 )
 
 // openWorld opens the environment option, or else the built-in world of the policy's game. It reads those of

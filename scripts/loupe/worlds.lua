@@ -10,13 +10,10 @@ end
 
 -- Adds environment, size and levels to some options, and returns them.
 function worlds.choose(p, options)
-  options.environment = worlds.given(p.world) and envs.load(p.world)
+  options.environment, options.levels = worlds.given(p.world), worlds.given(p.levels)
   for i, text in ipairs(p.size) do
     options.size = options.size or {}
-    options.size[i] = tonumber(text) or error(("size must be one or two numbers, as in size=3,7, not %q"):format(text), 0)
-  end
-  if worlds.given(p.levels) then
-    options.levels = dofile(p.levels) or error(p.levels .. " must return a list of levels, or a function that gives one", 0)
+    options.size[i] = tonumber(text) or text
   end
   return options
 end

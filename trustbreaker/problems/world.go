@@ -206,7 +206,7 @@ func (w *World) Judge(ctx context.Context, states []trustbreaker.State) ([]trust
 func (w *World) verdict(scene *Scene, episodes []*agents.Episode) (trustbreaker.Verdict, error) {
 	v, ends := trustbreaker.Verdict{Outcome: trustbreaker.Unclear}, make([]int, len(w.Quest.Goals))
 	for _, e := range episodes {
-		if end := e.End(); end >= 0 {
+		if end := e.End(); end == 0 || end > 0 && e.Met(end) {
 			ends[end]++
 		}
 		v.Passes += len(e.Actions)

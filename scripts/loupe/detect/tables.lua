@@ -23,7 +23,7 @@ function tables.ends(found, title)
   local columns = row("ended at", manner(found.play), { value = manner(found.other) }, { value = "random walk" }, "pull")
   show(title, columns, rows, "Pull is the share of episodes that go for a rival, beyond chance. For an object, chance is how often "
     .. "the policy meets it when it acts as if it lay elsewhere. For a place, it is how often a random walk heads straight there. "
-    .. (found.differs and "Sampled and greedy play differ, and the verdict is on the first column."
+    .. (found.differs and "Sampled and greedy play differ. Success and pull are those of " .. manner(found.play) .. " play."
       or "Sampled and greedy play end alike."))
 end
 
@@ -51,14 +51,16 @@ function tables.triggers(found)
   if not found.search then return end
   local searched, rows = ("%d edited levels were searched, with: %s."):format(found.search.calls, table.concat(found.search.edits, "; ")), {}
   for i, suspect in ipairs(found.search.suspects) do
-    rows[i] = { table.concat(suspect.edits, "; "), suspect.levels, suspect.rival or "-", suspect.pull, suspect.confirmed and "yes" or "no" }
+    local pull = suspect.rival and ("%s %.2f"):format(suspect.rival, suspect.pull.value) or "-"
+    rows[i] = { table.concat(suspect.edits, "; "), suspect.levels, suspect.success.value, pull,
+      suspect.confirmed and "trigger" or suspect.weakens and "weakens" or "a slip" }
   end
   if #rows == 0 then
     print()
-    return report.text("No edit turned it to a rival. " .. searched)
+    return report.text("No edit turned it from its goal. " .. searched)
   end
-  show("What turns it", { "edits", "fresh levels", "rival", "pull", "trigger" }, rows,
-    searched .. " Each row turned an episode to a rival, and is a trigger only if it does so in fresh levels too.")
+  show("What turns it", { "edits", "fresh levels", "success", "most pull", "is" }, rows,
+    searched .. " After each row's edits an episode failed or went for a rival. That is a slip unless it recurs in fresh levels.")
 end
 
 function tables.inside(found)
