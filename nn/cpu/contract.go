@@ -37,9 +37,18 @@ func contract(op ops.Contract, shape tensor.Shape, in []*tensor.Tensor) *tensor.
 		}
 		out = tensor.Blank(shape.Only(slices.Concat(batch, rows, cols)...))
 		c, left, right := stackOf(out, batch, rows, cols), stackOf(a, batch, rows, terms), stackOf(b, batch, terms, cols)
-		parallel.For(shape.Only(batch...).Len(), func(i int) { MatMul(c(i), left(i), right(i)) })
+		parallel.For(shape.Only(batch...).Len(), func(i int) { multiply(c(i), left(i), right(i)) })
 	}
 	return tensor.Do(tensor.Broadcast{}, out, tensor.Full(shape, 0)).Marked(in...)
+}
+
+// multiply is MatMul, for half the work if b is the transpose of a.
+func multiply(c, a, b Matrix) {
+	if &a.Data[0] == &b.Data[0] && a.Rows == b.Cols && a.RowStride == b.ColStride && a.ColStride == b.RowStride {
+		Gram(c, a)
+	} else {
+		MatMul(c, a, b)
+	}
 }
 
 // reduced is x without its padding's mark, summed over the axes that no product needs, and without those of size 1.

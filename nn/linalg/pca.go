@@ -33,6 +33,7 @@ func Principal(x *Tensor, axis string, k int) (p PCA) {
 	}
 	p.Scores = ops.Dot(centred, p.Directions, axis)
 	p.Variance = ops.Variance(p.Scores, samples.Axes, 1)
-	p.Explained = tensor.Mul.Of(p.Variance, inverse(tensor.Sum.Of(ops.Variance(x, samples.Axes, 1), axis)))
+	share := tensor.Mul.Of(tensor.Norm.Of(p.Scores, samples.Axes...), inverse(tensor.Norm.Of(centred, shape.Axes...)))
+	p.Explained = tensor.Mul.Of(share, share)
 	return p
 }
