@@ -9,6 +9,7 @@ import (
 
 	"loupe/nn"
 	"loupe/nn/language"
+	"loupe/nn/models"
 	"loupe/nn/tensor"
 	"loupe/report"
 )
@@ -52,7 +53,7 @@ var (
 	hooksOption   = param{"hooks", someHooks, nil, "as for lm:run"}
 
 	textKind = modelKind{
-		name: "lm", text: true, input: param{"input", someTexts, nil, textsArgument.doc},
+		name: "lm", text: true, input: param{"input", either(someTexts.name, someTexts, anyTensor), nil, "texts of any mix of lengths; for a model of images, a tensor from lm:images"},
 		runOptions: append(slices.Clip(runOptions), bosOption,
 			param{"at", oneOrMore[int](aPosition), nil, "keeps one position, or one for each text, and drops that axis; -1 is each text's last"}),
 		given: aSmallModel, inputs: "texts", site: "blocks.1.hook_resid_pre", part: "feature",
@@ -95,6 +96,9 @@ const mostReaders = 8
 
 // tokens converts an argument that holds passages, with bosOption.
 func (c *call) tokens(name string) [][]int {
+	if c.model().Transformer().Image.Side > 0 {
+		c.fail("this model reads images, not texts: give lm:run a tensor from lm:images")
+	}
 	p := get[passages](c, name)
 	var err error
 	if p.ids == nil {
@@ -116,7 +120,7 @@ func (c *call) textOptions(label string) (o language.Options, finish func()) {
 }
 
 func textClass() class {
-	setting := func(name, doc string, get func(*nn.TransformerConfig) any) field {
+	setting := func(name, doc string, get func(*models.Transformer) any) field {
 		return fieldOf(name, doc, func(m *language.Model) any { return get(m.Transformer()) })
 	}
 	return class{
@@ -134,19 +138,20 @@ A tensor knows the length of each text in it: reductions leave padding out, and 
 		fields: []field{
 			fieldOf("name", "the name or folder that it came from", func(m *language.Model) any { return m.Name }),
 			fieldOf("parameters", "how many weights it has", func(m *language.Model) any { return m.NumParams() }),
-			setting("family", "its architecture", func(t *nn.TransformerConfig) any { return t.Family }),
-			setting("layers", "how many blocks it has", func(t *nn.TransformerConfig) any { return t.Layers }),
-			setting("heads", "how many query heads each has", func(t *nn.TransformerConfig) any { return t.Heads }),
-			setting("width", "the features of the residual stream", func(t *nn.TransformerConfig) any { return t.Width }),
-			setting("context", "the most tokens in a text", func(t *nn.TransformerConfig) any { return t.Context }),
-			setting("vocabulary", "how many logits a position has", func(t *nn.TransformerConfig) any { return t.Vocabulary }),
+			setting("family", "its architecture", func(t *models.Transformer) any { return t.Family }),
+			setting("layers", "how many blocks it has", func(t *models.Transformer) any { return t.Layers }),
+			setting("heads", "how many query heads each has", func(t *models.Transformer) any { return t.Heads }),
+			setting("width", "the features of the residual stream", func(t *models.Transformer) any { return t.Width }),
+			setting("context", "the most tokens in a text", func(t *models.Transformer) any { return t.Context }),
+			setting("vocabulary", "how many logits a position has", func(t *models.Transformer) any { return t.Vocabulary }),
+			setting("labels", "a classifier's, in a list whose first is label 0", func(t *models.Transformer) any { return t.Labels }),
 			fieldOf("bos", "the id that starts a text, or nil", func(m *language.Model) any {
 				if m.BOS < 0 {
 					return nil
 				}
 				return m.BOS
 			}),
-			fieldOf("adds_bos", "whether strings get it by default, as they do except in the GPT-NeoX family", func(m *language.Model) any { return m.AddBOS }),
+			fieldOf("adds_bos", "whether strings get it by default, as they do except in the GPT-NeoX, Qwen and OLMo families", func(m *language.Model) any { return m.AddBOS }),
 		},
 		methods: slices.Concat(tokenMethods(), modelMethods(textKind), scoreMethods(), lookMethods(), tuneMethods()),
 	}
@@ -156,7 +161,7 @@ func textPart() module {
 	return module{name: "nn", functions: []function{{
 		name: "nn.transformer",
 		options: []param{
-			{"family", oneOf("gpt2", "gpt_neox", "llama", "gemma2"), "gpt2", "the architecture"},
+			{"family", oneOf("gpt2", "gpt_neox", "llama", "mistral", "phi3", "olmo2", "qwen2", "qwen3", "qwen3_moe", "gemma2", "gemma3_text", "bert"), "gpt2", "the architecture"},
 			{"layers", whole(1, 256), 2, "blocks"},
 			{"heads", whole(1, 256), 4, "in each"},
 			{"width", whole(2, 1<<15), 64, "of the residual stream"},
@@ -226,5 +231,13 @@ func tokenMethods() []function {
 			run:     func(c *call) any { return c.lm().Tokenizer.Decode(c.known(get[[]int](c, "ids"))) },
 		},
 		chatMethod(),
+		{
+			name:    "lm:images",
+			args:    []param{{"files", oneOrMore[string](aPath(reading)), required, "PNG, JPEG, GIF, BMP or WebP"}},
+			doc:     "Reads images for a model of them, resized and normalised as its preprocessor_config.json says.",
+			returns: "a tensor of batch, channel, y and x",
+			example: aSmallModel + `print(pcall(lm.images, lm, "cat.png"))   -- this model reads texts`,
+			run:     func(c *call) any { return c.result(c.lm().Images(c.texts("files"))) },
+		},
 	}
 }

@@ -71,6 +71,9 @@ func (c *call) viewOf(m *nn.Model) any {
 // anyInput is one example that suits the model, for checks that run nothing.
 func (c *call) anyInput() nn.Input {
 	if c.lm() != nil {
+		if image := c.model().Transformer().Image; image.Side > 0 {
+			return nn.Images(tensor.New([]string{"channel", "y", "x"}, []int{image.Channels, image.Side, image.Side}))
+		}
 		return nn.Tokens([][]int{make([]int, c.model().Transformer().Context)})
 	}
 	inputs := map[string]*tensor.Tensor{}
@@ -87,6 +90,8 @@ func (c *call) input(update func(done, total int)) nn.Input {
 	}
 	if c.lm() == nil {
 		return c.frames(update)
+	} else if images, ok := get[any](c, "input").(*tensor.Tensor); ok {
+		return nn.Images(images)
 	} else if c.given("input") {
 		return nn.Tokens(c.tokens("input"))
 	}

@@ -10,13 +10,14 @@ import (
 	"loupe/bindings/interp"
 	"loupe/nn"
 	"loupe/nn/language"
+	"loupe/nn/models"
 	"loupe/nn/tensor"
 )
 
 var (
 	// anyModel converts to *nn.Model or *language.Model.
 	anyModel = either("a policy or a language model, or its name or path", object[*nn.Model](""), object[*language.Model](""),
-		mapped(aString, (*Runtime).loadModel))
+		mapped(aString, func(r *Runtime, name string) (any, error) { return r.loadModel(name, models.Options{}) }))
 	aModel = mapped(kind{"a policy, or its name or path", anyModel.convert}, func(_ *Runtime, model any) (any, error) {
 		policy, ok := model.(*nn.Model)
 		if !ok {
@@ -27,13 +28,13 @@ var (
 )
 
 // loadModel takes a bundled name or a file for a policy, and a folder or a Hugging Face name for a language model.
-func (r *Runtime) loadModel(name string) (any, error) {
+func (r *Runtime) loadModel(name string, o models.Options) (any, error) {
 	path, local, err := r.locate(name)
 	if err != nil {
 		return nil, err
 	}
 	if info, err := os.Stat(path); local && err == nil && info.IsDir() {
-		return language.Open(path, name)
+		return language.Open(path, name, o)
 	}
 	repo, remote := language.HubName(name)
 	if local || !remote {
@@ -45,12 +46,12 @@ func (r *Runtime) loadModel(name string) (any, error) {
 	}
 	client, finish := r.hub()
 	defer finish()
-	if path, err = language.Fetch(interp.Context(r.state), repo, client); err != nil {
+	if path, err = language.Fetch(interp.Context(r.state), repo, client, o.Family); err != nil {
 		return nil, err
 	} else if path, err = r.resolve(path, reading); err != nil {
 		return nil, err
 	}
-	return language.Open(path, repo)
+	return language.Open(path, repo, o)
 }
 
 func nnModule() module {
@@ -61,14 +62,16 @@ A site is a named activation. Where sites are asked for, a pattern may stand for
 			{
 				name:    "nn.load",
 				args:    []param{{"name", aString, required, `"cheese", "gem", "top-right", "no-gem", "heist", a PyTorch or safetensors file, a language model's folder, or a Hugging Face name such as "distilbert/distilgpt2", perhaps with @revision`}},
-				options: settingOptions,
+				options: append(slices.Clip(settingOptions), familyOption),
 				doc:     "Loads a policy or a language model. No code in its files is run. Downloads go to Hugging Face's own cache.",
 				returns: "a policy, or an lm",
 				example: `print(nn.load("cheese"))`,
 				run: func(c *call) any {
-					m, err := c.loadModel(c.text("name"))
+					m, err := c.loadModel(c.text("name"), models.Options{Family: get[models.Family](c, "family")})
 					c.check(err)
-					if policy, ok := m.(*nn.Model); ok {
+					if policy, ok := m.(*nn.Model); ok && c.given("family") {
+						c.fail("%s is not a transformer's folder, so it has no family", c.text("name"))
+					} else if ok {
 						c.overrideSetting(policy)
 					} else if slices.ContainsFunc(names(settingOptions), c.given) {
 						c.fail("%s is a language model, so it has no %s", c.text("name"), alternatives(names(settingOptions)))

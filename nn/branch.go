@@ -106,7 +106,7 @@ const FinalSite = "ln_final.hook_normalized"
 // Unembedding gives the logits of some tokens as rows·x + biases, where x is a vector
 // of FinalSite. It has none to give for a policy, or if the logits are capped or hooked.
 func (m *Model) Unembedding(tokens []int) (rows Matrix, biases []float32, ok bool) {
-	if m.logits == nil || m.logits.Kind != graph.Dense || m.hooksAt(m.logits) {
+	if m.logits == nil || m.logits.Kind != graph.Dense || !m.text.Causal() || m.hooksAt(m.logits) {
 		return rows, nil, false
 	}
 	m.Params() // so that the host has the weights of the last step

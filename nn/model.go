@@ -8,6 +8,7 @@ import (
 
 	"loupe/internal/suggest"
 	"loupe/nn/graph"
+	"loupe/nn/models"
 	"loupe/nn/tensor"
 )
 
@@ -39,8 +40,8 @@ type blueprint struct {
 	// description is the architecture as a file holds it, in the format of that version.
 	description, version string
 	initialise           func(m *Model, seed uint64)
-	trunk                []string           // if the graph does not show it
-	text                 *TransformerConfig // of a language model
+	trunk                []string            // if the graph does not show it
+	text                 *models.Transformer // of a language model
 }
 
 func newModel(g *graph.Graph, b blueprint) *Model {
@@ -59,7 +60,14 @@ func newModel(g *graph.Graph, b blueprint) *Model {
 }
 
 // blank is a model of m's architecture, with zero weights.
-func (m *Model) blank() *Model { return newModel(m.graph.Blank(), m.blueprint) }
+func (m *Model) blank() *Model {
+	g, b := m.graph.Blank(), m.blueprint
+	if b.text != nil {
+		b.text = new(*b.text)
+		b.text.Graph = g
+	}
+	return newModel(g, b)
+}
 
 // Inputs describes those of a run.
 func (m *Model) Inputs() (sites []Site) {
@@ -126,7 +134,7 @@ func (s Site) String() string { return s.Name + " " + tensor.Describe(s.Axes, s.
 
 func (m *Model) siteOf(n *graph.Node) Site {
 	if m.graph.Sequence {
-		return textSite(n, m.text.Context)
+		return m.textSite(n, m.text.Context)
 	}
 	return siteOf(n)
 }

@@ -59,7 +59,7 @@ func (r *textRun) edit(n *graph.Node, e *Edit) error {
 	if r.KVCache != nil && e.value.Size(tokenAxis(n)) == 0 {
 		reach = r.text.Context
 	}
-	if err := cmp.Or(e.fitsVectors(textSite(n, r.text.Context), "feature", width), e.fitsShape(textSite(n, longest), len(r.ends), reach)); err != nil {
+	if err := cmp.Or(e.fitsVectors(r.textSite(n, r.text.Context), "feature", width), e.fitsShape(r.textSite(n, longest), len(r.ends), reach)); err != nil {
 		return err
 	}
 	if bound, ok := e.transform.(ModelBound); ok {

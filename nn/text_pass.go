@@ -42,6 +42,9 @@ func (q *request) layTexts(in Input) (layout, error) {
 	if len(q.State) > 0 {
 		return nil, errors.New("a language model's state is its KVCache")
 	}
+	if err := r.givePatches(in); err != nil {
+		return nil, err
+	}
 	for i, text := range in.texts {
 		for _, id := range text {
 			if err := tensor.CheckIndex("token", id, r.text.Vocabulary); err != nil {
@@ -71,6 +74,9 @@ func (r *textRun) measure() error {
 	} else if r.Spans != nil && (len(r.Spans) != len(r.lengths) || !r.Packed || len(r.At) > 0 || r.KVCache != nil) {
 		return errors.New("spans need a packed run with no position or past, and one for each text")
 	}
+	if r.text.Bidirectional && r.KVCache != nil || r.text.Pooled && r.Spans != nil {
+		return errors.New("this model reads each text whole, and does not predict the next token")
+	}
 	r.ends = slices.Clone(r.lengths)
 	for i, n := range r.lengths {
 		if r.KVCache != nil {
@@ -78,6 +84,8 @@ func (r *textRun) measure() error {
 		}
 		if r.ends[i] > r.text.Context {
 			return fmt.Errorf("text %d has %d tokens, and the model's context is %d", i+1, r.ends[i], r.text.Context)
+		} else if before := r.ends[i] - n; before > 0 && before <= r.text.LongFrom && r.ends[i] > r.text.LongFrom {
+			return fmt.Errorf("text %d grows past %d tokens, where all its keys change: start again from the whole text", i+1, r.text.LongFrom)
 		} else if len(r.At) > 0 && (r.at(i) < r.ends[i]-n || r.at(i) >= r.ends[i]) {
 			return fmt.Errorf("position %d is out of range in text %d, which has %d tokens", r.At[i%len(r.At)], i+1, r.ends[i])
 		} else if r.Spans != nil && (r.Spans[i][0] < 0 || r.Spans[i][1] <= r.Spans[i][0] || r.Spans[i][1] > n) {
@@ -101,8 +109,10 @@ func (r *textRun) pass(first int, lengths []int) *textPass {
 	p := &textPass{r, graph.Texts{Starts: []int{0}, Ends: ends, Keys: slices.Max(ends)}, first}
 	for i, n := range lengths {
 		p.Starts = append(p.Starts, p.Starts[i]+n)
-		if len(r.At) > 0 {
-			p.Picked = append(p.Picked, p.Starts[i+1]-ends[i]+r.at(first+i))
+		if r.text.Pooled {
+			p.Picked = append(p.Picked, p.Starts[i])
+		} else if len(r.At) > 0 {
+			p.Picked = append(p.Picked, p.row(i))
 		} else if r.Spans != nil {
 			for at := r.Spans[first+i][0]; at < r.Spans[first+i][1]; at++ {
 				p.Picked = append(p.Picked, p.Starts[i]+at)
@@ -111,6 +121,12 @@ func (r *textRun) pass(first int, lengths []int) *textPass {
 	}
 	return p
 }
+
+// lone reports whether each text has logits at only one position.
+func (r *textRun) lone() bool { return len(r.At) > 0 || r.text.Pooled }
+
+// row is that of the position asked for in a text of the pass.
+func (p *textPass) row(text int) int { return p.Starts[text+1] - p.Ends[text] + p.at(p.first+text) }
 
 func (p *textPass) counts() []int {
 	lengths := make([]int, len(p.Ends))

@@ -27,7 +27,7 @@ func (r *textRun) variant(hooks []Hook) (v variant, err error) {
 	}
 	fork, lengths := r.logits.ID, slices.Clone(r.lengths)
 	// Shared scores or patterns that are edited or given may let a token read later ones.
-	causal := !slices.ContainsFunc(r.graph.Nodes, func(n *graph.Node) bool { return n.Paired() && (len(r.edits[n]) > 0 || r.given[n] != nil) })
+	causal := !r.text.Bidirectional && !slices.ContainsFunc(r.graph.Nodes, func(n *graph.Node) bool { return n.Paired() && (len(r.edits[n]) > 0 || r.given[n] != nil) })
 	for i := 0; causal && len(r.At) > 0 && len(own.funcs) == 0 && i < len(lengths); i++ {
 		lengths[i] -= r.at(i)
 	}
@@ -108,7 +108,7 @@ func (p *textPass) sweep(ctx context.Context, hooks [][]Hook, progress func(floa
 		return nil, errors.New("a sweep cannot continue a past")
 	}
 	var picked *graph.Node
-	if len(r.At) > 0 && !r.NoOutputs {
+	if r.lone() && !r.NoOutputs {
 		picked = m.graph.Nodes[slices.IndexFunc(m.graph.Nodes, func(n *graph.Node) bool { return n.Narrow })]
 		r.wanted[len(r.wanted)-1] = picked
 	}

@@ -9,14 +9,16 @@ import (
 )
 
 // textSite describes a node's value for one text of some length.
-func textSite(n *graph.Node, length int) Site {
+func (m *Model) textSite(n *graph.Node, length int) Site {
 	switch {
 	case n.Paired():
 		return Site{n.Site, []string{"head", "query", "key"}, []int{n.Shape.W, length, length}}
 	case !n.Shape.Flat():
 		return Site{n.Site, []string{"position", "head", "feature"}, []int{length, n.Shape.W, n.Shape.C}}
+	case n.Narrow && m.text.Pooled:
+		return Site{"logits", []string{m.text.Axis}, []int{n.Shape.C}}
 	case n.Narrow:
-		return Site{"logits", []string{"position", "token"}, []int{length, n.Shape.C}}
+		return Site{"logits", []string{"position", m.text.Axis}, []int{length, n.Shape.C}}
 	}
 	return Site{n.Site, []string{"position", "feature"}, []int{length, n.Shape.C}}
 }
@@ -42,7 +44,10 @@ func (p *textPass) textShape(n *graph.Node, tokens int) ([]string, []int) {
 	if n.Paired() {
 		return []string{"query", "head", "key"}, []int{tokens, n.Shape.W, p.Keys}
 	}
-	site := textSite(n, tokens)
+	if n.Narrow {
+		return []string{"position", p.text.Axis}, []int{tokens, n.Shape.C}
+	}
+	site := p.textSite(n, tokens)
 	return site.Axes, site.Shape
 }
 
@@ -55,10 +60,10 @@ func (p *textPass) view(n *graph.Node, x []float32, text int, result bool) *Tens
 		t = must(must(t.Slice("key", 0, p.Ends[text])).Permute("head", "query", "key"))
 	}
 	switch {
-	case len(p.At) > 0 && n.Narrow:
+	case p.lone() && n.Narrow:
 		return must(t.Select(axes[0], 0))
 	case len(p.At) > 0 && result:
-		return must(t.Select(axes[0], p.Picked[text]-p.Starts[text]))
+		return must(t.Select(axes[0], p.row(text)-p.Starts[text]))
 	}
 	return t
 }
@@ -68,13 +73,13 @@ func (p *textPass) wrap(n *graph.Node, x []float32, result bool) *Tensor {
 	lengths, texts, picked := p.counts(), len(p.Ends), len(p.At) > 0 && result
 	axes, shape := p.textShape(n, lengths[0])
 	switch even := slices.Min(lengths) == slices.Max(lengths) && slices.Min(p.Ends) == p.Keys; {
-	case n.Narrow && len(p.At) > 0:
-		return must(tensor.From(x, []string{"batch", "token"}, []int{texts, n.Shape.C}))
+	case n.Narrow && p.lone():
+		return must(tensor.From(x, []string{"batch", p.text.Axis}, []int{texts, n.Shape.C}))
 	case result && p.Packed && !picked && !n.Paired() || n.Narrow && p.Spans != nil:
 		return p.packed(n, x)
 	case even && !picked:
 		t := must(tensor.From(x, append([]string{"batch"}, axes...), append([]int{texts}, shape...)))
-		return must(t.Permute(append([]string{"batch"}, textSite(n, 1).Axes...)...))
+		return must(t.Permute(append([]string{"batch"}, p.textSite(n, 1).Axes...)...))
 	}
 	parts := make([]*Tensor, texts)
 	for text := range parts {
@@ -114,7 +119,7 @@ func (p *textPass) unwrap(n *graph.Node, t *Tensor, result bool) ([]float32, err
 			part, err = part.Permute(into.Axes()...)
 		}
 		if err != nil || !slices.Equal(part.Shape(), into.Shape()) {
-			return nil, fmt.Errorf("%s has shape %s, but got a tensor of shape %s", textSite(n, 1).Name, p.wrap(n, x, result).Describe(), t.Describe())
+			return nil, fmt.Errorf("%s has shape %s, but got a tensor of shape %s", p.textSite(n, 1).Name, p.wrap(n, x, result).Describe(), t.Describe())
 		}
 		// The last axis is contiguous, and at most two come before it.
 		axes, shape := append([]string{"", ""}, into.Axes()...), append([]int{1, 1}, into.Shape()...)

@@ -4,56 +4,58 @@ import (
 	"errors"
 	"fmt"
 
-	"loupe/nn/graph"
 	"loupe/nn/models"
 )
 
-// The families of language models, as config.json names them.
+// Four families of language models, as config.json names them.
 const (
-	GPT2   = models.GPT2
-	NeoX   = models.NeoX
-	Llama  = models.Llama
-	Gemma2 = models.Gemma2
+	GPT2   = "gpt2"
+	NeoX   = "gpt_neox"
+	Llama  = "llama"
+	Gemma2 = "gemma2"
 )
 
 // TransformerConfig is the outline of a language model.
-type TransformerConfig = models.Config
+type TransformerConfig = models.Outline
 
-// ReadsText reports whether m is a language model.
+// ReadsText reports whether m is a transformer, whose examples are sequences of tokens.
 func (m *Model) ReadsText() bool { return m.text != nil }
 
 // Transformer describes a language model. It is nil for a policy.
-func (m *Model) Transformer() *TransformerConfig { return m.text }
+func (m *Model) Transformer() *models.Transformer { return m.text }
 
 // Bare is m without a view's hooks.
 func (m *Model) Bare() *Model { return &Model{network: m.network} }
 
-func newTransformer(c *TransformerConfig, g *graph.Graph) *Model {
-	b := blueprint{description: c.Describe(), text: c}
-	b.initialise = func(m *Model, seed uint64) { c.Initialise(m.graph.Params, seed) }
-	for layer := range c.Layers {
+func newTransformer(t *models.Transformer) *Model {
+	b := blueprint{description: t.Description(), text: t}
+	b.initialise = func(m *Model, seed uint64) { models.Initialise(m.graph.Params, seed) }
+	for layer := range t.Layers {
 		b.trunk = append(b.trunk, fmt.Sprintf("blocks.%d.hook_resid_post", layer))
 	}
-	return newModel(g, b)
+	return newModel(t.Graph, b)
 }
 
 // LoadTransformer reads a folder that transformers saved.
-func LoadTransformer(dir string) (*Model, error) {
-	c, g, err := models.Load(dir, Finite)
+func LoadTransformer(dir string) (*Model, error) { return OpenTransformer(dir, models.Options{}) }
+
+// OpenTransformer is LoadTransformer with options.
+func OpenTransformer(dir string, o models.Options) (*Model, error) {
+	t, err := models.Load(dir, o, Finite)
 	if err != nil {
 		return nil, err
 	}
-	return newTransformer(c, g), nil
+	return newTransformer(t), nil
 }
 
-// NewTransformer makes an untrained model. A Llama or Gemma has half as many key heads, if it can.
+// NewTransformer makes an untrained model. Where keys can be grouped, it has half as many key heads.
 func NewTransformer(outline TransformerConfig, seed uint64) (*Model, error) {
-	c, g, err := models.New(outline)
+	t, err := models.New(outline)
 	if err != nil {
 		return nil, err
 	}
-	c.Initialise(g.Params, seed)
-	return newTransformer(c, g), nil
+	models.Initialise(t.Graph.Params, seed)
+	return newTransformer(t), nil
 }
 
 // SaveTransformer writes config.json and model.safetensors, in float32, in a folder that exists.
@@ -64,5 +66,11 @@ func (m *Model) SaveTransformer(dir string) error {
 	if !m.Finite() {
 		return errors.New("the model has weights that are not finite")
 	}
-	return m.text.Save(dir, m.Params())
+	return m.text.Save(dir)
+}
+
+// Weight gives a copy of one of a transformer's, by its name in TransformerLens or in the model's files.
+func (m *Model) Weight(name string) (*Tensor, error) {
+	m.fetch()
+	return m.text.Weight(name)
 }

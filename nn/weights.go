@@ -14,12 +14,17 @@ type Param = graph.Param
 // only inside Update. Weights that a failed device has lost are NaN, so that
 // they cannot be saved; the next run returns its error.
 func (m *Model) Params() []*Param {
+	m.fetch()
+	return m.graph.Params
+}
+
+// fetch brings the host the weights of the last step.
+func (m *Model) fetch() {
 	if device, ok := m.executor.Resident(); ok && device.Fetch() != nil {
 		for _, p := range m.graph.Params {
 			p.Data[0] = float32(math.NaN())
 		}
 	}
-	return m.graph.Params
 }
 
 // Update runs change, which may write to the weights. Runs see them once it returns.

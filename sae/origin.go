@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"loupe/nn"
@@ -81,7 +80,7 @@ func (s *SAE) FitsModel(m *nn.Model) error {
 
 // settled is a copy with the site and the centring that are right for a language model. With fold, its biases are still to be moved.
 func (s *SAE) settled(m *nn.Model) (_ *SAE, fold bool, _ error) {
-	on, o, traits := new(*s), s.origin, m.Transformer().Traits
+	on, o, traits := new(*s), s.origin, m.Transformer()
 	on.origin, on.asLoaded = origin{}, s
 	if o.name != "" {
 		on.Site = siteIn(o.name, hasSite(m))
@@ -92,7 +91,7 @@ func (s *SAE) settled(m *nn.Model) (_ *SAE, fold bool, _ error) {
 	switch {
 	case o.unsure && traits.ScaledEmbedding && on.Site == "hook_embed":
 		return nil, false, fmt.Errorf("whether Gemma 2's %.80s includes its scale depends on the version of transformers: if it did in training, load it with the site hook_embed", o.name)
-	case o.unsure && traits.PostNorms && on.Site != s.Site:
+	case o.unsure && hasSite(m)("blocks.0.attn.hook_out") && on.Site != s.Site:
 		return nil, false, fmt.Errorf("its files do not say whether it comes before or after Gemma 2's further norm: load it with the site %s for before, or %s for after", on.Site, s.Site)
 	case o.Refactor && factorSite.MatchString(on.Site):
 		return nil, false, fmt.Errorf("it learnt %s with refactor_factored_attn_matrices, which loupe does not support", on.Site)
@@ -134,8 +133,15 @@ func (s *SAE) unfold(m *nn.Model, withNorm bool) error {
 func valueBias(m *nn.Model, p Place, withNorm bool) ([]float32, error) {
 	block := valueSite.FindStringSubmatch(p.Site)[1]
 	hooks := []nn.Hook{{Site: "blocks." + block + ".ln1.hook_normalized", Edit: nn.Zero(nil)}}
-	if layer, _ := strconv.Atoi(block); !withNorm && !m.Transformer().RMSNorm { // an RMS norm has no bias
-		hooks = []nn.Hook{{Site: "blocks." + block + ".attn.hook_v", Edit: nn.Patch(m.Transformer().ValueBias(m.Params(), layer), nil)}}
+	if !withNorm && !m.Transformer().RMSNorm { // an RMS norm has no bias
+		bias, err := m.Weight("blocks." + block + ".attn.b_V")
+		if err == nil {
+			bias, err = bias.Rename("inner", "feature")
+		}
+		if err != nil {
+			return nil, err
+		}
+		hooks = []nn.Hook{{Site: "blocks." + block + ".attn.hook_v", Edit: nn.Patch(bias, nil)}}
 	}
 	r, err := m.Run(context.Background(), nn.Tokens([][]int{{0}}), nn.RunOptions{Cache: []string{p.Site}, Hooks: hooks, NoOutputs: true})
 	if err != nil {

@@ -64,3 +64,27 @@ on_texts("lm:lens", 1, 1e-4, function(texts)
   for _, text in ipairs(texts) do logits = lm:lens(text, { top = 0 }) end
   return logits
 end)
+
+local function llama(builder)
+  local attention = { q = "self_attn.q_proj", k = "self_attn.k_proj", v = "self_attn.v_proj", out = "self_attn.o_proj",
+    kv_heads = builder:setting("num_key_value_heads"), rope = true }
+  local mlp = { gate = "mlp.gate_proj", up = "mlp.up_proj", down = "mlp.down_proj",
+    hidden = builder:setting("intermediate_size"), activation = "silu" }
+  local last = builder:blocks("model.layers", builder:embed("model.embed_tokens"), function(x)
+    x = builder:add(x, { attention = builder:attention(builder:norm(x, "ln1", "input_layernorm"), attention) })
+    return builder:add(x, { mlp = builder:mlp(builder:norm(x, "ln2", "post_attention_layernorm"), mlp) })
+  end)
+  return builder:scale(builder:unembed(builder:norm(last, "ln_final", "model.norm"), "lm_head"), 1)
+end
+
+case{ "nn.load, a family in Lua", "layers", 1, 24, function(n)
+  local small = report.path("llama")
+  nn.transformer{ family = "llama", layers = n }:save(small)
+  return function() return nn.load(small, { family = llama }).layers end
+end }
+
+case{ "lm:images", "images", 1, 8, function(n)
+  local vit, files = nn.load("google/vit-base-patch16-224"), {}
+  for i = 1, n do files[i] = lm:attention("a picture", { layer = 0, heads = 0, name = "picture" .. i }) end
+  return function() return vit:images(files) end
+end }

@@ -161,7 +161,7 @@ func (h *head) multiply(c, a, b Matrix, add bool) {
 func (h *head) eachBlock(visit func(top, bottom, keys int)) {
 	for top := 0; top < h.keys-h.past; top += queryBlock {
 		bottom, keys := min(top+queryBlock, h.keys-h.past), h.keys
-		if h.first.Kind == graph.Scores && h.last.Kind == graph.Mix {
+		if h.first.Kind == graph.Scores && h.last.Kind == graph.Mix && !h.first.Bidirectional {
 			keys = h.past + bottom
 		}
 		visit(top, bottom, keys)
@@ -184,6 +184,9 @@ func (h *head) whole(op kernel.Op, x Matrix, s0, s1 float32) {
 
 // seen is the keys that the scores leave visible to a query.
 func (h *head) seen(query int) (from, to int) {
+	if h.first.Bidirectional {
+		return 0, h.keys
+	}
 	return max(0, h.past+query+1-cmp.Or(h.first.Window, h.keys)), h.past + query + 1
 }
 
@@ -279,6 +282,9 @@ func (h *head) backward(grad Matrix, targets []*graph.Node, terms [3][]float32) 
 	var q, keyRows, valuesT, ofKeys, ofValues Matrix
 	if targets[1] != nil {
 		q, keyRows = h.aligned(4, h.of(targets[0], h.values[targets[0].ID])), h.aligned(5, h.remembered(targets[1]))
+		if h.last.Kind != graph.Scores { // a softmax's gradients add up to 0, so what keys share would only add rounding
+			keyRows.CopyFrom(h.keysT.T())
+		}
 		ofKeys = h.aligned(6, h.of(targets[1], terms[1]))
 	}
 	if targets[2] != nil {

@@ -25,6 +25,7 @@ type sequence struct {
 	values, raw, grads [][]float32
 	centred            [][]float32 // of observed scores: see uncentre
 	flows              []bool
+	turns              []turns
 	// readers counts the nodes yet to read a value. Elided nodes have none, as a
 	// reader does their work. Thinned ones are computed only for the picked tokens.
 	readers         []int
@@ -146,7 +147,7 @@ func (s *sequence) plan() {
 			if !s.elided[n.ID] {
 				s.readers[in.ID]++
 			}
-			if s.flows[n.ID] && rereads(n, s.job.Weights != nil) {
+			if s.flows[n.ID] && rereads(n, s.job.TrainsAt(n)) {
 				s.readers[in.ID]++ // so it lasts to the end
 			}
 		}

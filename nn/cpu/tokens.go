@@ -10,7 +10,7 @@ import (
 // rereads reports whether the backward pass of n reads its inputs.
 func rereads(n *graph.Node, weights bool) bool {
 	switch n.Kind {
-	case graph.Copy, graph.Add, graph.Part, graph.Pick:
+	case graph.Copy, graph.Add, graph.Part, graph.Pick, graph.Affine:
 		return false
 	case graph.Dense, graph.Gain:
 		return weights
@@ -52,12 +52,23 @@ func (s *sequence) forward(n *graph.Node, out Matrix) {
 		s.engine.dense(out, x, n.Weight, !n.InByOut, bias)
 	case graph.Part:
 		eachRow(out, func(row int) { headsOf(n, out, row).CopyFrom(partOf(n, x, row)) })
+	case graph.Affine:
+		s.lanes(kernel.Affine, [4]Matrix{out, x}, 0, n.Factor)
+		if n.Offset != 0 {
+			s.lanes(kernel.Affine, [4]Matrix{out, out}, float32(n.Offset), 1)
+		}
+	case graph.Route:
+		eachRow(x, func(row int) { route(n, out.Row(row), x.Row(row)) })
+	case graph.Mixture:
+		s.mix(n, out, x, s.input(n, 1))
 	case graph.Deviation:
+		x = vectors(n.In[0], x)
 		eachRow(x, func(row int) { out.Data[row] = s.deviation(n, x.Row(row)) })
 	case graph.Normalise:
-		scale := s.input(n, 1).Data
+		scale, out, x := s.input(n, 1).Data, vectors(n, out), vectors(n, x)
 		eachRow(x, func(row int) { s.centre(n, out.Row(row), x.Row(row), 1/scale[row]) })
 	case graph.Gain:
+		out, x = vectors(n, out), vectors(n, x)
 		if n.Bias != nil {
 			s.lanes(kernel.MulAdd, [4]Matrix{out, x, s.gains(n), repeated(n.Bias.Data)})
 		} else {
@@ -67,7 +78,7 @@ func (s *sequence) forward(n *graph.Node, out Matrix) {
 		op, _, scalars := activationKernels(n.Activation, n.Cap)
 		s.lanes(op, [4]Matrix{out, x}, scalars...)
 	case graph.Rotate:
-		rotate(n, out, x, s.input(n, 1).Data, 1)
+		s.rotate(n, out, x, s.input(n, 1).Data, 1)
 	}
 }
 
@@ -77,10 +88,13 @@ func (s *sequence) back(n *graph.Node, grad Matrix) {
 		s.attentionBack(n, grad)
 		return
 	}
-	if n.Weight != nil && s.job.Weights != nil {
+	value := func(i int) Matrix { return s.matrix(n.In[i], s.values[n.In[i].ID]) }
+	if n.Kind == graph.Mixture {
+		s.mixBack(n, grad, value(0), value(1))
+		return
+	} else if s.job.TrainsAt(n) {
 		s.weightGradients(n, grad)
 	}
-	value := func(i int) Matrix { return s.matrix(n.In[i], s.values[n.In[i].ID]) }
 	for i, in := range n.In {
 		s.contribute(in, func(into Matrix) {
 			switch n.Kind {
@@ -103,20 +117,25 @@ func (s *sequence) back(n *graph.Node, grad Matrix) {
 					clear(into.Row(row))
 					partOf(n, into, row).CopyFrom(headsOf(n, grad, row))
 				})
-			case graph.Deviation:
+			case graph.Affine:
+				s.lanes(kernel.Affine, [4]Matrix{into, grad}, 0, n.Factor)
+			case graph.Route:
 				x := value(0)
+				eachRow(x, func(row int) { routeBack(n, into.Row(row), x.Row(row), grad.Row(row)) })
+			case graph.Deviation:
+				x, into := vectors(in, value(0)), vectors(in, into)
 				eachRow(x, func(row int) {
 					s.centre(n, into.Row(row), x.Row(row), grad.Data[row]/(s.deviation(n, x.Row(row))*float32(x.Cols)))
 				})
 			case graph.Normalise:
-				s.normaliseBack(n, into, grad, value(0), value(1).Data, i == 1)
+				s.normaliseBack(n, vectors(in, into), vectors(n, grad), vectors(n, value(0)), value(1).Data, i == 1)
 			case graph.Gain:
-				s.lanes(kernel.Mul, [4]Matrix{into, grad, s.gains(n)})
+				s.lanes(kernel.Mul, [4]Matrix{vectors(n, into), vectors(n, grad), s.gains(n)})
 			case graph.Activate:
 				x := value(0)
 				eachRow(x, func(row int) { activationBack(s.set, n.Activation, n.Cap, into.Row(row), x.Row(row), grad.Row(row)) })
 			case graph.Rotate:
-				rotate(n, into, grad, value(1).Data, -1)
+				s.rotate(n, into, grad, value(1).Data, -1)
 			}
 		})
 	}
@@ -125,6 +144,8 @@ func (s *sequence) back(n *graph.Node, grad Matrix) {
 func (s *sequence) weightGradients(n *graph.Node, grad Matrix) {
 	x, sum := s.matrix(n.In[0], s.values[n.In[0].ID]), s.job.Weights[n.Weight.ID]
 	switch {
+	case n.Kind == graph.Gain:
+		x, grad = vectors(n, x), vectors(n, grad)
 	case n.Kind == graph.Dense && n.InByOut:
 		MatMulAdd(MatrixOf(sum, x.Cols, grad.Cols), 1, x.T(), grad)
 	case n.Kind == graph.Dense:
@@ -142,6 +163,11 @@ func (s *sequence) weightGradients(n *graph.Node, grad Matrix) {
 			s.add(s.job.Weights[n.Bias.ID], s.job.Weights[n.Bias.ID], grad.Row(row))
 		}
 	}
+}
+
+// vectors is a value of n with a row for each head of each token.
+func vectors(n *graph.Node, m Matrix) Matrix {
+	return MatrixOf(m.Data, m.Rows*max(1, n.Shape.W), n.Shape.C)
 }
 
 // headsOf is one token's value of n, with a row for each head.
@@ -221,26 +247,4 @@ func activationBack(set kernel.Set, activation graph.Activation, most float32, d
 	default:
 		set.Map(op, [4][]float32{dst, x, grad}, scalars...)
 	}
-}
-
-// rotate turns each token by its position, or with a way of -1, back.
-func rotate(n *graph.Node, dst, src Matrix, positions []float32, way float32) {
-	set, half := Kernels(), len(n.Frequencies)
-	eachRow(dst, func(row int) {
-		room := make([]float32, 4*half)
-		cos, sin, minus, part := room[:half], room[half:2*half], room[2*half:3*half], room[3*half:]
-		for i, f := range n.Frequencies {
-			y, x := math.Sincos(float64(f * positions[row]))
-			cos[i], sin[i], minus[i] = float32(x), way*float32(y), -way*float32(y)
-		}
-		to, from := headsOf(n, dst, row), headsOf(n, src, row)
-		for h := range to.Rows {
-			y, x := to.Row(h), from.Row(h)
-			set.Map(kernel.Mul, [4][]float32{part, x[half:], minus})
-			set.Map(kernel.MulAdd, [4][]float32{y[:half], x, cos, part})
-			set.Map(kernel.Mul, [4][]float32{part, x, sin})
-			set.Map(kernel.MulAdd, [4][]float32{y[half : 2*half], x[half:], cos, part})
-			copy(y[2*half:], x[2*half:])
-		}
-	})
 }

@@ -30,8 +30,12 @@ func (d *Device) NewBackend(g *graph.Graph) graph.Backend {
 // Claims implements graph.Backend.
 func (e *Engine) Claims(n *graph.Node) bool {
 	switch n.Kind {
-	case graph.General, graph.WideConv, graph.SmallPool, graph.Average, graph.BatchNorm:
+	case graph.General, graph.WideConv, graph.SmallPool, graph.Average, graph.BatchNorm, graph.Affine, graph.Route, graph.Mixture:
 		return false
+	case graph.Scores:
+		return !n.Bidirectional
+	case graph.Rotate:
+		return n.Factor == 0 && n.Long == nil
 	}
 	return n.Kind != graph.Conv || n.Bias != nil
 }

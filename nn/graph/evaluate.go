@@ -178,8 +178,8 @@ func (v *evaluation) load(n *Node) *tensor.Tensor {
 
 func (v *evaluation) weight(p *Param) *tensor.Tensor {
 	if v.weights[p] == nil {
-		v.weights[p] = tensor.Must(tensor.From(p.Data, weightAxes[:len(p.Shape)], p.Shape))
-		if v.job.Weights != nil && !p.Fixed {
+		v.weights[p] = tensor.Must(tensor.From(p.Floats(), weightAxes[:len(p.Shape)], p.Shape))
+		if v.job.Trains(p) && !p.Fixed {
 			v.weights[p] = v.track(v.weights[p], func(grad *tensor.Tensor) { v.sums.add(p.ID, grad.Floats()) })
 		}
 	}

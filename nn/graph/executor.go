@@ -182,7 +182,7 @@ func (s *weightSums) collect(g *Graph, job *Job, run func(*Job)) {
 		tensor.Failf("weights that are trained on a GPU cannot take their gradients through a hook function: give it as an edit")
 	}
 	for _, p := range g.Params[len(s.spare):] {
-		s.spare = append(s.spare, tensor.AllocDirty(p.Len()))
+		s.spare = append(s.spare, tensor.AllocDirty(len(s.into[p.ID])))
 	}
 	job.Weights = s.spare
 	run(job)

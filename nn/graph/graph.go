@@ -67,6 +67,9 @@ type Param struct {
 // Len is the number of values, whether or not Data has been made.
 func (p *Param) Len() int { return tensor.Shape{Sizes: p.Shape}.Len() }
 
+// Floats gives the values, which the caller must not change.
+func (p *Param) Floats() []float32 { return p.Data }
+
 // Node is one op. If it has a Site, runs can read and edit its output.
 type Node struct {
 	ID   int // its index in Graph.Nodes
@@ -87,17 +90,20 @@ type Node struct {
 	Shape        Shape
 	Weight, Bias *Param
 	Statistics   []*Param // a batch norm's mean and variance
+	Experts      []*Param // a Mixture's gate, up and down, for each in turn
 	Owner        *Node    // the earlier node whose weights these are, if they are shared
 
 	// The rest is for sequence graphs.
 	Settings
+	// Formula defines a General node, from the values of In and then the Weights.
+	Formula func(in []*tensor.Tensor) *tensor.Tensor
 	// Narrow nodes come at or after a Pick. Remembered ones are keys or values.
 	Narrow, Remembered bool
 }
 
 // Weights lists those that n reads itself.
 func (n *Node) Weights() []*Param {
-	return slices.DeleteFunc(append([]*Param{n.Weight, n.Bias}, n.Statistics...), func(p *Param) bool { return p == nil })
+	return slices.DeleteFunc(slices.Concat([]*Param{n.Weight, n.Bias}, n.Statistics, n.Experts), func(p *Param) bool { return p == nil })
 }
 
 // Output is a result of a run.
@@ -170,6 +176,7 @@ func (g *Graph) Blank() *Graph {
 	for _, n := range g.Nodes {
 		twin := *n
 		twin.In, twin.Statistics, twin.Weight, twin.Bias = twins(n.In, nodes), twins(n.Statistics, params), params[n.Weight], params[n.Bias]
+		twin.Experts = twins(n.Experts, params)
 		twin.Owner, nodes[n], c.Nodes = nodes[n.Owner], &twin, append(c.Nodes, &twin)
 	}
 	c.Inputs = twins(g.Inputs, nodes)

@@ -31,8 +31,18 @@ type Job struct {
 	Loss func(first, n int)
 	// Together asks an Executor to call Loss once, on the caller's goroutine, when it may replace any Seed.
 	Together bool
-	// Weights, if set, receives each parameter's gradient, summed over examples.
+	// Weights, if set, receives each parameter's gradient, summed over examples. An empty slice asks for none.
 	Weights [][]float32
+}
+
+// Trains reports whether the job wants a weight's gradient. Empty Weights, which a device keeps, want all.
+func (j *Job) Trains(p *Param) bool {
+	return j.Weights != nil && (len(j.Weights) == 0 || len(j.Weights[p.ID]) > 0)
+}
+
+// TrainsAt is Trains for any of a node's weights.
+func (j *Job) TrainsAt(n *Node) bool {
+	return j.Weights != nil && slices.ContainsFunc(n.Weights(), j.Trains)
 }
 
 // Use is what a job does at one node. Each slice covers all N examples.

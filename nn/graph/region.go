@@ -122,7 +122,7 @@ func (r *region) forward() []*tensor.Tensor {
 		in = append(in, r.values[n.ID])
 	}
 	owes := func(n *Node) bool {
-		return r.job.Weights != nil && n.Weight != nil || r.job.Sites[n.ID].Grad != nil && n != r.stop
+		return r.job.TrainsAt(n) || r.job.Sites[n.ID].Grad != nil && n != r.stop
 	}
 	if r.tape != nil && slices.ContainsFunc(r.nodes, owes) {
 		in = append(in, r.anchor)

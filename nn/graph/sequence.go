@@ -20,15 +20,21 @@ const (
 	Gain                               // x * (Weight + Factor), plus any Bias
 	Activate                           // Activation(x)
 	// Rotate turns features i and i + len(Frequencies) of each head by the angle
-	// Frequencies[i] * In[1], a float32 product. Later features stay.
+	// Frequencies[i] * In[1], a float32 product, and multiplies them by any Factor.
+	// Later features stay. A text of more than LongFrom tokens has any Long for its frequencies.
 	Rotate
 	// Scores is paired: Factor q·k, softly capped if there is a Cap. It is -Inf
-	// for keys after the query, or any Window or more before it. Query head h reads
+	// for keys after the query, or any Window or more before it, unless Bidirectional. Query head h reads
 	// key head h / (heads / key heads).
 	Scores
 	Softmax // paired, over keys; all -Inf gives zeros
 	Mix     // the sum over all of a text's keys of the paired In[0] times the values In[1]
 	Pick    // the rows that Texts.Picked lists; later nodes have only those
+	Affine  // Factor x + Offset
+	Route   // the softmax of x, but 0 outside its Top greatest; if Renormalised, those add up to 1
+	// Mixture is the sum over the experts whose weight in In[1] is not 0 of that
+	// weight times down(Activation(gate(x)) * up(x)).
+	Mixture
 )
 
 // Activation is an activation function.
@@ -45,11 +51,13 @@ const (
 
 // Settings are the constants of a sequence op.
 type Settings struct {
-	Factor, Epsilon, Cap   float32
-	Centred, InByOut       bool
-	Offset, Stride, Window int
-	Activation             Activation
-	Frequencies            []float32
+	Factor, Epsilon, Cap        float32
+	Centred, InByOut            bool
+	Offset, Stride, Window      int
+	Activation                  Activation
+	Frequencies, Long           []float32
+	LongFrom, Top               int
+	Bidirectional, Renormalised bool
 }
 
 // Texts says how the N tokens of a job make texts. A back end runs such a job
@@ -81,6 +89,30 @@ func (g *Graph) Token(kind Kind, shape Shape, s Settings, in ...*Node) *Node {
 	}
 	g.Sequence = true
 	return g.add(n)
+}
+
+// Formula adds a node of a sequence graph that the op table computes, on all tokens at once.
+func (g *Graph) Formula(shape Shape, formula func(in []*tensor.Tensor) *tensor.Tensor, in ...*Node) *Node {
+	n := g.Token(General, shape, Settings{}, in...)
+	n.Formula = formula
+	return n
+}
+
+// PartIndices lists the features of its input that a Part takes.
+func (n *Node) PartIndices() []int {
+	indices := make([]int, n.Shape.Len())
+	for i := range indices {
+		indices[i] = n.Offset + i/n.Shape.C*n.Stride + i%n.Shape.C
+	}
+	return indices
+}
+
+// Frequencies gives a Rotate's, for a text.
+func (t *Texts) Frequencies(n *Node, text int) []float32 {
+	if n.Long != nil && t.Ends[text] > n.LongFrom {
+		return n.Long
+	}
+	return n.Frequencies
 }
 
 // Paired reports whether n has a channel for each key.
@@ -138,7 +170,7 @@ func (g *Graph) Schedule(job *Job) (nodes []*Node, flows []bool, err error) {
 		}
 		nodes = append(nodes, n)
 		flows[id] = flags[id]&Derived != 0 || !given &&
-			(job.Weights != nil && n.Weight != nil || slices.ContainsFunc(n.In, func(in *Node) bool { return flows[in.ID] }))
+			(job.TrainsAt(n) || slices.ContainsFunc(n.In, func(in *Node) bool { return flows[in.ID] }))
 	}
 	return nodes, flows, nil
 }

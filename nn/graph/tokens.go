@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -32,6 +33,14 @@ func shaped(n *Node, x *tensor.Tensor) *tensor.Tensor {
 func (t *Texts) formula(n *Node, in []*tensor.Tensor) *tensor.Tensor {
 	x, weights := in[0], in[len(n.In):]
 	switch n.Kind {
+	case General:
+		return n.Formula(in)
+	case Affine:
+		return tensor.Add.Of(tensor.Mul.Of(x, number(n.Factor)), number(float32(n.Offset)))
+	case Route:
+		return n.routed(x)
+	case Mixture:
+		return n.mixed(x, in[1], weights)
 	case Copy:
 		return x
 	case Add:
@@ -47,11 +56,7 @@ func (t *Texts) formula(n *Node, in []*tensor.Tensor) *tensor.Tensor {
 		}
 		return shaped(n, tensor.Do(ops.Linear{Axis: "feature"}, append([]*tensor.Tensor{flat(n.In[0], x)}, weights...)...))
 	case Part:
-		indices := make([]int, n.Shape.Len())
-		for i := range indices {
-			indices[i] = n.Offset + i/n.Shape.C*n.Stride + i%n.Shape.C
-		}
-		return shaped(n, tensor.Do(tensor.Take{Axis: "feature", Indices: indices}, flat(n.In[0], x)))
+		return shaped(n, tensor.Do(tensor.Take{Axis: "feature", Indices: n.PartIndices()}, flat(n.In[0], x)))
 	case Deviation:
 		x = n.centred(x)
 		return ops.Expand(tensor.Sqrt.Of(tensor.Add.Of(tensor.Mean.Of(tensor.Mul.Of(x, x), "feature"), number(n.Epsilon))), n.Stored)
@@ -66,7 +71,7 @@ func (t *Texts) formula(n *Node, in []*tensor.Tensor) *tensor.Tensor {
 	case Activate:
 		return activated(x, n.Activation, n.Cap)
 	case Rotate:
-		return n.rotated(x, tensor.Do(tensor.Select{Axis: "feature"}, in[1]))
+		return t.rotated(n, x, tensor.Do(tensor.Select{Axis: "feature"}, in[1]))
 	case Pick:
 		if t.Picked == nil {
 			return x
@@ -94,10 +99,16 @@ func activated(x *tensor.Tensor, f Activation, limit float32) *tensor.Tensor {
 	return [...]tensor.Function{ReLUActivation: tensor.ReLU, SiLU: ops.SiLU, GELU: ops.GELU, GELUTanh: ops.GELUTanh}[f].Of(x)
 }
 
-func (n *Node) rotated(x, positions *tensor.Tensor) *tensor.Tensor {
+func (t *Texts) rotated(n *Node, x, positions *tensor.Tensor) *tensor.Tensor {
 	half := len(n.Frequencies)
-	angles := tensor.Mul.Of(positions, tensor.Must(tensor.From(n.Frequencies, []string{"feature"}, []int{half})))
-	cos, sin, first, second := ops.Cos.Of(angles), ops.Sin.Of(angles), slice(x, "feature", 0, half), slice(x, "feature", half, 2*half)
+	var frequencies []float32
+	for text := range t.Ends {
+		frequencies = append(frequencies, slices.Repeat(t.Frequencies(n, text), t.Starts[text+1]-t.Starts[text])...)
+	}
+	angles := tensor.Mul.Of(positions, tensor.Must(tensor.From(frequencies, []string{Batch, "feature"}, []int{x.Size(Batch), half})))
+	gain := number(cmp.Or(n.Factor, 1))
+	cos, sin := tensor.Mul.Of(ops.Cos.Of(angles), gain), tensor.Mul.Of(ops.Sin.Of(angles), gain)
+	first, second := slice(x, "feature", 0, half), slice(x, "feature", half, 2*half)
 	parts := []*tensor.Tensor{
 		tensor.Sub.Of(tensor.Mul.Of(first, cos), tensor.Mul.Of(second, sin)),
 		tensor.Add.Of(tensor.Mul.Of(second, cos), tensor.Mul.Of(first, sin)),
@@ -122,6 +133,9 @@ func (t *Texts) attention(n *Node, in []*tensor.Tensor, text int) *tensor.Tensor
 		x = tensor.Mul.Of(ops.Dot(x, t.remembered(n, in[1], text), "feature"), number(n.Factor))
 		if n.Cap != 0 {
 			x = activated(x, SoftCap, n.Cap)
+		}
+		if n.Bidirectional {
+			break
 		}
 		back := tensor.Sub.Of(tensor.Add.Of(tensor.Range(Batch, x.Size(Batch)), number(float32(keys-x.Size(Batch)))), tensor.Range("key", keys))
 		x = tensor.Where.Of(tensor.Less.Of(back, number(0)), hidden, x)

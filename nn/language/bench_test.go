@@ -6,14 +6,15 @@ import (
 
 	"loupe/nn"
 	"loupe/nn/hub"
+	"loupe/nn/models"
 )
 
 func BenchmarkLoadAndRun(b *testing.B) {
 	if os.Getenv("LOUPE_DOWNLOADS") == "" {
 		b.Skip("it needs a download: set LOUPE_DOWNLOADS=1")
 	}
-	dir := must(Fetch(b.Context(), "distilbert/distilgpt2", hub.New(os.Getenv)))
+	dir := must(Fetch(b.Context(), "distilbert/distilgpt2", hub.New(os.Getenv), nil))
 	for b.Loop() {
-		must(must(Open(dir, "")).Run(b.Context(), nn.Tokens([][]int{{15496}}), nn.RunOptions{}))
+		must(must(Open(dir, "", models.Options{})).Run(b.Context(), nn.Tokens([][]int{{15496}}), nn.RunOptions{}))
 	}
 }

@@ -113,6 +113,8 @@ type tuning struct {
 func (m *Model) Finetune(ctx context.Context, parts []Part, o TuneOptions) ([]Checkpoint, error) {
 	if len(parts) == 0 || o.Epochs < 1 || o.Batch < 1 {
 		return nil, errors.New("fine-tuning needs a text of two tokens, an epoch and a batch")
+	} else if err := m.checkCausal(); err != nil {
+		return nil, err
 	}
 	for i, p := range parts {
 		if p.From < 1 || p.To <= p.From || p.To > len(p.Tokens) || p.To-1 > m.Transformer().Context { // the last token is only predicted
@@ -200,7 +202,8 @@ func (m *Model) CrossEntropy(ctx context.Context, parts []Part, grads nn.Gradien
 			if target := targets[row]; target >= 0 {
 				losses[row] = nn.LogSumExp(out.Logits) - out.Logits[target]
 				tensor.Softmax(grad.Logits, out.Logits)
-				grad.Logits[target]--
+				grad.Logits[target] = 0
+				grad.Logits[target] = -float32(Sum(grad.Logits)) // as p - 1 it would lose its digits, and the row would not add up to 0
 				for i := range grad.Logits {
 					grad.Logits[i] *= share
 				}

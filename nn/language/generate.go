@@ -50,11 +50,13 @@ const pastTokens = 1 << 14
 func (m *Model) Generate(ctx context.Context, prompts [][]int, o GenerateOptions) ([]Generation, error) {
 	if len(prompts) == 0 || o.Tokens < 1 || slices.Contains(o.Stop, "") {
 		return nil, errors.New("generating needs a prompt, at least one token to add, and no empty string to stop at")
+	} else if err := m.checkCausal(); err != nil {
+		return nil, err
 	}
-	out, room := make([]Generation, len(prompts)), m.Transformer().Context
+	out := make([]Generation, len(prompts))
 	for first, end := 0, 0; first < len(prompts); first = end {
 		// An ended text is still fed while its group goes on, so one that may fill the context goes alone.
-		fits := func(i int) bool { return len(prompts[i])+o.Tokens <= room }
+		fits := func(i int) bool { return len(prompts[i])+o.Tokens <= m.room(len(prompts[i])) }
 		end++
 		for tokens := 0; end < len(prompts) && tokens < pastTokens && fits(first) && fits(end); end++ {
 			tokens += len(prompts[end]) + o.Tokens
@@ -73,6 +75,15 @@ func (m *Model) Generate(ctx context.Context, prompts [][]int, o GenerateOptions
 		}
 	}
 	return out, nil
+}
+
+// room is the length that a prompt may grow to. Past LongFrom, the cache of a shorter one would be stale.
+func (m *Model) room(prompt int) int {
+	t := m.Transformer()
+	if prompt <= t.LongFrom {
+		return min(t.LongFrom, t.Context)
+	}
+	return t.Context
 }
 
 func (m *Model) generate(ctx context.Context, prompts [][]int, first int, out []Generation, o GenerateOptions) error {
@@ -116,7 +127,7 @@ func (m *Model) extend(g *Generation, id, prompt int, o GenerateOptions) {
 	g.Tokens, g.Text = append(g.Tokens, id), g.Text+m.Tokenizer.Piece(id)
 	if len(g.Tokens) == o.Tokens {
 		g.Ended = "length"
-	} else if prompt+len(g.Tokens) > m.Transformer().Context {
+	} else if prompt+len(g.Tokens) > m.room(prompt) {
 		g.Ended = "context"
 	}
 	cut := len(g.Text)

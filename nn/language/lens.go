@@ -31,7 +31,7 @@ func (m *Model) Lens(ctx context.Context, rows nn.Matrix) (nn.Matrix, error) {
 	if err != nil {
 		return nn.Matrix{}, err
 	}
-	return nn.MatrixOf(r.Logits.Floats(), rows.Rows, r.Logits.Size("token")), nil
+	return nn.MatrixOf(r.Logits.Floats(), rows.Rows, r.Logits.Len()/rows.Rows), nil
 }
 
 // Unembed is Lens along a tensor's feature axis, which becomes a last axis, token.
@@ -44,7 +44,7 @@ func (m *Model) Unembed(ctx context.Context, x *nn.Tensor) (*nn.Tensor, error) {
 		return nil, err
 	}
 	i := slices.Index(x.Axes(), "feature")
-	t, err := tensor.From(logits.Data, append(slices.Delete(slices.Clone(x.Axes()), i, i+1), "token"), append(slices.Delete(slices.Clone(x.Shape()), i, i+1), logits.Cols))
+	t, err := tensor.From(logits.Data, append(slices.Delete(slices.Clone(x.Axes()), i, i+1), m.Transformer().Axis), append(slices.Delete(slices.Clone(x.Shape()), i, i+1), logits.Cols))
 	if err != nil {
 		return nil, err
 	}

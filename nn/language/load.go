@@ -44,22 +44,22 @@ func HubName(name string) (string, bool) {
 // Load reads a model from a folder or, failing that, by its Hugging Face name.
 func Load(ctx context.Context, name string, client *hub.Client) (*Model, error) {
 	if info, err := os.Stat(name); err == nil && info.IsDir() {
-		return Open(name, name)
+		return Open(name, name, models.Options{})
 	}
 	repo, ok := HubName(name)
 	if !ok {
 		return nil, fmt.Errorf("%q is neither a folder nor a Hugging Face name, such as distilbert/distilgpt2", name)
 	}
-	dir, err := Fetch(ctx, repo, client)
+	dir, err := Fetch(ctx, repo, client, nil)
 	if err != nil {
 		return nil, err
 	}
-	return Open(dir, repo)
+	return Open(dir, repo, models.Options{})
 }
 
 // Fetch downloads what Open needs, and gives its folder. It refuses an
 // unsupported model before its weights come.
-func Fetch(ctx context.Context, name string, client *hub.Client) (string, error) {
+func Fetch(ctx context.Context, name string, client *hub.Client, family models.Family) (string, error) {
 	repo, err := client.Open(name, hub.Model)
 	if err != nil {
 		return "", err
@@ -67,18 +67,45 @@ func Fetch(ctx context.Context, name string, client *hub.Client) (string, error)
 	if _, err := repo.File(ctx, "config.json"); err != nil {
 		return "", err
 	}
-	if _, err := models.ReadConfig(repo.Dir()); err != nil {
+	t, err := models.Read(repo.Dir(), family)
+	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
+	fetch := fetchTokenizer
+	if t.Image.Side > 0 {
+		fetch = fetchPreprocessor
+	}
+	if err := fetch(ctx, repo); err != nil {
+		return "", err
+	}
+	return repo.Dir(), fetchWeights(ctx, repo)
+}
+
+func fetchPreprocessor(ctx context.Context, repo *hub.Repo) error {
+	_, err := repo.File(ctx, preprocessorFile)
+	return err
+}
+
+func fetchTokenizer(ctx context.Context, repo *hub.Repo) error {
+	var missing error // tokenizer.json, which a word list may stand for
 	for i, file := range append(slices.Clip(tokenizer.FileNames), generationFile) {
+		if file == tokenizer.WordList && missing == nil {
+			continue
+		}
 		_, err := repo.File(ctx, file)
 		// transformers does not note this file's absence, and its copy of a model must open without the hub's consent.
 		absent := errors.Is(err, hub.ErrNoFile) || file == tokenizer.ToolTemplateFile && errors.Is(err, hub.ErrDenied)
-		if err != nil && (i == 0 || !absent) {
-			return "", err
+		switch {
+		case err == nil:
+		case !absent:
+			return err
+		case i == 0:
+			missing = err
+		case file == tokenizer.WordList:
+			return missing
 		}
 	}
-	return repo.Dir(), fetchWeights(ctx, repo)
+	return nil
 }
 
 func fetchWeights(ctx context.Context, repo *hub.Repo) (first error) {
@@ -139,8 +166,9 @@ func (l idList) MarshalJSON() ([]byte, error) {
 }
 
 // Open reads the folder that transformers saves a model and its tokenizer in.
-func Open(dir, name string) (*Model, error) {
-	if _, err := models.ReadConfig(dir); err != nil {
+func Open(dir, name string, o models.Options) (*Model, error) {
+	t, err := models.Read(dir, o.Family)
+	if err != nil {
 		return nil, err
 	}
 	var own marks
@@ -151,14 +179,14 @@ func Open(dir, name string) (*Model, error) {
 	}
 	var generation map[string]json.RawMessage
 	_ = readJSON(filepath.Join(dir, generationFile), &generation) // it was just read, or is absent
-	var tok *tokenizer.Tokenizer
+	tok := tokenizer.Bytes()                                      // which a model of images keeps, and never uses
 	var network *nn.Model
 	var failures [2]error
 	nn.Parallel(2, func(i int) {
-		if i == 0 {
-			tok, failures[i] = tokenizer.Load(dir)
-		} else {
-			network, failures[i] = nn.LoadTransformer(dir)
+		if i == 0 { // on this goroutine, which a family may need
+			network, failures[1] = nn.OpenTransformer(dir, o)
+		} else if t.Image.Side == 0 {
+			tok, failures[0] = tokenizer.Load(dir)
 		}
 	})
 	if err := cmp.Or(failures[:]...); err != nil {
@@ -166,6 +194,9 @@ func Open(dir, name string) (*Model, error) {
 	}
 	m := assemble(network, tok, name, own)
 	m.generation = generation
+	if t.Image.Side > 0 {
+		m.preprocessing, _ = files.ReadText(filepath.Join(dir, preprocessorFile)) // only Images needs it
+	}
 	return m, nil
 }
 
@@ -205,7 +236,11 @@ func (m *Model) Save(dir string) error {
 		return nn.ErrHooked
 	}
 	contents := maps.Clone(m.Tokenizer.Files())
-	contents[generationFile] = m.generationSettings()
+	if m.Transformer().Causal() {
+		contents[generationFile] = m.generationSettings()
+	} else if m.Transformer().Image.Side > 0 {
+		contents = map[string][]byte{preprocessorFile: m.preprocessing}
+	}
 	for _, name := range tokenizer.FileNames {
 		if _, err := os.Stat(filepath.Join(dir, name)); err == nil && contents[name] == nil {
 			return fmt.Errorf("%s holds another model's %s; choose another folder", dir, name)

@@ -30,7 +30,8 @@ type Model struct {
 	// EOS lists the tokens that end a generation.
 	EOS []int
 
-	generation map[string]json.RawMessage // generation_config.json
+	generation    map[string]json.RawMessage // generation_config.json
+	preprocessing []byte                     // preprocessor_config.json
 }
 
 // WantsBOS says whether a text gets BOS unless the user chooses. A chat gets none, since its template writes any that is wanted.
@@ -72,14 +73,28 @@ func (m *Model) EncodeEach(texts []string, bos func(text string) bool) ([][]int,
 	return ids, nil
 }
 
-// Started gives ids with one BOS first, if bos asks for it.
+// Started gives ids with one BOS first, if bos asks for it, and then with an encoder's closing token last.
 func (m *Model) Started(ids []int, bos bool) ([]int, error) {
 	if bos && m.BOS < 0 {
 		return nil, errors.New("this model names no BOS token to start a text with")
-	} else if !bos || len(ids) > 0 && ids[0] == m.BOS {
+	} else if !bos {
 		return ids, nil
 	}
-	return slices.Insert(ids, 0, m.BOS), nil
+	if len(ids) == 0 || ids[0] != m.BOS {
+		ids = slices.Insert(ids, 0, m.BOS)
+	}
+	if closing := m.Tokenizer.Closing; closing >= 0 && !m.Transformer().Causal() && ids[len(ids)-1] != closing {
+		ids = append(slices.Clip(ids), closing)
+	}
+	return ids, nil
+}
+
+// checkCausal refuses a model that does not predict the next token.
+func (m *Model) checkCausal() error {
+	if !m.Transformer().Causal() {
+		return fmt.Errorf("this model (%s) reads each input whole, and does not predict the next token: read its logits with run", m.Transformer().Family)
+	}
+	return nil
 }
 
 // Part is a text, and the positions From up to To that are of interest in it.
@@ -129,8 +144,11 @@ func (m *Model) Find(text, phrase string, bos bool) (Part, error) {
 	for to < len(spans) && spans[to].Start < at+len(phrase) {
 		to++
 	}
+	added := 0
+	if bos && ids[0] != m.BOS {
+		added = 1
+	}
 	ids, err := m.Started(ids, bos)
-	added := len(ids) - len(spans)
 	return Part{ids, from + added, to + added}, err
 }
 

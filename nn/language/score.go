@@ -48,6 +48,9 @@ func (m *Model) eachText(ctx context.Context, parts []Part, run nn.RunOptions, o
 // Score gives the log-probability of each token in each part, given all before
 // it. A text's first token has none, so it is left out.
 func (m *Model) Score(ctx context.Context, parts []Part, o Options) ([][]float32, error) {
+	if err := m.checkCausal(); err != nil {
+		return nil, err
+	}
 	scores, width := make([][]float32, len(parts)), m.Transformer().Vocabulary
 	spans := make([][2]int, len(parts)) // the positions that predict each part, and at least one
 	for i, p := range parts {

@@ -3,185 +3,136 @@ package models
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"path/filepath"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
-	"loupe/internal/files"
+	"loupe/nn/tensor"
 )
 
-// Config is the outline of a language model.
+// Config is a config.json. It notes which keys have been read.
 type Config struct {
-	Family                                    string
-	Layers, Heads, Width, Context, Vocabulary int
-	// Traits follow from the family.
-	Traits
-
-	family   *family
-	settings settings
-	file     map[string]any // config.json
+	file map[string]any
 	// written is the same as it was spelt, since to transformers 30.0 is a float and 30 is not.
 	written map[string]json.RawMessage
+	read    map[string]bool
 }
 
-// Describe spells out all of config.json, alike for equal files.
-func (c *Config) Describe() string { return fmt.Sprint(c.file) }
-
-// settings is the rest of config.json. Null and absent both leave a default.
-type settings struct {
-	Family     string `json:"model_type"`
-	Vocabulary int    `json:"vocab_size"`
-	Layers     int    `json:"num_hidden_layers"`
-	Heads      int    `json:"num_attention_heads"`
-	Width      int    `json:"hidden_size"`
-	Context    int    `json:"max_position_embeddings"`
-	Hidden     int    `json:"intermediate_size"`
-	KVHeads    int    `json:"num_key_value_heads"`
-	HeadWidth  int    `json:"head_dim"`
-	NLayer     int    `json:"n_layer"`
-	NHead      int    `json:"n_head"`
-	NEmbd      int    `json:"n_embd"`
-	NPositions int    `json:"n_positions"`
-	NInner     int    `json:"n_inner"`
-
-	Activation      string  `json:"hidden_act"`
-	GPT2Activation  string  `json:"activation_function"`
-	GemmaActivation string  `json:"hidden_activation"`
-	Epsilon         float64 `json:"rms_norm_eps"`
-	GPT2Epsilon     float64 `json:"layer_norm_epsilon"`
-	NeoXEpsilon     float64 `json:"layer_norm_eps"`
-
-	Tied          bool `json:"tie_word_embeddings"`
-	Parallel      bool `json:"use_parallel_residual"`
-	AttentionBias bool `json:"attention_bias"`
-	MLPBias       bool `json:"mlp_bias"`
-	Scaled        bool `json:"scale_attn_weights"`
-	ScaledByLayer bool `json:"scale_attn_by_inverse_layer_idx"`
-
-	QueryScalar float64  `json:"query_pre_attn_scalar"`
-	ScoreCap    *float64 `json:"attn_logit_softcapping"`
-	LogitCap    *float64 `json:"final_logit_softcapping"`
-	Window      int      `json:"sliding_window"`
-	LayerTypes  []string `json:"layer_types"`
-
-	Theta     float64 `json:"rope_theta"`
-	NeoXTheta float64 `json:"rotary_emb_base"`
-	Rotated   float64 `json:"rotary_pct"`
-	Rope      rope    `json:"rope_parameters"`
-	OlderRope rope    `json:"rope_scaling"`
-	// Original overrules the rope's own.
-	Original float64 `json:"original_max_position_embeddings"`
+// ParseConfig reads the text of one.
+func ParseConfig(data []byte) (*Config, error) {
+	c := &Config{read: map[string]bool{}}
+	return c, cmp.Or(json.Unmarshal(data, &c.file), json.Unmarshal(data, &c.written))
 }
 
-// onlyValues lists keys that change what transformers computes or loads, each with what it must be unless it is null.
-var onlyValues = [][2]string{
-	{"quantization_config", "null"}, {"per_layer_config", "{}"}, {"is_causal", "true"},
-	{"use_bidirectional_attention", "false"}, {"transformers_weights", `"model.safetensors"`},
-}
-
-type rope struct {
-	Kind     string   `json:"rope_type"`
-	Older    string   `json:"type"`
-	Theta    float64  `json:"rope_theta"`
-	Rotated  *float64 `json:"partial_rotary_factor"`
-	Factor   float64  `json:"factor"`
-	Low      float64  `json:"low_freq_factor"`
-	High     float64  `json:"high_freq_factor"`
-	Original float64  `json:"original_max_position_embeddings"`
-}
-
-// ReadConfig reads a folder's config.json, and refuses what is not supported.
-func ReadConfig(dir string) (*Config, error) {
-	data, err := files.ReadText(filepath.Join(dir, "config.json"))
-	if err != nil {
-		return nil, fmt.Errorf("%s is not a language model's folder: %w", dir, err)
-	}
-	c, err := parseConfig(data)
-	if err != nil {
-		return nil, fmt.Errorf("config.json: %w", err)
-	}
-	return c, nil
-}
-
-func familyOf(file map[string]any) (*family, error) {
-	if file["model_type"] == nil {
-		return nil, errors.New("it has no model_type, so it is not a language model's")
-	}
-	name := fmt.Sprint(file["model_type"])
-	if families[name] == nil {
-		return nil, fmt.Errorf("the model type %.40q is not supported, only %s", name, listFamilies())
-	}
-	return families[name], nil
-}
-
-func (f *family) readSettings(file map[string]any) (settings, error) {
-	s, own := f.defaults(), map[string]any{}
-	for _, only := range onlyValues {
-		if value, _ := json.Marshal(file[only[0]]); string(value) != "null" && string(value) != only[1] {
-			return s, fmt.Errorf("%s is not supported, unless it is %s", only[0], only[1])
+// Setting is the value of the first of some keys that is neither absent nor null, or else the fallback.
+func Setting[T any](c *Config, fallback T, keys ...string) T {
+	c.Ignore(keys...)
+	for _, key := range keys {
+		if c.file[key] == nil {
+			continue
 		}
-	}
-	for _, key := range strings.Fields(f.keys) {
-		if value, given := file[key]; given {
-			own[key] = value
+		var value T
+		data, _ := json.Marshal(c.file[key]) // it came from JSON, and now spells 30.0 as 30
+		if json.Unmarshal(data, &value) != nil {
+			tensor.Failf("%s is %.60s, which is not of the type %T", key, data, value)
 		}
+		return value
 	}
-	data, _ := json.Marshal(own) // it came from JSON
-	err := json.Unmarshal(data, &s)
-	return s, err
+	return fallback
 }
 
-// rotation joins the older and the newer ways of writing it.
-func (s settings) rotation(context int, partial bool) (rope, error) {
-	r := cmp.Or(s.OlderRope, s.Rope)
-	r.Kind, r.Theta = cmp.Or(r.Kind, r.Older, "default"), cmp.Or(r.Theta, s.Theta, s.NeoXTheta, 1e4)
-	r.Original = cmp.Or(s.Original, r.Original, float64(context))
-	r.Rotated = cmp.Or(r.Rotated, &s.Rotated)
-	if !partial {
-		r.Rotated = new(1.0)
+// Number, Flag and Text are Setting for those types.
+func (c *Config) Number(key string, fallback float64) float64 { return Setting(c, fallback, key) }
+
+// Flag is described with Number.
+func (c *Config) Flag(key string, fallback bool) bool { return Setting(c, fallback, key) }
+
+// Text is described with Number.
+func (c *Config) Text(key, fallback string) string { return Setting(c, fallback, key) }
+
+// Limit is Number for a setting that null turns off, which gives 0.
+func (c *Config) Limit(key string, fallback float64) float64 {
+	if _, given := c.file[key]; given {
+		fallback = 0
 	}
-	sound, known := map[string]bool{"default": true, "linear": r.Factor > 0, "llama3": r.Factor > 0 && r.Low > 0 && r.High > r.Low}[r.Kind]
-	if !known {
-		return r, fmt.Errorf("the rope scaling %.40q is not supported, only linear and llama3", r.Kind)
-	} else if !sound || r.Theta < 0 || *r.Rotated < 0 || *r.Rotated > 1 {
-		return r, errors.New("a rope parameter is missing or out of range")
-	}
-	return r, nil
+	return c.Number(key, fallback)
 }
 
-func parseConfig(data []byte) (*Config, error) {
-	c := &Config{}
-	if err := cmp.Or(json.Unmarshal(data, &c.file), json.Unmarshal(data, &c.written)); err != nil {
-		return nil, err
+const mostSize = 1 << 24
+
+// Size is Setting for a size. With a fallback of 0 it is required.
+func (c *Config) Size(fallback int, keys ...string) int {
+	return checkSize(keys[0], Setting(c, fallback, keys...), mostSize)
+}
+
+func checkSize(name string, size, most int) int {
+	if size < 1 || size > most {
+		tensor.Failf("a size is missing or out of range: %s must be from 1 to %d", name, most)
 	}
-	f, err := familyOf(c.file)
-	if err != nil {
-		return nil, err
+	return size
+}
+
+// Ignore notes keys that have no effect on the model.
+func (c *Config) Ignore(keys ...string) {
+	for _, key := range keys {
+		c.read[key] = true
 	}
-	c.family, c.Traits = f, f.Traits
-	s, err := f.readSettings(c.file)
-	if err != nil {
-		return nil, err
+}
+
+// Only refuses a key unless it is absent, null or has the value, in JSON.
+func (c *Config) Only(key, value string) {
+	c.Ignore(key)
+	if data, _ := json.Marshal(c.file[key]); string(data) != "null" && string(data) != value {
+		tensor.Failf("%s is not supported, unless it is %s", key, value)
 	}
-	c.Family, c.Vocabulary, c.Layers, c.Heads = s.Family, s.Vocabulary, cmp.Or(s.NLayer, s.Layers), cmp.Or(s.NHead, s.Heads)
-	c.Width, c.Context = cmp.Or(s.NEmbd, s.Width), cmp.Or(s.NPositions, s.Context)
-	s.Hidden, s.KVHeads, s.HeadWidth = cmp.Or(s.NInner, s.Hidden, 4*c.Width), cmp.Or(s.KVHeads, c.Heads), cmp.Or(s.HeadWidth, c.Width/max(1, c.Heads))
-	s.Activation, s.Epsilon = cmp.Or(s.GPT2Activation, s.GemmaActivation, s.Activation), cmp.Or(s.GPT2Epsilon, s.NeoXEpsilon, s.Epsilon)
-	if s.Rope, err = s.rotation(c.Context, c.PartialRotation); err != nil {
-		return nil, err
+}
+
+// With is a copy with one key set to a value in JSON.
+func (c *Config) With(key, value string) *Config {
+	written := maps.Clone(c.written)
+	written[key] = json.RawMessage(value)
+	return tensor.Must(ParseConfig(tensor.Must(json.Marshal(written))))
+}
+
+// JSON is the text of the file.
+func (c *Config) JSON() []byte {
+	data, _ := json.MarshalIndent(c.written, "", "  ") // it came from JSON
+	return data
+}
+
+// checkCommon pins what changes how transformers loads or runs any family.
+func (c *Config) checkCommon() {
+	c.Only("quantization_config", "null")
+	c.Only("per_layer_config", "{}")
+	c.Only("is_causal", "true")
+	c.Only("use_bidirectional_attention", "false")
+	c.Only("transformers_weights", `"model.safetensors"`)
+	c.Only("add_cross_attention", "false")
+	c.Only("pruned_heads", "{}")
+}
+
+var (
+	// structural matches the words of a key that may shape a model. harmless ones only train, cache or report.
+	structural = regexp.MustCompile(`(^|_)(rope|rotary|alibi|attention|attn|qk|qkv|norm|layernorm|bias|window|softcapping|cap|scale|scaling|scalar|multiplier|` +
+		`experts?|moe|act|activation|heads?|layers?|clip|residual|parallel|sinks?|embeddings?|positions?|logits?|mlp)($|_)`)
+	harmless = regexp.MustCompile(`drop|^_|^output_|^summary_|^init|_loss_|attn_implementation|flash|^reorder_and_upcast_attn$|^chunk_size`)
+	// borrowed are the keys of one family that files of another often carry. In transformers' classes they have no effect.
+	borrowed = strings.Fields(`head_dim num_key_value_heads hidden_act hidden_activation activation_function rms_norm_eps layer_norm_eps layer_norm_epsilon
+		attention_bias mlp_bias use_parallel_residual sliding_window use_sliding_window max_window_layers sliding_window_size layer_types
+		attn_logit_softcapping final_logit_softcapping rope_theta rope_scaling rope_parameters partial_rotary_factor original_max_position_embeddings
+		tie_word_embeddings classifier_activation`)
+)
+
+// checkUnread refuses a key that nothing has read, if it is set and may change the result.
+func (c *Config) checkUnread(custom bool) {
+	for _, key := range slices.Sorted(maps.Keys(c.file)) {
+		off := c.file[key] == nil || c.file[key] == false
+		if c.read[key] || off || !structural.MatchString(key) || harmless.MatchString(key) || !custom && slices.Contains(borrowed, key) {
+			continue
+		} else if custom {
+			tensor.Failf("the key %.60q may change the result, and the family does not read it: do so with b:setting", key)
+		}
+		tensor.Failf("the key %.60q may change the result, and loupe does not know it: if it has no effect, delete it", key)
 	}
-	sizes := []int{c.Vocabulary, c.Layers, c.Heads, c.Width, c.Context, s.Hidden, s.KVHeads, s.HeadWidth}
-	_, known := activations[s.Activation]
-	c.settings = s
-	switch {
-	case slices.Min(sizes) < 1 || slices.Max(sizes) > 1<<24 || c.Layers > 1024:
-		return nil, errors.New("a size is missing or out of range")
-	case c.Heads%s.KVHeads != 0 || c.file["head_dim"] == nil && f.defaults().HeadWidth == 0 && c.Width%c.Heads != 0:
-		return nil, fmt.Errorf("a width of %d does not divide into %d heads, or those into %d groups", c.Width, c.Heads, s.KVHeads)
-	case !known:
-		return nil, fmt.Errorf("the activation %.40q is not supported", s.Activation)
-	}
-	return c, nil
 }

@@ -4,21 +4,31 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"loupe/nn/tensor"
 )
+
+func describe(data []byte) (*Transformer, error) {
+	return Describe(tensor.Must(ParseConfig(data)), nil)
+}
 
 func TestSettingsThatWouldChangeTheResultAreRefused(t *testing.T) {
 	for setting, want := range map[string]string{
-		`"is_causal": true, "per_layer_config": {}, "quantization_config": null, "rope_scaling": {}`: "<nil>",
+		`"is_causal": true, "per_layer_config": {}, "quantization_config": null, "rope_scaling": {}, "rope_interleaved": false, "attention_dropout": 0.1, "trained_by": "me"`: "<nil>",
 
-		`"is_causal": false`:                            "is_causal",
-		`"use_bidirectional_attention": true`:           "use_bidirectional_attention",
-		`"per_layer_config": {"0": {"mlp_bias": true}}`: "per_layer_config",
-		`"transformers_weights": "other.safetensors"`:   "transformers_weights",
-		`"quantization_config": {"bits": 4}`:            "quantization_config",
-		`"rope_scaling": {"type": "yarn"}`:              "yarn",
-		`"rope_scaling": {"rope_type": "llama3"}`:       "rope parameter",
+		`"is_causal": false`:                                         "is_causal",
+		`"use_bidirectional_attention": true`:                        "use_bidirectional_attention",
+		`"per_layer_config": {"0": {"mlp_bias": true}}`:              "per_layer_config",
+		`"transformers_weights": "other.safetensors"`:                "transformers_weights",
+		`"quantization_config": {"bits": 4}`:                         "quantization_config",
+		`"rope_scaling": {"type": "proportional"}`:                   "proportional",
+		`"rope_scaling": {"mrope_section": [1]}`:                     "mrope_section",
+		`"attention_sinks": 4`:                                       "attention_sinks",
+		`"layer_types": ["linear_attention"], "model_type": "qwen3"`: "linear_attention",
+		`"num_key_value_heads": "two"`:                               "num_key_value_heads",
+		`"rope_scaling": {"rope_type": "llama3"}`:                    "rope parameter",
 	} {
-		_, err := parseConfig([]byte(`{"model_type": "llama", "vocab_size": 9, "num_hidden_layers": 1, "num_attention_heads": 1,
+		_, err := describe([]byte(`{"model_type": "llama", "vocab_size": 9, "num_hidden_layers": 1, "num_attention_heads": 1,
 			"hidden_size": 8, "max_position_embeddings": 8, ` + setting + "}"))
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s gave %v", setting, err)
@@ -33,11 +43,11 @@ func TestATopLevelOriginalContextOverrulesTheRopes(t *testing.T) {
 		`}}`: 64, `, "original_max_position_embeddings": 32}}`: 32, `}, "original_max_position_embeddings": 16}`: 16,
 		`, "original_max_position_embeddings": 32}, "original_max_position_embeddings": 16}`: 16,
 	} {
-		c, err := parseConfig([]byte(outline + rest))
+		c, err := describe([]byte(outline + rest))
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := c.settings.Rope.Original; got != want {
+		if got := (&Builder{Transformer: c}).Rope().Original; got != want {
 			t.Errorf("%s gave %g", rest, got)
 		}
 	}

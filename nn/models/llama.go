@@ -1,31 +1,36 @@
 package models
 
-// Llama is the family of Llama, SmolLM and TinyLlama.
-const Llama = "llama"
-
-const llamaKeys = rotaryKeys + "num_key_value_heads head_dim rms_norm_eps rope_theta "
-
-var llamaNames = weightNames{
-	embed: "model.embed_tokens", final: "model.norm", unembed: "lm_head",
-	block:         "model.layers.%d.",
-	attentionNorm: "input_layernorm", out: "self_attn.o_proj",
-	mlpNorm: "post_attention_layernorm", gate: "mlp.gate_proj", up: "mlp.up_proj", down: "mlp.down_proj",
+func llama(b *Builder) {
+	b.Sizes()
+	attention, mlp := llamaAttention(b, b.Flag("attention_bias", false)), llamaMLP(b)
+	attention.Rope, mlp.Bias = b.Rope(), b.Flag("mlp_bias", false)
+	llamaLike(b, rmsNorm(b, 1e-6),
+		func(_ int, x Node) Node { return b.Attention(attention, x) },
+		func(_ int, x Node) Node { return b.MLP(mlp, x) })
 }
 
-func init() {
-	families[Llama] = &family{
-		Traits:    Traits{RMSNorm: true},
-		defaults:  func() settings { return settings{Scaled: true, Activation: "silu", Epsilon: 1e-6} },
-		keys:      llamaKeys + "hidden_act mlp_bias",
-		names:     llamaNames,
-		untrained: groupHeads,
-	}
+// llamaLike is the diagram of every family that differs from Llama only within attention or the MLP.
+func llamaLike(b *Builder, norm Norm, attention, mlp func(layer int, x Node) Node) {
+	x := b.Blocks("model.layers", b.Embed("model.embed_tokens", 1), func(layer int, x Node) Node {
+		x = b.AddAttention(x, attention(layer, b.Norm(norm, "ln1", "input_layernorm", x)))
+		return b.AddMLP(x, mlp(layer, b.Norm(norm, "ln2", "post_attention_layernorm", x)))
+	})
+	b.Logits(b.Unembed("lm_head", b.Norm(norm, "ln_final", "model.norm", x), false))
 }
 
-// groupHeads gives a new model half as many key heads, if it can.
-func groupHeads(c Config, file map[string]any) {
-	if c.Heads > 0 {
-		file["num_key_value_heads"] = c.Heads / (2 - c.Heads%2)
-		file["head_dim"] = c.Width / c.Heads
+func rmsNorm(b *Builder, epsilon float64) Norm {
+	return Norm{Epsilon: b.Number("rms_norm_eps", epsilon)}
+}
+
+func llamaAttention(b *Builder, biased bool) Attention {
+	a := Attention{Q: "self_attn.q_proj", K: "self_attn.k_proj", V: "self_attn.v_proj", Out: "self_attn.o_proj", Bias: biased, OutBias: biased,
+		KVHeads: b.Size(b.Heads, "num_key_value_heads")}
+	if b.file["head_dim"] != nil {
+		a.HeadWidth = b.Size(0, "head_dim")
 	}
+	return a
+}
+
+func llamaMLP(b *Builder) MLP {
+	return MLP{Gate: "mlp.gate_proj", Up: "mlp.up_proj", Down: "mlp.down_proj", Hidden: b.Size(4*b.Width, "intermediate_size"), Activation: b.Text("hidden_act", "silu")}
 }

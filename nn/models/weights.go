@@ -2,9 +2,7 @@ package models
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
@@ -19,50 +17,74 @@ import (
 
 const headName = "lm_head.weight"
 
+// Read describes the model in a folder, without its weights. A nil family is the one that config.json names.
+func Read(dir string, family Family) (*Transformer, error) {
+	data, err := files.ReadText(filepath.Join(dir, "config.json"))
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a language model's folder: %w", dir, err)
+	}
+	c, err := ParseConfig(data)
+	if err != nil {
+		return nil, fmt.Errorf("config.json: %w", err)
+	}
+	t, err := Describe(c, family)
+	if err != nil {
+		return nil, fmt.Errorf("config.json: %w", err)
+	}
+	return t, nil
+}
+
 // allocate makes the weights, once they are known to fit.
-func allocate(g *graph.Graph, alloc func(n int) []float32) error {
+func (t *Transformer) allocate(alloc func(n int) []float32) error {
 	total := 0.0
-	for _, p := range g.Params {
+	for _, p := range t.Graph.Params {
 		total += float64(p.Len())
 	}
 	if err := tensor.Fits(total); err != nil {
 		return fmt.Errorf("the model %w", err)
 	}
-	for _, p := range g.Params {
+	for _, p := range t.Graph.Params {
 		p.Data = alloc(p.Len())
 	}
 	return nil
 }
 
+// Options says how to load a model.
+type Options struct {
+	// Family, if set, stands for the one that config.json names.
+	Family Family
+}
+
 // Load reads a folder that transformers saved. It refuses weights for which finite is false.
-func Load(dir string, finite func([]float32) bool) (*Config, *graph.Graph, error) {
-	c, err := ReadConfig(dir)
+func Load(dir string, o Options, finite func([]float32) bool) (*Transformer, error) {
+	t, err := Read(dir, o.Family)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	source, err := checkpoint.OpenFolder(dir)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	defer source.Close()
-	embedding := c.family.names.embed + ".weight"
-	_, short, _ := strings.Cut(embedding, ".")
-	source.Unwrap(embedding, headName, short)
-	if err := c.untieUnequal(source); err != nil {
-		return nil, nil, err
-	}
-	g := c.Graph()
-	for _, p := range g.Params {
-		if shape := source.Shapes[c.stored(source, p.Name)]; !slices.Equal(shape, p.Shape) {
-			return nil, nil, fmt.Errorf("%s: config.json needs a weight %s of shape %v, but the files have %v", dir, p.Name, p.Shape, shape)
+	source.Unwrap(append(t.aliases(t.Embedding), headName)...)
+	if unequal, err := t.tiedButUnequal(source); err != nil {
+		return nil, err
+	} else if unequal { // transformers too overrules config.json
+		wrapper := t.Wrapper
+		if t, err = Describe(t.With("tie_word_embeddings", "false"), o.Family); err != nil {
+			return nil, err
 		}
+		t.Wrapper = wrapper
 	}
-	if err := allocate(g, tensor.AllocDirty); err != nil {
-		return nil, nil, err
+	if err := t.checkShapes(source); err != nil {
+		return nil, fmt.Errorf("%s: %w", dir, err)
 	}
-	return c, g, parallel.Try(context.Background(), len(g.Params), func(i int) error {
-		p := g.Params[i]
-		return source.Into(c.stored(source, p.Name), p.Data, func(piece []float32) error {
+	if err := t.allocate(tensor.AllocDirty); err != nil {
+		return nil, err
+	}
+	return t, parallel.Try(context.Background(), len(t.Graph.Params), func(i int) error {
+		p := t.Graph.Params[i]
+		return source.Into(t.stored(source, p.Name), p.Data, func(piece []float32) error {
 			if !finite(piece) {
 				return fmt.Errorf("%s: the weight %s is not finite", dir, p.Name)
 			}
@@ -71,103 +93,103 @@ func Load(dir string, finite func([]float32) bool) (*Config, *graph.Graph, error
 	})
 }
 
-// stored is the name that files have a weight under. A base model's lack the
-// first part, and of two tied weights either may have been left out.
-func (c *Config) stored(source *checkpoint.Source, name string) string {
-	_, short, _ := strings.Cut(name, ".")
-	own := c.family.names
-	names := []string{name, short}
-	if name == own.unembed+".weight" || c.settings.Tied && name == own.embed+".weight" {
-		names = append(names, own.unembed+".weight", headName)
+// checkShapes refuses files that lack a weight. With a user's family, it also refuses any of a block's that go unread.
+func (t *Transformer) checkShapes(source *checkpoint.Source) error {
+	read := map[string]bool{}
+	for _, p := range t.Graph.Params {
+		name := t.stored(source, p.Name)
+		if shape := source.Shapes[name]; !slices.Equal(shape, t.savedShape(p)) {
+			return fmt.Errorf("config.json needs a weight %s of shape %v, but the files have %v", p.Name, t.savedShape(p), shape)
+		}
+		read[name] = true
 	}
-	return names[max(0, slices.IndexFunc(names, func(name string) bool { return source.Shapes[name] != nil }))]
-}
-
-// untieUnequal overrules config.json, as transformers does, if the files hold two different weights that it ties.
-func (c *Config) untieUnequal(source *checkpoint.Source) error {
-	own := c.family.names
-	names := [2]string{c.stored(source, own.embed+".weight"), c.stored(source, own.unembed+".weight")}
-	if !c.settings.Tied || names[0] == names[1] || !slices.Equal(source.Shapes[names[1]], []int{c.Vocabulary, c.Width}) {
-		return nil
-	} else if err := tensor.Fits(2 * float64(c.Vocabulary) * float64(c.Width)); err != nil {
-		return fmt.Errorf("the model %w", err)
-	}
-	var both [2][]float32
-	for i, name := range names {
-		both[i] = tensor.AllocDirty(c.Vocabulary * c.Width)
-		if err := source.Into(name, both[i], nil); err != nil {
-			return err
+	var unread []string
+	for name, shape := range source.Shapes {
+		learnt := strings.HasSuffix(name, ".weight") || strings.HasSuffix(name, ".bias") && len(shape) == 1 // and not a stored mask
+		if t.custom && learnt && !read[name] && strings.Contains(name, ".0.") {
+			unread = append(unread, name)
 		}
 	}
-	if !slices.Equal(both[0], both[1]) {
-		c.settings.Tied, c.file["tie_word_embeddings"] = false, false
-		c.written["tie_word_embeddings"] = json.RawMessage("false")
+	if unread != nil {
+		return fmt.Errorf("the files have a weight %.100q, which the family does not use", slices.Min(unread))
 	}
 	return nil
 }
 
-// New completes an outline, and builds a model whose weights are 0.
-func New(outline Config) (*Config, *graph.Graph, error) {
-	file := map[string]any{
-		"model_type": outline.Family, "vocab_size": outline.Vocabulary, "bos_token_id": nil, "eos_token_id": nil,
-		"num_hidden_layers": outline.Layers, "num_attention_heads": outline.Heads, "max_position_embeddings": outline.Context,
-		"hidden_size": outline.Width, "intermediate_size": 4 * outline.Width,
+func (t *Transformer) savedShape(p *graph.Param) []int {
+	if shape := t.Saved[p.Name]; shape != nil {
+		return shape
 	}
-	if f := families[outline.Family]; f != nil && f.untrained != nil {
-		f.untrained(outline, file)
+	return p.Shape
+}
+
+// olderNames are TensorFlow's, which BERT's first files have.
+var olderNames = strings.NewReplacer("LayerNorm.weight", "LayerNorm.gamma", "LayerNorm.bias", "LayerNorm.beta")
+
+// aliases lists the names that files may have a weight under. A base model's lack the first part.
+func (t *Transformer) aliases(name string) []string {
+	_, short, _ := strings.Cut(name, ".")
+	return []string{name, t.Wrapper + name, olderNames.Replace(name), short, olderNames.Replace(short)}
+}
+
+// stored is the name that files have a weight under. Of two tied weights either may have been left out.
+func (t *Transformer) stored(source *checkpoint.Source, name string) string {
+	names := t.aliases(name)
+	if name == t.Unembedding || t.Tied && name == t.Embedding {
+		names = append(names, t.Unembedding, headName)
 	}
-	data, _ := json.Marshal(file) // names and numbers always encode
-	c, err := parseConfig(data)
+	return names[max(0, slices.IndexFunc(names, func(name string) bool { return source.Shapes[name] != nil }))]
+}
+
+// tiedButUnequal reports whether the files hold two different weights that config.json ties.
+func (t *Transformer) tiedButUnequal(source *checkpoint.Source) (bool, error) {
+	names := [2]string{t.stored(source, t.Embedding), t.stored(source, t.Unembedding)}
+	if !t.Tied || names[0] == names[1] || !slices.Equal(source.Shapes[names[1]], []int{t.Vocabulary, t.Width}) {
+		return false, nil
+	} else if err := tensor.Fits(2 * float64(t.Vocabulary) * float64(t.Width)); err != nil {
+		return false, fmt.Errorf("the model %w", err)
+	}
+	var both [2][]float32
+	for i, name := range names {
+		both[i] = tensor.AllocDirty(t.Vocabulary * t.Width)
+		if err := source.Into(name, both[i], nil); err != nil {
+			return false, err
+		}
+	}
+	return !slices.Equal(both[0], both[1]), nil
+}
+
+// New completes an outline, and makes a model whose weights are 0.
+func New(o Outline) (*Transformer, error) {
+	t, err := Describe(untrained(o), nil)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	g := c.Graph()
-	return c, g, allocate(g, tensor.Alloc)
+	return t, t.allocate(tensor.Alloc)
 }
 
 // Initialise draws the matrices of a new model, and makes its norms' gains 1.
-func (c *Config) Initialise(params []*graph.Param, seed uint64) {
+func Initialise(params []*graph.Param, seed uint64) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	for _, p := range params {
 		for i := range p.Data {
-			if len(p.Shape) == 2 {
+			if p.Start != nil {
+				p.Data[i] = *p.Start
+			} else if len(p.Shape) == 2 {
 				p.Data[i] = 0.02 * float32(random.NormFloat64())
-			} else if strings.HasSuffix(p.Name, ".weight") && !c.GainsFromOne {
-				p.Data[i] = 1
 			}
 		}
 	}
 }
 
 // Save writes config.json and model.safetensors, in float32, in a folder that exists.
-func (c *Config) Save(dir string, params []*graph.Param) error {
+func (t *Transformer) Save(dir string) error {
 	f := &checkpoint.File{Tensors: map[string]checkpoint.Tensor{}, Metadata: map[string]string{"format": "pt"}}
-	for _, p := range params {
-		f.Tensors[p.Name] = checkpoint.Tensor{Shape: p.Shape, Data: p.Data}
+	for _, p := range t.Graph.Params {
+		f.Tensors[p.Name] = checkpoint.Tensor{Shape: t.savedShape(p), Data: p.Floats()}
 	}
 	if err := checkpoint.Write(filepath.Join(dir, "model.safetensors"), f, false); err != nil {
 		return err
 	}
-	file := maps.Clone(c.written)
-	file["dtype"], file["torch_dtype"] = json.RawMessage(`"float32"`), json.RawMessage(`"float32"`)
-	data, _ := json.MarshalIndent(file, "", "  ") // it came from JSON
-	return files.Write(filepath.Join(dir, "config.json"), data)
-}
-
-// ValueBias is the bias of a layer's values, by head and feature. It is 0 if they have none.
-func (c *Config) ValueBias(params []*graph.Param, layer int) *tensor.Tensor {
-	names, width := c.family.names, c.settings.HeadWidth
-	name, offset, stride := "self_attn.v_proj", 0, width
-	if names.qkv != "" {
-		name = names.qkv
-		offset, stride = c.family.joined(c, 2)
-	}
-	name = fmt.Sprintf(names.block, layer) + name + ".bias"
-	bias := tensor.New([]string{"head", "feature"}, []int{c.settings.KVHeads, width})
-	if i := slices.IndexFunc(params, func(p *graph.Param) bool { return p.Name == name }); i >= 0 {
-		for head := range c.settings.KVHeads {
-			copy(bias.Floats()[head*width:][:width], params[i].Data[offset+head*stride:])
-		}
-	}
-	return bias
+	return files.Write(filepath.Join(dir, "config.json"), t.With("dtype", `"float32"`).With("torch_dtype", `"float32"`).JSON())
 }

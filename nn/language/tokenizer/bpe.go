@@ -8,6 +8,10 @@ import (
 
 // bpe is the vocabulary and its merges.
 type bpe struct {
+	// One of these may stand for the merges.
+	wordPiece *wordPiece
+	unigram   *unigram
+
 	ids    map[string]int32 // by a token's text; byte-level tokens by their bytes
 	merges map[[2]int32]merge
 	bytes  [256]int32 // the token that stands for each byte, or -1
@@ -45,9 +49,14 @@ func (w *worker) encode(word string) []token {
 	if tokens, ok := w.known[word]; ok {
 		return tokens
 	}
-	if id, ok := w.ids[word]; ok && w.wholeWords {
+	switch id, ok := w.ids[word]; {
+	case w.wordPiece != nil:
+		w.greedily(word)
+	case w.unigram != nil:
+		w.likeliest(word)
+	case ok && w.wholeWords:
 		w.tokens = append(w.tokens[:0], token{id, 0})
-	} else {
+	default:
 		w.spell(word)
 		w.merge()
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,8 +19,11 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// FileNames are the files that a tokenizer is read from. Only the first is needed.
-var FileNames = []string{"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", templateFile, ToolTemplateFile}
+// FileNames are the files that a tokenizer is read from. Only the first is needed, or else WordList.
+var FileNames = []string{"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", templateFile, ToolTemplateFile, WordList}
+
+// WordList is the older file of a WordPiece vocabulary.
+const WordList = "vocab.txt"
 
 const templateFile = "chat_template.jinja"
 
@@ -33,19 +37,20 @@ const (
 // Load reads the tokenizer in a model's folder.
 func Load(dir string) (*Tokenizer, error) {
 	texts := map[string][]byte{}
-	for i, name := range FileNames {
+	for _, name := range FileNames {
 		path := filepath.Join(dir, name)
 		info, err := os.Stat(path)
-		if errors.Is(err, fs.ErrNotExist) && i > 0 {
+		if errors.Is(err, fs.ErrNotExist) {
 			continue
-		} else if errors.Is(err, fs.ErrNotExist) {
-			return nil, fmt.Errorf("%s has no tokenizer.json, which transformers writes with tokenizer.save_pretrained", dir)
 		} else if err == nil && (!info.Mode().IsRegular() || info.Size() > largestFile) {
 			return nil, fmt.Errorf("%s is not a file of at most %d MB", path, largestFile>>20)
 		}
 		if texts[name], err = files.ReadText(path); err != nil {
 			return nil, err
 		}
+	}
+	if texts[FileNames[0]] == nil && texts[WordList] == nil {
+		return nil, fmt.Errorf("%s has no tokenizer.json, which transformers writes with tokenizer.save_pretrained", dir)
 	}
 	config, _ := files.ReadText(filepath.Join(dir, "config.json")) // a tokenizer may stand alone
 	return parse(texts, config)
@@ -68,6 +73,8 @@ type document struct {
 		Suffix       string  `json:"end_of_word_suffix"`
 		FuseUnknown  bool    `json:"fuse_unk"`
 		ByteFallback bool    `json:"byte_fallback"`
+		UnknownID    *int32  `json:"unk_id"`
+		Longest      int     `json:"max_input_chars_per_word"`
 		IgnoreMerges bool    `json:"ignore_merges"`
 	}
 }
@@ -117,7 +124,11 @@ func pairOf(merge gjson.Result) (left, right string) {
 
 // parse makes a tokenizer from the contents of FileNames, and of the model's config.json if it has one.
 func parse(files map[string][]byte, config []byte) (*Tokenizer, error) {
-	d, err := readDocument(files[FileNames[0]])
+	text := files[FileNames[0]]
+	if text == nil {
+		text = fromWordList(files[WordList])
+	}
+	d, err := readDocument(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", FileNames[0], err)
 	}
@@ -125,30 +136,60 @@ func parse(files map[string][]byte, config []byte) (*Tokenizer, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Tokenizer{files: files, special: map[int]bool{}}
+	t := &Tokenizer{files: files, special: map[int]bool{}, added: map[string]int{}, Closing: -1}
 	if err := t.build(d, s); err != nil {
 		return nil, fmt.Errorf("%s: %w", FileNames[0], err)
 	}
 	return t, nil
 }
 
-func (t *Tokenizer) build(d *document, s settings) error {
+// readVocabulary checks the kind of model, and gives its tokens' ids.
+func (t *Tokenizer) readVocabulary(d *document) (map[string]int32, error) {
 	switch m := d.Model; {
-	case m.Type != "BPE" && (m.Type != "" || !d.merges.Exists()):
-		return fmt.Errorf("the model %q is not supported, only BPE", m.Type)
+	case m.Type == "Unigram" || m.Type == "" && d.vocabulary.IsArray():
+		return t.readUnigram(d)
 	case !d.vocabulary.IsObject():
-		return errors.New("its vocab is not an object of tokens and ids")
+		return nil, errors.New("its vocab is not an object of tokens and ids")
+	case m.Type == "WordPiece" || m.Type == "" && !d.merges.Exists() && m.Prefix != "":
+		t.model.wordPiece = &wordPiece{m.Prefix, min(cmp.Or(m.Longest, 100), longestAdded)}
+	case m.Type != "BPE" && (m.Type != "" || !d.merges.Exists()):
+		return nil, fmt.Errorf("the model %q is not supported, only BPE, WordPiece and Unigram", m.Type)
 	case m.Dropout != 0:
-		return errors.New("BPE with dropout is not supported")
+		return nil, errors.New("BPE with dropout is not supported")
 	case m.Prefix != "" || m.Suffix != "":
-		return errors.New("BPE with continuing_subword_prefix or end_of_word_suffix is not supported")
+		return nil, errors.New("BPE with continuing_subword_prefix or end_of_word_suffix is not supported")
 	}
 	vocabulary := make(map[string]int32, len(d.vocabulary.Raw)/16)
 	for text, id := range d.vocabulary.ForEach {
 		if text.Type != gjson.String || id.Type != gjson.Number || id.Num < 0 || id.Num >= mostTokens {
-			return fmt.Errorf("the token %.60q has the id %.20s, but ids run from 0 to %d", text.Str, id.Raw, mostTokens-1)
+			return nil, fmt.Errorf("the token %.60q has the id %.20s, but ids run from 0 to %d", text.Str, id.Raw, mostTokens-1)
 		}
 		vocabulary[text.Str] = int32(id.Num)
+	}
+	return vocabulary, nil
+}
+
+func (t *Tokenizer) readUnigram(d *document) (map[string]int32, error) {
+	u, vocabulary, least := new(unigram), map[string]int32{}, math.Inf(1)
+	for _, entry := range d.vocabulary.ForEach {
+		text, score := entry.Get("0").Str, entry.Get("1").Num
+		if id := d.Model.UnknownID; id != nil && int(*id) == len(u.scores) {
+			d.Model.Unknown = &text
+		}
+		vocabulary[text], u.scores = int32(len(u.scores)), append(u.scores, score)
+		u.longest, least = max(u.longest, len(text)), min(least, score)
+	}
+	if d.Model.ByteFallback || u.longest > longestAdded {
+		return nil, fmt.Errorf("a Unigram model with byte_fallback, or with a token of over %d bytes, is not supported", longestAdded)
+	}
+	t.model.unigram, u.unknown = u, least-unknownPenalty
+	return vocabulary, nil
+}
+
+func (t *Tokenizer) build(d *document, s settings) error {
+	vocabulary, err := t.readVocabulary(d)
+	if err != nil {
+		return err
 	}
 	s.asTransformersDoes(d)
 	if err := errors.Join(t.readNormalisers(d.Normalizer.flat()), t.readSplitters(d.PreTokenizer.flat())); err != nil {
@@ -213,6 +254,9 @@ func (t *Tokenizer) readModel(d *document, vocabulary map[string]int32, decode f
 			m.unknown = id
 		}
 	}
+	if m.unknown < 0 && (m.wordPiece != nil || m.unigram != nil) {
+		return errors.New("its vocab lacks the unknown token")
+	}
 	var err error
 	d.merges.ForEach(func(rank, pair gjson.Result) bool {
 		var ids [3]int32
@@ -249,13 +293,10 @@ func (t *Tokenizer) readAdded(listed []addedToken, s settings, vocabulary map[st
 	for _, token := range listed {
 		added[token.Content] = token
 	}
-	idOf := func(name string) int {
-		if token, ok := added[s.named[name]]; ok {
-			return token.ID
-		}
-		return -1
+	for text, token := range added {
+		t.added[text] = token.ID
 	}
-	t.BOS, t.EOS = idOf("bos_token"), idOf("eos_token")
+	t.BOS, t.EOS = t.addedID(s.named["bos_token"]), t.addedID(s.named["eos_token"])
 	for _, text := range slices.Sorted(maps.Keys(added)) {
 		token := added[text]
 		if len(text) > longestAdded {

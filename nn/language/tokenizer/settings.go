@@ -18,6 +18,9 @@ type settings struct {
 	Legacy         bool
 	AddPrefixSpace *bool                 `json:"add_prefix_space"`
 	SplitSpecial   bool                  `json:"split_special_tokens"`
+	Lowercase      *bool                 `json:"do_lower_case"`
+	Chinese        *bool                 `json:"tokenize_chinese_chars"`
+	StripAccents   *bool                 `json:"strip_accents"`
 	Added          map[string]addedToken `json:"added_tokens_decoder"`
 	Template       json.RawMessage       `json:"chat_template"`
 
@@ -25,16 +28,25 @@ type settings struct {
 	specials []addedToken      // those, and the ones with no name; none has its id yet
 }
 
-const endOfText = "<|endoftext|>"
+const (
+	endOfText = "<|endoftext|>"
+	qwenWords = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+)
 
 // The class of a model whose files name none, and each class's own special tokens.
 var (
-	classes     = map[string]string{"gpt2": "GPT2Tokenizer", "gpt_neox": "GPTNeoXTokenizer", "gemma2": "GemmaTokenizer"}
-	classTokens = map[string]map[string]string{
+	classes = map[string]string{"gpt2": "GPT2Tokenizer", "gpt_neox": "GPTNeoXTokenizer", "gemma2": "GemmaTokenizer",
+		"gemma3": "GemmaTokenizer", "gemma3_text": "GemmaTokenizer", "qwen2": "Qwen2Tokenizer", "qwen3": "Qwen2Tokenizer", "qwen3_moe": "Qwen2Tokenizer",
+		"bert": "BertTokenizer", "distilbert": "BertTokenizer", "roberta": "RobertaTokenizer", "xlm-roberta": "XLMRobertaTokenizer"}
+	robertaTokens = map[string]string{"bos_token": "<s>", "eos_token": "</s>", "cls_token": "<s>", "sep_token": "</s>", "unk_token": "<unk>", "pad_token": "<pad>", "mask_token": "<mask>"}
+	classTokens   = map[string]map[string]string{
 		"GPT2Tokenizer":    {"bos_token": endOfText, "eos_token": endOfText, "unk_token": endOfText},
 		"GPTNeoXTokenizer": {"bos_token": endOfText, "eos_token": endOfText, "unk_token": endOfText, "pad_token": "<|padding|>"},
-		"LlamaTokenizer":   {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"},
-		"GemmaTokenizer":   {"bos_token": "<bos>", "eos_token": "<eos>", "unk_token": "<unk>", "pad_token": "<pad>", "mask_token": "<mask>"},
+		"Qwen2Tokenizer":   {"eos_token": endOfText, "unk_token": endOfText, "pad_token": endOfText},
+		"BertTokenizer":    {"cls_token": "[CLS]", "sep_token": "[SEP]", "unk_token": "[UNK]", "pad_token": "[PAD]", "mask_token": "[MASK]"},
+		"RobertaTokenizer": robertaTokens, "XLMRobertaTokenizer": robertaTokens,
+		"LlamaTokenizer": {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"},
+		"GemmaTokenizer": {"bos_token": "<bos>", "eos_token": "<eos>", "unk_token": "<unk>", "pad_token": "<pad>", "mask_token": "<mask>"},
 	}
 )
 
@@ -43,6 +55,9 @@ func readSettings(files map[string][]byte, config []byte) (s settings, _ error) 
 		return s, fmt.Errorf("%s: %w", FileNames[1], err)
 	}
 	s.Class = strings.TrimSuffix(cmp.Or(s.Class, gjson.GetBytes(config, "tokenizer_class").Str, classes[gjson.GetBytes(config, "model_type").Str]), "Fast")
+	if s.Class == "DistilBertTokenizer" || files[FileNames[0]] == nil {
+		s.Class = "BertTokenizer"
+	}
 	values := map[string]gjson.Result{}
 	for name, text := range classTokens[s.Class] {
 		values[name] = gjson.Result{Type: gjson.String, Str: text}
@@ -88,7 +103,23 @@ func (s *settings) addSpecial(name string, value gjson.Result) {
 // build for themselves. A file of another kind than its class keeps its own.
 func (s settings) asTransformersDoes(d *document) {
 	byteLevel := slices.ContainsFunc(d.PreTokenizer.flat(), func(s *step) bool { return s.Type == "ByteLevel" })
+	between := &step{Type: "BertProcessing", Cls: [2]any{s.named["cls_token"]}, Sep: [2]any{s.named["sep_token"]}}
 	switch {
+	case s.Class == "BertTokenizer" && d.Model.Prefix != "":
+		d.Normalizer = &step{Type: "BertNormalizer", Lowercase: s.Lowercase, Chinese: s.Chinese, StripAccents: s.StripAccents}
+		d.PreTokenizer, d.PostProcessor = &step{Type: "BertPreTokenizer"}, between
+	case s.Class == "XLMRobertaTokenizer" && d.vocabulary.IsArray():
+		d.Normalizer = &step{Type: "Sequence", Normalizers: slices.DeleteFunc(d.Normalizer.flat(), func(s *step) bool { return s.Type != "Precompiled" })}
+		d.Decoder = &step{Type: "Metaspace", Replacement: "▁", AddPrefixSpace: s.AddPrefixSpace}
+		d.PreTokenizer, d.PostProcessor = &step{Type: "Sequence", Pretokenizers: []*step{{Type: "WhitespaceSplit"}, d.Decoder}}, between
+	case byteLevel && s.Class == "RobertaTokenizer":
+		d.Normalizer, d.Decoder, d.PostProcessor = nil, nil, between
+		d.PreTokenizer = &step{Type: "ByteLevel", AddPrefixSpace: cmp.Or(s.AddPrefixSpace, new(false))}
+	case byteLevel && s.Class == "Qwen2Tokenizer":
+		words := &step{Type: "Split", Behavior: "Isolated"}
+		words.Pattern.Regex = qwenWords
+		d.Normalizer, d.Decoder, d.Model.IgnoreMerges = &step{Type: "NFC"}, nil, false
+		d.PreTokenizer = &step{Type: "Sequence", Pretokenizers: []*step{words, {Type: "ByteLevel", AddPrefixSpace: cmp.Or(s.AddPrefixSpace, new(false)), UseRegex: new(false)}}}
 	case byteLevel && (s.Class == "GPT2Tokenizer" || s.Class == "GPTNeoXTokenizer"):
 		d.Normalizer, d.Decoder = nil, nil
 		d.PreTokenizer = &step{Type: "ByteLevel", AddPrefixSpace: cmp.Or(s.AddPrefixSpace, new(false))}

@@ -67,10 +67,12 @@ func findText(literal string) finder {
 	}
 }
 
-func findDigits(text string, match func(start, end int)) {
-	for i, r := range text {
-		if unicode.IsNumber(r) {
-			match(i, i+utf8.RuneLen(r))
+func findRunes(matches func(rune) bool) finder {
+	return func(text string, match func(start, end int)) {
+		for i, r := range text {
+			if matches(r) {
+				match(i, i+utf8.RuneLen(r))
+			}
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/dlclark/regexp2"
 	"golang.org/x/text/unicode/norm"
@@ -28,6 +29,13 @@ type step struct {
 	UseRegex                                *bool  `json:"use_regex"`
 	IndividualDigits                        bool   `json:"individual_digits"`
 
+	CleanText    *bool `json:"clean_text"`
+	Chinese      *bool `json:"handle_chinese_chars"`
+	StripAccents *bool `json:"strip_accents"`
+	Lowercase    *bool
+	CharsMap     []byte `json:"precompiled_charsmap"`
+
+	Cls, Sep      [2]any // a token's text and id
 	Single        []struct{ SpecialToken *struct{ ID string } }
 	SpecialTokens map[string]struct{ IDs []int } `json:"special_tokens"`
 }
@@ -63,6 +71,16 @@ func (t *Tokenizer) readNormalisers(steps []*step) error {
 		}[s.Type]; {
 		case named:
 			normalise = unicodeForm(forms[0], forms[1])
+		case s.Type == "BertNormalizer":
+			t.normalisers = append(t.normalisers, bertNormalisers(s)...)
+			continue
+		case s.Type == "Lowercase":
+			normalise = lowercase
+		case s.Type == "Precompiled":
+			var err error
+			if normalise, err = precompiled(s.CharsMap); err != nil {
+				return err
+			}
 		case s.Type == "Prepend":
 			normalise = func(text span) span { return text.prefixed(s.Prepend) }
 		case s.Type == "Replace" && s.Pattern.String != "":
@@ -99,8 +117,12 @@ func (t *Tokenizer) readSplitters(steps []*step) error {
 			if unlessFalse(s.Split) {
 				t.splitters = append(t.splitters, splitAt(findText(s.Replacement), "MergedWithNext"))
 			}
+		case "WhitespaceSplit":
+			t.splitters = append(t.splitters, splitAt(findRunes(unicode.IsSpace), "Removed"))
+		case "BertPreTokenizer":
+			t.splitters = append(t.splitters, splitAt(findRunes(unicode.IsSpace), "Removed"), splitAt(findRunes(isPunctuation), "Isolated"))
 		case "Digits":
-			t.splitters = append(t.splitters, splitAt(findDigits, map[bool]string{true: "Isolated", false: "Contiguous"}[s.IndividualDigits]))
+			t.splitters = append(t.splitters, splitAt(findRunes(unicode.IsNumber), map[bool]string{true: "Isolated", false: "Contiguous"}[s.IndividualDigits]))
 		case "Split":
 			find := findText(s.Pattern.String)
 			if s.Pattern.Regex != "" {
@@ -139,6 +161,10 @@ func spacer(mark, scheme string) splitter {
 
 // readDecoder gives the function from a token's spelling to its bytes, less the alphabet of a byte-level model.
 func (t *Tokenizer) readDecoder(steps []*step) (func(string) string, error) {
+	if t.model.wordPiece != nil {
+		t.stripsSpace = true
+		return t.model.wordPiece.spelling, nil
+	}
 	var replacements []string
 	bytes := false
 	for _, s := range steps {
@@ -169,22 +195,41 @@ func (t *Tokenizer) readDecoder(steps []*step) (func(string) string, error) {
 	}, nil
 }
 
-// readTemplate takes from the post-processor whether a text starts with BOS.
+// readTemplate takes from the post-processor the tokens that go before and after a text.
 func (t *Tokenizer) readTemplate(steps []*step) error {
 	for _, s := range steps {
-		if s.Type != "ByteLevel" && s.Type != "TemplateProcessing" {
+		switch s.Type {
+		case "ByteLevel", "TemplateProcessing":
+		case "BertProcessing", "RobertaProcessing":
+			first, _ := s.Cls[0].(string)
+			last, _ := s.Sep[0].(string)
+			if t.BOS, t.Closing, t.AddsBOS = t.addedID(first), t.addedID(last), true; min(t.BOS, t.Closing) < 0 {
+				return fmt.Errorf("it puts texts between %.40q and %.40q, which are not both special tokens", first, last)
+			}
+		default:
 			return fmt.Errorf("the post_processor %q is not supported", s.Type)
 		}
 		for i, item := range s.Single {
 			if item.SpecialToken == nil {
 				continue
 			}
-			ids := s.SpecialTokens[item.SpecialToken.ID].IDs
-			if i > 0 || len(ids) != 1 || t.Piece(ids[0]) == "" {
-				return fmt.Errorf("a TemplateProcessing that adds %q there is not supported, only one token before the text", item.SpecialToken.ID)
+			switch ids := s.SpecialTokens[item.SpecialToken.ID].IDs; {
+			case len(ids) != 1 || t.Piece(ids[0]) == "" || i > 0 && (i != 2 || !t.AddsBOS):
+				return fmt.Errorf("a TemplateProcessing that adds %q there is not supported, only one token before the text, and then one after", item.SpecialToken.ID)
+			case i == 0:
+				t.BOS, t.AddsBOS = ids[0], true
+			default:
+				t.Closing = ids[0]
 			}
-			t.BOS, t.AddsBOS = ids[0], true
 		}
 	}
 	return nil
+}
+
+// addedID is the id of an added token, or -1.
+func (t *Tokenizer) addedID(text string) int {
+	if id, ok := t.added[text]; ok {
+		return id
+	}
+	return -1
 }

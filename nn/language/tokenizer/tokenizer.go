@@ -1,8 +1,8 @@
-// Package tokenizer turns text into the ids of a byte-pair encoding, as
-// transformers does from the same tokenizer.json and tokenizer_config.json.
+// Package tokenizer turns text into the ids of a byte-pair encoding, WordPiece or Unigram,
+// as transformers does from the same tokenizer.json and tokenizer_config.json.
 //
 // A text is cut at added tokens, normalised, cut at the added tokens that are
-// matched after that, and split into words, within which pairs are merged.
+// matched after that, and split into words, which the model cuts into tokens.
 // A Tokenizer is safe for concurrent use.
 package tokenizer
 
@@ -20,6 +20,8 @@ type Tokenizer struct {
 	BOS, EOS int
 	// AddsBOS says that the files ask for BOS before every text. Encode never adds it.
 	AddsBOS bool
+	// Closing is the token that they then ask for after it, or -1.
+	Closing int
 
 	raw, normalised matcher
 	normalisers     []func(span) span
@@ -28,6 +30,7 @@ type Tokenizer struct {
 
 	pieces      []string // by id, as bytes
 	special     map[int]bool
+	added       map[string]int
 	stripsSpace bool // a decoded text loses its first space, which encoding added
 	templates   templates
 	openings    func() []string // of chats

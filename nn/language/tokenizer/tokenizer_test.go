@@ -23,7 +23,7 @@ var expected = func() (e struct {
 	Chat       []Message
 	Tokenizers map[string]struct {
 		Texts, Decoded, Corpus, Chat string
-		BOS                          int
+		BOS, Closing                 int
 	}
 },
 ) {
@@ -50,8 +50,8 @@ func open(t testing.TB, name string) *Tokenizer {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for i, file := range FileNames {
-			if _, err := repo.File(t.Context(), file); err != nil && (i == 0 || !errors.Is(err, hub.ErrNoFile)) {
+		for _, file := range FileNames {
+			if _, err := repo.File(t.Context(), file); err != nil && !errors.Is(err, hub.ErrNoFile) {
 				t.Fatal(err)
 			}
 		}
@@ -79,10 +79,11 @@ func TestTextsAndChatsMatchTransformers(t *testing.T) {
 				}
 				checkOffsets(t, tok, expected.Texts[i])
 			}
-			if name != "metaspace" && digest(decoded) != want.Decoded { // Metaspace also drops later spaces of a first token
+			// Metaspace also drops later spaces of a first token, and WordPiece keeps the ## of one.
+			if name != "metaspace" && tok.model.wordPiece == nil && tok.model.unigram == nil && digest(decoded) != want.Decoded {
 				t.Error("the decoded texts differ")
 			}
-			if tok.AddsBOS != (want.BOS >= 0) || tok.AddsBOS && tok.BOS != want.BOS {
+			if tok.AddsBOS != (want.BOS >= 0) || tok.AddsBOS && tok.BOS != want.BOS || tok.Closing != want.Closing {
 				t.Errorf("BOS is %d, added: %t", tok.BOS, tok.AddsBOS)
 			}
 			if got, err := tok.Chat(expected.Chat, true, nil); got != want.Chat || (err != nil) != (got == "") {
@@ -162,10 +163,11 @@ func TestLongRuns(t *testing.T) {
 func TestWhatIsUnsupportedIsRefusedByName(t *testing.T) {
 	const model = `"model": {"type": "BPE", "vocab": {"a": 0}, "merges": []`
 	for want, file := range map[string]string{
-		`"Unigram"`:           `{"model": {"type": "Unigram", "vocab": [["a", 0]]}}`,
-		`"Precompiled"`:       `{"normalizer": {"type": "Sequence", "normalizers": [{"type": "Precompiled"}]}, ` + model + `}}`,
+		`"WordLevel"`:         `{"model": {"type": "WordLevel", "vocab": {"a": 0}}}`,
+		"unknown token":       `{"model": {"type": "Unigram", "vocab": [["a", 0]]}}`,
+		"charsmap is damaged": `{"normalizer": {"type": "Sequence", "normalizers": [{"type": "Precompiled"}]}, ` + model + `}}`,
 		`"Whitespace"`:        `{"pre_tokenizer": {"type": "Whitespace"}, ` + model + `}}`,
-		`"RobertaProcessing"`: `{"post_processor": {"type": "RobertaProcessing"}, ` + model + `}}`,
+		"not both special":    `{"post_processor": {"type": "RobertaProcessing"}, ` + model + `}}`,
 		`"WordPiece"`:         `{"decoder": {"type": "WordPiece"}, ` + model + `}}`,
 		"class inside":        `{"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "[^\\s[.,]]+"}, "behavior": "Isolated"}, ` + model + `}}`,
 		"dropout":             `{` + model + `, "dropout": 0.1}}`,

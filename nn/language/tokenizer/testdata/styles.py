@@ -30,6 +30,10 @@ PUBLISHED = [
     "EleutherAI/pythia-70m",
     "HuggingFaceTB/SmolLM2-135M",
     "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "google-bert/bert-base-uncased",
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
 ]
 LLAMA3 = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 PARTS = [
@@ -282,6 +286,41 @@ def write_styles(texts: list[str]) -> list[str]:
     return ["neox", "digits", "llama3", "llama2", "prepend", "gemma", "metaspace"]
 
 
+def write_other_models(texts: list[str]) -> list[str]:
+    """WordPiece as a bare word list, Unigram, and a file whose class replaces its steps."""
+    words = Tokenizer(models.WordPiece(unk_token="[UNK]"))
+    words.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    specials = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    words.train_from_iterator(
+        texts, trainers.WordPieceTrainer(vocab_size=400, special_tokens=specials)
+    )
+    pieces = Tokenizer(models.Unigram())
+    pieces.pre_tokenizer = pre_tokenizers.Metaspace()
+    specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    pieces.train_from_iterator(
+        texts[::2],
+        trainers.UnigramTrainer(
+            vocab_size=300, special_tokens=specials, unk_token="<unk>"
+        ),
+    )
+    classes = {
+        "wordpiece": "BertTokenizer",
+        "unigram": "XLMRobertaTokenizer",
+        "qwen": "Qwen2Tokenizer",
+    }
+    for name, family in classes.items():
+        (HERE / name).mkdir(exist_ok=True)
+        (HERE / name / "tokenizer_config.json").write_text(
+            json.dumps({"tokenizer_class": family})
+        )
+    words.model.save(str(HERE / "wordpiece"))
+    pieces.save(str(HERE / "unigram" / "tokenizer.json"), pretty=False)
+    (HERE / "qwen" / "tokenizer.json").write_bytes(
+        (HERE / "neox" / "tokenizer.json").read_bytes()
+    )
+    return list(classes)
+
+
 def digest(value: Any) -> str:
     return hashlib.sha256(
         json.dumps(value, separators=(",", ":")).encode()
@@ -307,7 +346,7 @@ def main() -> None:
     prose = [
         "the mouse finds the cheese, and then it's in the other corner of the maze in 12 or 3456 steps"
     ] * 40
-    styles = write_styles(texts[::3] + prose)
+    styles = write_styles(texts[::3] + prose) + write_other_models(texts[::3] + prose)
     expected = {}
     for name in styles + PUBLISHED:
         t = AutoTokenizer.from_pretrained(HERE / name if name in styles else name)
@@ -316,7 +355,8 @@ def main() -> None:
             "texts": " ".join(digest(one)[:4] for one in ids),
             "decoded": digest([list(t.decode(one).encode()) for one in ids]),
             "corpus": digest(t(lines, add_special_tokens=False)["input_ids"]),
-            "bos": t.bos_token_id if t("a")["input_ids"][0] == t.bos_token_id else -1,
+            "bos": (t("")["input_ids"] + [-1])[0],
+            "closing": (t("")["input_ids"] + [-1, -1])[1],
             "chat": t.chat_template
             and t.apply_chat_template(
                 [{"role": r, "content": c} for r, c in CHAT],
