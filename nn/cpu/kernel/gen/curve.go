@@ -60,11 +60,12 @@ func (b formula) inverseOfOnePlus(x value) value {
 	return b.do(opDiv, b.number(1), b.add(b.number(1), x))
 }
 
-// normal gives Φ(x), by Abramowitz and Stegun's 7.1.26, and exp(-x²/2).
+// normal gives Φ(x), and exp(-x²/2). It has the form of Abramowitz and Stegun's 7.1.26, refitted by
+// least squares with two more terms: their error of 7e-8 adds up, over ViT's neurons, to 1e-4 of a gradient.
 func (b formula) normal(x value) (below, bell value) {
 	bell = b.exp(b.mul(b.mul(x, x), b.number(-0.5)))
-	t := b.inverseOfOnePlus(b.mul(b.number(0.3275911/math.Sqrt2), b.do(opMax, b.neg(x), x)))
-	tail := b.mul(b.mul(bell, t), b.polynomial(t, 1.061405429/2, -1.453152027/2, 1.421413741/2, -0.284496736/2, 0.254829592/2))
+	t := b.inverseOfOnePlus(b.mul(b.number(0.32), b.do(opMax, b.neg(x), x)))
+	tail := b.mul(b.mul(bell, t), b.polynomial(t, 0.0458010733, -0.241204038, 0.409550041, -0.167978272, 0.219669923, 0.104302391, 0.129858866))
 	return b.choose(tail, b.sub(b.number(1), tail), x, b.number(0), false), bell
 }
 
