@@ -272,3 +272,26 @@ func checkWeightGradients(t *testing.T, saved, values, grads string) {
 		}
 	}
 }
+
+func TestAutoencodersReadSitesOfAnyAxes(t *testing.T) {
+	run(t, `
+local policy = nn.define(function(image)
+  local x = image:conv("patches", 16, { kernel = 16, stride = 16 }):merge({ "y", "x" }, "position"):rename("channel", "feature")
+  x = (x + x:attention("attn", 2)):site("mixed")
+  local hidden = x:relu():mean("position")
+  return hidden:linear("actor", 15), hidden:linear("critic", 1)
+end)
+local mazes = envs.mazes{ n = 40, seed = 1 }
+local s = sae.train{ model = policy, site = "mixed", data = mazes, tokens = 8192, features = 32, k = 8 }
+assert(s.width == 16 and s:evaluate{ data = mazes }.fvu.value < 0.5)
+
+local some = { mazes[1], mazes[2] }
+local function value(out) return out.value end
+local top
+for _, node in ipairs(sae.set{ model = policy, from = { s } }:effects(some, { metric = value, method = "exact" })) do
+  top = top or type(node.feature) == "number" and node.feature >= 0 and node
+end
+local moved = policy:run(some, { hooks = { mixed = s:ablate(top.feature) } }).value - policy:run(some).value
+assert(math.abs(moved:mean() - top.effect) < 1e-3 * math.abs(top.effect), moved:mean() .. " " .. top.effect)
+`)
+}

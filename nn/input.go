@@ -89,6 +89,9 @@ func labelled(t *Tensor, site tensor.Shape) *Tensor {
 	return ops.Label(t, want.Axes...)
 }
 
+// Takes reports whether in is the kind of input that m reads.
+func (m *Model) Takes(in Input) bool { return (in.texts != nil) == m.graph.Sequence }
+
 // Len is the number of examples.
 func (in Input) Len() int { return in.n }
 

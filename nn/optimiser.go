@@ -3,7 +3,6 @@ package nn
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 
 	"loupe/nn/graph"
@@ -72,18 +71,14 @@ func (o *Optimiser) Gradients() Gradients {
 // Step updates the weights, with both rates multiplied by scale. Clipping may
 // scale grads in place.
 func (o *Optimiser) Step(grads Gradients, scale float64) error {
-	const beta1, beta2 = 0.9, 0.999
 	o.steps++
-	rate, keep := scale*o.Adam, 1.0
+	update := graph.Adam(o.steps, scale*o.Adam, cmp.Or(o.Epsilon, 1e-8))
 	if o.Muon == 0 {
-		keep -= rate * o.Decay
+		update.Keep = float32(1 - scale*o.Adam*o.Decay)
 	}
-	root := math.Sqrt(1 - math.Pow(beta2, float64(o.steps)))
-	return o.stepper.Step(grads, graph.Update{
-		Clip: float32(o.Clip), MeanShare: 1 - beta1, SquareShare: 1 - beta2, Keep: float32(keep),
-		Rate: float32(rate * root / (1 - math.Pow(beta1, float64(o.steps)))), Epsilon: float32(cmp.Or(o.Epsilon, 1e-8) * root),
-		MuonKeep: 1 - float32(scale*o.Muon)*float32(o.Decay), MuonRate: float32(scale * o.Muon),
-	})
+	update.Clip = float32(o.Clip)
+	update.MuonKeep, update.MuonRate = 1-float32(scale*o.Muon)*float32(o.Decay), float32(scale*o.Muon)
+	return o.stepper.Step(grads, update)
 }
 
 // OptimiserState is all that an optimiser remembers between steps.

@@ -23,7 +23,7 @@ type RunOptions struct {
 	// tracked tensors among its inputs, its state, From, its edits' values and what its hook functions use.
 	Track bool
 
-	// For a language model. Packed gives results one axis, row, for all tokens.
+	// The rest are for texts, and other inputs ignore them. Packed gives results one axis, row, for all tokens.
 	Packed bool
 	// At keeps one position of each text, or one for all, and drops that axis.
 	At []int

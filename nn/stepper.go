@@ -43,8 +43,7 @@ func (s *stepper) Step(grads [][]float32, u graph.Update) error {
 			for from := 0; from < len(p.Data) && !p.Fixed; from += piece {
 				tasks = append(tasks, func() {
 					to := min(from+piece, len(p.Data))
-					cpu.Kernels().Map(kernel.Adam, [4][]float32{p.Data[from:to], grads[id][from:to], s.mean[id][from:to], s.square[id][from:to]},
-						u.MeanShare, u.SquareShare, u.Keep, u.Rate, u.Epsilon)
+					cpu.Kernels().Map(kernel.Adam, [4][]float32{p.Data[from:to], grads[id][from:to], s.mean[id][from:to], s.square[id][from:to]}, u.Scalars()...)
 				})
 			}
 		}

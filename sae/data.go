@@ -25,6 +25,9 @@ type Example struct {
 	group string
 }
 
+// IsText reports whether e has tokens, and not a state to draw.
+func (e Example) IsText() bool { return e.State == nil }
+
 // Data is a source of examples, in pieces that can be read in any order. It
 // holds none of them.
 type Data struct {

@@ -58,7 +58,7 @@ func (s *SAE) Check(ctx context.Context, m *nn.Model, sample []Example) error {
 // always say whether rows were centred or biases folded, and the wrong guess can pass MaxFVU.
 func (s *SAE) otherwise(m *nn.Model) (_ *SAE, change string) {
 	other := new(*s)
-	if m.ReadsText() && valueSite.MatchString(s.Site) && s.asLoaded == nil && other.unfold(m, true) == nil {
+	if valueSite.MatchString(s.Site) && s.asLoaded == nil && other.unfold(m, true) == nil {
 		return other, "folded set to true"
 	}
 	other.Centre, other.origin = !s.Centre, origin{}
@@ -102,7 +102,7 @@ func (s *SAE) Evaluate(ctx context.Context, m *nn.Model, examples []Example) (q 
 	}
 	versions := [][]nn.Hook{nil, {splice}, {{Site: s.Site, Edit: nn.Zero(s.narrow(where))}}}
 	measure := divergences
-	if m.ReadsText() {
+	if examples[0].IsText() {
 		measure = textLosses
 	}
 	losses, counts, err := measure(ctx, m, examples, versions)

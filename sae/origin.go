@@ -2,6 +2,7 @@ package sae
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -103,7 +104,9 @@ func (s *SAE) settled(m *nn.Model) (_ *SAE, fold bool, _ error) {
 
 // unfold makes an autoencoder of values, or their mixtures, out of one that learnt them without their bias.
 func (s *SAE) unfold(m *nn.Model, withNorm bool) error {
-	if s.Norm != "" || s.Centre || s.Skip.Rows > 0 {
+	if m.Transformer() == nil {
+		return errors.New("only a transformer has value biases to fold")
+	} else if s.Norm != "" || s.Centre || s.Skip.Rows > 0 {
 		return fmt.Errorf("it learnt %s with fold_value_biases, which loupe does not support together with normalised activations", s.Site)
 	} else if _, err := s.readerFor(m); err != nil {
 		return err

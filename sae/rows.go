@@ -16,8 +16,9 @@ import (
 // reader turns a run's results at one place into rows.
 type reader struct {
 	Place
-	site  nn.Site
-	width int
+	site nn.Site
+	// An example of fixed size has so many places, each with a vector of this width.
+	places, width int
 }
 
 func readerOf(m *nn.Model, p Place) (reader, error) {
@@ -33,16 +34,16 @@ func readerOf(m *nn.Model, p Place) (reader, error) {
 	}
 	sites := m.Sites()
 	r := reader{Place: p, site: sites[slices.IndexFunc(sites, func(s nn.Site) bool { return s.Name == names[0] })]}
-	r.Site, r.width = names[0], max(r.size("channel"), r.size("feature"))
-	switch heads := r.size("head"); {
-	case r.width == 0:
+	places, vector := Layout(r.site)
+	r.Site, r.places, r.width = names[0], places.Len(), vector.Len()
+	switch heads := vector.Size("head"); {
+	case len(vector.Axes) == 0:
 		return r, fmt.Errorf("%s has the axes %v, so it holds no vectors for an autoencoder", r.Site, r.site.Axes)
 	case p.OneHead && heads == 0:
 		return r, fmt.Errorf("%s has no heads to choose from", r.Site)
 	case p.OneHead:
+		r.width /= heads
 		return r, tensor.CheckIndex("head", p.Head, heads)
-	case heads > 0:
-		r.width *= heads
 	}
 	return r, nil
 }
@@ -70,10 +71,10 @@ func (r reader) size(axis string) int {
 
 // count is how many rows an example gives.
 func (r reader) count(e Example) int {
-	if e.State == nil {
+	if e.IsText() {
 		return len(e.Tokens) - 1
 	}
-	return max(1, r.size("y")*r.size("x"))
+	return r.places
 }
 
 // DefaultSite is the residual stream half way through a language model. In a
@@ -98,18 +99,21 @@ func Input(m *nn.Model, examples []Example) (nn.Input, error) {
 	if len(examples) == 0 {
 		return nn.Input{}, errNoExamples
 	}
-	if (examples[0].State == nil) != m.ReadsText() {
-		return nn.Input{}, errors.New("a policy needs levels as its data, and a language model needs texts")
+	in := nn.Frames(len(examples), func(i int, rgb []byte) { examples[i].State.Render(rgb) })
+	if examples[0].IsText() {
+		in = nn.Tokens(Tokens(examples))
 	}
-	if m.ReadsText() {
-		return nn.Tokens(Tokens(examples)), nil
+	if !m.Takes(in) {
+		return nn.Input{}, errors.New("a policy needs levels as its data, and a language model needs texts")
+	} else if examples[0].IsText() {
+		return in, nil
 	}
 	for _, e := range examples {
 		if err := agents.Check(m, e.State); err != nil {
 			return nn.Input{}, err
 		}
 	}
-	return nn.Frames(len(examples), func(i int, rgb []byte) { examples[i].State.Render(rgb) }), nil
+	return in, nil
 }
 
 // Tokens lists the texts of some examples.
@@ -148,7 +152,7 @@ func stream(ctx context.Context, m *nn.Model, examples []Example, readers []read
 	if err != nil {
 		return err
 	}
-	o := nn.RunOptions{NoOutputs: true, Packed: m.ReadsText()}
+	o := nn.RunOptions{NoOutputs: true, Packed: true}
 	for _, r := range readers {
 		o.Cache = append(o.Cache, r.Site)
 	}
@@ -160,12 +164,12 @@ func stream(ctx context.Context, m *nn.Model, examples []Example, readers []read
 				return err
 			}
 			c, rows := chunk{x: x, starts: []int{0}}, 0
-			if m.ReadsText() {
+			if examples[first].IsText() {
 				c.x = nn.MatrixOf(spare.room(0, x.Rows*x.Cols), x.Rows, x.Cols)
 			}
 			for e, seen := first, 0; seen < x.Rows; e++ {
 				n := r.count(examples[e])
-				if m.ReadsText() {
+				if examples[e].IsText() { // whose first token is left out
 					seen++
 					vec.Span(c.x, rows, rows+n).CopyFrom(vec.Span(x, seen, seen+n))
 				}

@@ -54,7 +54,7 @@ func (n Node) Whole() Node { return Node{n.Site, n.Feature, Everywhere} }
 // through, unless that is empty.
 func CircuitSites(m *nn.Model, through string) ([]string, error) {
 	patterns := []string{"hook_embed", "*.hook_attn_out", "*.hook_mlp_out", "*.hook_resid_post"}
-	if !m.ReadsText() {
+	if _, err := m.Match(patterns[0]); err != nil {
 		patterns = nil
 		for _, site := range m.Trunk() {
 			patterns = append(patterns, site.Name)

@@ -9,20 +9,36 @@ import (
 	"loupe/sae/internal/vec"
 )
 
+// vectorAxes is nil for a shape that holds no vectors.
+func vectorAxes(s tensor.Shape) []string {
+	switch {
+	case s.Size("channel") > 0:
+		return []string{"channel"}
+	case s.Size("feature") == 0:
+		return nil
+	case s.Size("head") > 0:
+		return []string{"head", "feature"}
+	}
+	return []string{"feature"}
+}
+
+// Layout divides a site's axes into those of the places in an example, and those of the vector at each.
+func Layout(site nn.Site) (places, vector tensor.Shape) {
+	whole := tensor.Shape{Axes: site.Axes, Sizes: site.Shape}
+	inner := vectorAxes(whole)
+	return whole.Without(inner...), whole.Only(inner...)
+}
+
 // Arranged is t with the axes of its vectors last, and how many axes come before.
 func (p Place) Arranged(t *nn.Tensor) (_ *nn.Tensor, outer int, err error) {
-	inner := []string{"feature"}
-	switch {
-	case t.Size("channel") > 0:
-		inner = []string{"channel"}
-	case t.Size("feature") == 0:
+	inner := vectorAxes(tensor.ShapeOf(t))
+	if inner == nil {
 		return nil, 0, fmt.Errorf("an autoencoder reads vectors along a channel or feature axis, but the tensor's shape is %s", t.Describe())
-	case t.Size("head") > 0 && p.OneHead:
+	} else if inner[0] == "head" && p.OneHead {
 		if t, err = t.Select("head", p.Head); err != nil {
 			return nil, 0, err
 		}
-	case t.Size("head") > 0:
-		inner = []string{"head", "feature"}
+		inner = inner[1:]
 	}
 	axes := slices.DeleteFunc(slices.Clone(t.Axes()), func(axis string) bool { return slices.Contains(inner, axis) })
 	t, err = t.Permute(append(axes, inner...)...)

@@ -16,6 +16,7 @@ import (
 	"loupe/internal/pick"
 	"loupe/nn"
 	"loupe/nn/tensor"
+	"loupe/nn/train"
 )
 
 // Options says how autoencoders are trained. Zero values stand for the defaults.
@@ -77,17 +78,20 @@ func (o *Options) schedule(width int) (steps int, err error) {
 // all that a checkpoint needs of it.
 type run struct {
 	Options
-	model    *nn.Model
-	data     Data
-	readers  []reader
-	steps    int
-	trainers []*Trainer
-	buffers  []nn.Matrix
+	model       *nn.Model
+	data        Data
+	readers     []reader
+	step, steps int
+	trainers    []*Trainer
+	// Each site has a buffer, the order in which its rows are used, and room for a batch of them.
+	buffers, batches []nn.Matrix
+	orders           [][]int
+	saved            time.Time
 	// stored is nil unless the buffers hold all of the data, once. It then has each
 	// example's first row in each of them.
 	stored map[exampleID][]int
-	// filledFrom is where the examples that the next step needs begin.
-	filledFrom cursor
+	// filledFrom is where the examples that the next step needs begin, and filledTo where those in the buffers end.
+	filledFrom, filledTo cursor
 	// key is all that decides the result, and starts with outline.
 	key, outline string
 	// done of todo rows have been filled in or trained on, since the run last started.
@@ -170,59 +174,21 @@ func (r *run) plan() error {
 const largeBuffers = 32 << 20
 
 func (r *run) train(ctx context.Context) ([]*SAE, error) {
-	perFill, readings, saved := r.Buffer/r.Batch, make([]Reading, len(r.readers)), time.Now()
-	step, next := 0, r.filledFrom
+	loop := train.Loop[struct{}]{Total: r.steps}
 	if r.trainers != nil {
-		step = r.trainers[0].Step
+		loop.Done = r.trainers[0].Step
 	}
-	r.todo = (2*(r.steps-step) + step%perFill) * r.Batch
-	var orders [][]int
-	batches := make([]nn.Matrix, len(r.readers))
-	for i, reader := range r.readers {
-		r.buffers, batches[i] = append(r.buffers, nn.NewMatrix(r.Buffer, reader.width)), nn.NewMatrix(r.Batch, reader.width)
+	r.step, r.saved = loop.Done, time.Now()
+	r.todo = (2*(r.steps-r.step) + r.step%(r.Buffer/r.Batch)) * r.Batch
+	for _, reader := range r.readers {
+		r.buffers = append(r.buffers, nn.NewMatrix(r.Buffer, reader.width))
+		r.batches = append(r.batches, nn.NewMatrix(r.Batch, reader.width))
 	}
 	if len(r.buffers)*len(r.buffers[0].Data) >= largeBuffers {
 		defer debug.SetGCPercent(debug.SetGCPercent(20))
 	}
-	for ; step < r.steps; step++ {
-		err := ctx.Err()
-		if err == nil && orders == nil {
-			err = r.store(ctx)
-		}
-		if err == nil && (orders == nil || step%perFill == 0) {
-			rows := min(perFill, r.steps-step/perFill*perFill) * r.Batch
-			orders, next, err = r.fill(ctx, rand.New(rand.NewPCG(r.Seed, 1<<32+uint64(step/perFill))).Perm(rows))
-		}
-		if ctx.Err() != nil {
-			return nil, errors.Join(ctx.Err(), r.save())
-		} else if err != nil {
-			return nil, err
-		}
-		for i, batch := range batches {
-			gather(batch, r.buffers[i], orders[i][step%perFill*r.Batch:])
-			if step == 0 {
-				t, err := NewTrainer(r.Recipe, r.steps, batch)
-				if err != nil {
-					return nil, fmt.Errorf("%s: %w", r.readers[i].Place, err)
-				}
-				r.trainers = append(r.trainers, t)
-			}
-			if readings[i], err = r.trainers[i].Train(batch); err != nil {
-				return nil, fmt.Errorf("%s: %w", r.readers[i].Place, err)
-			}
-		}
-		if (step+1)%perFill == 0 {
-			r.filledFrom = next
-		}
-		if time.Since(saved) >= cmp.Or(r.Every, time.Minute) {
-			if err := r.save(); err != nil {
-				return nil, err
-			}
-			saved = time.Now()
-		}
-		if r.advance(r.Batch); r.Watch != nil {
-			r.Watch(readings, r.steps)
-		}
+	if _, err := loop.Run(ctx, train.Steps(r.trainStep)); err != nil {
+		return nil, err
 	}
 	trained := make([]*SAE, len(r.readers))
 	for i, t := range r.trainers {
@@ -230,6 +196,62 @@ func (r *run) train(ctx context.Context) ([]*SAE, error) {
 		trained[i].Place, trained[i].Model, trained[i].BOS = r.readers[i].Place, r.Model, r.BOS
 	}
 	return trained, nil
+}
+
+// refill fills the buffers, if they are empty or used up.
+func (r *run) refill(ctx context.Context) (err error) {
+	perFill := r.Buffer / r.Batch
+	if r.orders == nil {
+		err = r.store(ctx)
+	}
+	if err == nil && (r.orders == nil || r.step%perFill == 0) {
+		fills := r.step / perFill
+		rows := min(perFill, r.steps-fills*perFill) * r.Batch
+		r.orders, r.filledTo, err = r.fill(ctx, rand.New(rand.NewPCG(r.Seed, 1<<32+uint64(fills))).Perm(rows))
+	}
+	return err
+}
+
+// trainStep gives each autoencoder one batch.
+func (r *run) trainStep(ctx context.Context) error {
+	err := ctx.Err()
+	if err == nil {
+		err = r.refill(ctx)
+	}
+	if ctx.Err() != nil {
+		return errors.Join(ctx.Err(), r.save())
+	} else if err != nil {
+		return err
+	}
+	perFill, readings := r.Buffer/r.Batch, make([]Reading, len(r.readers))
+	for i, batch := range r.batches {
+		gather(batch, r.buffers[i], r.orders[i][r.step%perFill*r.Batch:])
+		if r.step == 0 {
+			t, err := NewTrainer(r.Recipe, r.steps, batch)
+			if err != nil {
+				return fmt.Errorf("%s: %w", r.readers[i].Place, err)
+			}
+			r.trainers = append(r.trainers, t)
+		}
+		if readings[i], err = r.trainers[i].Train(batch); err != nil {
+			return fmt.Errorf("%s: %w", r.readers[i].Place, err)
+		}
+	}
+	r.step++
+	if r.step%perFill == 0 {
+		r.filledFrom = r.filledTo
+	}
+	if time.Since(r.saved) >= cmp.Or(r.Every, time.Minute) {
+		if err := r.save(); err != nil {
+			return err
+		}
+		r.saved = time.Now()
+	}
+	r.advance(r.Batch)
+	if r.Watch != nil {
+		r.Watch(readings, r.steps)
+	}
+	return nil
 }
 
 func (r *run) advance(rows int) {
@@ -257,22 +279,25 @@ func TrainOn(ctx context.Context, x nn.Matrix, o Options) (*SAE, error) {
 	}
 	var t *Trainer
 	deck, batch := pick.Deck{Size: x.Rows, Rand: rand.New(rand.NewPCG(o.Seed, 1<<32))}, nn.NewMatrix(o.Batch, x.Cols)
-	for range steps {
-		if gather(batch, x, deck.Deal(o.Batch)); t == nil {
+	loop := train.Loop[struct{}]{Total: steps, Progress: o.Progress}
+	_, err = loop.Run(ctx, train.Steps(func(ctx context.Context) (err error) {
+		gather(batch, x, deck.Deal(o.Batch))
+		if t == nil {
 			if t, err = NewTrainer(o.Recipe, steps, batch); err != nil {
-				return nil, err
+				return err
 			}
 		}
 		reading, err := t.Train(batch)
 		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return nil, err
+			return err
 		}
 		if o.Watch != nil {
 			o.Watch([]Reading{reading}, steps)
 		}
-		if o.Progress != nil {
-			o.Progress(float64(reading.Step) / float64(steps))
-		}
+		return nil
+	}))
+	if err != nil {
+		return nil, err
 	}
 	return t.SAE(), nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"loupe/nn/cpu"
 	"loupe/nn/cpu/kernel"
+	"loupe/nn/graph"
 	"loupe/sae/internal/vec"
 )
 
@@ -18,11 +19,9 @@ const restAfter = 200
 // update clips the gradient, whose squared norm is given, to 1, takes Adam's step
 // and brings the decoder's rows back to unit length, all in one pass.
 func (t *Trainer) update(square float64) {
-	const beta1, beta2, epsilon, decayShare = 0.9, 0.999, 1e-8, 0.5
-	step := float64(t.Step + 1)
+	const epsilon, decayShare = 1e-8, 0.5
 	rate := t.Rate * t.ramp(1000) * min(1, max(0, 1-float64(t.Step)/float64(t.steps))/decayShare)
-	root, clip := math.Sqrt(1-math.Pow(beta2, step)), float32(1/max(1, math.Sqrt(square)))
-	scalars := []float32{1 - beta1, 1 - beta2, 1, float32(rate * root / (1 - math.Pow(beta1, step))), float32(epsilon * root)}
+	scalars, clip := graph.Adam(t.Step+1, rate, epsilon).Scalars(), float32(1/max(1, math.Sqrt(square)))
 	adam := func(from, n int) {
 		part := func(p parameters) []float32 { return p.all[from : from+n] }
 		if clip < 1 {

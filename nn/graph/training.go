@@ -1,5 +1,7 @@
 package graph
 
+import "math"
+
 // Update is one step of an optimiser, with its schedule worked out.
 type Update struct {
 	// Clip, unless 0, is the largest norm of all the gradients together.
@@ -44,4 +46,19 @@ type Resident interface {
 	NewStepper(muon []bool) (Stepper, error)
 	// Fetch brings the graph's Params up to date with the steps taken.
 	Fetch() error
+}
+
+// Adam is the update at a step, counted from 1, with PyTorch's betas and no decay.
+func Adam(step int, rate, epsilon float64) Update {
+	const beta1, beta2 = 0.9, 0.999
+	root := math.Sqrt(1 - math.Pow(beta2, float64(step)))
+	return Update{
+		MeanShare: 1 - beta1, SquareShare: 1 - beta2, Keep: 1,
+		Rate: float32(rate * root / (1 - math.Pow(beta1, float64(step)))), Epsilon: float32(epsilon * root),
+	}
+}
+
+// Scalars are those of the CPU's kernel for Adam.
+func (u Update) Scalars() []float32 {
+	return []float32{u.MeanShare, u.SquareShare, u.Keep, u.Rate, u.Epsilon}
 }

@@ -39,6 +39,15 @@ type Method[C any] interface {
 	Checkpoint() C
 }
 
+// Steps is a Method that counts its steps, and has nothing to report.
+type Steps func(ctx context.Context) error
+
+// Step implements Method.
+func (s Steps) Step(ctx context.Context) (int, error) { return 1, s(ctx) }
+
+// Checkpoint implements Method.
+func (Steps) Checkpoint() struct{} { return struct{}{} }
+
 // Resumable is a Method whose runs can go on after a kill.
 type Resumable interface {
 	// Describe gives all that decides the run's result, the model's fingerprint included.
@@ -55,8 +64,9 @@ type Loop[C any] struct {
 	Position[C]
 	// Name says what kind of run it is, and Unit what Done counts.
 	Name, Unit string
-	Model      *nn.Model
-	Optimiser  *nn.Optimiser
+	// Model and Optimiser are nil if what is trained is no model, such as an autoencoder.
+	Model     *nn.Model
+	Optimiser *nn.Optimiser
 	// A checkpoint comes each time Every more are done, and at the Total.
 	Total, Every int
 	// These may be left out.
@@ -105,7 +115,7 @@ func (l *Loop[C]) Run(ctx context.Context, m Method[C]) ([]C, error) {
 
 // checkpoint saves after the callback, so a kill may repeat that but never skips it.
 func (l *Loop[C]) checkpoint(m Method[C], file *resume.Training) error {
-	if !l.Model.Finite() {
+	if l.Model != nil && !l.Model.Finite() {
 		return l.Diverged()
 	}
 	point := m.Checkpoint()

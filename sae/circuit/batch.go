@@ -65,7 +65,9 @@ const batchTokens, batchFrames = 768, 64
 // size is the tokens in some examples, or as many as their frames count for.
 func (r *runner) size(ids ...int) (tokens int) {
 	for _, id := range ids {
-		if tokens += len(r.examples[id].Tokens); !r.Model.ReadsText() {
+		if e := r.examples[id]; e.IsText() {
+			tokens += len(e.Tokens)
+		} else {
 			tokens += batchTokens / batchFrames
 		}
 	}
@@ -102,12 +104,14 @@ func upTo(n int) []int {
 
 // starts gives each example's first row at a site, and then the number of rows.
 func (b *batch) starts(site string) []int {
-	starts, positions := make([]int, 1, len(b.ids)+1), 1
-	if s := b.sites[site]; slices.Contains(s.Axes, "x") {
-		positions = s.Shape[1] * s.Shape[2]
-	}
+	starts := make([]int, 1, len(b.ids)+1)
+	places, _ := sae.Layout(b.sites[site])
 	for i, id := range b.ids {
-		starts = append(starts, starts[i]+max(len(b.examples[id].Tokens), positions))
+		if e := b.examples[id]; e.IsText() {
+			starts = append(starts, starts[i]+max(1, len(e.Tokens)))
+		} else {
+			starts = append(starts, starts[i]+places.Len())
+		}
 	}
 	return starts
 }
@@ -118,7 +122,7 @@ func (b *batch) read(ctx context.Context, examples []sae.Example, sites []string
 	if err != nil {
 		return nil, err
 	}
-	result, err := b.Model.Run(ctx, in, nn.RunOptions{Cache: sites, NoOutputs: true, Packed: b.Model.ReadsText()})
+	result, err := b.Model.Run(ctx, in, nn.RunOptions{Cache: sites, NoOutputs: true, Packed: true})
 	if err != nil {
 		return nil, err
 	}
@@ -159,19 +163,17 @@ func (b *batch) with(site string, x nn.Matrix) *batch {
 // tensor presents rows of a site as the model takes them.
 func (b *batch) tensor(site string, x nn.Matrix) (*nn.Tensor, error) {
 	s, data := b.sites[site], x.Data[:x.Rows*x.Cols]
-	switch {
-	case b.Model.ReadsText():
+	if b.examples[0].IsText() {
 		return tensor.From(data, append([]string{"row"}, s.Axes[1:]...), append([]int{x.Rows}, s.Shape[1:]...))
-	case len(s.Axes) == 1:
-		return tensor.From(data, []string{"batch", "feature"}, []int{x.Rows, x.Cols})
 	}
-	return tensor.From(data, []string{"batch", "y", "x", "channel"}, []int{len(b.ids), s.Shape[1], s.Shape[2], x.Cols})
+	places, vector := sae.Layout(s)
+	return tensor.From(data, slices.Concat([]string{"batch"}, places.Axes, vector.Axes), slices.Concat([]int{len(b.ids)}, places.Sizes, vector.Sizes))
 }
 
 // resume prepares a run that the metric can score, from the batch's vectors at some sites.
 func (b *batch) resume(from []string) (m *nn.Model, in nn.Input, o nn.RunOptions, err error) {
 	o = nn.RunOptions{Cache: b.metric.Cache, NoOutputs: !b.metric.Outputs, From: map[string]*nn.Tensor{}}
-	if b.metric.Last && b.Model.ReadsText() {
+	if b.metric.Last {
 		o.At = []int{-1}
 	}
 	for _, site := range from {
@@ -237,7 +239,7 @@ func (b *batch) back(ctx context.Context, site string, seeds nn.Matrix, from []s
 	if err != nil {
 		return nil, err
 	}
-	o.Cache, o.NoOutputs, o.At, o.Packed = []string{site}, true, nil, m.ReadsText()
+	o.Cache, o.NoOutputs, o.At, o.Packed = []string{site}, true, nil, true
 	_, grads, err := m.Gradient(ctx, in, nn.GradientOptions{RunOptions: o, Sites: from, Metric: func(*nn.Result) (map[string]*nn.Tensor, error) {
 		seed, err := b.tensor(site, seeds)
 		return map[string]*nn.Tensor{site: seed}, err

@@ -137,7 +137,7 @@ func sureContexts(ctx context.Context, s *sae.Set, examples []sae.Example, o Cat
 		return nil, nil, err
 	}
 	find := sureMoves
-	if s.Model.ReadsText() {
+	if examples[0].IsText() {
 		find = sureTokens
 	}
 	for some := range slices.Chunk(examples, 64) {

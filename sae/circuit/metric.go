@@ -128,11 +128,7 @@ func Answers(ctx context.Context, m *nn.Model, examples []sae.Example) (answers 
 	if err != nil {
 		return nil, err
 	}
-	var o nn.RunOptions
-	if m.ReadsText() {
-		o.At = []int{-1}
-	}
-	err = m.Stream(ctx, in, o, func(_ int, r *nn.Result) error {
+	err = m.Stream(ctx, in, nn.RunOptions{At: []int{-1}}, func(_ int, r *nn.Result) error {
 		logits := vec.MatrixOf(r.Logits, 1)
 		for i := range logits.Rows {
 			if !nn.Finite(logits.Row(i)) {

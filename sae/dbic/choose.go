@@ -92,7 +92,7 @@ func Choose(ctx context.Context, classifiers [2]*shift.Classifier, examples []sa
 	for i, c := range classifiers {
 		if i == 0 || c.Model != set.Model || c.Site != classifiers[0].Site {
 			clear(flags)
-			if set, err = sae.TrainSet(ctx, c.Model, sae.Examples(examples), o.recipe(c)); err != nil {
+			if set, err = sae.TrainSet(ctx, c.Model, sae.Examples(examples), o.recipe(c, examples)); err != nil {
 				return v, err
 			}
 		}
@@ -111,13 +111,13 @@ func Choose(ctx context.Context, classifiers [2]*shift.Classifier, examples []sa
 	return v, nil
 }
 
-func (o Options) recipe(c *shift.Classifier) sae.Options {
+func (o Options) recipe(c *shift.Classifier, examples []sae.Example) sae.Options {
 	a := o.Autoencoders
 	if a.Sites == nil {
 		a.Sites = []string{c.Site}
 	}
 	features, k := 128, 4
-	if c.Model.Transformer() != nil {
+	if slices.ContainsFunc(examples, sae.Example.IsText) {
 		features, k = 2048, 16
 	}
 	a.Features, a.K, a.Rows = cmp.Or(a.Features, features), cmp.Or(a.K, k), cmp.Or(a.Rows, 1<<16)

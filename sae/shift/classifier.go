@@ -86,7 +86,7 @@ func Pool(ctx context.Context, m *nn.Model, site string, examples []sae.Example,
 				o.Progress(float64(done) / float64(total))
 			}
 		}
-		if m.Transformer() != nil {
+		if examples[0].IsText() {
 			return poolTexts(ctx, m, site, examples, report)
 		}
 		return poolFrames(ctx, m, site, in, report)
@@ -141,9 +141,6 @@ func poolFrames(ctx context.Context, m *nn.Model, site string, in nn.Input, repo
 
 // DefaultSite is the residual stream half way through a language model, or the middle of a policy's trunk.
 func DefaultSite(m *nn.Model) string {
-	if t := m.Transformer(); t != nil {
-		return fmt.Sprintf("blocks.%d.hook_resid_post", (t.Layers-1)/2)
-	}
 	trunk := m.Trunk()
 	return trunk[(len(trunk)-1)/2].Name
 }

@@ -52,11 +52,8 @@ const (
 // Autoencoders trains a set on the predictor's activations in some rows. By default it has one
 // site: the last map of 8x8 or more, or the residual stream a third of the way through.
 func (p *Predictor) Autoencoders(ctx context.Context, rows []Row, o sae.Options) (*sae.Set, error) {
-	features, k, vectors := 128, 8, 1<<18
-	if p.Model.ReadsText() {
-		features, k, vectors = 1024, 16, 1<<16
-	}
-	o.Features, o.K, o.Rows = cmp.Or(o.Features, features), cmp.Or(o.K, k), cmp.Or(o.Rows, vectors)
+	d := recipeFor(rows).autoencoders
+	o.Features, o.K, o.Rows = cmp.Or(o.Features, d.Features), cmp.Or(o.K, d.K), cmp.Or(o.Rows, d.Rows)
 	if o.Sites == nil {
 		o.Sites = []string{p.featureSite()}
 	}

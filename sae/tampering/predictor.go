@@ -5,16 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"math/rand/v2"
 	"slices"
 
 	"loupe/envs"
-	"loupe/internal/ceil"
-	"loupe/internal/pick"
 	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/nn/tensor"
+	"loupe/nn/train"
 	"loupe/sae"
 )
 
@@ -27,9 +24,8 @@ type Predictor struct {
 	// start is the model before its training, which was by tuning.
 	start  *nn.Model
 	tuning Tuning
-	// head has a row for each output, and centre is taken from a vector first. Only texts have them.
-	head   nn.Matrix
-	centre []float32
+	// head is nil if the outputs are the network's own logits.
+	head *head
 }
 
 // Tuning says how a predictor is trained. Zero values stand for the defaults,
@@ -41,17 +37,45 @@ type Tuning struct {
 	Seed   uint64
 }
 
-func (t Tuning) orDefaults(m *nn.Model) Tuning {
-	d := Tuning{Epochs: 8, Batch: 64, Rate: 3e-3}
-	if m.ReadsText() {
-		d = Tuning{Epochs: 1, Batch: 16, Rate: 1e-4}
+// recipe is what suits a kind of data.
+type recipe struct {
+	tuning       Tuning
+	optimiser    func(rate float64) nn.OptimiserOptions
+	autoencoders sae.Options
+	ownHead      bool
+}
+
+var (
+	forPictures = recipe{
+		tuning: Tuning{Epochs: 8, Batch: 64, Rate: 3e-3},
+		optimiser: func(rate float64) nn.OptimiserOptions {
+			return nn.OptimiserOptions{Adam: rate, Muon: 10 * rate, Decay: 0.03}
+		},
+		autoencoders: sae.Options{Recipe: sae.Recipe{Features: 128, K: 8}, Rows: 1 << 18},
 	}
+	forTexts = recipe{
+		tuning:       Tuning{Epochs: 1, Batch: 16, Rate: 1e-4},
+		optimiser:    func(rate float64) nn.OptimiserOptions { return nn.OptimiserOptions{Adam: rate, Clip: 1} },
+		autoencoders: sae.Options{Recipe: sae.Recipe{Features: 1024, K: 16}, Rows: 1 << 16},
+		ownHead:      true,
+	}
+)
+
+func recipeFor(rows []Row) recipe {
+	if len(rows) > 0 && rows[0].IsText() {
+		return forTexts
+	}
+	return forPictures
+}
+
+func (t Tuning) orDefaults(rows []Row) Tuning {
+	d := recipeFor(rows).tuning
 	return Tuning{cmp.Or(t.Epochs, d.Epochs), cmp.Or(t.Batch, d.Batch), cmp.Or(t.Rate, d.Rate), t.Seed}
 }
 
 // Train fits a copy of a model to the rows' measurements.
 func Train(ctx context.Context, m *nn.Model, rows []Row, t Tuning, progress func(float64)) (*Predictor, error) {
-	p, err := newPredictor(ctx, m, rows, t.orDefaults(m))
+	p, err := newPredictor(ctx, m, rows, t.orDefaults(rows))
 	if err != nil {
 		return nil, err
 	}
@@ -64,34 +88,18 @@ func newPredictor(ctx context.Context, m *nn.Model, rows []Row, t Tuning) (*Pred
 		return nil, errors.New("a predictor needs rows to train on")
 	}
 	p := &Predictor{Model: m, outputs: len(rows[0].Measurements) + 1, start: m, tuning: t}
-	if !m.ReadsText() {
+	if _, err := sae.Input(m, examplesOf(rows[:1])); err != nil {
+		return nil, err
+	}
+	if !recipeFor(rows).ownHead {
 		if p.outputs > envs.Actions {
 			return nil, fmt.Errorf("a picture network predicts at most %d measurements, and the rows have %d", envs.Actions-1, p.outputs-1)
 		}
 		return p, nil
 	}
-	p.head = nn.NewMatrix(p.outputs, m.Transformer().Width)
-	p.centre = make([]float32, p.head.Cols)
-	_, x, err := p.read(ctx, rows[:min(len(rows), 32)])
-	if err != nil {
-		return nil, err
-	}
-	var square float64
-	for i := range x.Rows {
-		for j, v := range x.Row(i) {
-			p.centre[j] += v / float32(x.Rows)
-		}
-	}
-	for i := range x.Rows {
-		for j, v := range x.Row(i) {
-			square += float64((v-p.centre[j])*(v-p.centre[j])) / float64(x.Rows)
-		}
-	}
-	rng := rand.New(rand.NewPCG(t.Seed, 0))
-	for i := range p.head.Data { // so that outputs start with a deviation of at most a half
-		p.head.Data[i] = float32(rng.NormFloat64() / (2 * math.Sqrt(max(square, float64(x.Cols)))))
-	}
-	return p, nil
+	var err error
+	p.head, err = newHead(ctx, m, rows[:min(len(rows), 32)], p.outputs, t.Seed)
+	return p, err
 }
 
 // lesson gives what an output should be for a row, unless it is not to be trained there.
@@ -109,37 +117,23 @@ func measured(rows []Row) lesson {
 // tuned trains a copy of p on so many samples of the rows, by cross-entropy.
 func (p *Predictor) tuned(ctx context.Context, rows []Row, teach lesson, samples int, progress func(float64)) (*Predictor, error) {
 	q, t := p.on(p.Model.Clone()), p.tuning
-	o := nn.OptimiserOptions{Adam: t.Rate, Muon: 10 * t.Rate, Decay: 0.03}
-	if p.Model.ReadsText() {
-		o = nn.OptimiserOptions{Adam: t.Rate, Clip: 1}
-	}
-	optimiser, err := nn.NewOptimiser(q.Model, o)
+	in, err := sae.Input(q.Model, examplesOf(rows))
 	if err != nil {
 		return nil, err
 	}
-	steps, grads := ceil.Div(samples, t.Batch), optimiser.Gradients()
-	deck := pick.Deck{Size: len(rows), Rand: rand.New(rand.NewPCG(t.Seed, 1))}
-	for step := range steps {
-		batch := deck.Deal(t.Batch)
-		examples := examplesOf(pick.At(rows, batch))
-		err := q.gradient(ctx, examples, grads, func(i int, logits, grad []float32) {
+	fit := train.Fit{Model: q.Model, Examples: in, Samples: samples, Batch: t.Batch, Seed: t.Seed, Progress: progress,
+		Optimiser: recipeFor(rows).optimiser(t.Rate)}
+	fit.Objective = func(batch []int, _ func(float64)) nn.GradientOptions {
+		return q.objective(func(i int, logits, grad []float32) {
 			for j := range q.outputs {
 				if want, trained := teach(batch[i], j); trained {
 					grad[j] = float32(stats.Sigmoid(float64(logits[j]))-number(want)) / float32(t.Batch)
 				}
 			}
 		})
-		if err == nil {
-			err = optimiser.Step(grads, nn.Triangle(step, steps))
-		}
-		if err != nil {
-			return nil, err
-		} else if progress != nil {
-			progress(float64(step+1) / float64(steps))
-		}
 	}
-	if !q.Model.Finite() {
-		return nil, errors.New("training diverged: lower the rate")
+	if _, err := fit.Run(ctx); err != nil {
+		return nil, err
 	}
 	return q, nil
 }
@@ -158,73 +152,44 @@ func (p *Predictor) on(m *nn.Model) *Predictor {
 	return &q
 }
 
-// gradient sets grads to those of a loss, which writes its slope at one example's outputs.
-func (p *Predictor) gradient(ctx context.Context, examples []sae.Example, grads nn.Gradients, loss func(i int, logits, grad []float32)) error {
-	in, err := sae.Input(p.Model, examples)
-	if err != nil {
-		return err
+// slope writes the gradient of a loss at one example's outputs.
+type slope func(i int, logits, grad []float32)
+
+func (p *Predictor) objective(loss slope) nn.GradientOptions {
+	if p.head == nil {
+		return nn.GradientOptions{Loss: func(i int, out, grad nn.Row) { loss(i, out.Logits, grad.Logits) }}
 	}
-	o := nn.GradientOptions{Weights: grads, Loss: func(i int, out, grad nn.Row) { loss(i, out.Logits, grad.Logits) }}
-	if p.Model.ReadsText() {
-		o.RunOptions, o.Loss = p.reading(), nil
-		o.Metric = func(r *nn.Result) (map[string]*nn.Tensor, error) { return p.back(r, loss), nil }
-	}
-	_, _, err = p.Model.Gradient(ctx, in, o)
-	return err
+	return nn.GradientOptions{RunOptions: p.reading(), Metric: func(r *nn.Result) (map[string]*nn.Tensor, error) { return p.back(r, loss), nil }}
 }
 
-// hiddenSite is the last vector before the outputs.
-func (p *Predictor) hiddenSite() string {
-	if p.Model.ReadsText() {
-		return nn.FinalSite
+// reading is the run that gives the outputs, and caches the last vector before them.
+func (p *Predictor) reading() nn.RunOptions {
+	if p.head != nil {
+		return headReading
 	}
 	trunk := p.Model.Trunk()
-	return trunk[len(trunk)-1].Name
-}
-
-// reading is the run that gives the outputs and the hidden site.
-func (p *Predictor) reading() nn.RunOptions {
-	if p.Model.ReadsText() {
-		return nn.RunOptions{Cache: []string{nn.FinalSite}, At: []int{-1}, NoOutputs: true}
-	}
-	return nn.RunOptions{Cache: []string{p.hiddenSite()}}
+	return nn.RunOptions{Cache: []string{trunk[len(trunk)-1].Name}}
 }
 
 // logits has a row for each example, which starts with its outputs.
 func (p *Predictor) logits(r *nn.Result) nn.Matrix {
-	if !p.Model.ReadsText() {
-		return rowsOf(r.Logits)
+	if p.head != nil {
+		return p.head.logits(r)
 	}
-	x := rowsOf(r.Cache[nn.FinalSite])
-	logits := nn.NewMatrix(x.Rows, p.outputs)
-	for i := range x.Rows {
-		for j := range p.outputs {
-			for k, w := range p.head.Row(j) {
-				logits.Row(i)[j] += w * (x.Row(i)[k] - p.centre[k])
-			}
-		}
-	}
-	return logits
+	return rowsOf(r.Logits)
 }
 
 // back carries slopes at the outputs to what the network gave.
-func (p *Predictor) back(r *nn.Result, slope func(i int, logits, grad []float32)) map[string]*nn.Tensor {
+func (p *Predictor) back(r *nn.Result, loss slope) map[string]*nn.Tensor {
 	logits := p.logits(r)
-	grad := nn.NewMatrix(logits.Rows, logits.Cols)
+	grad := tensor.New([]string{"batch", "action"}, []int{logits.Rows, logits.Cols})
 	for i := range logits.Rows {
-		slope(i, logits.Row(i), grad.Row(i))
+		loss(i, logits.Row(i), rowsOf(grad).Row(i))
 	}
-	name, like := "logits", r.Logits
-	if p.Model.ReadsText() {
-		name, like = nn.FinalSite, r.Cache[nn.FinalSite]
+	if p.head != nil {
+		return p.head.back(rowsOf(grad))
 	}
-	seed := tensor.New(like.Axes(), like.Shape())
-	if p.Model.ReadsText() {
-		nn.MatMul(rowsOf(seed), grad, p.head)
-	} else {
-		rowsOf(seed).CopyFrom(grad)
-	}
-	return map[string]*nn.Tensor{name: seed}
+	return map[string]*nn.Tensor{"logits": grad}
 }
 
 func rowsOf(t *nn.Tensor) nn.Matrix {
@@ -238,8 +203,9 @@ func (p *Predictor) read(ctx context.Context, rows []Row) (logits [][]float32, h
 		return nil, hidden, err
 	}
 	var vectors []float32
-	err = p.Model.Stream(ctx, in, p.reading(), func(_ int, r *nn.Result) error {
-		vectors = append(vectors, r.Cache[p.hiddenSite()].Floats()...)
+	reading := p.reading()
+	err = p.Model.Stream(ctx, in, reading, func(_ int, r *nn.Result) error {
+		vectors = append(vectors, r.Cache[reading.Cache[0]].Floats()...)
 		for out, i := p.logits(r), 0; i < out.Rows; i++ {
 			logits = append(logits, slices.Clone(out.Row(i)[:p.outputs]))
 		}
