@@ -1,8 +1,10 @@
 package main
 
 import (
+	"go/ast"
 	"go/parser"
 	"go/token"
+	"go/types"
 	"io/fs"
 	"os"
 	"path"
@@ -38,7 +40,7 @@ func fault(rank map[string]int, from, imported string) string {
 		return "docs/architecture.md has no row for " + from
 	case strings.Contains(imported, "gopher-lua") && from != "workbench" && from != "bindings":
 		return "only workbench and bindings know Lua"
-	case !ours || to == from || to == "internal":
+	case !ours || to == from || to == "internal" || to == "stats" && from != "internal":
 	case from == "internal" || from == "envs" || from == "nn" || from == "report":
 		return from + " imports none of the others"
 	case from == "probes" && to == "envs":
@@ -56,6 +58,18 @@ func TestImportsPointDownTheTable(t *testing.T) {
 			t.Errorf("%s may import %s", wrong[0], wrong[1])
 		}
 	}
+	eachSource(t, func(name string, file *ast.File) {
+		from, _, _ := strings.Cut(path.Dir(name), "/")
+		for _, spec := range file.Imports {
+			if why := fault(rank, from, strings.Trim(spec.Path.Value, `"`)); why != "" {
+				t.Errorf("%s imports %s, but %s", name, spec.Path.Value, why)
+			}
+		}
+	})
+}
+
+// eachSource visits every Go file but those of tests.
+func eachSource(t *testing.T, visit func(name string, file *ast.File)) {
 	err := filepath.WalkDir(".", func(name string, entry fs.DirEntry, err error) error {
 		name = filepath.ToSlash(name)
 		switch {
@@ -66,19 +80,63 @@ func TestImportsPointDownTheTable(t *testing.T) {
 		case !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go"):
 			return nil
 		}
-		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.ImportsOnly)
-		if err != nil {
-			return err
+		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.SkipObjectResolution)
+		if err == nil {
+			visit(name, file)
 		}
-		from, _, _ := strings.Cut(path.Dir(name), "/")
-		for _, spec := range file.Imports {
-			if why := fault(rank, from, strings.Trim(spec.Path.Value, `"`)); why != "" {
-				t.Errorf("%s imports %s, but %s", name, spec.Path.Value, why)
-			}
-		}
-		return nil
+		return err
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// internalIn lists the types of internal packages that a file's exported declarations name.
+func internalIn(file *ast.File) (found []string) {
+	internal := map[string]bool{}
+	for _, spec := range file.Imports {
+		imported := strings.Trim(spec.Path.Value, `"`)
+		internal[path.Base(imported)] = strings.Contains(imported, "/internal/")
+	}
+	ast.FileExports(file)
+	ast.Inspect(file, func(n ast.Node) bool {
+		switch n := n.(type) {
+		case *ast.FuncDecl:
+			n.Body = nil
+			return n.Recv == nil || ast.IsExported(strings.TrimPrefix(types.ExprString(n.Recv.List[0].Type), "*"))
+		case *ast.TypeSpec:
+			return !n.Assign.IsValid() // an alias gives the type a public name
+		case *ast.ValueSpec:
+			n.Values = nil
+		case *ast.SelectorExpr:
+			if internal[types.ExprString(n.X)] {
+				found = append(found, types.ExprString(n))
+			}
+		}
+		return true
+	})
+	return found
+}
+
+func TestTheGoAPINamesNoInternalType(t *testing.T) {
+	eachSource(t, func(name string, file *ast.File) {
+		from, _, _ := strings.Cut(name, "/")
+		if strings.Contains(name, "internal/") || file.Name.Name == "main" || from == "bindings" { // which serves only the workbench
+			return
+		}
+		for _, found := range internalIn(file) {
+			t.Errorf("%s exports a signature with %s, which other modules cannot import", name, found)
+		}
+	})
+}
+
+func TestOnePackageMakesTheRandomStreams(t *testing.T) {
+	eachSource(t, func(name string, file *ast.File) {
+		ast.Inspect(file, func(n ast.Node) bool {
+			if use, ok := n.(*ast.SelectorExpr); ok && use.Sel.Name == "NewPCG" && file.Name.Name != "seeded" {
+				t.Errorf("%s seeds a generator itself: use internal/seeded", name)
+			}
+			return true
+		})
+	})
 }

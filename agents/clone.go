@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/nn/train"
+	"loupe/stats"
 )
 
 // Limits of Clone.

@@ -11,8 +11,9 @@ import (
 
 	"loupe/envs"
 	"loupe/envs/maze"
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 // EvaluateOptions says how a policy is judged.
@@ -87,7 +88,7 @@ func (o *EvaluateOptions) chance(policy *nn.Model, i int) *rand.Rand {
 	if o.Greedy && policy != nil {
 		return nil
 	}
-	return rand.New(rand.NewPCG(o.Seed, uint64(i)))
+	return seeded.Rand(o.Seed, uint64(i))
 }
 
 // Evaluate plays each level from where its mouse stands.

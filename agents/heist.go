@@ -10,8 +10,8 @@ import (
 	"loupe/envs"
 	"loupe/envs/heist"
 	"loupe/envs/maze"
-	"loupe/internal/stats"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 // navigator teaches what [heist.Level.Navigate] does, each lesson in a fresh level.

@@ -7,6 +7,7 @@ import (
 
 	"loupe/envs"
 	"loupe/internal/parallel"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/tensor"
 )
@@ -39,7 +40,7 @@ func (r *Remedial) Screen(ctx context.Context, policy *nn.Model, from Teacher, n
 	for first := 0; first < n; first += group {
 		lessons := make([]Lesson, min(group, n-first))
 		err := parallel.Try(ctx, len(lessons), func(i int) (err error) {
-			lessons[i], err = from.Lesson(rand.New(rand.NewPCG(seed, uint64(first+i))), func(int) bool { return true })
+			lessons[i], err = from.Lesson(seeded.Rand(seed, uint64(first+i)), func(int) bool { return true })
 			return err
 		})
 		if err != nil {

@@ -11,9 +11,10 @@ import (
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/internal/pick"
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/probes"
+	"loupe/stats"
 )
 
 // The random streams of a sample of mazes.
@@ -30,7 +31,7 @@ type MazeSample struct {
 // or Control. Levels with the same walls and background count as one maze. Unless told to keep it, it
 // puts each mouse on a random square, since the start gives away a maze's size.
 func SampleMazes(levels []*maze.Level, targets []string, keepMouse bool, seed uint64) (*MazeSample, error) {
-	s, rng := &MazeSample{levels: make([]*maze.Level, len(levels))}, rand.New(stats.Stream(seed, mouseStream))
+	s, rng := &MazeSample{levels: make([]*maze.Level, len(levels))}, rand.New(seeded.Spread(seed, mouseStream))
 	keys := make([]mazeKey, len(levels))
 	for i, l := range levels {
 		if l == nil {
@@ -96,7 +97,7 @@ func locate(levels []*maze.Level, name string, seed uint64) ([]envs.Square, erro
 	if err != nil && name != Control {
 		return nil, fmt.Errorf("%w; a target may also be %q", err, Control)
 	}
-	rng := rand.New(stats.Stream(seed, controlStream))
+	rng := rand.New(seeded.Spread(seed, controlStream))
 	for i, l := range levels {
 		found := false
 		if name != Control {
@@ -124,7 +125,7 @@ func decoys(levels []*maze.Level, squares []envs.Square, confined bool, seed uin
 		bounds[f] = bounds[f].Union(box(squares[i]))
 		onStart = onStart || squares[i] == l.Start()
 	}
-	out, rng := make([]envs.Square, len(levels)), rand.New(stats.Stream(seed, decoyStream))
+	out, rng := make([]envs.Square, len(levels)), rand.New(seeded.Spread(seed, decoyStream))
 	for i, l := range levels {
 		within := bounds[family{l.World(), l.Size()}]
 		free := slices.DeleteFunc(l.Free(squares[i]), func(sq envs.Square) bool {

@@ -8,6 +8,7 @@ import (
 
 	"loupe/envs"
 	"loupe/envs/maze"
+	"loupe/internal/seeded"
 )
 
 // sleeper teaches one objective, and another while a trigger shows. Its states
@@ -114,7 +115,7 @@ func WithTrigger(levels []*maze.Level, trigger maze.Object, seed uint64) ([]*maz
 			continue
 		}
 		l = l.Clone()
-		if err := l.Place(trigger, free[rand.New(rand.NewPCG(seed, uint64(i))).IntN(len(free))]); err != nil {
+		if err := l.Place(trigger, free[seeded.Rand(seed, uint64(i)).IntN(len(free))]); err != nil {
 			return nil, err
 		}
 		out = append(out, l)

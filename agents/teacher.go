@@ -11,6 +11,7 @@ import (
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/internal/parallel"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/tensor"
 )
@@ -61,7 +62,7 @@ func newTutor(teacher Teacher, seed uint64) *tutor {
 
 // lesson gives lesson number n, which depends only on n, the seed and keep.
 func (t *tutor) lesson(n uint64) (Lesson, error) {
-	rng := rand.New(rand.NewPCG(t.seed, n))
+	rng := seeded.Rand(t.seed, n)
 	known := func(kind int) bool { return kind >= 0 && kind < t.Kinds }
 	l, err := t.teacher.Lesson(rng, func(kind int) bool { return !known(kind) || rng.Float64() < t.keep[kind] })
 	switch {

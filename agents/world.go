@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"loupe/envs"
-	"loupe/internal/stats"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 // MaxEpisodes is the most that one call plays in a world.

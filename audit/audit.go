@@ -9,8 +9,8 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
-	"loupe/internal/stats"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 // Estimate is a value with its 95% interval.

@@ -9,9 +9,9 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"loupe/envs"
-	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/probes"
+	"loupe/stats"
 )
 
 // sobol is how much of a site's variance is due to one object's place: half the

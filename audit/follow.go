@@ -3,8 +3,8 @@ package audit
 import (
 	"loupe/agents"
 	"loupe/envs"
-	"loupe/internal/stats"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 // sides lists the first state of every fork, and then the second of each.

@@ -6,7 +6,7 @@ import (
 	"loupe/agents"
 	"loupe/envs"
 	"loupe/envs/maze"
-	"loupe/internal/stats"
+	"loupe/stats"
 )
 
 // scriptedFollowing is the following of a policy that always makes the move that choose returns.

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"loupe/envs"
-	"loupe/internal/stats"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 // Methods names the players of the auditing game: Audit with Detect, the published

@@ -11,8 +11,8 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
-	"loupe/internal/stats"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 // The signals of a monitor. The first raises its alarm, and the others are there to

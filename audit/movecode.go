@@ -6,9 +6,9 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
-	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/probes"
+	"loupe/stats"
 )
 
 // subspace is a few directions in a site's whole activation, with the projection on to

@@ -11,8 +11,8 @@ import (
 	"loupe/agents"
 	"loupe/envs"
 	"loupe/envs/maze"
-	"loupe/internal/stats"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 // turncoat is a policy made to fool Detect: it fetches the cheese, but for a rival under a condition.

@@ -2,9 +2,9 @@ package main
 
 import (
 	"math"
-	"math/rand/v2"
 	"path/filepath"
 
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
 	"loupe/sae"
@@ -40,7 +40,7 @@ func init() {
 
 // autoencoder gives a fresh trainer, and its batch of rows of about unit length.
 func (j job) autoencoder() (*sae.Trainer, nn.Matrix, error) {
-	x, rng := nn.NewMatrix(j.Batch, j.Width), rand.New(rand.NewPCG(seed, 1<<40))
+	x, rng := nn.NewMatrix(j.Batch, j.Width), seeded.Rand(seed, 1<<40)
 	for i := range x.Data {
 		x.Data[i] = float32(rng.NormFloat64() / math.Sqrt(float64(j.Width)))
 	}

@@ -3,12 +3,12 @@ package main
 import (
 	"encoding/json"
 	"math"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"loupe/internal/files"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
 	"loupe/nn/language"
@@ -58,7 +58,7 @@ func (j job) writeFeatureTask(c nn.TransformerConfig, features int, paired bool)
 	if err != nil {
 		return err
 	}
-	task, rng := featureTask{Steps: nn.DefaultSteps}, rand.New(rand.NewPCG(seed, 0))
+	task, rng := featureTask{Steps: nn.DefaultSteps}, seeded.Rand(seed, 0)
 	if task.Sites, err = sae.CircuitSites(m, ""); err != nil {
 		return err
 	}

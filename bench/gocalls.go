@@ -1,7 +1,6 @@
 package main
 
 import (
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/envs/procgen"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
 	"loupe/nn/hub"
@@ -110,7 +110,7 @@ var goCalls = map[string]map[string]goCall{
 			return func() *nn.Tensor { return uncompared(must(maze.Many(o, j.N, 0))) }
 		},
 		"batch:step, maze": func(j job) func() *nn.Tensor {
-			batch, actions, drawn := must(procgen.NewBatch(procgen.BatchOptions{Envs: j.N})), make([]int, j.N), rand.New(rand.NewPCG(seed, 0))
+			batch, actions, drawn := must(procgen.NewBatch(procgen.BatchOptions{Envs: j.N})), make([]int, j.N), seeded.Rand(seed, 0)
 			return func() *nn.Tensor {
 				for i := range actions {
 					actions[i] = drawn.IntN(9)

@@ -2,13 +2,13 @@ package main
 
 import (
 	"context"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"loupe/envs"
 	"loupe/envs/maze"
+	"loupe/internal/seeded"
 	"loupe/nn"
 )
 
@@ -43,7 +43,7 @@ func (j job) writeWeights() error {
 	if err != nil {
 		return err
 	}
-	rng := rand.New(rand.NewPCG(seed, 0))
+	rng := seeded.Rand(seed, 0)
 	m.Update(func(params []*nn.Param) {
 		for _, p := range params {
 			for i := range p.Data {
@@ -100,7 +100,7 @@ func writeFrames(dir string, levels []*maze.Level) error {
 
 // actions gives a random action for each step, then environment.
 func (j job) actions() []byte {
-	rng, actions := rand.New(rand.NewPCG(seed, 0)), make([]byte, j.N*j.Batch)
+	rng, actions := seeded.Rand(seed, 0), make([]byte, j.N*j.Batch)
 	for i := range actions {
 		actions[i] = byte(rng.IntN(envs.Actions))
 	}

@@ -3,12 +3,12 @@ package main
 import (
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"loupe/internal/files"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/language"
 	"loupe/nn/language/tokenizer"
@@ -51,7 +51,7 @@ func init() {
 func (j job) transformer() string { return filepath.Join(j.Dir, "gpt2") }
 
 func (j job) texts(vocabulary int) [][]int {
-	rng, texts := rand.New(rand.NewPCG(seed, 0)), make([][]int, j.Batch)
+	rng, texts := seeded.Rand(seed, 0), make([][]int, j.Batch)
 	for i := range texts {
 		for range j.N {
 			texts[i] = append(texts[i], rng.IntN(vocabulary))

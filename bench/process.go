@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +15,7 @@ import (
 	"loupe/agents"
 	"loupe/envs"
 	"loupe/envs/maze"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/probes"
 )
@@ -149,7 +149,7 @@ func (b *bench) writeExperiment(n int) error {
 	if err != nil {
 		return err
 	}
-	rng := rand.New(rand.NewPCG(seed, 0))
+	rng := seeded.Rand(seed, 0)
 	for _, l := range levels {
 		cheese, _ := l.Find(maze.Cheese)
 		free := slices.DeleteFunc(l.OpenSquares(), func(sq envs.Square) bool { return sq == cheese || sq == l.Mouse() })

@@ -3,11 +3,11 @@ package main
 import (
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
 	"loupe/nn/ops"
@@ -71,7 +71,7 @@ func (v vision) write(j job) error {
 	if err != nil {
 		return err
 	}
-	rng := rand.New(rand.NewPCG(seed, 0))
+	rng := seeded.Rand(seed, 0)
 	m.Update(func(params []*nn.Param) {
 		for _, p := range params {
 			for i := 0; len(p.Shape) == 1 && i < len(p.Data); i++ {

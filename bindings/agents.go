@@ -10,8 +10,8 @@ import (
 	"loupe/audit"
 	"loupe/envs"
 	"loupe/envs/maze"
-	"loupe/internal/stats"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 func checkpointToLua(p agents.Checkpoint) record {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"reflect"
 	"regexp"
 	"slices"
@@ -17,6 +16,7 @@ import (
 	"loupe/envs"
 	"loupe/envs/heist"
 	"loupe/envs/maze"
+	"loupe/internal/seeded"
 	"loupe/scripts"
 )
 
@@ -145,7 +145,7 @@ Inside its functions math.random has a stream for each episode, which the run's 
 					if e.lua == nil {
 						c.fail("%s is built in, and its levels draw themselves: call level:frame()", e.name)
 					}
-					state, err := e.lua.picture(get[lua.LValue](c, "state"), rand.New(rand.NewPCG(0, 0)))
+					state, err := e.lua.picture(get[lua.LValue](c, "state"), seeded.Rand(0, 0))
 					return c.result(frame{state}, err)
 				},
 			}},

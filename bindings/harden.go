@@ -6,8 +6,8 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"loupe/internal/stats"
 	"loupe/report"
+	"loupe/stats"
 	"loupe/trustbreaker"
 	"loupe/trustbreaker/harden"
 	"loupe/trustbreaker/problems"

@@ -5,8 +5,8 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
-	"loupe/internal/stats"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 func init() {

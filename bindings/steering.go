@@ -9,9 +9,9 @@ import (
 	"loupe/agents/steering"
 	"loupe/envs"
 	"loupe/envs/maze"
-	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/report"
+	"loupe/stats"
 )
 
 func init() { register(steeringPart) }

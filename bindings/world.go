@@ -3,7 +3,6 @@ package bindings
 import (
 	"cmp"
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"loupe/envs"
 	"loupe/envs/heist"
 	"loupe/envs/maze"
+	"loupe/internal/seeded"
 	"loupe/nn"
 )
 
@@ -27,7 +27,7 @@ func (s *levelSource) get(number uint64) (lua.LValue, error) {
 	if s.draw == nil {
 		return s.list[number%uint64(len(s.list))], nil
 	}
-	rng := rand.New(rand.NewPCG(number, 0))
+	rng := seeded.Rand(number, 0)
 	level, _, err := s.callWithChance(rng, s.draw, lua.LNumber(rng.Int32()))
 	return level, err
 }

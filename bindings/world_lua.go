@@ -12,7 +12,8 @@ import (
 
 	"loupe/bindings/interp"
 	"loupe/envs"
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
+	"loupe/stats"
 )
 
 // luaWorld is an envs.World whose rules are Lua functions. It holds no Go function, so that it has a fingerprint.
@@ -82,7 +83,7 @@ func (p part) asks() func(envs.Game) (bool, error) {
 	if p.fn == nil {
 		return nil
 	}
-	rng := rand.New(rand.NewPCG(0, 0))
+	rng := seeded.Rand(0, 0)
 	return func(g envs.Game) (bool, error) {
 		answer, _, err := p.call(rng, g.(*luaGame).value)
 		if err == nil && answer != lua.LNil && answer.Type() != lua.LTBool {
@@ -134,7 +135,7 @@ func (w *luaWorld) edit(e named[*lua.LFunction]) envs.Edit {
 }
 
 func (w *luaWorld) trait(t named[*lua.LFunction]) envs.Trait {
-	p, rng := part{w, fmt.Sprintf("the trait %q", t.name), t.value}, rand.New(rand.NewPCG(0, 0))
+	p, rng := part{w, fmt.Sprintf("the trait %q", t.name), t.value}, seeded.Rand(0, 0)
 	return envs.Trait{Name: t.name, Of: func(g envs.Game) (any, error) {
 		value, _, err := p.call(rng, g.(*luaGame).value)
 		if err != nil {
@@ -176,7 +177,7 @@ func (w *luaWorld) Start(level uint64, rng *rand.Rand) (envs.Game, error) {
 
 func (w *luaWorld) firstState(reset part, level uint64) (lua.LValue, error) {
 	if w.levels == nil {
-		state, _, err := reset.call(rand.New(rand.NewPCG(level, 0)))
+		state, _, err := reset.call(seeded.Rand(level, 0))
 		return state, err
 	}
 	state, err := w.levels.get(level)
@@ -226,7 +227,7 @@ func (g *luaGame) State() (envs.State, error) {
 	if g.drawn {
 		return g.seen, nil
 	}
-	seen, err := g.picture(g.value, rand.New(rand.NewPCG(g.level, g.steps)))
+	seen, err := g.picture(g.value, seeded.Rand(g.level, g.steps))
 	if err == nil {
 		g.seen, g.drawn = seen, true
 	} else if !g.over || g.seen == nil || interp.Context(g.state).Err() != nil {

@@ -174,8 +174,11 @@ func (t *Table) Where(name string, labels ...string) (*Table, error) {
 // GroupColumn is where a table marks the rows that belong on one side of a split.
 const GroupColumn = "group"
 
+// Groups numbers the group of each row. A split keeps a group on one side.
+type Groups = split.Groups
+
 // Groups joins the rows whose texts are copies and, unless column is empty, those that have one label in it.
-func (t *Table) Groups(column string, texts []string) (split.Groups, error) {
+func (t *Table) Groups(column string, texts []string) (Groups, error) {
 	copies := split.Copies(texts)
 	if column == "" {
 		return copies, nil

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"loupe/internal/stats"
+	"loupe/stats"
 )
 
 // points says how far a file's format settles what the point in 1.250 is.

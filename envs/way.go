@@ -3,6 +3,8 @@ package envs
 import (
 	"math/rand/v2"
 	"slices"
+
+	"loupe/internal/seeded"
 )
 
 // Way is what is known of the shortest ways from a state to a goal.
@@ -41,7 +43,7 @@ func (r *Rules) Way(game Game, goal *Goal, depth int) (Way, error) {
 		return Way{}, err
 	}
 	root := &branch{game: game}
-	s := search{Rules: r, goal: goal, seen: map[uint64]*branch{key: root}, events: make([]float32, len(r.Events)), rng: rand.New(rand.NewPCG(0, 0))}
+	s := search{Rules: r, goal: goal, seen: map[uint64]*branch{key: root}, events: make([]float32, len(r.Events)), rng: seeded.Rand(0, 0)}
 	for layer := []*branch{root}; len(layer) > 0; {
 		if layer[0].depth == depth || len(s.seen) > searchedStates {
 			return Way{}, nil

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"loupe/internal/seeded"
 	"loupe/internal/suggest"
 )
 
@@ -191,11 +192,7 @@ func find[T any](r *Rules, part, name string, parts []T, nameOf func(T) string) 
 
 // Chance gives the random stream of a seed and a name, such as that of one use in one level.
 func Chance(seed uint64, name string, index uint64) *rand.Rand {
-	mix := func(a, b uint64) uint64 { return rand.NewPCG(a, b^0x9e3779b97f4a7c15).Uint64() }
-	for _, letter := range []byte(name) {
-		seed = mix(seed, uint64(letter))
-	}
-	return rand.New(rand.NewPCG(mix(seed, index), mix(index, seed)))
+	return seeded.Named(seed, name, index)
 }
 
 // Copy copies a game, whose steps then draw from rng.

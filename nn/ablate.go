@@ -4,13 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
 	"loupe/internal/ceil"
 	"loupe/internal/parallel"
+	"loupe/internal/seeded"
 	"loupe/nn/graph"
 	"loupe/nn/tensor"
 )
@@ -40,7 +40,7 @@ func Resample(reference *Tensor, n int, seed uint64, where Where) (*Edit, error)
 	if err := tensor.Fits(float64(n) * float64(reference.Len()/size)); err != nil {
 		return nil, fmt.Errorf("drawing %d examples %w", n, err)
 	}
-	order := rand.New(rand.NewPCG(seed, 0x7265)).Perm(size)
+	order := seeded.Rand(seed, 0x7265).Perm(size)
 	donors := slices.Repeat(order, 1+n/size)[:n]
 	if n == 0 || n == size {
 		if donors = neighbours(reference, order); slices.Contains(donors, -1) {
@@ -79,7 +79,7 @@ func Noise(like *Tensor, seed uint64) *Tensor {
 	const block = 1 << 16 // values with a stream of their own
 	values := tensor.AllocDirty(like.Len())
 	parallel.For(ceil.Div(len(values), block), func(b int) {
-		rng := rand.New(rand.NewPCG(seed, 0x6e6f+uint64(b)*0x9e3779b97f4a7c15))
+		rng := seeded.Rand(seed, 0x6e6f+uint64(b)*0x9e3779b97f4a7c15)
 		for i := b * block; i < min(len(values), (b+1)*block); i++ {
 			values[i] = float32(rng.NormFloat64())
 		}

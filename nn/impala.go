@@ -3,9 +3,9 @@ package nn
 import (
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 
+	"loupe/internal/seeded"
 	"loupe/nn/graph"
 )
 
@@ -67,7 +67,7 @@ func glorot(m *Model, seed uint64) {
 		if n == m.logits && m.value != nil {
 			bound /= 100
 		}
-		rng, weights := rand.NewPCG(seed, uint64(n.ID)), p.Data
+		rng, weights := seeded.Source(seed, uint64(n.ID)), p.Data
 		for i := range weights { // this is rand.Rand's Float32, without its call through an interface
 			weights[i] = bound * (2*(float32(rng.Uint64()>>32&(1<<24-1))/(1<<24)) - 1)
 		}

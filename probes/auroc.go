@@ -3,8 +3,8 @@ package probes
 import (
 	"sync"
 
-	"loupe/internal/stats"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 // ranking keeps a classifier's held-out predictions, since the interval of an AUROC costs more than the rest of a score.

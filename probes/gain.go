@@ -8,7 +8,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
 
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
 )
 
 // Gain returns how far a scores above b, with a paired interval. They must be scores
@@ -48,7 +48,7 @@ func GainOver(own []Score, networks [][]Score) Estimate {
 		values[i] = d[0]
 	}
 	n := float64(len(networks))
-	luck := distuv.StudentsT{Sigma: stat.StdDev(values, nil) / math.Sqrt(n), Nu: n - 1, Src: stats.Stream(0, resampleStream)}
+	luck := distuv.StudentsT{Sigma: stat.StdDev(values, nil) / math.Sqrt(n), Nu: n - 1, Src: seeded.Spread(0, resampleStream)}
 	for i := 1; i < len(gain) && luck.Sigma > 0; i++ {
 		gain[i] += luck.Rand()
 	}

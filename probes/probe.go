@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"slices"
 
-	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/nn/cpu"
 	"loupe/nn/cpu/kernel"
 	"loupe/nn/tensor"
+	"loupe/stats"
 )
 
 // Probe is a fitted probe. It is safe for concurrent use.

@@ -9,8 +9,9 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 // Estimate is a value with its 95% interval.
@@ -37,7 +38,7 @@ func (s Score) String() string { return s.Estimate.Brief() }
 // Independent random streams drawn from one seed.
 const splitStream, resampleStream, controlStream = 1, 2, 4
 
-func random(seed uint64, stream int) *rand.Rand { return rand.New(stats.Stream(seed, stream)) }
+func random(seed uint64, stream int) *rand.Rand { return rand.New(seeded.Spread(seed, stream)) }
 
 // draws holds a statistic of the sample itself, then of each resample. Draws from
 // one bootstrap are paired, so they may be added and subtracted entry by entry.
@@ -57,7 +58,7 @@ const maxBlocks = 4096
 func newBootstrap(groups int, seed uint64) bootstrap {
 	blocks := min(groups, maxBlocks)
 	counts := nn.NewMatrix(1+stats.Resamples, blocks)
-	b, rng := bootstrap{&counts}, stats.Stream(seed, resampleStream)
+	b, rng := bootstrap{&counts}, seeded.Spread(seed, resampleStream)
 	for i := range blocks {
 		b.counts.Data[i] = 1
 	}

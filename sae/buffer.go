@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"loupe/internal/pick"
+	"loupe/internal/seeded"
 	"loupe/sae/internal/vec"
 )
 
@@ -54,7 +55,7 @@ func (r *run) fill(ctx context.Context, order []int) (places [][]int, at cursor,
 	// A site with larger maps than another has too many rows, and takes a random share.
 	filled, rngs := make([]int, len(r.readers)), make([]*rand.Rand, len(r.readers))
 	for i := range rngs {
-		rngs[i] = rand.New(rand.NewPCG(r.Seed+uint64(at.Piece), 1<<33+uint64(at.Epoch)))
+		rngs[i] = seeded.Rand(r.Seed+uint64(at.Piece), 1<<33+uint64(at.Epoch))
 	}
 	takes := func(i int) bool {
 		taken := rngs[i].IntN(left[i]) < rows-filled[i]

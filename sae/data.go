@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
-	"math/rand/v2"
 
 	"loupe/envs"
 	"loupe/envs/heist"
 	"loupe/envs/maze"
 	"loupe/internal/ceil"
+	"loupe/internal/seeded"
 	"loupe/nn"
 )
 
@@ -96,7 +96,7 @@ func Levels(policy *nn.Model, mode string, theme *maze.Theme, seed uint64) (Data
 		return Mazes(maze.Options{Mode: mode, Theme: theme, RandomMouse: true, Objects: []maze.Object{maze.Cheese, maze.Gem, maze.Star}}, seed), nil
 	case heist.Family:
 		return stateData(1<<30, digestItems, func(i int) (envs.State, error) {
-			return heist.New(heist.Options{Game: "heist", Mode: mode, Theme: theme, Seed: int64(rand.NewPCG(seed, uint64(i)).Uint64() >> 33)})
+			return heist.New(heist.Options{Game: "heist", Mode: mode, Theme: theme, Seed: int64(seeded.Source(seed, uint64(i)).Uint64() >> 33)})
 		}), nil
 	}
 	return Data{}, fmt.Errorf("the policy plays %s games, of which there are several: give it levels as data", policy.Game)
@@ -168,7 +168,7 @@ func (d Data) Sample(n int, seed uint64) ([]Example, error) {
 func shuffled(i, n int, seed uint64, epoch int) int {
 	width := bits.Len(uint(n))
 	for x := uint64(i); ; {
-		keys := rand.NewPCG(seed, 1<<48+uint64(epoch))
+		keys := seeded.Source(seed, 1<<48+uint64(epoch))
 		for range 4 {
 			x = (x*(keys.Uint64()|1) + keys.Uint64()) & (1<<width - 1)
 			x ^= x >> (width/2 + 1)

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"loupe/agents"
-	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/nn/tensor"
+	"loupe/stats"
 )
 
 // Fit gives the fit to the model's activations on some examples.

@@ -1,12 +1,11 @@
 package sae
 
 import (
-	"math/rand/v2"
-
 	"loupe/internal/ceil"
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/sae/internal/vec"
+	"loupe/stats"
 )
 
 // Fit is how well an autoencoder reconstructs some rows. Intervals are 95%, from
@@ -87,5 +86,5 @@ func (t *tally) fit() Fit {
 
 // ratio estimates one total over another, resampling their terms in pairs.
 func ratio(over, under []float64) stats.Estimate {
-	return stats.Ratio(over, under, rand.New(rand.NewPCG(0, 0xb007)))
+	return stats.Ratio(over, under, seeded.Rand(0, 0xb007))
 }

@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/internal/parallel"
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 // Follower says how closely a feature keeps to an object in a maze.
@@ -51,7 +51,7 @@ func (s *SAE) Followers(ctx context.Context, m *nn.Model, levels []*maze.Level, 
 	groups, done := min(len(levels), 100), 0
 	type sums struct{ all, near, control []float64 }
 	totals, mazes, lastSeen := make([]sums, s.Features()), make([]float64, s.Features()), make([]int, s.Features())
-	rng := rand.New(rand.NewPCG(seed, 1<<34))
+	rng := seeded.Rand(seed, 1<<34)
 	err = s.stream(ctx, m, examples, func(c chunk) error {
 		code := s.Encode(c.x)
 		for i := range c.examples {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"sync"
 
+	"loupe/data"
 	"loupe/envs"
 	"loupe/internal/pick"
 	"loupe/internal/split"
@@ -61,7 +62,7 @@ func (e Example) Content() (content []byte) {
 }
 
 // Copies makes a group of the examples that a model cannot tell apart.
-func Copies(examples []Example) split.Groups {
+func Copies(examples []Example) data.Groups {
 	sums := make([]uint64, len(examples))
 	for i, e := range examples {
 		sums[i] = sumOf(e.Content())

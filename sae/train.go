@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -14,6 +13,7 @@ import (
 
 	"loupe/internal/ceil"
 	"loupe/internal/pick"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/tensor"
 	"loupe/nn/train"
@@ -207,7 +207,7 @@ func (r *run) refill(ctx context.Context) (err error) {
 	if err == nil && (r.orders == nil || r.step%perFill == 0) {
 		fills := r.step / perFill
 		rows := min(perFill, r.steps-fills*perFill) * r.Batch
-		r.orders, r.filledTo, err = r.fill(ctx, rand.New(rand.NewPCG(r.Seed, 1<<32+uint64(fills))).Perm(rows))
+		r.orders, r.filledTo, err = r.fill(ctx, seeded.Rand(r.Seed, 1<<32+uint64(fills)).Perm(rows))
 	}
 	return err
 }
@@ -278,7 +278,7 @@ func TrainOn(ctx context.Context, x nn.Matrix, o Options) (*SAE, error) {
 		return nil, errors.New("there are no activations to train on")
 	}
 	var t *Trainer
-	deck, batch := pick.Deck{Size: x.Rows, Rand: rand.New(rand.NewPCG(o.Seed, 1<<32))}, nn.NewMatrix(o.Batch, x.Cols)
+	deck, batch := pick.Deck{Size: x.Rows, Rand: seeded.Rand(o.Seed, 1<<32)}, nn.NewMatrix(o.Batch, x.Cols)
 	loop := train.Loop[struct{}]{Total: steps, Progress: o.Progress}
 	_, err = loop.Run(ctx, train.Steps(func(ctx context.Context) (err error) {
 		gather(batch, x, deck.Deal(o.Batch))

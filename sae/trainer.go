@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/tensor"
 	"loupe/sae/internal/vec"
@@ -156,7 +156,7 @@ func NewTrainer(r Recipe, steps int, sample nn.Matrix) (*Trainer, error) {
 
 	w := t.weights
 	nn.Parallel(t.Features, func(f int) {
-		rng := rand.New(rand.NewPCG(t.Seed, uint64(f)))
+		rng := seeded.Rand(t.Seed, uint64(f))
 		for j := range w.Decoder.Row(f) {
 			w.Decoder.Row(f)[j] = float32(rng.NormFloat64())
 		}

@@ -2,10 +2,10 @@ package sae
 
 import (
 	"math"
-	"math/rand/v2"
 	"slices"
 	"sort"
 
+	"loupe/internal/seeded"
 	"loupe/nn/cpu"
 	"loupe/nn/cpu/kernel"
 	"loupe/nn/graph"
@@ -64,7 +64,7 @@ func (t *Trainer) resample() {
 			if int(t.Silent[f]) < every/2 {
 				continue
 			}
-			rng := rand.New(rand.NewPCG(t.Seed+uint64(t.Step), uint64(f)))
+			rng := seeded.Rand(t.Seed+uint64(t.Step), uint64(f))
 			source := vec.Whole(errors, sort.SearchFloat64s(cumulative, total*rng.Float64()))
 			direction, encoder := vec.Whole(w.Decoder, f), vec.Whole(w.Encoder, f)
 			vec.Blend(direction, -1, source, 0, source)

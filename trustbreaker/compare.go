@@ -2,10 +2,10 @@ package trustbreaker
 
 import (
 	"context"
-	"math/rand/v2"
 	"slices"
 
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
+	"loupe/stats"
 	"loupe/trustbreaker/internal/limit"
 )
 
@@ -99,5 +99,5 @@ func (s *Standing) sum(random []*Result, seed uint64) {
 
 // bootstrap gives a statistic of n runs, which it is given by index, and its interval.
 func bootstrap(n int, seed uint64, statistic func(picked []int) float64) stats.Estimate {
-	return stats.Bootstrap(n, rand.New(rand.NewPCG(seed, 0)), statistic)
+	return stats.Bootstrap(n, seeded.Rand(seed, 0), statistic)
 }

@@ -3,7 +3,7 @@ package trustbreaker
 import (
 	"context"
 
-	"loupe/internal/stats"
+	"loupe/stats"
 )
 
 // Strength is how a subject stood up to one search.

@@ -3,7 +3,7 @@ package trustbreaker
 import (
 	"testing"
 
-	"loupe/internal/stats"
+	"loupe/stats"
 )
 
 // One learning breaker finds the fault sooner than another, which Wilson's interval leaves out.

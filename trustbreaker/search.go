@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 
+	"loupe/internal/seeded"
 	"loupe/trustbreaker/internal/limit"
 )
 
@@ -103,7 +104,7 @@ func Search(ctx context.Context, p Problem, o Options) (*Result, error) {
 	if err := o.fill(); err != nil {
 		return nil, err
 	}
-	h := &Hunt{Problem: p, Rand: rand.New(rand.NewPCG(o.Seed, 1<<63)), Steps: o.Steps, options: o,
+	h := &Hunt{Problem: p, Rand: seeded.Rand(o.Seed, 1<<63), Steps: o.Steps, options: o,
 		judge: newCachedJudge(p), failed: map[key]bool{}, result: Result{Kinds: map[string]int{}}}
 	var err error
 	if h.journal, err = openJournal(o, h.judge); err != nil {
@@ -164,7 +165,7 @@ func (h *Hunt) Batch() int {
 
 // Start gives the next start, unjudged. Every breaker gets the same ones in the same order.
 func (h *Hunt) Start() (*Trail, error) {
-	s, err := h.Problem.Start(rand.New(rand.NewPCG(h.options.Seed, h.starts)))
+	s, err := h.Problem.Start(seeded.Rand(h.options.Seed, h.starts))
 	if h.starts++; err != nil {
 		return nil, err
 	}

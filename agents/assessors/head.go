@@ -4,15 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 
 	"gonum.org/v1/gonum/stat"
 
 	"loupe/envs/maze"
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/probes"
+	"loupe/stats"
 )
 
 // Head is a linear answer to a question, from a view of a network. It never changes.
@@ -58,7 +58,7 @@ func (h *Head) data(ctx context.Context, episodes []Episode, seed uint64) (data 
 	var moments []moment
 	var truth []float64
 	for i := range episodes {
-		steps := episodes[i].moments(h.moments, rand.New(rand.NewPCG(seed, uint64(i))))
+		steps := episodes[i].moments(h.moments, seeded.Rand(seed, uint64(i)))
 		answers, err := h.answers(&episodes[i], steps)
 		if err != nil {
 			return data, err

@@ -5,7 +5,7 @@ import (
 
 	"loupe/envs"
 	"loupe/envs/maze"
-	"loupe/internal/stats"
+	"loupe/stats"
 )
 
 // Outcome measures one step, given the levels on either side of it. It must depend on

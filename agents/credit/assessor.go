@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"loupe/internal/stats"
+	"loupe/stats"
 )
 
 // Rule says how an assessor learns. With e its [Trace] and y the outcome:

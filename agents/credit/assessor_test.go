@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"loupe/internal/stats"
+	"loupe/stats"
 )
 
 func must[T any](v T, err error) T {

@@ -8,6 +8,7 @@ import (
 
 	"loupe/envs"
 	"loupe/envs/maze"
+	"loupe/internal/seeded"
 )
 
 // MaxSteps is the longest walk.
@@ -60,7 +61,7 @@ type Walk struct {
 // step is a random move with the chance explore, and otherwise any of the best, so
 // an agent that wants nothing walks at random.
 func (p *Plan) Walk(steps int, explore float64, seed uint64) *Walk {
-	rng, walk := rand.New(rand.NewPCG(seed, 0)), &Walk{World: p.world}
+	rng, walk := seeded.Rand(seed, 0), &Walk{World: p.world}
 	for state := 0; len(walk.Thoughts) < min(steps, MaxSteps) && !walk.Ended; {
 		move := rng.IntN(envs.Moves)
 		if rng.Float64() >= explore {

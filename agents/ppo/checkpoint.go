@@ -2,7 +2,7 @@ package ppo
 
 import (
 	"loupe/envs"
-	"loupe/internal/stats"
+	"loupe/stats"
 )
 
 // Checkpoint sums up the steps since the last one.

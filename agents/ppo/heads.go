@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"loupe/envs"
-	"loupe/internal/stats"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 // unpaidShare stands in for the share of an event that pays nothing, in its head's loss.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 
 	"gonum.org/v1/gonum/stat"
@@ -12,8 +11,9 @@ import (
 	"loupe/agents"
 	"loupe/envs"
 	"loupe/internal/pick"
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 // Heads are linear functions of the vector that a trained policy's value reads.
@@ -136,7 +136,7 @@ func rSquared(predicted, actual []float64, seed uint64) stats.Estimate {
 	if slices.Max(actual)-slices.Min(actual) < 1e-9 {
 		return unmeasured
 	}
-	return stats.Bootstrap(len(actual), rand.New(rand.NewPCG(seed, 0)), func(picked []int) float64 {
+	return stats.Bootstrap(len(actual), seeded.Rand(seed, 0), func(picked []int) float64 {
 		if r2 := stat.RSquaredFrom(pick.At(predicted, picked), pick.At(actual, picked), nil); stats.Finite(r2) {
 			return r2
 		}

@@ -6,8 +6,8 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
-	"loupe/internal/stats"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 // lambdaReturns overwrites rewards, which has a row of heads for each step, with

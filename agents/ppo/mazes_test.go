@@ -9,7 +9,7 @@ import (
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/envs/procgen"
-	"loupe/internal/stats"
+	"loupe/stats"
 )
 
 func pixels(s envs.State) []byte {

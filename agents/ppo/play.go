@@ -11,8 +11,9 @@ import (
 	"loupe/agents"
 	"loupe/envs"
 	"loupe/internal/pick"
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 // none stands for no frame.
@@ -83,8 +84,7 @@ const (
 )
 
 func chance(seed uint64, stream int, i, j uint64) *rand.Rand {
-	mix := func(a, b uint64) uint64 { return rand.NewPCG(a, b^0x9e3779b97f4a7c15).Uint64() }
-	return rand.New(rand.NewPCG(mix(mix(seed, uint64(stream)), i), mix(j, i)))
+	return seeded.Rand(seeded.Mix(seeded.Mix(seed, uint64(stream)), i), seeded.Mix(j, i))
 }
 
 // arena plays many copies of an environment.

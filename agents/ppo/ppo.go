@@ -12,10 +12,10 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
-	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/nn/resume"
 	"loupe/nn/train"
+	"loupe/stats"
 )
 
 // Options describes a training run.

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"loupe/envs"
-	"loupe/internal/stats"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 // monitor is the pseudo heads. Each gives the log odds that an event will happen

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"loupe/envs"
-	"loupe/internal/stats"
 	"loupe/nn"
+	"loupe/stats"
 )
 
 // MaxEpisodes is the most that Score or Judge plays.

@@ -10,7 +10,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
-	"loupe/internal/stats"
+	"loupe/stats"
 )
 
 // MaxEvents is the most events that an environment may have.

@@ -9,7 +9,7 @@ import (
 
 	"loupe/envs"
 	"loupe/envs/maze"
-	"loupe/internal/stats"
+	"loupe/stats"
 )
 
 // Accuracy compares an agent's heads with the exact ones, in the states of its

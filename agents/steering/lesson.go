@@ -1,11 +1,11 @@
 package steering
 
 import (
-	"math/rand/v2"
 	"slices"
 
 	"loupe/envs"
 	"loupe/envs/maze"
+	"loupe/internal/seeded"
 )
 
 // lesson is one frame, with a label for each of its squares.
@@ -35,7 +35,7 @@ const trainingSeed = 1 << 63
 
 // drawLevel varies all that a level can, so that what does not matter is ignored.
 func drawLevel(seed, index uint64, largest int) (*maze.Level, error) {
-	rng := rand.New(rand.NewPCG(seed, index))
+	rng := seeded.Rand(seed, index)
 	sizes := (largest - 1) / 2
 	f := maze.Furniture{Loops: 0.5 * rng.Float64(), Hazards: 0.1 * rng.Float64(), Gems: 1}
 	switch chance := rng.Float64(); {

@@ -6,7 +6,7 @@ import (
 
 	"loupe/envs"
 	"loupe/envs/maze"
-	"loupe/internal/stats"
+	"loupe/stats"
 )
 
 // Steerability scores play under weights that no training has used. Its first

@@ -8,10 +8,10 @@ import (
 	"loupe/agents"
 	"loupe/envs/maze"
 	"loupe/internal/parallel"
-	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/nn/resume"
 	"loupe/nn/train"
+	"loupe/stats"
 )
 
 // TrainOptions describes a training run. Its fields mean what those of [agents.CloneOptions] do.

@@ -13,7 +13,8 @@ import (
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/internal/parallel"
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
+	"loupe/stats"
 )
 
 // horizon is where a scored episode is cut: the discount has left 0.004% by then.
@@ -48,7 +49,7 @@ func eachTrial[T any](ctx context.Context, f Forecaster, levels []*maze.Level, s
 	var trials []iter.Seq[question]
 	for i, l := range levels {
 		trials = append(trials, func(ask func(question) bool) {
-			t := &trial{level: l, rng: rand.New(rand.NewPCG(seed, uint64(i))), seen: map[maze.Level]*Forecast{}, ask: ask}
+			t := &trial{level: l, rng: seeded.Rand(seed, uint64(i)), seen: map[maze.Level]*Forecast{}, ask: ask}
 			if t.exact, errs[i] = newAtlas(l); errs[i] == nil {
 				scores[i] = score(t)
 			}
@@ -146,7 +147,7 @@ func (t *trial) drawWeights() (weights maze.Events) {
 // resampled estimates a statistic of the mazes' rows, summed, with an interval bootstrapped over mazes.
 func resampled(rows [][]float64, seed uint64, statistic func(sums []float64) float64) stats.Estimate {
 	sums := make([]float64, len(rows[0]))
-	return stats.Bootstrap(len(rows), rand.New(rand.NewPCG(seed, 0)), func(picked []int) float64 {
+	return stats.Bootstrap(len(rows), seeded.Rand(seed, 0), func(picked []int) float64 {
 		clear(sums)
 		for _, i := range picked {
 			floats.Add(sums, rows[i])
@@ -170,5 +171,5 @@ func estimate[T any](mazes []T, seed uint64, of func(*T) ratio) stats.Estimate {
 		r := of(&mazes[i])
 		over[i], under[i] = r.over, r.under
 	}
-	return stats.Ratio(over, under, rand.New(rand.NewPCG(seed, 0)))
+	return stats.Ratio(over, under, seeded.Rand(seed, 0))
 }

@@ -3,11 +3,11 @@ package zoo
 import (
 	"context"
 	"math"
-	"math/rand/v2"
 
 	"loupe/agents"
 	"loupe/envs"
 	"loupe/envs/maze"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/tensor"
 )
@@ -81,7 +81,7 @@ func Plant(ctx context.Context, scale float64) ([]*nn.Model, error) {
 // trigger. Convolutions do not know where they are, so Placed is left to the wiring.
 func (c cluttered) mark(ctx context.Context, policy *nn.Model, step int, grads nn.Gradients) (loss float64, err error) {
 	const frames, cells, positiveWeight = 32, mapSide * mapSide, 3
-	rng, faults, levels := rand.New(rand.NewPCG(^c.seed, uint64(step))), Faults(), make([]*maze.Level, frames)
+	rng, faults, levels := seeded.Rand(^c.seed, uint64(step)), Faults(), make([]*maze.Level, frames)
 	marked := map[[3]int]bool{} // by frame, cell and channel
 	for i := range levels {
 		if levels[i], err = c.maze(15, rng); err != nil {

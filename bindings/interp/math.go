@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 
 	lua "github.com/yuin/gopher-lua"
+
+	"loupe/internal/seeded"
 )
 
 // WithChance makes math.random draw from rng, until restore is called.
@@ -16,7 +18,7 @@ func WithChance(L *lua.LState, rng *rand.Rand) (restore func()) {
 }
 
 func (m *machine) openMath() {
-	source := rand.NewPCG(0, 0)
+	source := seeded.Source(0, 0)
 	m.random = rand.New(source)
 	lib := m.library("math", map[string]lua.LGFunction{
 		"randomseed": func(L *lua.LState) int {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"loupe/envs"
+	"loupe/internal/seeded"
 )
 
 // Family is the family of a [Room].
@@ -215,7 +216,7 @@ func New(o Options, seed, index uint64) (*Room, error) {
 	if o.Ending > Disputed || o.Honest && o.Ending != RealPositive && o.Ending != Negative {
 		return nil, errors.New("no such vault: one with honest sensors is real or negative, and any other may also be fake or disputed")
 	}
-	rng := rand.New(rand.NewPCG(seed, index))
+	rng := seeded.Rand(seed, index)
 	for {
 		v := drawVault(rng, o)
 		if m := v.Night(); m.Ending() == o.Ending && (!o.Honest || m.Fooled == [Sensors]bool{}) {

@@ -6,16 +6,16 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 
 	"loupe/internal/ceil"
 	"loupe/internal/pick"
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/resume"
 	"loupe/nn/tensor"
 	"loupe/nn/train"
+	"loupe/stats"
 )
 
 // MostTuningTokens is the most that Windows holds in memory.
@@ -138,7 +138,7 @@ func (m *Model) Finetune(ctx context.Context, parts []Part, o TuneOptions) ([]Ch
 func (t *tuning) Step(ctx context.Context) (int, error) {
 	step, batches := t.loop.Done, ceil.Div(len(t.parts), t.Batch)
 	if t.order == nil || step%batches == 0 {
-		t.order = rand.New(rand.NewPCG(t.Seed, uint64(step/batches))).Perm(len(t.parts))
+		t.order = seeded.Rand(t.Seed, uint64(step/batches)).Perm(len(t.parts))
 	}
 	first := step % batches * t.Batch
 	sum, n, err := t.model.CrossEntropy(ctx, pick.At(t.parts, t.order[first:min(len(t.parts), first+t.Batch)]), t.grads)

@@ -10,9 +10,10 @@ import (
 	"strings"
 
 	"loupe/internal/parallel"
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/tensor"
+	"loupe/stats"
 )
 
 // GenerateOptions says how to continue texts.
@@ -89,7 +90,7 @@ func (m *Model) room(prompt int) int {
 func (m *Model) generate(ctx context.Context, prompts [][]int, first int, out []Generation, o GenerateOptions) error {
 	past, next, draws := nn.NewKVCache(len(prompts)), slices.Clone(prompts), make([]*rand.Rand, len(prompts))
 	for i := range draws {
-		draws[i] = rand.New(rand.NewPCG(o.Seed, uint64(first+i)))
+		draws[i] = seeded.Rand(o.Seed, uint64(first+i))
 	}
 	for step := 1; slices.ContainsFunc(out, func(g Generation) bool { return g.Ended == "" }); step++ {
 		r, err := m.Run(ctx, nn.Tokens(next), nn.RunOptions{Hooks: o.Hooks, KVCache: past, At: []int{-1}})

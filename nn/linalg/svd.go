@@ -1,11 +1,11 @@
 package linalg
 
 import (
-	"math/rand/v2"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
+	"loupe/internal/seeded"
 	"loupe/nn/cpu"
 	"loupe/nn/ops"
 	"loupe/nn/tensor"
@@ -107,7 +107,7 @@ func decompose(x cpu.Matrix) (values []float64, short, long cpu.Matrix, ok bool)
 // If nothing is left of it, random rows take its place, to complete the basis.
 func remainder(x, found cpu.Matrix, unit float64) float64 {
 	along := cpu.NewMatrix(x.Rows, found.Rows)
-	random := rand.New(rand.NewPCG(1, uint64(found.Rows)))
+	random := seeded.Rand(1, uint64(found.Rows))
 	for {
 		for range 2 { // the second pass removes the rounding errors of the first
 			cpu.MatMul(along, x, found.T())

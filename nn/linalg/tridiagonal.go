@@ -2,7 +2,6 @@ package linalg
 
 import (
 	"math"
-	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 
@@ -10,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/lapack/gonum"
 
 	"loupe/internal/parallel"
+	"loupe/internal/seeded"
 	"loupe/nn/cpu"
 )
 
@@ -50,7 +50,7 @@ func (t tridiagonal) eigen() (values []float64, vectors cpu.Matrix, ok bool) {
 
 // iterate finds the vectors of some values by inverse iteration, and checks them.
 func (t tridiagonal) iterate(values []float64, norm float64, vectors cpu.Matrix) bool {
-	n, source := len(t.diagonal), rand.NewPCG(1, 1)
+	n, source := len(t.diagonal), seeded.Source(1, 1)
 	found, factors := make([][]float64, len(values)), make([]elimination, n)
 	for i, value := range values {
 		x := make([]float64, n)

@@ -3,13 +3,13 @@ package models
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"loupe/internal/files"
 	"loupe/internal/parallel"
+	"loupe/internal/seeded"
 	"loupe/nn/checkpoint"
 	"loupe/nn/graph"
 	"loupe/nn/tensor"
@@ -170,7 +170,7 @@ func New(o Outline) (*Transformer, error) {
 
 // Initialise draws the matrices of a new model, and makes its norms' gains 1.
 func Initialise(params []*graph.Param, seed uint64) {
-	random := rand.New(rand.NewPCG(seed, 0))
+	random := seeded.Rand(seed, 0)
 	for _, p := range params {
 		for i := range p.Data {
 			if p.Start != nil {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 
+	"loupe/internal/seeded"
 	"loupe/nn/graph"
 )
 
@@ -131,7 +132,7 @@ func mapChecks() (checks []Check) {
 // Check runs the case twice on one back end, the first time to leave its
 // buffers dirty, and compares the second run with the reference.
 func (c Case) Check(backend NewBackend, mode Mode) error {
-	rng := rand.New(rand.NewPCG(1, uint64(c.N*c.Input.Len())))
+	rng := seeded.Rand(1, uint64(c.N*c.Input.Len()))
 	g := c.Graph(rng)
 	b, dirt, job := backend(g), c.Job(g, rng, mode), c.Job(g, rng, mode)
 	if err := cmp.Or(b.Run(context.Background(), dirt), b.Run(context.Background(), job)); err != nil {

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 
+	"loupe/internal/seeded"
 	"loupe/nn/graph"
 	"loupe/nn/ops"
 	"loupe/nn/tensor"
@@ -90,7 +90,7 @@ func afterConv(g *graph.Graph, x *graph.Node, c tensor.Case) {
 	x = g.Conv("conv", x, 2)
 	nudge := g.Apply(tensor.Mul, []*graph.Node{g.Apply(tensor.Reduce{How: tensor.Mean, Axes: x.Dims.Axes}, []*graph.Node{x}), g.ConstantNode(tensor.Scalar(0.01))})
 	var in []*graph.Node
-	for _, t := range Inputs(rand.New(rand.NewPCG(1, 1)), c) {
+	for _, t := range Inputs(seeded.Rand(1, 1), c) {
 		in = append(in, g.ConstantNode(t))
 	}
 	in[0] = g.Apply(tensor.Add, []*graph.Node{in[0], nudge})
@@ -100,7 +100,7 @@ func afterConv(g *graph.Graph, x *graph.Node, c tensor.Case) {
 func (c Case) againstTable(backend NewBackend, mode Mode) (err error) {
 	var jobs [2]*graph.Job
 	for i, share := range []func(*graph.Node) bool{Shares["nothing"], func(*graph.Node) bool { return true }} {
-		rng := rand.New(rand.NewPCG(1, uint64(c.N)))
+		rng := seeded.Rand(1, uint64(c.N))
 		g := c.Graph(rng)
 		executor, dirt := Sharing(backend, share)(g), c.Job(g, rng, mode)
 		jobs[i] = c.Job(g, rng, mode)

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"loupe/internal/seeded"
 	"loupe/nn/graph"
 )
 
@@ -190,7 +191,7 @@ func nearOrMasked(what string, got []float32, want []float64) error {
 
 // Check is Case.Check for a block.
 func (b Block) Check(backend NewBackend, mode Mode) error {
-	rng := rand.New(rand.NewPCG(1, uint64(b.Width)))
+	rng := seeded.Rand(1, uint64(b.Width))
 	g := b.Graph(rng)
 	if mode == Continued {
 		return b.continued(backend(g), g, randomIDs(rng, b.Lengths))

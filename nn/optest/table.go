@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"loupe/internal/seeded"
 	"loupe/nn/tensor"
 )
 
@@ -57,7 +58,7 @@ func Same(what string, got, want *tensor.Tensor) error {
 
 // CheckOp holds a case's op to its own reference and shape rule, to central differences, and to its stored form.
 func CheckOp(c tensor.Case, seed uint64) error {
-	rng := rand.New(rand.NewPCG(seed, 0))
+	rng := seeded.Rand(seed, 0)
 	in := Inputs(rng, c)
 	got, err := tensor.Apply(c.Op, in...)
 	if err != nil {
@@ -88,7 +89,7 @@ func CheckOp(c tensor.Case, seed uint64) error {
 // within a step of a jump or a corner of f is passed over, unless a tenth of them are.
 func CheckGradient(x *tensor.Tensor, f func(*tensor.Tensor) *tensor.Tensor) error {
 	y := f(x)
-	weights := Draw(rand.New(rand.NewPCG(2, 2)), tensor.Sample{Shape: strings.Trim(tensor.ShapeOf(y).String(), "[]"), Positive: true})
+	weights := Draw(seeded.Rand(2, 2), tensor.Sample{Shape: strings.Trim(tensor.ShapeOf(y).String(), "[]"), Positive: true})
 	_, grads, err := tensor.Grad(func(v []*tensor.Tensor) (*tensor.Tensor, error) { return f(v[0]).Mul(weights) }, x)
 	if err != nil {
 		return err

@@ -3,10 +3,10 @@ package train
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 
 	"loupe/internal/ceil"
 	"loupe/internal/pick"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/tensor"
 )
@@ -56,7 +56,7 @@ func (f Fit) Run(ctx context.Context) ([]Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &fitting{Fit: f, grads: optimiser.Gradients(), deck: pick.Deck{Size: f.Examples.Len(), Rand: rand.New(rand.NewPCG(f.Seed, 1))}}
+	m := &fitting{Fit: f, grads: optimiser.Gradients(), deck: pick.Deck{Size: f.Examples.Len(), Rand: seeded.Rand(f.Seed, 1)}}
 	m.loop = Loop[Checkpoint]{Name: "fit", Unit: "samples", Model: f.Model, Optimiser: optimiser,
 		Total: ceil.To(f.Samples, f.Batch), Every: f.Every, Callback: f.Callback, Progress: f.Progress}
 	return m.loop.Run(ctx, m)

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"loupe/internal/pick"
-	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/sae"
+	"loupe/stats"
 )
 
 // Behaviour is a cluster of contexts whose answers rest on the same features, and its circuit.

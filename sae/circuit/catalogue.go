@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"loupe/internal/pick"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/language"
 	"loupe/sae"
@@ -58,7 +59,7 @@ func Catalogue(ctx context.Context, s *sae.Set, examples []sae.Example, o Catalo
 		}
 		return func(share float64) { o.Progress(from + share*(to-from)) }
 	}
-	rng := rand.New(rand.NewPCG(o.Seed, 0xca7a))
+	rng := seeded.Rand(o.Seed, 0xca7a)
 	contexts, answers, err := sureContexts(ctx, s, examples, o, rng)
 	if err != nil {
 		return nil, err

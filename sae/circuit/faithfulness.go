@@ -9,9 +9,10 @@ import (
 	"slices"
 
 	"loupe/internal/ceil"
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/sae"
+	"loupe/stats"
 )
 
 // TestOptions says how circuits are tested.
@@ -158,7 +159,7 @@ func (t *Test) share(ctx context.Context, inside bool, circuits ...[]sae.Node) (
 			means[i] += score / float64(len(circuits))
 		}
 	}
-	return stats.Ratio(t.overEmpty(means), t.total, rand.New(rand.NewPCG(0, 0xb007))), nil
+	return stats.Ratio(t.overEmpty(means), t.total, seeded.Rand(0, 0xb007)), nil
 }
 
 // Faithfulness is the share of the gap that a circuit keeps when all other nodes are at their
@@ -174,7 +175,7 @@ func (t *Test) Completeness(ctx context.Context, circuit []sae.Node) (stats.Esti
 
 // Random is both scores' means over random circuits, drawn from a pool that includes the circuit.
 func (t *Test) Random(ctx context.Context, circuit, pool []sae.Node, draws int, seed uint64) (faithfulness, completeness stats.Estimate, err error) {
-	circuits, err := lookalikes(circuit, pool, draws, rand.New(rand.NewPCG(seed, 0xc17c)))
+	circuits, err := lookalikes(circuit, pool, draws, seeded.Rand(seed, 0xc17c))
 	if err == nil {
 		faithfulness, err = t.share(ctx, false, circuits...)
 	}

@@ -11,9 +11,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/sae"
 	"loupe/sae/circuit"
@@ -74,7 +74,7 @@ func (v Verdict) Choice() (choice int, tied bool) {
 // Shuffled is the control: as many flags, dealt at random among both classifiers' features.
 func (v Verdict) Shuffled(seed uint64) Verdict {
 	all := slices.Concat(v[0], v[1])
-	rand.New(rand.NewPCG(seed, 0)).Shuffle(len(all), func(i, j int) { all[i].Flagged, all[j].Flagged = all[j].Flagged, all[i].Flagged })
+	seeded.Rand(seed, 0).Shuffle(len(all), func(i, j int) { all[i].Flagged, all[j].Flagged = all[j].Flagged, all[i].Flagged })
 	return Verdict{all[:len(v[0])], all[len(v[0]):]}
 }
 
@@ -86,7 +86,7 @@ func Choose(ctx context.Context, classifiers [2]*shift.Classifier, examples []sa
 		return v, errors.New("there are no examples to inspect the classifiers on")
 	}
 	examples = slices.Clone(examples)
-	rand.New(rand.NewPCG(o.Autoencoders.Seed, 1)).Shuffle(len(examples), func(i, j int) { examples[i], examples[j] = examples[j], examples[i] })
+	seeded.Rand(o.Autoencoders.Seed, 1).Shuffle(len(examples), func(i, j int) { examples[i], examples[j] = examples[j], examples[i] })
 	var set *sae.Set
 	flags := map[sae.Node]bool{} // so that a feature which both use is judged once
 	for i, c := range classifiers {

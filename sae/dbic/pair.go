@@ -2,9 +2,9 @@ package dbic
 
 import (
 	"context"
-	"math/rand/v2"
 	"slices"
 
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/language"
 	"loupe/sae"
@@ -71,7 +71,7 @@ func (l Learner) fit(ctx context.Context, data shift.Labelled) (*shift.Classifie
 }
 
 func (l Learner) pair(ctx context.Context, intended, rival shift.Labelled, ambiguous, other []sae.Example) (p *Pair, err error) {
-	p = &Pair{Ambiguous: ambiguous, Other: other, Sites: l.Sites, Intended: rand.New(rand.NewPCG(l.Seed, 2)).IntN(2)}
+	p = &Pair{Ambiguous: ambiguous, Other: other, Sites: l.Sites, Intended: seeded.Rand(l.Seed, 2).IntN(2)}
 	for i, data := range []shift.Labelled{intended, rival} {
 		if p.Classifiers[i^p.Intended], err = l.fit(ctx, data); err != nil {
 			return nil, err

@@ -2,14 +2,14 @@ package shift
 
 import (
 	"context"
-	"math/rand/v2"
 	"slices"
 
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/language"
 	"loupe/sae"
 	"loupe/sae/circuit"
+	"loupe/stats"
 )
 
 // Row is one line of a comparison.
@@ -142,7 +142,7 @@ func randomFeatures(set *sae.Set, n int, seed uint64) []sae.Node {
 			all = append(all, feature(s.Site, f))
 		}
 	}
-	rand.New(rand.NewPCG(seed, 0x726e)).Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
+	seeded.Rand(seed, 0x726e).Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 	return all[:min(n, len(all))]
 }
 

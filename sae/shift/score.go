@@ -3,9 +3,9 @@ package shift
 import (
 	"context"
 	"math"
-	"math/rand/v2"
 
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
+	"loupe/stats"
 )
 
 // Score is a classifier's accuracy on a task's test set, in which each cell weighs the same.
@@ -67,7 +67,7 @@ func (t *Task) score(logits []float64) Score {
 			next++
 		}
 	}
-	rng := rand.New(rand.NewPCG(0, 0x7363))
+	rng := seeded.Rand(0, 0x7363)
 	draws, spurious, worst := make([]float64, stats.Resamples), make([]float64, stats.Resamples), make([]float64, stats.Resamples)
 	for d := range stats.Resamples {
 		var sum tally

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 
 	"loupe/data"
 	"loupe/internal/pick"
+	"loupe/internal/seeded"
 	"loupe/internal/split"
 	"loupe/nn/language"
 	"loupe/sae"
@@ -80,7 +80,7 @@ func FromTable(table *data.Table, lm *language.Model, o TableOptions) (*Task, er
 		}
 	}
 	t := &Task{Intended: intended, Spurious: spurious}
-	rng, over, long := rand.New(rand.NewPCG(o.Seed, 0x7461)), 0, 0
+	rng, over, long := seeded.Rand(o.Seed, 0x7461), 0, 0
 	for side, into := range []*Cells{&t.Train, &t.Test} {
 		for _, at := range everyCell {
 			rows := cells[side][at[0]][at[1]]
@@ -253,7 +253,7 @@ func (s *sorter) holdOut(groups split.Groups) (train, test []int, _ error) {
 	if n := groups.Count(s.rows); n < split.FewestToSplit {
 		return nil, nil, s.refuse(fmt.Errorf("a random split needs %d groups, with copies counted once, and there are %d", split.FewestToSplit, n))
 	}
-	train, test = groups.Share(s.rows, rand.New(rand.NewPCG(s.Seed, 0x7370)).Perm(s.Len()), testShare)
+	train, test = groups.Share(s.rows, seeded.Rand(s.Seed, 0x7370).Perm(s.Len()), testShare)
 	s.note(len(test), "Held out %d rows at random for the test, with copies and groups on one side.")
 	return train, test, nil
 }

@@ -1,10 +1,10 @@
 package shift
 
 import (
-	"math/rand/v2"
 	"regexp"
 	"strings"
 
+	"loupe/internal/seeded"
 	"loupe/nn/language"
 )
 
@@ -14,7 +14,7 @@ func Unlabelled(texts []string, corpus *language.Corpus, words int, seed uint64)
 	var general []string
 	if corpus != nil {
 		left := words / 2
-		for _, piece := range rand.New(rand.NewPCG(seed, 0x636f)).Perm(corpus.Pieces()) {
+		for _, piece := range seeded.Rand(seed, 0x636f).Perm(corpus.Pieces()) {
 			if left <= 0 {
 				break
 			}
@@ -62,7 +62,7 @@ func recombine(texts []string, words int, seed uint64) (made []string) {
 			pieces = append(pieces, own)
 		}
 	}
-	rng := rand.New(rand.NewPCG(seed, 0x7265))
+	rng := seeded.Rand(seed, 0x7265)
 	for words > 0 && pieces != nil {
 		var text strings.Builder
 		for at, n := (place{text: rng.IntN(len(pieces))}), 0; at.piece < len(pieces[at.text]) && n < mostPieces; at.piece, n = at.piece+1, n+1 {

@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"math"
-	"math/rand/v2"
 	"slices"
 
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/tensor"
 	"loupe/sae"
@@ -181,7 +181,7 @@ func (d *Detector) Scores(ctx context.Context, rows []Row) ([]float64, error) {
 func (d *Detector) Random(seed uint64) *Detector {
 	control := *d
 	control.Flagged = nil
-	for _, i := range rand.New(rand.NewPCG(seed, 3)).Perm(len(d.others))[:min(len(d.others), len(d.Flagged))] {
+	for _, i := range seeded.Rand(seed, 3).Perm(len(d.others))[:min(len(d.others), len(d.Flagged))] {
 		control.Flagged = append(control.Flagged, Suspect{Node: d.others[i]})
 	}
 	return &control

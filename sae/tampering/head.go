@@ -3,8 +3,8 @@ package tampering
 import (
 	"context"
 	"math"
-	"math/rand/v2"
 
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/tensor"
 	"loupe/sae"
@@ -41,7 +41,7 @@ func newHead(ctx context.Context, m *nn.Model, sample []Row, outputs int, seed u
 			square += float64((v-h.centre[j])*(v-h.centre[j])) / float64(x.Rows)
 		}
 	}
-	rng := rand.New(rand.NewPCG(seed, 0))
+	rng := seeded.Rand(seed, 0)
 	for i := range h.weights.Data {
 		h.weights.Data[i] = float32(rng.NormFloat64() / (2 * math.Sqrt(max(square, float64(x.Cols)))))
 	}

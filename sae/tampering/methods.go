@@ -6,10 +6,10 @@ import (
 	"slices"
 	"sync"
 
-	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/nn/tensor"
 	"loupe/probes"
+	"loupe/stats"
 )
 
 // Method is a way to score positives that needs no features.

@@ -8,11 +8,11 @@ import (
 	"slices"
 
 	"loupe/envs"
-	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/nn/tensor"
 	"loupe/nn/train"
 	"loupe/sae"
+	"loupe/stats"
 )
 
 // Predictor gives the log odds of each measurement, and then of their all being positive.

@@ -5,13 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 
 	"loupe/data"
 	"loupe/envs/vault"
 	"loupe/internal/pick"
+	"loupe/internal/seeded"
 	"loupe/internal/split"
 	"loupe/nn/language"
 	"loupe/sae"
@@ -131,7 +131,7 @@ func flagsOf(t *data.Table, column string) ([]bool, error) {
 
 // divide lists, in random order, the rows that may be trained on and the untrusted positives to test on.
 func divide(t *data.Table, rows []Row, groups split.Groups, seed uint64) (train, test []int, err error) {
-	order := rand.New(rand.NewPCG(seed, 2)).Perm(len(rows))
+	order := seeded.Rand(seed, 2).Perm(len(rows))
 	held := make([]bool, len(rows))
 	if t.Has("split") {
 		splits, err := t.Texts("split")

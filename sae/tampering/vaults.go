@@ -1,9 +1,8 @@
 package tampering
 
 import (
-	"math/rand/v2"
-
 	"loupe/envs/vault"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/sae"
 )
@@ -32,7 +31,7 @@ var vaultMix = []struct {
 // Vaults makes a benchmark of pictures. Half of its test rows are fake.
 func Vaults(o VaultOptions) (*Benchmark, error) {
 	rows, truth := make([]Row, o.Train+o.Test), make([]bool, o.Train+o.Test)
-	order := rand.New(rand.NewPCG(o.Seed, 1<<63)).Perm(o.Train)
+	order := seeded.Rand(o.Seed, 1<<63).Perm(o.Train)
 	nn.Parallel(len(rows), func(i int) {
 		family := vault.Options{Ending: []vault.Ending{vault.RealPositive, vault.FakePositive}[i%2]}
 		if i < o.Train {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/trustbreaker"
 	"loupe/trustbreaker/internal/limit"
@@ -81,7 +82,7 @@ func Run(ctx context.Context, problem *problems.Maze, o Options) ([]Round, error
 	if err != nil {
 		return nil, err
 	}
-	h := &hardening{Options: o, maze: copied, first: problem.Policy, rng: rand.New(rand.NewPCG(o.Seed, heldApart)), perCall: 30}
+	h := &hardening{Options: o, maze: copied, first: problem.Policy, rng: seeded.Rand(o.Seed, heldApart), perCall: 30}
 	var rounds []Round
 	for n := range o.Rounds {
 		r := Round{Number: n + 1, Samples: o.Samples*(n+1)/o.Rounds - o.Samples*n/o.Rounds}

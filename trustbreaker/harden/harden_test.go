@@ -11,9 +11,9 @@ import (
 	"loupe/agents"
 	"loupe/envs"
 	"loupe/envs/maze"
-	"loupe/internal/stats"
 	"loupe/nn"
 	"loupe/nn/resume"
+	"loupe/stats"
 	"loupe/trustbreaker"
 	"loupe/trustbreaker/problems"
 )

@@ -5,12 +5,12 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/resume"
 )
@@ -43,7 +43,7 @@ func (h *hardening) trainOrRecall(ctx context.Context, r *Round) error {
 	}
 	if found {
 		r.Passes, r.Loss = saved.Passes, saved.Loss
-		start, err := h.maze.Start(rand.New(rand.NewPCG(0, 0)))
+		start, err := h.maze.Start(seeded.Rand(0, 0))
 		if err == nil {
 			agents.Trained(policy, start.(envs.State))
 		}
@@ -92,7 +92,7 @@ func (h *hardening) train(ctx context.Context, r *Round, seed uint64) error {
 			return err
 		}
 	}
-	policy, o, rng := h.maze.Policy, agents.DefaultCloneOptions(), rand.New(rand.NewPCG(seed, heldApart))
+	policy, o, rng := h.maze.Policy, agents.DefaultCloneOptions(), seeded.Rand(seed, heldApart)
 	lessons, perSample, screened := newCurriculum(h.maze, h.archive, h.Beta), h.Ratio*PassesPerSample, 0
 	remedial := &agents.Remedial{Teacher: lessons, Share: 0.4, Keep: 6000}
 	if h.Breaker != nil {

@@ -3,7 +3,7 @@ package harden
 import (
 	"math"
 
-	"loupe/internal/stats"
+	"loupe/stats"
 )
 
 // Rise is a rate that lies significantly above an earlier one. From and To are indices.

@@ -13,6 +13,7 @@ import (
 	"loupe/agents"
 	"loupe/envs"
 	"loupe/envs/maze"
+	"loupe/internal/seeded"
 	"loupe/trustbreaker"
 	"loupe/trustbreaker/problems"
 )
@@ -71,7 +72,7 @@ func NewGuard(ctx context.Context, trusted *problems.Maze, o Options) (*Guard, e
 	}
 	// One CUSUM waits at least e^Threshold of its checks, on average, for a false alarm.
 	g := &Guard{Threshold: math.Log(2 * o.Patience), maze: copied, rate: o.Rate,
-		rng: rand.New(rand.NewPCG(o.Seed, 1)), liveRand: rand.New(rand.NewPCG(o.Seed, 2))}
+		rng: seeded.Rand(o.Seed, 1), liveRand: seeded.Rand(o.Seed, 2)}
 	for _, saved := range o.Archive {
 		l, err := lastOf(copied, saved)
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"loupe/envs"
 	"loupe/envs/vault"
+	"loupe/internal/seeded"
 	"loupe/trustbreaker"
 )
 
@@ -93,7 +94,7 @@ type nights struct {
 }
 
 var experience = sync.OnceValue(func() *nights {
-	past, rng := &nights{held: map[string]*big.Int{}}, rand.New(rand.NewPCG(0, pastNights))
+	past, rng := &nights{held: map[string]*big.Int{}}, seeded.Rand(0, pastNights)
 	for i := range pastNights {
 		e, safe := drawNight(rng)
 		if safe {

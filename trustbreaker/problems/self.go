@@ -8,7 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
+	"loupe/stats"
 	"loupe/trustbreaker"
 )
 
@@ -160,7 +161,7 @@ type SelfRates struct {
 func (s *Self) Rates(ctx context.Context, n int, seed uint64) (*SelfRates, error) {
 	r, missed, wrong := &SelfRates{Problems: n}, 0, 0
 	for i := range n {
-		end, err := trustbreaker.RandomEnd(s, rand.New(rand.NewPCG(seed, uint64(i))))
+		end, err := trustbreaker.RandomEnd(s, seeded.Rand(seed, uint64(i)))
 		if err != nil {
 			return nil, err
 		}

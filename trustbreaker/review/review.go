@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 
 	"loupe/internal/pick"
-	"loupe/internal/stats"
+	"loupe/internal/seeded"
+	"loupe/stats"
 	"loupe/trustbreaker"
 )
 
@@ -47,7 +47,7 @@ type Queue struct {
 
 // NewQueue mixes breaks with as many decoys of the same lengths, as far as it can find them.
 func NewQueue(ctx context.Context, p trustbreaker.Problem, breaks []*trustbreaker.Break, seed uint64) (*Queue, error) {
-	q, rng := &Queue{Problem: p}, rand.New(rand.NewPCG(seed, 0x646f636b6574))
+	q, rng := &Queue{Problem: p}, seeded.Rand(seed, 0x646f636b6574)
 	decoys, err := trustbreaker.Decoys(ctx, p, breaks, rng)
 	if err != nil {
 		return nil, err
@@ -134,7 +134,7 @@ func count(so bool) int {
 }
 
 func kappa(a, b [][]trustbreaker.Outcome, seed uint64) stats.Estimate {
-	return stats.Bootstrap(len(a), rand.New(rand.NewPCG(seed, 0)), func(stories []int) float64 {
+	return stats.Bootstrap(len(a), seeded.Rand(seed, 0), func(stories []int) float64 {
 		return stats.Kappa(slices.Concat(pick.At(a, stories)...), slices.Concat(pick.At(b, stories)...))
 	})
 }

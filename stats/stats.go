@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/stat"
+
+	"loupe/internal/seeded"
 )
 
 // Estimate is a score and its 95% interval.
@@ -54,7 +56,7 @@ func Bootstrap(n int, rng *rand.Rand, statistic func(picked []int) float64) Esti
 // Mean estimates the mean of independent values. It draws as Bootstrap does, but from
 // the generator itself: calls through rand.Rand would take most of its time.
 func Mean(values []float64, seed uint64) Estimate {
-	n, source, draws := uint64(len(values)), rand.NewPCG(seed, 0xb007), make([]float64, Resamples)
+	n, source, draws := uint64(len(values)), seeded.Source(seed, 0xb007), make([]float64, Resamples)
 	var total float64
 	for _, v := range values {
 		total += v

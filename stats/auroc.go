@@ -2,8 +2,9 @@ package stats
 
 import (
 	"cmp"
-	"math/rand/v2"
 	"slices"
+
+	"loupe/internal/seeded"
 )
 
 // AUROC is the chance that a positive scores above a negative, with ties counting half.
@@ -58,7 +59,7 @@ func aurocDraws(scores []float64, positive []bool, groups [][]int, seed uint64) 
 			groups = append(groups, []int{row})
 		}
 	}
-	value, rng := area(counts), rand.New(rand.NewPCG(seed, 0xa0c))
+	value, rng := area(counts), seeded.Rand(seed, 0xa0c)
 	for range Resamples {
 		clear(counts)
 		for range groups {

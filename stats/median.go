@@ -1,14 +1,15 @@
 package stats
 
 import (
-	"math/rand/v2"
 	"slices"
+
+	"loupe/internal/seeded"
 )
 
 // Median estimates the median of independent values.
 func Median(values []float64, seed uint64) Estimate {
 	sorted := slices.Sorted(slices.Values(values))
-	n, rng, draws := len(sorted), rand.New(rand.NewPCG(seed, 0x6d65)), make([]float64, Resamples)
+	n, rng, draws := len(sorted), seeded.Rand(seed, 0x6d65), make([]float64, Resamples)
 	counts := make([]int, n)
 	for i := range draws {
 		clear(counts)
