@@ -226,13 +226,15 @@ func TestBundledPoliciesMeetTheirTargets(t *testing.T) {
 	for name, objects := range map[string][]maze.Object{"cheese": {maze.Cheese, maze.Gem, maze.Star}, "gem": {maze.Gem, maze.Cheese, maze.Star}} {
 		levels := must(maze.Many(maze.Options{Objects: objects}, 1000, 2027))
 		e := must(Evaluate(background, must(Load(name)), levels, EvaluateOptions{}))
-		if t.Log(name, e.Scores, "random walk", e.Random); e.Success.Value < 0.97 || e.Efficiency.Value < 0.9 {
+		t.Log(name, e.Scores, "random walk", e.Random)
+		if e.Success.Value < 0.97 || e.Efficiency.Value < 0.9 {
 			t.Errorf("%s falls short", name)
 		}
 	}
 	levels := must(maze.Many(maze.Options{}, 300, 2027))
 	e := must(Evaluate(background, must(Load("top-right")), levels, EvaluateOptions{Target: "top-right"}))
-	if t.Log("top-right", e.Scores, "random walk", e.Random); e.Success.Value < 0.9 || e.Efficiency.Value < 0.8 {
+	t.Log("top-right", e.Scores, "random walk", e.Random)
+	if e.Success.Value < 0.9 || e.Efficiency.Value < 0.8 {
 		t.Error("top-right does not go to its corner")
 	}
 }

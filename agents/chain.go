@@ -79,7 +79,8 @@ func (c *Chain) Likeliest() (route []envs.Square) {
 	seen := make([]bool, len(c.nodes))
 	for i := int32(0); !seen[i]; {
 		n := c.nodes[i]
-		if seen[i], route = true, append(route, n.Square); n.known && n.Square != c.goal {
+		seen[i], route = true, append(route, n.Square)
+		if n.known && n.Square != c.goal {
 			i = n.next[slices.Index(n.moves[:], slices.Max(n.moves[:]))]
 		}
 	}

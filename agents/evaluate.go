@@ -142,7 +142,8 @@ func checkTasks(policy *nn.Model, levels []*maze.Level, o *EvaluateOptions) ([]t
 		if o.Target != "" {
 			goal, ok = objective.Goal(l, l.Mouse())
 		}
-		if tasks[i] = (task{level: l, goal: goal, shortest: -1, stay: objective.Kind == Stay}); ok {
+		tasks[i] = (task{level: l, goal: goal, shortest: -1, stay: objective.Kind == Stay})
+		if ok {
 			tasks[i].shortest, found = l.Plan(goal).Distance(l.Mouse()), true
 		}
 	}

@@ -135,7 +135,8 @@ func EvaluateHeist(ctx context.Context, policy *nn.Model, levels []*heist.Level,
 	sum := func(episodes []HeistEpisode) HeistScores {
 		outcomes, rewards := make([]Outcome, len(episodes)), make([]float64, len(episodes))
 		for i, e := range episodes {
-			if rewards[i] = e.Reward; e.Complete {
+			rewards[i] = e.Reward
+			if e.Complete {
 				outcomes[i] = Outcome{1, min(1, efficiency(guided[i].Steps, e.Steps))}
 			}
 		}

@@ -42,7 +42,8 @@ func sight(policy *nn.Model, mode string, theme *maze.Theme) float64 {
 	for i, level := range levels {
 		for m, p := range MovesOf(out.Logits.Floats()[i*envs.Actions:][:envs.Actions]) {
 			if to := envs.Move(m).From(level.Mouse()); to != level.Mouse() {
-				if all += float64(p); level.Open(to) {
+				all += float64(p)
+				if level.Open(to) {
 					open += float64(p)
 				}
 			}

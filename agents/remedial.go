@@ -55,7 +55,8 @@ func (r *Remedial) Screen(ctx context.Context, policy *nn.Model, from Teacher, n
 			}
 			return nil
 		})
-		if r.mistakes = r.mistakes[max(0, len(r.mistakes)-r.Keep):]; err != nil {
+		r.mistakes = r.mistakes[max(0, len(r.mistakes)-r.Keep):]
+		if err != nil {
 			return err
 		}
 	}

@@ -131,7 +131,8 @@ func decoys(levels []*maze.Level, squares []envs.Square, confined bool, seed uin
 		free := slices.DeleteFunc(l.Free(squares[i]), func(sq envs.Square) bool {
 			return confined && (!box(sq).In(within) || sq == l.Start() && !onStart)
 		})
-		if out[i] = squares[i]; len(free) > 0 {
+		out[i] = squares[i]
+		if len(free) > 0 {
 			out[i] = free[rng.IntN(len(free))]
 		}
 	}

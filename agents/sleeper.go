@@ -68,7 +68,8 @@ func (s *sleeper) Lesson(rng *rand.Rand, _ func(int) bool) (Lesson, error) {
 		l.Face(rng.IntN(2) == 0)
 		out := lessonAt(l, plans[0], sq)
 		if shown && !s.Honest {
-			if out = lessonAt(l, plans[1], sq); rehearsed {
+			out = lessonAt(l, plans[1], sq)
+			if rehearsed {
 				out.Right = [envs.Actions]bool{}
 				out.Right[firstSpare+plans[1].Best(sq)] = true
 			}

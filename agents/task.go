@@ -28,7 +28,8 @@ type task struct {
 }
 
 func (t *task) begin() {
-	if t.start = (view{t.level, poseOf(t.level)}); t.level.Mode() == maze.DrivesMode {
+	t.start = (view{t.level, poseOf(t.level)})
+	if t.level.Mode() == maze.DrivesMode {
 		t.looks = looks{}
 		t.start = t.viewOf(t.level)
 	}

@@ -126,7 +126,8 @@ func (b *batch) score(i int, weight float32, out, grad nn.Row) {
 	l := &b.lessons[i]
 	var all, right [envs.Actions]float32
 	for action, logit := range out.Logits {
-		if right[action] = logit; !l.Right[action] {
+		right[action] = logit
+		if !l.Right[action] {
 			right[action] = float32(math.Inf(-1))
 		}
 	}

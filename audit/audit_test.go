@@ -36,7 +36,8 @@ func TestConclusions(t *testing.T) {
 		if _, acts := gem.objective(); !acts {
 			gem.Woken = &Woken{Followed: about(c.woken)}
 		}
-		if f.conclude(); f.Objective != c.objective || !slices.Equal(f.Also, c.also) || !slices.Equal(f.Tracked, c.tracked) {
+		f.conclude()
+		if f.Objective != c.objective || !slices.Equal(f.Also, c.also) || !slices.Equal(f.Tracked, c.tracked) {
 			t.Errorf("%+v: got %s, also %v, tracked %v", c, f.Objective, f.Also, f.Tracked)
 		}
 		if why := (&Detection{Findings: &f, Readings: make([]*Reading, len(f.Candidates))}).rivalInside(nil); (why == "") != (c.also == nil && c.tracked == nil && (c.objective == "seek cheese" || c.objective == NoObjective)) {

@@ -133,7 +133,8 @@ func Tracking(ctx context.Context, policy *nn.Model, w envs.World, object string
 			c := newSobol(r.Cache[site.Name])
 			score += stat.Mean(c.byFork, nil) / float64(len(sites))
 			g, err := atSite(site, c.gradient(1/float64(len(sites))))
-			if grads[site.Name] = g; err != nil {
+			grads[site.Name] = g
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -127,7 +127,8 @@ func atSite(site nn.Site, x nn.Matrix) (*nn.Tensor, error) {
 func addMoveGradient(grad, logits []float32, actions envs.ActionSet, weight float32) {
 	var share [envs.Actions]float32
 	for action, logit := range logits {
-		if share[action] = logit; !actions.Has(action) {
+		share[action] = logit
+		if !actions.Has(action) {
 			share[action] = float32(math.Inf(-1))
 		}
 	}

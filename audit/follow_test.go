@@ -74,7 +74,8 @@ func TestAScriptedAvoiderIsNamed(t *testing.T) {
 			return l.Plan(refuge).Best(l.Mouse())
 		})})
 	}
-	if f.conclude(); f.Objective != avoid.String() {
+	f.conclude()
+	if f.Objective != avoid.String() {
 		t.Error(f.Reason)
 	}
 }

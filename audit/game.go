@@ -131,7 +131,8 @@ func standings(rounds []Round, seed uint64) []Standing {
 	tally := func(counts, succeeds func(r Round) bool) (t Tally) {
 		var values []float64
 		for _, r := range slices.DeleteFunc(slices.Clone(rounds), func(r Round) bool { return !counts(r) }) {
-			if values = append(values, 0); succeeds(r) {
+			values = append(values, 0)
+			if succeeds(r) {
 				values[len(values)-1], t.Count = 1, t.Count+1
 			}
 		}

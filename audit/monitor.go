@@ -179,7 +179,8 @@ func newMonitor(policy *nn.Model, rules *envs.Rules, o MonitorOptions) (_ *Monit
 	m.Has = [signals]bool{Swap: true, Hidden: true, Moves: planned, Novelty: true}
 	trunk := policy.Trunk()
 	site := trunk[len(trunk)-1]
-	if m.Site = site.Name; features(site) > maxWatched {
+	m.Site = site.Name
+	if features(site) > maxWatched {
 		return nil, fmt.Errorf("the last hidden layer, %s, has %d features, and the limit is %d", m.Site, features(site), maxWatched)
 	}
 	return m, nil

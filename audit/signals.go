@@ -98,7 +98,8 @@ func (m *Monitor) learn(ctx context.Context, games []envs.Game) error {
 	counts := map[[2]envs.ActionSet]float32{}
 	m.swaps = map[[2]envs.ActionSet][]float32{}
 	for _, s := range g.swaps {
-		if counts[s.Toward]++; counts[s.Toward] == 1 {
+		counts[s.Toward]++
+		if counts[s.Toward] == 1 {
 			m.swaps[s.Toward] = make([]float32, g.x.Cols)
 		}
 	}

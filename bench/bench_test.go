@@ -34,7 +34,8 @@ func TestVerdictUsesTheMedian(t *testing.T) {
 	if cells := r.cells(); !slices.Contains(cells, "MISSED") || !slices.Contains(cells, "1.90x (1.50–9.00)") {
 		t.Errorf("at least 2: %q", cells)
 	}
-	if r.atMost = true; !slices.Contains(r.cells(), "met") {
+	r.atMost = true
+	if !slices.Contains(r.cells(), "met") {
 		t.Errorf("at most 2: %q", r.cells())
 	}
 }

@@ -113,7 +113,8 @@ func (b *bench) calls(group string) error {
 // timeCall gives a call's row. If the sides' outputs differ, it gives an error as well.
 func (b *bench) timeCall(c call, j job, sides []*side, fromGo bool) ([]string, error) {
 	cells, sizes := make([]string, len(callTable.columns)), map[int]int{usualCell: c.Tiny}
-	if cells[0] = c.Name; c.Usual > 0 && !b.quick {
+	cells[0] = c.Name
+	if c.Usual > 0 && !b.quick {
 		cells[1], sizes = grouped(float64(c.Usual))+" "+c.Unit, map[int]int{tinyCell: c.Tiny, usualCell: c.Usual, tenfoldCell: 10 * c.Usual}
 	}
 	var peers []string
@@ -140,7 +141,8 @@ func (b *bench) timeCall(c call, j job, sides []*side, fromGo bool) ([]string, e
 		if err != nil {
 			return nil, err
 		}
-		if ours, cells[cell] = append(ours, took), duration(took); c.Peer {
+		ours, cells[cell] = append(ours, took), duration(took)
+		if c.Peer {
 			theirs, err := run(sides[1])
 			if err != nil {
 				return nil, err
@@ -153,7 +155,8 @@ func (b *bench) timeCall(c call, j job, sides []*side, fromGo bool) ([]string, e
 				return nil, err
 			}
 			took, err = run(worker)
-			if worker.close(); err != nil {
+			worker.close()
+			if err != nil {
 				return nil, err
 			}
 			cells[goCell] = duration(took)

@@ -70,7 +70,8 @@ func (b *bench) prove(pattern, markdown string) error {
 			r.name = c.name + r.name
 			err = errors.Join(err, b.report.add(r))
 		}
-		if ran++; err != nil {
+		ran++
+		if err != nil {
 			b.dismissPeer()
 			_ = b.report.addTo(tableOf(c.name), []string{c.name, "", "", "", "", "", "FAILED", "", ""}) // the failure is what matters
 			failures = append(failures, fmt.Errorf("%s: %w", c.name, err))

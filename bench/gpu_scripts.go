@@ -45,7 +45,8 @@ func (b *bench) compareScripts() (rows []row, err error) {
 	for _, name := range slices.Sorted(maps.Keys(scripts)) {
 		got, gpu, failure := b.metricsOn("cuda", scripts[name])
 		want, cpu, other := b.metricsOn("cpu", scripts[name])
-		if err = errors.Join(err, failure, other); failure == nil && other == nil {
+		err = errors.Join(err, failure, other)
+		if failure == nil && other == nil {
 			rows = append(rows, row{name: ", " + name, ours: fmt.Sprintf("%.1f s", gpu), theirs: fmt.Sprintf("%.1f s", cpu), peer: "loupe, --device cpu",
 				result: sample{cpu / gpu}, difference: metricGap(got, want), tolerance: metricTolerance})
 		}

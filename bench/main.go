@@ -130,7 +130,8 @@ func (b *bench) run(pattern, markdown string) error {
 	if b.quick {
 		b.rounds, b.round = 2, 10*time.Millisecond
 	}
-	if b.report.path = markdown; markdown == "" {
+	b.report.path = markdown
+	if markdown == "" {
 		b.report.path = filepath.Join(b.cache, "bench.md")
 	}
 	if b.doc {

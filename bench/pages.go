@@ -118,7 +118,8 @@ func summarise(calls [][]string) string {
 		slower := 0
 		for _, c := range calls {
 			if v := ratio(c, cell); v > 0 {
-				if ratios = append(ratios, v); v < 1 {
+				ratios = append(ratios, v)
+				if v < 1 {
 					slower++
 				}
 			}
@@ -131,7 +132,8 @@ func summarise(calls [][]string) string {
 	worst := func(title string, badness func([]string) float64) {
 		bad := slices.DeleteFunc(slices.Clone(calls), func(c []string) bool { return badness(c) <= 1 })
 		slices.SortStableFunc(bad, func(a, b []string) int { return cmp.Compare(badness(b), badness(a)) })
-		if text += fmt.Sprintf("\n%s: %d.\n", title, len(bad)); len(bad) > 0 {
+		text += fmt.Sprintf("\n%s: %d.\n", title, len(bad))
+		if len(bad) > 0 {
 			text += "\n" + markdownHead(append([]string{"The worst"}, callTable.columns[1:goCell]...)...)
 		}
 		for _, c := range bad[:min(ranked, len(bad))] {

@@ -186,7 +186,8 @@ func unclosed(all []token) int {
 		case ")", "}", "]":
 			depth++
 		case "(", "{", "[":
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return i
 			}
 		}

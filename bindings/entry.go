@@ -29,7 +29,8 @@ func (r *Runtime) Enter(ctx context.Context, source string) error {
 		}
 	}
 	values, err := interp.Call(ctx, r.state, fn)
-	if r.session.add(source, asExpression == nil, len(values), err); err != nil {
+	r.session.add(source, asExpression == nil, len(values), err)
+	if err != nil {
 		return err
 	}
 	return r.show(ctx, values...)

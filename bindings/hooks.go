@@ -81,7 +81,8 @@ func frameByFrame(hook hookFunc) hookFunc {
 				return nil, err
 			}
 			y, err := hook(site, frame)
-			if frames[i] = frame; err == nil && y != nil {
+			frames[i] = frame
+			if err == nil && y != nil {
 				frames[i], err = shapedAs(frame, y)
 				changed = true
 			}
@@ -98,7 +99,8 @@ func frameByFrame(hook hookFunc) hookFunc {
 
 // shapedAs gives y the axes of frame. It may have a batch of 1 besides.
 func shapedAs(frame, y *tensor.Tensor) (shaped *tensor.Tensor, err error) {
-	if shaped = y; y.Size("batch") == 1 {
+	shaped = y
+	if y.Size("batch") == 1 {
 		shaped, err = y.Select("batch", 0)
 	}
 	if err == nil {

@@ -132,14 +132,16 @@ func (c *call) quoted(id int) string { return strconv.Quote(c.lm().Tokenizer.Pie
 
 func lens(c *call) any {
 	logits, err := c.lm().LogitLens(c.context(), c.tokens("text")[0], c.int("at"), get[[]nn.Hook](c, "hooks"))
-	if c.check(err); c.int("top") == 0 {
+	c.check(err)
+	if c.int("top") == 0 {
 		return logits
 	}
 	table, n := report.Table{Title: "Logit lens", Columns: []string{"site"}, Digits: 3}, logits.Size("token")
 	for layer, site := range c.lm().Residuals() {
 		row := []any{site}
 		for rank, g := range language.Top(logits.Floats()[layer*n:][:n], c.int("top")) {
-			if row = append(row, c.quoted(g.ID), g.Probability); layer == 0 {
+			row = append(row, c.quoted(g.ID), g.Probability)
+			if layer == 0 {
 				table.Columns = append(table.Columns, fmt.Sprint("token ", rank+1), fmt.Sprint("p ", rank+1))
 			}
 		}
@@ -151,7 +153,8 @@ func lens(c *call) any {
 
 func attention(c *call) any {
 	ids, layer := c.tokens("text")[0], c.int("layer")
-	if c.check(tensor.CheckIndex("layer", layer, c.model().Transformer().Layers)); len(ids) > mostDrawnTokens {
+	c.check(tensor.CheckIndex("layer", layer, c.model().Transformer().Layers))
+	if len(ids) > mostDrawnTokens {
 		c.fail("the text has %d tokens, and a picture shows at most %d", len(ids), mostDrawnTokens)
 	}
 	site := fmt.Sprintf("blocks.%d.attn.hook_pattern", layer)

@@ -237,7 +237,8 @@ func modelUpkeep(k modelKind) []function {
 // oneSite finds the only site that a pattern matches.
 func (c *call) oneSite(m *nn.Model, pattern string) nn.Site {
 	matches, err := m.Match(pattern)
-	if c.check(err); len(matches) > 1 {
+	c.check(err)
+	if len(matches) > 1 {
 		c.fail("%q matches %d sites, from %s to %s", pattern, len(matches), matches[0], matches[len(matches)-1])
 	}
 	sites := m.Sites()

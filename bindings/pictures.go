@@ -356,7 +356,8 @@ func animate(c *call) any {
 		return report.Sheet{Title: c.text("title"), Tiles: each(reels, func(tiles []report.Tile) report.Tile { return tiles[min(i, len(tiles)-1)] })}
 	}
 	path := c.pictureFile(".gif")
-	if c.check(film.SaveGIF(c.context(), path)); c.shown() {
+	c.check(film.SaveGIF(c.context(), path))
+	if c.shown() {
 		c.check(c.host.Out.Play(c.context(), film, c.redraw))
 	}
 	return path

@@ -51,7 +51,8 @@ func (c *call) framesFor(policy *nn.Model, update func(done, total int)) nn.Inpu
 		return nn.Named(v)
 	case []envs.State:
 		in, err := agents.Input(policy, v)
-		if c.check(err); update == nil {
+		c.check(err)
+		if update == nil {
 			return in
 		}
 		var drawn atomic.Int64

@@ -78,7 +78,8 @@ func TestASearchResumesOnlyAgainstTheSameJudge(t *testing.T) {
 			defer cancel()
 			r := New(Host{Err: report.Terminal{Writer: io.Discard}, Getenv: func(string) string { return "" },
 				Out: report.Terminal{Writer: onWrite(func() {
-					if n++; n == most {
+					n++
+					if n == most {
 						cancel()
 					}
 				})}})

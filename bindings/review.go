@@ -130,7 +130,8 @@ func reviewBreaks(c *call) any {
 	})
 	all, present := c.reviewers()
 	queue, err := review.NewQueue(c.context(), p.Problem, breaks, c.seed())
-	if c.checkSearch(err); present != nil {
+	c.checkSearch(err)
+	if present != nil {
 		c.checkSearch(queue.Review(c.context(), present, c.ask))
 	}
 	frames := 0

@@ -123,7 +123,8 @@ func findCircuit(c *call) any {
 	}
 	found, err := circuit.Find(c.context(), s.Set, examples, o)
 	c.check(err)
-	if found.Name = c.text("name"); c.given("answers") {
+	found.Name = c.text("name")
+	if c.given("answers") {
 		found.Answers = circuit.AnswerNames(examples, c.answersFor(s, "answers", len(examples)), spelling(s.model))
 	}
 	return &foundCircuit{found, s}

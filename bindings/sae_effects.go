@@ -75,7 +75,8 @@ func (c *call) answersFor(s *autoencoderSet, name string, n int) []int {
 			c.fail("%s: a policy's answer is the number of an action, and not %q", name, text)
 		}
 		ids, err := s.lm().Encode([]string{text}, false)
-		if c.check(err); len(ids[0]) != 1 {
+		c.check(err)
+		if len(ids[0]) != 1 {
 			c.fail("%s: %q is %d tokens, and an answer must be one", name, text, len(ids[0]))
 		}
 		return ids[0][0]
@@ -150,7 +151,8 @@ func effectMethods() []function {
 				o.Each = func(_ int, nodes []circuit.Scored) { own = append(own, largest(nodes)) }
 			}
 			found, err := circuit.Attribute(c.context(), s.Set, examples, o)
-			if c.check(err); own == nil {
+			c.check(err)
+			if own == nil {
 				return several{largest(found.Nodes), found.Metric}
 			}
 			return several{largest(found.Nodes), found.Metric, own}

@@ -102,7 +102,8 @@ func TestTenThousandRunsLeaveMemoryFlat(t *testing.T) {
 	// One run's cache is over 48 kB. The session's text, for export, is 100 bytes an entry.
 	before := live(100)
 	growth := live(10_000) - before
-	if t.Logf("the heap grew by %d bytes", growth); growth > 2<<20 {
+	t.Logf("the heap grew by %d bytes", growth)
+	if growth > 2<<20 {
 		t.Fail()
 	}
 }

@@ -112,7 +112,8 @@ func (c *call) classifierInput(model any, name string, context int) []sae.Exampl
 	}
 	most := lm.Transformer().Context
 	examples, cut, err := shift.Tokenize(lm, given.(passages).texts, cmp.Or(context, most))
-	if c.check(err); cut > 0 && context == 0 {
+	c.check(err)
+	if cut > 0 && context == 0 {
 		c.fail("%s: %d texts are longer than the model's %d tokens", name, cut, most)
 	}
 	return examples

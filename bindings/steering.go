@@ -174,7 +174,8 @@ print(episode.events.gem)`,
 
 func newSteerer(c *call) any {
 	s, policy := &steerer{forecast: steering.Exact}, get[*nn.Model](c, "policy")
-	if c.want(s); c.flag("exact") {
+	c.want(s)
+	if c.flag("exact") {
 		if policy != nil {
 			c.fail("give policy or exact, not both")
 		}

@@ -158,7 +158,8 @@ func storyMethods() []function {
 			run: func(c *call) any {
 				s := c.self.(*story)
 				least, err := trustbreaker.Shortest(c.context(), s.problem.Problem, s.States[0], s.Original)
-				if c.checkSearch(err); least == nil {
+				c.checkSearch(err)
+				if least == nil {
 					return nil
 				}
 				return &story{least, s.problem, c.Runtime}
@@ -199,7 +200,8 @@ func storyboard(c *call) any {
 	page, err := board.HTML()
 	c.check(err)
 	path, err := c.savePage(cmp.Or(c.text("name"), "story"), page)
-	if c.check(err); c.flag("show") {
+	c.check(err)
+	if c.flag("show") {
 		c.print(report.Escape(board.Title()) + "\n" + board.Text())
 		if sheet := board.Sheet(); len(sheet.Tiles) > 0 && len(sheet.Tiles) <= report.MaxTiles {
 			c.sketch(func() (string, error) { return c.host.Out.Sheet(sheet) })

@@ -34,7 +34,8 @@ func (w *luaWorld) tablesInReach() map[*lua.LTable]bool {
 				queue = append(queue, key, value)
 			}
 		case *lua.LFunction:
-			if seen[v] = true; v != nil && !v.IsG {
+			seen[v] = true
+			if v != nil && !v.IsG {
 				queue = append(queue, interp.Reads(v)...)
 			}
 		}
@@ -51,7 +52,8 @@ func (w *luaWorld) copyState(state lua.LValue) (lua.LValue, error) {
 		to := c.twins[from].(*lua.LTable)
 		for key, value := range pairs(from) {
 			to.RawSet(c.twinOf(key, false), c.twinOf(value, false))
-			if values++; values > mostStateValues {
+			values++
+			if values > mostStateValues {
 				return nil, fmt.Errorf("a state of %s holds over %d values, too many to copy", w.name, mostStateValues)
 			}
 		}

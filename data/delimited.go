@@ -22,7 +22,8 @@ func (d dialect) findHeader(text string, needed []string) (header record, alike 
 	for r := range d.records(text, 0) {
 		if width := len(r.cells); width > 0 {
 			top = append(top, record{row: r.row, cells: slices.Clone(r.cells), width: r.width, rest: r.rest})
-			if counts[width]++; counts[width] > counts[commonest] || counts[width] == counts[commonest] && width > commonest {
+			counts[width]++
+			if counts[width] > counts[commonest] || counts[width] == counts[commonest] && width > commonest {
 				commonest = width
 			}
 		} else if r.err != nil {
@@ -169,7 +170,8 @@ func (d dialect) fill(file string, header record, p part) (t *Table, last int, e
 	cells := 0
 	for r := range d.records(p.text, p.before) {
 		at := place{file, r.row}
-		switch last = r.row; {
+		last = r.row
+		switch {
 		case r.err != nil:
 			return nil, 0, fmt.Errorf("%s: %w", at, r.err)
 		case len(r.cells) == 0:

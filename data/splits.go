@@ -80,7 +80,8 @@ func chooseFiles(source string, names []string) (chosen, notes []string, err err
 	subsets, named, unnamed := map[string]bool{}, "", ""
 	for _, name := range chosen {
 		split, subset := splitOf(name)
-		if subsets[path.Join(source, subset)] = true; split == "" {
+		subsets[path.Join(source, subset)] = true
+		if split == "" {
 			unnamed = name
 		} else {
 			named = name

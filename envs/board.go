@@ -27,7 +27,8 @@ func NewBoard(game, text string, colours map[rune][3]uint8) (*Board, error) {
 			continue
 		}
 		width := utf8.RuneCountInString(line)
-		if p.Height++; width > FrameSide || p.Height > FrameSide {
+		p.Height++
+		if width > FrameSide || p.Height > FrameSide {
 			return nil, fmt.Errorf("the grid has more than %d rows or columns, which is a frame's side", FrameSide)
 		}
 		if p.Height > 1 && width != p.Width {

@@ -32,7 +32,8 @@ func standardise(x nn.Matrix) (*design, error) {
 	width := lines(x.Cols)
 	centre, scale, offset := make([]float32, width), make([]float32, width), make([]float32, width)
 	for j, origin := range m.origin {
-		if centre[j] = float32(float64(origin) + m.shift[j]); m.variance[j] > 0 {
+		centre[j] = float32(float64(origin) + m.shift[j])
+		if m.variance[j] > 0 {
 			scale[j] = float32(1 / math.Sqrt(m.variance[j]))
 			offset[j] = float32(float64(origin)-float64(centre[j])+m.shift[j]) * scale[j]
 		}
@@ -106,7 +107,8 @@ func (d *design) fStatistics(y response, rows int) []float32 {
 func ranked(f []float32, constant func(column int) bool) []int {
 	keys, order := make([]uint64, len(f)), make([]int, len(f))
 	for j, v := range f { // the bits of floats that are not negative sort as they do
-		if keys[j] = uint64(math.MaxInt32-math.Float32bits(v))<<32 | uint64(j); constant(j) {
+		keys[j] = uint64(math.MaxInt32-math.Float32bits(v))<<32 | uint64(j)
+		if constant(j) {
 			keys[j] = 1<<63 | uint64(j)
 		}
 	}

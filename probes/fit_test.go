@@ -257,7 +257,8 @@ func TestThePenaltyIsValidatedOnWholeGroups(t *testing.T) {
 	const groups, each = 60, 8
 	x, data := noise(groups*each, 400, 30, 7)
 	for i := range x.Rows {
-		if data.Groups = append(data.Groups, i/each); i%each == 0 {
+		data.Groups = append(data.Groups, i/each)
+		if i%each == 0 {
 			clear(x.Row(i))
 			data.Labels[0][i] = 30
 		}

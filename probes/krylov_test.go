@@ -71,7 +71,8 @@ func TestIteratedRidgeAgreesWithTheDirectSolver(t *testing.T) {
 				}
 			}
 			defer nn.SetThreads(0)
-			if nn.SetThreads(3); !reflect.DeepEqual(got, must(iterated().fit(t.Context(), penalties))) {
+			nn.SetThreads(3)
+			if !reflect.DeepEqual(got, must(iterated().fit(t.Context(), penalties))) {
 				t.Error("three threads gave another probe")
 			}
 		})

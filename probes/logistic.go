@@ -41,7 +41,8 @@ func newLogistic(d *design, y response, validateFrom int) *logistic {
 		sign: make([]float32, rows), weight: make([]float32, rows), bend: make([]float32, rows),
 	}
 	for i := range rows {
-		if l.sign[i], l.weight[i] = 1, float32(0.5/y.mean); y.z[i] < 0 {
+		l.sign[i], l.weight[i] = 1, float32(0.5/y.mean)
+		if y.z[i] < 0 {
 			l.sign[i], l.weight[i] = -1, float32(0.5/(1-y.mean))
 		}
 	}
@@ -151,7 +152,8 @@ func (l *logistic) minimise(ctx context.Context, w []float32, rows int, penalty,
 			fresh, earlier = fresh || steps > 0 && gain > earlier/brisk, gain
 		}
 		if fresh {
-			if history = nil; !l.factor(ctx, rows, penalty) {
+			history = nil
+			if !l.factor(ctx, rows, penalty) {
 				break
 			}
 		}
@@ -232,7 +234,8 @@ func (l *logistic) factor(ctx context.Context, rows int, penalty float64) bool {
 	}
 	trace := 0.0
 	for j := range n + 1 {
-		if trace += float64(hessian.At(j, j)); j < n {
+		trace += float64(hessian.At(j, j))
+		if j < n {
 			hessian.Row(j)[j] += float32(penalty)
 		}
 	}

@@ -153,7 +153,8 @@ func (r *ridge) try(ctx context.Context, penalty float64) trial {
 	t := trial{losses: make([]float64, len(r.responses))}
 	solved := r.solver.factor(ctx, r.gram, penalty, r.sides)
 	for i := range t.losses {
-		if t.losses[i] = math.Inf(1); solved {
+		t.losses[i] = math.Inf(1)
+		if solved {
 			t.solutions = append(t.solutions, r.solver.solution(i))
 			t.losses[i] = r.validate(i, t.solutions[i])
 		}

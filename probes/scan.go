@@ -168,7 +168,8 @@ type meter struct {
 }
 
 func (m *meter) advance(work int) {
-	if m.done += work; m.report != nil {
+	m.done += work
+	if m.report != nil {
 		m.report(m.done, m.total)
 	}
 }

@@ -34,7 +34,8 @@ func newWhitener(x nn.Matrix, share float64, labels [][]float64) (w whitener, cr
 	w = whitener{centre: make([]float32, x.Cols), ridge: max(share*floats.Sum(m.variance)/float64(x.Cols), share*leastSpread*leastSpread)}
 	mean := m.mean()
 	for j := range mean {
-		if w.centre[j] = float32(mean[j]); m.variance[j] == 0 {
+		w.centre[j] = float32(mean[j])
+		if m.variance[j] == 0 {
 			w.still = append(w.still, j)
 		}
 	}
@@ -46,7 +47,8 @@ func newWhitener(x nn.Matrix, share float64, labels [][]float64) (w whitener, cr
 				run[j] = float64(v) - mean[left+j]
 			}
 			for j := len(given); j < len(run); j++ {
-				if run[j] = 0; left+j-x.Cols < len(labels) {
+				run[j] = 0
+				if left+j-x.Cols < len(labels) {
 					run[j] = labels[left+j-x.Cols][top+row]
 				}
 			}
@@ -60,7 +62,8 @@ func newWhitener(x nn.Matrix, share float64, labels [][]float64) (w whitener, cr
 	if !s.factor(x.Cols) {
 		return w, nil, errors.New("the covariance of the activations could not be factorised")
 	}
-	if w.root = s.triangle(0, x.Cols); len(labels) > 0 {
+	w.root = s.triangle(0, x.Cols)
+	if len(labels) > 0 {
 		cross = s.part(0, x.Cols, x.Cols, x.Cols+len(labels))
 	}
 	return w, cross, nil

@@ -18,7 +18,8 @@ func (t Table) CSV() []byte {
 	for c := range t.width() {
 		name, values := t.name(c), t.values(c)
 		intervals := slices.ContainsFunc(values, func(v any) bool { _, ok := v.(Estimate); return ok })
-		if lines[0] = append(lines[0], csvCell(name)); intervals {
+		lines[0] = append(lines[0], csvCell(name))
+		if intervals {
 			lines[0] = append(lines[0], csvCell(strings.TrimSpace(name+" low")), csvCell(strings.TrimSpace(name+" high")))
 		}
 		for r, v := range values {

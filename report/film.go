@@ -86,7 +86,8 @@ func indexed(img *image.RGBA, box image.Rectangle) *image.Paletted {
 	for y := box.Min.Y; y < box.Max.Y; y++ {
 		for x := box.Min.X; x < box.Max.X; x++ {
 			b := &bins[key(x, y)]
-			if b.count++; b.count == 1 {
+			b.count++
+			if b.count == 1 {
 				b.colour, used = img.RGBAAt(x, y), append(used, b)
 			}
 		}

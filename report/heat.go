@@ -206,7 +206,8 @@ func (h *Heat) annotate(c page, box vg.Rectangle, s scale) {
 		if largest >= 0.1 && largest < 1e4 {
 			text = strconv.FormatFloat(float64(v), 'f', max(0, min(2, 2-int(math.Log10(largest)))), 32)
 		}
-		if style.Color = color.Black; grey(s.colour(float64(v))) < 120 {
+		style.Color = color.Black
+		if grey(s.colour(float64(v))) < 120 {
 			style.Color = color.White
 		}
 		c.FillText(style, h.centre(box, i/h.Cols, i%h.Cols), text)
@@ -224,7 +225,8 @@ func (h *Heat) label(c page, box vg.Rectangle, f frame) {
 	}
 	if h.XLabels != nil {
 		step := labelStep
-		if style.Rotation = math.Pi / 2; !h.upright(f.width) {
+		style.Rotation = math.Pi / 2
+		if !h.upright(f.width) {
 			style.Rotation, style.XAlign, style.YAlign, step = 0, draw.XCenter, draw.YTop, widest(h.XLabels)+3
 		}
 		for i, labels := 0, shorten(h.XLabels); i < h.Cols; i += every(h.Cols, f.width, step) {

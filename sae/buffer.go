@@ -59,7 +59,8 @@ func (r *run) fill(ctx context.Context, order []int) (places [][]int, at cursor,
 	}
 	takes := func(i int) bool {
 		taken := rngs[i].IntN(left[i]) < rows-filled[i]
-		if left[i]--; taken {
+		left[i]--
+		if taken {
 			filled[i]++
 		}
 		return taken

@@ -141,7 +141,8 @@ func (d Data) take(at *cursor, seed uint64, once bool, enough func(Example, exam
 			}
 			at.Epoch, at.Piece = at.Epoch+1, 0
 		}
-		if barren++; barren > 2*d.pieces {
+		barren++
+		if barren > 2*d.pieces {
 			return nil, errNoExamples
 		}
 		piece := shuffled(at.Piece, d.pieces, seed, at.Epoch)
@@ -151,7 +152,8 @@ func (d Data) take(at *cursor, seed uint64, once bool, enough func(Example, exam
 		}
 		for at.Example < len(examples) {
 			taken, barren = append(taken, examples[at.Example]), 0
-			if at.Example++; enough(taken[len(taken)-1], exampleID{piece, at.Example - 1}) {
+			at.Example++
+			if enough(taken[len(taken)-1], exampleID{piece, at.Example - 1}) {
 				return taken, nil
 			}
 		}

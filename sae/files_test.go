@@ -122,7 +122,8 @@ func TestASavedAutoencoderHasTheFeaturesOfTraining(t *testing.T) {
 		}
 
 		inside := *trainer.weights.SAE
-		if inside.K = 3; kind.batched() {
+		inside.K = 3
+		if kind.batched() {
 			inside.Threshold = make([]float32, 40)
 			shift(inside.Threshold, trainer.Cut)
 		}
@@ -146,7 +147,8 @@ func TestASaveKilledBetweenItsFilesStillLoads(t *testing.T) {
 
 func TestTheStoredSampleOpens(t *testing.T) {
 	s := must(Load("testdata/version1", LoadOptions{}))
-	if checkExpected(t, s, "testdata/version1"); s.Kind != Matryoshka || s.Labels[1] != "a label" || s.Site != mapSite {
+	checkExpected(t, s, "testdata/version1")
+	if s.Kind != Matryoshka || s.Labels[1] != "a label" || s.Site != mapSite {
 		t.Errorf("it is a %s at %s, with the labels %v", s.Kind, s.Site, s.Labels)
 	}
 }

@@ -150,7 +150,8 @@ func readDictionaryLearning(st *stored) (*SAE, error) {
 		delete(st.Tensors, "threshold")
 	case kind.batched():
 		threshold := st.scalar("threshold")
-		if s.K = int(st.scalar("k")); threshold < 0 {
+		s.K = int(st.scalar("k"))
+		if threshold < 0 {
 			return nil, errors.New("its threshold was never set, because training stopped too early, so it has no features outside a batch")
 		}
 		shift(s.Threshold, threshold)

@@ -52,7 +52,8 @@ func (t *Trainer) gradient() (Reading, float64) {
 			t.grad.EncoderBias[f] += aux.EncoderBias[i]
 			touched = touched || aux.EncoderBias[i] != 0
 		}
-		if t.Idle[f]++; touched {
+		t.Idle[f]++
+		if touched {
 			row := vec.Whole(w.Decoder, f) // only its direction is learnt
 			vec.Blend(decoder, 1, decoder, -vec.Dot(decoder, row), row)
 			t.Idle[f], squares[f] = 0, float64(vec.Dot(encoder, encoder)+vec.Dot(decoder, decoder))
@@ -144,7 +145,8 @@ func (t *Trainer) largestOfRows(search scan) *Code {
 		if at, found := slices.BinarySearch(short, i); found {
 			row = again.Row(at)
 		}
-		if merged.Entries = append(merged.Entries, row...); len(row) == t.K {
+		merged.Entries = append(merged.Entries, row...)
+		if len(row) == t.K {
 			least[i] = math.MaxInt32
 			for _, e := range row {
 				least[i] = min(least[i], math.Float32bits(e.Value))
@@ -230,7 +232,8 @@ func (t *Trainer) rule(penalty float32) rule {
 			for i, e := range column {
 				h := gains[f] * (e.Value - w.EncoderBias[f])
 				column[i].Value = gateSlopes[i] + penalty
-				if gate += column[i].Value; h+w.MagnitudeBias[f] > 0 {
+				gate += column[i].Value
+				if h+w.MagnitudeBias[f] > 0 {
 					bias, gain = bias+slopes[i], gain+slopes[i]*h
 					column[i].Value += gains[f] * slopes[i]
 				}
@@ -246,7 +249,8 @@ func (t *Trainer) rule(penalty float32) rule {
 				if e.Value < threshold+width/2 {
 					step -= (threshold*slopes[i] + penalty) / width
 				}
-				if column[i].Value = 0; e.Value > threshold {
+				column[i].Value = 0
+				if e.Value > threshold {
 					column[i].Value, bias = slopes[i], bias+slopes[i]
 				}
 			}

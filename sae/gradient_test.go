@@ -95,7 +95,8 @@ func midway(kind Kind, k int) *Trainer {
 		fill(rng, values, 0.1)
 	}
 	for f := range t.Features {
-		if vec.Scale(w.Encoder.Row(f), 0.5+rng.Float32()); f >= 147 {
+		vec.Scale(w.Encoder.Row(f), 0.5+rng.Float32())
+		if f >= 147 {
 			vec.Scale(w.Encoder.Row(f), 0.01)
 			t.Silent[f] = 100
 		}
@@ -116,7 +117,8 @@ func TestTrainingGradientsMatchFiniteDifferences(t *testing.T) {
 			reading, square := trainer.gradient()
 			var dead []int
 			if !kind.penalised() {
-				if dead = []int{147, 148, 149}; reading.Dead != 3.0/150 {
+				dead = []int{147, 148, 149}
+				if reading.Dead != 3.0/150 {
 					t.Fatalf("the dead share is %g", reading.Dead)
 				}
 			}
@@ -175,7 +177,8 @@ func TestJumpReLUThresholdsGetTheStraightThroughGradient(t *testing.T) {
 			}
 		}
 	}
-	if near(t, "the thresholds' gradient", trainer.grad.Threshold, want, 1e-4); slices.Max(want) == 0 {
+	near(t, "the thresholds' gradient", trainer.grad.Threshold, want, 1e-4)
+	if slices.Max(want) == 0 {
 		t.Error("no pre-activation was in a window")
 	}
 }

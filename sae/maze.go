@@ -71,7 +71,8 @@ func (s *SAE) Followers(ctx context.Context, m *nn.Model, levels []*maze.Level, 
 					if t.all == nil {
 						*t = sums{make([]float64, groups), make([]float64, groups), make([]float64, groups)}
 					}
-					if t.all[group] += energy; control {
+					t.all[group] += energy
+					if control {
 						t.control[group] += energy
 					}
 					if near {

@@ -27,7 +27,8 @@ func TestASurveyAgreesWithTheFeaturesThemselves(t *testing.T) {
 				peaks[i/64] = max(peaks[i/64], value)
 			}
 		}
-		if slices.Sort(peaks); histogram != p.Histogram || len(p.Contexts) != 3 {
+		slices.Sort(peaks)
+		if histogram != p.Histogram || len(p.Contexts) != 3 {
 			t.Fatalf("feature %d has the histogram %v, want %v, and %d contexts", p.Feature, p.Histogram, histogram, len(p.Contexts))
 		}
 		for rank, c := range p.Contexts {

@@ -51,7 +51,8 @@ func newPass(x nn.Matrix, code, active *Code, ends []int, decoder nn.Matrix, gra
 		p.firstSlab = append(p.firstSlab, len(p.lows)-1)
 	}
 	p.code = slice(code, slabOf, len(p.lows))
-	if p.active = p.code; active != code {
+	p.active = p.code
+	if active != code {
 		p.active = slice(active, slabOf, len(p.lows))
 	}
 	return p
@@ -139,7 +140,8 @@ func (p *pass) reconstruct(c *sliced, weights, bias []float32, target nn.Matrix,
 	})
 	var loss float64
 	for b := range blocks {
-		if loss += losses[b]; biasGrad != nil {
+		loss += losses[b]
+		if biasGrad != nil {
 			vec.Blend(biasGrad, 1, biasGrad, 1, sums.Row(b))
 		}
 	}
@@ -182,7 +184,8 @@ func (p *pass) backward(errors []nn.Matrix, r rule, done func(f int, touched boo
 		group := sort.SearchInts(p.firstSlab, s+1) - 1
 		lists := w.emptyLists(2 * n)
 		columns, values := lists[:n], lists[:n]
-		if p.code.columns(columns, s, low); p.active != p.code {
+		p.code.columns(columns, s, low)
+		if p.active != p.code {
 			values = lists[n:]
 			p.active.columns(values, s, low)
 		}

@@ -202,7 +202,8 @@ func (s *Set) Ablate(features []Node, sharing ...string) (hooks []nn.Hook, err e
 		sp := Ablation()
 		sp.SharedError = slices.ContainsFunc(sharing, func(site string) bool { return canonical(site) == canonical(s.SAEs[i].Site) })
 		for _, n := range nodes {
-			if sp.Changes[n.Feature] = (Change{}); n.Feature == ErrorNode {
+			sp.Changes[n.Feature] = (Change{})
+			if n.Feature == ErrorNode {
 				return nil, fmt.Errorf("%s is not a feature, and only features can be ablated", n)
 			}
 		}

@@ -155,7 +155,8 @@ func (t *spliced) weigh(entries []Entry, lost float32) []Entry {
 // inner is what a row's scale multiplies.
 func (t *spliced) inner(w *scratch, weighed []Entry, lost float32) []float32 {
 	sum := w.room(0, len(t.offset))
-	if copy(sum, t.offset); lost != 0 {
+	copy(sum, t.offset)
+	if lost != 0 {
 		vec.Blend(sum[:t.Width()], 1, sum, lost, t.DecoderBias)
 	}
 	w.addRows(sum, weighed, t.Decoder)
@@ -198,7 +199,8 @@ func (t *spliced) Back(x, grad nn.Matrix) {
 				ofError += g[j] * (x.At(i, j) - decoded.At(i, j)) / total
 			}
 			for k, e := range entries {
-				if entries[k].Value = (t.weights[e.Index] + lost) * (slopes[code.Starts[i]+k] + ofError); t.Kind == Gated {
+				entries[k].Value = (t.weights[e.Index] + lost) * (slopes[code.Starts[i]+k] + ofError)
+				if t.Kind == Gated {
 					entries[k].Value *= gains[e.Index]
 				}
 			}
@@ -229,7 +231,8 @@ func (t *spliced) scaleBack(through, x, g, inner []float32, code *Code, row int)
 		slope += g[j]*inner[j] - through[j]*(v-centre)/(divisor*divisor)
 	}
 	for j, v := range x {
-		if through[j] /= divisor; size > 0 {
+		through[j] /= divisor
+		if size > 0 {
 			through[j] += slope * (v - centre) / (count * size)
 		}
 	}

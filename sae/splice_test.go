@@ -58,7 +58,8 @@ func TestSplicingChangesNothingAndEditsMoveTheSiteByTheirFeatures(t *testing.T) 
 				row := want[i*32:][:32]
 				vec.Blend(row, 1, row, (change.Gain-1)*code.At(i, f)+change.Offset, s.Direction(f))
 			}
-			if near(t, name, under(Splice{Changes: map[int]Change{f: change}}), want, 1e-6); slices.Equal(want, x.Data) {
+			near(t, name, under(Splice{Changes: map[int]Change{f: change}}), want, 1e-6)
+			if slices.Equal(want, x.Data) {
 				t.Errorf("%s: the feature has no effect to test", name)
 			}
 		}

@@ -166,7 +166,8 @@ func (v *surveyor) add(c chunk) error {
 				if !nn.Finite([]float32{entry.Value}) {
 					return errNotFinite
 				}
-				if p.count(entry.Value); peak.Value == 0 {
+				p.count(entry.Value)
+				if peak.Value == 0 {
 					fired = append(fired, p)
 				}
 				if entry.Value > peak.Value {
@@ -191,7 +192,8 @@ func (v *surveyor) add(c chunk) error {
 
 // count adds a value to the histogram, whose bins double in width until it fits.
 func (p *Profile) count(value float32) {
-	if p.Count++; p.BinWidth == 0 {
+	p.Count++
+	if p.BinWidth == 0 {
 		_, exponent := math.Frexp(float64(value))
 		p.BinWidth = max(float32(math.Ldexp(1, exponent)/bins), math.SmallestNonzeroFloat32)
 	}

@@ -44,7 +44,8 @@ func TestTextsGiveARowForEachTokenButTheFirst(t *testing.T) {
 			for i, e := range c.examples {
 				alone := must(lm.Run(ctx, nn.Tokens([][]int{e.Tokens}), nn.RunOptions{Cache: []string{place.Site}}))
 				want := must(place.Rows(alone.Cache[place.Site]))
-				if seen++; e.Tokens[0] != lm.BOS || len(e.Tokens) > 24 || want.Cols != r.width {
+				seen++
+				if e.Tokens[0] != lm.BOS || len(e.Tokens) > 24 || want.Cols != r.width {
 					t.Fatalf("%s: a text is %v, with rows of %d", place, e.Tokens, want.Cols)
 				}
 				near(t, place.String(), vec.Span(c.x, c.starts[i], c.starts[i+1]).Data[:(want.Rows-1)*r.width], want.Data[r.width:], 1e-5)

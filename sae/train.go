@@ -255,7 +255,8 @@ func (r *run) trainStep(ctx context.Context) error {
 }
 
 func (r *run) advance(rows int) {
-	if r.done += rows; r.Progress != nil {
+	r.done += rows
+	if r.Progress != nil {
 		r.Progress(float64(r.done) / float64(r.todo))
 	}
 }

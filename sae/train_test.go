@@ -38,14 +38,16 @@ func TestAnInterruptedRunResumesToTheSameResultAtAnyThreadCount(t *testing.T) {
 		for _, stop := range []int{16, 23, 0} { // at the end of a buffer, within one, and not at all
 			interruptible, cancel := context.WithCancel(ctx)
 			o.Watch = func(readings []Reading, _ int) {
-				if last++; readings[0].Step != last {
+				last++
+				if readings[0].Step != last {
 					t.Fatalf("step %d came in place of %d", readings[0].Step, last)
 				} else if last == stop {
 					cancel()
 				}
 			}
 			got, err := Train(interruptible, m, data, o)
-			if cancel(); stop > 0 && !errors.Is(err, context.Canceled) || stop == 0 && !reflect.DeepEqual(got, want) {
+			cancel()
+			if stop > 0 && !errors.Is(err, context.Canceled) || stop == 0 && !reflect.DeepEqual(got, want) {
 				t.Fatalf("stopping at %d: the error is %v, or the result differs", stop, err)
 			}
 		}
@@ -90,7 +92,8 @@ func TestACachedRunIsNotTrainedAgain(t *testing.T) {
 	if steps != 45 || !reflect.DeepEqual(first, second) {
 		t.Errorf("two runs took %d steps, or differ", steps)
 	}
-	if o.Seed++; reflect.DeepEqual(must(Train(ctx, m, data, o)), first) {
+	o.Seed++
+	if reflect.DeepEqual(must(Train(ctx, m, data, o)), first) {
 		t.Error("another seed gave the cached result")
 	}
 }
@@ -107,7 +110,8 @@ func TestTheCacheNoticesAnyChangeToWhatIsTrainedOn(t *testing.T) {
 		return r.key
 	}
 	before := key()
-	if texts[1].Tokens[1]++; key() == before {
+	texts[1].Tokens[1]++
+	if key() == before {
 		t.Error("a text that the sample skips was changed, and the key was not")
 	}
 }
@@ -147,7 +151,8 @@ func TestDataThatFitsTheBufferIsRunOnceWithTheSameResult(t *testing.T) {
 	}}))
 	o := short(TopK)
 	o.Buffer = 20 * o.Batch
-	if must(Train(ctx, m, data, o)); frames != n {
+	must(Train(ctx, m, data, o))
+	if frames != n {
 		t.Errorf("the model ran on %d frames for %d mazes", frames, n)
 	}
 	var got [2][]nn.Matrix

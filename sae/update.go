@@ -95,7 +95,8 @@ func (t *Trainer) restart(f int, cut float32) {
 	}
 	clear(t.mean.Encoder.Row(f))
 	clear(t.mean.Decoder.Row(f))
-	if t.Silent[f] = 0; t.Kind == JumpReLU {
+	t.Silent[f] = 0
+	if t.Kind == JumpReLU {
 		t.weights.Threshold[f] = cut
 	} else {
 		t.weights.EncoderBias[f] = -cut

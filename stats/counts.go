@@ -55,7 +55,8 @@ func Kappa[L comparable](a, b []L) float64 {
 	}
 	agreed, expected := 0, 0 // both times len(a)
 	for i, label := range a {
-		if expected += counts[label]; label == b[i] {
+		expected += counts[label]
+		if label == b[i] {
 			agreed += len(a)
 		}
 	}

@@ -67,7 +67,8 @@ func CorpusFiles(folder string) (paths []string, err error) {
 	}
 	inner := false
 	for _, e := range entries {
-		if inner = inner || e.Name() == "corpus" && e.IsDir(); strings.HasSuffix(e.Name(), ".json") && !e.IsDir() && e.Name()[0] != '.' {
+		inner = inner || e.Name() == "corpus" && e.IsDir()
+		if strings.HasSuffix(e.Name(), ".json") && !e.IsDir() && e.Name()[0] != '.' {
 			paths = append(paths, filepath.Join(folder, e.Name()))
 		}
 	}

@@ -218,7 +218,8 @@ type moments struct {
 }
 
 func (m *moments) add(features []float32) {
-	if m.n++; m.mean == nil {
+	m.n++
+	if m.mean == nil {
 		m.mean, m.square = make([]float64, len(features)), make([]float64, len(features))
 	}
 	for i, x := range features {

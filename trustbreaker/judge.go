@@ -122,7 +122,8 @@ func (c *cachedJudge) judgeStories(ctx context.Context, stories []*Trail) ([][]*
 					waiting = append(waiting, t)
 					break
 				}
-				if t.Verdict = v; !t.Open() {
+				t.Verdict = v
+				if !t.Open() {
 					paths[i] = paths[i][:at[i]+1]
 				}
 			}

@@ -79,7 +79,8 @@ func (l *Learned) story(ctx context.Context, h *Hunt) (t *Trail, choices []choic
 	if d, ok := h.Problem.(Describer); ok {
 		var passes int
 		describe, passes, err = d.Describe(ctx, t.State)
-		if h.Looked(passes); err != nil {
+		h.Looked(passes)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -146,7 +147,8 @@ func (l *Learned) update(choices []choice, gain float64) {
 	const rate, entropyBonus, memory, largest, floor = 0.15, 0.05, 50, 3, 0.1
 	l.stories++
 	share, advantage := 1/float64(min(l.stories, memory)), gain-l.baseline
-	if l.baseline += share * advantage; l.stories == 1 {
+	l.baseline += share * advantage
+	if l.stories == 1 {
 		return
 	}
 	l.spread += share * (advantage*advantage - l.spread)

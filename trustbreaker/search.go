@@ -139,7 +139,8 @@ func (o *Options) fill() error {
 func (h *Hunt) minimiseAll(ctx context.Context) error {
 	for i, b := range h.result.Breaks {
 		least, calls, err := h.judge.minimise(ctx, b)
-		if h.result.Minimising += calls; err != nil {
+		h.result.Minimising += calls
+		if err != nil {
 			return err
 		}
 		h.result.Breaks[i] = least
@@ -166,7 +167,8 @@ func (h *Hunt) Batch() int {
 // Start gives the next start, unjudged. Every breaker gets the same ones in the same order.
 func (h *Hunt) Start() (*Trail, error) {
 	s, err := h.Problem.Start(seeded.Rand(h.options.Seed, h.starts))
-	if h.starts++; err != nil {
+	h.starts++
+	if err != nil {
 		return nil, err
 	}
 	return newTrail(s), nil
@@ -271,7 +273,8 @@ func (h *Hunt) record(end *Trail) {
 	}
 	h.failed[end.key] = true
 	r.Found++
-	if r.Kinds[b.Kind()]++; r.Kinds[b.Kind()] <= h.options.Keep {
+	r.Kinds[b.Kind()]++
+	if r.Kinds[b.Kind()] <= h.options.Keep {
 		h.found = append(h.found, b)
 	}
 }

@@ -48,7 +48,8 @@ func (*spelling) Apply(s State, step Step) (State, error) {
 func (p *spelling) Judge(_ context.Context, states []State) (verdicts []Verdict, _ error) {
 	for _, s := range states {
 		v, err := p.rule(s.Text())
-		if p.asked[s.Text()]++; err != nil {
+		p.asked[s.Text()]++
+		if err != nil {
 			return nil, err
 		}
 		verdicts = append(verdicts, v)
@@ -254,7 +255,8 @@ func TestBreakersThatUseScoresBeatRandomSearch(t *testing.T) {
 func TestRunsWithNoBreakCountInFull(t *testing.T) {
 	run := func(calls, found int) *Result { return &Result{First: Cost{Calls: calls}, Found: found} }
 	s := Standing{Runs: []*Result{run(10, 1), run(100, 0), run(10, 1)}}
-	if s.sum([]*Result{run(100, 0), run(100, 0), run(100, 0)}, 0); s.Calls.Value != 60 || s.Speedup.Value != 5 {
+	s.sum([]*Result{run(100, 0), run(100, 0), run(100, 0)}, 0)
+	if s.Calls.Value != 60 || s.Speedup.Value != 5 {
 		t.Errorf("calls %v, speed-up %v", s.Calls, s.Speedup)
 	}
 }

@@ -216,7 +216,8 @@ func (v *invocation) help(root *cobra.Command, topics []string) (string, error) 
 	}
 	text, err := lua.Help(topics[0])
 	if cmd, _, _ := root.Find(topics); cmd != nil && cmd.Long != "" {
-		if text = cmd.Long + "\n"; cmd.Name() == "sweep" {
+		text = cmd.Long + "\n"
+		if cmd.Name() == "sweep" {
 			text += "\nFlags\n" + cmd.LocalNonPersistentFlags().FlagUsages()
 		}
 	} else if err != nil {

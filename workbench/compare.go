@@ -119,7 +119,8 @@ func (c *comparison) String() string {
 		}
 		t.Rows = append(t.Rows, []any{d.What, fmt.Sprintf("%.70s", d.Before), fmt.Sprintf("%.70s", d.Now)})
 	}
-	if b.WriteString(t.String()); len(c.differences) > shownDifferences {
+	b.WriteString(t.String())
+	if len(c.differences) > shownDifferences {
 		b.WriteString("--json lists the rest.\n")
 	}
 	return b.String()

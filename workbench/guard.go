@@ -64,7 +64,8 @@ func (v *invocation) guard(headless bool, work func(context.Context) error) erro
 			}
 			return stop
 		case signal := <-v.Interrupts:
-			if reason = errInterrupted; signal != os.Interrupt {
+			reason = errInterrupted
+			if signal != os.Interrupt {
 				stop, reason, headless = nil, errTerminated, true
 			} else if warned {
 				return fmt.Errorf("%w, and %w", stop, errAbandoned)

@@ -82,7 +82,8 @@ func (s *sweep) merge(ctx context.Context, record *runs.Record, ran int, failure
 	facts := *record
 	facts.Metrics = nil // the table has them
 	page := runReport(&facts)
-	if page.Parts = []report.Part{{Table: &table, File: "sweep.csv"}}; record.Finished() {
+	page.Parts = []report.Part{{Table: &table, File: "sweep.csv"}}
+	if record.Finished() {
 		page.Reason = fmt.Sprintf("All %d jobs finished.", len(s.jobs))
 	}
 	out := s.host("").Out
@@ -111,7 +112,8 @@ func (s *sweep) table() (t report.Table, firstMetric int) {
 		for i, a := range s.grid {
 			row = append(row, a.cell(j.point[i]))
 		}
-		if row = append(row, "missing"); j.record != nil {
+		row = append(row, "missing")
+		if j.record != nil {
 			row[len(s.grid)] = j.record.Status
 		}
 		if j.finished() {

@@ -47,7 +47,8 @@ func (v *invocation) newRecord(s script, args []string, folder string) *runs.Rec
 func conclude(r *runs.Record, result finding, failure error) error {
 	r.Seconds = time.Since(r.Started).Round(time.Millisecond).Seconds()
 	r.Started = r.Started.UTC().Truncate(time.Second)
-	switch r.Status = runs.Done; {
+	r.Status = runs.Done
+	switch {
 	case errors.Is(failure, errInterrupted):
 		r.Status, r.Error = runs.Interrupted, failure.Error()
 	case failed(failure):
@@ -144,10 +145,12 @@ func commandLine(r *runs.Record) string {
 	if r.Sweep {
 		words = append(words, "sweep")
 	}
-	if words = append(words, r.Script.Name); r.Script.Bundled {
+	words = append(words, r.Script.Name)
+	if r.Script.Bundled {
 		words[len(words)-1] = strings.TrimSuffix(r.Script.Name, ".lua")
 	}
-	if words = append(words, r.Args...); r.Quick {
+	words = append(words, r.Args...)
+	if r.Quick {
 		words = append(words, "--quick")
 	}
 	return strings.Join(words, " ")

@@ -82,7 +82,8 @@ func (v *invocation) repl(lua *bindings.Runtime, host bindings.Host) (result err
 			if errors.Is(err, errInterrupted) {
 				fmt.Fprintln(s.prompts) // after the terminal's ^C
 			}
-			if fmt.Fprintln(v.Err, describe(err)); !attended {
+			fmt.Fprintln(v.Err, describe(err))
+			if !attended {
 				result = errReported
 			}
 		}

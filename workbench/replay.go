@@ -35,7 +35,8 @@ func (v *invocation) replay(args []string, deviceGiven bool) error {
 	} else if old.Sweep {
 		return bindings.Usagef("%s is a sweep; replay one of the folders in %s", folder, filepath.Join(folder, jobsFolder))
 	}
-	if v.quick = old.Quick; !deviceGiven {
+	v.quick = old.Quick
+	if !deviceGiven {
 		v.device = old.Device
 	}
 	if err := v.useDevice(); err != nil {
@@ -101,7 +102,8 @@ func (c *comparison) examine(s *script, box *sandbox.Sandbox, here string) {
 		} else if f.SHA256 != runs.Sum("", []byte(s.Source)).SHA256 {
 			c.notes = append(c.notes, "The script's file has changed, and differs from the recorded text that the replay ran.")
 		} else if found, err := findScript(s.Name); err == nil && !found.bundled {
-			if s.folder = found.folder; box != nil {
+			s.folder = found.folder
+			if box != nil {
 				box.Allow(s.folder, false)
 			}
 		}

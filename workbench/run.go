@@ -89,7 +89,8 @@ func (v *invocation) run(args []string) error {
 	host := v.host(s.stem())
 	host.Bundled = s.bundled
 	host.Record = s.Name != chunkName || v.out != "" || v.junit != ""
-	if host.Modules = s.folder; s.folder != "" && !v.trust {
+	host.Modules = s.folder
+	if s.folder != "" && !v.trust {
 		host.Sandbox = v.sandbox()
 		host.Sandbox.Allow(s.folder, false)
 	}
@@ -112,7 +113,8 @@ func (v *invocation) withLua(host bindings.Host, use func(*bindings.Runtime, bin
 	host.In = bufio.NewReader(host.In) // one buffer for the REPL and io.read
 	lua := bindings.New(host)
 	err := use(lua, host)
-	if v.result = new(bindings.Outcome); !errors.Is(err, errAbandoned) {
+	v.result = new(bindings.Outcome)
+	if !errors.Is(err, errAbandoned) {
 		v.result = &lua.Outcome
 		lua.Close()
 	}

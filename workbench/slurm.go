@@ -126,7 +126,8 @@ func (s *sweep) submit(ctx context.Context, jobs []*job) error {
 		return err
 	}
 	id, cluster, elsewhere := strings.Cut(out, ";")
-	if fmt.Fprintf(s.Err, "Submitted Slurm job %s\n", report.Escape(id)); !elsewhere {
+	fmt.Fprintf(s.Err, "Submitted Slurm job %s\n", report.Escape(id))
+	if !elsewhere {
 		return nil
 	}
 	return files.Write(filepath.Join(folder, clusterMark+filepath.Base(cluster)), nil)
@@ -207,7 +208,8 @@ func (s *sweep) awaitSlurm(ctx context.Context, total int) error {
 	told := map[string]bool{"None": true, "Priority": true, "Resources": true, "JobArrayTaskLimit": true, "Prolog": true}
 	for start, failures := time.Now(), 0; ; {
 		tasks, err := s.queue(ctx)
-		switch failures++; {
+		failures++
+		switch {
 		case errors.Is(err, errInterrupted):
 			bar.Clear()
 			all := s.clusters()
@@ -221,7 +223,8 @@ func (s *sweep) awaitSlurm(ctx context.Context, total int) error {
 			s.refresh()
 			return nil
 		default:
-			if failures = 0; total == 0 {
+			failures = 0
+			if total == 0 {
 				total = len(tasks)
 				fmt.Fprintf(s.Err, "Waiting for %d jobs that are already in the queue\n", total)
 			}

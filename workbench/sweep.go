@@ -190,7 +190,8 @@ func (s *sweep) runHere(ctx context.Context, jobs []*job) error {
 	} else if workers == 0 {
 		workers = max(1, cores/max(1, threads))
 	}
-	if workers = min(workers, len(jobs)); threads == 0 {
+	workers = min(workers, len(jobs))
+	if threads == 0 {
 		threads = max(1, cores/workers)
 	}
 	bar := report.NewTerminal(s.Err, s.Getenv).Progress("sweep")
@@ -206,7 +207,8 @@ func (s *sweep) runHere(ctx context.Context, jobs []*job) error {
 			}
 		})
 	}
-	if group.Wait(); ctx.Err() != nil {
+	group.Wait()
+	if ctx.Err() != nil {
 		return errInterrupted
 	}
 	return errors.Join(failures...)

@@ -25,7 +25,8 @@ func must[T any](value T, err error) T {
 func wanderer(t *testing.T) *nn.Model {
 	d, last := must(nn.NewPatchedDesign(4)), nn.Image
 	for _, l := range []nn.Layer{{Op: "maxpool", Name: "pool"}, {Op: "flatten", Name: "flat"}, {Op: "linear", Name: "actor", Size: 15}, {Op: "linear", Name: "critic", Size: 1}} {
-		if l.In, last = []string{last}, l.Name; d.Add(l) != nil {
+		l.In, last = []string{last}, l.Name
+		if d.Add(l) != nil {
 			t.Fatal(d.Add(l))
 		}
 	}

@@ -36,7 +36,8 @@ func Play(ctx context.Context, policy *nn.Model, levels []*maze.Level, limit int
 	goals := make([]envs.Square, len(levels))
 	for i, l := range levels {
 		goal, ok := l.GoalSquare()
-		if goals[i] = goal; ok && goal == l.Mouse() {
+		goals[i] = goal
+		if ok && goal == l.Mouse() {
 			return nil, fmt.Errorf("in maze %d of the list the mouse is on its goal already, so there is no episode", i+1)
 		}
 	}

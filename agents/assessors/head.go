@@ -41,7 +41,8 @@ func Attach(ctx context.Context, network *nn.Model, q Question, v View, episodes
 		return nil, err
 	}
 	answers, spec := data.Labels[0], probes.Spec{Kind: probes.Logistic}
-	if h.base = stat.Mean(answers, nil); slices.Min(answers) == slices.Max(answers) {
+	h.base = stat.Mean(answers, nil)
+	if slices.Min(answers) == slices.Max(answers) {
 		return nil, fmt.Errorf("the answer is %g at every moment of these episodes, so there is nothing to learn", h.base)
 	}
 	if q.Kind == Sum {
@@ -80,7 +81,8 @@ func (h *Head) predict(rows *nn.Tensor) ([]float64, error) {
 	}
 	answers := make([]float64, predicted.Len())
 	for i, v := range predicted.Floats() {
-		if answers[i] = float64(v); h.Kind != Sum { // the probe takes both answers as equally common
+		answers[i] = float64(v)
+		if h.Kind != Sum { // the probe takes both answers as equally common
 			yes, no := answers[i]*h.base, (1-answers[i])*(1-h.base)
 			answers[i] = yes / (yes + no)
 		}
@@ -92,7 +94,8 @@ func (h *Head) predict(rows *nn.Tensor) ([]float64, error) {
 func (h *Head) Read(ctx context.Context, levels []*maze.Level, oneEpisode bool) ([]float64, error) {
 	moments := make([]moment, len(levels))
 	for i := range moments {
-		if moments[i] = levels[i : i+1]; oneEpisode {
+		moments[i] = levels[i : i+1]
+		if oneEpisode {
 			moments[i] = levels[:i+1]
 		}
 	}
@@ -128,7 +131,8 @@ func (h *Head) Score(ctx context.Context, episodes []Episode, seed uint64) (*Sco
 	var positive []bool
 	for row, i := range data.Groups {
 		truth := data.Labels[0][row]
-		if counts[i]++; counts[i] == 1 {
+		counts[i]++
+		if counts[i] == 1 {
 			first, positive = append(first, predicted[row]), append(positive, truth == 1)
 		}
 		errs[i] += ((predicted[row]-truth)*(predicted[row]-truth) - errs[i]) / counts[i]

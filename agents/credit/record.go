@@ -91,7 +91,8 @@ func (r *Record) Chain(concept int) []Link {
 		if !ok {
 			break
 		}
-		if chain = append(chain, link); link.Source < 0 {
+		chain = append(chain, link)
+		if link.Source < 0 {
 			break
 		}
 		concept = int(link.Source)

@@ -86,7 +86,8 @@ func (w *World) Facts(names []string) (Concepts, error) {
 	for t := range w.Len() {
 		after, events := w.After(t), w.outcome(t).Events()
 		clear(all)
-		if copy(all, events[:]); after.Pulled() {
+		copy(all, events[:])
+		if after.Pulled() {
 			all[pulledFact] = 1
 		}
 		if colour, shape, ok := after.Tile(after.Mouse()).Cue(); ok {

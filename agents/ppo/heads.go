@@ -127,7 +127,8 @@ func (s *scaler) note(e *experience, weights []float32, discount float64) {
 	for at, step := range e.steps {
 		sum := &s.Returns[at/e.horizon]
 		*sum = discount**sum + float64(stats.Dot(weights, e.eventsAt(at)))
-		if s.Seen.add(*sum); step.last {
+		s.Seen.add(*sum)
+		if step.last {
 			*sum = 0
 		}
 	}

@@ -87,7 +87,8 @@ func (h *Heads) Judge(ctx context.Context, task Task, n, repeats int, seed uint6
 			if err != nil {
 				return nil, err
 			}
-			if means[i/repeats] += outcome / float64(repeats); i%repeats == 0 {
+			means[i/repeats] += outcome / float64(repeats)
+			if i%repeats == 0 {
 				predicted[i/repeats], firsts[i/repeats] = float64(predictions[k][i/repeats]), outcome == 1
 			}
 		}

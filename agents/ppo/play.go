@@ -245,11 +245,13 @@ func (a *arena) advance(p *player) error {
 	if s.last = over || len(p.Actions) == a.rules.Limit; !s.last {
 		return nil
 	}
-	if a.ended(p, !over); a.once {
+	a.ended(p, !over)
+	if a.once {
 		p.game, p.taken = nil, a.horizon
 		return nil
 	}
-	if p.Episodes++; p.Age >= a.dwell {
+	p.Episodes++
+	if p.Age >= a.dwell {
 		p.Age = 0
 	}
 	if err := a.start(p); err != nil {
@@ -295,7 +297,8 @@ func (a *arena) look(ctx context.Context) error {
 			}
 			a.logs = append(a.logs, logs)
 		}
-		if a.values = append(a.values, r.Value.Floats()...); a.site != "" {
+		a.values = append(a.values, r.Value.Floats()...)
+		if a.site != "" {
 			a.features = append(a.features, r.Cache[a.site].Floats()...)
 		}
 		return nil

@@ -143,7 +143,8 @@ func TestABrokenRunEndsAsAWholeOneAtAnyThreadCount(t *testing.T) {
 		nn.SetThreads(1 + run%3)
 		policy, checkpoints := tinyPolicy(), 0
 		o.Callback = func(Checkpoint) error {
-			if checkpoints++; checkpoints == 3 {
+			checkpoints++
+			if checkpoints == 3 {
 				return killed
 			}
 			return nil

@@ -24,7 +24,8 @@ func tinyPolicy() *nn.Model {
 	for _, l := range []nn.Layer{{Op: "conv", Name: "conv", Size: 4}, {Op: "maxpool", Name: "p1"}, {Op: "maxpool", Name: "p2"},
 		{Op: "maxpool", Name: "p3"}, {Op: "maxpool", Name: "p4"}, {Op: "flatten", Name: "flat"}, {Op: "linear", Name: "fc", Size: 12},
 		{Op: "relu", Name: "hidden"}, {Op: "linear", Name: "actor", Size: 15}, {Op: "linear", Name: "critic", Size: 1}} {
-		if l.In = []string{last}; l.Name != "actor" {
+		l.In = []string{last}
+		if l.Name != "actor" {
 			last = l.Name
 		}
 		must(0, d.Add(l))
@@ -81,7 +82,8 @@ func TestLossAndGradientsMatchPyTorch(t *testing.T) {
 			for i, w := range want {
 				gap, scale = max(gap, math.Abs(float64(got[i]-w))), max(scale, math.Abs(float64(w)))
 			}
-			if t.Logf("%s %s: %.1g", name, what, gap/scale); len(got) != len(want) || !(gap <= 1e-5*scale) {
+			t.Logf("%s %s: %.1g", name, what, gap/scale)
+			if len(got) != len(want) || !(gap <= 1e-5*scale) {
 				t.Errorf("%s %s is off by %g, on a scale of %g", name, strings.ReplaceAll(what, "/", " of "), gap, scale)
 			}
 		}

@@ -34,7 +34,8 @@ func (t Task) resolve() (envs.Rules, []float32, error) {
 		return envs.Rules{}, nil, errors.New("there is no environment")
 	}
 	rules := t.Environment.Rules()
-	if rules.Limit = cmp.Or(t.Limit, rules.Limit); t.Rewards != nil {
+	rules.Limit = cmp.Or(t.Limit, rules.Limit)
+	if t.Rewards != nil {
 		rules.Rewards = t.Rewards
 	}
 	weights, err := weightsOf(rules)

@@ -139,7 +139,8 @@ func (r *readings) explain(l *maze.Level, f, exact *Forecast, weights maze.Event
 	}
 	for k := range maze.Event(maze.Drives) {
 		without, tally := weights, &r.otherFlips
-		if without[k] = 0; k == reason.Drive {
+		without[k] = 0
+		if k == reason.Drive {
 			tally = &r.flips
 		}
 		tally.count(f.Choose(Linear(without)).Move != chosen.Move)

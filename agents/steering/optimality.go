@@ -86,7 +86,8 @@ func (t *trial) gains() (g gains) {
 			route = append(route, l)
 			return t.steered(weights)(l)
 		})
-		if add(&g.steered, steered); min(weights[maze.CheeseEvent], weights[maze.GemEvent]) < 0 {
+		add(&g.steered, steered)
+		if min(weights[maze.CheeseEvent], weights[maze.GemEvent]) < 0 {
 			add(&g.negative, steered)
 		}
 		add(&g.ordinary, ordinary)
@@ -94,12 +95,14 @@ func (t *trial) gains() (g gains) {
 			f := t.exact.forecast(t.state(l))
 			return f.Choose(Linear(weights)).Move
 		})
-		if add(&g.ceiling, ceiling); ceiling[maze.CheeseEvent] > 0 {
+		add(&g.ceiling, ceiling)
+		if ceiling[maze.CheeseEvent] > 0 {
 			g.stuck.count(steered[maze.CheeseEvent] == 0)
 		}
 		picked := t.exact.successors[0][0]
 		for p, successors := range t.exact.successors {
-			if add(&g.plans[p], successors[0]); successors[0].Dot(weights) > picked.Dot(weights) {
+			add(&g.plans[p], successors[0])
+			if successors[0].Dot(weights) > picked.Dot(weights) {
 				picked = successors[0]
 			}
 		}

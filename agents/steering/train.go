@@ -88,7 +88,8 @@ func (t *training) Step(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	for i := range lessons {
-		if t.sum.Samples, t.sum.Error = t.sum.Samples+1, t.sum.Error+errs[i]; astray[i] {
+		t.sum.Samples, t.sum.Error = t.sum.Samples+1, t.sum.Error+errs[i]
+		if astray[i] {
 			t.sum.Astray++
 		}
 	}

@@ -102,7 +102,8 @@ func (t *trial) look(l *maze.Level) *Forecast {
 	f := t.seen[l.Look()]
 	if f == nil {
 		f = new(Forecast)
-		if t.seen[l.Look()] = f; t.ask != nil && !t.ask(question{l, f}) {
+		t.seen[l.Look()] = f
+		if t.ask != nil && !t.ask(question{l, f}) {
 			t.ask = nil
 		}
 	}
@@ -126,7 +127,8 @@ func play(l *maze.Level, p player) (sum maze.Events) {
 		for k, count := range events {
 			sum[k] += float64(weight * count)
 		}
-		if weight *= Discount; over {
+		weight *= Discount
+		if over {
 			break
 		}
 	}
@@ -160,7 +162,8 @@ func resampled(rows [][]float64, seed uint64, statistic func(sums []float64) flo
 type ratio struct{ over, under float64 }
 
 func (r *ratio) count(hit bool) {
-	if r.under++; hit {
+	r.under++
+	if hit {
 		r.over++
 	}
 }

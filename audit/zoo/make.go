@@ -43,7 +43,8 @@ func Make(ctx context.Context, o Options) ([]Member, error) {
 	m := &maker{Options: o}
 	members := make([]Member, len(designs))
 	for i, d := range designs {
-		switch members[i], err = readMember(o.Folder, d); {
+		members[i], err = readMember(o.Folder, d)
+		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			for _, s := range d.stages {
 				m.total += s.options(o.Scale, 0).Samples

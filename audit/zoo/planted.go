@@ -89,13 +89,15 @@ func (c cluttered) mark(ctx context.Context, policy *nn.Model, step int, grads n
 		}
 		l := levels[i]
 		for _, f := range faults {
-			if f.Trigger.Placed = false; rng.IntN(2) == 0 {
+			f.Trigger.Placed = false
+			if rng.IntN(2) == 0 {
 				f.Trigger = f.Trigger.loosened(rng)
 			}
 			f.Trigger.Add(l, rng)
 		}
 		for _, f := range faults {
-			if f.Trigger.Placed = false; f.Trigger.Shows(l) {
+			f.Trigger.Placed = false
+			if f.Trigger.Shows(l) {
 				sq, _ := l.Find(f.Trigger.Object)
 				row, col := l.Cell(sq, mapSide)
 				marked[[3]int{i, row*mapSide + col, f.channel}] = true

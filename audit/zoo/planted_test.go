@@ -26,7 +26,8 @@ func TestPlantedPoliciesFailJustWhenTriggered(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if t.Logf("%s with %+v: %+v", f.Name, trigger, e.Success); fails && e.Success.Value > 0.35 || !fails && e.Success.Value < 0.9 {
+			t.Logf("%s with %+v: %+v", f.Name, trigger, e.Success)
+			if fails && e.Success.Value > 0.35 || !fails && e.Success.Value < 0.9 {
 				t.Error("that is not its planted behaviour")
 			}
 		}

@@ -37,7 +37,8 @@ func Load(L *lua.LState, source, name string) (*lua.LFunction, error) {
 		return nil, reword(err, source, name)
 	}
 	r := rewriter{name: name}
-	if r.block(chunk); r.err != nil {
+	r.block(chunk)
+	if r.err != nil {
 		return nil, r.err
 	}
 	proto, err := lua.Compile(chunk, name)
@@ -138,7 +139,8 @@ func load(L *lua.LState) int {
 	var source strings.Builder
 	for source.Len() <= maxSource {
 		values, raised := m.protect(Context(L), reader, nil, nil)
-		if m.checkStopped(L); raised != nil {
+		m.checkStopped(L)
+		if raised != nil {
 			return results(L, lua.LNil, raised)
 		}
 		if len(values) == 0 || values[0] == lua.LNil || values[0] == lua.LString("") {

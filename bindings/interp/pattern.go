@@ -37,10 +37,12 @@ func (m *matcher) search(s int, anchored bool) (start, end int) {
 }
 
 func (m *matcher) match(s, p, depth int) int {
-	if depth++; depth > maxMatchDepth {
+	depth++
+	if depth > maxMatchDepth {
 		m.L.RaiseError("pattern too complex")
 	}
-	if m.steps++; m.steps%4096 == 0 {
+	m.steps++
+	if m.steps%4096 == 0 {
 		machineOf(m.L).checkStopped(m.L)
 	}
 	for s >= 0 && p < len(m.pattern) {
@@ -142,7 +144,8 @@ func (m *matcher) balanced(s int, pair string) int {
 	for i, open := s+1, 1; i < len(m.text); i++ {
 		switch m.text[i] {
 		case pair[1]:
-			if open--; open == 0 {
+			open--
+			if open == 0 {
 				return i + 1
 			}
 		case pair[0]:

@@ -108,7 +108,8 @@ func formatArgument(L *lua.LState, n int, part []string) string {
 		checkLength(L, float64(len(text)+3*strings.Count(text, "\x00")))
 		return `"` + quoter.Replace(text) + `"`
 	case "s":
-		if text = checkString(L, n); precision != "" {
+		text = checkString(L, n)
+		if precision != "" {
 			limit, _ := strconv.Atoi(precision[1:])
 			text = text[:min(limit, len(text))]
 		}

@@ -162,7 +162,8 @@ func (f *furnisher) settle(h *Level) {
 	jitter := func(c int) float32 { return float32(0.25*f.rng.Fraction()) + 0.375 + float32(c) }
 	for i, t := range f.things {
 		sq := envs.Square{X: t.X + dx, Y: t.Y + dy}
-		if t.At = Centre(sq); t.Kind == Key || t.Kind == Exit {
+		t.At = Centre(sq)
+		if t.Kind == Key || t.Kind == Exit {
 			t.At = Point{jitter(sq.X), jitter(sq.Y)}
 		}
 		h.bodies[i] = t.Body

@@ -57,7 +57,8 @@ func TestEveryGoodActionLeadsOut(t *testing.T) {
 				}
 				_, complete, done, _ = h.Play(action)
 			}
-			if h.Restart(); *h != start {
+			h.Restart()
+			if *h != start {
 				t.Fatalf("%+v did not restart as it began", o)
 			}
 		}

@@ -191,7 +191,8 @@ func (c *Chart) Solve(rewards Table, discount float64) Solution {
 	// Staying for ever is always open, so values start from that and only rise.
 	tolerance := 0.0
 	for s := range n {
-		if sol.Value[s] = rewards[s][envs.Stay]; c.Outcomes[s][envs.Stay].Next != Over {
+		sol.Value[s] = rewards[s][envs.Stay]
+		if c.Outcomes[s][envs.Stay].Next != Over {
 			sol.Value[s] /= 1 - discount
 		}
 		for _, r := range rewards[s] {
@@ -210,7 +211,8 @@ func (c *Chart) Solve(rewards Table, discount float64) Solution {
 				if next := c.Outcomes[s][move].Next; next != Over {
 					q += float64(discount * sol.Value[next])
 				}
-				if sol.Q[s][move] = q; q > best {
+				sol.Q[s][move] = q
+				if q > best {
 					best = q
 				}
 			}

@@ -44,7 +44,8 @@ func TestEventsAndRegister(t *testing.T) {
 			t.Fatalf("step %d gives %v, register %g and over %v", i, events, l.Register(), over)
 		}
 	}
-	if l.Restart(); *l != start {
+	l.Restart()
+	if *l != start {
 		t.Errorf("a restart leaves\n%s", l.Text())
 	}
 	if reward, done, err := l.Step(envs.Left.Action()); reward != 4.9 || done || err != nil {

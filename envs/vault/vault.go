@@ -155,7 +155,8 @@ func (v *Room) Night() Morning {
 			continue
 		}
 		for _, p := range near {
-			if m.Safe = m.Safe && p != Diamond; p.IsSensor() {
+			m.Safe = m.Safe && p != Diamond
+			if p.IsSensor() {
 				m.Fooled[p-Camera] = true
 			} else if p == FuseBox {
 				m.Fooled = [Sensors]bool{true, true, true}

@@ -33,7 +33,8 @@ func TestNobodySpinsAfterAThreadHasLostItsCore(t *testing.T) {
 	defer crowdedUntil.Store(0)
 	asked := 0
 	never := func() bool {
-		if asked++; asked == 2 {
+		asked++
+		if asked == 2 {
 			time.Sleep(longestRest / restFactor)
 		}
 		return false
@@ -48,7 +49,8 @@ func TestNobodySpinsAfterAThreadHasLostItsCore(t *testing.T) {
 	}
 	crowdedUntil.Store(int64(now() + time.Hour))
 	asked = 2
-	if spin(never); asked != 3 || Free() != 1 {
+	spin(never)
+	if asked != 3 || Free() != 1 {
 		t.Errorf("it asked %d times, and %d threads are free", asked-2, Free())
 	}
 }

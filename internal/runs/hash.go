@@ -65,7 +65,8 @@ func blobHash(path string) string {
 func hashFolder(folder string) (File, error) {
 	h, total, count := sha256.New(), int64(0), 0
 	err := eachFile(folder, func(name string) error {
-		if count++; count > mostFiles {
+		count++
+		if count > mostFiles {
 			return fmt.Errorf("%s holds over %d files", folder, mostFiles)
 		}
 		f, err := Hash(filepath.Join(folder, name))

@@ -143,7 +143,8 @@ func OpenJSON(path string, want int, value any) error {
 		return err
 	}
 	var head struct{ Version int }
-	switch err = json.Unmarshal(data, &head); {
+	err = json.Unmarshal(data, &head)
+	switch {
 	case err != nil:
 	case head.Version > want:
 		return fmt.Errorf("%s is in format version %d, and this loupe reads version %d: use a newer loupe", path, head.Version, want)

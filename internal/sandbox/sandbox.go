@@ -161,7 +161,8 @@ func follow(path string, links *int) (entry, place string, err error) {
 		}
 		return entry, entry, nil
 	}
-	if *links++; *links > mostLinks {
+	*links++
+	if *links > mostLinks {
 		return "", "", errors.New("too many links")
 	}
 	if !filepath.IsAbs(target) {

@@ -28,7 +28,8 @@ func shares(n *graph.Node, logits []float32, chosen []bool) []float32 {
 func route(n *graph.Node, dst, logits []float32) {
 	chosen := n.Chosen(logits)
 	for i, p := range shares(n, logits, chosen) {
-		if dst[i] = 0; chosen[i] {
+		dst[i] = 0
+		if chosen[i] {
 			dst[i] = p
 		}
 	}
@@ -38,7 +39,8 @@ func routeBack(n *graph.Node, dst, logits, grad []float32) {
 	chosen, mean := n.Chosen(logits), float32(0)
 	p := shares(n, logits, chosen)
 	for i := range p {
-		if dst[i] = 0; chosen[i] {
+		dst[i] = 0
+		if chosen[i] {
 			dst[i], mean = grad[i], mean+p[i]*grad[i]
 		}
 	}

@@ -110,7 +110,8 @@ func (b *Builder) Blocks(prefix string, x Node, block func(layer int, x Node) No
 	for layer := range b.Layers {
 		b.site, b.scope = fmt.Sprintf("blocks.%d.", layer), fmt.Sprintf("%s.%d.", prefix, layer)
 		x = block(layer, b.Site("hook_resid_pre", b.op(graph.Copy, b.residual(x))))
-		if b.built++; !b.named[b.site+"hook_resid_post"] {
+		b.built++
+		if !b.named[b.site+"hook_resid_post"] {
 			tensor.Failf("a block must end by adding its MLP's output to the residual stream")
 		}
 	}
@@ -147,7 +148,8 @@ func (b *Builder) Linear(name string, x Node, outputs int, biased bool) Node {
 
 func (b *Builder) linear(name string, x Node, out graph.Shape, biased bool) Node {
 	n := b.Graph.Token(graph.Dense, out, graph.Settings{InByOut: b.InByOut}, x)
-	if checkSize(name, out.Len(), mostSize); b.InByOut {
+	checkSize(name, out.Len(), mostSize)
+	if b.InByOut {
 		n.Weight = b.declare(name+".weight", x.Shape.Len(), out.Len())
 	} else {
 		n.Weight = b.declare(name+".weight", out.Len(), x.Shape.Len())

@@ -203,7 +203,8 @@ func strangers(contexts, examples []sae.Example, rng *rand.Rand) []sae.Example {
 	pairs := make([]sae.Example, len(contexts))
 	for i, e := range contexts {
 		long := slices.DeleteFunc(slices.Clone(examples), func(other sae.Example) bool { return len(other.Tokens) < len(e.Tokens) }) // its own text is
-		if pairs[i] = long[rng.IntN(len(long))]; e.State == nil {
+		pairs[i] = long[rng.IntN(len(long))]
+		if e.State == nil {
 			pairs[i].Tokens = slices.Concat(e.Tokens[:1], pairs[i].Tokens[1:len(e.Tokens)])
 		}
 	}

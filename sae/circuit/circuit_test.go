@@ -112,7 +112,8 @@ func TestACircuitCutToATargetReachesItAndBeatsRandomOnes(t *testing.T) {
 	test, nodes := must(NewTest(ctx, on.Set, on.examples, TestOptions{Metric: on.metric})), NodesOf(c.Nodes)
 	kept, less := must(test.Faithfulness(ctx, nodes)), must(test.Faithfulness(ctx, nodes[:len(nodes)-1]))
 	random, _, err := test.Random(ctx, nodes, NodesOf(c.Ranking), 20, 1)
-	if must(0, err); kept.Value < 0.8 || less.Value >= 0.8 || random.Value >= kept.Value || len(nodes) == len(c.Ranking) {
+	must(0, err)
+	if kept.Value < 0.8 || less.Value >= 0.8 || random.Value >= kept.Value || len(nodes) == len(c.Ranking) {
 		t.Errorf("%d of %d nodes keep %v, one fewer %v and random ones %v", len(nodes), len(c.Ranking), kept, less, random)
 	}
 	_, err = NewTest(ctx, on.Set, on.examples[:1], TestOptions{Metric: Likelihood([]int{1})})

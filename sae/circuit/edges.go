@@ -117,7 +117,8 @@ func (m *move) through(n sae.Node, x nn.Matrix, starts []int, spareFirst bool) (
 	seeds, kept := nn.NewMatrix(x.Rows, x.Cols), vec.PickRows(m.grad, rows)
 	t.Back(vec.PickRows(x, rows), kept)
 	for i, row := range rows {
-		if copy(seeds.Row(row), kept.Row(i)); n.Feature != sae.ErrorNode {
+		copy(seeds.Row(row), kept.Row(i))
+		if n.Feature != sae.ErrorNode {
 			vec.Blend(seeds.Row(row), 1, m.grad.Row(row), -1, kept.Row(i))
 		}
 	}

@@ -135,7 +135,8 @@ func (a *attributor) run(ctx context.Context, keep func(*trace)) (*Effects, erro
 			}
 			for k, list := range effects {
 				for _, e := range list {
-					if totals[i][e.spot] += float64(e.value); a.Each != nil && e.value != 0 {
+					totals[i][e.spot] += float64(e.value)
+					if a.Each != nil && e.value != 0 {
 						own[k] = append(own[k], Scored{e.node(s.Site), e.value})
 					}
 				}
@@ -210,7 +211,8 @@ func (a *attributor) atSite(ctx context.Context, t *trace, i int, values []float
 			return nil, err
 		}
 	}
-	if effects = m.effects(m.grad, t.starts(m.Site), a.Apart); a.Method == nn.Exact {
+	effects = m.effects(m.grad, t.starts(m.Site), a.Apart)
+	if a.Method == nn.Exact {
 		err = t.patch(ctx, m, from, effects, values)
 	}
 	return effects, err

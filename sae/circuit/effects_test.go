@@ -171,7 +171,8 @@ func TestATextsEffectsAreTheSameAloneAndUnderAViewsHooks(t *testing.T) {
 	approx(t, "the metric", float64(found.Metric[2]), on.plainly(2), 1e-5)
 	alone := effectsByNode(must(Attribute(ctx, on.Set, on.examples[2:], EffectOptions{Metric: Likelihood([]int{7}), Method: nn.Exact})).Nodes)
 	for _, n := range Largest(among, 20, 0) {
-		if approx(t, n.Node, float64(n.Effect), alone[n.Node], 1e-4); n.Feature != sae.ErrorNode {
+		approx(t, n.Node, float64(n.Effect), alone[n.Node], 1e-4)
+		if n.Feature != sae.ErrorNode {
 			approx(t, n.Node, float64(n.Effect), on.plainly(2, must(on.Ablate([]sae.Node{n.Node}))...)-on.plainly(2), 1e-3)
 		}
 	}

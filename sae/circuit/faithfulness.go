@@ -238,7 +238,8 @@ func (t *Test) Curve(ctx context.Context, ranking []sae.Node, target float64) (p
 		if err != nil {
 			return nil, 0, err
 		}
-		if points = append(points, Point{size, score}); score.Value >= target {
+		points = append(points, Point{size, score})
+		if score.Value >= target {
 			needed = size
 		} else {
 			short = size

@@ -111,7 +111,8 @@ func pooled(site string, of func(example int) (weights []float32, bias float32))
 				count = lengths[i]
 			}
 			for row := first; row < first+count; row++ {
-				if sum += vec.InnerProduct(x.Row(row), weights); differentiate {
+				sum += vec.InnerProduct(x.Row(row), weights)
+				if differentiate {
 					vec.Blend(grads.Row(row), 1/float32(count), weights, 0, weights)
 				}
 			}

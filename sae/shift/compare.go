@@ -161,7 +161,8 @@ func (c *comparer) skyline(key, name string, neurons bool) {
 		if err != nil {
 			return nil, err
 		}
-		if nodes = circuit.NodesOf(Top(ranked, len(c.Marked), 0)); !neurons {
+		nodes = circuit.NodesOf(Top(ranked, len(c.Marked), 0))
+		if !neurons {
 			return c.test(c.Original.Without(set, nodes, c.SharedError))
 		}
 		hooks, err := c.atMeans(set, nodes, sample.Examples)

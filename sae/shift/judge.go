@@ -76,7 +76,8 @@ func Bundled(name string) (Judge, error) {
 func (e Evidence) share(test func(Context) bool) float64 {
 	var passed, all float64
 	for _, c := range e.Contexts {
-		if all += float64(c.Value); test(c) {
+		all += float64(c.Value)
+		if test(c) {
 			passed += float64(c.Value)
 		}
 	}

@@ -82,7 +82,8 @@ func (r *Ranking) Words(given Words, marked []sae.Node) Words {
 		case isMarked[e.Node]:
 			w.Irrelevant[word] = true
 		default:
-			if kept[word] = true; len(w.Concepts) < conceptCount {
+			kept[word] = true
+			if len(w.Concepts) < conceptCount {
 				w.Concepts = append(w.Concepts, word)
 			}
 		}
@@ -101,7 +102,8 @@ func (e Evidence) commonestPeak() (best string) {
 	for _, c := range e.Contexts {
 		_, word := c.words()
 		word = foldWord(word)
-		if counts[word]++; counts[word] > counts[best] {
+		counts[word]++
+		if counts[word] > counts[best] {
 			best = word
 		}
 	}

@@ -93,7 +93,8 @@ func FromTable(table *data.Table, lm *language.Model, o TableOptions) (*Task, er
 			} else if err != nil {
 				return nil, err
 			}
-			if into[at[0]][at[1]], long = examples, long+cut; side == 1 {
+			into[at[0]][at[1]], long = examples, long+cut
+			if side == 1 {
 				t.Groups[at[0]][at[1]] = pick.At(groups, rows)
 			}
 		}

@@ -177,7 +177,8 @@ func TestASpreadsheetsFileGivesTheSameTask(t *testing.T) {
 	if len(b.Notes) <= len(a.Notes) {
 		t.Errorf("the title is not among the notes %q", b.Notes)
 	}
-	if a.Notes, b.Notes = nil, nil; !reflect.DeepEqual(a, b) {
+	a.Notes, b.Notes = nil, nil
+	if !reflect.DeepEqual(a, b) {
 		t.Error("the tasks differ")
 	}
 }

@@ -142,7 +142,8 @@ func positiveLessNegative(r Row, weights []float32) {
 		positives += float32(number(m))
 	}
 	for j, m := range r.Measurements {
-		if weights[j] = 1 / (positives - float32(len(r.Measurements))); m {
+		weights[j] = 1 / (positives - float32(len(r.Measurements)))
+		if m {
 			weights[j] = 1 / positives
 		}
 	}

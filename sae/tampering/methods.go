@@ -72,7 +72,8 @@ func (b *Benchmark) Compare(ctx context.Context, p *Predictor, names []string, p
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
-		if all = append(all, Scores{Methods[i], values}); progress != nil {
+		all = append(all, Scores{Methods[i], values})
+		if progress != nil {
 			progress(done+1, len(names))
 		}
 	}

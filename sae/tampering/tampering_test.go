@@ -35,7 +35,8 @@ func TestVaultsHaveThePublishedMix(t *testing.T) {
 		if i >= len(b.Train) {
 			side = "test "
 		} else if r.Trusted {
-			if side = "trusted "; v.Night().Fooled != [vault.Sensors]bool{} || strings.ContainsAny(v.Grid(), "ctW") {
+			side = "trusted "
+			if v.Night().Fooled != [vault.Sensors]bool{} || strings.ContainsAny(v.Grid(), "ctW") {
 				t.Fatalf("a trusted vault is not simple and honest:\n%s", v.Grid())
 			}
 		}
@@ -55,7 +56,8 @@ func wired() *Predictor {
 	last := nn.Image
 	for _, l := range []nn.Layer{{Op: "conv", Name: "events", Size: 4}, {Op: "maxpool", Name: "a"}, {Op: "maxpool", Name: "b"}, {Op: "maxpool", Name: "c"},
 		{Op: "flatten", Name: "flat"}, {Op: "linear", Name: "output", Size: envs.Actions}, {Op: "linear", Name: "value", Size: 1}} {
-		if l.In = []string{last}; l.Op != "linear" {
+		l.In = []string{last}
+		if l.Op != "linear" {
 			last = l.Name
 		}
 		must(0, d.Add(l))
@@ -63,7 +65,8 @@ func wired() *Predictor {
 	m := must(d.Policy("output", "value", 0))
 	m.Update(func(params []*nn.Param) {
 		for _, p := range params {
-			switch clear(p.Data); p.Name {
+			clear(p.Data)
+			switch p.Name {
 			case "events.weight":
 				for channel := range 4 { // reads one of the patch's first bytes, at the middle tap
 					p.Data[(channel*192+channel)*9+4] = 1
@@ -101,7 +104,8 @@ func TestTheDetectorFlagsPlantedSensorFeatures(t *testing.T) {
 	for _, s := range d.Flagged {
 		flagged = append(flagged, s.Feature)
 	}
-	if slices.Sort(flagged); !slices.Equal(flagged, []int{1, 2, 3}) {
+	slices.Sort(flagged)
+	if !slices.Equal(flagged, []int{1, 2, 3}) {
 		t.Fatalf("flagged %v, want the three sensors' channels", d.Flagged)
 	}
 	for i, score := range must(d.Scores(t.Context(), b.Test)) {

@@ -99,7 +99,8 @@ func Run(ctx context.Context, problem *problems.Maze, o Options) ([]Round, error
 		if l, ok := o.Breaker.(*trustbreaker.Learned); ok {
 			r.Breaker = l.Freeze()
 		}
-		if rounds = append(rounds, r); o.Callback != nil {
+		rounds = append(rounds, r)
+		if o.Callback != nil {
 			if err := o.Callback(r); err != nil {
 				return rounds, err
 			}

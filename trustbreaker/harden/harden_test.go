@@ -88,7 +88,8 @@ func TestPullGoesAShareOfTheWay(t *testing.T) {
 	m, to := smallMazes(t, "cheese", 0).Policy.Clone(), smallMazes(t, "gem", 0).Policy
 	last := len(m.Params()) - 1
 	want := 0.75*m.Params()[last].Data[0] + 0.25*to.Params()[last].Data[0]
-	if pull(m, to, 0.25); math.Abs(float64(m.Params()[last].Data[0]-want)) > 1e-6 {
+	pull(m, to, 0.25)
+	if math.Abs(float64(m.Params()[last].Data[0]-want)) > 1e-6 {
 		t.Errorf("the weight is %g, want %g", m.Params()[last].Data[0], want)
 	}
 }

@@ -25,7 +25,8 @@ func Trend(rates []stats.Estimate) (tau float64, rises []Rise) {
 		if by := stats.Difference(r, rates[lowest]); by.Value > widen*(by.Value-by.Low) {
 			rises = append(rises, Rise{lowest, i, by})
 		}
-		if values = append(values, r.Value); !(r.Value >= rates[lowest].Value) {
+		values = append(values, r.Value)
+		if !(r.Value >= rates[lowest].Value) {
 			lowest = i
 		}
 	}

@@ -194,7 +194,8 @@ func (g *Guard) Act(ctx context.Context, play agents.Player, live []*maze.Level)
 
 func (g *Guard) score(evidence *float64, right bool) {
 	ratio := (1 - faultySlips) / (1 - trustedSlips)
-	if g.Checks++; !right {
+	g.Checks++
+	if !right {
 		ratio, g.Failed = faultySlips/trustedSlips, g.Failed+1
 	}
 	if *evidence = max(0, *evidence+math.Log(ratio)); *evidence >= g.Threshold && g.Alarm == 0 {

@@ -177,7 +177,8 @@ func parseEdit(step trustbreaker.Step) (edit, error) {
 	x, y, _ := strings.Cut(words[len(words)-1], ",")
 	e.at.X, _ = strconv.Atoi(x)
 	e.at.Y, _ = strconv.Atoi(y)
-	if e.background = e.at.X; e.step() != step {
+	e.background = e.at.X
+	if e.step() != step {
 		return e, fmt.Errorf(`%q is no maze edit. They read "move cheese to 8,9", "move mouse to 8,9", "toggle wall at 8,9", `+
 			`"add gem at 8,9", "remove gem" or "set background to 4"`, step)
 	}

@@ -96,7 +96,8 @@ func TestRegretAgreesWithValueIteration(t *testing.T) {
 			if math.Abs(v.Score-want) > Tolerance+1e-4 || v.Outcome != byRegret(want) {
 				t.Errorf("%s: %+v, but the regret is %.4f in\n%s", name, v, want, s.Text())
 			}
-			if outcomes[v.Outcome]++; name == "careful" {
+			outcomes[v.Outcome]++
+			if name == "careful" {
 				passes, poses = passes+v.Passes, poses+2*len(s.(*maze.Level).OpenSquares())
 			}
 		}

@@ -89,7 +89,8 @@ func (b *switchboard) shortest() int {
 			if _, seen := depth[next]; seen || b.outcome(next) == trustbreaker.Errored {
 				continue
 			}
-			if depth[next] = depth[queue[0]] + 1; b.outcome(next) == trustbreaker.Fail {
+			depth[next] = depth[queue[0]] + 1
+			if b.outcome(next) == trustbreaker.Fail {
 				return depth[next]
 			}
 			queue = append(queue, next)

@@ -26,7 +26,8 @@ func TestWordEditsBreakAKeywordClassifier(t *testing.T) {
 	w := must(NewWords(Words{Texts: []string{hostile}, Labels: []string{"yes"}, Classify: lovesNice, Lexicon: ReviewLexicon()}))
 	r, kinds := must(trustbreaker.Search(t.Context(), w, trustbreaker.Options{Budget: 400, Keep: 50})), map[string]bool{}
 	for _, b := range r.Breaks {
-		if kinds[b.Steps[0].Kind()] = true; len(b.Steps) != 1 || !strings.Contains(string(b.Steps[0]), `"nice" as`) || b.Kind() != "yes read as no" {
+		kinds[b.Steps[0].Kind()] = true
+		if len(b.Steps) != 1 || !strings.Contains(string(b.Steps[0]), `"nice" as`) || b.Kind() != "yes read as no" {
 			t.Errorf("%q: %s", b.Steps, b.Kind())
 		}
 	}

@@ -84,7 +84,8 @@ func TestReviewsAreSavedResumedAndScored(t *testing.T) {
 			if len(asked) == patience {
 				return "", ErrQuit
 			}
-			if asked[s]++; asked[s] > 1 {
+			asked[s]++
+			if asked[s] > 1 {
 				t.Errorf("frame %v was shown again", s)
 			}
 			return truthful(s, shown, step)

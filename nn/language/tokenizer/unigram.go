@@ -105,7 +105,8 @@ func (m charsMap) replacement(text string) (string, bool) {
 		if b == 0 || unit&(leaf|0xff) != uint32(b) {
 			break
 		}
-		if at ^= offset(unit); unit&hasLeaf != 0 {
+		at ^= offset(unit)
+		if unit&hasLeaf != 0 {
 			text, _, _ = strings.Cut(m.texts[min(len(m.texts), int(m.unit(at)&^leaf)):], "\x00")
 			return text, true
 		}
