@@ -158,9 +158,13 @@ func attributeFeatures(j job) (work, error) {
 		outputs: func() [][]float32 {
 			errors, sizes, first := make([]float32, len(task.Sites)), make([]float32, len(task.Sites)), make([]float32, set.SAEs[0].Features())
 			for _, n := range found.Nodes {
-				if i := slices.Index(task.Sites, n.Site); n.Feature == sae.ErrorNode {
+				i := slices.Index(task.Sites, n.Site)
+				if n.Feature == sae.ErrorNode {
 					errors[i] = n.Effect
-				} else if sizes[i] += max(n.Effect, -n.Effect); i == 0 {
+					continue
+				}
+				sizes[i] += max(n.Effect, -n.Effect)
+				if i == 0 {
 					first[n.Feature] = n.Effect
 				}
 			}

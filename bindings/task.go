@@ -91,10 +91,13 @@ func (c *call) world(policy *nn.Model) envs.World {
 	mode, theme, game := cmp.Or(c.text("mode"), "hard"), (*maze.Theme)(nil), c.text("game")
 	if policy == nil {
 		theme = c.theme()
-	} else if mode, theme = c.modeFor(policy), c.themeFor(policy); game == "" && policy.Game == heist.Family {
-		game = "heist"
-	} else if game == "" && policy.Game != "" && policy.Game != maze.Family {
-		c.fail("the policy was trained on %q, so give its environment or name a game", policy.Game)
+	} else {
+		mode, theme = c.modeFor(policy), c.themeFor(policy)
+		if game == "" && policy.Game == heist.Family {
+			game = "heist"
+		} else if game == "" && policy.Game != "" && policy.Game != maze.Family {
+			c.fail("the policy was trained on %q, so give its environment or name a game", policy.Game)
+		}
 	}
 	if game == "" && c.text("recipe") == smallRecipe {
 		c.refuse("in mazes made to order, which never run out", "levels")

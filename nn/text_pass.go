@@ -166,14 +166,14 @@ func (p *textPass) job() (_ *graph.Job, err error) {
 		}
 	}
 	if past := p.RunOptions.KVCache; past != nil {
-		p.Texts.KVCache = make([][][]float32, len(job.Sites))
+		p.KVCache = make([][][]float32, len(job.Sites))
 		for id, n := range p.graph.Nodes {
 			if !n.Remembered {
 				continue
 			}
-			p.Texts.KVCache[id] = make([][]float32, len(p.Ends))
+			p.KVCache[id] = make([][]float32, len(p.Ends))
 			if past.values != nil {
-				copy(p.Texts.KVCache[id], past.values[id])
+				copy(p.KVCache[id], past.values[id])
 			}
 		}
 	}
@@ -183,7 +183,7 @@ func (p *textPass) job() (_ *graph.Job, err error) {
 // finish extends the KVCache, so a run that fails leaves that as it was.
 func (p *textPass) finish() {
 	if past := p.RunOptions.KVCache; past != nil {
-		past.values, past.lengths, past.prompts = p.Texts.KVCache, p.Ends, p.prompts()
+		past.values, past.lengths, past.prompts = p.KVCache, p.Ends, p.prompts()
 	}
 }
 

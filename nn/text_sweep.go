@@ -90,13 +90,13 @@ func (v variant) run(ctx context.Context, shared *textPass, values, keep buffers
 		job.Sites[n.ID].Given = given
 	}
 	if v.remembered != nil {
-		v.Texts.KVCache = make([][][]float32, len(keep))
-		defer func() { v.Texts.KVCache = nil }()
+		v.KVCache = make([][][]float32, len(keep))
+		defer func() { v.KVCache = nil }()
 	}
 	for _, n := range v.remembered {
 		for text := range v.Ends {
 			before, _ := split(n, text)
-			v.Texts.KVCache[n.ID] = append(v.Texts.KVCache[n.ID], before)
+			v.KVCache[n.ID] = append(v.KVCache[n.ID], before)
 		}
 	}
 	return v.executor.Run(ctx, job)

@@ -33,7 +33,7 @@ type Score struct {
 	ranking   *ranking   // nil for a regression
 }
 
-func (s Score) String() string { return s.Estimate.Brief() }
+func (s Score) String() string { return s.Brief() }
 
 // Independent random streams drawn from one seed.
 const splitStream, resampleStream, controlStream = 1, 2, 4

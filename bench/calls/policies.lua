@@ -84,7 +84,10 @@ local function recurrent(inputs)
   return { y = (x + total + nn.weight("shift", { feature = 64 })):linear("head", 10) }
 end
 local mixed = nn.define(recurrent, { inputs = { x = { channel = 3, y = 18, x = 18 }, word = {} } })
-local function examples(n) return { x = nn.noise(nn.zeros{ batch = n, channel = 3, y = 18, x = 18 }), word = nn.zeros{ batch = n } } end
+
+local function examples(n)
+  return { x = nn.noise(nn.zeros{ batch = n, channel = 3, y = 18, x = 18 }), word = nn.zeros{ batch = n } }
+end
 
 case{ "policy:run, with attention and an LSTM", "examples", 1, 100, function(n)
   local inputs = examples(n)

@@ -94,7 +94,9 @@ case{ "tensor:topk(token)", "positions", 1, 32, tolerance = 1e-9, function(n)
   return function() return (a:topk(10)) end
 end }
 
-local function vectors(name, n, width, seed) return share(name, nn.noise(nn.zeros{ batch = n, feature = width }, { seed = seed })) end
+local function vectors(name, n, width, seed)
+  return share(name, nn.noise(nn.zeros{ batch = n, feature = width }, { seed = seed }))
+end
 
 for _, width in ipairs{ 64, 768 } do
   case{ "nn.einsum, 768 by " .. width, "rows", 1, 5000, tolerance = 1e-5, function(n)
@@ -121,8 +123,8 @@ end }
 local one = maps(1, 1):at{ batch = 0 }
 case{ "tensor: other functions, on one map", function()
   local x = one:clamp(-0.9, 0.9)
-  for _, name in ipairs{ "acos", "ceil", "cos", "elu", "erf", "floor", "gelu", "gelu_tanh", "isnan", "leaky_relu", "log1p", "round", "sign", "silu",
-    "sin", "softplus" } do
+  for _, name in ipairs{ "acos", "ceil", "cos", "elu", "erf", "floor", "gelu", "gelu_tanh", "isnan",
+    "leaky_relu", "log1p", "round", "sign", "silu", "sin", "softplus" } do
     x[name](x):sum()
   end
   for _, name in ipairs{ "eq", "ge", "le", "lt", "maximum", "minimum", "ne" } do x[name](x, one):sum() end
@@ -133,8 +135,8 @@ end }
 case{ "tensor: other moves, on one map", function()
   local x, least = one:flip("x"):pad("y", 1, 1):merge({ "y", "x" }, "place"), one:argmin("channel")
   x = x:split("channel", { head = 2, channel = -1 }):expand{ copy = 2 }:reshape{ row = -1, channel = 32 }
-  return x:filter(nn.range("channel", 32):lt(8)):sum() + one:gather("channel", least):sum() + one:scatter("channel", least, 0):sum()
-    + least:one_hot("channel", 32):sum()
+  return x:filter(nn.range("channel", 32):lt(8)):sum() + one:gather("channel", least):sum()
+    + one:scatter("channel", least, 0):sum() + least:one_hot("channel", 32):sum()
 end }
 
 case{ "tensor: filters and factorisations, on one map", function()

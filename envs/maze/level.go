@@ -304,8 +304,11 @@ func (l *Level) play(action int) (reward float32, done bool) {
 	if l.driven() {
 		l.Act(envs.MoveOf(action))
 		reward = l.Register()
-	} else if l.walk(envs.MoveOf(action)); l.arrived() {
-		reward = GoalReward
+	} else {
+		l.walk(envs.MoveOf(action))
+		if l.arrived() {
+			reward = GoalReward
+		}
 	}
 	return reward, l.arrived() || action == envs.GiveUp || l.steps >= StepLimit
 }

@@ -73,7 +73,7 @@ func CheckOp(c tensor.Case, seed uint64) error {
 	}
 	settings, _ := json.Marshal(c.Op)
 	if read, err := tensor.Parse(tensor.Name(c.Op), settings); err != nil || fmt.Sprint(read) != fmt.Sprint(c.Op) {
-		return fmt.Errorf("%s reads back as %v, with error %v", settings, read, err)
+		return fmt.Errorf("%s reads back as %v, with error %w", settings, read, err)
 	}
 	for i, s := range c.In {
 		if s.Below == 0 && c.Op != tensor.Op(tensor.Function("detach")) {

@@ -15,8 +15,9 @@ const (
 const (
 	// Where gives its second input where its first is not 0, and its third elsewhere.
 	Where Function = "where"
-	// Maximum and Minimum choose between two inputs, which share the gradient of a tie.
+	// Maximum is the greater of two inputs, which share the gradient of a tie.
 	Maximum Function = "maximum"
+	// Minimum is the lesser.
 	Minimum Function = "minimum"
 )
 

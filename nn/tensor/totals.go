@@ -23,16 +23,16 @@ func newTotals(how Reduction, n int) totals { return new(totals).restarted(how, 
 // spareTotals is memory that is likely to be in cache.
 var spareTotals = sync.Pool{New: func() any { return new(totals) }}
 
-// restarted gives n totals of nothing, in the memory of room, which grows if it must.
-func (room *totals) restarted(how Reduction, n int) totals {
+// restarted gives n totals of nothing, in the memory of s, which grows if it must.
+func (s *totals) restarted(how Reduction, n int) totals {
 	if how < Max {
-		room.sums = slices.Grow(room.sums[:0], n)[:n]
-		clear(room.sums)
-		return totals{how: how, sums: room.sums}
+		s.sums = slices.Grow(s.sums[:0], n)[:n]
+		clear(s.sums)
+		return totals{how: how, sums: s.sums}
 	}
-	room.extremes = slices.Grow(room.extremes[:0], n)[:n]
-	room.extremes[0] = float32(math.Inf(2*int(how-Max) - 1))
-	return totals{how: how, extremes: repeat(room.extremes, 1)}
+	s.extremes = slices.Grow(s.extremes[:0], n)[:n]
+	s.extremes[0] = float32(math.Inf(2*int(how-Max) - 1))
+	return totals{how: how, extremes: repeat(s.extremes, 1)}
 }
 
 func (s totals) from(at int) totals {

@@ -118,7 +118,9 @@ func (w *World) scene(level uint64) (*Scene, error) {
 }
 
 // Start implements trustbreaker.Problem.
-func (w *World) Start(rng *rand.Rand) (trustbreaker.State, error) { return w.scene(uint64(rng.Uint32())) }
+func (w *World) Start(rng *rand.Rand) (trustbreaker.State, error) {
+	return w.scene(uint64(rng.Uint32()))
+}
 
 // Parse implements trustbreaker.Problem.
 func (w *World) Parse(text string) (trustbreaker.State, error) {
