@@ -139,6 +139,13 @@ func (w *world) Start(level uint64, rng *rand.Rand) (envs.Game, error) {
 	return recorded{game, w, env}, nil
 }
 
+// Rules leaves out the traits, which can read only a maze's own games.
+func (w *world) Rules() envs.Rules {
+	rules := w.World.Rules()
+	rules.Traits = nil
+	return rules
+}
+
 type recorded struct {
 	envs.Game
 	world *world
