@@ -22,6 +22,8 @@ func withoutNaN(_ *Runtime, t *tensor.Tensor) (any, error) {
 
 // whereOptions select part of a site. An empty list selects nothing.
 var whereOptions = append(slices.Clip(axisOptions),
+	param{"at", oneOrMore[int](aPosition), nil, "one position for each text"},
+	param{"span", either("{ from, to }, or a list of them", mapped(aRange, func(_ *Runtime, span [2]int) (any, error) { return [][2]int{span}, nil }), oneOrMore[[2]int](aRange)), nil, "the positions from up to to, or such a span for each text; a value may be as long as the span"},
 	param{"axes", mapOf[[]int]("a table of axis = indices", anyNumberOf[int](anIndex)), nil, "indices along any other axes of your own network"})
 
 var axisOptions = append(
@@ -41,6 +43,15 @@ func (c *call) where() nn.Where {
 		if c.given(axis) {
 			chosen[axis] = get[[]int](c, axis)
 		}
+	}
+	if c.given("at") && c.given("span") {
+		c.fail("give at or span, not both")
+	}
+	for _, at := range get[[]int](c, "at") {
+		chosen[nn.Spans] = append(chosen[nn.Spans], at, at+1)
+	}
+	for _, span := range get[[][2]int](c, "span") {
+		chosen[nn.Spans] = append(chosen[nn.Spans], span[0], span[1])
 	}
 	return chosen
 }
@@ -72,7 +83,7 @@ func editFunctions() []function {
 		},
 		{
 			name: "nn.mean", args: reference, options: whereOptions, returns: "an edit",
-			doc:     "Makes a hook that sets activations to their mean over a batch, and in texts over positions too.",
+			doc:     "Makes a hook that sets activations to their mean over a batch, and in texts over positions too. The first position, whose activations are huge, is averaged apart from the rest.",
 			example: fromCache("nn.mean(cache[site], { channel = 7 })"),
 			run:     func(c *call) any { return c.result(nn.Mean(get[*tensor.Tensor](c, "reference"), c.where())) },
 		},

@@ -130,6 +130,9 @@ A tensor knows the length of each text in it: reductions leave padding out, and 
 		text: func(self any) string {
 			m := self.(*language.Model)
 			text := fmt.Sprintf("language model %s (%s), of %d layers and %d weights", report.Escape(m.Name), m.Transformer().Family, m.Transformer().Layers, m.NumParams())
+			if m.Transformer().LoRA != nil {
+				text += ", with an adapter"
+			}
 			if m.Hooked() {
 				text += ", with hooks"
 			}

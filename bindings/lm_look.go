@@ -83,13 +83,15 @@ print(lm:unembed(cache["blocks.0.hook_resid_post"]):argmax())`,
 }
 
 // aSpan converts to a string or to [2]int.
-var aSpan = either("a phrase or { from, to }", aString, kind{"", func(r *Runtime, v lua.LValue) (any, error) {
+var aSpan = either("a phrase or { from, to }", aString, aRange)
+
+var aRange = kind{"{ from, to }", func(r *Runtime, v lua.LValue) (any, error) {
 	bounds, err := listOf[int]("", aPosition).convert(r, v)
 	if err != nil || len(bounds.([]int)) != 2 {
 		return nil, errKind
 	}
 	return [2]int(bounds.([]int)), nil
-}})
+}}
 
 func pool(c *call) any {
 	ids, texts := c.tokens("texts"), get[passages](c, "texts").texts

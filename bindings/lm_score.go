@@ -21,10 +21,11 @@ func scoreMethods() []function {
 				{"seed", aSeed, 0, "with a text's place in the list, it decides the draws"},
 				{"stop", someStrings, nil, "ends a text, and is cut from it"},
 				{"hooks", someHooks, nil, "as for lm:run; they see the prompt, and then each new token"}, bosOption,
+				{"sites", someStrings, nil, "activations to keep, at each token that is read: the prompt's, and then all that are drawn but the last"},
 				{"cache", aFlag, false, "keeps the result in loupe's cache, where the same call on the same weights finds it"},
 			},
 			doc:     "Continues texts, with a key-value cache.",
-			returns: `the new text, and { tokens, ended }, where ended is "eos", "stop", "length" or "context"; for a list of prompts, a list of each`,
+			returns: `the new text, and { tokens, ended }, where ended is "eos", "stop", "length" or "context", and with sites, activations is a table of site = tensor; for a list of prompts, a list of each`,
 			example: aSmallModel + `local _, details = lm:generate("a", { tokens = 4, temperature = 0.8, seed = 1 })
 report.show(details)`,
 			run: generate,
@@ -85,7 +86,7 @@ func (c *call) paired(a, b []string, part func(a, b string, bos bool) (language.
 
 func generate(c *call) any {
 	o := language.GenerateOptions{Tokens: c.int("tokens"), Temperature: c.number("temperature"), TopK: c.int("top_k"), TopP: c.number("top_p"),
-		Seed: c.seed(), Stop: c.texts("stop")}
+		Seed: c.seed(), Stop: c.texts("stop"), Sites: c.texts("sites")}
 	if !c.given("temperature") && (c.given("top_k") || c.given("top_p")) {
 		o.Temperature = 1
 	}
@@ -94,7 +95,9 @@ func generate(c *call) any {
 	defer finish()
 	var all []language.Generation
 	var err error
-	if c.flag("cache") {
+	if c.flag("cache") && c.given("sites") {
+		c.fail("loupe's cache keeps texts and not activations: give sites or cache, not both")
+	} else if c.flag("cache") {
 		folder, errFolder := c.cacheFolder("text")
 		c.check(errFolder)
 		all, err = c.lm().GenerateOnce(c.context(), folder, c.tokens("prompts"), o)
@@ -104,7 +107,13 @@ func generate(c *call) any {
 	c.check(err)
 	prompts := get[passages](c, "prompts")
 	return several{prompts.each(each(all, func(g language.Generation) any { return g.Text })),
-		prompts.each(each(all, func(g language.Generation) any { return record{{"tokens", g.Tokens}, {"ended", g.Ended}} }))}
+		prompts.each(each(all, func(g language.Generation) any {
+			details := record{{"tokens", g.Tokens}, {"ended", g.Ended}}
+			if g.Cache != nil {
+				details = append(details, named[any]{"activations", bySite(c.model(), g.Cache)})
+			}
+			return details
+		}))}
 }
 
 func tuneMethods() []function {
@@ -127,7 +136,7 @@ func tuneMethods() []function {
 				bosOption,
 				{"eos", aFlag, nil, "ends each completion or document with EOS, unless it has one, so that the model learns to stop; by default true for completions"},
 			},
-			doc:     "Trains all the weights, in place, to predict the next token. To keep the original, tune lm:clone().",
+			doc:     "Trains all the weights in place, or if the model has an adapter only that, to predict the next token. To keep the original, tune lm:clone().",
 			returns: "a list of checkpoints { step, tokens, loss }",
 			example: aSmallModel + `lm:finetune{ texts = texts, epochs = 20, rate = 3e-3 }
 print((lm:loss(texts)))`,
@@ -136,7 +145,7 @@ print((lm:loss(texts)))`,
 		{
 			name:    "lm:save",
 			args:    []param{{"folder", aPath(writing), required, "made if need be"}},
-			doc:     "Saves the weights and the tokenizer in a folder that nn.load and transformers read. A view with hooks is refused.",
+			doc:     "Saves the weights and the tokenizer in a folder that nn.load and transformers read, or an adapter alone in one that PEFT does. A view with hooks is refused.",
 			example: aSmallModel + `lm:save(report.path("mine"))`,
 			run:     func(c *call) any { return c.result(nil, c.lm().Save(c.text("folder"))) },
 		},

@@ -241,6 +241,6 @@ func (c *call) oneSite(m *nn.Model, pattern string) nn.Site {
 	if len(matches) > 1 {
 		c.fail("%q matches %d sites, from %s to %s", pattern, len(matches), matches[0], matches[len(matches)-1])
 	}
-	sites := m.Sites()
+	sites := m.Reaching(pattern).Sites()
 	return sites[slices.IndexFunc(sites, func(s nn.Site) bool { return s.Name == matches[0] })]
 }

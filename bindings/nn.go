@@ -34,6 +34,9 @@ func (r *Runtime) loadModel(name string, o models.Options) (any, error) {
 		return nil, err
 	}
 	if info, err := os.Stat(path); local && err == nil && info.IsDir() {
+		if holdsAdapter(path) {
+			return r.loadAdapted(path, o)
+		}
 		return language.Open(path, name, o)
 	}
 	repo, remote := language.HubName(name)
@@ -61,7 +64,7 @@ A site is a named activation. Where sites are asked for, a pattern may stand for
 		functions: slices.Concat([]function{
 			{
 				name:    "nn.load",
-				args:    []param{{"name", aString, required, `"cheese", "gem", "top-right", "no-gem", "heist", a PyTorch or safetensors file, a language model's folder, or a Hugging Face name such as "distilbert/distilgpt2", perhaps with @revision`}},
+				args:    []param{{"name", aString, required, `"cheese", "gem", "top-right", "no-gem", "heist", a PyTorch or safetensors file, a language model's or a LoRA adapter's folder, or a Hugging Face name such as "distilbert/distilgpt2", perhaps with @revision`}},
 				options: append(slices.Clip(settingOptions), familyOption),
 				doc:     "Loads a policy or a language model. No code in its files is run. Downloads go to Hugging Face's own cache.",
 				returns: "a policy, or an lm",

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -16,7 +17,8 @@ import (
 )
 
 // Mean sets the selected activations to their mean over some reference
-// activations: over their batch, and in texts also over positions.
+// activations: over their batch, and in texts also over positions. A text's first token,
+// whose activations are many times the others', is left out of that, and gets the mean of the first tokens.
 func Mean(reference *Tensor, where Where) (*Edit, error) {
 	over := slices.DeleteFunc([]string{"batch", "row", "position"}, func(axis string) bool { return reference.Size(axis) == 0 })
 	if len(over) == 0 {
@@ -26,7 +28,17 @@ func Mean(reference *Tensor, where Where) (*Edit, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Patch(mean, where), nil
+	e := Patch(mean, where)
+	if positions := reference.Size("position"); positions > 1 {
+		later := tensor.Greater.Of(tensor.Range("position", positions), tensor.Scalar(0))
+		for i, mask := range []*Tensor{tensor.Sub.Of(tensor.Scalar(1), later), later} {
+			mask = must(mask.Spread(reference.Detach()))
+			part := Patch(tensor.Div.Of(tensor.Sum.Of(tensor.Mul.Of(reference, mask), over...), tensor.Sum.Of(mask, over...)), where)
+			part.onlyFirst, part.onlyLater = i == 0, i == 1
+			e.first, e.later = cmp.Or(e.first, part), part
+		}
+	}
+	return e, nil
 }
 
 // Resample sets the selected activations of n examples to those of examples

@@ -204,7 +204,7 @@ func (a *attributor) linear(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	o := GradientOptions{RunOptions: a.o.RunOptions, Sites: a.sites, uncut: true, Metric: func(r *Result) (seeds map[string]*Tensor, err error) {
+	o := GradientOptions{RunOptions: a.o.RunOptions, Sites: a.sites, Uncut: true, Metric: func(r *Result) (seeds map[string]*Tensor, err error) {
 		seen := *r
 		seen.Cache = maps.Clone(r.Cache)
 		maps.DeleteFunc(seen.Cache, func(site string, _ *Tensor) bool { return !slices.Contains(read, site) })
@@ -290,7 +290,7 @@ func (a *attributor) integrate(ctx context.Context, site string, progress func(f
 	for step := range a.o.Steps {
 		along := (float32(step) + 0.5) / steps
 		x := must(e.Clean.Blend(1, towards, along))
-		_, grads, err := a.Gradient(ctx, a.in, GradientOptions{RunOptions: a.setting(site, x), Sites: []string{site}, uncut: true, Metric: metric})
+		_, grads, err := a.Gradient(ctx, a.in, GradientOptions{RunOptions: a.setting(site, x), Sites: []string{site}, Uncut: true, Metric: metric})
 		if err == nil {
 			mean, err = grads[site].Blend(1/steps, mean, 1)
 		}

@@ -81,13 +81,14 @@ func (m *Model) nearest(readers []*graph.Node, stop func(*graph.Node) bool) (fou
 // Resuming is the view for runs that resume from values of some sites that m gave.
 // It lacks the hooks that have had their effect on those.
 func (m *Model) Resuming(sites ...string) (*Model, error) {
+	view := Model{network: m.network}
+	m = m.Reaching(sites...)
 	given, err := m.match(sites...)
 	if err != nil {
 		return nil, err
 	}
 	uses := m.outline(given)
-	view, needed := *m, m.needed(uses, m.heads())
-	view.hooks = nil
+	needed := m.needed(uses, m.heads())
 	for _, h := range m.hooks {
 		nodes, _ := m.match(h.Site) // With has checked it
 		for _, n := range nodes {
@@ -109,19 +110,11 @@ func (m *Model) Unembedding(tokens []int) (rows Matrix, biases []float32, ok boo
 	if m.logits == nil || m.logits.Kind != graph.Dense || !m.text.Causal() || m.hooksAt(m.logits) {
 		return rows, nil, false
 	}
-	m.Params() // so that the host has the weights of the last step
-	gain, width := m.logits.In[0].In[0], m.text.Width
-	rows, biases = NewMatrix(len(tokens), width), make([]float32, len(tokens))
-	for i, token := range tokens {
-		if tensor.CheckIndex("token", token, m.text.Vocabulary) != nil {
-			return rows, nil, false
-		}
-		for j, w := range m.logits.Weight.Data[token*width:][:width] {
-			rows.Row(i)[j] = w * (gain.Weight.Data[j] + gain.Factor)
-			if gain.Bias != nil {
-				biases[i] += w * gain.Bias.Data[j]
-			}
-		}
-	}
-	return rows, biases, true
+	m.fetch()
+	_, err := tensor.Try(func() any {
+		directions, constants := m.text.Directions(tokens)
+		rows, biases = Vectors(directions), constants.Floats()
+		return nil
+	})
+	return rows, biases, err == nil
 }

@@ -29,8 +29,9 @@ func (m *Model) Fingerprint() (string, error) {
 		return "", err
 	}
 	weights := map[string][]float32{}
-	for _, p := range m.Params() {
-		weights[p.Name] = p.Data
+	m.fetch()
+	for _, p := range m.graph.Params {
+		weights[p.Name] = p.Floats()
 	}
 	if architecture == "" && !m.Hooked() {
 		return digest.Arrays(weights), nil

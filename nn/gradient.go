@@ -19,14 +19,14 @@ type Row struct{ Logits, Value []float32 }
 // loss. It is called from many goroutines, once for each example.
 type Loss func(example int, out, grad Row)
 
-// Gradients holds a gradient for each of a model's Params.
+// Gradients holds a gradient for each of a model's Params, by its ID.
 type Gradients [][]float32
 
 // NewGradients makes room for the gradients of m's weights.
 func (m *Model) NewGradients() Gradients {
 	grads := make(Gradients, len(m.graph.Params))
-	for i, p := range m.graph.Params {
-		grads[i] = tensor.Alloc(len(p.Data))
+	for _, p := range m.graph.Trained() {
+		grads[p.ID] = tensor.Alloc(p.Len())
 	}
 	return grads
 }
@@ -47,9 +47,8 @@ type GradientOptions struct {
 	EveryToken bool
 	// Weights, if set, is overwritten with the gradients of the summed loss.
 	Weights Gradients
-
-	// uncut gives the gradients and cached values of Sites at all positions, whatever At keeps for the metric.
-	uncut bool
+	// Uncut gives the gradients and cached values of Sites at all positions, whatever At keeps for the metric. With EveryToken, both are packed.
+	Uncut bool
 }
 
 // SiteLoss is a Loss on the cached sites, in the order they run. A map's values
@@ -59,12 +58,15 @@ type SiteLoss func(example int, values, grads [][]float32)
 // Gradient runs the model forwards and back. Beside the run's result it gives,
 // by site, the gradient with respect to what the next layer received.
 func (m *Model) Gradient(ctx context.Context, in Input, o GradientOptions) (*Result, map[string]*Tensor, error) {
+	m = m.Reaching(append(o.patterns(), o.Sites...)...)
 	onSites := o.SiteLoss != nil && o.Loss == nil && o.Metric == nil
 	switch {
 	case !onSites && (o.Loss == nil) == (o.Metric == nil):
 		return nil, nil, errors.New("a gradient needs either a loss or a metric")
 	case o.Loss != nil && m.logits == nil:
 		return nil, nil, errors.New("the model has no logits: give a metric of its outputs")
+	case o.Weights != nil && m.network != m.plain:
+		return nil, nil, errors.New("weights cannot be trained through a site that exists only on demand: hook hook_q, hook_k, hook_v or hook_z instead")
 	case o.Track:
 		return nil, nil, errOnlyRunTracks
 	case o.KVCache != nil:
@@ -121,9 +123,11 @@ func (m *Model) Gradient(ctx context.Context, in Input, o GradientOptions) (*Res
 		if o.EveryToken && !n.Paired() && !n.Narrow {
 			bySite[n.Site] = must(p.storedTensor(n, grads[n.ID]).Rename(graph.Batch, "row"))
 		} else {
-			bySite[n.Site] = p.wrap(n, grads[n.ID], !o.uncut)
+			bySite[n.Site] = p.wrap(n, grads[n.ID], !o.Uncut)
 		}
-		if o.uncut && len(o.At) > 0 && keep[n.ID] != nil {
+		if o.Uncut && o.EveryToken && keep[n.ID] != nil {
+			result.Cache[n.Site] = must(p.storedTensor(n, keep[n.ID]).Rename(graph.Batch, "row"))
+		} else if o.Uncut && len(o.At) > 0 && keep[n.ID] != nil {
 			result.Cache[n.Site] = p.wrap(n, keep[n.ID], false)
 		}
 	}

@@ -2,6 +2,7 @@ package nn
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -33,6 +34,9 @@ type Edit struct {
 	transform Transform
 	width     int // of the vectors that it takes, if it takes whole ones
 	where     Where
+	// In a language model first and later, if set, stand for it at position 0 and at the others.
+	first, later                    *Edit
+	onlyFirst, onlyLater, alongSpan bool
 }
 
 func valued(kind graph.EditKind, value *Tensor, where Where) *Edit {
@@ -167,7 +171,9 @@ func (e *Edit) fitsShape(site Site, n, length int) error {
 	}
 	for _, axis := range slices.Sorted(maps.Keys(e.where)) {
 		k := slices.Index(site.Axes, axis)
-		if axis == After && length > 0 {
+		if axis == Spans && length > 0 {
+			continue
+		} else if axis == After && length > 0 {
 			if bounds := e.where[After]; len(bounds) != 1 || bounds[0] < 0 || bounds[0] >= length {
 				return fmt.Errorf("it selects what is after %v: want one position, from 0 to %d", bounds, length-1)
 			}
@@ -213,8 +219,8 @@ func (e *Edit) at(node *graph.Node, n int) (graph.Edit, error) {
 	}
 	if err := cmp.Or(e.fitsVectors(siteOf(node), inner, node.Shape.C), e.fitsShape(siteOf(node), n, length)); err != nil {
 		return out, err
-	} else if e.where[After] != nil {
-		return out, fmt.Errorf("it selects by %q, which is for language models", After)
+	} else if e.where[After] != nil || e.where[Spans] != nil {
+		return out, errors.New("it selects a part of each text, which is for language models")
 	}
 	value, rowStride := e.value, 0
 	if len(outer) == 1 {

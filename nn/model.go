@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"loupe/internal/suggest"
 	"loupe/nn/graph"
@@ -33,6 +34,9 @@ type network struct {
 	// input is the first. logits and value are the outputs of those names in a policy, and logits alone in any other model.
 	input, logits, value *graph.Node
 	blueprint
+	// plain is the network without any sites on demand, and base is that without its adapter, if it has one.
+	plain, base *network
+	lastDetour  atomic.Pointer[detour]
 }
 
 // blueprint is what a model's maker knows of it, beyond its graph.
@@ -44,8 +48,11 @@ type blueprint struct {
 	text                 *models.Transformer // of a language model
 }
 
-func newModel(g *graph.Graph, b blueprint) *Model {
-	n := &network{graph: g, executor: graph.NewExecutor(g, newBackend(g)), input: g.Inputs[0], blueprint: b}
+func newModel(g *graph.Graph, b blueprint) *Model { return onBackend(g, b, newBackend(g)) }
+
+func onBackend(g *graph.Graph, b blueprint, backend graph.Backend) *Model {
+	n := &network{graph: g, executor: graph.NewExecutor(g, backend), input: g.Inputs[0], blueprint: b}
+	n.plain = n
 	vector := func(name string) *graph.Node {
 		i := slices.IndexFunc(g.Outputs, func(out graph.Output) bool { return out.Name == name && len(out.Node.Dims.Axes) == 1 })
 		if i < 0 {
@@ -59,8 +66,12 @@ func newModel(g *graph.Graph, b blueprint) *Model {
 	return &Model{network: n}
 }
 
-// blank is a model of m's architecture, with zero weights.
+// blank is a model of m's architecture, with zero weights. If m has an adapter, it shares the base.
 func (m *Model) blank() *Model {
+	if m.base != nil {
+		base := m.Base()
+		return base.withAdapter(tensor.Must(base.text.Adapted(m.text.LoRA)))
+	}
 	g, b := m.graph.Blank(), m.blueprint
 	if b.text != nil {
 		b.text = new(*b.text)
@@ -164,7 +175,7 @@ func (m *Model) Sites() []Site {
 // pattern, * stands for any text, ? for one character and [12] for one of
 // those. A pattern that matches nothing is an error.
 func (m *Model) Match(patterns ...string) ([]string, error) {
-	nodes, err := m.match(patterns...)
+	nodes, err := m.Reaching(patterns...).match(patterns...)
 	return sitesOf(nodes), err
 }
 

@@ -102,9 +102,9 @@ func (o *Optimiser) Restore(s OptimiserState) error {
 	if s.Steps < 0 || len(s.Mean) != len(params) || len(s.Square) != len(params) {
 		return fmt.Errorf("the optimiser's state has %d steps, %d means and %d squares, for a model of %d tensors", s.Steps, len(s.Mean), len(s.Square), len(params))
 	}
-	for id, p := range params {
-		if len(s.Mean[id]) != len(p.Data) || len(s.Square[id]) != len(p.Data) {
-			return fmt.Errorf("the optimiser's state has %d means and %d squares for %s, which has %d weights", len(s.Mean[id]), len(s.Square[id]), p.Name, len(p.Data))
+	for _, p := range o.model.graph.Trained() {
+		if id := p.ID; len(s.Mean[id]) != p.Len() || len(s.Square[id]) != p.Len() {
+			return fmt.Errorf("the optimiser's state has %d means and %d squares for %s, which has %d weights", len(s.Mean[id]), len(s.Square[id]), p.Name, p.Len())
 		}
 	}
 	o.steps = s.Steps

@@ -3,6 +3,7 @@ package nn
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"loupe/nn/graph"
 )
@@ -47,7 +48,7 @@ type Result struct {
 
 // Run runs the model. Its memory is that of its results, at any batch size.
 func (m *Model) Run(ctx context.Context, in Input, o RunOptions) (*Result, error) {
-	p, err := m.newPass(in, o)
+	p, err := m.Reaching(o.patterns()...).newPass(in, o)
 	if err != nil {
 		return nil, err
 	} else if o.Track {
@@ -95,7 +96,7 @@ var errOnlyRunTracks = errors.New("only a plain run passes gradients on to the c
 // the examples from first on, whose memory it then reuses. A hook function sees
 // one chunk at a time.
 func (m *Model) Stream(ctx context.Context, in Input, o RunOptions, visit func(first int, r *Result) error) error {
-	whole, err := m.newPass(in, o)
+	whole, err := m.Reaching(o.patterns()...).newPass(in, o)
 	if err != nil {
 		return err
 	} else if o.Track {
@@ -133,7 +134,7 @@ func (p pass) reuse(keep buffers) (buffers, error) {
 // o.Hooks. What comes before the first hook is computed once for them all.
 // Progress, if set, is told the share done.
 func (m *Model) Sweep(ctx context.Context, in Input, o RunOptions, variants [][]Hook, progress func(float64)) ([]*Result, error) {
-	p, err := m.newPass(in, o)
+	p, err := m.Reaching(append(o.patterns(), hookedSites(slices.Concat(variants...))...)...).newPass(in, o)
 	if err != nil || len(variants) == 0 {
 		return nil, err
 	} else if o.Track {

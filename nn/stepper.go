@@ -35,7 +35,8 @@ func (s *stepper) Step(grads [][]float32, u graph.Update) error {
 	}
 	s.model.Update(func(params []*Param) {
 		var tasks []func()
-		for id, p := range slices.Backward(params) {
+		for _, p := range slices.Backward(params) {
+			id := p.ID
 			if m := s.muons[id]; m != nil {
 				tasks = append(tasks, func() { m.step(grads[id], s.mean[id], u.MuonRate, u.MuonKeep) })
 				continue

@@ -38,7 +38,7 @@ func (r *textRun) variant(hooks []Hook) (v variant, err error) {
 		for _, e := range edits[len(r.edits[n]):] {
 			fork = min(fork, n.ID)
 			for i, end := range r.ends {
-				if changed := e.tokens(n, end); len(changed) > 0 {
+				if changed := r.changed(e, n, i); len(changed) > 0 {
 					lengths[i] = max(lengths[i], end-changed[0])
 				}
 			}

@@ -59,12 +59,18 @@ func NewTransformer(outline TransformerConfig, seed uint64) (*Model, error) {
 }
 
 // SaveTransformer writes config.json and model.safetensors, in float32, in a folder that exists.
-func (m *Model) SaveTransformer(dir string) error {
+func (m *Model) SaveTransformer(dir string) error { return m.SaveOver(dir, "") }
+
+// SaveOver is SaveTransformer, but of a model with an adapter it writes only that, and names its base.
+func (m *Model) SaveOver(dir, base string) error {
 	if m.Hooked() {
 		return ErrHooked
 	}
 	if !m.Finite() {
 		return errors.New("the model has weights that are not finite")
+	}
+	if m.base != nil {
+		return m.text.SaveAdapter(dir, base)
 	}
 	return m.text.Save(dir)
 }

@@ -10,12 +10,12 @@ import (
 // Param is a weight tensor, with PyTorch's name and shape.
 type Param = graph.Param
 
-// Params lists the weights, as of the last step of any optimiser. Change them
+// Params lists the weights, or an adapter's alone, as of the last step of any optimiser. Change them
 // only inside Update. Weights that a failed device has lost are NaN, so that
 // they cannot be saved; the next run returns its error.
 func (m *Model) Params() []*Param {
 	m.fetch()
-	return m.graph.Params
+	return m.graph.Trained()
 }
 
 // fetch brings the host the weights of the last step.
@@ -41,17 +41,17 @@ func (m *Model) Finite() bool {
 // NumParams counts the weights.
 func (m *Model) NumParams() (n int) {
 	for _, p := range m.graph.Params {
-		n += len(p.Data)
+		n += p.Len()
 	}
 	return n
 }
 
-// Clone copies m, with weights of its own.
+// Clone copies m, with weights of its own. An adapter's base is shared.
 func (m *Model) Clone() *Model {
 	c := m.blank()
 	c.Theme, c.Game, c.Mode, c.Sizes, c.hooks = m.Theme, m.Game, m.Mode, m.Sizes, m.hooks
-	for i, p := range m.Params() {
-		copy(c.graph.Params[i].Data, p.Data)
+	for _, p := range m.Params() {
+		copy(c.graph.Params[p.ID].Data, p.Data)
 	}
 	return c
 }
@@ -59,7 +59,7 @@ func (m *Model) Clone() *Model {
 // Untrained makes a network of m's architecture with fresh weights, no hooks and
 // no record of training. It equals what Impala or NewTransformer makes with that seed.
 func (m *Model) Untrained(seed uint64) *Model {
-	twin := m.blank()
+	twin := m.Base().blank()
 	m.initialise(twin, seed)
 	return twin
 }

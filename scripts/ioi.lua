@@ -19,42 +19,13 @@ local p = params{
 local lm = nn.load(p.model)
 math.randomseed(p.seed)
 
-local names = {}
-for name in ([[Mary John Tom James Dan Sid Martin Amy Paul Anna Mark Lisa David Sarah Peter Laura
-  Michael Alice Robert Emily George Kate Henry Susan]]):gmatch("%a+") do
-  if pcall(lm.token, lm, " " .. name) then table.insert(names, name) end
-end
-assert(#names >= 5, "the task needs five names that are one token each, and this model has " .. #names)
-local templates = {
-  "When %s and %s went to the store, %s gave a drink to",
-  "After %s and %s went to the park, %s gave the ball to",
-  "Then, %s and %s had a long day at the office. %s handed the keys to",
-  "While %s and %s were working at the school, %s passed a book to",
-}
-
-local function sample(list, k)
-  local rest, chosen = { unpack(list) }, {}
-  for i = 1, k do chosen[i] = table.remove(rest, math.random(#rest)) end
-  return chosen
-end
+local ioi = require("loupe.ioi")
+local sample = ioi.sample
 
 -- Makes n prompts. Gives the model's preference in each, and a function that measures sets of heads.
 local function task(n)
-  local clean, corrupt, answers = {}, {}, {}
-  for i = 1, n do
-    local object, subject, a, b, c = unpack(sample(names, 5))
-    local template, first, second = templates[math.random(#templates)], object, subject
-    if i % 2 == 0 then first, second = subject, object end
-    clean[i], corrupt[i] = template:format(first, second, subject), template:format(a, b, c)
-    answers[i] = { lm:token(" " .. object), lm:token(" " .. subject) }
-  end
-  local function preference(out)
-    local values = {}
-    for i, answer in ipairs(answers) do
-      values[i] = out.logits:at{ batch = i - 1, token = answer[1] } - out.logits:at{ batch = i - 1, token = answer[2] }
-    end
-    return nn.tensor(values, "batch")
-  end
+  local prompts = ioi.prompts(lm, n)
+  local clean, corrupt, preference = prompts.texts, prompts.baseline, prompts.metric
   local out, cache = lm:run(clean, { cache = "*.hook_z", at = -1 })
   local before, after = preference(out), preference(lm:run(corrupt, { at = -1 }))
 

@@ -88,3 +88,43 @@ case{ "lm:images", "images", 1, 8, function(n)
   for i = 1, n do files[i] = lm:attention("a picture", { layer = 0, heads = 0, name = "picture" .. i }) end
   return function() return vit:images(files) end
 end }
+
+case{ "lm:weight", "matrices", 1, 6, function(n)
+  return function() for i = 1, n do lm:weight(lm:weights()[i]) end end
+end }
+
+case{ "lm:composition, lm:qk and lm:ov", "heads", 1, 1, function(n)
+  return function()
+    for i = 1, n do
+      local factored = lm:ov(0, i % lm.heads):times(lm:qk(1, 0):transpose())
+      local _, singular = factored:svd()
+      assert(factored:norm() > 0 and factored:dense() and singular and lm:composition(0, i % lm.heads, "k"))
+    end
+  end
+end }
+
+local function preference(out) return out.logits:at{ token = 262 } - out.logits:at{ token = 257 } end
+
+local function on_pairs(call, f)
+  case{ call, "sentences", 1, 4, function(n)
+    local texts, baseline = {}, {}
+    for i, text in ipairs(sentences(n)) do texts[i], baseline[i] = "The " .. text, "A " .. text end
+    return function() return f(texts, baseline) end
+  end }
+end
+
+on_pairs("lm:decompose", function(texts) return lm:decompose(texts).heads end)
+on_pairs("lm:attribute_logits", function(texts) return lm:attribute_logits(texts, { tokens = 262 }).heads end)
+on_pairs("lm:patch_paths", function(texts, baseline)
+  return lm:patch_paths(texts, { to = "5.0 q", baseline = baseline, metric = preference }).heads
+end)
+on_pairs("lm:attribute_edges and lm:faithfulness", function(texts, baseline)
+  local edges = lm:attribute_edges(texts, { baseline = baseline, metric = preference, top = 200 })
+  return lm:faithfulness(texts, { circuit = edges, baseline = baseline, metric = preference }).value
+end)
+on_pairs("lm:lora, a step, and lm:adapt", function(texts)
+  local tuned = lm:lora{}
+  tuned:finetune{ texts = texts }
+  tuned:save(report.path("adapter"))
+  return (tuned:base():adapt(report.path("adapter")):loss(texts))
+end)

@@ -50,6 +50,8 @@ const (
 type Engine struct {
 	graph *graph.Graph
 	set   kernel.Set
+	// parent, if set, packs the weights that its own graph has.
+	parent *Engine
 	// heavy says that its convolutions' weights are too many for each of many small shards to fetch, and to keep sums for.
 	heavy bool
 
@@ -68,6 +70,15 @@ func New(g *graph.Graph) *Engine {
 		}
 	}
 	return &Engine{graph: g, set: Kernels(), heavy: weights > 8<<20, programs: map[string]*program{}, packs: map[packKey]*pack{}, panels: map[panelsKey]*panels{}}
+}
+
+// Derive is New for a graph that was derived from that of parent, which may be nil.
+func Derive(parent *Engine, g *graph.Graph) *Engine {
+	e := New(g)
+	if parent != nil {
+		e.parent, e.set = parent, parent.set
+	}
+	return e
 }
 
 // Claims implements graph.Backend.

@@ -97,6 +97,9 @@ func multiplyByColumns(set kernel.Set, c, a, w Matrix, bias []float32) {
 // panelsOf packs w, unless it has not changed since the last time. If that is
 // optional, it gives nil until packing would have paid.
 func (e *Engine) panelsOf(key panelsKey, w Matrix, optional bool) *panels {
+	if e.parent != nil && key.weight.ID < len(e.parent.graph.Params) {
+		return e.parent.panelsOf(key, w, optional)
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	p := e.panels[key]

@@ -70,6 +70,9 @@ func (p *Param) Len() int { return tensor.Shape{Sizes: p.Shape}.Len() }
 // Floats gives the values, which the caller must not change.
 func (p *Param) Floats() []float32 { return p.Data }
 
+// Row copies one row of a matrix.
+func (p *Param) Row(dst []float32, row int) { copy(dst, p.Data[row*p.Shape[1]:][:p.Shape[1]]) }
+
 // Node is one op. If it has a Site, runs can read and edit its output.
 type Node struct {
 	ID   int // its index in Graph.Nodes
@@ -124,9 +127,14 @@ type Graph struct {
 	States  []State
 	// Version must grow whenever weights change, so that back ends repack them.
 	Version int
+	// Frozen counts the first Params, which belong to another graph and are not trained through this one.
+	Frozen int
 	// Sequence says that the examples are tokens, and that jobs have Texts.
 	Sequence bool
 }
+
+// Trained lists the Params that are not Frozen.
+func (g *Graph) Trained() []*Param { return g.Params[g.Frozen:] }
 
 // add appends a node. Its channels or features are innermost in memory.
 func (g *Graph) add(n *Node) *Node {

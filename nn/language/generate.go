@@ -34,6 +34,8 @@ type GenerateOptions struct {
 	Seed uint64
 	// Stop lists strings that end a text, and are cut from it.
 	Stop []string
+	// Sites lists patterns for the activations to keep.
+	Sites []string
 }
 
 // Generation is what followed a prompt.
@@ -42,6 +44,8 @@ type Generation struct {
 	Tokens []int // less an EOS, but with those that spell a Stop
 	// Ended is "eos", "stop", "length" or "context".
 	Ended string
+	// Cache has the Sites at each token that was read: the prompt's, and then all that were drawn but the last.
+	Cache map[string]*nn.Tensor `json:"-"`
 }
 
 // pastTokens bounds the keys and values that are kept at once.
@@ -92,6 +96,12 @@ func (m *Model) generate(ctx context.Context, prompts [][]int, first int, out []
 	for i := range draws {
 		draws[i] = seeded.Rand(o.Seed, uint64(first+i))
 	}
+	watched := make(watcher, len(prompts))
+	sites, err := m.Match(o.Sites...)
+	if err != nil {
+		return err
+	}
+	o.Hooks = slices.Concat(o.Hooks, watched.hooks(sites, out))
 	for step := 1; slices.ContainsFunc(out, func(g Generation) bool { return g.Ended == "" }); step++ {
 		r, err := m.Run(ctx, nn.Tokens(next), nn.RunOptions{Hooks: o.Hooks, KVCache: past, At: []int{-1}})
 		if err != nil {
@@ -117,7 +127,7 @@ func (m *Model) generate(ctx context.Context, prompts [][]int, first int, out []
 	for i := range out {
 		out[i].Text = strings.ToValidUTF8(out[i].Text, "\uFFFD")
 	}
-	return nil
+	return watched.finish(out)
 }
 
 func (m *Model) extend(g *Generation, id, prompt int, o GenerateOptions) {

@@ -230,10 +230,19 @@ func New(config nn.TransformerConfig, seed uint64) (*Model, error) {
 	return assemble(network, tok, "untrained", marks{}), nil
 }
 
-// Save writes a folder that Open and transformers load. A view with hooks is refused.
+// Save writes a folder that Open and transformers load, or for an adapter one that PEFT does. A view with hooks is refused.
 func (m *Model) Save(dir string) error {
 	if m.Hooked() {
 		return nn.ErrHooked
+	}
+	other, adapted := models.AdapterConfig, m.Transformer().LoRA != nil
+	if adapted {
+		other = "config.json"
+	}
+	if _, err := os.Stat(filepath.Join(dir, other)); err == nil {
+		return fmt.Errorf("%s holds a %s, and an adapter and a whole model cannot share a folder; choose another", dir, other)
+	} else if adapted {
+		return cmp.Or(os.MkdirAll(dir, 0o777), m.SaveOver(dir, m.Name))
 	}
 	contents := maps.Clone(m.Tokenizer.Files())
 	if m.Transformer().Causal() {

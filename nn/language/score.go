@@ -118,7 +118,7 @@ func (m *Model) Pool(ctx context.Context, parts []Part, patterns []string, o Opt
 		return nil, fmt.Errorf("text %d has no token to pick", i+1)
 	}
 	pooled, total := map[string]*nn.Tensor{}, 0.0
-	for _, site := range m.Sites() {
+	for _, site := range m.Reaching(patterns...).Sites() {
 		if !slices.Contains(names, site.Name) {
 			continue
 		} else if site.Axes[0] != "position" {

@@ -65,6 +65,9 @@ type Transformer struct {
 	// Saved has the shapes in files of the weights that the graph holds in another.
 	Saved map[string][]int
 
+	// LoRA is the adapter that Graph has, if any.
+	LoRA *LoRA
+
 	custom bool
 }
 
@@ -98,6 +101,9 @@ func Describe(c *Config, family Family) (*Transformer, error) {
 func (t *Transformer) Description() string {
 	var text strings.Builder
 	fmt.Fprint(&text, t.file)
+	if t.LoRA != nil {
+		fmt.Fprint(&text, *t.LoRA)
+	}
 	for i := 0; t.custom && i < len(t.Graph.Nodes); i++ {
 		n := t.Graph.Nodes[i]
 		fmt.Fprintln(&text, n.Kind, n.Site, n.Settings)

@@ -68,6 +68,10 @@ func (t *Transformer) affine(dense, part Node) (matrix, bias *tensor.Tensor) {
 	} else {
 		matrix = values(dense.Weight, "out", "in")
 	}
+	if pair := t.adapterOf(dense); pair != nil {
+		change := ops.Dot(values(pair[1], "out", "rank"), values(pair[0], "rank", "in"), "rank")
+		matrix = tensor.Must(matrix.Blend(1, change, t.LoRA.scale(moduleOf(dense))))
+	}
 	bias = tensor.New([]string{"out"}, []int{dense.Shape.Len()})
 	if dense.Bias != nil {
 		bias = values(dense.Bias, "out")

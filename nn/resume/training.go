@@ -32,8 +32,8 @@ type Training struct {
 
 func (t Training) arrays(moments nn.OptimiserState, more Arrays) Arrays {
 	arrays := Weights(t.Model)
-	for id, p := range t.Model.Params() {
-		arrays["mean/"+p.Name], arrays["square/"+p.Name] = moments.Mean[id], moments.Square[id]
+	for _, p := range t.Model.Params() {
+		arrays["mean/"+p.Name], arrays["square/"+p.Name] = moments.Mean[p.ID], moments.Square[p.ID]
 	}
 	maps.Copy(arrays, more)
 	return arrays

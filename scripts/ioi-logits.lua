@@ -1,0 +1,26 @@
+-- Finds the heads that write the indirect object straight to the logits.
+--
+-- Direct logit attribution splits the preference for " Mary" over " John" among the heads and MLPs.
+-- The control is the same split on prompts with three other names, where the model has no preference.
+-- needs: download
+
+local p = params{
+  model = { "openai-community/gpt2", "a Hugging Face name or a folder" },
+  n = { 64, "prompts", min = 4, max = 1000, quick = 16 },
+  seed = { 1, "for the prompts and the intervals", min = 0 },
+}
+local ranked, lm = require("loupe.heads"), nn.load(p.model)
+math.randomseed(p.seed)
+local task = require("loupe.ioi").prompts(lm, p.n)
+
+local answers = { tokens = task.objects, against = task.subjects }
+local effects = lm:attribute_logits(task.texts, answers).heads
+local heads, control = ranked(effects, p.seed), ranked(lm:attribute_logits(task.baseline, answers).heads, p.seed)[1]
+
+local ends = { heads[1], heads[2], heads[3], heads[#heads - 1], heads[#heads] }
+report.table{ title = ("Direct effect on the logit difference: %d prompts, 95%% intervals"):format(p.n),
+  columns = { "head", "logits" }, rows = ends }
+metric("heads", ends)
+metric("control", control)
+check("the best three beat the best head on the control", heads[3][2].low > control[2].high)
+print("Saved " .. report.heatmap(effects:mean("batch"), { name = "ioi-logits", title = "Direct effects: " .. lm.name }))
