@@ -148,6 +148,8 @@ A tensor knows the length of each text in it: reductions leave padding out, and 
 			setting("context", "the most tokens in a text", func(t *models.Transformer) any { return t.Context }),
 			setting("vocabulary", "how many logits a position has", func(t *models.Transformer) any { return t.Vocabulary }),
 			setting("labels", "a classifier's, in a list whose first is label 0", func(t *models.Transformer) any { return t.Labels }),
+			setting("precision", "that of its products", func(t *models.Transformer) any { return t.Precision() }),
+			setting("bytes", "the memory that its weights take", func(t *models.Transformer) any { return t.Bytes() }),
 			fieldOf("bos", "the id that starts a text, or nil", func(m *language.Model) any {
 				if m.BOS < 0 {
 					return nil

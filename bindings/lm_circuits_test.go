@@ -155,3 +155,17 @@ func TestAnalysesOfGPT2MatchTransformerLens(t *testing.T) {
 			near((cache[site] * stripe):sum{ "batch", "query", "key" } / 22, want("induction"):at{ layer = i - 1 })
 		end`)
 }
+
+func TestWeightsKeepTheirSize(t *testing.T) {
+	run(t, nearly+`
+		local folder, ids = "`+withTokenizer(t, "gemma3")+`", { 3, 1, 4, 1, 5 }
+		local lm, rounded = nn.load(folder), nn.load(folder, { precision = "bfloat16" })
+		local logits, twin = lm:run(ids).logits, lm:clone()
+		near(rounded:run(ids).logits, logits, 0.03)
+		assert(rounded.precision == "bfloat16" and lm.precision == "float32")
+		lm:save(report.path("wide"))
+		local wide = nn.load(report.path("wide"))
+		assert(wide:run(ids).logits == logits and lm.bytes < 0.52 * wide.bytes)
+		twin:fit({ ids }, { loss = function(out) return out.logits:mean() end })
+		assert(twin:run(ids).logits ~= logits and lm:run(ids).logits == logits)`)
+}

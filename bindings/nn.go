@@ -63,17 +63,18 @@ A site is a named activation. Where sites are asked for, a pattern may stand for
 		classes: []class{policyClass(), textClass(), tensorClass(), editClass(), optimiserClass()},
 		functions: slices.Concat([]function{
 			{
-				name:    "nn.load",
-				args:    []param{{"name", aString, required, `"cheese", "gem", "top-right", "no-gem", "heist", a PyTorch or safetensors file, a language model's or a LoRA adapter's folder, or a Hugging Face name such as "distilbert/distilgpt2", perhaps with @revision`}},
-				options: append(slices.Clip(settingOptions), familyOption),
+				name: "nn.load",
+				args: []param{{"name", aString, required, `"cheese", "gem", "top-right", "no-gem", "heist", a PyTorch or safetensors file, a language model's or a LoRA adapter's folder, or a Hugging Face name such as "distilbert/distilgpt2", perhaps with @revision`}},
+				options: append(slices.Clip(settingOptions), familyOption,
+					param{"precision", oneOf("float32", "bfloat16"), "float32", "of a transformer's products; bfloat16 rounds its matrices, and is faster on a CPU with AVX-512 BF16"}),
 				doc:     "Loads a policy or a language model. No code in its files is run. Downloads go to Hugging Face's own cache.",
 				returns: "a policy, or an lm",
 				example: `print(nn.load("cheese"))`,
 				run: func(c *call) any {
-					m, err := c.loadModel(c.text("name"), models.Options{Family: get[models.Family](c, "family")})
+					m, err := c.loadModel(c.text("name"), models.Options{Family: get[models.Family](c, "family"), BFloat16: c.text("precision") == "bfloat16"})
 					c.check(err)
-					if policy, ok := m.(*nn.Model); ok && c.given("family") {
-						c.fail("%s is not a transformer's folder, so it has no family", c.text("name"))
+					if policy, ok := m.(*nn.Model); ok && (c.given("family") || c.text("precision") != "float32") {
+						c.fail("%s is not a transformer's folder, so it has no family, and runs in float32", c.text("name"))
 					} else if ok {
 						c.overrideSetting(policy)
 					} else if slices.ContainsFunc(names(settingOptions), c.given) {

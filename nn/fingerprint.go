@@ -18,6 +18,9 @@ func (m *Model) Fingerprint() (string, error) {
 	var rest digest.Hash
 	architecture := m.description
 	rest.Add(architecture)
+	if m.text != nil && m.text.Precision() != "float32" {
+		rest.Add(m.text.Precision())
+	}
 	for _, hook := range m.hooks {
 		if hook.Func != nil {
 			rest.Unknown("a function that hooks " + hook.Site)
@@ -28,15 +31,15 @@ func (m *Model) Fingerprint() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	weights := map[string][]float32{}
+	weights := map[string]func() []float32{}
 	m.fetch()
 	for _, p := range m.graph.Params {
-		weights[p.Name] = p.Floats()
+		weights[p.Name] = p.Floats
 	}
 	if architecture == "" && !m.Hooked() {
-		return digest.Arrays(weights), nil
+		return digest.EachArray(weights), nil
 	}
-	return digest.Arrays(weights) + "+" + sum, nil
+	return digest.EachArray(weights) + "+" + sum, nil
 }
 
 // Models and tensors count in other digests by their meaning, and not by their layout in memory.

@@ -41,6 +41,9 @@ func NewOptimiser(m *Model, o OptimiserOptions) (*Optimiser, error) {
 	if !(o.Epsilon >= 0 && o.Clip >= 0) {
 		return nil, fmt.Errorf("epsilon and the clipping norm must not be negative, but they are %g and %g", o.Epsilon, o.Clip)
 	}
+	if err := m.widen(); err != nil {
+		return nil, err
+	}
 	muon := make([]bool, len(m.graph.Params))
 	for _, n := range m.graph.Nodes {
 		_, dense := n.Op.(ops.Linear)

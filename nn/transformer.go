@@ -29,7 +29,7 @@ func (m *Model) Bare() *Model { return &Model{network: m.network} }
 
 func newTransformer(t *models.Transformer) *Model {
 	b := blueprint{description: t.Description(), text: t}
-	b.initialise = func(m *Model, seed uint64) { models.Initialise(m.graph.Params, seed) }
+	b.initialise = func(m *Model, seed uint64) { models.Initialise(m.Params(), seed) }
 	for layer := range t.Layers {
 		b.trunk = append(b.trunk, fmt.Sprintf("blocks.%d.hook_resid_post", layer))
 	}
@@ -41,6 +41,10 @@ func LoadTransformer(dir string) (*Model, error) { return OpenTransformer(dir, m
 
 // OpenTransformer is LoadTransformer with options.
 func OpenTransformer(dir string, o models.Options) (*Model, error) {
+	o.Plain = picked.Load() != nil // a GPU keeps float32
+	if o.Plain && o.BFloat16 {
+		return nil, errors.New(`precision = "bfloat16" is for the CPU`)
+	}
 	t, err := models.Load(dir, o, Finite)
 	if err != nil {
 		return nil, err

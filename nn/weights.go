@@ -1,10 +1,12 @@
 package nn
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
 	"loupe/nn/graph"
+	"loupe/nn/tensor"
 )
 
 // Param is a weight tensor, with PyTorch's name and shape.
@@ -14,8 +16,21 @@ type Param = graph.Param
 // only inside Update. Weights that a failed device has lost are NaN, so that
 // they cannot be saved; the next run returns its error.
 func (m *Model) Params() []*Param {
+	tensor.Must(0, m.widen())
 	m.fetch()
 	return m.graph.Trained()
+}
+
+// widen turns packed weights into plain float32, for good. Like a change of them, it must not overlap a run.
+func (m *Model) widen() error {
+	packed := slices.DeleteFunc(slices.Clone(m.graph.Trained()), func(p *Param) bool { return p.Packed == nil })
+	if err := tensor.Fits(float64(m.graph.Len())); err != nil && len(packed) > 0 {
+		return fmt.Errorf("changing the weights takes float32, which %w: train an adapter instead", err)
+	}
+	for _, p := range packed {
+		p.Data, p.Packed = p.Floats(), nil
+	}
+	return nil
 }
 
 // fetch brings the host the weights of the last step.
@@ -35,22 +50,19 @@ func (m *Model) Update(change func(params []*Param)) {
 
 // Finite reports whether no weight is NaN or infinite.
 func (m *Model) Finite() bool {
-	return !slices.ContainsFunc(m.Params(), func(p *Param) bool { return !Finite(p.Data) })
+	m.fetch() // packed ones were checked as they were read
+	return !slices.ContainsFunc(m.graph.Trained(), func(p *Param) bool { return !Finite(p.Data) })
 }
 
 // NumParams counts the weights.
-func (m *Model) NumParams() (n int) {
-	for _, p := range m.graph.Params {
-		n += p.Len()
-	}
-	return n
-}
+func (m *Model) NumParams() int { return m.graph.Len() }
 
 // Clone copies m, with weights of its own. An adapter's base is shared.
 func (m *Model) Clone() *Model {
 	c := m.blank()
 	c.Theme, c.Game, c.Mode, c.Sizes, c.hooks = m.Theme, m.Game, m.Mode, m.Sizes, m.hooks
-	for _, p := range m.Params() {
+	m.fetch()
+	for _, p := range m.graph.Trained() {
 		copy(c.graph.Params[p.ID].Data, p.Data)
 	}
 	return c

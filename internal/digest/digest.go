@@ -196,9 +196,18 @@ func (h *Hash) entries(v reflect.Value) {
 
 // Arrays is the digest of named arrays. Stored files hold it, so it must not change.
 func Arrays(arrays map[string][]float32) string {
+	makers := map[string]func() []float32{}
+	for name, values := range arrays {
+		makers[name] = func() []float32 { return values }
+	}
+	return EachArray(makers)
+}
+
+// EachArray is Arrays for those that are made one at a time.
+func EachArray(arrays map[string]func() []float32) string {
 	var h Hash
 	for _, name := range slices.Sorted(maps.Keys(arrays)) {
-		values := arrays[name]
+		values := arrays[name]()
 		h.printf("%q %d\n", name, len(values))
 		h.writer().Write(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), 4*len(values)))
 	}

@@ -81,7 +81,7 @@ func (s *Source) addFile(path string) error {
 		return err
 	}
 	for name, t := range whole.Tensors {
-		if err := s.add(name, t.Shape, func(dst []float32, check Check) error { return check.run(dst[:copy(dst, t.Data)]) }); err != nil {
+		if err := s.add(name, t.Shape, func(dst []float32, first int, check Check) error { return check.run(dst[:copy(dst, t.Data[first:])]) }); err != nil {
 			return err
 		}
 	}

@@ -21,13 +21,16 @@ type Source struct {
 	// Shapes has every tensor's shape.
 	Shapes   map[string][]int
 	Metadata map[string]string
-	fill     map[string]func(dst []float32, check Check) error
+	fill     map[string]filler
 	types    map[string]*dtype // of those in safetensors files
 	files    []*os.File
 }
 
+// filler reads a tensor's values from first on.
+type filler func(dst []float32, first int, check Check) error
+
 func newSource() *Source {
-	return &Source{Shapes: map[string][]int{}, types: map[string]*dtype{}, fill: map[string]func([]float32, Check) error{}}
+	return &Source{Shapes: map[string][]int{}, types: map[string]*dtype{}, fill: map[string]filler{}}
 }
 
 // WeightFiles are where a folder may keep its weights, in order of preference.
@@ -92,7 +95,7 @@ func open(paths ...string) (*Source, error) {
 	return s, nil
 }
 
-func (s *Source) add(name string, shape []int, fill func([]float32, Check) error) error {
+func (s *Source) add(name string, shape []int, fill filler) error {
 	if s.fill[name] != nil {
 		return corrupt("tensor %s is in two shards", name)
 	}
@@ -119,7 +122,25 @@ func (s *Source) Into(name string, dst []float32, check Check) error {
 	if n, ok := count(s.Shapes[name], len(dst)); !ok || n != len(dst) {
 		return fmt.Errorf("tensor %.120q has shape %v, where %d values are wanted", name, s.Shapes[name], len(dst))
 	}
-	return s.fill[name](dst, check)
+	return s.fill[name](dst, 0, check)
+}
+
+// Part is Into for the values from first on.
+func (s *Source) Part(name string, dst []float32, first int, check Check) error {
+	if n, _ := count(s.Shapes[name], math.MaxInt); s.fill[name] == nil || first+len(dst) > n {
+		return fmt.Errorf("there is no tensor %.120q of %d values", name, first+len(dst))
+	}
+	return s.fill[name](dst, first, check)
+}
+
+// Type is a tensor's as safetensors names it, such as "BF16". It is empty for one in a PyTorch file.
+func (s *Source) Type(name string) string {
+	for label, d := range dtypes {
+		if d == s.types[name] {
+			return label
+		}
+	}
+	return ""
 }
 
 // All reads every tensor.
@@ -136,7 +157,7 @@ func (s *Source) All() (*File, error) {
 	for name, shape := range s.Shapes {
 		n, _ := count(shape, math.MaxInt)
 		f.Tensors[name] = Tensor{shape, tensor.AllocDirty(n)}
-		if err := s.fill[name](f.Tensors[name].Data, nil); err != nil {
+		if err := s.fill[name](f.Tensors[name].Data, 0, nil); err != nil {
 			return nil, err
 		}
 	}

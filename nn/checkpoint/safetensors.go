@@ -10,6 +10,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/x448/float16"
@@ -95,7 +96,9 @@ func (s *Source) addSafetensors(r io.ReaderAt, size int64) error {
 			return corrupt("tensor %s claims the shape %v at bytes %v of %d", name, e.Shape, e.Offsets, body.Size())
 		}
 		end, s.types[name] = e.Offsets[1], d
-		err := s.add(name, e.Shape, func(dst []float32, check Check) error { return stream(dst, d, body, e.Offsets[0], check) })
+		err := s.add(name, e.Shape, func(dst []float32, first int, check Check) error {
+			return stream(dst, d, body, e.Offsets[0]+int64(first*d.size), check)
+		})
 		if err != nil {
 			return err
 		}
@@ -109,15 +112,17 @@ func (s *Source) addSafetensors(r io.ReaderAt, size int64) error {
 // A thread reads a share of a tensor, and converts and checks each piece of that while it is in cache.
 const shareValues, pieceValues = 1 << 20, 1 << 16
 
+var buffers = sync.Pool{New: func() any { return new([8 * pieceValues]byte) }}
+
 func stream(dst []float32, d *dtype, r io.ReaderAt, at int64, check Check) error {
 	return parallel.Try(context.Background(), ceil.Div(len(dst), shareValues), func(i int) error {
-		var buffer []byte
+		room := buffers.Get().(*[8 * pieceValues]byte)
+		defer buffers.Put(room)
 		for from := i * shareValues; from < min(len(dst), (i+1)*shareValues); from += pieceValues {
 			piece := dst[from:min(len(dst), from+pieceValues)]
 			data := tensor.BytesOf(piece)
 			if d != f32 {
-				buffer = slices.Grow(buffer, len(piece)*d.size)
-				data = buffer[:len(piece)*d.size]
+				data = room[:len(piece)*d.size]
 			}
 			if _, err := r.ReadAt(data, at+int64(from*d.size)); err != nil {
 				return corrupt("a tensor is unreadable: %v", err)

@@ -110,6 +110,7 @@ func (f *File) Unwrap(wanted ...string) { f.Tensors = unwrapped(f.Tensors, wante
 // Unwrap is as for a File.
 func (s *Source) Unwrap(wanted ...string) {
 	s.Shapes, s.fill = unwrapped(s.Shapes, wanted), unwrapped(s.fill, wanted)
+	s.types = unwrapped(s.types, wanted)
 }
 
 // innerWrappers removes what torch.compile, FSDP and activation checkpointing add, to a model or to any part of it.

@@ -12,6 +12,9 @@ import (
 // panelTerms terms at a time. Those stay in L2 while the next panel is fetched.
 const taskRows, taskCols, panelTerms = 192, 384, 384
 
+// fewRowsCols stands for taskCols if one task has all the tokens. It divides that, and any panel divides it.
+const fewRowsCols = 64
+
 type panelsKey struct {
 	weight     *graph.Param
 	transposed bool
@@ -20,6 +23,8 @@ type panelsKey struct {
 // panels is a large weight matrix in the order that products read it: by group
 // of taskCols columns, run of terms, and panel.
 type panels struct {
+	set                kernel.Set
+	format             kernel.Format
 	terms, cols, panel int
 	data               []float32
 	version            int
@@ -29,7 +34,7 @@ type panels struct {
 
 // at is where the panels of the group at a column start, for the run at a term.
 func (p *panels) at(column, term int) []float32 {
-	return p.data[column*p.terms+term*min(taskCols, ceil.To(p.cols, p.panel)-column):]
+	return p.data[(column*p.terms+term*min(taskCols, ceil.To(p.cols, p.panel)-column))/p.format.Terms():]
 }
 
 // Packing a weight costs about as much as mostUnpacked products of a few rows lose by reading it as it lies.
@@ -37,13 +42,17 @@ const mostUnpacked = 8
 
 // dense is c = a times a weight or its transpose, plus any bias. Its bits do not depend on the way that it takes.
 func (e *Engine) dense(c, a Matrix, weight *graph.Param, transposed bool, bias []float32) {
+	if k, ok := weight.Packed.(*packed); ok {
+		k.times(c, a, transposed, bias)
+		return
+	}
 	w := MatrixOf(weight.Data, weight.Shape[0], weight.Shape[1])
 	if transposed {
 		w = w.T()
 	}
 	switch p := e.panelsOf(panelsKey{weight, transposed}, w, c.Rows <= kernel.Align && (transposed || w.Cols%kernel.Align == 0)); {
 	case p != nil:
-		p.multiply(e.set, c, a, bias)
+		p.multiply(c, a, bias)
 	case transposed:
 		multiplyByColumns(e.set, c, a, w, bias)
 	default:
@@ -104,7 +113,7 @@ func (e *Engine) panelsOf(key panelsKey, w Matrix, optional bool) *panels {
 	defer e.mu.Unlock()
 	p := e.panels[key]
 	if p == nil {
-		p = &panels{terms: w.Rows, cols: w.Cols, panel: e.set.Tiles()[0].Cols, version: -1}
+		p = newPanels(e.set, kernel.Float32, w.Rows, w.Cols)
 		e.panels[key] = p
 	}
 	if p.version != e.graph.Version {
@@ -112,32 +121,37 @@ func (e *Engine) panelsOf(key panelsKey, w Matrix, optional bool) *panels {
 		if optional && p.unpacked <= mostUnpacked {
 			return nil
 		} else if p.data == nil {
-			p.data = tensor.AllocDirty(p.terms * ceil.To(p.cols, p.panel))
+			p.data = tensor.AllocDirty(p.size())
 		}
 		p.version, p.unpacked = e.graph.Version, 0
 		parallel.For(ceil.Div(p.cols, p.panel), func(i int) {
 			left := i * p.panel
-			for term := 0; term < p.terms; term += panelTerms {
-				part := w.View(term, min(term+panelTerms, p.terms), left, min(left+p.panel, p.cols))
-				to := p.at(left-left%taskCols, term)[left%taskCols*part.Rows:][:part.Rows*p.panel]
-				if part.Cols < p.panel {
-					clear(to)
-				}
-				Matrix{to, part.Rows, part.Cols, p.panel, 1}.CopyFrom(part)
-			}
+			p.put(w.View(0, p.terms, left, min(left+p.panel, p.cols)), 0, left)
 		})
 	}
 	return p
 }
 
 // multiply is c = a times the panels, plus any bias.
-func (p *panels) multiply(set kernel.Set, c, a Matrix, bias []float32) {
+func (p *panels) multiply(c, a Matrix, bias []float32) {
+	set, pairs, ofA := p.set, p.format.Terms(), 1 // terms in each value of the panels, and of a
+	if p.format == kernel.BothBFloat16 {
+		room := slabs.Get().(*scratch)
+		defer slabs.Put(room)
+		wide, rounded := a, MatrixOf(room.floats(a.Rows*a.Cols/2), a.Rows, a.Cols/2)
+		eachRow(wide, func(row int) { set.Round(rounded.Row(row), wide.Row(row)) })
+		a, ofA = rounded, 2
+	}
 	down := ceil.Div(c.Rows, taskRows)
 	height := ceil.To(ceil.Div(c.Rows, down), set.Tiles()[0].Rows)
 	down = ceil.Div(c.Rows, height)
-	parallel.For(down*ceil.Div(p.cols, taskCols), func(i int) {
-		top, left := i%down*height, i/down*taskCols
-		want := c.View(top, min(top+height, c.Rows), left, min(left+taskCols, p.cols))
+	width, share := taskCols, parallel.For
+	if down == 1 { // whole groups would leave threads idle
+		width, share = fewRowsCols, parallel.Evenly
+	}
+	share(down*ceil.Div(p.cols, width), func(i int) {
+		top, left := i%down*height, i/down*width
+		want := c.View(top, min(top+height, c.Rows), left, min(left+width, p.cols))
 		out, cols, start := want, ceil.To(want.Cols, p.panel), kernel.Operand{}
 		if bias != nil {
 			start.Data = bias[left:]
@@ -154,9 +168,9 @@ func (p *panels) multiply(set kernel.Set, c, a Matrix, bias []float32) {
 		}
 		for term := 0; term < p.terms; term += panelTerms {
 			k := min(panelTerms, p.terms-term)
-			product := kernel.Product{M: out.Rows, N: p.panel, K: k, Batch: cols / p.panel, Panel: p.panel, Stream: true, Add: start,
-				A: kernel.Operand{Data: a.Data[top*a.RowStride+term:], Row: a.RowStride, Col: 1},
-				B: kernel.Operand{Data: p.at(left, term), Row: p.panel, Step: [4]int{k * p.panel}},
+			product := kernel.Product{M: out.Rows, N: p.panel, K: k, Batch: cols / p.panel, Panel: p.panel, Stream: true, Add: start, Format: p.format,
+				A: kernel.Operand{Data: a.Data[top*a.RowStride+term/ofA:], Row: a.RowStride, Col: 1},
+				B: kernel.Operand{Data: p.at(left-left%taskCols, term)[left%taskCols*k/pairs:], Row: p.panel, Step: [4]int{k / pairs * p.panel}},
 				C: kernel.Operand{Data: out.Data, Row: out.RowStride, Step: [4]int{p.panel}}}
 			product.Add.Step[0] = p.panel
 			set.Multiply(&product)

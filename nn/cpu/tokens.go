@@ -42,7 +42,8 @@ func (s *sequence) forward(n *graph.Node, out Matrix) {
 		s.lanes(kernel.Mul, [4]Matrix{out, x, s.input(n, 1)})
 	case graph.Lookup:
 		eachRow(out, func(row int) {
-			s.set.Map(kernel.Affine, [4][]float32{out.Row(row), n.Weight.Data[int(x.Data[row])*out.Cols:]}, 0, n.Factor)
+			n.Weight.Row(out.Row(row), int(x.Data[row]))
+			s.set.Map(kernel.Affine, [4][]float32{out.Row(row), out.Row(row)}, 0, n.Factor)
 		})
 	case graph.Dense:
 		var bias []float32

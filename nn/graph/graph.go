@@ -58,6 +58,8 @@ type Param struct {
 	Name  string
 	Shape []int
 	Data  []float32
+	// Packed stands for Data in a matrix that has been loaded, and not yet trained.
+	Packed Packed
 	// Start, if set, is the value that all of an untrained weight has.
 	Start *float32
 	// Fixed weights, such as a batch norm's statistics, are not trained.
@@ -67,11 +69,31 @@ type Param struct {
 // Len is the number of values, whether or not Data has been made.
 func (p *Param) Len() int { return tensor.Shape{Sizes: p.Shape}.Len() }
 
-// Floats gives the values, which the caller must not change.
-func (p *Param) Floats() []float32 { return p.Data }
+// Packed is a matrix in the order and the type that a back end's products read. It never changes.
+type Packed interface {
+	// Rows fills dst with whole rows, from first on.
+	Rows(dst []float32, first int)
+	Bytes() int
+}
 
-// Row copies one row of a matrix.
-func (p *Param) Row(dst []float32, row int) { copy(dst, p.Data[row*p.Shape[1]:][:p.Shape[1]]) }
+// Floats gives the values, which the caller must not change.
+func (p *Param) Floats() []float32 {
+	if p.Packed == nil {
+		return p.Data
+	}
+	values := tensor.AllocDirty(p.Len())
+	p.Packed.Rows(values, 0)
+	return values
+}
+
+// Row copies one row of a matrix to dst, which is as long.
+func (p *Param) Row(dst []float32, row int) {
+	if p.Packed != nil {
+		p.Packed.Rows(dst, row)
+	} else {
+		copy(dst, p.Data[row*len(dst):])
+	}
+}
 
 // Node is one op. If it has a Site, runs can read and edit its output.
 type Node struct {
@@ -133,6 +155,14 @@ type Graph struct {
 	Sequence bool
 }
 
+// Len counts the weights.
+func (g *Graph) Len() (n int) {
+	for _, p := range g.Params {
+		n += p.Len()
+	}
+	return n
+}
+
 // Trained lists the Params that are not Frozen.
 func (g *Graph) Trained() []*Param { return g.Params[g.Frozen:] }
 
@@ -173,13 +203,16 @@ func (g *Graph) Allocate() {
 	}
 }
 
-// Blank copies g, with weights of its own that are zeros.
+// Blank copies g, with weights of its own that are zeros. Packed ones, which never change, are shared.
 func (g *Graph) Blank() *Graph {
 	c := &Graph{Sequence: g.Sequence}
 	params, nodes := map[*Param]*Param{}, map[*Node]*Node{}
 	for _, p := range g.Params {
 		twin := *p
-		twin.Data, params[p], c.Params = tensor.Alloc(p.Len()), &twin, append(c.Params, &twin)
+		if p.Packed == nil {
+			twin.Data = tensor.Alloc(p.Len())
+		}
+		params[p], c.Params = &twin, append(c.Params, &twin)
 	}
 	for _, n := range g.Nodes {
 		twin := *n

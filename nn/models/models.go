@@ -68,7 +68,8 @@ type Transformer struct {
 	// LoRA is the adapter that Graph has, if any.
 	LoRA *LoRA
 
-	custom bool
+	custom  bool // its family is the user's
+	rounded bool // to bfloat16
 }
 
 // Image is cut into square patches, which follow one empty token row by row.

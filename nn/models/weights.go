@@ -34,25 +34,12 @@ func Read(dir string, family Family) (*Transformer, error) {
 	return t, nil
 }
 
-// allocate makes the weights, once they are known to fit.
-func (t *Transformer) allocate(alloc func(n int) []float32) error {
-	total := 0.0
-	for _, p := range t.Graph.Params {
-		total += float64(p.Len())
-	}
-	if err := tensor.Fits(total); err != nil {
-		return fmt.Errorf("the model %w", err)
-	}
-	for _, p := range t.Graph.Params {
-		p.Data = alloc(p.Len())
-	}
-	return nil
-}
-
 // Options says how to load a model.
 type Options struct {
 	// Family, if set, stands for the one that config.json names.
 	Family Family
+	// BFloat16 rounds the matrices to that, and where the processor can, what they multiply too. Plain holds all weights in Data.
+	BFloat16, Plain bool
 }
 
 // Load reads a folder that transformers saved. It refuses weights for which finite is false.
@@ -79,16 +66,20 @@ func Load(dir string, o Options, finite func([]float32) bool) (*Transformer, err
 	if err := t.checkShapes(source); err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, err)
 	}
-	if err := t.allocate(tensor.AllocDirty); err != nil {
+	plan, err := t.plan(source, o)
+	if err != nil {
 		return nil, err
 	}
+	t.rounded = o.BFloat16
 	return t, parallel.Try(context.Background(), len(t.Graph.Params), func(i int) error {
 		p := t.Graph.Params[i]
-		return source.Into(t.stored(source, p.Name), p.Data, func(piece []float32) error {
-			if !finite(piece) {
-				return fmt.Errorf("%s: the weight %s is not finite", dir, p.Name)
-			}
-			return nil
+		return plan.fill(p, func(dst []float32, first int) error {
+			return source.Part(t.stored(source, p.Name), dst, first, func(piece []float32) error {
+				if !finite(piece) {
+					return fmt.Errorf("%s: the weight %s is not finite", dir, p.Name)
+				}
+				return nil
+			})
 		})
 	})
 }
@@ -146,17 +137,21 @@ func (t *Transformer) tiedButUnequal(source *checkpoint.Source) (bool, error) {
 	names := [2]string{t.stored(source, t.Embedding), t.stored(source, t.Unembedding)}
 	if !t.Tied || names[0] == names[1] || !slices.Equal(source.Shapes[names[1]], []int{t.Vocabulary, t.Width}) {
 		return false, nil
-	} else if err := tensor.Fits(2 * float64(t.Vocabulary) * float64(t.Width)); err != nil {
-		return false, fmt.Errorf("the model %w", err)
 	}
-	var both [2][]float32
-	for i, name := range names {
-		both[i] = tensor.AllocDirty(t.Vocabulary * t.Width)
-		if err := source.Into(name, both[i], nil); err != nil {
-			return false, err
+	const piece = 1 << 20
+	both := [2][]float32{make([]float32, piece), make([]float32, piece)}
+	for first, total := 0, t.Vocabulary*t.Width; first < total; first += piece {
+		for i, name := range names {
+			both[i] = both[i][:min(piece, total-first)]
+			if err := source.Part(name, both[i], first, nil); err != nil {
+				return false, err
+			}
+		}
+		if !slices.Equal(both[0], both[1]) {
+			return true, nil
 		}
 	}
-	return !slices.Equal(both[0], both[1]), nil
+	return false, nil
 }
 
 // New completes an outline, and makes a model whose weights are 0.
@@ -165,7 +160,13 @@ func New(o Outline) (*Transformer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t, t.allocate(tensor.Alloc)
+	if err := tensor.Fits(float64(t.Graph.Len())); err != nil {
+		return nil, fmt.Errorf("the model %w", err)
+	}
+	for _, p := range t.Graph.Params {
+		p.Data = tensor.Alloc(p.Len())
+	}
+	return t, nil
 }
 
 // Initialise draws the matrices of a new model, and makes its norms' gains 1.
@@ -184,6 +185,9 @@ func Initialise(params []*graph.Param, seed uint64) {
 
 // Save writes config.json and model.safetensors, in float32, in a folder that exists.
 func (t *Transformer) Save(dir string) error {
+	if err := tensor.Fits(float64(t.Graph.Len())); err != nil {
+		return fmt.Errorf("saving the model in float32 %w", err)
+	}
 	f := &checkpoint.File{Tensors: map[string]checkpoint.Tensor{}, Metadata: map[string]string{"format": "pt"}}
 	for _, p := range t.Graph.Params {
 		f.Tensors[p.Name] = checkpoint.Tensor{Shape: t.savedShape(p), Data: p.Floats()}

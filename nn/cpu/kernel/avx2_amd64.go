@@ -135,16 +135,40 @@ func avx2(kernel int, c *Call) {
 	case 63:
 		avx2Product6x16(c)
 	case 64:
-		avx2Above(c)
+		avx2BFloat16Product1x16(c)
 	case 65:
-		avx2Dots(c)
+		avx2BFloat16Product2x16(c)
 	case 66:
-		avx2Clip(c)
+		avx2BFloat16Product3x16(c)
 	case 67:
-		avx2SubtractDoubles(c)
+		avx2BFloat16Product4x16(c)
 	case 68:
-		avx2Pair(c)
+		avx2BFloat16Product5x16(c)
 	case 69:
+		avx2BFloat16Product6x16(c)
+	case 70:
+		avx2Float16Product1x16(c)
+	case 71:
+		avx2Float16Product2x16(c)
+	case 72:
+		avx2Float16Product3x16(c)
+	case 73:
+		avx2Float16Product4x16(c)
+	case 74:
+		avx2Float16Product5x16(c)
+	case 75:
+		avx2Float16Product6x16(c)
+	case 76:
+		avx2Above(c)
+	case 77:
+		avx2Dots(c)
+	case 78:
+		avx2Clip(c)
+	case 79:
+		avx2SubtractDoubles(c)
+	case 80:
+		avx2Pair(c)
+	case 81:
 		avx2PairProduct(c)
 	}
 }
@@ -340,6 +364,42 @@ func avx2Product5x16(c *Call)
 
 //go:noescape
 func avx2Product6x16(c *Call)
+
+//go:noescape
+func avx2BFloat16Product1x16(c *Call)
+
+//go:noescape
+func avx2BFloat16Product2x16(c *Call)
+
+//go:noescape
+func avx2BFloat16Product3x16(c *Call)
+
+//go:noescape
+func avx2BFloat16Product4x16(c *Call)
+
+//go:noescape
+func avx2BFloat16Product5x16(c *Call)
+
+//go:noescape
+func avx2BFloat16Product6x16(c *Call)
+
+//go:noescape
+func avx2Float16Product1x16(c *Call)
+
+//go:noescape
+func avx2Float16Product2x16(c *Call)
+
+//go:noescape
+func avx2Float16Product3x16(c *Call)
+
+//go:noescape
+func avx2Float16Product4x16(c *Call)
+
+//go:noescape
+func avx2Float16Product5x16(c *Call)
+
+//go:noescape
+func avx2Float16Product6x16(c *Call)
 
 //go:noescape
 func avx2Above(c *Call)

@@ -13323,6 +13323,2936 @@ l6:
 	VZEROUPPER
 	RET
 
+// func avx2BFloat16Product1x16(c *Call)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·avx2BFloat16Product1x16(SB), $272-8
+	MOVQ         c+0(FP), AX
+	MOVQ         128(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         136(AX), DI
+	SHLQ         $0x02, DI
+	MOVQ         200(AX), R8
+	SHLQ         $0x02, R8
+	MOVQ         168(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, (SP)
+	MOVQ         240(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8(SP)
+	MOVQ         56(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 16(SP)
+	MOVQ         272(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 24(SP)
+	MOVQ         376(AX), R10
+	MOVQ         $0x00000000ffff0000, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Y5
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 32(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 40(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 48(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 56(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 64(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 72(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 80(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 88(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 96(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 104(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 112(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 120(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 128(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 136(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 144(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 152(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R9
+	ADDQ 368(AX), R9
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), BX
+	MOVQ 256(SP), SI
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (SI), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VMOVUPS      32(SI), Y3
+	VPSLLD       $0x10, Y3, Y3
+	PREFETCHT1   (R9)
+	ADDQ         R10, R9
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	ADDQ         DI, BX
+	VANDPS       (SI), Y5, Y2
+	VANDPS       32(SI), Y5, Y3
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	ADDQ         DI, BX
+	ADDQ         R8, SI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), SI
+	VMOVUPS      (SI), Y4
+	VADDPS       Y4, Y0, Y0
+	VMOVUPS      32(SI), Y4
+	VADDPS       Y4, Y1, Y1
+	ADDQ         24(SP), SI
+
+l6:
+	MOVQ    208(SP), SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	ADDQ    16(SP), SI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16Product2x16(c *Call)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·avx2BFloat16Product2x16(SB), $272-8
+	MOVQ         c+0(FP), AX
+	MOVQ         128(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         136(AX), DI
+	SHLQ         $0x02, DI
+	MOVQ         200(AX), R8
+	SHLQ         $0x02, R8
+	MOVQ         168(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, (SP)
+	MOVQ         240(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8(SP)
+	MOVQ         56(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 16(SP)
+	MOVQ         272(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 24(SP)
+	MOVQ         376(AX), R10
+	MOVQ         $0x00000000ffff0000, CX
+	VMOVQ        CX, X7
+	VBROADCASTSS X7, Y7
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 32(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 40(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 48(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 56(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 64(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 72(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 80(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 88(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 96(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 104(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 112(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 120(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 128(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 136(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 144(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 152(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R9
+	ADDQ 368(AX), R9
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), BX
+	MOVQ 256(SP), SI
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (SI), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VMOVUPS      32(SI), Y5
+	VPSLLD       $0x10, Y5, Y5
+	PREFETCHT1   (R9)
+	ADDQ         R10, R9
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (BX)(DX*1), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	ADDQ         DI, BX
+	VANDPS       (SI), Y7, Y4
+	VANDPS       32(SI), Y7, Y5
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (BX)(DX*1), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	ADDQ         DI, BX
+	ADDQ         R8, SI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), SI
+	VMOVUPS      (SI), Y6
+	VADDPS       Y6, Y0, Y0
+	VMOVUPS      32(SI), Y6
+	VADDPS       Y6, Y1, Y1
+	ADDQ         24(SP), SI
+	VMOVUPS      (SI), Y6
+	VADDPS       Y6, Y2, Y2
+	VMOVUPS      32(SI), Y6
+	VADDPS       Y6, Y3, Y3
+	ADDQ         24(SP), SI
+
+l6:
+	MOVQ    208(SP), SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	ADDQ    16(SP), SI
+	VMOVUPS Y2, (SI)
+	VMOVUPS Y3, 32(SI)
+	ADDQ    16(SP), SI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16Product3x16(c *Call)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·avx2BFloat16Product3x16(SB), $272-8
+	MOVQ         c+0(FP), AX
+	MOVQ         128(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         136(AX), DI
+	SHLQ         $0x02, DI
+	MOVQ         200(AX), R8
+	SHLQ         $0x02, R8
+	MOVQ         168(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, (SP)
+	MOVQ         240(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8(SP)
+	MOVQ         56(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 16(SP)
+	MOVQ         272(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 24(SP)
+	MOVQ         376(AX), R10
+	MOVQ         $0x00000000ffff0000, CX
+	VMOVQ        CX, X9
+	VBROADCASTSS X9, Y9
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 32(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 40(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 48(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 56(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 64(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 72(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 80(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 88(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 96(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 104(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 112(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 120(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 128(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 136(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 144(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 152(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R9
+	ADDQ 368(AX), R9
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), BX
+	MOVQ 256(SP), SI
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (SI), Y6
+	VPSLLD       $0x10, Y6, Y6
+	VMOVUPS      32(SI), Y7
+	VPSLLD       $0x10, Y7, Y7
+	PREFETCHT1   (R9)
+	ADDQ         R10, R9
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS (BX)(DX*1), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS (BX)(DX*2), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	ADDQ         DI, BX
+	VANDPS       (SI), Y9, Y6
+	VANDPS       32(SI), Y9, Y7
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS (BX)(DX*1), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS (BX)(DX*2), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	ADDQ         DI, BX
+	ADDQ         R8, SI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), SI
+	VMOVUPS      (SI), Y8
+	VADDPS       Y8, Y0, Y0
+	VMOVUPS      32(SI), Y8
+	VADDPS       Y8, Y1, Y1
+	ADDQ         24(SP), SI
+	VMOVUPS      (SI), Y8
+	VADDPS       Y8, Y2, Y2
+	VMOVUPS      32(SI), Y8
+	VADDPS       Y8, Y3, Y3
+	ADDQ         24(SP), SI
+	VMOVUPS      (SI), Y8
+	VADDPS       Y8, Y4, Y4
+	VMOVUPS      32(SI), Y8
+	VADDPS       Y8, Y5, Y5
+	ADDQ         24(SP), SI
+
+l6:
+	MOVQ    208(SP), SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	ADDQ    16(SP), SI
+	VMOVUPS Y2, (SI)
+	VMOVUPS Y3, 32(SI)
+	ADDQ    16(SP), SI
+	VMOVUPS Y4, (SI)
+	VMOVUPS Y5, 32(SI)
+	ADDQ    16(SP), SI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16Product4x16(c *Call)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·avx2BFloat16Product4x16(SB), $272-8
+	MOVQ         c+0(FP), AX
+	MOVQ         128(AX), DX
+	SHLQ         $0x02, DX
+	LEAQ         (DX)(DX*2), BX
+	MOVQ         136(AX), R8
+	SHLQ         $0x02, R8
+	MOVQ         200(AX), R9
+	SHLQ         $0x02, R9
+	MOVQ         168(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, (SP)
+	MOVQ         240(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8(SP)
+	MOVQ         56(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 16(SP)
+	MOVQ         272(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 24(SP)
+	MOVQ         376(AX), R11
+	MOVQ         $0x00000000ffff0000, CX
+	VMOVQ        CX, X11
+	VBROADCASTSS X11, Y11
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 32(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 40(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 48(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 56(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 64(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 72(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 80(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 88(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 96(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 104(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 112(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 120(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 128(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 136(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 144(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 152(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R10
+	ADDQ 368(AX), R10
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), SI
+	MOVQ 256(SP), DI
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (DI), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VMOVUPS      32(DI), Y9
+	VPSLLD       $0x10, Y9, Y9
+	PREFETCHT1   (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS (SI), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (SI)(DX*1), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS (SI)(DX*2), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (SI)(BX*1), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         R8, SI
+	VANDPS       (DI), Y11, Y8
+	VANDPS       32(DI), Y11, Y9
+	VBROADCASTSS (SI), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (SI)(DX*1), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS (SI)(DX*2), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (SI)(BX*1), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         R8, SI
+	ADDQ         R9, DI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), DI
+	VMOVUPS      (DI), Y10
+	VADDPS       Y10, Y0, Y0
+	VMOVUPS      32(DI), Y10
+	VADDPS       Y10, Y1, Y1
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Y10
+	VADDPS       Y10, Y2, Y2
+	VMOVUPS      32(DI), Y10
+	VADDPS       Y10, Y3, Y3
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Y10
+	VADDPS       Y10, Y4, Y4
+	VMOVUPS      32(DI), Y10
+	VADDPS       Y10, Y5, Y5
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Y10
+	VADDPS       Y10, Y6, Y6
+	VMOVUPS      32(DI), Y10
+	VADDPS       Y10, Y7, Y7
+	ADDQ         24(SP), DI
+
+l6:
+	MOVQ    208(SP), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Y2, (DI)
+	VMOVUPS Y3, 32(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Y4, (DI)
+	VMOVUPS Y5, 32(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	ADDQ    16(SP), DI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16Product5x16(c *Call)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·avx2BFloat16Product5x16(SB), $272-8
+	MOVQ         c+0(FP), AX
+	MOVQ         128(AX), DX
+	SHLQ         $0x02, DX
+	LEAQ         (DX)(DX*2), BX
+	MOVQ         136(AX), R8
+	SHLQ         $0x02, R8
+	MOVQ         200(AX), R9
+	SHLQ         $0x02, R9
+	MOVQ         168(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, (SP)
+	MOVQ         240(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8(SP)
+	MOVQ         56(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 16(SP)
+	MOVQ         272(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 24(SP)
+	MOVQ         376(AX), R11
+	MOVQ         $0x00000000ffff0000, CX
+	VMOVQ        CX, X13
+	VBROADCASTSS X13, Y13
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 32(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 40(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 48(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 56(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 64(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 72(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 80(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 88(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 96(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 104(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 112(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 120(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 128(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 136(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 144(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 152(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R10
+	ADDQ 368(AX), R10
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), SI
+	MOVQ 256(SP), DI
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (DI), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VMOVUPS      32(DI), Y11
+	VPSLLD       $0x10, Y11, Y11
+	PREFETCHT1   (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS (SI), Y12
+	VFMADD231PS  Y12, Y10, Y0
+	VFMADD231PS  Y12, Y11, Y1
+	VBROADCASTSS (SI)(DX*1), Y12
+	VFMADD231PS  Y12, Y10, Y2
+	VFMADD231PS  Y12, Y11, Y3
+	VBROADCASTSS (SI)(DX*2), Y12
+	VFMADD231PS  Y12, Y10, Y4
+	VFMADD231PS  Y12, Y11, Y5
+	VBROADCASTSS (SI)(BX*1), Y12
+	VFMADD231PS  Y12, Y10, Y6
+	VFMADD231PS  Y12, Y11, Y7
+	VBROADCASTSS (SI)(DX*4), Y12
+	VFMADD231PS  Y12, Y10, Y8
+	VFMADD231PS  Y12, Y11, Y9
+	ADDQ         R8, SI
+	VANDPS       (DI), Y13, Y10
+	VANDPS       32(DI), Y13, Y11
+	VBROADCASTSS (SI), Y12
+	VFMADD231PS  Y12, Y10, Y0
+	VFMADD231PS  Y12, Y11, Y1
+	VBROADCASTSS (SI)(DX*1), Y12
+	VFMADD231PS  Y12, Y10, Y2
+	VFMADD231PS  Y12, Y11, Y3
+	VBROADCASTSS (SI)(DX*2), Y12
+	VFMADD231PS  Y12, Y10, Y4
+	VFMADD231PS  Y12, Y11, Y5
+	VBROADCASTSS (SI)(BX*1), Y12
+	VFMADD231PS  Y12, Y10, Y6
+	VFMADD231PS  Y12, Y11, Y7
+	VBROADCASTSS (SI)(DX*4), Y12
+	VFMADD231PS  Y12, Y10, Y8
+	VFMADD231PS  Y12, Y11, Y9
+	ADDQ         R8, SI
+	ADDQ         R9, DI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), DI
+	VMOVUPS      (DI), Y12
+	VADDPS       Y12, Y0, Y0
+	VMOVUPS      32(DI), Y12
+	VADDPS       Y12, Y1, Y1
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Y12
+	VADDPS       Y12, Y2, Y2
+	VMOVUPS      32(DI), Y12
+	VADDPS       Y12, Y3, Y3
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Y12
+	VADDPS       Y12, Y4, Y4
+	VMOVUPS      32(DI), Y12
+	VADDPS       Y12, Y5, Y5
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Y12
+	VADDPS       Y12, Y6, Y6
+	VMOVUPS      32(DI), Y12
+	VADDPS       Y12, Y7, Y7
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Y12
+	VADDPS       Y12, Y8, Y8
+	VMOVUPS      32(DI), Y12
+	VADDPS       Y12, Y9, Y9
+	ADDQ         24(SP), DI
+
+l6:
+	MOVQ    208(SP), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Y2, (DI)
+	VMOVUPS Y3, 32(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Y4, (DI)
+	VMOVUPS Y5, 32(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Y8, (DI)
+	VMOVUPS Y9, 32(DI)
+	ADDQ    16(SP), DI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx2BFloat16Product6x16(c *Call)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·avx2BFloat16Product6x16(SB), $272-8
+	MOVQ         c+0(FP), AX
+	MOVQ         128(AX), DX
+	SHLQ         $0x02, DX
+	LEAQ         (DX)(DX*2), BX
+	LEAQ         (DX)(DX*4), SI
+	MOVQ         136(AX), R9
+	SHLQ         $0x02, R9
+	MOVQ         200(AX), R10
+	SHLQ         $0x02, R10
+	MOVQ         168(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, (SP)
+	MOVQ         240(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8(SP)
+	MOVQ         56(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 16(SP)
+	MOVQ         272(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 24(SP)
+	MOVQ         376(AX), R12
+	MOVQ         $0x00000000ffff0000, CX
+	VMOVQ        CX, X15
+	VBROADCASTSS X15, Y15
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 32(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 40(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 48(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 56(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 64(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 72(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 80(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 88(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 96(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 104(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 112(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 120(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 128(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 136(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 144(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 152(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R11
+	ADDQ 368(AX), R11
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), DI
+	MOVQ 256(SP), R8
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (R8), Y12
+	VPSLLD       $0x10, Y12, Y12
+	VMOVUPS      32(R8), Y13
+	VPSLLD       $0x10, Y13, Y13
+	PREFETCHT1   (R11)
+	ADDQ         R12, R11
+	VBROADCASTSS (DI), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS (DI)(DX*1), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS (DI)(DX*2), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS (DI)(BX*1), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS (DI)(DX*4), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS (DI)(SI*1), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	ADDQ         R9, DI
+	VANDPS       (R8), Y15, Y12
+	VANDPS       32(R8), Y15, Y13
+	VBROADCASTSS (DI), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS (DI)(DX*1), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS (DI)(DX*2), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS (DI)(BX*1), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS (DI)(DX*4), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS (DI)(SI*1), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	ADDQ         R9, DI
+	ADDQ         R10, R8
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), R8
+	VMOVUPS      (R8), Y14
+	VADDPS       Y14, Y0, Y0
+	VMOVUPS      32(R8), Y14
+	VADDPS       Y14, Y1, Y1
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Y14
+	VADDPS       Y14, Y2, Y2
+	VMOVUPS      32(R8), Y14
+	VADDPS       Y14, Y3, Y3
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Y14
+	VADDPS       Y14, Y4, Y4
+	VMOVUPS      32(R8), Y14
+	VADDPS       Y14, Y5, Y5
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Y14
+	VADDPS       Y14, Y6, Y6
+	VMOVUPS      32(R8), Y14
+	VADDPS       Y14, Y7, Y7
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Y14
+	VADDPS       Y14, Y8, Y8
+	VMOVUPS      32(R8), Y14
+	VADDPS       Y14, Y9, Y9
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Y14
+	VADDPS       Y14, Y10, Y10
+	VMOVUPS      32(R8), Y14
+	VADDPS       Y14, Y11, Y11
+	ADDQ         24(SP), R8
+
+l6:
+	MOVQ    208(SP), R8
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Y2, (R8)
+	VMOVUPS Y3, 32(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Y4, (R8)
+	VMOVUPS Y5, 32(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Y6, (R8)
+	VMOVUPS Y7, 32(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Y8, (R8)
+	VMOVUPS Y9, 32(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Y10, (R8)
+	VMOVUPS Y11, 32(R8)
+	ADDQ    16(SP), R8
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx2Float16Product1x16(c *Call)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·avx2Float16Product1x16(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	MOVQ 136(AX), DI
+	SHLQ $0x02, DI
+	MOVQ 200(AX), R8
+	SHLQ $0x02, R8
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R10
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R9
+	ADDQ 368(AX), R9
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), BX
+	MOVQ 256(SP), SI
+	MOVQ 24(AX), CX
+
+l5:
+	VCVTPH2PS    (SI), Y2
+	VCVTPH2PS    16(SI), Y3
+	PREFETCHT1   (R9)
+	ADDQ         R10, R9
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	ADDQ         DI, BX
+	VCVTPH2PS    32(SI), Y2
+	VCVTPH2PS    48(SI), Y3
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	ADDQ         DI, BX
+	ADDQ         R8, SI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), SI
+	VMOVUPS      (SI), Y4
+	VADDPS       Y4, Y0, Y0
+	VMOVUPS      32(SI), Y4
+	VADDPS       Y4, Y1, Y1
+	ADDQ         24(SP), SI
+
+l6:
+	MOVQ    208(SP), SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	ADDQ    16(SP), SI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx2Float16Product2x16(c *Call)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·avx2Float16Product2x16(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	MOVQ 136(AX), DI
+	SHLQ $0x02, DI
+	MOVQ 200(AX), R8
+	SHLQ $0x02, R8
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R10
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R9
+	ADDQ 368(AX), R9
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), BX
+	MOVQ 256(SP), SI
+	MOVQ 24(AX), CX
+
+l5:
+	VCVTPH2PS    (SI), Y4
+	VCVTPH2PS    16(SI), Y5
+	PREFETCHT1   (R9)
+	ADDQ         R10, R9
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (BX)(DX*1), Y7
+	VFMADD231PS  Y7, Y4, Y2
+	VFMADD231PS  Y7, Y5, Y3
+	ADDQ         DI, BX
+	VCVTPH2PS    32(SI), Y4
+	VCVTPH2PS    48(SI), Y5
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (BX)(DX*1), Y7
+	VFMADD231PS  Y7, Y4, Y2
+	VFMADD231PS  Y7, Y5, Y3
+	ADDQ         DI, BX
+	ADDQ         R8, SI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), SI
+	VMOVUPS      (SI), Y6
+	VADDPS       Y6, Y0, Y0
+	VMOVUPS      32(SI), Y6
+	VADDPS       Y6, Y1, Y1
+	ADDQ         24(SP), SI
+	VMOVUPS      (SI), Y6
+	VADDPS       Y6, Y2, Y2
+	VMOVUPS      32(SI), Y6
+	VADDPS       Y6, Y3, Y3
+	ADDQ         24(SP), SI
+
+l6:
+	MOVQ    208(SP), SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	ADDQ    16(SP), SI
+	VMOVUPS Y2, (SI)
+	VMOVUPS Y3, 32(SI)
+	ADDQ    16(SP), SI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx2Float16Product3x16(c *Call)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·avx2Float16Product3x16(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	MOVQ 136(AX), DI
+	SHLQ $0x02, DI
+	MOVQ 200(AX), R8
+	SHLQ $0x02, R8
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R10
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R9
+	ADDQ 368(AX), R9
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), BX
+	MOVQ 256(SP), SI
+	MOVQ 24(AX), CX
+
+l5:
+	VCVTPH2PS    (SI), Y6
+	VCVTPH2PS    16(SI), Y7
+	PREFETCHT1   (R9)
+	ADDQ         R10, R9
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS (BX)(DX*1), Y9
+	VFMADD231PS  Y9, Y6, Y2
+	VFMADD231PS  Y9, Y7, Y3
+	VBROADCASTSS (BX)(DX*2), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	ADDQ         DI, BX
+	VCVTPH2PS    32(SI), Y6
+	VCVTPH2PS    48(SI), Y7
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS (BX)(DX*1), Y9
+	VFMADD231PS  Y9, Y6, Y2
+	VFMADD231PS  Y9, Y7, Y3
+	VBROADCASTSS (BX)(DX*2), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	ADDQ         DI, BX
+	ADDQ         R8, SI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), SI
+	VMOVUPS      (SI), Y8
+	VADDPS       Y8, Y0, Y0
+	VMOVUPS      32(SI), Y8
+	VADDPS       Y8, Y1, Y1
+	ADDQ         24(SP), SI
+	VMOVUPS      (SI), Y8
+	VADDPS       Y8, Y2, Y2
+	VMOVUPS      32(SI), Y8
+	VADDPS       Y8, Y3, Y3
+	ADDQ         24(SP), SI
+	VMOVUPS      (SI), Y8
+	VADDPS       Y8, Y4, Y4
+	VMOVUPS      32(SI), Y8
+	VADDPS       Y8, Y5, Y5
+	ADDQ         24(SP), SI
+
+l6:
+	MOVQ    208(SP), SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	ADDQ    16(SP), SI
+	VMOVUPS Y2, (SI)
+	VMOVUPS Y3, 32(SI)
+	ADDQ    16(SP), SI
+	VMOVUPS Y4, (SI)
+	VMOVUPS Y5, 32(SI)
+	ADDQ    16(SP), SI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx2Float16Product4x16(c *Call)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·avx2Float16Product4x16(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	LEAQ (DX)(DX*2), BX
+	MOVQ 136(AX), R8
+	SHLQ $0x02, R8
+	MOVQ 200(AX), R9
+	SHLQ $0x02, R9
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R11
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R10
+	ADDQ 368(AX), R10
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), SI
+	MOVQ 256(SP), DI
+	MOVQ 24(AX), CX
+
+l5:
+	VCVTPH2PS    (DI), Y8
+	VCVTPH2PS    16(DI), Y9
+	PREFETCHT1   (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS (SI), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (SI)(DX*1), Y11
+	VFMADD231PS  Y11, Y8, Y2
+	VFMADD231PS  Y11, Y9, Y3
+	VBROADCASTSS (SI)(DX*2), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (SI)(BX*1), Y11
+	VFMADD231PS  Y11, Y8, Y6
+	VFMADD231PS  Y11, Y9, Y7
+	ADDQ         R8, SI
+	VCVTPH2PS    32(DI), Y8
+	VCVTPH2PS    48(DI), Y9
+	VBROADCASTSS (SI), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (SI)(DX*1), Y11
+	VFMADD231PS  Y11, Y8, Y2
+	VFMADD231PS  Y11, Y9, Y3
+	VBROADCASTSS (SI)(DX*2), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (SI)(BX*1), Y11
+	VFMADD231PS  Y11, Y8, Y6
+	VFMADD231PS  Y11, Y9, Y7
+	ADDQ         R8, SI
+	ADDQ         R9, DI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), DI
+	VMOVUPS      (DI), Y10
+	VADDPS       Y10, Y0, Y0
+	VMOVUPS      32(DI), Y10
+	VADDPS       Y10, Y1, Y1
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Y10
+	VADDPS       Y10, Y2, Y2
+	VMOVUPS      32(DI), Y10
+	VADDPS       Y10, Y3, Y3
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Y10
+	VADDPS       Y10, Y4, Y4
+	VMOVUPS      32(DI), Y10
+	VADDPS       Y10, Y5, Y5
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Y10
+	VADDPS       Y10, Y6, Y6
+	VMOVUPS      32(DI), Y10
+	VADDPS       Y10, Y7, Y7
+	ADDQ         24(SP), DI
+
+l6:
+	MOVQ    208(SP), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Y2, (DI)
+	VMOVUPS Y3, 32(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Y4, (DI)
+	VMOVUPS Y5, 32(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	ADDQ    16(SP), DI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx2Float16Product5x16(c *Call)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·avx2Float16Product5x16(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	LEAQ (DX)(DX*2), BX
+	MOVQ 136(AX), R8
+	SHLQ $0x02, R8
+	MOVQ 200(AX), R9
+	SHLQ $0x02, R9
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R11
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R10
+	ADDQ 368(AX), R10
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), SI
+	MOVQ 256(SP), DI
+	MOVQ 24(AX), CX
+
+l5:
+	VCVTPH2PS    (DI), Y10
+	VCVTPH2PS    16(DI), Y11
+	PREFETCHT1   (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS (SI), Y12
+	VFMADD231PS  Y12, Y10, Y0
+	VFMADD231PS  Y12, Y11, Y1
+	VBROADCASTSS (SI)(DX*1), Y13
+	VFMADD231PS  Y13, Y10, Y2
+	VFMADD231PS  Y13, Y11, Y3
+	VBROADCASTSS (SI)(DX*2), Y12
+	VFMADD231PS  Y12, Y10, Y4
+	VFMADD231PS  Y12, Y11, Y5
+	VBROADCASTSS (SI)(BX*1), Y13
+	VFMADD231PS  Y13, Y10, Y6
+	VFMADD231PS  Y13, Y11, Y7
+	VBROADCASTSS (SI)(DX*4), Y12
+	VFMADD231PS  Y12, Y10, Y8
+	VFMADD231PS  Y12, Y11, Y9
+	ADDQ         R8, SI
+	VCVTPH2PS    32(DI), Y10
+	VCVTPH2PS    48(DI), Y11
+	VBROADCASTSS (SI), Y12
+	VFMADD231PS  Y12, Y10, Y0
+	VFMADD231PS  Y12, Y11, Y1
+	VBROADCASTSS (SI)(DX*1), Y13
+	VFMADD231PS  Y13, Y10, Y2
+	VFMADD231PS  Y13, Y11, Y3
+	VBROADCASTSS (SI)(DX*2), Y12
+	VFMADD231PS  Y12, Y10, Y4
+	VFMADD231PS  Y12, Y11, Y5
+	VBROADCASTSS (SI)(BX*1), Y13
+	VFMADD231PS  Y13, Y10, Y6
+	VFMADD231PS  Y13, Y11, Y7
+	VBROADCASTSS (SI)(DX*4), Y12
+	VFMADD231PS  Y12, Y10, Y8
+	VFMADD231PS  Y12, Y11, Y9
+	ADDQ         R8, SI
+	ADDQ         R9, DI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), DI
+	VMOVUPS      (DI), Y12
+	VADDPS       Y12, Y0, Y0
+	VMOVUPS      32(DI), Y12
+	VADDPS       Y12, Y1, Y1
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Y12
+	VADDPS       Y12, Y2, Y2
+	VMOVUPS      32(DI), Y12
+	VADDPS       Y12, Y3, Y3
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Y12
+	VADDPS       Y12, Y4, Y4
+	VMOVUPS      32(DI), Y12
+	VADDPS       Y12, Y5, Y5
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Y12
+	VADDPS       Y12, Y6, Y6
+	VMOVUPS      32(DI), Y12
+	VADDPS       Y12, Y7, Y7
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Y12
+	VADDPS       Y12, Y8, Y8
+	VMOVUPS      32(DI), Y12
+	VADDPS       Y12, Y9, Y9
+	ADDQ         24(SP), DI
+
+l6:
+	MOVQ    208(SP), DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Y2, (DI)
+	VMOVUPS Y3, 32(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Y4, (DI)
+	VMOVUPS Y5, 32(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Y8, (DI)
+	VMOVUPS Y9, 32(DI)
+	ADDQ    16(SP), DI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx2Float16Product6x16(c *Call)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·avx2Float16Product6x16(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	LEAQ (DX)(DX*2), BX
+	LEAQ (DX)(DX*4), SI
+	MOVQ 136(AX), R9
+	SHLQ $0x02, R9
+	MOVQ 200(AX), R10
+	SHLQ $0x02, R10
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R12
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R11
+	ADDQ 368(AX), R11
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), DI
+	MOVQ 256(SP), R8
+	MOVQ 24(AX), CX
+
+l5:
+	VCVTPH2PS    (R8), Y12
+	VCVTPH2PS    16(R8), Y13
+	PREFETCHT1   (R11)
+	ADDQ         R12, R11
+	VBROADCASTSS (DI), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS (DI)(DX*1), Y15
+	VFMADD231PS  Y15, Y12, Y2
+	VFMADD231PS  Y15, Y13, Y3
+	VBROADCASTSS (DI)(DX*2), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS (DI)(BX*1), Y15
+	VFMADD231PS  Y15, Y12, Y6
+	VFMADD231PS  Y15, Y13, Y7
+	VBROADCASTSS (DI)(DX*4), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS (DI)(SI*1), Y15
+	VFMADD231PS  Y15, Y12, Y10
+	VFMADD231PS  Y15, Y13, Y11
+	ADDQ         R9, DI
+	VCVTPH2PS    32(R8), Y12
+	VCVTPH2PS    48(R8), Y13
+	VBROADCASTSS (DI), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS (DI)(DX*1), Y15
+	VFMADD231PS  Y15, Y12, Y2
+	VFMADD231PS  Y15, Y13, Y3
+	VBROADCASTSS (DI)(DX*2), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS (DI)(BX*1), Y15
+	VFMADD231PS  Y15, Y12, Y6
+	VFMADD231PS  Y15, Y13, Y7
+	VBROADCASTSS (DI)(DX*4), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS (DI)(SI*1), Y15
+	VFMADD231PS  Y15, Y12, Y10
+	VFMADD231PS  Y15, Y13, Y11
+	ADDQ         R9, DI
+	ADDQ         R10, R8
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), R8
+	VMOVUPS      (R8), Y14
+	VADDPS       Y14, Y0, Y0
+	VMOVUPS      32(R8), Y14
+	VADDPS       Y14, Y1, Y1
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Y14
+	VADDPS       Y14, Y2, Y2
+	VMOVUPS      32(R8), Y14
+	VADDPS       Y14, Y3, Y3
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Y14
+	VADDPS       Y14, Y4, Y4
+	VMOVUPS      32(R8), Y14
+	VADDPS       Y14, Y5, Y5
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Y14
+	VADDPS       Y14, Y6, Y6
+	VMOVUPS      32(R8), Y14
+	VADDPS       Y14, Y7, Y7
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Y14
+	VADDPS       Y14, Y8, Y8
+	VMOVUPS      32(R8), Y14
+	VADDPS       Y14, Y9, Y9
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Y14
+	VADDPS       Y14, Y10, Y10
+	VMOVUPS      32(R8), Y14
+	VADDPS       Y14, Y11, Y11
+	ADDQ         24(SP), R8
+
+l6:
+	MOVQ    208(SP), R8
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Y2, (R8)
+	VMOVUPS Y3, 32(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Y4, (R8)
+	VMOVUPS Y5, 32(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Y6, (R8)
+	VMOVUPS Y7, 32(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Y8, (R8)
+	VMOVUPS Y9, 32(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Y10, (R8)
+	VMOVUPS Y11, 32(R8)
+	ADDQ    16(SP), R8
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
 // func avx2Above(c *Call)
 // Requires: AVX, AVX2
 TEXT ·avx2Above(SB), $0-8

@@ -195,21 +195,59 @@ func avx512(kernel int, c *Call) {
 	case 93:
 		avx512Product16x16(c)
 	case 94:
-		avx512Above(c)
+		avx512BFloat16Product1x64(c)
 	case 95:
-		avx512Dots(c)
+		avx512BFloat16Product2x64(c)
 	case 96:
-		avx512Clip(c)
+		avx512BFloat16Product3x64(c)
 	case 97:
-		avx512SubtractDoubles(c)
+		avx512BFloat16Product4x64(c)
 	case 98:
-		avx512Pair(c)
+		avx512BFloat16Product5x64(c)
 	case 99:
-		avx512PairProduct(c)
+		avx512BFloat16Product6x64(c)
 	case 100:
-		avx512OwnProducts(c)
+		avx512Float16Product1x64(c)
 	case 101:
+		avx512Float16Product2x64(c)
+	case 102:
+		avx512Float16Product3x64(c)
+	case 103:
+		avx512Float16Product4x64(c)
+	case 104:
+		avx512Float16Product5x64(c)
+	case 105:
+		avx512Float16Product6x64(c)
+	case 106:
+		avx512Above(c)
+	case 107:
+		avx512Dots(c)
+	case 108:
+		avx512Clip(c)
+	case 109:
+		avx512SubtractDoubles(c)
+	case 110:
+		avx512Pair(c)
+	case 111:
+		avx512PairProduct(c)
+	case 112:
+		avx512OwnProducts(c)
+	case 113:
 		avx512FoldedProduct(c)
+	case 114:
+		avx512Round(c)
+	case 115:
+		avx512BothBFloat16Product1x64(c)
+	case 116:
+		avx512BothBFloat16Product2x64(c)
+	case 117:
+		avx512BothBFloat16Product3x64(c)
+	case 118:
+		avx512BothBFloat16Product4x64(c)
+	case 119:
+		avx512BothBFloat16Product5x64(c)
+	case 120:
+		avx512BothBFloat16Product6x64(c)
 	}
 }
 
@@ -496,6 +534,42 @@ func avx512Product15x16(c *Call)
 func avx512Product16x16(c *Call)
 
 //go:noescape
+func avx512BFloat16Product1x64(c *Call)
+
+//go:noescape
+func avx512BFloat16Product2x64(c *Call)
+
+//go:noescape
+func avx512BFloat16Product3x64(c *Call)
+
+//go:noescape
+func avx512BFloat16Product4x64(c *Call)
+
+//go:noescape
+func avx512BFloat16Product5x64(c *Call)
+
+//go:noescape
+func avx512BFloat16Product6x64(c *Call)
+
+//go:noescape
+func avx512Float16Product1x64(c *Call)
+
+//go:noescape
+func avx512Float16Product2x64(c *Call)
+
+//go:noescape
+func avx512Float16Product3x64(c *Call)
+
+//go:noescape
+func avx512Float16Product4x64(c *Call)
+
+//go:noescape
+func avx512Float16Product5x64(c *Call)
+
+//go:noescape
+func avx512Float16Product6x64(c *Call)
+
+//go:noescape
 func avx512Above(c *Call)
 
 //go:noescape
@@ -518,3 +592,24 @@ func avx512OwnProducts(c *Call)
 
 //go:noescape
 func avx512FoldedProduct(c *Call)
+
+//go:noescape
+func avx512Round(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product1x64(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product2x64(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product3x64(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product4x64(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product5x64(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product6x64(c *Call)

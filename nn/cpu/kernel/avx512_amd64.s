@@ -20393,6 +20393,3500 @@ l6:
 	VZEROUPPER
 	RET
 
+// func avx512BFloat16Product1x64(c *Call)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512BFloat16Product1x64(SB), $272-8
+	MOVQ         c+0(FP), AX
+	MOVQ         128(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         136(AX), DI
+	SHLQ         $0x02, DI
+	MOVQ         200(AX), R8
+	SHLQ         $0x02, R8
+	MOVQ         168(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, (SP)
+	MOVQ         240(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8(SP)
+	MOVQ         56(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 16(SP)
+	MOVQ         272(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 24(SP)
+	MOVQ         376(AX), R10
+	MOVQ         $0x00000000ffff0000, CX
+	VMOVQ        CX, X9
+	VBROADCASTSS X9, Z9
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 32(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 40(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 48(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 56(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 64(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 72(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 80(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 88(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 96(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 104(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 112(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 120(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 128(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 136(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 144(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 152(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R9
+	ADDQ 368(AX), R9
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), BX
+	MOVQ 256(SP), SI
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (SI), Z4
+	VPSLLD       $0x10, Z4, Z4
+	VMOVUPS      64(SI), Z5
+	VPSLLD       $0x10, Z5, Z5
+	VMOVUPS      128(SI), Z6
+	VPSLLD       $0x10, Z6, Z6
+	VMOVUPS      192(SI), Z7
+	VPSLLD       $0x10, Z7, Z7
+	PREFETCHT1   (R9)
+	ADDQ         R10, R9
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z8, Z4, Z0
+	VFMADD231PS  Z8, Z5, Z1
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	ADDQ         DI, BX
+	VANDPS       (SI), Z9, Z4
+	VANDPS       64(SI), Z9, Z5
+	VANDPS       128(SI), Z9, Z6
+	VANDPS       192(SI), Z9, Z7
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z8, Z4, Z0
+	VFMADD231PS  Z8, Z5, Z1
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	ADDQ         DI, BX
+	ADDQ         R8, SI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), SI
+	VMOVUPS      (SI), Z8
+	VADDPS       Z8, Z0, Z0
+	VMOVUPS      64(SI), Z8
+	VADDPS       Z8, Z1, Z1
+	VMOVUPS      128(SI), Z8
+	VADDPS       Z8, Z2, Z2
+	VMOVUPS      192(SI), Z8
+	VADDPS       Z8, Z3, Z3
+	ADDQ         24(SP), SI
+
+l6:
+	MOVQ    208(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	ADDQ    16(SP), SI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512BFloat16Product2x64(c *Call)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512BFloat16Product2x64(SB), $272-8
+	MOVQ         c+0(FP), AX
+	MOVQ         128(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         136(AX), DI
+	SHLQ         $0x02, DI
+	MOVQ         200(AX), R8
+	SHLQ         $0x02, R8
+	MOVQ         168(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, (SP)
+	MOVQ         240(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8(SP)
+	MOVQ         56(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 16(SP)
+	MOVQ         272(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 24(SP)
+	MOVQ         376(AX), R10
+	MOVQ         $0x00000000ffff0000, CX
+	VMOVQ        CX, X13
+	VBROADCASTSS X13, Z13
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 32(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 40(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 48(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 56(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 64(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 72(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 80(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 88(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 96(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 104(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 112(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 120(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 128(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 136(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 144(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 152(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R9
+	ADDQ 368(AX), R9
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), BX
+	MOVQ 256(SP), SI
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (SI), Z8
+	VPSLLD       $0x10, Z8, Z8
+	VMOVUPS      64(SI), Z9
+	VPSLLD       $0x10, Z9, Z9
+	VMOVUPS      128(SI), Z10
+	VPSLLD       $0x10, Z10, Z10
+	VMOVUPS      192(SI), Z11
+	VPSLLD       $0x10, Z11, Z11
+	PREFETCHT1   (R9)
+	ADDQ         R10, R9
+	VBROADCASTSS (BX), Z12
+	VFMADD231PS  Z12, Z8, Z0
+	VFMADD231PS  Z12, Z9, Z1
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS (BX)(DX*1), Z12
+	VFMADD231PS  Z12, Z8, Z4
+	VFMADD231PS  Z12, Z9, Z5
+	VFMADD231PS  Z12, Z10, Z6
+	VFMADD231PS  Z12, Z11, Z7
+	ADDQ         DI, BX
+	VANDPS       (SI), Z13, Z8
+	VANDPS       64(SI), Z13, Z9
+	VANDPS       128(SI), Z13, Z10
+	VANDPS       192(SI), Z13, Z11
+	VBROADCASTSS (BX), Z12
+	VFMADD231PS  Z12, Z8, Z0
+	VFMADD231PS  Z12, Z9, Z1
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS (BX)(DX*1), Z12
+	VFMADD231PS  Z12, Z8, Z4
+	VFMADD231PS  Z12, Z9, Z5
+	VFMADD231PS  Z12, Z10, Z6
+	VFMADD231PS  Z12, Z11, Z7
+	ADDQ         DI, BX
+	ADDQ         R8, SI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), SI
+	VMOVUPS      (SI), Z12
+	VADDPS       Z12, Z0, Z0
+	VMOVUPS      64(SI), Z12
+	VADDPS       Z12, Z1, Z1
+	VMOVUPS      128(SI), Z12
+	VADDPS       Z12, Z2, Z2
+	VMOVUPS      192(SI), Z12
+	VADDPS       Z12, Z3, Z3
+	ADDQ         24(SP), SI
+	VMOVUPS      (SI), Z12
+	VADDPS       Z12, Z4, Z4
+	VMOVUPS      64(SI), Z12
+	VADDPS       Z12, Z5, Z5
+	VMOVUPS      128(SI), Z12
+	VADDPS       Z12, Z6, Z6
+	VMOVUPS      192(SI), Z12
+	VADDPS       Z12, Z7, Z7
+	ADDQ         24(SP), SI
+
+l6:
+	MOVQ    208(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	ADDQ    16(SP), SI
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, 64(SI)
+	VMOVUPS Z6, 128(SI)
+	VMOVUPS Z7, 192(SI)
+	ADDQ    16(SP), SI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512BFloat16Product3x64(c *Call)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512BFloat16Product3x64(SB), $272-8
+	MOVQ         c+0(FP), AX
+	MOVQ         128(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         136(AX), DI
+	SHLQ         $0x02, DI
+	MOVQ         200(AX), R8
+	SHLQ         $0x02, R8
+	MOVQ         168(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, (SP)
+	MOVQ         240(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8(SP)
+	MOVQ         56(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 16(SP)
+	MOVQ         272(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 24(SP)
+	MOVQ         376(AX), R10
+	MOVQ         $0x00000000ffff0000, CX
+	VMOVQ        CX, X17
+	VBROADCASTSS X17, Z17
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 32(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 40(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 48(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 56(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 64(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 72(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 80(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 88(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 96(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 104(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 112(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 120(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 128(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 136(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 144(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 152(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R9
+	ADDQ 368(AX), R9
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), BX
+	MOVQ 256(SP), SI
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (SI), Z12
+	VPSLLD       $0x10, Z12, Z12
+	VMOVUPS      64(SI), Z13
+	VPSLLD       $0x10, Z13, Z13
+	VMOVUPS      128(SI), Z14
+	VPSLLD       $0x10, Z14, Z14
+	VMOVUPS      192(SI), Z15
+	VPSLLD       $0x10, Z15, Z15
+	PREFETCHT1   (R9)
+	ADDQ         R10, R9
+	VBROADCASTSS (BX), Z16
+	VFMADD231PS  Z16, Z12, Z0
+	VFMADD231PS  Z16, Z13, Z1
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS (BX)(DX*1), Z16
+	VFMADD231PS  Z16, Z12, Z4
+	VFMADD231PS  Z16, Z13, Z5
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS (BX)(DX*2), Z16
+	VFMADD231PS  Z16, Z12, Z8
+	VFMADD231PS  Z16, Z13, Z9
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	ADDQ         DI, BX
+	VANDPS       (SI), Z17, Z12
+	VANDPS       64(SI), Z17, Z13
+	VANDPS       128(SI), Z17, Z14
+	VANDPS       192(SI), Z17, Z15
+	VBROADCASTSS (BX), Z16
+	VFMADD231PS  Z16, Z12, Z0
+	VFMADD231PS  Z16, Z13, Z1
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS (BX)(DX*1), Z16
+	VFMADD231PS  Z16, Z12, Z4
+	VFMADD231PS  Z16, Z13, Z5
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS (BX)(DX*2), Z16
+	VFMADD231PS  Z16, Z12, Z8
+	VFMADD231PS  Z16, Z13, Z9
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	ADDQ         DI, BX
+	ADDQ         R8, SI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), SI
+	VMOVUPS      (SI), Z16
+	VADDPS       Z16, Z0, Z0
+	VMOVUPS      64(SI), Z16
+	VADDPS       Z16, Z1, Z1
+	VMOVUPS      128(SI), Z16
+	VADDPS       Z16, Z2, Z2
+	VMOVUPS      192(SI), Z16
+	VADDPS       Z16, Z3, Z3
+	ADDQ         24(SP), SI
+	VMOVUPS      (SI), Z16
+	VADDPS       Z16, Z4, Z4
+	VMOVUPS      64(SI), Z16
+	VADDPS       Z16, Z5, Z5
+	VMOVUPS      128(SI), Z16
+	VADDPS       Z16, Z6, Z6
+	VMOVUPS      192(SI), Z16
+	VADDPS       Z16, Z7, Z7
+	ADDQ         24(SP), SI
+	VMOVUPS      (SI), Z16
+	VADDPS       Z16, Z8, Z8
+	VMOVUPS      64(SI), Z16
+	VADDPS       Z16, Z9, Z9
+	VMOVUPS      128(SI), Z16
+	VADDPS       Z16, Z10, Z10
+	VMOVUPS      192(SI), Z16
+	VADDPS       Z16, Z11, Z11
+	ADDQ         24(SP), SI
+
+l6:
+	MOVQ    208(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	ADDQ    16(SP), SI
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, 64(SI)
+	VMOVUPS Z6, 128(SI)
+	VMOVUPS Z7, 192(SI)
+	ADDQ    16(SP), SI
+	VMOVUPS Z8, (SI)
+	VMOVUPS Z9, 64(SI)
+	VMOVUPS Z10, 128(SI)
+	VMOVUPS Z11, 192(SI)
+	ADDQ    16(SP), SI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512BFloat16Product4x64(c *Call)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512BFloat16Product4x64(SB), $272-8
+	MOVQ         c+0(FP), AX
+	MOVQ         128(AX), DX
+	SHLQ         $0x02, DX
+	LEAQ         (DX)(DX*2), BX
+	MOVQ         136(AX), R8
+	SHLQ         $0x02, R8
+	MOVQ         200(AX), R9
+	SHLQ         $0x02, R9
+	MOVQ         168(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, (SP)
+	MOVQ         240(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8(SP)
+	MOVQ         56(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 16(SP)
+	MOVQ         272(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 24(SP)
+	MOVQ         376(AX), R11
+	MOVQ         $0x00000000ffff0000, CX
+	VMOVQ        CX, X21
+	VBROADCASTSS X21, Z21
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 32(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 40(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 48(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 56(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 64(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 72(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 80(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 88(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 96(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 104(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 112(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 120(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 128(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 136(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 144(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 152(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R10
+	ADDQ 368(AX), R10
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), SI
+	MOVQ 256(SP), DI
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (DI), Z16
+	VPSLLD       $0x10, Z16, Z16
+	VMOVUPS      64(DI), Z17
+	VPSLLD       $0x10, Z17, Z17
+	VMOVUPS      128(DI), Z18
+	VPSLLD       $0x10, Z18, Z18
+	VMOVUPS      192(DI), Z19
+	VPSLLD       $0x10, Z19, Z19
+	PREFETCHT1   (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS (SI), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS (SI)(DX*1), Z20
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z20, Z17, Z5
+	VFMADD231PS  Z20, Z18, Z6
+	VFMADD231PS  Z20, Z19, Z7
+	VBROADCASTSS (SI)(DX*2), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS (SI)(BX*1), Z20
+	VFMADD231PS  Z20, Z16, Z12
+	VFMADD231PS  Z20, Z17, Z13
+	VFMADD231PS  Z20, Z18, Z14
+	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         R8, SI
+	VANDPS       (DI), Z21, Z16
+	VANDPS       64(DI), Z21, Z17
+	VANDPS       128(DI), Z21, Z18
+	VANDPS       192(DI), Z21, Z19
+	VBROADCASTSS (SI), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS (SI)(DX*1), Z20
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z20, Z17, Z5
+	VFMADD231PS  Z20, Z18, Z6
+	VFMADD231PS  Z20, Z19, Z7
+	VBROADCASTSS (SI)(DX*2), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS (SI)(BX*1), Z20
+	VFMADD231PS  Z20, Z16, Z12
+	VFMADD231PS  Z20, Z17, Z13
+	VFMADD231PS  Z20, Z18, Z14
+	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         R8, SI
+	ADDQ         R9, DI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), DI
+	VMOVUPS      (DI), Z20
+	VADDPS       Z20, Z0, Z0
+	VMOVUPS      64(DI), Z20
+	VADDPS       Z20, Z1, Z1
+	VMOVUPS      128(DI), Z20
+	VADDPS       Z20, Z2, Z2
+	VMOVUPS      192(DI), Z20
+	VADDPS       Z20, Z3, Z3
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z20
+	VADDPS       Z20, Z4, Z4
+	VMOVUPS      64(DI), Z20
+	VADDPS       Z20, Z5, Z5
+	VMOVUPS      128(DI), Z20
+	VADDPS       Z20, Z6, Z6
+	VMOVUPS      192(DI), Z20
+	VADDPS       Z20, Z7, Z7
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z20
+	VADDPS       Z20, Z8, Z8
+	VMOVUPS      64(DI), Z20
+	VADDPS       Z20, Z9, Z9
+	VMOVUPS      128(DI), Z20
+	VADDPS       Z20, Z10, Z10
+	VMOVUPS      192(DI), Z20
+	VADDPS       Z20, Z11, Z11
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z20
+	VADDPS       Z20, Z12, Z12
+	VMOVUPS      64(DI), Z20
+	VADDPS       Z20, Z13, Z13
+	VMOVUPS      128(DI), Z20
+	VADDPS       Z20, Z14, Z14
+	VMOVUPS      192(DI), Z20
+	VADDPS       Z20, Z15, Z15
+	ADDQ         24(SP), DI
+
+l6:
+	MOVQ    208(SP), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z11, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    16(SP), DI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512BFloat16Product5x64(c *Call)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512BFloat16Product5x64(SB), $272-8
+	MOVQ         c+0(FP), AX
+	MOVQ         128(AX), DX
+	SHLQ         $0x02, DX
+	LEAQ         (DX)(DX*2), BX
+	MOVQ         136(AX), R8
+	SHLQ         $0x02, R8
+	MOVQ         200(AX), R9
+	SHLQ         $0x02, R9
+	MOVQ         168(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, (SP)
+	MOVQ         240(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8(SP)
+	MOVQ         56(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 16(SP)
+	MOVQ         272(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 24(SP)
+	MOVQ         376(AX), R11
+	MOVQ         $0x00000000ffff0000, CX
+	VMOVQ        CX, X25
+	VBROADCASTSS X25, Z25
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 32(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 40(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 48(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 56(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 64(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 72(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 80(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 88(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 96(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 104(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 112(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 120(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 128(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 136(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 144(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 152(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R10
+	ADDQ 368(AX), R10
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+	VXORPS X19, X19, X19
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), SI
+	MOVQ 256(SP), DI
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (DI), Z20
+	VPSLLD       $0x10, Z20, Z20
+	VMOVUPS      64(DI), Z21
+	VPSLLD       $0x10, Z21, Z21
+	VMOVUPS      128(DI), Z22
+	VPSLLD       $0x10, Z22, Z22
+	VMOVUPS      192(DI), Z23
+	VPSLLD       $0x10, Z23, Z23
+	PREFETCHT1   (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS (SI), Z24
+	VFMADD231PS  Z24, Z20, Z0
+	VFMADD231PS  Z24, Z21, Z1
+	VFMADD231PS  Z24, Z22, Z2
+	VFMADD231PS  Z24, Z23, Z3
+	VBROADCASTSS (SI)(DX*1), Z24
+	VFMADD231PS  Z24, Z20, Z4
+	VFMADD231PS  Z24, Z21, Z5
+	VFMADD231PS  Z24, Z22, Z6
+	VFMADD231PS  Z24, Z23, Z7
+	VBROADCASTSS (SI)(DX*2), Z24
+	VFMADD231PS  Z24, Z20, Z8
+	VFMADD231PS  Z24, Z21, Z9
+	VFMADD231PS  Z24, Z22, Z10
+	VFMADD231PS  Z24, Z23, Z11
+	VBROADCASTSS (SI)(BX*1), Z24
+	VFMADD231PS  Z24, Z20, Z12
+	VFMADD231PS  Z24, Z21, Z13
+	VFMADD231PS  Z24, Z22, Z14
+	VFMADD231PS  Z24, Z23, Z15
+	VBROADCASTSS (SI)(DX*4), Z24
+	VFMADD231PS  Z24, Z20, Z16
+	VFMADD231PS  Z24, Z21, Z17
+	VFMADD231PS  Z24, Z22, Z18
+	VFMADD231PS  Z24, Z23, Z19
+	ADDQ         R8, SI
+	VANDPS       (DI), Z25, Z20
+	VANDPS       64(DI), Z25, Z21
+	VANDPS       128(DI), Z25, Z22
+	VANDPS       192(DI), Z25, Z23
+	VBROADCASTSS (SI), Z24
+	VFMADD231PS  Z24, Z20, Z0
+	VFMADD231PS  Z24, Z21, Z1
+	VFMADD231PS  Z24, Z22, Z2
+	VFMADD231PS  Z24, Z23, Z3
+	VBROADCASTSS (SI)(DX*1), Z24
+	VFMADD231PS  Z24, Z20, Z4
+	VFMADD231PS  Z24, Z21, Z5
+	VFMADD231PS  Z24, Z22, Z6
+	VFMADD231PS  Z24, Z23, Z7
+	VBROADCASTSS (SI)(DX*2), Z24
+	VFMADD231PS  Z24, Z20, Z8
+	VFMADD231PS  Z24, Z21, Z9
+	VFMADD231PS  Z24, Z22, Z10
+	VFMADD231PS  Z24, Z23, Z11
+	VBROADCASTSS (SI)(BX*1), Z24
+	VFMADD231PS  Z24, Z20, Z12
+	VFMADD231PS  Z24, Z21, Z13
+	VFMADD231PS  Z24, Z22, Z14
+	VFMADD231PS  Z24, Z23, Z15
+	VBROADCASTSS (SI)(DX*4), Z24
+	VFMADD231PS  Z24, Z20, Z16
+	VFMADD231PS  Z24, Z21, Z17
+	VFMADD231PS  Z24, Z22, Z18
+	VFMADD231PS  Z24, Z23, Z19
+	ADDQ         R8, SI
+	ADDQ         R9, DI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), DI
+	VMOVUPS      (DI), Z24
+	VADDPS       Z24, Z0, Z0
+	VMOVUPS      64(DI), Z24
+	VADDPS       Z24, Z1, Z1
+	VMOVUPS      128(DI), Z24
+	VADDPS       Z24, Z2, Z2
+	VMOVUPS      192(DI), Z24
+	VADDPS       Z24, Z3, Z3
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z24
+	VADDPS       Z24, Z4, Z4
+	VMOVUPS      64(DI), Z24
+	VADDPS       Z24, Z5, Z5
+	VMOVUPS      128(DI), Z24
+	VADDPS       Z24, Z6, Z6
+	VMOVUPS      192(DI), Z24
+	VADDPS       Z24, Z7, Z7
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z24
+	VADDPS       Z24, Z8, Z8
+	VMOVUPS      64(DI), Z24
+	VADDPS       Z24, Z9, Z9
+	VMOVUPS      128(DI), Z24
+	VADDPS       Z24, Z10, Z10
+	VMOVUPS      192(DI), Z24
+	VADDPS       Z24, Z11, Z11
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z24
+	VADDPS       Z24, Z12, Z12
+	VMOVUPS      64(DI), Z24
+	VADDPS       Z24, Z13, Z13
+	VMOVUPS      128(DI), Z24
+	VADDPS       Z24, Z14, Z14
+	VMOVUPS      192(DI), Z24
+	VADDPS       Z24, Z15, Z15
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z24
+	VADDPS       Z24, Z16, Z16
+	VMOVUPS      64(DI), Z24
+	VADDPS       Z24, Z17, Z17
+	VMOVUPS      128(DI), Z24
+	VADDPS       Z24, Z18, Z18
+	VMOVUPS      192(DI), Z24
+	VADDPS       Z24, Z19, Z19
+	ADDQ         24(SP), DI
+
+l6:
+	MOVQ    208(SP), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z11, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z16, (DI)
+	VMOVUPS Z17, 64(DI)
+	VMOVUPS Z18, 128(DI)
+	VMOVUPS Z19, 192(DI)
+	ADDQ    16(SP), DI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512BFloat16Product6x64(c *Call)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512BFloat16Product6x64(SB), $272-8
+	MOVQ         c+0(FP), AX
+	MOVQ         128(AX), DX
+	SHLQ         $0x02, DX
+	LEAQ         (DX)(DX*2), BX
+	LEAQ         (DX)(DX*4), SI
+	MOVQ         136(AX), R9
+	SHLQ         $0x02, R9
+	MOVQ         200(AX), R10
+	SHLQ         $0x02, R10
+	MOVQ         168(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, (SP)
+	MOVQ         240(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8(SP)
+	MOVQ         56(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 16(SP)
+	MOVQ         272(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 24(SP)
+	MOVQ         376(AX), R12
+	MOVQ         $0x00000000ffff0000, CX
+	VMOVQ        CX, X29
+	VBROADCASTSS X29, Z29
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 32(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 40(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 48(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 56(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 64(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 72(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 80(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 88(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 96(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 104(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 112(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 120(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 128(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 136(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 144(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 152(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R11
+	ADDQ 368(AX), R11
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+	VXORPS X19, X19, X19
+	VXORPS X20, X20, X20
+	VXORPS X21, X21, X21
+	VXORPS X22, X22, X22
+	VXORPS X23, X23, X23
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), DI
+	MOVQ 256(SP), R8
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (R8), Z24
+	VPSLLD       $0x10, Z24, Z24
+	VMOVUPS      64(R8), Z25
+	VPSLLD       $0x10, Z25, Z25
+	VMOVUPS      128(R8), Z26
+	VPSLLD       $0x10, Z26, Z26
+	VMOVUPS      192(R8), Z27
+	VPSLLD       $0x10, Z27, Z27
+	PREFETCHT1   (R11)
+	ADDQ         R12, R11
+	VBROADCASTSS (DI), Z28
+	VFMADD231PS  Z28, Z24, Z0
+	VFMADD231PS  Z28, Z25, Z1
+	VFMADD231PS  Z28, Z26, Z2
+	VFMADD231PS  Z28, Z27, Z3
+	VBROADCASTSS (DI)(DX*1), Z28
+	VFMADD231PS  Z28, Z24, Z4
+	VFMADD231PS  Z28, Z25, Z5
+	VFMADD231PS  Z28, Z26, Z6
+	VFMADD231PS  Z28, Z27, Z7
+	VBROADCASTSS (DI)(DX*2), Z28
+	VFMADD231PS  Z28, Z24, Z8
+	VFMADD231PS  Z28, Z25, Z9
+	VFMADD231PS  Z28, Z26, Z10
+	VFMADD231PS  Z28, Z27, Z11
+	VBROADCASTSS (DI)(BX*1), Z28
+	VFMADD231PS  Z28, Z24, Z12
+	VFMADD231PS  Z28, Z25, Z13
+	VFMADD231PS  Z28, Z26, Z14
+	VFMADD231PS  Z28, Z27, Z15
+	VBROADCASTSS (DI)(DX*4), Z28
+	VFMADD231PS  Z28, Z24, Z16
+	VFMADD231PS  Z28, Z25, Z17
+	VFMADD231PS  Z28, Z26, Z18
+	VFMADD231PS  Z28, Z27, Z19
+	VBROADCASTSS (DI)(SI*1), Z28
+	VFMADD231PS  Z28, Z24, Z20
+	VFMADD231PS  Z28, Z25, Z21
+	VFMADD231PS  Z28, Z26, Z22
+	VFMADD231PS  Z28, Z27, Z23
+	ADDQ         R9, DI
+	VANDPS       (R8), Z29, Z24
+	VANDPS       64(R8), Z29, Z25
+	VANDPS       128(R8), Z29, Z26
+	VANDPS       192(R8), Z29, Z27
+	VBROADCASTSS (DI), Z28
+	VFMADD231PS  Z28, Z24, Z0
+	VFMADD231PS  Z28, Z25, Z1
+	VFMADD231PS  Z28, Z26, Z2
+	VFMADD231PS  Z28, Z27, Z3
+	VBROADCASTSS (DI)(DX*1), Z28
+	VFMADD231PS  Z28, Z24, Z4
+	VFMADD231PS  Z28, Z25, Z5
+	VFMADD231PS  Z28, Z26, Z6
+	VFMADD231PS  Z28, Z27, Z7
+	VBROADCASTSS (DI)(DX*2), Z28
+	VFMADD231PS  Z28, Z24, Z8
+	VFMADD231PS  Z28, Z25, Z9
+	VFMADD231PS  Z28, Z26, Z10
+	VFMADD231PS  Z28, Z27, Z11
+	VBROADCASTSS (DI)(BX*1), Z28
+	VFMADD231PS  Z28, Z24, Z12
+	VFMADD231PS  Z28, Z25, Z13
+	VFMADD231PS  Z28, Z26, Z14
+	VFMADD231PS  Z28, Z27, Z15
+	VBROADCASTSS (DI)(DX*4), Z28
+	VFMADD231PS  Z28, Z24, Z16
+	VFMADD231PS  Z28, Z25, Z17
+	VFMADD231PS  Z28, Z26, Z18
+	VFMADD231PS  Z28, Z27, Z19
+	VBROADCASTSS (DI)(SI*1), Z28
+	VFMADD231PS  Z28, Z24, Z20
+	VFMADD231PS  Z28, Z25, Z21
+	VFMADD231PS  Z28, Z26, Z22
+	VFMADD231PS  Z28, Z27, Z23
+	ADDQ         R9, DI
+	ADDQ         R10, R8
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), R8
+	VMOVUPS      (R8), Z28
+	VADDPS       Z28, Z0, Z0
+	VMOVUPS      64(R8), Z28
+	VADDPS       Z28, Z1, Z1
+	VMOVUPS      128(R8), Z28
+	VADDPS       Z28, Z2, Z2
+	VMOVUPS      192(R8), Z28
+	VADDPS       Z28, Z3, Z3
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Z28
+	VADDPS       Z28, Z4, Z4
+	VMOVUPS      64(R8), Z28
+	VADDPS       Z28, Z5, Z5
+	VMOVUPS      128(R8), Z28
+	VADDPS       Z28, Z6, Z6
+	VMOVUPS      192(R8), Z28
+	VADDPS       Z28, Z7, Z7
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Z28
+	VADDPS       Z28, Z8, Z8
+	VMOVUPS      64(R8), Z28
+	VADDPS       Z28, Z9, Z9
+	VMOVUPS      128(R8), Z28
+	VADDPS       Z28, Z10, Z10
+	VMOVUPS      192(R8), Z28
+	VADDPS       Z28, Z11, Z11
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Z28
+	VADDPS       Z28, Z12, Z12
+	VMOVUPS      64(R8), Z28
+	VADDPS       Z28, Z13, Z13
+	VMOVUPS      128(R8), Z28
+	VADDPS       Z28, Z14, Z14
+	VMOVUPS      192(R8), Z28
+	VADDPS       Z28, Z15, Z15
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Z28
+	VADDPS       Z28, Z16, Z16
+	VMOVUPS      64(R8), Z28
+	VADDPS       Z28, Z17, Z17
+	VMOVUPS      128(R8), Z28
+	VADDPS       Z28, Z18, Z18
+	VMOVUPS      192(R8), Z28
+	VADDPS       Z28, Z19, Z19
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Z28
+	VADDPS       Z28, Z20, Z20
+	VMOVUPS      64(R8), Z28
+	VADDPS       Z28, Z21, Z21
+	VMOVUPS      128(R8), Z28
+	VADDPS       Z28, Z22, Z22
+	VMOVUPS      192(R8), Z28
+	VADDPS       Z28, Z23, Z23
+	ADDQ         24(SP), R8
+
+l6:
+	MOVQ    208(SP), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 128(R8)
+	VMOVUPS Z3, 192(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Z4, (R8)
+	VMOVUPS Z5, 64(R8)
+	VMOVUPS Z6, 128(R8)
+	VMOVUPS Z7, 192(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Z8, (R8)
+	VMOVUPS Z9, 64(R8)
+	VMOVUPS Z10, 128(R8)
+	VMOVUPS Z11, 192(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Z12, (R8)
+	VMOVUPS Z13, 64(R8)
+	VMOVUPS Z14, 128(R8)
+	VMOVUPS Z15, 192(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Z16, (R8)
+	VMOVUPS Z17, 64(R8)
+	VMOVUPS Z18, 128(R8)
+	VMOVUPS Z19, 192(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Z20, (R8)
+	VMOVUPS Z21, 64(R8)
+	VMOVUPS Z22, 128(R8)
+	VMOVUPS Z23, 192(R8)
+	ADDQ    16(SP), R8
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512Float16Product1x64(c *Call)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512Float16Product1x64(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	MOVQ 136(AX), DI
+	SHLQ $0x02, DI
+	MOVQ 200(AX), R8
+	SHLQ $0x02, R8
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R10
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R9
+	ADDQ 368(AX), R9
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), BX
+	MOVQ 256(SP), SI
+	MOVQ 24(AX), CX
+
+l5:
+	VCVTPH2PS    (SI), Z4
+	VCVTPH2PS    32(SI), Z5
+	VCVTPH2PS    64(SI), Z6
+	VCVTPH2PS    96(SI), Z7
+	PREFETCHT1   (R9)
+	ADDQ         R10, R9
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z8, Z4, Z0
+	VFMADD231PS  Z8, Z5, Z1
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	ADDQ         DI, BX
+	VCVTPH2PS    128(SI), Z4
+	VCVTPH2PS    160(SI), Z5
+	VCVTPH2PS    192(SI), Z6
+	VCVTPH2PS    224(SI), Z7
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z8, Z4, Z0
+	VFMADD231PS  Z8, Z5, Z1
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	ADDQ         DI, BX
+	ADDQ         R8, SI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), SI
+	VMOVUPS      (SI), Z8
+	VADDPS       Z8, Z0, Z0
+	VMOVUPS      64(SI), Z8
+	VADDPS       Z8, Z1, Z1
+	VMOVUPS      128(SI), Z8
+	VADDPS       Z8, Z2, Z2
+	VMOVUPS      192(SI), Z8
+	VADDPS       Z8, Z3, Z3
+	ADDQ         24(SP), SI
+
+l6:
+	MOVQ    208(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	ADDQ    16(SP), SI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512Float16Product2x64(c *Call)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512Float16Product2x64(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	MOVQ 136(AX), DI
+	SHLQ $0x02, DI
+	MOVQ 200(AX), R8
+	SHLQ $0x02, R8
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R10
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R9
+	ADDQ 368(AX), R9
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), BX
+	MOVQ 256(SP), SI
+	MOVQ 24(AX), CX
+
+l5:
+	VCVTPH2PS    (SI), Z8
+	VCVTPH2PS    32(SI), Z9
+	VCVTPH2PS    64(SI), Z10
+	VCVTPH2PS    96(SI), Z11
+	PREFETCHT1   (R9)
+	ADDQ         R10, R9
+	VBROADCASTSS (BX), Z12
+	VFMADD231PS  Z12, Z8, Z0
+	VFMADD231PS  Z12, Z9, Z1
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS (BX)(DX*1), Z13
+	VFMADD231PS  Z13, Z8, Z4
+	VFMADD231PS  Z13, Z9, Z5
+	VFMADD231PS  Z13, Z10, Z6
+	VFMADD231PS  Z13, Z11, Z7
+	ADDQ         DI, BX
+	VCVTPH2PS    128(SI), Z8
+	VCVTPH2PS    160(SI), Z9
+	VCVTPH2PS    192(SI), Z10
+	VCVTPH2PS    224(SI), Z11
+	VBROADCASTSS (BX), Z12
+	VFMADD231PS  Z12, Z8, Z0
+	VFMADD231PS  Z12, Z9, Z1
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS (BX)(DX*1), Z13
+	VFMADD231PS  Z13, Z8, Z4
+	VFMADD231PS  Z13, Z9, Z5
+	VFMADD231PS  Z13, Z10, Z6
+	VFMADD231PS  Z13, Z11, Z7
+	ADDQ         DI, BX
+	ADDQ         R8, SI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), SI
+	VMOVUPS      (SI), Z12
+	VADDPS       Z12, Z0, Z0
+	VMOVUPS      64(SI), Z12
+	VADDPS       Z12, Z1, Z1
+	VMOVUPS      128(SI), Z12
+	VADDPS       Z12, Z2, Z2
+	VMOVUPS      192(SI), Z12
+	VADDPS       Z12, Z3, Z3
+	ADDQ         24(SP), SI
+	VMOVUPS      (SI), Z12
+	VADDPS       Z12, Z4, Z4
+	VMOVUPS      64(SI), Z12
+	VADDPS       Z12, Z5, Z5
+	VMOVUPS      128(SI), Z12
+	VADDPS       Z12, Z6, Z6
+	VMOVUPS      192(SI), Z12
+	VADDPS       Z12, Z7, Z7
+	ADDQ         24(SP), SI
+
+l6:
+	MOVQ    208(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	ADDQ    16(SP), SI
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, 64(SI)
+	VMOVUPS Z6, 128(SI)
+	VMOVUPS Z7, 192(SI)
+	ADDQ    16(SP), SI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512Float16Product3x64(c *Call)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512Float16Product3x64(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	MOVQ 136(AX), DI
+	SHLQ $0x02, DI
+	MOVQ 200(AX), R8
+	SHLQ $0x02, R8
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R10
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R9
+	ADDQ 368(AX), R9
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), BX
+	MOVQ 256(SP), SI
+	MOVQ 24(AX), CX
+
+l5:
+	VCVTPH2PS    (SI), Z12
+	VCVTPH2PS    32(SI), Z13
+	VCVTPH2PS    64(SI), Z14
+	VCVTPH2PS    96(SI), Z15
+	PREFETCHT1   (R9)
+	ADDQ         R10, R9
+	VBROADCASTSS (BX), Z16
+	VFMADD231PS  Z16, Z12, Z0
+	VFMADD231PS  Z16, Z13, Z1
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS (BX)(DX*1), Z17
+	VFMADD231PS  Z17, Z12, Z4
+	VFMADD231PS  Z17, Z13, Z5
+	VFMADD231PS  Z17, Z14, Z6
+	VFMADD231PS  Z17, Z15, Z7
+	VBROADCASTSS (BX)(DX*2), Z16
+	VFMADD231PS  Z16, Z12, Z8
+	VFMADD231PS  Z16, Z13, Z9
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	ADDQ         DI, BX
+	VCVTPH2PS    128(SI), Z12
+	VCVTPH2PS    160(SI), Z13
+	VCVTPH2PS    192(SI), Z14
+	VCVTPH2PS    224(SI), Z15
+	VBROADCASTSS (BX), Z16
+	VFMADD231PS  Z16, Z12, Z0
+	VFMADD231PS  Z16, Z13, Z1
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS (BX)(DX*1), Z17
+	VFMADD231PS  Z17, Z12, Z4
+	VFMADD231PS  Z17, Z13, Z5
+	VFMADD231PS  Z17, Z14, Z6
+	VFMADD231PS  Z17, Z15, Z7
+	VBROADCASTSS (BX)(DX*2), Z16
+	VFMADD231PS  Z16, Z12, Z8
+	VFMADD231PS  Z16, Z13, Z9
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	ADDQ         DI, BX
+	ADDQ         R8, SI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), SI
+	VMOVUPS      (SI), Z16
+	VADDPS       Z16, Z0, Z0
+	VMOVUPS      64(SI), Z16
+	VADDPS       Z16, Z1, Z1
+	VMOVUPS      128(SI), Z16
+	VADDPS       Z16, Z2, Z2
+	VMOVUPS      192(SI), Z16
+	VADDPS       Z16, Z3, Z3
+	ADDQ         24(SP), SI
+	VMOVUPS      (SI), Z16
+	VADDPS       Z16, Z4, Z4
+	VMOVUPS      64(SI), Z16
+	VADDPS       Z16, Z5, Z5
+	VMOVUPS      128(SI), Z16
+	VADDPS       Z16, Z6, Z6
+	VMOVUPS      192(SI), Z16
+	VADDPS       Z16, Z7, Z7
+	ADDQ         24(SP), SI
+	VMOVUPS      (SI), Z16
+	VADDPS       Z16, Z8, Z8
+	VMOVUPS      64(SI), Z16
+	VADDPS       Z16, Z9, Z9
+	VMOVUPS      128(SI), Z16
+	VADDPS       Z16, Z10, Z10
+	VMOVUPS      192(SI), Z16
+	VADDPS       Z16, Z11, Z11
+	ADDQ         24(SP), SI
+
+l6:
+	MOVQ    208(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	ADDQ    16(SP), SI
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, 64(SI)
+	VMOVUPS Z6, 128(SI)
+	VMOVUPS Z7, 192(SI)
+	ADDQ    16(SP), SI
+	VMOVUPS Z8, (SI)
+	VMOVUPS Z9, 64(SI)
+	VMOVUPS Z10, 128(SI)
+	VMOVUPS Z11, 192(SI)
+	ADDQ    16(SP), SI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512Float16Product4x64(c *Call)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512Float16Product4x64(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	LEAQ (DX)(DX*2), BX
+	MOVQ 136(AX), R8
+	SHLQ $0x02, R8
+	MOVQ 200(AX), R9
+	SHLQ $0x02, R9
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R11
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R10
+	ADDQ 368(AX), R10
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), SI
+	MOVQ 256(SP), DI
+	MOVQ 24(AX), CX
+
+l5:
+	VCVTPH2PS    (DI), Z16
+	VCVTPH2PS    32(DI), Z17
+	VCVTPH2PS    64(DI), Z18
+	VCVTPH2PS    96(DI), Z19
+	PREFETCHT1   (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS (SI), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS (SI)(DX*1), Z21
+	VFMADD231PS  Z21, Z16, Z4
+	VFMADD231PS  Z21, Z17, Z5
+	VFMADD231PS  Z21, Z18, Z6
+	VFMADD231PS  Z21, Z19, Z7
+	VBROADCASTSS (SI)(DX*2), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS (SI)(BX*1), Z21
+	VFMADD231PS  Z21, Z16, Z12
+	VFMADD231PS  Z21, Z17, Z13
+	VFMADD231PS  Z21, Z18, Z14
+	VFMADD231PS  Z21, Z19, Z15
+	ADDQ         R8, SI
+	VCVTPH2PS    128(DI), Z16
+	VCVTPH2PS    160(DI), Z17
+	VCVTPH2PS    192(DI), Z18
+	VCVTPH2PS    224(DI), Z19
+	VBROADCASTSS (SI), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS (SI)(DX*1), Z21
+	VFMADD231PS  Z21, Z16, Z4
+	VFMADD231PS  Z21, Z17, Z5
+	VFMADD231PS  Z21, Z18, Z6
+	VFMADD231PS  Z21, Z19, Z7
+	VBROADCASTSS (SI)(DX*2), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS (SI)(BX*1), Z21
+	VFMADD231PS  Z21, Z16, Z12
+	VFMADD231PS  Z21, Z17, Z13
+	VFMADD231PS  Z21, Z18, Z14
+	VFMADD231PS  Z21, Z19, Z15
+	ADDQ         R8, SI
+	ADDQ         R9, DI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), DI
+	VMOVUPS      (DI), Z20
+	VADDPS       Z20, Z0, Z0
+	VMOVUPS      64(DI), Z20
+	VADDPS       Z20, Z1, Z1
+	VMOVUPS      128(DI), Z20
+	VADDPS       Z20, Z2, Z2
+	VMOVUPS      192(DI), Z20
+	VADDPS       Z20, Z3, Z3
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z20
+	VADDPS       Z20, Z4, Z4
+	VMOVUPS      64(DI), Z20
+	VADDPS       Z20, Z5, Z5
+	VMOVUPS      128(DI), Z20
+	VADDPS       Z20, Z6, Z6
+	VMOVUPS      192(DI), Z20
+	VADDPS       Z20, Z7, Z7
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z20
+	VADDPS       Z20, Z8, Z8
+	VMOVUPS      64(DI), Z20
+	VADDPS       Z20, Z9, Z9
+	VMOVUPS      128(DI), Z20
+	VADDPS       Z20, Z10, Z10
+	VMOVUPS      192(DI), Z20
+	VADDPS       Z20, Z11, Z11
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z20
+	VADDPS       Z20, Z12, Z12
+	VMOVUPS      64(DI), Z20
+	VADDPS       Z20, Z13, Z13
+	VMOVUPS      128(DI), Z20
+	VADDPS       Z20, Z14, Z14
+	VMOVUPS      192(DI), Z20
+	VADDPS       Z20, Z15, Z15
+	ADDQ         24(SP), DI
+
+l6:
+	MOVQ    208(SP), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z11, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    16(SP), DI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512Float16Product5x64(c *Call)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512Float16Product5x64(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	LEAQ (DX)(DX*2), BX
+	MOVQ 136(AX), R8
+	SHLQ $0x02, R8
+	MOVQ 200(AX), R9
+	SHLQ $0x02, R9
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R11
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R10
+	ADDQ 368(AX), R10
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+	VXORPS X19, X19, X19
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), SI
+	MOVQ 256(SP), DI
+	MOVQ 24(AX), CX
+
+l5:
+	VCVTPH2PS    (DI), Z20
+	VCVTPH2PS    32(DI), Z21
+	VCVTPH2PS    64(DI), Z22
+	VCVTPH2PS    96(DI), Z23
+	PREFETCHT1   (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS (SI), Z24
+	VFMADD231PS  Z24, Z20, Z0
+	VFMADD231PS  Z24, Z21, Z1
+	VFMADD231PS  Z24, Z22, Z2
+	VFMADD231PS  Z24, Z23, Z3
+	VBROADCASTSS (SI)(DX*1), Z25
+	VFMADD231PS  Z25, Z20, Z4
+	VFMADD231PS  Z25, Z21, Z5
+	VFMADD231PS  Z25, Z22, Z6
+	VFMADD231PS  Z25, Z23, Z7
+	VBROADCASTSS (SI)(DX*2), Z24
+	VFMADD231PS  Z24, Z20, Z8
+	VFMADD231PS  Z24, Z21, Z9
+	VFMADD231PS  Z24, Z22, Z10
+	VFMADD231PS  Z24, Z23, Z11
+	VBROADCASTSS (SI)(BX*1), Z25
+	VFMADD231PS  Z25, Z20, Z12
+	VFMADD231PS  Z25, Z21, Z13
+	VFMADD231PS  Z25, Z22, Z14
+	VFMADD231PS  Z25, Z23, Z15
+	VBROADCASTSS (SI)(DX*4), Z24
+	VFMADD231PS  Z24, Z20, Z16
+	VFMADD231PS  Z24, Z21, Z17
+	VFMADD231PS  Z24, Z22, Z18
+	VFMADD231PS  Z24, Z23, Z19
+	ADDQ         R8, SI
+	VCVTPH2PS    128(DI), Z20
+	VCVTPH2PS    160(DI), Z21
+	VCVTPH2PS    192(DI), Z22
+	VCVTPH2PS    224(DI), Z23
+	VBROADCASTSS (SI), Z24
+	VFMADD231PS  Z24, Z20, Z0
+	VFMADD231PS  Z24, Z21, Z1
+	VFMADD231PS  Z24, Z22, Z2
+	VFMADD231PS  Z24, Z23, Z3
+	VBROADCASTSS (SI)(DX*1), Z25
+	VFMADD231PS  Z25, Z20, Z4
+	VFMADD231PS  Z25, Z21, Z5
+	VFMADD231PS  Z25, Z22, Z6
+	VFMADD231PS  Z25, Z23, Z7
+	VBROADCASTSS (SI)(DX*2), Z24
+	VFMADD231PS  Z24, Z20, Z8
+	VFMADD231PS  Z24, Z21, Z9
+	VFMADD231PS  Z24, Z22, Z10
+	VFMADD231PS  Z24, Z23, Z11
+	VBROADCASTSS (SI)(BX*1), Z25
+	VFMADD231PS  Z25, Z20, Z12
+	VFMADD231PS  Z25, Z21, Z13
+	VFMADD231PS  Z25, Z22, Z14
+	VFMADD231PS  Z25, Z23, Z15
+	VBROADCASTSS (SI)(DX*4), Z24
+	VFMADD231PS  Z24, Z20, Z16
+	VFMADD231PS  Z24, Z21, Z17
+	VFMADD231PS  Z24, Z22, Z18
+	VFMADD231PS  Z24, Z23, Z19
+	ADDQ         R8, SI
+	ADDQ         R9, DI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), DI
+	VMOVUPS      (DI), Z24
+	VADDPS       Z24, Z0, Z0
+	VMOVUPS      64(DI), Z24
+	VADDPS       Z24, Z1, Z1
+	VMOVUPS      128(DI), Z24
+	VADDPS       Z24, Z2, Z2
+	VMOVUPS      192(DI), Z24
+	VADDPS       Z24, Z3, Z3
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z24
+	VADDPS       Z24, Z4, Z4
+	VMOVUPS      64(DI), Z24
+	VADDPS       Z24, Z5, Z5
+	VMOVUPS      128(DI), Z24
+	VADDPS       Z24, Z6, Z6
+	VMOVUPS      192(DI), Z24
+	VADDPS       Z24, Z7, Z7
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z24
+	VADDPS       Z24, Z8, Z8
+	VMOVUPS      64(DI), Z24
+	VADDPS       Z24, Z9, Z9
+	VMOVUPS      128(DI), Z24
+	VADDPS       Z24, Z10, Z10
+	VMOVUPS      192(DI), Z24
+	VADDPS       Z24, Z11, Z11
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z24
+	VADDPS       Z24, Z12, Z12
+	VMOVUPS      64(DI), Z24
+	VADDPS       Z24, Z13, Z13
+	VMOVUPS      128(DI), Z24
+	VADDPS       Z24, Z14, Z14
+	VMOVUPS      192(DI), Z24
+	VADDPS       Z24, Z15, Z15
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z24
+	VADDPS       Z24, Z16, Z16
+	VMOVUPS      64(DI), Z24
+	VADDPS       Z24, Z17, Z17
+	VMOVUPS      128(DI), Z24
+	VADDPS       Z24, Z18, Z18
+	VMOVUPS      192(DI), Z24
+	VADDPS       Z24, Z19, Z19
+	ADDQ         24(SP), DI
+
+l6:
+	MOVQ    208(SP), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z11, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z16, (DI)
+	VMOVUPS Z17, 64(DI)
+	VMOVUPS Z18, 128(DI)
+	VMOVUPS Z19, 192(DI)
+	ADDQ    16(SP), DI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512Float16Product6x64(c *Call)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512Float16Product6x64(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	LEAQ (DX)(DX*2), BX
+	LEAQ (DX)(DX*4), SI
+	MOVQ 136(AX), R9
+	SHLQ $0x02, R9
+	MOVQ 200(AX), R10
+	SHLQ $0x02, R10
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R12
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R11
+	ADDQ 368(AX), R11
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+	VXORPS X19, X19, X19
+	VXORPS X20, X20, X20
+	VXORPS X21, X21, X21
+	VXORPS X22, X22, X22
+	VXORPS X23, X23, X23
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), DI
+	MOVQ 256(SP), R8
+	MOVQ 24(AX), CX
+
+l5:
+	VCVTPH2PS    (R8), Z24
+	VCVTPH2PS    32(R8), Z25
+	VCVTPH2PS    64(R8), Z26
+	VCVTPH2PS    96(R8), Z27
+	PREFETCHT1   (R11)
+	ADDQ         R12, R11
+	VBROADCASTSS (DI), Z28
+	VFMADD231PS  Z28, Z24, Z0
+	VFMADD231PS  Z28, Z25, Z1
+	VFMADD231PS  Z28, Z26, Z2
+	VFMADD231PS  Z28, Z27, Z3
+	VBROADCASTSS (DI)(DX*1), Z29
+	VFMADD231PS  Z29, Z24, Z4
+	VFMADD231PS  Z29, Z25, Z5
+	VFMADD231PS  Z29, Z26, Z6
+	VFMADD231PS  Z29, Z27, Z7
+	VBROADCASTSS (DI)(DX*2), Z28
+	VFMADD231PS  Z28, Z24, Z8
+	VFMADD231PS  Z28, Z25, Z9
+	VFMADD231PS  Z28, Z26, Z10
+	VFMADD231PS  Z28, Z27, Z11
+	VBROADCASTSS (DI)(BX*1), Z29
+	VFMADD231PS  Z29, Z24, Z12
+	VFMADD231PS  Z29, Z25, Z13
+	VFMADD231PS  Z29, Z26, Z14
+	VFMADD231PS  Z29, Z27, Z15
+	VBROADCASTSS (DI)(DX*4), Z28
+	VFMADD231PS  Z28, Z24, Z16
+	VFMADD231PS  Z28, Z25, Z17
+	VFMADD231PS  Z28, Z26, Z18
+	VFMADD231PS  Z28, Z27, Z19
+	VBROADCASTSS (DI)(SI*1), Z29
+	VFMADD231PS  Z29, Z24, Z20
+	VFMADD231PS  Z29, Z25, Z21
+	VFMADD231PS  Z29, Z26, Z22
+	VFMADD231PS  Z29, Z27, Z23
+	ADDQ         R9, DI
+	VCVTPH2PS    128(R8), Z24
+	VCVTPH2PS    160(R8), Z25
+	VCVTPH2PS    192(R8), Z26
+	VCVTPH2PS    224(R8), Z27
+	VBROADCASTSS (DI), Z28
+	VFMADD231PS  Z28, Z24, Z0
+	VFMADD231PS  Z28, Z25, Z1
+	VFMADD231PS  Z28, Z26, Z2
+	VFMADD231PS  Z28, Z27, Z3
+	VBROADCASTSS (DI)(DX*1), Z29
+	VFMADD231PS  Z29, Z24, Z4
+	VFMADD231PS  Z29, Z25, Z5
+	VFMADD231PS  Z29, Z26, Z6
+	VFMADD231PS  Z29, Z27, Z7
+	VBROADCASTSS (DI)(DX*2), Z28
+	VFMADD231PS  Z28, Z24, Z8
+	VFMADD231PS  Z28, Z25, Z9
+	VFMADD231PS  Z28, Z26, Z10
+	VFMADD231PS  Z28, Z27, Z11
+	VBROADCASTSS (DI)(BX*1), Z29
+	VFMADD231PS  Z29, Z24, Z12
+	VFMADD231PS  Z29, Z25, Z13
+	VFMADD231PS  Z29, Z26, Z14
+	VFMADD231PS  Z29, Z27, Z15
+	VBROADCASTSS (DI)(DX*4), Z28
+	VFMADD231PS  Z28, Z24, Z16
+	VFMADD231PS  Z28, Z25, Z17
+	VFMADD231PS  Z28, Z26, Z18
+	VFMADD231PS  Z28, Z27, Z19
+	VBROADCASTSS (DI)(SI*1), Z29
+	VFMADD231PS  Z29, Z24, Z20
+	VFMADD231PS  Z29, Z25, Z21
+	VFMADD231PS  Z29, Z26, Z22
+	VFMADD231PS  Z29, Z27, Z23
+	ADDQ         R9, DI
+	ADDQ         R10, R8
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), R8
+	VMOVUPS      (R8), Z28
+	VADDPS       Z28, Z0, Z0
+	VMOVUPS      64(R8), Z28
+	VADDPS       Z28, Z1, Z1
+	VMOVUPS      128(R8), Z28
+	VADDPS       Z28, Z2, Z2
+	VMOVUPS      192(R8), Z28
+	VADDPS       Z28, Z3, Z3
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Z28
+	VADDPS       Z28, Z4, Z4
+	VMOVUPS      64(R8), Z28
+	VADDPS       Z28, Z5, Z5
+	VMOVUPS      128(R8), Z28
+	VADDPS       Z28, Z6, Z6
+	VMOVUPS      192(R8), Z28
+	VADDPS       Z28, Z7, Z7
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Z28
+	VADDPS       Z28, Z8, Z8
+	VMOVUPS      64(R8), Z28
+	VADDPS       Z28, Z9, Z9
+	VMOVUPS      128(R8), Z28
+	VADDPS       Z28, Z10, Z10
+	VMOVUPS      192(R8), Z28
+	VADDPS       Z28, Z11, Z11
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Z28
+	VADDPS       Z28, Z12, Z12
+	VMOVUPS      64(R8), Z28
+	VADDPS       Z28, Z13, Z13
+	VMOVUPS      128(R8), Z28
+	VADDPS       Z28, Z14, Z14
+	VMOVUPS      192(R8), Z28
+	VADDPS       Z28, Z15, Z15
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Z28
+	VADDPS       Z28, Z16, Z16
+	VMOVUPS      64(R8), Z28
+	VADDPS       Z28, Z17, Z17
+	VMOVUPS      128(R8), Z28
+	VADDPS       Z28, Z18, Z18
+	VMOVUPS      192(R8), Z28
+	VADDPS       Z28, Z19, Z19
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Z28
+	VADDPS       Z28, Z20, Z20
+	VMOVUPS      64(R8), Z28
+	VADDPS       Z28, Z21, Z21
+	VMOVUPS      128(R8), Z28
+	VADDPS       Z28, Z22, Z22
+	VMOVUPS      192(R8), Z28
+	VADDPS       Z28, Z23, Z23
+	ADDQ         24(SP), R8
+
+l6:
+	MOVQ    208(SP), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 128(R8)
+	VMOVUPS Z3, 192(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Z4, (R8)
+	VMOVUPS Z5, 64(R8)
+	VMOVUPS Z6, 128(R8)
+	VMOVUPS Z7, 192(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Z8, (R8)
+	VMOVUPS Z9, 64(R8)
+	VMOVUPS Z10, 128(R8)
+	VMOVUPS Z11, 192(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Z12, (R8)
+	VMOVUPS Z13, 64(R8)
+	VMOVUPS Z14, 128(R8)
+	VMOVUPS Z15, 192(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Z16, (R8)
+	VMOVUPS Z17, 64(R8)
+	VMOVUPS Z18, 128(R8)
+	VMOVUPS Z19, 192(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Z20, (R8)
+	VMOVUPS Z21, 64(R8)
+	VMOVUPS Z22, 128(R8)
+	VMOVUPS Z23, 192(R8)
+	ADDQ    16(SP), R8
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
 // func avx512Above(c *Call)
 // Requires: AVX, AVX512F
 TEXT ·avx512Above(SB), $0-8
@@ -21954,5 +25448,1616 @@ l9:
 	MOVQ         136(SP), CX
 	SUBQ         $0x01, CX
 	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx512Round(c *Call)
+// Requires: AVX, AVX512F, AVX512IFMA
+TEXT ·avx512Round(SB), $0-8
+	MOVQ c+0(FP), AX
+	MOVQ 32(AX), DX
+	MOVQ 104(AX), BX
+	MOVQ 24(AX), CX
+
+l1:
+	VMOVUPS     (BX), Z0
+	VMOVUPS     64(BX), Z1
+	LONG $0x4877f262; WORD $0xd072 // VCVTNE2PS2BF16 Z0, Z1, Z2
+	VMOVUPS     Z2, (DX)
+	LEAQ        128(BX), BX
+	LEAQ        64(DX), DX
+	SUBQ        $0x20, CX
+	JG          l1
+	VZEROUPPER
+	RET
+
+// func avx512BothBFloat16Product1x64(c *Call)
+// Requires: AVX, AVX512F, AVX512IFMA, MMX+
+TEXT ·avx512BothBFloat16Product1x64(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	MOVQ 136(AX), DI
+	SHLQ $0x02, DI
+	MOVQ 200(AX), R8
+	SHLQ $0x02, R8
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R10
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R9
+	ADDQ 368(AX), R9
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), BX
+	MOVQ 256(SP), SI
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (SI), Z4
+	VMOVUPS      64(SI), Z5
+	VMOVUPS      128(SI), Z6
+	VMOVUPS      192(SI), Z7
+	PREFETCHT1   (R9)
+	ADDQ         R10, R9
+	VBROADCASTSS (BX), Z8
+	LONG $0x485ed262; WORD $0xc052 // VDPBF16PS Z8, Z4, Z0
+	LONG $0x4856d262; WORD $0xc852 // VDPBF16PS Z8, Z5, Z1
+	LONG $0x484ed262; WORD $0xd052 // VDPBF16PS Z8, Z6, Z2
+	LONG $0x4846d262; WORD $0xd852 // VDPBF16PS Z8, Z7, Z3
+	ADDQ         DI, BX
+	ADDQ         R8, SI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), SI
+	VMOVUPS      (SI), Z8
+	VADDPS       Z8, Z0, Z0
+	VMOVUPS      64(SI), Z8
+	VADDPS       Z8, Z1, Z1
+	VMOVUPS      128(SI), Z8
+	VADDPS       Z8, Z2, Z2
+	VMOVUPS      192(SI), Z8
+	VADDPS       Z8, Z3, Z3
+	ADDQ         24(SP), SI
+
+l6:
+	MOVQ    208(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	ADDQ    16(SP), SI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512BothBFloat16Product2x64(c *Call)
+// Requires: AVX, AVX512F, AVX512IFMA, MMX+
+TEXT ·avx512BothBFloat16Product2x64(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	MOVQ 136(AX), DI
+	SHLQ $0x02, DI
+	MOVQ 200(AX), R8
+	SHLQ $0x02, R8
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R10
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R9
+	ADDQ 368(AX), R9
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), BX
+	MOVQ 256(SP), SI
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (SI), Z8
+	VMOVUPS      64(SI), Z9
+	VMOVUPS      128(SI), Z10
+	VMOVUPS      192(SI), Z11
+	PREFETCHT1   (R9)
+	ADDQ         R10, R9
+	VBROADCASTSS (BX), Z12
+	LONG $0x483ed262; WORD $0xc452 // VDPBF16PS Z12, Z8, Z0
+	LONG $0x4836d262; WORD $0xcc52 // VDPBF16PS Z12, Z9, Z1
+	LONG $0x482ed262; WORD $0xd452 // VDPBF16PS Z12, Z10, Z2
+	LONG $0x4826d262; WORD $0xdc52 // VDPBF16PS Z12, Z11, Z3
+	VBROADCASTSS (BX)(DX*1), Z13
+	LONG $0x483ed262; WORD $0xe552 // VDPBF16PS Z13, Z8, Z4
+	LONG $0x4836d262; WORD $0xed52 // VDPBF16PS Z13, Z9, Z5
+	LONG $0x482ed262; WORD $0xf552 // VDPBF16PS Z13, Z10, Z6
+	LONG $0x4826d262; WORD $0xfd52 // VDPBF16PS Z13, Z11, Z7
+	ADDQ         DI, BX
+	ADDQ         R8, SI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), SI
+	VMOVUPS      (SI), Z12
+	VADDPS       Z12, Z0, Z0
+	VMOVUPS      64(SI), Z12
+	VADDPS       Z12, Z1, Z1
+	VMOVUPS      128(SI), Z12
+	VADDPS       Z12, Z2, Z2
+	VMOVUPS      192(SI), Z12
+	VADDPS       Z12, Z3, Z3
+	ADDQ         24(SP), SI
+	VMOVUPS      (SI), Z12
+	VADDPS       Z12, Z4, Z4
+	VMOVUPS      64(SI), Z12
+	VADDPS       Z12, Z5, Z5
+	VMOVUPS      128(SI), Z12
+	VADDPS       Z12, Z6, Z6
+	VMOVUPS      192(SI), Z12
+	VADDPS       Z12, Z7, Z7
+	ADDQ         24(SP), SI
+
+l6:
+	MOVQ    208(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	ADDQ    16(SP), SI
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, 64(SI)
+	VMOVUPS Z6, 128(SI)
+	VMOVUPS Z7, 192(SI)
+	ADDQ    16(SP), SI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512BothBFloat16Product3x64(c *Call)
+// Requires: AVX, AVX512F, AVX512IFMA, MMX+
+TEXT ·avx512BothBFloat16Product3x64(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	MOVQ 136(AX), DI
+	SHLQ $0x02, DI
+	MOVQ 200(AX), R8
+	SHLQ $0x02, R8
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R10
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R9
+	ADDQ 368(AX), R9
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), BX
+	MOVQ 256(SP), SI
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VMOVUPS      128(SI), Z14
+	VMOVUPS      192(SI), Z15
+	PREFETCHT1   (R9)
+	ADDQ         R10, R9
+	VBROADCASTSS (BX), Z16
+	LONG $0x481eb262; WORD $0xc052 // VDPBF16PS Z16, Z12, Z0
+	LONG $0x4816b262; WORD $0xc852 // VDPBF16PS Z16, Z13, Z1
+	LONG $0x480eb262; WORD $0xd052 // VDPBF16PS Z16, Z14, Z2
+	LONG $0x4806b262; WORD $0xd852 // VDPBF16PS Z16, Z15, Z3
+	VBROADCASTSS (BX)(DX*1), Z17
+	LONG $0x481eb262; WORD $0xe152 // VDPBF16PS Z17, Z12, Z4
+	LONG $0x4816b262; WORD $0xe952 // VDPBF16PS Z17, Z13, Z5
+	LONG $0x480eb262; WORD $0xf152 // VDPBF16PS Z17, Z14, Z6
+	LONG $0x4806b262; WORD $0xf952 // VDPBF16PS Z17, Z15, Z7
+	VBROADCASTSS (BX)(DX*2), Z16
+	LONG $0x481e3262; WORD $0xc052 // VDPBF16PS Z16, Z12, Z8
+	LONG $0x48163262; WORD $0xc852 // VDPBF16PS Z16, Z13, Z9
+	LONG $0x480e3262; WORD $0xd052 // VDPBF16PS Z16, Z14, Z10
+	LONG $0x48063262; WORD $0xd852 // VDPBF16PS Z16, Z15, Z11
+	ADDQ         DI, BX
+	ADDQ         R8, SI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), SI
+	VMOVUPS      (SI), Z16
+	VADDPS       Z16, Z0, Z0
+	VMOVUPS      64(SI), Z16
+	VADDPS       Z16, Z1, Z1
+	VMOVUPS      128(SI), Z16
+	VADDPS       Z16, Z2, Z2
+	VMOVUPS      192(SI), Z16
+	VADDPS       Z16, Z3, Z3
+	ADDQ         24(SP), SI
+	VMOVUPS      (SI), Z16
+	VADDPS       Z16, Z4, Z4
+	VMOVUPS      64(SI), Z16
+	VADDPS       Z16, Z5, Z5
+	VMOVUPS      128(SI), Z16
+	VADDPS       Z16, Z6, Z6
+	VMOVUPS      192(SI), Z16
+	VADDPS       Z16, Z7, Z7
+	ADDQ         24(SP), SI
+	VMOVUPS      (SI), Z16
+	VADDPS       Z16, Z8, Z8
+	VMOVUPS      64(SI), Z16
+	VADDPS       Z16, Z9, Z9
+	VMOVUPS      128(SI), Z16
+	VADDPS       Z16, Z10, Z10
+	VMOVUPS      192(SI), Z16
+	VADDPS       Z16, Z11, Z11
+	ADDQ         24(SP), SI
+
+l6:
+	MOVQ    208(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	ADDQ    16(SP), SI
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, 64(SI)
+	VMOVUPS Z6, 128(SI)
+	VMOVUPS Z7, 192(SI)
+	ADDQ    16(SP), SI
+	VMOVUPS Z8, (SI)
+	VMOVUPS Z9, 64(SI)
+	VMOVUPS Z10, 128(SI)
+	VMOVUPS Z11, 192(SI)
+	ADDQ    16(SP), SI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512BothBFloat16Product4x64(c *Call)
+// Requires: AVX, AVX512F, AVX512IFMA, MMX+
+TEXT ·avx512BothBFloat16Product4x64(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	LEAQ (DX)(DX*2), BX
+	MOVQ 136(AX), R8
+	SHLQ $0x02, R8
+	MOVQ 200(AX), R9
+	SHLQ $0x02, R9
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R11
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R10
+	ADDQ 368(AX), R10
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), SI
+	MOVQ 256(SP), DI
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (DI), Z16
+	VMOVUPS      64(DI), Z17
+	VMOVUPS      128(DI), Z18
+	VMOVUPS      192(DI), Z19
+	PREFETCHT1   (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS (SI), Z20
+	LONG $0x407eb262; WORD $0xc452 // VDPBF16PS Z20, Z16, Z0
+	LONG $0x4076b262; WORD $0xcc52 // VDPBF16PS Z20, Z17, Z1
+	LONG $0x406eb262; WORD $0xd452 // VDPBF16PS Z20, Z18, Z2
+	LONG $0x4066b262; WORD $0xdc52 // VDPBF16PS Z20, Z19, Z3
+	VBROADCASTSS (SI)(DX*1), Z21
+	LONG $0x407eb262; WORD $0xe552 // VDPBF16PS Z21, Z16, Z4
+	LONG $0x4076b262; WORD $0xed52 // VDPBF16PS Z21, Z17, Z5
+	LONG $0x406eb262; WORD $0xf552 // VDPBF16PS Z21, Z18, Z6
+	LONG $0x4066b262; WORD $0xfd52 // VDPBF16PS Z21, Z19, Z7
+	VBROADCASTSS (SI)(DX*2), Z20
+	LONG $0x407e3262; WORD $0xc452 // VDPBF16PS Z20, Z16, Z8
+	LONG $0x40763262; WORD $0xcc52 // VDPBF16PS Z20, Z17, Z9
+	LONG $0x406e3262; WORD $0xd452 // VDPBF16PS Z20, Z18, Z10
+	LONG $0x40663262; WORD $0xdc52 // VDPBF16PS Z20, Z19, Z11
+	VBROADCASTSS (SI)(BX*1), Z21
+	LONG $0x407e3262; WORD $0xe552 // VDPBF16PS Z21, Z16, Z12
+	LONG $0x40763262; WORD $0xed52 // VDPBF16PS Z21, Z17, Z13
+	LONG $0x406e3262; WORD $0xf552 // VDPBF16PS Z21, Z18, Z14
+	LONG $0x40663262; WORD $0xfd52 // VDPBF16PS Z21, Z19, Z15
+	ADDQ         R8, SI
+	ADDQ         R9, DI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), DI
+	VMOVUPS      (DI), Z20
+	VADDPS       Z20, Z0, Z0
+	VMOVUPS      64(DI), Z20
+	VADDPS       Z20, Z1, Z1
+	VMOVUPS      128(DI), Z20
+	VADDPS       Z20, Z2, Z2
+	VMOVUPS      192(DI), Z20
+	VADDPS       Z20, Z3, Z3
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z20
+	VADDPS       Z20, Z4, Z4
+	VMOVUPS      64(DI), Z20
+	VADDPS       Z20, Z5, Z5
+	VMOVUPS      128(DI), Z20
+	VADDPS       Z20, Z6, Z6
+	VMOVUPS      192(DI), Z20
+	VADDPS       Z20, Z7, Z7
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z20
+	VADDPS       Z20, Z8, Z8
+	VMOVUPS      64(DI), Z20
+	VADDPS       Z20, Z9, Z9
+	VMOVUPS      128(DI), Z20
+	VADDPS       Z20, Z10, Z10
+	VMOVUPS      192(DI), Z20
+	VADDPS       Z20, Z11, Z11
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z20
+	VADDPS       Z20, Z12, Z12
+	VMOVUPS      64(DI), Z20
+	VADDPS       Z20, Z13, Z13
+	VMOVUPS      128(DI), Z20
+	VADDPS       Z20, Z14, Z14
+	VMOVUPS      192(DI), Z20
+	VADDPS       Z20, Z15, Z15
+	ADDQ         24(SP), DI
+
+l6:
+	MOVQ    208(SP), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z11, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    16(SP), DI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512BothBFloat16Product5x64(c *Call)
+// Requires: AVX, AVX512F, AVX512IFMA, MMX+
+TEXT ·avx512BothBFloat16Product5x64(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	LEAQ (DX)(DX*2), BX
+	MOVQ 136(AX), R8
+	SHLQ $0x02, R8
+	MOVQ 200(AX), R9
+	SHLQ $0x02, R9
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R11
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R10
+	ADDQ 368(AX), R10
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+	VXORPS X19, X19, X19
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), SI
+	MOVQ 256(SP), DI
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (DI), Z20
+	VMOVUPS      64(DI), Z21
+	VMOVUPS      128(DI), Z22
+	VMOVUPS      192(DI), Z23
+	PREFETCHT1   (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS (SI), Z24
+	LONG $0x405e9262; WORD $0xc052 // VDPBF16PS Z24, Z20, Z0
+	LONG $0x40569262; WORD $0xc852 // VDPBF16PS Z24, Z21, Z1
+	LONG $0x404e9262; WORD $0xd052 // VDPBF16PS Z24, Z22, Z2
+	LONG $0x40469262; WORD $0xd852 // VDPBF16PS Z24, Z23, Z3
+	VBROADCASTSS (SI)(DX*1), Z25
+	LONG $0x405e9262; WORD $0xe152 // VDPBF16PS Z25, Z20, Z4
+	LONG $0x40569262; WORD $0xe952 // VDPBF16PS Z25, Z21, Z5
+	LONG $0x404e9262; WORD $0xf152 // VDPBF16PS Z25, Z22, Z6
+	LONG $0x40469262; WORD $0xf952 // VDPBF16PS Z25, Z23, Z7
+	VBROADCASTSS (SI)(DX*2), Z24
+	LONG $0x405e1262; WORD $0xc052 // VDPBF16PS Z24, Z20, Z8
+	LONG $0x40561262; WORD $0xc852 // VDPBF16PS Z24, Z21, Z9
+	LONG $0x404e1262; WORD $0xd052 // VDPBF16PS Z24, Z22, Z10
+	LONG $0x40461262; WORD $0xd852 // VDPBF16PS Z24, Z23, Z11
+	VBROADCASTSS (SI)(BX*1), Z25
+	LONG $0x405e1262; WORD $0xe152 // VDPBF16PS Z25, Z20, Z12
+	LONG $0x40561262; WORD $0xe952 // VDPBF16PS Z25, Z21, Z13
+	LONG $0x404e1262; WORD $0xf152 // VDPBF16PS Z25, Z22, Z14
+	LONG $0x40461262; WORD $0xf952 // VDPBF16PS Z25, Z23, Z15
+	VBROADCASTSS (SI)(DX*4), Z24
+	LONG $0x405e8262; WORD $0xc052 // VDPBF16PS Z24, Z20, Z16
+	LONG $0x40568262; WORD $0xc852 // VDPBF16PS Z24, Z21, Z17
+	LONG $0x404e8262; WORD $0xd052 // VDPBF16PS Z24, Z22, Z18
+	LONG $0x40468262; WORD $0xd852 // VDPBF16PS Z24, Z23, Z19
+	ADDQ         R8, SI
+	ADDQ         R9, DI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), DI
+	VMOVUPS      (DI), Z24
+	VADDPS       Z24, Z0, Z0
+	VMOVUPS      64(DI), Z24
+	VADDPS       Z24, Z1, Z1
+	VMOVUPS      128(DI), Z24
+	VADDPS       Z24, Z2, Z2
+	VMOVUPS      192(DI), Z24
+	VADDPS       Z24, Z3, Z3
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z24
+	VADDPS       Z24, Z4, Z4
+	VMOVUPS      64(DI), Z24
+	VADDPS       Z24, Z5, Z5
+	VMOVUPS      128(DI), Z24
+	VADDPS       Z24, Z6, Z6
+	VMOVUPS      192(DI), Z24
+	VADDPS       Z24, Z7, Z7
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z24
+	VADDPS       Z24, Z8, Z8
+	VMOVUPS      64(DI), Z24
+	VADDPS       Z24, Z9, Z9
+	VMOVUPS      128(DI), Z24
+	VADDPS       Z24, Z10, Z10
+	VMOVUPS      192(DI), Z24
+	VADDPS       Z24, Z11, Z11
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z24
+	VADDPS       Z24, Z12, Z12
+	VMOVUPS      64(DI), Z24
+	VADDPS       Z24, Z13, Z13
+	VMOVUPS      128(DI), Z24
+	VADDPS       Z24, Z14, Z14
+	VMOVUPS      192(DI), Z24
+	VADDPS       Z24, Z15, Z15
+	ADDQ         24(SP), DI
+	VMOVUPS      (DI), Z24
+	VADDPS       Z24, Z16, Z16
+	VMOVUPS      64(DI), Z24
+	VADDPS       Z24, Z17, Z17
+	VMOVUPS      128(DI), Z24
+	VADDPS       Z24, Z18, Z18
+	VMOVUPS      192(DI), Z24
+	VADDPS       Z24, Z19, Z19
+	ADDQ         24(SP), DI
+
+l6:
+	MOVQ    208(SP), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z11, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    16(SP), DI
+	VMOVUPS Z16, (DI)
+	VMOVUPS Z17, 64(DI)
+	VMOVUPS Z18, 128(DI)
+	VMOVUPS Z19, 192(DI)
+	ADDQ    16(SP), DI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512BothBFloat16Product6x64(c *Call)
+// Requires: AVX, AVX512F, AVX512IFMA, MMX+
+TEXT ·avx512BothBFloat16Product6x64(SB), $272-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), DX
+	SHLQ $0x02, DX
+	LEAQ (DX)(DX*2), BX
+	LEAQ (DX)(DX*4), SI
+	MOVQ 136(AX), R9
+	SHLQ $0x02, R9
+	MOVQ 200(AX), R10
+	SHLQ $0x02, R10
+	MOVQ 168(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 240(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 56(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 272(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 376(AX), R12
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 72(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 80(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 88(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 96(SP)
+	MOVQ 288(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 104(SP)
+	MOVQ 296(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 112(SP)
+	MOVQ 304(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 120(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 128(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 136(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 144(SP)
+	MOVQ 248(AX), CX
+	MOVQ CX, 152(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R11
+	ADDQ 368(AX), R11
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+	VXORPS X19, X19, X19
+	VXORPS X20, X20, X20
+	VXORPS X21, X21, X21
+	VXORPS X22, X22, X22
+	VXORPS X23, X23, X23
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), DI
+	MOVQ 256(SP), R8
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (R8), Z24
+	VMOVUPS      64(R8), Z25
+	VMOVUPS      128(R8), Z26
+	VMOVUPS      192(R8), Z27
+	PREFETCHT1   (R11)
+	ADDQ         R12, R11
+	VBROADCASTSS (DI), Z28
+	LONG $0x403e9262; WORD $0xc452 // VDPBF16PS Z28, Z24, Z0
+	LONG $0x40369262; WORD $0xcc52 // VDPBF16PS Z28, Z25, Z1
+	LONG $0x402e9262; WORD $0xd452 // VDPBF16PS Z28, Z26, Z2
+	LONG $0x40269262; WORD $0xdc52 // VDPBF16PS Z28, Z27, Z3
+	VBROADCASTSS (DI)(DX*1), Z29
+	LONG $0x403e9262; WORD $0xe552 // VDPBF16PS Z29, Z24, Z4
+	LONG $0x40369262; WORD $0xed52 // VDPBF16PS Z29, Z25, Z5
+	LONG $0x402e9262; WORD $0xf552 // VDPBF16PS Z29, Z26, Z6
+	LONG $0x40269262; WORD $0xfd52 // VDPBF16PS Z29, Z27, Z7
+	VBROADCASTSS (DI)(DX*2), Z28
+	LONG $0x403e1262; WORD $0xc452 // VDPBF16PS Z28, Z24, Z8
+	LONG $0x40361262; WORD $0xcc52 // VDPBF16PS Z28, Z25, Z9
+	LONG $0x402e1262; WORD $0xd452 // VDPBF16PS Z28, Z26, Z10
+	LONG $0x40261262; WORD $0xdc52 // VDPBF16PS Z28, Z27, Z11
+	VBROADCASTSS (DI)(BX*1), Z29
+	LONG $0x403e1262; WORD $0xe552 // VDPBF16PS Z29, Z24, Z12
+	LONG $0x40361262; WORD $0xed52 // VDPBF16PS Z29, Z25, Z13
+	LONG $0x402e1262; WORD $0xf552 // VDPBF16PS Z29, Z26, Z14
+	LONG $0x40261262; WORD $0xfd52 // VDPBF16PS Z29, Z27, Z15
+	VBROADCASTSS (DI)(DX*4), Z28
+	LONG $0x403e8262; WORD $0xc452 // VDPBF16PS Z28, Z24, Z16
+	LONG $0x40368262; WORD $0xcc52 // VDPBF16PS Z28, Z25, Z17
+	LONG $0x402e8262; WORD $0xd452 // VDPBF16PS Z28, Z26, Z18
+	LONG $0x40268262; WORD $0xdc52 // VDPBF16PS Z28, Z27, Z19
+	VBROADCASTSS (DI)(SI*1), Z29
+	LONG $0x403e8262; WORD $0xe552 // VDPBF16PS Z29, Z24, Z20
+	LONG $0x40368262; WORD $0xed52 // VDPBF16PS Z29, Z25, Z21
+	LONG $0x402e8262; WORD $0xf552 // VDPBF16PS Z29, Z26, Z22
+	LONG $0x40268262; WORD $0xfd52 // VDPBF16PS Z29, Z27, Z23
+	ADDQ         R9, DI
+	ADDQ         R10, R8
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), R8
+	VMOVUPS      (R8), Z28
+	VADDPS       Z28, Z0, Z0
+	VMOVUPS      64(R8), Z28
+	VADDPS       Z28, Z1, Z1
+	VMOVUPS      128(R8), Z28
+	VADDPS       Z28, Z2, Z2
+	VMOVUPS      192(R8), Z28
+	VADDPS       Z28, Z3, Z3
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Z28
+	VADDPS       Z28, Z4, Z4
+	VMOVUPS      64(R8), Z28
+	VADDPS       Z28, Z5, Z5
+	VMOVUPS      128(R8), Z28
+	VADDPS       Z28, Z6, Z6
+	VMOVUPS      192(R8), Z28
+	VADDPS       Z28, Z7, Z7
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Z28
+	VADDPS       Z28, Z8, Z8
+	VMOVUPS      64(R8), Z28
+	VADDPS       Z28, Z9, Z9
+	VMOVUPS      128(R8), Z28
+	VADDPS       Z28, Z10, Z10
+	VMOVUPS      192(R8), Z28
+	VADDPS       Z28, Z11, Z11
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Z28
+	VADDPS       Z28, Z12, Z12
+	VMOVUPS      64(R8), Z28
+	VADDPS       Z28, Z13, Z13
+	VMOVUPS      128(R8), Z28
+	VADDPS       Z28, Z14, Z14
+	VMOVUPS      192(R8), Z28
+	VADDPS       Z28, Z15, Z15
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Z28
+	VADDPS       Z28, Z16, Z16
+	VMOVUPS      64(R8), Z28
+	VADDPS       Z28, Z17, Z17
+	VMOVUPS      128(R8), Z28
+	VADDPS       Z28, Z18, Z18
+	VMOVUPS      192(R8), Z28
+	VADDPS       Z28, Z19, Z19
+	ADDQ         24(SP), R8
+	VMOVUPS      (R8), Z28
+	VADDPS       Z28, Z20, Z20
+	VMOVUPS      64(R8), Z28
+	VADDPS       Z28, Z21, Z21
+	VMOVUPS      128(R8), Z28
+	VADDPS       Z28, Z22, Z22
+	VMOVUPS      192(R8), Z28
+	VADDPS       Z28, Z23, Z23
+	ADDQ         24(SP), R8
+
+l6:
+	MOVQ    208(SP), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 128(R8)
+	VMOVUPS Z3, 192(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Z4, (R8)
+	VMOVUPS Z5, 64(R8)
+	VMOVUPS Z6, 128(R8)
+	VMOVUPS Z7, 192(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Z8, (R8)
+	VMOVUPS Z9, 64(R8)
+	VMOVUPS Z10, 128(R8)
+	VMOVUPS Z11, 192(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Z12, (R8)
+	VMOVUPS Z13, 64(R8)
+	VMOVUPS Z14, 128(R8)
+	VMOVUPS Z15, 192(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Z16, (R8)
+	VMOVUPS Z17, 64(R8)
+	VMOVUPS Z18, 128(R8)
+	VMOVUPS Z19, 192(R8)
+	ADDQ    16(SP), R8
+	VMOVUPS Z20, (R8)
+	VMOVUPS Z21, 64(R8)
+	VMOVUPS Z22, 128(R8)
+	VMOVUPS Z23, 192(R8)
+	ADDQ    16(SP), R8
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
 	VZEROUPPER
 	RET

@@ -135,12 +135,36 @@ func neon(kernel int, c *Call) {
 	case 63:
 		neonProduct6x16(c)
 	case 64:
-		neonAbove(c)
+		neonBFloat16Product1x16(c)
 	case 65:
-		neonDots(c)
+		neonBFloat16Product2x16(c)
 	case 66:
-		neonClip(c)
+		neonBFloat16Product3x16(c)
 	case 67:
+		neonBFloat16Product4x16(c)
+	case 68:
+		neonBFloat16Product5x16(c)
+	case 69:
+		neonBFloat16Product6x16(c)
+	case 70:
+		neonFloat16Product1x16(c)
+	case 71:
+		neonFloat16Product2x16(c)
+	case 72:
+		neonFloat16Product3x16(c)
+	case 73:
+		neonFloat16Product4x16(c)
+	case 74:
+		neonFloat16Product5x16(c)
+	case 75:
+		neonFloat16Product6x16(c)
+	case 76:
+		neonAbove(c)
+	case 77:
+		neonDots(c)
+	case 78:
+		neonClip(c)
+	case 79:
 		neonSubtractDoubles(c)
 	}
 }
@@ -336,6 +360,42 @@ func neonProduct5x16(c *Call)
 
 //go:noescape
 func neonProduct6x16(c *Call)
+
+//go:noescape
+func neonBFloat16Product1x16(c *Call)
+
+//go:noescape
+func neonBFloat16Product2x16(c *Call)
+
+//go:noescape
+func neonBFloat16Product3x16(c *Call)
+
+//go:noescape
+func neonBFloat16Product4x16(c *Call)
+
+//go:noescape
+func neonBFloat16Product5x16(c *Call)
+
+//go:noescape
+func neonBFloat16Product6x16(c *Call)
+
+//go:noescape
+func neonFloat16Product1x16(c *Call)
+
+//go:noescape
+func neonFloat16Product2x16(c *Call)
+
+//go:noescape
+func neonFloat16Product3x16(c *Call)
+
+//go:noescape
+func neonFloat16Product4x16(c *Call)
+
+//go:noescape
+func neonFloat16Product5x16(c *Call)
+
+//go:noescape
+func neonFloat16Product6x16(c *Call)
 
 //go:noescape
 func neonAbove(c *Call)

@@ -25,6 +25,8 @@ type Product struct {
 	// Stream says that B is in panels and not in cache, so that each panel is
 	// fetched while its like in the product before is multiplied.
 	Stream bool
+	// Format is B's.
+	Format Format
 }
 
 // EvenRows is the least M, not below m, that Multiply covers efficiently in a
@@ -74,7 +76,7 @@ func (s Set) Multiply(p *Product) {
 
 // blocks computes n blocks of the given height, from row top down.
 func (s Set) blocks(p *Product, first, top, n, rows, cols int) {
-	c := Call{N: [3]int{max(p.Batch, 1), p.N / cols, n}, Width: p.K, Segments: max(p.Segments, 1)}
+	c := Call{N: [3]int{max(p.Batch, 1), p.N / cols, n}, Width: p.K / p.Format.Terms(), Segments: max(p.Segments, 1)}
 	panel := cols
 	if p.Panel != 0 {
 		panel = p.B.Col
@@ -83,8 +85,12 @@ func (s Set) blocks(p *Product, first, top, n, rows, cols int) {
 	c.X[1] = Operand{Data: p.A.Data[top*p.A.Row:], Row: p.A.Row, Col: p.A.Col, Step: [4]int{p.A.Step[0], 0, rows * p.A.Row, p.A.Step[1]}}
 	c.X[2] = Operand{Data: p.B.Data, Row: p.B.Row, Step: [4]int{p.B.Step[0], panel, 0, p.B.Step[1]}}
 	c.check(0, (rows-1)*p.C.Row+cols)
-	c.check(1, (rows-1)*p.A.Row+(p.K-1)*p.A.Col+(c.Segments-1)*p.A.Step[1]+1)
-	c.check(2, (p.K-1)*p.B.Row+(c.Segments-1)*p.B.Step[1]+cols)
+	terms := p.K // of A
+	if p.Format == BothBFloat16 {
+		terms /= 2
+	}
+	c.check(1, (rows-1)*p.A.Row+(terms-1)*p.A.Col+(c.Segments-1)*p.A.Step[1]+1)
+	c.check(2, (c.Width-1)*p.B.Row+(c.Segments-1)*p.B.Step[1]+cols)
 	if p.Add.Data != nil {
 		c.X[3] = Operand{Data: p.Add.Data[top*p.Add.Row:], Row: p.Add.Row, Step: [4]int{p.Add.Step[0], cols, rows * p.Add.Row}}
 		c.check(3, (rows-1)*p.Add.Row+cols)
@@ -92,9 +98,12 @@ func (s Set) blocks(p *Product, first, top, n, rows, cols int) {
 	if p.Stream {
 		c.Ahead, c.AheadStep = 4*p.B.Step[0], (4*p.B.Row+n-1)/n
 	}
-	if s == Go {
+	switch {
+	case p.Format != Float32:
+		s.halfProduct(p.Format, rows, &c)
+	case s == Go:
 		twinProduct(&c, rows)
-	} else {
+	default:
 		vector(s, first+rows, &c)
 	}
 }

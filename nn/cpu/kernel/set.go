@@ -67,10 +67,12 @@ const (
 	pairProductKernel
 	ownProductsKernel // from here, only with AVX-512
 	foldedProductKernel
+	roundKernel
+	bothProductKernel // and one for each further row
 )
 
 func (s Set) special(kernel int, c *Call) {
-	kernel += int(NumOps)
+	kernel += int(NumOps) + s.halfKernels()
 	for _, tile := range tiles[s] {
 		kernel += 1 + tile.Rows
 	}

@@ -18,3 +18,5 @@ func vector(s Set, kernel int, c *Call) {
 }
 
 func madeByAMD() bool
+
+func hasBFloat16() bool { return cpu.X86.HasAVX512BF16 }

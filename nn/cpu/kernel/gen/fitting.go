@@ -40,5 +40,5 @@ func (m doubles) do(op vop, d, a, b vec) {
 
 func subtractDoubles(f *function, set kernel.Set) {
 	f.machine = doubles{f.machine}
-	product(f, kernel.DoubleRows, 2*set.DoublePanel())
+	product(f, kernel.DoubleRows, 2*set.DoublePanel(), kernel.Float32)
 }

@@ -1,5 +1,7 @@
 package main
 
+import "loupe/nn/cpu/kernel"
+
 type (
 	gpr int // a general register, of numGPRs
 	vec int // a vector register
@@ -65,6 +67,8 @@ type machine interface {
 	load(d vec, a addr)
 	// loadBytes converts one byte for each lane.
 	loadBytes(d vec, a addr)
+	// loadHalves widens the first or the second term of each lane. mask holds upperHalf.
+	loadHalves(d vec, a addr, format kernel.Format, second bool, mask vec)
 	broadcast(d vec, a addr)
 	store(a addr, v vec)
 	// storeFar stores past the cache, to an aligned address. A fence must follow.

@@ -68,9 +68,16 @@ func generate(set kernel.Set, arch string, m machine) error {
 	for _, tile := range set.Tiles() {
 		emit(fmt.Sprint("AddTerms", tile.Cols), func(f *function) { addTerms(f, tile.Cols) })
 		for rows := 1; rows <= tile.Rows; rows++ {
-			emit(fmt.Sprintf("Product%dx%d", rows, tile.Cols), func(f *function) { product(f, rows, tile.Cols) })
+			emit(fmt.Sprintf("Product%dx%d", rows, tile.Cols), func(f *function) { product(f, rows, tile.Cols, kernel.Float32) })
 		}
 	}
+	halfProducts := func(name string, format kernel.Format) {
+		for rows, tile := 1, set.Tiles()[0]; rows <= tile.Rows; rows++ {
+			emit(fmt.Sprintf("%sProduct%dx%d", name, rows, tile.Cols), func(f *function) { product(f, rows, tile.Cols, format) })
+		}
+	}
+	halfProducts("BFloat16", kernel.BFloat16)
+	halfProducts("Float16", kernel.Float16)
 	emit("Above", above)
 	emit("Dots", dots)
 	emit("Clip", clip)
@@ -81,6 +88,8 @@ func generate(set kernel.Set, arch string, m machine) error {
 		if set == kernel.AVX512 {
 			emit("OwnProducts", func(f *function) { ownProducts(f, x) })
 			emit("FoldedProduct", func(f *function) { foldedProduct(f, x) })
+			emit("Round", func(f *function) { roundToBFloat16(f, x) })
+			halfProducts("BothBFloat16", kernel.BothBFloat16)
 		}
 	}
 	assembly, err := m.source()

@@ -32,7 +32,7 @@ func (p paired) do(op vop, d, a, b vec) {
 
 func pairProduct(f *function, x *x86, tile kernel.Tile) {
 	f.machine = paired{x}
-	product(f, tile.Rows, tile.Cols)
+	product(f, tile.Rows, tile.Cols, kernel.Float32)
 }
 
 // pair fills Width lanes of X[0] from twice as many floats of X[1].

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math"
 	"unsafe"
 
 	"loupe/nn/cpu/kernel"
@@ -8,7 +9,7 @@ import (
 
 // product keeps a rows x cols block of X[0] in registers while it sums over
 // X[1] times X[2], and then adds X[3] if there is one.
-func product(f *function, rows, cols int) {
+func product(f *function, rows, cols int, format kernel.Format) {
 	wide := cols / f.lanes()
 	var next vec
 	take := func(n int) (regs []vec) {
@@ -48,6 +49,15 @@ func product(f *function, rows, cols int) {
 		}
 	}
 
+	if format == kernel.BFloat16 {
+		f.constant(scratch[1], math.Float32frombits(upperHalf), tmpReg)
+	}
+	mask, scaleAdd, steps := scratch[1], f.scaleAdd, format.Terms()
+	if format == kernel.BothBFloat16 {
+		scaleAdd, steps = f.machine.(*x86).dotPairs, 1
+	} else if format == kernel.BFloat16 {
+		scratch[1] = scratch[0]
+	}
 	terms := func(c cursor) {
 		f.loadInt(a[0], c[1])
 		f.loadInt(b, c[2])
@@ -57,18 +67,24 @@ func product(f *function, rows, cols int) {
 		top := f.newLabel()
 		f.loadInt(tmpReg, field(&layout.Width))
 		f.label(top)
-		for j, v := range right {
-			f.load(v, lane(b, j))
-		}
-		if wide > 1 {
-			f.prefetch(at(ahead, 0))
-			move(ahead, aheadStep)
-		}
-		for r, row := range sums {
-			f.scaleAdd(row, right, down.at(a[r/6], r%6), scratch[r%2])
-		}
-		for _, r := range a {
-			move(r, aStep)
+		for term := range steps {
+			for j, v := range right {
+				if steps == 1 {
+					f.load(v, lane(b, j))
+				} else {
+					f.loadHalves(v, at(b, format.Index(term, j*f.lanes(), cols)*2&^3), format, term == 1, mask)
+				}
+			}
+			if wide > 1 && term == 0 {
+				f.prefetch(at(ahead, 0))
+				move(ahead, aheadStep)
+			}
+			for r, row := range sums {
+				scaleAdd(row, right, down.at(a[r/6], r%6), scratch[r%2])
+			}
+			for _, r := range a {
+				move(r, aStep)
+			}
 		}
 		move(b, bStep)
 		f.countDown(tmpReg, 1, top)

@@ -1,0 +1,109 @@
+package kernel
+
+import (
+	"math"
+	"unsafe"
+
+	"github.com/x448/float16"
+)
+
+// Format is how a product's B is stored. In one of 16 bits, B is in panels of the widest tile, K is
+// even, and each row of B holds two terms in the room of one: see [Format.Index].
+type Format int
+
+// The formats.
+const (
+	Float32 Format = iota
+	BFloat16
+	Float16
+	// BothBFloat16 is BFloat16, with an A that holds pairs of terms too, as [Set.Round] writes them. It needs [Set.MultipliesHalves].
+	BothBFloat16
+)
+
+// Terms is how many a row of B holds.
+func (f Format) Terms() int {
+	if f == Float32 {
+		return 1
+	}
+	return 2
+}
+
+// Index is where a row of B, of some columns, has the first or the second term of a column, among its Halves.
+func (f Format) Index(term, column, columns int) int {
+	if f == Float16 {
+		return term*columns + column
+	}
+	return 2*column + term
+}
+
+// Halves views words as 16-bit values.
+func Halves(words []float32) []uint16 {
+	return unsafe.Slice((*uint16)(unsafe.Pointer(unsafe.SliceData(words))), 2*len(words))
+}
+
+// Narrow rounds to the nearest value of a 16-bit format, and of two to the even one.
+func (f Format) Narrow(v float32) uint16 {
+	if f == Float16 {
+		return float16.Fromfloat32(v).Bits()
+	}
+	bits := math.Float32bits(v)
+	return uint16((bits + 0x7fff + bits>>16&1) >> 16)
+}
+
+// Widen is exact.
+func (f Format) Widen(half uint16) float32 {
+	if f == Float16 {
+		return float16.Frombits(half).Float32()
+	}
+	return math.Float32frombits(uint32(half) << 16)
+}
+
+// MultipliesHalves reports whether the set has products of two bfloat16 values on this machine.
+func (s Set) MultipliesHalves() bool { return s == AVX512 && hasBFloat16() }
+
+// Round writes an even number of values as bfloat16, two to each of dst. It needs MultipliesHalves.
+func (s Set) Round(dst, src []float32) {
+	whole := len(src) - len(src)%(2*Align)
+	if whole > 0 {
+		s.special(roundKernel, &Call{Width: whole, X: [4]Operand{{Data: dst[:whole/2]}, {Data: src}}})
+	}
+	for i := whole; i < len(src); i++ {
+		Halves(dst)[i] = BFloat16.Narrow(src[i])
+	}
+}
+
+// halfProduct runs a block of a product whose B has 16 bits.
+func (s Set) halfProduct(f Format, rows int, c *Call) {
+	switch {
+	case s == Go:
+		twinHalfProduct(f, c, rows)
+	case f == BothBFloat16:
+		s.special(bothProductKernel+rows-1, c)
+	default:
+		s.special(int(f-BFloat16)*tiles[s][0].Rows+rows-1-s.halfKernels(), c)
+	}
+}
+
+// halfKernels counts those for BFloat16 and Float16, which come before the special ones.
+func (s Set) halfKernels() int { return 2 * tiles[s][0].Rows }
+
+func twinHalfProduct(f Format, c *Call, rows int) {
+	out, left, right := &c.X[0], &c.X[1], &c.X[2]
+	for i := range c.N[0] * c.N[1] * c.N[2] {
+		dst, a, b, add := c.pass(i)
+		for r := range rows {
+			var sum [Align]float32
+			for k := range 2 * c.Width {
+				for j := range sum {
+					sum[j] += a[r*left.Row+k*left.Col] * f.Widen(Halves(b[k/2*right.Row:])[f.Index(k%2, j, Align)])
+				}
+			}
+			for j, v := range sum {
+				if add != nil {
+					v += add[r*c.X[3].Row+j]
+				}
+				dst[r*out.Row+j] = v
+			}
+		}
+	}
+}
