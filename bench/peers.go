@@ -27,6 +27,7 @@ var (
 	}, pip: []string{"onnxruntime==1.32.0", "onnx==1.24.0"}}
 	textEnv = environment{name: "text", variable: "LOUPE_TEXT_PYTHON", conda: torchEnv.conda, pip: append([]string{
 		"transformers==5.23.0", "transformer-lens==4.5.0", "sae-lens==6.61.5", "eai-sparsify==1.3.3", "torch==2.14.1",
+		"peft==0.22.0", "gguf==0.19.0", "llama-cpp-python==0.3.38", "--no-binary=llama-cpp-python", // built for this CPU
 	}, torchEnv.pip...)}
 	// Procgen's wheels stop at Python 3.10 and NumPy 1.
 	procgenEnv = environment{

@@ -12,7 +12,11 @@ HERE = Path(__file__).parent
 MODELS = HERE / "../../nn/language/testdata"
 SETTINGS: dict[str, dict[str, Any]] = {
     "gpt2": {"target_modules": ["c_attn", "c_fc"], "fan_in_fan_out": True},
-    "qwen3": {"target_modules": "all-linear", "use_rslora": True, "rank_pattern": {"v_proj": 3}},
+    "qwen3": {
+        "target_modules": "all-linear",
+        "use_rslora": True,
+        "rank_pattern": {"v_proj": 3},
+    },
 }
 
 
@@ -24,7 +28,9 @@ def main() -> None:
             model = PeftModel.from_pretrained(base, Path(sys.argv[1]) / name)
         else:
             base.name_or_path = name
-            model = get_peft_model(base, LoraConfig(r=2, lora_alpha=3, init_lora_weights=False, **settings))
+            model = get_peft_model(
+                base, LoraConfig(r=2, lora_alpha=3, init_lora_weights=False, **settings)
+            )
             model.save_pretrained(HERE / "adapters" / name, save_embedding_layers=False)
             (HERE / "adapters" / name / "README.md").unlink()
         logits = model.eval()(torch.tensor([[3, 1, 4, 1, 5]])).logits[0, -1, :4]
