@@ -2,6 +2,7 @@ package sae
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -81,7 +82,7 @@ type Versions struct{ Clean, Spliced, Zeroed stats.Estimate }
 type Quality struct {
 	Fit
 	// Loss is in nats: a language model's for each next token, or the divergence
-	// of a policy's actions from its own.
+	// of a policy's actions, or an encoder's labels or tokens, from its own.
 	Loss Versions
 	// Added is the loss that the reconstruction adds. Recovered is 1 less that
 	// over what zeros add, which flatters where zeros are ruinous.
@@ -101,8 +102,11 @@ func (s *SAE) Evaluate(ctx context.Context, m *nn.Model, examples []Example) (q 
 		return q, err
 	}
 	versions := [][]nn.Hook{nil, {splice}, {{Site: s.Site, Edit: nn.Zero(s.narrow(where))}}}
+	if t := m.Transformer(); t != nil && t.Axis == "feature" {
+		return q, errors.New("this model has no head, so it has no loss: evaluate on its activations instead")
+	}
 	measure := divergences
-	if examples[0].IsText() {
+	if examples[0].IsText() && m.Transformer().Causal() {
 		measure = textLosses
 	}
 	losses, counts, err := measure(ctx, m, examples, versions)
@@ -165,7 +169,13 @@ func actionOdds(ctx context.Context, m *nn.Model, examples []Example, versions [
 	if err != nil {
 		return nil, err
 	}
-	results, err := m.Sweep(ctx, in, nn.RunOptions{}, versions, nil)
+	var o nn.RunOptions
+	if m.ReadsText() { // an encoder that answers at every position is judged at one in the middle
+		for _, e := range examples {
+			o.At = append(o.At, len(e.Tokens)/2)
+		}
+	}
+	results, err := m.Sweep(ctx, in, o, versions, nil)
 	for _, r := range results {
 		logits := nn.MatrixOf(r.Logits.Floats(), len(examples), r.Logits.Len()/len(examples))
 		p := nn.NewMatrix(logits.Rows, logits.Cols)

@@ -89,6 +89,9 @@ func textLosses(ctx context.Context, m *nn.Model, examples []Example, versions [
 // such path, such as a query or a key, gets none.
 func (v *Survey) ExplainTokens(ctx context.Context, lm *language.Model) error {
 	const together, listed = 64, 8
+	if !lm.Transformer().Causal() { // an encoder has no such path
+		return nil
+	}
 	fired := slices.DeleteFunc(slices.Clone(v.Profiles), func(p *Profile) bool { return p.Count == 0 })
 	for some := range slices.Chunk(fired, together) {
 		features := make([]int, len(some))

@@ -112,10 +112,12 @@ func (m *Model) generate(ctx context.Context, prompts [][]int, first int, out []
 			logits := all[i*width:][:width]
 			if out[i].Ended != "" {
 				return nil
-			} else if !stats.Finite(float64(slices.Max(logits))) {
+			}
+			top := tensor.Must(tensor.From(logits, []string{"token"}, []int{width})).Total(tensor.Max)
+			if !stats.Finite(top) {
 				return fmt.Errorf("the logits of text %d are not finite after %d new tokens", first+i+1, step-1)
 			}
-			next[i] = []int{o.choose(logits, draws[i])}
+			next[i] = []int{o.choose(logits, float32(top), draws[i])}
 			m.extend(&out[i], next[i][0], len(prompts[i]), o)
 			return nil
 		})
@@ -150,9 +152,8 @@ func (m *Model) extend(g *Generation, id, prompt int, o GenerateOptions) {
 	g.Text = g.Text[:cut]
 }
 
-// choose may overwrite logits.
-func (o GenerateOptions) choose(logits []float32, draw *rand.Rand) int {
-	top := slices.Max(logits)
+// choose may overwrite logits, whose greatest is top.
+func (o GenerateOptions) choose(logits []float32, top float32, draw *rand.Rand) int {
 	if o.Temperature == 0 {
 		return slices.Index(logits, top)
 	}

@@ -150,7 +150,7 @@ func TestSamplingFollowsTheProbabilities(t *testing.T) {
 	} {
 		got, random := make([]float32, 4), rand.New(rand.NewPCG(1, 2))
 		for range draws {
-			got[c.o.choose([]float32{0, 2 * math.Ln2, math.Ln2, float32(math.Log(3))}, random)] += 1.0 / draws
+			got[c.o.choose([]float32{0, 2 * math.Ln2, math.Ln2, float32(math.Log(3))}, 2*math.Ln2, random)] += 1.0 / draws
 		}
 		if !near(got, c.want, 0.015) {
 			t.Errorf("%+v draws %v, want %v", c.o, got, c.want)

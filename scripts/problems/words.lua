@@ -1,5 +1,5 @@
--- Word edits against a linear probe on a language model. The probe is fitted on
--- four texts in five, and the stories start from the others.
+-- Word edits against a text classifier. A language model with no labels of its own gets a
+-- linear probe, which is fitted on four texts in five, and the stories start from the others.
 
 local o = ... or {}
 local model = o.model or "EleutherAI/pythia-70m-deduped"
@@ -38,6 +38,30 @@ assert(#names >= 2 and #names <= 100, ("the label column needs 2 to 100 differen
 
 local lm = nn.load(model)
 assert(not tostring(lm):find("^policy"), model .. " plays mazes, and this needs a language model")
+
+-- The bundled word lists keep the sentiment of a review, but might change any other label.
+local edits = (not o.data or o.lexicon == "reviews") and { "reword", "misspell", "shout", "insert", "append" } or nil
+local subject = o.data and model .. " on " .. o.data:match("[^/\\]*$") or model
+
+if #lm.labels > 0 then
+  local own, labels = {}, {} -- a label is the classifier's name for it, in any case, or its number
+  for i, name in ipairs(lm.labels) do own[tostring(i - 1)] = name end
+  for _, name in ipairs(lm.labels) do own[name:lower()] = name end
+  for i, id in ipairs(ids) do
+    local name = tostring(names[id + 1])
+    labels[i] = own[name:lower()] or error(("the label %q is not the model's: %s"):format(name, table.concat(lm.labels, ", ")))
+  end
+  return trustbreaker.words{ texts = texts, labels = labels, edits = edits, subject = subject, classify = function(some)
+    local logits, beliefs = lm:run(some).logits, {}
+    assert(#logits.shape == 2, model .. " labels each token, and this needs a classifier of whole texts")
+    for i, row in ipairs(logits:softmax("label"):totable()) do
+      beliefs[i] = {}
+      for j, name in ipairs(lm.labels) do beliefs[i][name] = row[j] end
+    end
+    return beliefs
+  end }
+end
+
 local layers = lm:sites("*resid_post")
 local site = layers[math.ceil(#layers / 2)]
 local function pool(some) return lm:pool(some, { sites = site, pick = "mean" })[site] end
@@ -52,10 +76,6 @@ report.text(("A probe on %s of %s, held out: %s"):format(site, model, tostring(s
 
 local starts, labels = {}, {}
 for i, row in ipairs(held) do starts[i], labels[i] = texts[row + 1], names[ids[row + 1] + 1] end
-
--- The bundled word lists keep the sentiment of a review, but might change any other label.
-local edits = (not o.data or o.lexicon == "reviews") and { "reword", "misspell", "shout", "insert", "append" } or nil
-local subject = o.data and model .. " on " .. o.data:match("[^/\\]*$") or model
 
 return trustbreaker.words{ texts = starts, labels = labels, edits = edits, subject = subject, classify = function(some)
   local beliefs = {}

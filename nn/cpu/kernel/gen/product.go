@@ -77,6 +77,9 @@ func product(f *function, rows, cols int, format kernel.Format) {
 			}
 			if wide > 1 && term == 0 {
 				f.prefetch(at(ahead, 0))
+				for line := 1; rows == 1 && line < cols/kernel.Align; line++ { // a lone row has one pass in which to fetch the whole panel
+					f.prefetch(at(ahead, 4*kernel.Align*line))
+				}
 				move(ahead, aheadStep)
 			}
 			for r, row := range sums {
