@@ -10,8 +10,10 @@ import (
 	"loupe/internal/files"
 	"loupe/internal/seeded"
 	"loupe/nn"
+	"loupe/nn/circuits"
 	"loupe/nn/language"
 	"loupe/nn/language/tokenizer"
+	"loupe/nn/tensor"
 )
 
 // The model has GPT-2's shape and random weights, so that nothing is downloaded.
@@ -46,6 +48,7 @@ func init() {
 	add("gpt2-cache", 8, 128, 2, cacheBlocks)
 	add("gpt2-train", 8, 128, 2, differentiateLoss)
 	add("gpt2-patch", 8, 15, 4, patchHeads)
+	add("gpt2-edges", 8, 15, 4, attributeEdges)
 }
 
 func (j job) transformer() string { return filepath.Join(j.Dir, "gpt2") }
@@ -137,5 +140,27 @@ func patchHeads(m *nn.Model, texts [][]int) (work, error) {
 			return err
 		},
 		outputs: func() [][]float32 { return [][]float32{logits} },
+	}, nil
+}
+
+// attributeEdges scores every edge for one logit of the last token, against the next text, in five steps of integrated gradients.
+func attributeEdges(m *nn.Model, texts [][]int) (work, error) {
+	task := circuits.Task{Texts: texts, Baseline: append(slices.Clone(texts[1:]), texts[0]), At: []int{-1},
+		Metric: nn.MetricOf(func(r *nn.Result) (*nn.Tensor, error) { return r.Logits.Select("token", 0) })}
+	var edges []circuits.Edge
+	return work{
+		items: len(texts) * len(texts[0]),
+		run: func() (err error) {
+			edges, err = tensor.Try(func() []circuits.Edge { return circuits.AttributeEdges(ctx, m, task, 5, func(int, int) {}) })
+			return err
+		},
+		outputs: func() [][]float32 {
+			var effects []float32
+			for _, e := range edges {
+				effects = append(effects, float32(e.Effect))
+			}
+			slices.Sort(effects)
+			return [][]float32{effects}
+		},
 	}, nil
 }

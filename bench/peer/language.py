@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -77,11 +78,51 @@ def with_transformers(job: Job, engine: str, ids: Tensor) -> Step:
     return torch.no_grad()(lambda: [torch.cat([patched(layer) for layer in range(len(blocks))])])
 
 
+def attribute_edges(model: Any, ids: Tensor, steps: int = 5) -> Step:
+    model.set_use_attn_result(True)
+    model.set_use_split_qkv_input(True)
+    model.set_use_hook_mlp_in(True)
+    model.requires_grad_(False)
+    start, layers, heads = "blocks.0.hook_resid_pre", model.cfg.n_layers, model.cfg.n_heads
+    senders, reach = [start], {}
+    for layer in range(layers):
+        senders += [f"blocks.{layer}.attn.hook_result", f"blocks.{layer}.hook_mlp_out"]
+        reach |= {f"blocks.{layer}.hook_{letter}_input": 1 + layer * (heads + 1) for letter in "qkv"}
+        reach[f"blocks.{layer}.hook_mlp_in"] = (layer + 1) * (heads + 1)
+    reach[f"blocks.{layers - 1}.hook_resid_post"] = 1 + layers * (heads + 1)
+
+    def by_head(x: Tensor) -> Tensor:
+        return x.reshape(ids.numel(), -1, x.shape[-1]).transpose(0, 1).flatten(1)
+
+    def step() -> list[Tensor]:
+        with torch.no_grad():
+            clean, other = (model.run_with_cache(x, names_filter=senders)[1] for x in (ids, ids.roll(-1, 0)))
+        changes, inputs = torch.cat([by_head(other[name] - clean[name]) for name in senders]), {}
+        sums: list[Any] = [0] * len(reach)
+
+        def keep(name: str, x: Tensor, hook: Any) -> Tensor:
+            inputs[name] = x.view_as(x)
+            return inputs[name]
+
+        for i in range(steps):
+            between = torch.lerp(clean[start], other[start], (i + 0.5) / steps).requires_grad_()
+            hooks = [(start, lambda _, hook, x=between: x)] + [(name, partial(keep, name)) for name in reach]
+            metric = model.run_with_hooks(ids, fwd_hooks=hooks, logits_to_keep=1)[:, -1, 0].mean()
+            grads = torch.autograd.grad(metric, [inputs[name] for name in reach])
+            sums = [total + grad for total, grad in zip(sums, grads)]
+        effects = [(changes[:n] @ by_head(total).T).flatten() for n, total in zip(reach.values(), sums)]
+        return [torch.cat(effects).sort().values / steps]
+
+    return step
+
+
 def with_lens(job: Job, ids: Tensor) -> Step:
     from transformer_lens.model_bridge import TransformerBridge
 
     model = TransformerBridge.boot_transformers(str(Path(job.dir, "gpt2")), device="cpu")
     model.eval()
+    if job.task == "gpt2-edges":
+        return attribute_edges(model, ids)
     if job.task == "gpt2-train":
         return differentiate(model, model, model.blocks[0].mlp.W_in, ids)
     names = [f"blocks.{layer}.{site}" for layer in range(model.cfg.n_layers) for site in SITES]
@@ -115,6 +156,8 @@ def start(job: Job) -> Work:
     items = ids[:, 1:].numel() if job.task == "gpt2-train" else ids.numel()
     if job.task == "gpt2-patch":
         engines, items = engines[:2], items * config["num_hidden_layers"] * config["num_attention_heads"]
+    elif job.task == "gpt2-edges":
+        engines = engines[1:2]
 
     def build(choice: Choice) -> Step:
         return with_lens(job, ids) if "Lens" in choice[0] else with_transformers(job, choice[0], ids)

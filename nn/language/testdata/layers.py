@@ -258,7 +258,9 @@ def compute(name: str, ids: torch.Tensor) -> dict[str, torch.Tensor]:
         watch_blocks(model, seen)
         out = model(ids[None], output_attentions=small)
         # The model's own loss is in float32.
-        loss = seen["loss"] = torch.nn.functional.cross_entropy(out.logits[0, :-1], ids[1:])
+        loss = seen["loss"] = torch.nn.functional.cross_entropy(
+            out.logits[0, :-1], ids[1:]
+        )
     else:
         inputs, site = ids[None], "hook_normalized_resid_post"
         if model.config.model_type == "vit":
