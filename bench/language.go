@@ -18,7 +18,8 @@ import (
 
 // The model has GPT-2's shape and random weights, so that nothing is downloaded.
 func init() {
-	add := func(name string, texts, tokens int, target float64, task func(*nn.Model, [][]int) (work, error)) {
+	const texts = 8
+	add := func(name string, tokens int, target float64, task func(*nn.Model, [][]int) (work, error)) {
 		tasks[name] = func(j job) (work, error) {
 			m, err := nn.LoadTransformer(j.transformer())
 			if err != nil {
@@ -45,10 +46,10 @@ func init() {
 			return rows, err
 		}})
 	}
-	add("gpt2-cache", 8, 128, 2, cacheBlocks)
-	add("gpt2-train", 8, 128, 2, differentiateLoss)
-	add("gpt2-patch", 8, 15, 4, patchHeads)
-	add("gpt2-edges", 8, 15, 4, attributeEdges)
+	add("gpt2-cache", 128, 2, cacheBlocks)
+	add("gpt2-train", 128, 2, differentiateLoss)
+	add("gpt2-patch", 15, 4, patchHeads)
+	add("gpt2-edges", 15, 4, attributeEdges)
 }
 
 func (j job) transformer() string { return filepath.Join(j.Dir, "gpt2") }

@@ -29,9 +29,12 @@ func (r *Runtime) loadAdapted(dir string, o models.Options) (any, error) {
 		return nil, fmt.Errorf("the adapter's base model, %.200q, is an adapter too", name)
 	}
 	loaded, err := r.loadModel(name, o)
+	if err != nil {
+		return nil, fmt.Errorf("the adapter's base model, %.200q, did not load (%w): load that yourself, and call lm:adapt", name, err)
+	}
 	base, isText := loaded.(*language.Model)
-	if err != nil || !isText {
-		return nil, fmt.Errorf("the adapter's base model, %.200q, did not load as a language model (%v): load that yourself, and call lm:adapt", name, err)
+	if !isText {
+		return nil, fmt.Errorf("the adapter's base model, %.200q, is not a language model", name)
 	}
 	adapted, err := base.LoadAdapter(dir)
 	return base.View(adapted), err

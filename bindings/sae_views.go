@@ -31,7 +31,7 @@ func (c *call) importedActivations(tokens [][]string) sae.Imported {
 	if c.given("data") || c.given("environment") || c.given("n") {
 		c.fail("with activations, no option about a model's data applies")
 	}
-	rows, err := c.autoencoder().Place.RealRows(get[*tensor.Tensor](c, "activations"))
+	rows, err := c.autoencoder().RealRows(get[*tensor.Tensor](c, "activations"))
 	c.check(err)
 	return sae.Imported{Rows: rows, Texts: tokens}
 }

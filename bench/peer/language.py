@@ -84,7 +84,8 @@ def attribute_edges(model: Any, ids: Tensor, steps: int = 5) -> Step:
     model.set_use_hook_mlp_in(True)
     model.requires_grad_(False)
     start, layers, heads = "blocks.0.hook_resid_pre", model.cfg.n_layers, model.cfg.n_heads
-    senders, reach = [start], {}
+    senders = [start]
+    reach: dict[str, int] = {}
     for layer in range(layers):
         senders += [f"blocks.{layer}.attn.hook_result", f"blocks.{layer}.hook_mlp_out"]
         reach |= {f"blocks.{layer}.hook_{letter}_input": 1 + layer * (heads + 1) for letter in "qkv"}

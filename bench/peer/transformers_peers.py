@@ -53,7 +53,7 @@ def load(job: Job, dtype: torch.dtype) -> Any:
 def decoder(job: Job, dtype: torch.dtype) -> tuple[Step, Any]:
     """Gives the step, and the prompts' last logits."""
     model, ids, task = load(job, dtype), torch.tensor(job.options["texts"]), job.options["task"]
-    read = torch.no_grad()(lambda: model(ids, use_cache=False, logits_to_keep=1, output_hidden_states=True))
+    read: Step = torch.no_grad()(lambda: model(ids, use_cache=False, logits_to_keep=1, output_hidden_states=True))
     logits = read().logits.float()
     if task.startswith("read"):
         return read, logits
@@ -107,7 +107,7 @@ def encoders(job: Job) -> dict[str, tuple[Step, Any]]:
         if job.options["model"] == "vit"
         else torch.tensor(job.options["texts"])
     )
-    eager = torch.no_grad()(lambda: model(x).logits)
+    eager: Step = torch.no_grad()(lambda: model(x).logits)
     torch.onnx.export(model, (x,), path, input_names=["x"], dynamo=False)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = job.threads

@@ -11,7 +11,7 @@ import (
 
 // Every format gives the bits of float32 on the rounded weights, but for products of two halves, which add in pairs.
 func TestPackedMatricesMultiplyAsPlainOnesDo(t *testing.T) {
-	defer SetKernels(Kernels())
+	defer chosen.Store(chosen.Load())
 	random := rand.New(rand.NewPCG(1, 2))
 	draw := func(n int, format kernel.Format) (values []float32) {
 		for range n {

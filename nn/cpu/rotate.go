@@ -60,15 +60,14 @@ func (s *sequence) rotate(n *graph.Node, dst, src Matrix, positions []float32, w
 }
 
 // mapRows runs a lane kernel over rows on one thread: in one call, if they are whole lines.
-func mapRows(set kernel.Set, op kernel.Op, x [4]Matrix, scalars ...float32) {
+func mapRows(set kernel.Set, op kernel.Op, x [4]Matrix) {
 	if x[0].Cols%kernel.Align != 0 {
 		for row := range x[0].Rows {
-			set.Map(op, [4][]float32{x[0].Row(row), x[1].Row(row), x[2].Row(row), x[3].Row(row)}, scalars...)
+			set.Map(op, [4][]float32{x[0].Row(row), x[1].Row(row), x[2].Row(row), x[3].Row(row)})
 		}
 		return
 	}
 	c := kernel.Call{N: [3]int{1, 1, x[0].Rows}, Width: x[0].Cols}
-	copy(c.Scalars[:], scalars)
 	for i, m := range x {
 		c.X[i] = kernel.Operand{Data: m.Data, Step: [4]int{2: m.RowStride}}
 	}

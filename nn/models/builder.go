@@ -177,7 +177,7 @@ type Norm struct {
 // LayerNorm is one with that epsilon.
 func LayerNorm(epsilon float64) Norm { return Norm{Centred: true, Biased: true, Epsilon: epsilon} }
 
-// Norm adds one, with the sites hook_scale and hook_normalized under site. A value with heads has each normalised apart.
+// Norm adds one, with sites for its scale and its normalised value under site. A value with heads has each normalised apart.
 func (b *Builder) Norm(kind Norm, site, name string, x Node) Node {
 	s := graph.Settings{Centred: kind.Centred, Epsilon: float32(kind.Epsilon), Factor: float32(kind.Offset)}
 	b.RMSNorm = !kind.Centred

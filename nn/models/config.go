@@ -42,13 +42,13 @@ func Setting[T any](c *Config, fallback T, keys ...string) T {
 	return fallback
 }
 
-// Number, Flag and Text are Setting for those types.
+// Number is Setting for one.
 func (c *Config) Number(key string, fallback float64) float64 { return Setting(c, fallback, key) }
 
-// Flag is described with Number.
+// Flag is Setting for true or false.
 func (c *Config) Flag(key string, fallback bool) bool { return Setting(c, fallback, key) }
 
-// Text is described with Number.
+// Text is Setting for a string.
 func (c *Config) Text(key, fallback string) string { return Setting(c, fallback, key) }
 
 // Limit is Number for a setting that null turns off, which gives 0.

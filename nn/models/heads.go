@@ -19,7 +19,7 @@ func (t *Transformer) Additive() bool { return t.At(Site(0, "hook_normalized_res
 // Reader is how a layer's queries, keys or values come from the residual stream: its vector,
 // normalised if there is a Norm, times Matrix, plus Bias. Those have the norm's gain and bias folded in.
 type Reader struct {
-	Norm         Node           // the one of hook_normalized
+	Norm         Node           // the normalised value
 	Matrix, Bias *tensor.Tensor // head, inner and feature; head and inner
 }
 
@@ -168,7 +168,7 @@ func (t *Transformer) resultDetour(d *graph.Graph, layer int, plain Node) Node {
 }
 
 // Directions gives the logits of some tokens, before any cap, as rows·x + biases for a vector x
-// of ln_final.hook_normalized. The rows have the axes row and feature.
+// of the final norm, before its gain. The rows have the axes row and feature.
 func (t *Transformer) Directions(tokens []int) (rows, biases *tensor.Tensor) {
 	logits, factor := t.Graph.Outputs[0].Node, float32(1)
 	for ; logits.Kind == graph.Affine || logits.Kind == graph.Activate; logits = logits.In[0] {

@@ -49,13 +49,12 @@ func product(f *function, rows, cols int, format kernel.Format) {
 		}
 	}
 
-	if format == kernel.BFloat16 {
-		f.constant(scratch[1], math.Float32frombits(upperHalf), tmpReg)
-	}
 	mask, scaleAdd, steps := scratch[1], f.scaleAdd, format.Terms()
-	if format == kernel.BothBFloat16 {
+	switch format {
+	case kernel.BothBFloat16:
 		scaleAdd, steps = f.machine.(*x86).dotPairs, 1
-	} else if format == kernel.BFloat16 {
+	case kernel.BFloat16:
+		f.constant(mask, math.Float32frombits(upperHalf), tmpReg)
 		scratch[1] = scratch[0]
 	}
 	terms := func(c cursor) {
