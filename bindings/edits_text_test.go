@@ -16,7 +16,7 @@ func TestEditsSelectTokensAndHeads(t *testing.T) {
 		assert(cut:at{ position = -1, head = 1 }:norm() == 0 and cut:at{ head = 0 } == z:at{ head = 0 })
 		assert(cut:at{ position = -2 } == z:at{ position = -2 } and #z:totable()[1] + 2 == #z:totable()[2])
 		assert(under(site, nn.zero{ position = {} }) == z)
-		assert(near(under(site, nn.mean(z)):at{ batch = 0, position = 1 }, z:mean{ "batch", "position" }, 1e-6))
+		assert(near(under(site, nn.mean(z)):at{ batch = 0, position = 1 }, z:slice("position", 1, z:size("position")):mean{ "batch", "position" }, 1e-6))
 
 		local pattern = under("blocks.0.attn.hook_pattern", nn.zero{ query = -1, key = 0 })
 		assert(pattern:at{ query = -1, key = 0 }:norm() == 0 and pattern:at{ query = -2, key = 0 }:min() > 0)`)
