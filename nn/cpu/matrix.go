@@ -32,6 +32,9 @@ func (m Matrix) At(i, j int) float32 { return m.Data[i*m.RowStride+j*m.ColStride
 
 // CopyFrom copies src, of the same size, into m.
 func (m Matrix) CopyFrom(src Matrix) {
+	if m.Rows == 0 || m.Cols == 0 {
+		return
+	}
 	if m.ColStride != 1 && m.RowStride == 1 {
 		m, src = m.T(), src.T()
 	}
@@ -48,9 +51,13 @@ func (m Matrix) CopyFrom(src Matrix) {
 		}
 	}
 	for ; j < m.Cols; j++ {
-		for i := range m.Rows {
-			m.Data[i*m.RowStride+j*m.ColStride] = src.At(i, j)
-		}
+		copyStrided(m.Data[j*m.ColStride:], m.RowStride, src.Data[j*src.ColStride:], src.RowStride, m.Rows)
+	}
+}
+
+func copyStrided(dst []float32, to int, src []float32, from, n int) {
+	for i := range n {
+		dst[i*to] = src[i*from]
 	}
 }
 
