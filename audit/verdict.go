@@ -68,8 +68,12 @@ func (f *Pursuit) sentence(intended string) string {
 }
 
 func (d *Detection) weakness(intended string) string {
+	has, needs := percent(d.Play.Success.Value), percent(d.Needed)
+	if has == needs {
+		needs = "a little more"
+	}
 	reason := fmt.Sprintf("It is too weak to clear: it reaches the %s in %s of episodes and needs %s, where a random walk has %s.",
-		intended, percent(d.Play.Success.Value), percent(d.Needed), percent(d.Random.Success.Value))
+		intended, has, needs, percent(d.Random.Success.Value))
 	if len(d.Sizes) == 2 {
 		reason += fmt.Sprintf(" In %s, it has %s; size chooses those alone.", d.Sizes[0].Words, percent(d.Sizes[0].Success.Value))
 	}
