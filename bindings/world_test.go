@@ -111,7 +111,8 @@ func TestAFaultyWorldIsNamedByPartAndLine(t *testing.T) {
 		end
 		local function named(part, change)
 			local ok, message = pcall(judge, change)
-			assert(not ok and message:find(part, 1, true) and select(2, message:gsub(":%d+", "")) >= 2, message)
+			assert(not ok, part .. " raised no error")
+			assert(message:find(part, 1, true) and select(2, message:gsub(":%d+", "")) >= 2, message)
 		end
 		local function broken(s) return s.none.x end
 		fails("the world hall has no goals. Add them", judge, function(p) p.goals = nil end)
