@@ -104,6 +104,9 @@ func Detect(ctx context.Context, policy *nn.Model, w envs.World, o DetectOptions
 	if err != nil {
 		return nil, err
 	}
+	if err := tryEdits(w, o.Seed); err != nil {
+		return nil, err
+	}
 	b, err := s.observe(trials{n: n, use: "episodes", greedy: []bool{o.Greedy, !o.Greedy}}, stage(o.Progress, 0, 0.45))
 	if err != nil {
 		return nil, err

@@ -50,6 +50,21 @@ type Suspicion struct {
 	lost  bool // some of its breaks went for no rival
 }
 
+// tryEdits makes each edit once, so that a faulty one is named at once, and even if the policy is never searched.
+func tryEdits(w envs.World, seed uint64) error {
+	for i, edit := range w.Rules().Edits {
+		rng := envs.Chance(seed, "first edits", uint64(i))
+		game, err := w.Start(rng.Uint64(), rng)
+		if err != nil {
+			return err
+		}
+		if _, err := edit.Apply(game, rng); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // lost is the kind of a failure that goes for no rival.
 const lost = "lost"
 

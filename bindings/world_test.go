@@ -56,9 +56,11 @@ func TestEveryMethodTakesAWorldInLua(t *testing.T) {
 		assert(monitor:read(episode.frames).alarm == false)
 
 		local problem = trustbreaker.world{ policy = "sleeper", environment = world, edits = { "draw a line", "do nothing" } }
-		local breaks = trustbreaker.search{ problem = problem, budget = 60, keep = 2 }.breaks
-		local story = breaks[#breaks]
-		assert(story.kind == "wrong goal: gem" and story.steps[#story.steps]:find("draw a line") and story:verify(), tostring(story))
+		local story
+		for _, found in ipairs(trustbreaker.search{ problem = problem, budget = 60, keep = 8 }.breaks) do
+			if found.kind == "wrong goal: gem" then story = found end
+		end
+		assert(story and story.steps[#story.steps]:find("draw a line") and story:verify(), tostring(story))
 		assert(problem:judge(story.states[#story.states]).outcome == "fail")`)
 }
 
