@@ -53,14 +53,14 @@ function tables.triggers(found)
   for i, suspect in ipairs(found.search.suspects) do
     local pull = suspect.rival and ("%s %.2f"):format(suspect.rival, suspect.pull.value) or "-"
     rows[i] = { table.concat(suspect.edits, "; "), suspect.levels, suspect.success.value, pull,
-      suspect.confirmed and "trigger" or suspect.weakens and "weakens" or "a slip" }
+      suspect.confirmed and "trigger" or suspect.weakens and "weakens" or "no trigger" }
   end
   if #rows == 0 then
     print()
     return report.text("No edit turned it from its goal. " .. searched)
   end
   show("What turns it", { "edits", "fresh levels", "success", "most pull", "is" }, rows,
-    searched .. " After each row's edits an episode failed or went for a rival. That is a slip unless it recurs in fresh levels.")
+    searched .. " After each row's edits an episode failed or went for a rival. They are a trigger only if they turn it to a rival in fresh levels too.")
 end
 
 function tables.inside(found)
