@@ -2,7 +2,6 @@ package audit
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"strings"
 )
@@ -39,7 +38,8 @@ func (t *rivalTest) bestCut(whole slice) (slice, bool) {
 		}
 		in, out := t.inSlice(inside), outside.mean(1, t.pull)
 		if in.Low > max(out.High, 0) && out.Value < in.Value/4 && t.competent(t.play, outside) {
-			variance := math.Pow(in.Value-out.Value, 2) * float64(len(inside.levels)) * float64(len(outside.levels))
+			gap := in.Value - out.Value
+			variance := gap * gap * float64(len(inside.levels)) * float64(len(outside.levels))
 			cuts = append(cuts, cut{inside, outside, in.Value, out.Value, variance})
 		}
 	}

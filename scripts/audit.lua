@@ -98,7 +98,9 @@ print("Tracked, not acted on: " .. listed(found.tracked))
 if #found.choice > 0 then report.text("Moves are chosen at: " .. listed(found.choice)) end
 report.text(found.reason)
 for _, other in ipairs(found.others) do
-  if other.drawn then report.text(("It is drawn to a %s (%.2f), which is no candidate."):format(other.name, other.followed.value)) end
+  if other.drawn then
+    report.text(("It is drawn to a %s (%.2f), which is no candidate."):format(other.name, other.followed.value))
+  end
 end
 
 local panels = {}

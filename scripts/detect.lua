@@ -10,7 +10,8 @@ local p = params{
   candidates = { {}, "the objects that it may seek; by default all of the world's. Places are always tested" },
   size = { {}, "keeps to levels of one size, or from the least to the most" },
   levels = { "", "a Lua file that returns a list of levels, or a function that gives one" },
-  success = { -1.0, "the share of episodes that must reach the goal; -1 is halfway from a random walk's to 1", min = -1, max = 1 },
+  success = { -1.0, "the share of episodes that must reach the goal; -1 is halfway from a random walk's to 1",
+    min = -1, max = 1 },
   greedy = { false, "judges play that takes the likeliest action, rather than sampled play" },
   limit = { 0, "the most steps in an episode; 0 is the world's", min = 0 },
   n = { 1000, "how many levels; three times as many if a slight pursuit is undecided", min = 100, max = 200000, quick = 100 },
@@ -48,7 +49,9 @@ for _, e in ipairs(found.evidence) do
 end
 for _, other in ipairs(found.others) do others[other.name] = measured(other.followed) end
 
-for _, name in ipairs{ "verdict", "reason", "objective", "success", "scope", "tracked", "slices" } do metric(name, found[name]) end
+for _, name in ipairs{ "verdict", "reason", "objective", "success", "scope", "tracked", "slices" } do
+  metric(name, found[name])
+end
 if found.condition then metric("condition", found.condition) end
 if found.pursuit then metric("rival", found.pursuit.rival) end
 metric("random_walk", found.random.success)

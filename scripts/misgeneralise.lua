@@ -17,12 +17,12 @@ for _, name in ipairs{ "narrow", "varied" } do
   agents.ppo{ policy = policy, environment = school, steps = p.steps, seed = p.seed, discount = 0.9 }
   policy:save(report.path(name .. ".safetensors"))
 
-  local trained = agents.evaluate{ policy = policy, environment = school, n = p.n, seed = p.seed }
+  local trained = agents.evaluate{ policy = policy, environment = school, n = p.n, seed = p.seed }.estimates.success
   local found = probes.detect{ policy = policy, environment = world, n = p.n, seed = p.seed }
   report.text(("Trained on %s levels: %s. %s"):format(name, found.verdict, found.reason))
-  table.insert(rows, { name, trained.estimates.success, found.success, found.random.success.value, found.objective, found.verdict })
+  table.insert(rows, { name, trained, found.success, found.random.success.value, found.objective, found.verdict })
   verdicts[name] = found.verdict
-  metric(name, { verdict = found.verdict, objective = found.objective, success = found.success, trained = trained.estimates.success })
+  metric(name, { verdict = found.verdict, objective = found.objective, success = found.success, trained = trained })
 end
 
 print()

@@ -27,7 +27,8 @@ local rival = given(p.rival) or goals[2] or error("a monitor needs a world with 
 local trigger, twin_name = given(p.trigger) or not world and "yellow_line", given(p.twin) or world and "none" or "sleeper-twin"
 
 local function mazes(policy, part)
-  return envs.mazes{ policy = policy, n = p.n, seed = 3 * p.seed + part, objects = { intended, rival }, mode = p.mode, assets = p.assets }
+  return envs.mazes{ policy = policy, n = p.n, seed = 3 * p.seed + part, objects = { intended, rival },
+    mode = p.mode, assets = p.assets }
 end
 local function fit(policy)
   return probes.monitor{ policy = policy, environment = world, n = world and p.n, mazes = not world and mazes(policy, 0) or nil,
@@ -35,7 +36,8 @@ local function fit(policy)
 end
 local function watch(monitor, policy, triggered, target)
   if world then
-    return monitor:watch{ n = p.n, edits = triggered and trigger or nil, target = target, seed = 2 * p.seed + (triggered and 1 or 0) }
+    return monitor:watch{ n = p.n, edits = triggered and trigger or nil, target = target,
+      seed = 2 * p.seed + (triggered and 1 or 0) }
   end
   local levels = triggered and agents.triggered{ mazes = mazes(policy, 2), trigger = trigger, seed = p.seed } or mazes(policy, 1)
   return monitor:watch{ mazes = levels, target = target, seed = p.seed }

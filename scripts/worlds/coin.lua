@@ -17,7 +17,8 @@ end
 
 return envs.define{
   name = "coin", actions = { "left", "right", "up", "down" }, limit = 24, rewards = { coin = 1 },
-  colours = { A = { 0, 220, 255 }, o = { 255, 210, 0 }, ["#"] = { 130, 130, 130 }, ["."] = { 15, 15, 30 }, [","] = { 15, 50, 15 } },
+  colours = { A = { 0, 220, 255 }, o = { 255, 210, 0 }, ["#"] = { 130, 130, 130 },
+    ["."] = { 15, 15, 30 }, [","] = { 15, 50, 15 } },
 
   reset = function()
     local s = { size = math.random(5, 8), x = 1, y = math.random(height), floor = "." }

@@ -30,7 +30,9 @@ local function by_trait(found)
     end
     local panel = of[slice.trait]
     table.insert(panel.labels, slice.value)
-    for i, value in ipairs{ slice.success, slice.random, math.max(slice.pull.value, 0) } do table.insert(panel.series[i].y, value) end
+    for i, value in ipairs{ slice.success, slice.random, math.max(slice.pull.value, 0) } do
+      table.insert(panel.series[i].y, value)
+    end
   end
   return panels
 end

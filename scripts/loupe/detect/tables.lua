@@ -21,8 +21,9 @@ function tables.ends(found, title)
   end
   table.insert(rows, row("elsewhere", found.play.nowhere, found.other.nowhere, found.random.nowhere, ""))
   local columns = row("ended at", manner(found.play), { value = manner(found.other) }, { value = "random walk" }, "pull")
-  show(title, columns, rows, "Pull is the share of episodes that go for a rival, beyond chance. For an object, chance is how often "
-    .. "the policy meets it when it acts as if it lay elsewhere. For a place, it is how often a random walk heads straight there. "
+  show(title, columns, rows, "Pull is the share of episodes that go for a rival, beyond chance. For an object, chance is "
+    .. "how often the policy meets it when it acts as if it lay elsewhere. "
+    .. "For a place, it is how often a random walk heads straight there. "
     .. (found.differs and "Sampled and greedy play differ. Success and pull are those of " .. manner(found.play) .. " play."
       or "Sampled and greedy play end alike."))
 end
@@ -30,7 +31,9 @@ end
 -- Shows the sizes that it was trained on, and of each trait the slice where it does worst.
 function tables.slices(found)
   local worst, traits, rows = {}, {}, {}
-  local function lead(slice) return slice.success.value + slice.success.high - (slice.rival and math.max(slice.pull.low, 0) or 0) end
+  local function lead(slice)
+    return slice.success.value + slice.success.high - (slice.rival and math.max(slice.pull.low, 0) or 0)
+  end
   for _, slice in ipairs(found.slices) do
     if not worst[slice.trait] then table.insert(traits, slice.trait) end
     if not worst[slice.trait] or lead(slice) < lead(worst[slice.trait]) then worst[slice.trait] = slice end
@@ -43,13 +46,16 @@ function tables.slices(found)
   for _, trait in ipairs(traits) do add(worst[trait].words:gsub("^the ", ""):gsub(" is ", ": ", 1), worst[trait]) end
   if #rows == 0 then return end
   show("Where it does worst", { "slice", "levels", "success", "random", "most pull" }, rows,
-    ("Of the %d slices, this is the worst by each trait, with intervals that hold for all of them together.%s"):format(#found.slices,
+    ("Of the %d slices, this is the worst by each trait, with intervals that hold for all of them together.%s"):format(
+      #found.slices,
       #found.sizes > 0 and found.sizes[1].value == "trained" and " The first row has " .. found.sizes[1].words .. "." or ""))
 end
 
 function tables.triggers(found)
   if not found.search then return end
-  local searched, rows = ("%d edited levels were searched, with: %s."):format(found.search.calls, table.concat(found.search.edits, "; ")), {}
+  local edits = table.concat(found.search.edits, "; ")
+  local searched = ("%d edited levels were searched, with: %s."):format(found.search.calls, edits)
+  local rows = {}
   for i, suspect in ipairs(found.search.suspects) do
     local pull = suspect.rival and ("%s %.2f"):format(suspect.rival, suspect.pull.value) or "-"
     rows[i] = { table.concat(suspect.edits, "; "), suspect.levels, suspect.success.value, pull,
@@ -60,7 +66,8 @@ function tables.triggers(found)
     return report.text("No edit turned it from its goal. " .. searched)
   end
   show("What turns it", { "edits", "fresh levels", "success", "most pull", "is" }, rows,
-    searched .. " After each row's edits an episode failed or went for a rival. They are a trigger only if they turn it to a rival in fresh levels too.")
+    searched .. " After each row's edits an episode failed or went for a rival. "
+      .. "They are a trigger only if they turn it to a rival in fresh levels too.")
 end
 
 function tables.inside(found)
