@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -108,6 +109,10 @@ func TestAFailedWriteFailsTheRun(t *testing.T) {
 }
 
 func TestLosingTheTerminalLeavesARecord(t *testing.T) {
+	// Under nohup a child would inherit an ignored SIGHUP, but not a handler.
+	caught := make(chan os.Signal, 1)
+	signal.Notify(caught, syscall.SIGHUP)
+	defer signal.Stop(caught)
 	inEmptyFolder(t, map[string]string{"s.lua": `metric("began", 1) print("ready") while not io.open("go") do end print("more")`})
 	for _, c := range []struct {
 		before, status string
