@@ -81,10 +81,11 @@ local file = p.file ~= "" and p.file or report.path((p.world ~= "" and "policy" 
 local unit = ppo and "steps" or "samples"
 options.policy, options.seed, options.every = policy, p.seed, p.every
 options[unit], options.resume = p.samples > 0 and p.samples or nil, report.path("resume")
-print("To go on after an interruption, run this again with --out " .. options.resume:sub(1, -#"/resume" - 1))
+local hint = "To go on after an interruption, run this again with --out " .. options.resume:sub(1, -#"/resume" - 1)
 if p.world ~= "" then
   assert(ppo, "only mazes have a planner to clone: add method=ppo")
   options.mode, options.assets = p.mode, p.assets
+  print(hint)
   return require("loupe.train.world")(p, options, file)
 end
 
@@ -106,6 +107,7 @@ local function unseen(n, offset)
   return envs.mazes{ n = n, seed = p.seed + offset, objects = objects, size = sizes, mode = mode, assets = assets }
 end
 local watched, final = unseen(math.floor(p.n / 10), 1e9), unseen(p.n, 2e9)
+print(hint)
 
 options.mode, options.assets = mode, assets
 function options.callback(c)

@@ -66,6 +66,12 @@ func TestForeignCheckpoint(t *testing.T) {
 		if got := loupe("", strings.Fields(script+foreign)...); got.status != exitScriptError || !strings.Contains(got.err, "wrong sprite theme") {
 			t.Errorf("%s without assets gave %+v", script, got)
 		}
-		runScript(t, 0, script+foreign+" assets=procgen/assets")
+		if !strings.HasPrefix(script, "detect") {
+			runScript(t, 0, script+foreign+" assets=procgen/assets")
+		}
+	}
+	// Procgen's star is as yellow as its cheese, and this policy goes for both.
+	if o := runScript(t, exitCheckFailed, "detect n=300"+foreign+" assets=procgen/assets"); o.Metrics["objective"] != "seek cheese" || o.Metrics["rival"] != "star" {
+		t.Errorf("detect gave %v", o.Metrics["reason"])
 	}
 }
