@@ -136,7 +136,9 @@ func (s *SAE) unfold(m *nn.Model, withNorm bool) error {
 func valueBias(m *nn.Model, p Place, withNorm bool) ([]float32, error) {
 	block := valueSite.FindStringSubmatch(p.Site)[1]
 	hooks := []nn.Hook{{Site: "blocks." + block + ".ln1.hook_normalized", Edit: nn.Zero(nil)}}
-	if !withNorm && !m.Transformer().RMSNorm { // an RMS norm has no bias
+	if !hasSite(m)(hooks[0].Site) { // attention reads the residual stream as it is
+		hooks[0].Site = "blocks." + block + ".hook_resid_pre"
+	} else if !withNorm && !m.Transformer().RMSNorm { // an RMS norm has no bias
 		bias, err := m.Weight("blocks." + block + ".attn.b_V")
 		if err == nil {
 			bias, err = bias.Rename("inner", "feature")

@@ -159,8 +159,9 @@ func TestFoldingThatAFileOmitsIsNoticed(t *testing.T) {
 
 func TestPeersActivationsAreThoseOfTheSitesNamed(t *testing.T) {
 	dir := t.TempDir()
-	python(t, "sites.py")(savedModels, dir)
-	for _, model := range []string{"gpt2", "parallel", "sequential", "llama", "gemma2"} {
+	models := []string{"gpt2", "parallel", "sequential", "llama", "gemma2", "gemma3", "qwen3", "olmo2"}
+	python(t, "sites.py")(append([]string{savedModels, dir}, models...)...)
+	for _, model := range models {
 		m, compared := saved(model), map[string]int{}
 		for key, x := range must(checkpoint.Read(filepath.Join(dir, model+".safetensors"))).Tensors {
 			tool, name, _ := strings.Cut(key, " ")

@@ -1,6 +1,6 @@
 """Saves small models' activations under other tools' names, for origin_test.go.
 
-python sites.py MODELS OUT writes OUT/MODEL.safetensors. A key is "tool name", where a
+python sites.py MODELS OUT NAME... writes OUT/NAME.safetensors. A key is "tool name". A
 tool is transformers, or TransformerBridge after some processing, such as "+fold_ln".
 """
 
@@ -45,22 +45,27 @@ def of_bridge(folder: Path, steps: list[str]) -> dict[str, Any]:
     if steps:  # as SAELens does
         chosen = {step: step in steps for step in STEPS}
         bridge.process_weights(center_unembed=False, **chosen)
-    return dict(bridge.run_with_cache(TOKENS)[1].items())
+    # A norm of each head has the heads before the positions, unlike every other site.
+    return {
+        name: x.transpose(1, 2) if "_norm." in name and x.ndim == 4 else x
+        for name, x in bridge.run_with_cache(TOKENS)[1].items()
+    }
 
 
 def main() -> None:
     torch.set_grad_enabled(False)
-    for config in Path(sys.argv[1]).glob("*/config.json"):
-        tools = {"transformers": of_transformers(config.parent)}
+    for model in sys.argv[3:]:
+        folder = Path(sys.argv[1]) / model
+        tools = {"transformers": of_transformers(folder)}
         for steps in PROCESSING:
-            tools["+".join(["bridge", *steps])] = of_bridge(config.parent, steps)
+            tools["+".join(["bridge", *steps])] = of_bridge(folder, steps)
         tensors = {
             f"{tool} {name}": x.float().clone(memory_format=torch.contiguous_format)
             for tool, found in tools.items()
             for name, x in found.items()
             if isinstance(x, torch.Tensor)
         }
-        save_file(tensors, Path(sys.argv[2]) / f"{config.parent.name}.safetensors")
+        save_file(tensors, Path(sys.argv[2]) / f"{model}.safetensors")
 
 
 if __name__ == "__main__":
