@@ -12,6 +12,7 @@ import (
 
 	"loupe/nn/checkpoint"
 	"loupe/nn/cpu"
+	"loupe/nn/tensor"
 )
 
 // ForeignTheme is the theme of weights that loupe did not save.
@@ -122,7 +123,7 @@ func (m *Model) fill(f *checkpoint.File) (*Model, error) {
 	if text, recorded := f.Metadata[sizesKey]; recorded && json.Unmarshal([]byte(text), &m.Sizes) != nil {
 		return nil, fmt.Errorf("the sizes that it was trained on are not two numbers: %.40q", text)
 	}
-	return m, nil
+	return m, m.readAgent(f.Metadata[agentKey])
 }
 
 var plainWords = regexp.MustCompile(`^\w{0,100}$`)
@@ -190,6 +191,9 @@ func (m *Model) Save(path string, half bool) error {
 	}
 	if m.description != "" {
 		f.Metadata[architectureKey] = m.description
+	}
+	if m.agent != nil {
+		f.Metadata[agentKey] = string(tensor.Must(json.Marshal(m.agent)))
 	}
 	for _, p := range m.Params() {
 		f.Tensors[p.Name] = checkpoint.Tensor{Shape: p.Shape, Data: p.Data}

@@ -46,6 +46,7 @@ type blueprint struct {
 	initialise           func(m *Model, seed uint64)
 	trunk                []string            // if the graph does not show it
 	text                 *models.Transformer // of a language model
+	agent                *Agent
 }
 
 func newModel(g *graph.Graph, b blueprint) *Model { return onBackend(g, b, newBackend(g)) }
