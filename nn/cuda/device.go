@@ -18,6 +18,7 @@ type Device struct {
 	chip       cu.Device
 	name       string
 	driver     int // 1000 major + 10 minor
+	capability int // 10 major + minor
 	processors int
 	shared     int // the most bytes for one block
 	tf32       bool
@@ -105,17 +106,17 @@ func (d *Device) describe() (err error) {
 	if facts[0] < oldestChip {
 		return fmt.Errorf("%s has compute capability %d.%d, and loupe needs %d.0 or later", d.name, facts[0], facts[1], oldestChip)
 	}
-	d.processors, d.shared = facts[2], facts[3]
+	d.capability, d.processors, d.shared = 10*facts[0]+facts[1], facts[2], facts[3]
+	d.kernels = listKernels(d.capability)
 	return nil
 }
 
 func (d *Device) start() (err error) {
 	if d.context, err = d.chip.RetainPrimaryCtx(); err == nil {
 		err = d.do(func(s *session) {
-			var failures [3]error
+			var failures [2]error
 			d.stream, failures[0] = cu.MakeStream(cu.NonBlocking)
 			d.staging.room, failures[1] = allocPinned(stagingBytes)
-			d.kernels, failures[2] = loadKernels(d.shared)
 			s.fail(cmp.Or(failures[:]...))
 		})
 	}

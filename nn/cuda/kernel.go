@@ -3,57 +3,15 @@
 package cuda
 
 import (
-	"embed"
 	"fmt"
 	"math"
-	"strings"
 	"unsafe"
-
-	"gorgonia.org/cu"
 
 	"loupe/internal/ceil"
 )
 
-//go:embed ptx/*.ptx
-var modules embed.FS
-
 // threads is THREADS in kernels/common.h.
 const threads = 256
-
-type kernel struct {
-	id       int
-	function cu.Function
-	// params has the PTX type of each parameter, which the driver takes on trust.
-	params []string
-}
-
-func loadKernels(shared int) (map[string]*kernel, error) {
-	kernels := map[string]*kernel{}
-	files, _ := modules.ReadDir("ptx")
-	for _, file := range files {
-		ptx, _ := modules.ReadFile("ptx/" + file.Name())
-		module, err := cu.LoadData(string(ptx))
-		if err != nil {
-			return nil, fmt.Errorf("loading %s: %w", file.Name(), err)
-		}
-		for _, entry := range strings.Split(string(ptx), ".visible .entry ")[1:] {
-			name, rest, _ := strings.Cut(entry, "(")
-			params, _, _ := strings.Cut(rest, ")")
-			k := &kernel{id: firstKernel + len(kernels)}
-			for _, param := range strings.Split(params, ".param .")[1:] {
-				k.params = append(k.params, param[:3])
-			}
-			if k.function, err = module.Function(name); err == nil {
-				err = allowShared(k.function, shared)
-			}
-			if err != nil {
-				return nil, fmt.Errorf("loading the kernel %s: %w", name, err)
-			}
-			kernels[name] = k
-		}
-	}
-	return kernels, nil
-}
 
 // grid is the size of a launch. Fields left at 0 mean one block, of the usual
 // number of threads, with no shared memory.
@@ -87,6 +45,7 @@ func (s *session) launch(name string, g grid, args ...any) {
 		s.fail(fmt.Errorf("there is no kernel %s of %d parameters", name, len(args)))
 		return
 	}
+	s.load(k)
 	if g.threads == 0 {
 		g.threads = threads
 	}

@@ -19,11 +19,14 @@ planted:
 $(OUT)/stub.o: $(STUB) | $(OUT)
 	cp $< $@
 
-$(OUT)/%.o: ../kernels/%.cu ../kernels/common.h host.h Makefile | $(OUT)
-	g++ -O2 -march=native $(KERNEL) $< -o $@
+$(OUT)/%.o: ../kernels/%.cu Makefile | $(OUT)
+	g++ -O2 -march=native -MMD -MP $(KERNEL) $< -o $@
 
-$(OUT)/%.o: %.cpp host.h double.h Makefile | $(OUT)
-	g++ $(FLAGS) -O1 -I$(CUDA) -c $< -o $@
+$(OUT)/%.o: %.cpp Makefile | $(OUT)
+	g++ $(FLAGS) -O1 -MMD -MP -I$(CUDA) -c $< -o $@
 
 $(OUT):
 	mkdir -p $@
+
+# Each object depends on the headers that it includes.
+-include $(wildcard $(OUT)/*.d)

@@ -163,6 +163,8 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
   IN_CONTEXT;
+  NOT_CAPTURING;
+  NEED(roomFor(2), OUT_OF_MEMORY);
   std::string ptx = (const char *)image;
   NEED(numberAfter(ptx, ".target sm_", 999) <= setting("DOUBLE_CHIP", 86), INVALID_PTX);
   NEED(ptx.find(".version 8.0\n") != ptx.npos, UNSUPPORTED_PTX_VERSION); // the newest that driver 12.0 reads
