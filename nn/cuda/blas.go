@@ -117,6 +117,7 @@ func (m matrix) operand() (transposed, leading int) {
 func (s *session) blasProduct(c matrix, alpha float32, a, b matrix, beta float32) {
 	ta, lda := a.operand()
 	tb, ldb := b.operand()
+	s.counts.Launches++
 	s.emit(func() error {
 		if status := C.multiply(&s.blas.c, C.int(tb), C.int(ta), C.int(c.cols), C.int(c.rows), C.int(a.cols), C.float(alpha),
 			C.uintptr_t(b.at), C.int(ldb), C.longlong(b.step), C.uintptr_t(a.at), C.int(lda), C.longlong(a.step),

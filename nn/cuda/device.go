@@ -32,9 +32,8 @@ type Device struct {
 	staging staging
 	assets  assets
 	// tapes has the tapes sent so far, with a recording for those sent twice.
-	tapes map[string]*recording
-	// commands counts all those sent, and replays the recordings played.
-	commands, replays int
+	tapes  map[string]*recording
+	counts Counts
 	// broken is a failure after which the context is of no use.
 	broken error
 }

@@ -176,15 +176,15 @@ func TestATapeThatCannotBeRecordedStillRuns(t *testing.T) {
 	forget()
 	defer forget()
 	t.Setenv("DOUBLE_GRAPH_MEGABYTES", "100000")
-	g, before := network.Graph(rng), d.replays
+	g, before := network.Graph(rng), d.counts.Replays
 	engine := d.NewBackend(g)
 	for range 5 {
 		job := network.Job(g, rng, optest.Fused)
 		must(t, engine.Run(t.Context(), job))
 		must(t, optest.Compare(g, job, 1))
 	}
-	if d.replays != before || !slices.Contains(slices.Collect(maps.Values(d.tapes)), unrecordable) {
-		t.Errorf("%d tapes were replayed, or none came up twice", d.replays-before)
+	if d.counts.Replays != before || !slices.Contains(slices.Collect(maps.Values(d.tapes)), unrecordable) {
+		t.Errorf("%d tapes were replayed, or none came up twice", d.counts.Replays-before)
 	}
 }
 

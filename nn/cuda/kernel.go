@@ -57,6 +57,7 @@ func (s *session) launch(name string, g grid, args ...any) {
 		}
 		words = append(words, w)
 	}
+	s.counts.Launches++
 	s.emit(func() error {
 		params := make([]unsafe.Pointer, len(k.params))
 		for i := range params {

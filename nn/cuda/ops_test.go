@@ -138,10 +138,10 @@ func TestARepeatedStepIsReplayed(t *testing.T) {
 	g := network.Graph(rng)
 	engine := d.NewBackend(g)
 	for step := range 5 {
-		job, before := network.Job(g, rng, optest.Fused), d.replays
+		job, before := network.Job(g, rng, optest.Fused), d.counts.Replays
 		must(t, engine.Run(t.Context(), job))
 		must(t, optest.Compare(g, job, 1))
-		if got := d.replays - before; step == 4 && got != 2 {
+		if got := d.counts.Replays - before; step == 4 && got != 2 {
 			t.Errorf("a step replayed %d graphs, want one forwards and one back", got)
 		}
 	}
@@ -156,10 +156,10 @@ func TestAResidualUnitIsOneLaunch(t *testing.T) {
 	engine, job := d.NewBackend(g), c.Job(g, rng, optest.Forward)
 	job.Sites[2].Keep = make([]float32, len(job.Sites[len(g.Nodes)-1].Keep))
 	must(t, engine.Run(t.Context(), job))
-	before := d.commands
+	before := d.counts.Commands
 	must(t, engine.Run(t.Context(), job))
 	must(t, optest.Compare(g, job, 1))
-	if got := d.commands - before; got != 6 {
+	if got := d.counts.Commands - before; got != 6 {
 		t.Errorf("the run took %d commands, want an upload, its conversion, two units and two downloads", got)
 	}
 }

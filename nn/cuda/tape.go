@@ -42,7 +42,7 @@ func (s *session) flush() {
 	t := s.tape
 	s.tape = tape{commands: t.commands[:0], words: t.words[:0]}
 	if s.broken == nil && len(t.commands) > 0 {
-		s.commands += len(t.commands)
+		s.counts.Commands += len(t.commands)
 		s.check(s.send(t))
 		s.staging.arrivals = append(s.staging.arrivals, t.arrivals...)
 	}
@@ -80,7 +80,7 @@ func (s *session) send(t tape) error {
 	if r == unrecordable {
 		return direct()
 	}
-	s.replays++
+	s.counts.Replays++
 	return r.play(s.stream)
 }
 

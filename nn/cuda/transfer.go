@@ -73,6 +73,7 @@ func (s *session) stage(host lines, kind int, device ptr, visit func(t transfer,
 func (s *session) write(to ptr, from lines) {
 	s.stage(from, uploadCommand, to, func(t transfer, at cu.DevicePtr, staged unsafe.Pointer) {
 		t.move(true)
+		s.counts.Uploaded += len(t.staged)
 		s.emit(func() error { return cu.MemcpyHtoDAsync(at, staged, int64(len(t.staged)), s.stream) })
 	})
 }
@@ -80,6 +81,7 @@ func (s *session) write(to ptr, from lines) {
 // read copies to the host, by the end of the next wait.
 func (s *session) read(to lines, from ptr) {
 	s.stage(to, downloadCommand, from, func(t transfer, at cu.DevicePtr, staged unsafe.Pointer) {
+		s.counts.Downloaded += len(t.staged)
 		s.expects, s.tape.arrivals = true, append(s.tape.arrivals, t)
 		s.emit(func() error { return cu.MemcpyDtoHAsync(staged, at, int64(len(t.staged)), s.stream) })
 	})
@@ -98,6 +100,7 @@ func (s *session) download(to []float32, from ptr) { s.read(whole(tensor.BytesOf
 // wait returns once the device has done all that it was given.
 func (s *session) wait() {
 	s.flush()
+	s.counts.Waits++
 	s.check(s.stream.Synchronize())
 	if s.broken == nil {
 		for _, t := range s.staging.arrivals {

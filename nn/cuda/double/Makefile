@@ -1,5 +1,5 @@
 # Builds the test double into $(OUT), as both the driver and cuBLAS. ../make runs it.
-OBJECTS = $(patsubst ../kernels/%.cu,$(OUT)/%.o,$(wildcard ../kernels/*.cu)) $(OUT)/driver.o $(OUT)/threads.o $(OUT)/blas.o
+OBJECTS = $(patsubst ../kernels/%.cu,$(OUT)/%.o,$(wildcard ../kernels/*.cu)) $(OUT)/driver.o $(OUT)/threads.o $(OUT)/warp.o $(OUT)/blas.o
 # Arrays on the stack are a GPU's registers. Leaving them unchecked lets them be the host's too.
 # A long shift, a division by 0 or a cast out of range has one result on x86 and another on a GPU.
 CHECKS = -fsanitize=address,alignment,shift-exponent,integer-divide-by-zero,float-cast-overflow -fno-sanitize-recover=all --param asan-stack=0
@@ -16,6 +16,9 @@ planted:
 	g++ $(KERNEL) $(PLANTED) -o $(PLANTED:.cu=.o)
 	$(LINK) $(PLANTED:.cu=.o) $(filter-out $(OUT)/$(notdir $(PLANTED:.cu=.o)),$(OBJECTS)) $(OUT)/stub.o -o $(dir $(PLANTED))libcuda.so.1
 
+# Switching between threads is most of the work, and touches nothing of a kernel's.
+$(OUT)/threads.o: CHECKS = -O2
+
 $(OUT)/stub.o: $(STUB) | $(OUT)
 	cp $< $@
 
@@ -23,7 +26,7 @@ $(OUT)/%.o: ../kernels/%.cu Makefile | $(OUT)
 	g++ -O2 -march=native -MMD -MP $(KERNEL) $< -o $@
 
 $(OUT)/%.o: %.cpp Makefile | $(OUT)
-	g++ $(FLAGS) -O1 -MMD -MP -I$(CUDA) -c $< -o $@
+	g++ $(FLAGS) -O1 -march=native -MMD -MP -I$(CUDA) -c $< -o $@
 
 $(OUT):
 	mkdir -p $@

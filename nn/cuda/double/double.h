@@ -4,8 +4,8 @@
 //
 //   - Work runs only when its stream is waited for, so early reads are stale.
 //   - New device and shared memory hold NaN, and AddressSanitizer guards both.
-//   - A block's threads run one by one up to each barrier, forwards in one block
-//     and backwards in the next, so a missing barrier changes the result.
+//   - A block's warps run one by one up to each barrier, as do a warp's lanes up to what they
+//     do together: forwards in one block and backwards in the next, so a missing barrier changes the result.
 //     Blocks likewise run backwards in every other launch.
 //
 // The environment sets the device: DOUBLE_DEVICES, DOUBLE_DRIVER, DOUBLE_CHIP (80 for
@@ -31,6 +31,13 @@ CUresult enqueue(CUstream stream, std::function<void()> work);
 bool onDevice(const void *start, size_t bytes);
 // roomFor reports whether the driver or cuBLAS could take so much for itself.
 bool roomFor(int megabytes);
+
+const int maxThreads = 1024;
+// threadNumber is the running thread's in its block, and startThread clears what the last such one left.
+unsigned threadNumber();
+void startThread(unsigned thread);
+// inShared stops the program unless p is in the block's shared memory.
+const void *inShared(const void *p);
 
 // runGrid runs a kernel to its end.
 void runGrid(void (*call)(const Slot *), const Slot *slots, Dim grid, Dim block, size_t sharedBytes);

@@ -12,6 +12,18 @@ struct alignas(16) float4 {
 struct alignas(8) float2 {
   float x, y;
 };
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+struct alignas(16) int4 {
+  int x, y, z, w;
+};
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
+struct alignas(8) int2 {
+  int x, y;
+};
 struct Dim {
   unsigned x, y, z;
 };
@@ -19,8 +31,10 @@ struct Dim {
 extern Dim threadIdx, blockIdx, blockDim, gridDim;
 extern float *sharedRoom;
 void barrier(const char *file, int line);
+void warpBarrier(const char *file, int line);
 
 #define __syncthreads() barrier(__FILE__, __LINE__)
+#define __syncwarp() warpBarrier(__FILE__, __LINE__)
 #define INLINE static inline __attribute__((always_inline))
 #define RARE static __attribute__((noinline))
 #define UNROLL _Pragma("GCC unroll 16")
@@ -30,20 +44,43 @@ INLINE float *shared() { return sharedRoom; }
 INLINE int min(int a, int b) { return a < b ? a : b; }
 INLINE int max(int a, int b) { return a > b ? a : b; }
 
-INLINE float __int_as_float(int bits) {
-  float x;
-  memcpy(&x, &bits, 4);
-  return x;
+template <class To, class From> INLINE To bitsAs(const From &from) {
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
 }
 
-INLINE unsigned tf32(float x) {
-  unsigned bits;
-  memcpy(&bits, &x, 4);
-  return x != x ? 0x7fffe000 : (bits + 0x1000) & ~0x1fffu; // rounding would carry the NaN of new memory to 0
+INLINE float __int_as_float(int bits) { return bitsAs<float>(bits); }
+INLINE float __uint_as_float(unsigned bits) { return bitsAs<float>(bits); }
+INLINE int __float_as_int(float x) { return bitsAs<int>(x); }
+INLINE unsigned __float_as_uint(float x) { return bitsAs<unsigned>(x); }
+INLINE int __popc(unsigned bits) { return __builtin_popcount(bits); }
+INLINE float rsqrtf(float x) { return 1 / sqrtf(x); }
+
+// The rest of this part is kernels/warp.h. Rounding would carry the NaN of new memory to 0.
+INLINE unsigned tf32(float x) { return x != x ? 0x7fffe000 : (__float_as_uint(x) + 0x1000) & ~0x1fffu; }
+
+INLINE unsigned packBF16(float low, float high) {
+  auto round = [](float x) { return x != x ? 0x7fff : (__float_as_uint(x) + 0x7fff + (__float_as_uint(x) >> 16 & 1)) >> 16; };
+  return round(low) | round(high) << 16;
 }
 
-// mma meets at barriers, so here every warp of a block must take part.
-void mma(float &c0, float &c1, float &c2, float &c3, unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1);
+unsigned packF16(float low, float high);
+float2 widenF16(unsigned word);
+int shuffle(int v, int lane);
+INLINE float shuffle(float v, int lane) { return __int_as_float(shuffle(__float_as_int(v), lane)); }
+INLINE int shuffleXor(int v, int mask) { return shuffle(v, threadIdx.x ^ mask); }
+INLINE float shuffleXor(float v, int mask) { return shuffle(v, threadIdx.x ^ mask); }
+unsigned ballot(bool vote);
+void mmaTF32(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1);
+void mmaBF16(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1);
+void mmaF16(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1);
+void loadMatrices(unsigned (&m)[4], const void *row);
+void loadTransposed(unsigned (&m)[4], const void *row);
+void copyAsync(void *to, const void *from, bool valid = true);
+void commitCopies();
+void finishCopies(int pending);
+template <int PENDING> INLINE void awaitCopies() { finishCopies(PENDING); }
 
 // Arguments reach a kernel in slots of 8 bytes.
 typedef unsigned long long Slot;

@@ -29,14 +29,16 @@ jump:
 
 namespace {
 
-const int maxThreads = 1024, stackBytes = (64 << 10) + 320; // off a power of two, to spread over the cache
+const int stackBytes = (64 << 10) + 320; // off a power of two, to spread over the cache
 
 struct Fibre {
   void *stack;
   const char *file; // of the barrier it waits at, or null once it has returned
   int line;
+  bool inWarp; // it waits only for its warp
 } fibres[maxThreads], *running;
 
+size_t sharedSize;
 void *scheduler;
 void (*kernel)(const Slot *);
 const Slot *arguments;
@@ -62,54 +64,60 @@ Fibre &resume(unsigned thread, bool fresh) {
     void **top = (void **)(stacks + (size_t)(thread + 1) * stackBytes);
     top[-1] = nullptr, top[-2] = (void *)start;
     running->stack = top - 8;
+    startThread(thread);
   }
   pick(thread);
   jump(&scheduler, running->stack);
   return *running;
 }
 
-void runBlock(unsigned threads, bool backwards) {
-  auto nth = [=](unsigned i) { return backwards ? threads - 1 - i : i; };
-  for (bool fresh = true;; fresh = false) {
-    const Fibre &first = resume(nth(0), fresh);
-    if (fresh && !first.file) { // a kernel without barriers needs no fibres
-      running = nullptr;
-      for (unsigned i = 1; i < threads; i++) pick(nth(i)), kernel(arguments);
-      return;
-    }
-    for (unsigned i = 1; i < threads; i++) {
-      const Fibre &f = resume(nth(i), fresh), &waiting = f.file ? f : first;
-      if (f.file != first.file || (f.file && f.line != first.line)) diverged(waiting.file, waiting.line);
-    }
-    if (!first.file) return;
+void together(const Fibre &a, const Fibre &b) {
+  const Fibre &waiting = a.file ? a : b;
+  if (a.file != b.file || (a.file && a.line != b.line)) diverged(waiting.file, waiting.line);
+}
+
+// runWarp runs one to its block's next barrier, and gives one of its lanes.
+const Fibre &runWarp(unsigned first, unsigned lanes, bool backwards, bool fresh) {
+  for (;; fresh = false) {
+    const Fibre &leader = resume(first + (backwards ? lanes - 1 : 0), fresh);
+    for (unsigned i = 1; i < lanes; i++) together(resume(first + (backwards ? lanes - 1 - i : i), fresh), leader);
+    if (!leader.file || !leader.inWarp) return leader;
+    if (lanes < 32) diverged(leader.file, leader.line);
   }
+}
+
+void runBlock(unsigned threads, bool backwards) {
+  unsigned warps = (threads + 31) / 32;
+  for (bool fresh = true;; fresh = false) {
+    const Fibre *leader = nullptr;
+    for (unsigned i = 0; i < warps; i++) {
+      unsigned first = 32 * (backwards ? warps - 1 - i : i);
+      const Fibre &lane = runWarp(first, min(32, threads - first), backwards, fresh);
+      together(lane, *(leader = leader ? leader : &lane));
+    }
+    if (!leader->file) return;
+  }
+}
+
+void waitAt(const char *file, int line, bool inWarp) {
+  running->file = file, running->line = line, running->inWarp = inWarp;
+  jump(&running->stack, scheduler);
 }
 
 } // namespace
 
-void barrier(const char *file, int line) {
-  if (!running) diverged(file, line);
-  running->file = file, running->line = line;
-  jump(&running->stack, scheduler);
-}
+void barrier(const char *file, int line) { waitAt(file, line, false); }
+void warpBarrier(const char *file, int line) { waitAt(file, line, true); }
+unsigned threadNumber() { return running - fibres; }
 
-void mma(float &c0, float &c1, float &c2, float &c3, unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1) {
-  static unsigned as[maxThreads / 32][16][8], bs[maxThreads / 32][8][8];
-  if (blockDim.x % 32) diverged(__FILE__, __LINE__);
-  unsigned g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
-  auto a = as[threadIdx.x / 32], b = bs[threadIdx.x / 32];
-  a[g][t] = a0, a[g + 8][t] = a1, a[g][t + 4] = a2, a[g + 8][t + 4] = a3, b[t][g] = b0, b[t + 4][g] = b1;
-  __syncthreads();
-  for (int k = 0; k < 8; k++) {
-    float top = __int_as_float(a[g][k]), bottom = __int_as_float(a[g + 8][k]);
-    float left = __int_as_float(b[k][2 * t]), right = __int_as_float(b[k][2 * t + 1]);
-    c0 += top * left, c1 += top * right, c2 += bottom * left, c3 += bottom * right;
-  }
-  __syncthreads();
+const void *inShared(const void *p) {
+  if ((size_t)((const char *)p - (const char *)sharedRoom) < sharedSize) return p;
+  fprintf(stderr, "double: an address is outside the block's shared memory\n");
+  _Exit(1);
 }
 
 void runGrid(void (*call)(const Slot *), const Slot *slots, Dim grid, Dim block, size_t sharedBytes) {
-  kernel = call, arguments = slots, gridDim = grid, blockDim = block;
+  kernel = call, arguments = slots, gridDim = grid, blockDim = block, sharedSize = sharedBytes;
   sharedRoom = sharedBytes ? (float *)malloc(sharedBytes) : nullptr;
   static bool backwards, lastFirst;
   lastFirst = !lastFirst;

@@ -14,24 +14,9 @@ INLINE float *shared() {
   extern __shared__ float4 room[];
   return (float *)room;
 }
-
-// tf32 rounds to the 11 bits that tensor cores read.
-INLINE unsigned tf32(float x) {
-  unsigned bits;
-  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
-  return bits;
-}
-
-// mma is C += A B for a whole warp, where A is 16x8 and B is 8x8. Lane 4g + t has
-//   a0 to a3: A[g][t], A[g+8][t], A[g][t+4], A[g+8][t+4]
-//   b0, b1:   B[t][g], B[t+4][g]
-//   c0 to c3: C[g][2t], C[g][2t+1], C[g+8][2t], C[g+8][2t+1]
-INLINE void mma(float &c0, float &c1, float &c2, float &c3, unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1) {
-  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-               : "+f"(c0), "+f"(c1), "+f"(c2), "+f"(c3)
-               : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
-}
 #endif
+
+#include "warp.h"
 
 typedef long long Size;
 
