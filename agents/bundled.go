@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
+	"loupe/nn/formats"
 )
 
 //go:embed policies
@@ -34,7 +36,10 @@ func Bundled() []string {
 }
 
 // Load gives a fresh copy of a bundled policy, or else reads a file.
-func Load(name string) (*nn.Model, error) {
+func Load(name string) (*nn.Model, error) { return LoadWith(name, formats.Options{}) }
+
+// LoadWith is Load with options for other programs' files.
+func LoadWith(name string, o formats.Options) (*nn.Model, error) {
 	if data, ok := BundledFile(name); ok {
 		f, err := checkpoint.Decode(data)
 		if err != nil {
@@ -51,8 +56,8 @@ func Load(name string) (*nn.Model, error) {
 		}
 		return m, nil
 	}
-	m, err := nn.Load(name)
-	if errors.Is(err, fs.ErrNotExist) {
+	m, err := formats.Load(name, o)
+	if _, missing := os.Stat(name); errors.Is(missing, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%q is neither a file nor a bundled policy (%s)", name, strings.Join(Bundled(), ", "))
 	}
 	return m, err

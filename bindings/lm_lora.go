@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"loupe/nn/formats"
 	"loupe/nn/language"
 	"loupe/nn/models"
 )
@@ -28,7 +29,7 @@ func (r *Runtime) loadAdapted(dir string, o models.Options) (any, error) {
 	if path, _, err := r.locate(name); err == nil && holdsAdapter(path) {
 		return nil, fmt.Errorf("the adapter's base model, %.200q, is an adapter too", name)
 	}
-	loaded, err := r.loadModel(name, o)
+	loaded, err := r.loadModel(name, o, formats.Options{})
 	if err != nil {
 		return nil, fmt.Errorf("the adapter's base model, %.200q, did not load (%w): load that yourself, and call lm:adapt", name, err)
 	}

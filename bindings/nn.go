@@ -9,6 +9,7 @@ import (
 	"loupe/agents"
 	"loupe/bindings/interp"
 	"loupe/nn"
+	"loupe/nn/formats"
 	"loupe/nn/language"
 	"loupe/nn/models"
 	"loupe/nn/tensor"
@@ -17,7 +18,7 @@ import (
 var (
 	// anyModel converts to *nn.Model or *language.Model.
 	anyModel = either("a policy or a language model, or its name or path", object[*nn.Model](""), object[*language.Model](""),
-		mapped(aString, func(r *Runtime, name string) (any, error) { return r.loadModel(name, models.Options{}) }))
+		mapped(aString, func(r *Runtime, name string) (any, error) { return r.loadModel(name, models.Options{}, formats.Options{}) }))
 	aModel = mapped(kind{"a policy, or its name or path", anyModel.convert}, func(_ *Runtime, model any) (any, error) {
 		policy, ok := model.(*nn.Model)
 		if !ok {
@@ -28,7 +29,7 @@ var (
 )
 
 // loadModel takes a bundled name or a file for a policy, and a folder or a Hugging Face name for a language model.
-func (r *Runtime) loadModel(name string, o models.Options) (any, error) {
+func (r *Runtime) loadModel(name string, o models.Options, foreign formats.Options) (any, error) {
 	path, local, err := r.locate(name)
 	if err != nil {
 		return nil, err
@@ -41,7 +42,7 @@ func (r *Runtime) loadModel(name string, o models.Options) (any, error) {
 	}
 	repo, remote := language.HubName(name)
 	if local || !remote {
-		policy, err := agents.Load(path)
+		policy, err := agents.LoadWith(path, r.gated(foreign))
 		if err != nil && !local {
 			err = fmt.Errorf("%w, nor a Hugging Face name such as distilbert/distilgpt2", err)
 		}
@@ -64,14 +65,14 @@ A site is a named activation. Where sites are asked for, a pattern may stand for
 		functions: slices.Concat([]function{
 			{
 				name: "nn.load",
-				args: []param{{"name", aString, required, `"cheese", "gem", "top-right", "no-gem", "heist", a PyTorch or safetensors file, a language model's or a LoRA adapter's folder, or a Hugging Face name such as "distilbert/distilgpt2", perhaps with @revision`}},
-				options: append(slices.Clip(settingOptions), familyOption,
+				args: []param{{"name", aString, required, `"cheese", "gem", "top-right", "no-gem", "heist", a PyTorch, safetensors or Stable-Baselines3 file, a language model's or a LoRA adapter's folder, or a Hugging Face name such as "distilbert/distilgpt2", perhaps with @revision`}},
+				options: append(slices.Concat(settingOptions, formatOptions), familyOption,
 					param{"precision", oneOf("float32", "bfloat16"), "float32", "of a transformer's products; bfloat16 rounds its matrices, and is faster on a CPU with AVX-512 BF16"}),
 				doc:     "Loads a policy or a language model. No code in its files is run. Downloads go to Hugging Face's own cache.",
 				returns: "a policy, or an lm",
 				example: `print(nn.load("cheese"))`,
 				run: func(c *call) any {
-					m, err := c.loadModel(c.text("name"), models.Options{Family: get[models.Family](c, "family"), BFloat16: c.text("precision") == "bfloat16"})
+					m, err := c.loadModel(c.text("name"), models.Options{Family: get[models.Family](c, "family"), BFloat16: c.text("precision") == "bfloat16"}, c.formatOptions())
 					c.check(err)
 					if policy, ok := m.(*nn.Model); ok && (c.given("family") || c.text("precision") != "float32") {
 						c.fail("%s is not a transformer's folder, so it has no family, and runs in float32", c.text("name"))
@@ -79,6 +80,8 @@ A site is a named activation. Where sites are asked for, a pattern may stand for
 						c.overrideSetting(policy)
 					} else if slices.ContainsFunc(names(settingOptions), c.given) {
 						c.fail("%s is a language model, so it has no %s", c.text("name"), alternatives(names(settingOptions)))
+					} else if slices.ContainsFunc(names(formatOptions), c.given) {
+						c.fail("%s is a language model, so it takes no %s", c.text("name"), alternatives(names(formatOptions)))
 					}
 					return m
 				},

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 
+	"loupe/nn/checkpoint"
 	"loupe/nn/graph"
 	"loupe/nn/ops"
 	"loupe/nn/tensor"
@@ -221,6 +222,24 @@ func (d *Design) leaf(t *Tensor) *graph.Node {
 // Model makes an untrained model with some outputs, which shares nothing with the design. One that has no
 // site gets its own name. With the vectors logits and value among them, it is a policy.
 func (d *Design) Model(outputs map[string]*Tensor, seed uint64) (*Model, error) {
+	m, err := d.build(outputs)
+	if err != nil {
+		return nil, err
+	}
+	glorot(m, seed)
+	return m, nil
+}
+
+// Trained is Model with the weights given, which must be those of the design and no others.
+func (d *Design) Trained(outputs map[string]*Tensor, weights map[string]checkpoint.Tensor) (*Model, error) {
+	m, err := d.build(outputs)
+	if err != nil {
+		return nil, err
+	}
+	return m, m.setWeights(weights)
+}
+
+func (d *Design) build(outputs map[string]*Tensor) (*Model, error) {
 	m, err := tensor.Try(func() *Model {
 		d.graph.Outputs = nil
 		for _, name := range slices.Sorted(maps.Keys(outputs)) {
@@ -236,6 +255,5 @@ func (d *Design) Model(outputs map[string]*Tensor, seed uint64) (*Model, error) 
 		return nil, err
 	}
 	m.preferLayers()
-	glorot(m, seed)
 	return m, nil
 }

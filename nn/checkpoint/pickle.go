@@ -76,6 +76,10 @@ func pickleLength(data []byte) (int, error) {
 // unpickle decodes the pickle that starts data and returns what follows it. The
 // storages that it mentions are added to storages, without their bytes.
 func unpickle(data []byte, storages map[string]*storage) (value any, rest []byte, err error) {
+	return unpickleWith(data, storages, findClass)
+}
+
+func unpickleWith(data []byte, storages map[string]*storage, find func(module, name string) (any, error)) (value any, rest []byte, err error) {
 	n, err := pickleLength(data)
 	if err != nil {
 		return nil, nil, err
@@ -86,7 +90,7 @@ func unpickle(data []byte, storages map[string]*storage) (value any, rest []byte
 		}
 	}()
 	u := pickle.NewUnpickler(bytes.NewReader(data[:n]))
-	u.FindClass = findClass
+	u.FindClass = find
 	u.PersistentLoad = func(id any) (any, error) { return persistent(*id.(*types.Tuple), storages), nil }
 	if value, err = u.Load(); err != nil {
 		return nil, nil, corrupt("its pickle is malformed: %v", err)
