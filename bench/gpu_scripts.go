@@ -32,26 +32,91 @@ local out = lm:run(texts, { at = -1, hooks = { ["blocks.1.attn.hook_z"] = nn.zer
 metric("logits", out.logits:totable())
 metric("replies", (lm:generate(texts, { tokens = 3 })))`
 
-// compareScripts runs whole scripts on both devices.
-func (b *bench) compareScripts() (rows []row, err error) {
-	policy, _, _ := strings.Cut(b.policies, ",")
-	given := []string{"policy=" + policy, fmt.Sprint("n=", b.size(1500, 100))}
+// compareScripts runs whole scripts on both devices, all at once and so untimed.
+func (b *bench) compareScripts() ([]row, error) {
+	given := []string{"policy=" + b.firstPolicy(), fmt.Sprint("n=", b.size(1500, 100))}
 	batch := b.size(256, 4)
 	scripts := map[string][]string{
-		"detect": append([]string{"detect", fmt.Sprint("limit=", b.size(200, 6))}, given...), "layers": append([]string{"layers"}, given...),
-		"objects": append([]string{"objects"}, given...), "training": {"-e", fmt.Sprintf(training, 4*batch, batch)},
-		"language": {"-e", languageModel},
+		"layers": append([]string{"layers"}, given...), "objects": append([]string{"objects"}, given...),
+		"training": {"-e", fmt.Sprintf(training, 4*batch, batch)}, "language": {"-e", languageModel},
 	}
-	for _, name := range slices.Sorted(maps.Keys(scripts)) {
-		got, gpu, failure := b.metricsOn("cuda", scripts[name])
-		want, cpu, other := b.metricsOn("cpu", scripts[name])
-		err = errors.Join(err, failure, other)
-		if failure == nil && other == nil {
-			rows = append(rows, row{name: ", " + name, ours: fmt.Sprintf("%.1f s", gpu), theirs: fmt.Sprintf("%.1f s", cpu), peer: "loupe, --device cpu",
-				result: sample{cpu / gpu}, difference: metricGap(got, want), tolerance: metricTolerance})
-		}
+	names := slices.Sorted(maps.Keys(scripts))
+	return gather(len(names), func(i int) (row, error) {
+		r, err := b.onBothDevices(scripts[names[i]])
+		return row{name: ", " + names[i], peer: r.peer, difference: r.difference, tolerance: r.tolerance}, err
+	})
+}
+
+func (b *bench) firstPolicy() string {
+	policy, _, _ := strings.Cut(b.policies, ",")
+	return policy
+}
+
+// onBothDevices times the whole process of a script, and compares its metrics.
+func (b *bench) onBothDevices(script []string) (row, error) {
+	got, gpu, err := b.metricsOn("cuda", script)
+	if err != nil {
+		return row{}, err
 	}
-	return rows, err
+	want, cpu, err := b.metricsOn("cpu", script)
+	return row{
+		ours: fmt.Sprintf("%.1f s", gpu), theirs: fmt.Sprintf("%.1f s", cpu), peer: "loupe, --device cpu",
+		result: sample{cpu / gpu}, difference: metricGap(got, want), tolerance: metricTolerance,
+	}, err
+}
+
+func (b *bench) gpuDetect() ([]row, error) {
+	script := []string{"detect", "policy=" + b.firstPolicy()}
+	if b.quick {
+		script = append(script, "limit=6", "n=100")
+	}
+	if b.proof.side == loupeSide {
+		return b.timeAlone(script)
+	}
+	r, err := b.onBothDevices(script)
+	if err != nil {
+		return nil, err
+	}
+	r.name = " float32/float32"
+	return []row{r}, nil
+}
+
+func (b *bench) timeAlone(script []string) ([]row, error) {
+	_, seconds, err := b.metricsOn("cuda", script)
+	if err != nil {
+		return nil, err
+	}
+	return []row{{name: " float32", ours: fmt.Sprintf("%.2f s", seconds)}}, nil
+}
+
+// gpuLayers times the whole experiment, with each side's default precision.
+func (b *bench) gpuLayers() ([]row, error) {
+	n := b.size(scannedMazes, 200)
+	script := []string{"layers", "policy=" + b.policies, fmt.Sprint("n=", n), fmt.Sprint("seed=", seed)}
+	if b.proof.side == loupeSide {
+		return b.timeAlone(script)
+	}
+	if err := b.writeExperiment(n); err != nil {
+		return nil, err
+	}
+	var ours, theirs usage
+	got, err := ours.measure(b.loupeCommand(append(script, "--json", "--device=cuda")...))
+	if err != nil {
+		return nil, err
+	}
+	cmd, err := b.peerCommand(torchEnv, "gpu_layers.py", b.dir)
+	if err != nil {
+		return nil, err
+	}
+	want, err := theirs.measure(cmd)
+	if err != nil {
+		return nil, err
+	}
+	gap, err := scoreGap(got, want)
+	return []row{{
+		name: " float32/tf32", ours: ours.time(), theirs: theirs.time(), peer: "eager with scikit-learn", result: theirs.seconds.over(ours.seconds), target: 10,
+		difference: gap, tolerance: scoreTolerance * math.Sqrt(scannedMazes/float64(n)),
+	}}, err
 }
 
 // metricsOn runs a script, whose checks may fail, and gives its metrics and seconds.

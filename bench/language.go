@@ -114,6 +114,12 @@ func differentiateLoss(m *nn.Model, texts [][]int) (work, error) {
 	}, nil
 }
 
+// firstLogits reads those of the vocabulary's first token. On a GPU that waits for the run, and leaves the rest there.
+func firstLogits(r *nn.Result) []float32 {
+	column, _ := r.Logits.Select("token", 0) // there is always one
+	return column.Floats()
+}
+
 // patchHeads gives each head in turn, at every position, its output on the next text. It
 // measures one logit of the last token. An item is a token under one patch.
 func patchHeads(m *nn.Model, texts [][]int) (work, error) {
@@ -135,8 +141,7 @@ func patchHeads(m *nn.Model, texts [][]int) (work, error) {
 			results, err := m.Sweep(ctx, nn.Tokens(texts), nn.RunOptions{At: []int{-1}}, variants, nil)
 			logits = nil
 			for _, r := range results {
-				column, _ := r.Logits.Select("token", 0) // there is always one
-				logits = append(logits, column.Floats()...)
+				logits = append(logits, firstLogits(r)...)
 			}
 			return err
 		},

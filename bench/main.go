@@ -42,6 +42,7 @@ type bench struct {
 	peerRuns         string           // its script, and whether it is held to AVX2
 	limits           map[bool]float64 // FLOP/s, by whether held to AVX2
 	report           report
+	proof            proof
 }
 
 func main() {
@@ -59,18 +60,25 @@ func main() {
 		return err
 	})
 	flag.BoolVar(&b.all, "all", false, "run the slow cases too, which otherwise run only by name: scripts and fullscan")
-	flag.BoolVar(&b.doc, "doc", false, "put each row in docs/performance.md or docs/performance-calls.md, in place of its last")
+	flag.BoolVar(&b.doc, "doc", false, "put each row in docs/performance.md or docs/performance-calls.md, in place of its last; with -gpu, put the saved proofs that follow in docs/gpu.md")
 	flag.StringVar(&b.built, "loupe", "", "time this `binary` from Lua and the command line, instead of building one")
 	markdown := flag.String("markdown", "", "the `file` for the Markdown table (default .cache/bench.md)")
 	list := flag.Bool("list", false, "list the cases")
 	worker := flag.Bool("worker", false, "serve as loupe's side; the bench does this itself")
 	gpu := flag.Bool("gpu", false, "check and time the CUDA back end; nn/cuda/make proof builds what this needs")
+	flag.StringVar(&b.proof.side, "side", "", "with -gpu, time only `loupe` or only pytorch")
+	flag.DurationVar(&b.proof.limit, "limit", 8*time.Minute, "with -gpu, stop after this long")
+	flag.DurationVar(&b.proof.patience, "patience", 4*time.Minute, "with -gpu, how long PyTorch may compile; a way that is not ready then fails its row")
 	flag.Parse()
 
 	var err error
 	switch {
 	case *worker:
 		err = serve(os.Stdin, os.Stdout)
+	case *gpu && b.doc:
+		err = publishProof(filepath.Join("docs", gpuPage), flag.Args())
+	case *gpu && *list:
+		b.listProof()
 	case *list:
 		for _, c := range cases() {
 			fmt.Println(c.name)
@@ -79,8 +87,8 @@ func main() {
 		err = errors.New("it takes only flags, and -threads, -rounds and -round are above 0; try -help")
 	case !slices.Contains([]string{"", "eager", "torch.compile", "ONNX Runtime"}, b.engine):
 		err = fmt.Errorf("there is no engine %q; try -help", b.engine)
-	case b.doc && (b.quick || b.prepare || b.engine != "" || *gpu):
-		err = errors.New("-doc takes only full timings: leave out -quick, -prepare, -engine and -gpu")
+	case b.doc && (b.quick || b.prepare || b.engine != ""):
+		err = errors.New("-doc takes only full timings: leave out -quick, -prepare and -engine")
 	case *gpu:
 		err = b.prove(*pattern, *markdown)
 	default:

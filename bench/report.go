@@ -17,6 +17,9 @@ ONNX Runtime cannot be held to AVX2, so it is left out of those rows.`
 type sample []float64
 
 func (s sample) median() float64 {
+	if len(s) == 0 {
+		return math.NaN()
+	}
 	sorted := slices.Sorted(slices.Values(s))
 	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
 }
@@ -52,6 +55,14 @@ type row struct {
 
 func (r row) disagrees() bool { return r.tolerance > 0 && !(r.difference <= r.tolerance) }
 
+// disagreement is the error of a row whose outputs disagree.
+func (r row) disagreement() error {
+	if r.disagrees() {
+		return fmt.Errorf("the outputs differ by %.2g, and %g is allowed", r.difference, r.tolerance)
+	}
+	return nil
+}
+
 func (r row) cells() []string {
 	unit, sign, met := r.unit, "≥", r.result.median() >= r.target
 	if unit == "" {
@@ -60,7 +71,10 @@ func (r row) cells() []string {
 	if r.atMost {
 		sign, met = "≤", r.result.median() <= r.target
 	}
-	result := fmt.Sprintf("%.2f%s", r.result.median(), unit)
+	var result string
+	if len(r.result) > 0 {
+		result = fmt.Sprintf("%.2f%s", r.result.median(), unit)
+	}
 	if len(r.result) > 1 {
 		result += fmt.Sprintf(" (%.2f–%.2f)", slices.Min(r.result), slices.Max(r.result))
 	}
@@ -147,8 +161,5 @@ func (r *report) add(next row) error {
 	if err := r.addTo(tableOf(next.name), next.cells()); err != nil {
 		return err
 	}
-	if next.disagrees() {
-		return fmt.Errorf("the outputs differ by %.2g, and %g is allowed", next.difference, next.tolerance)
-	}
-	return nil
+	return next.disagreement()
 }

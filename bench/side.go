@@ -25,6 +25,9 @@ type reply struct {
 	First   float64     `json:"first"` // the seconds of a call's first run, by the worker's clock
 	Error   string      `json:"error"`
 	Calls   []call      `json:"calls"` // what calls/worker.lua can time
+	// On a GPU, the items a second of each way that the peer tried, and those that it could not.
+	Ways     map[string]float64 `json:"ways"`
+	Failures []string           `json:"failures"`
 }
 
 // side is a worker process. It answers each line with a line of JSON. Given a

@@ -37,8 +37,8 @@ func init() {
 	for _, model := range []string{"smol", "qwen"} {
 		add(model, "read", "float32", 1, 512, 2, readTexts)
 		add(model, "read16", "bfloat16", 1, 512, 1.5, readTexts)
-		add(model, "generate", "bfloat16", 1, 8, 1.2, generateSteered)
-		add(model, "generate32", "bfloat16", 32, 8, 2, generateSteered)
+		add(model, "generate", "bfloat16", 1, 8, 1.2, generateSteered(newTokens))
+		add(model, "generate32", "bfloat16", 32, 8, 2, generateSteered(newTokens))
 	}
 	add("smol", "lora", "float32", 4, 128, 2, adapterGradient)
 	add("bert", "read", "float32", 4, 128, 1.5, readTexts)
@@ -60,6 +60,9 @@ func readTexts(m *language.Model, texts [][]int) (work, error) {
 		items: len(texts) * len(texts[0]),
 		run: func() (err error) {
 			r, err = m.Run(ctx, in, o)
+			if err == nil && m.Transformer().Causal() {
+				firstLogits(r)
+			}
 			return err
 		},
 		outputs: func() [][]float32 { return [][]float32{r.Logits.Floats()} },
@@ -72,14 +75,16 @@ func promptLogits(m *language.Model, texts [][]int) (func() [][]float32, error) 
 	return func() [][]float32 { return [][]float32{r.Logits.Floats()} }, err
 }
 
-func generateSteered(m *language.Model, texts [][]int) (work, error) {
-	o := language.GenerateOptions{Tokens: newTokens}
-	o.Hooks = []nn.Hook{{Site: "blocks.1.hook_resid_pre", Edit: nn.Add(tensor.Full(tensor.Shape{}.With("feature", m.Transformer().Width), 0.01), nil)}}
-	outputs, err := promptLogits(m, texts)
-	return work{items: len(texts) * newTokens, outputs: outputs, run: func() error {
-		_, err := m.Generate(ctx, texts, o)
-		return err
-	}}, err
+func generateSteered(tokens int) func(*language.Model, [][]int) (work, error) {
+	return func(m *language.Model, texts [][]int) (work, error) {
+		o := language.GenerateOptions{Tokens: tokens}
+		o.Hooks = []nn.Hook{{Site: "blocks.1.hook_resid_pre", Edit: nn.Add(tensor.Full(tensor.Shape{}.With("feature", m.Transformer().Width), 0.01), nil)}}
+		outputs, err := promptLogits(m, texts)
+		return work{items: len(texts) * tokens, outputs: outputs, run: func() error {
+			_, err := m.Generate(ctx, texts, o)
+			return err
+		}}, err
+	}
 }
 
 // adapterGradient takes a step of Adam on an adapter of rank 8 in every dense layer.

@@ -1,34 +1,44 @@
-"""The worker for the cases on a GPU: PyTorch eager, in CUDA graphs, and compiled.
+"""What the workers on a GPU share: the ways that PyTorch has to do a job, and the choice of the fastest.
 
-Frames wait on the GPU as floats, and results are left there. Without a GPU it
-runs eagerly on the processor, which only a quick run accepts.
+A worker gets its job twice. The first time it builds and compiles every way, while
+other workers do so too. The second time the GPU is quiet, and it times them.
+Inputs wait on the GPU, and results are left there. Without a GPU the ways run on the
+processor, which only a quick run accepts.
 """
 
-import copy
-import os
+import signal
 import sys
 import time
+import traceback
 from collections.abc import Callable
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.nn import functional as F
 
-from impala import Impala, read_frames
-from protocol import REPLIES, Job, Work, serve
+from protocol import Job, Work, serve, timed
 
-RATE = 1e-5
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-LAYOUTS = {"NHWC": torch.channels_last, "NCHW": torch.contiguous_format}
 Step = Callable[[], Any]
 
 
-def match_precision() -> None:
-    """PyTorch's convolutions use TF32 unless told not to, and loupe's only if told to."""
-    tf32 = os.environ.get("LOUPE_CUDA_PRECISION") == "tf32"
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = tf32
+@dataclass
+class Contest:
+    """The ways to do one job, of which the first is plain eager code. Each builds a step that does `items`."""
+
+    items: int
+    ways: dict[str, Callable[[], Step]] = field(default_factory=dict)
+    # What is compared with loupe's outputs. By default it is what the fastest step gives.
+    outputs: list[Any] | None = None
+    # A step may return while it still runs, as in a training loop.
+    overlap: bool = False
+    # cuDNN times its algorithms as a step first runs, so the steps are built again on the quiet GPU.
+    convolves: bool = False
+
+    def add(self, name: str, build: Callable[[], Step]) -> None:
+        """Adds a way, and the same in a CUDA graph."""
+        self.ways[name] = build
+        self.ways[name + ", graph"] = lambda: graphed(build())
 
 
 def finish() -> None:
@@ -37,24 +47,27 @@ def finish() -> None:
 
 
 def graphed(step: Step) -> Step:
+    if DEVICE != "cuda":
+        return step
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
-        for _ in range(3):
+        for _ in range(2):
             step()
     torch.cuda.current_stream().wait_stream(side)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        step()
+    with torch.cuda.graph(graph, stream=side):
+        result = step()
 
-    def replay(owner: Step = step) -> None:  # which keeps alive the tensors that the graph reads
+    def replay(owner: Step = step) -> Any:  # which keeps alive the tensors that the graph reads
         graph.replay()
+        return result
 
     return replay
 
 
 def paced(step: Step, overlap: bool) -> Step:
-    """Waits for each call, or with overlap only for the one before, as a training loop may."""
+    """Waits for each call, or with overlap only for the one before."""
     if DEVICE != "cuda":
         return step
     running: list[torch.cuda.Event] = []
@@ -68,89 +81,90 @@ def paced(step: Step, overlap: bool) -> Step:
     return run
 
 
-def seconds(step: Step) -> float:
-    times = []
-    for _ in range(4):
+def seconds(step: Step, overlap: bool) -> float:
+    """The least time of a call, in as many as five tries."""
+    calls = 4 if overlap else 1
+
+    def run() -> None:
+        for _ in range(calls):
+            step()
         finish()
-        start = time.perf_counter()
+
+    times: list[float] = []
+    finish()
+    while len(times) < 5 and sum(times) < 0.12:
+        times.append(timed(run)[0])
+    return min(times) / calls
+
+
+class OutOfTime(BaseException):
+    """Not an Exception, which the compiler would catch."""
+
+
+class Worker:
+    def __init__(self, enter: Callable[[Job], Contest]) -> None:
+        self.enter = enter
+        self.steps: dict[str, Step] = {}
+        self.failures: list[str] = []
+
+    def build(self, name: str) -> Step:
+        step = self.contest.ways[name]()
         step()
         finish()
-        times.append(time.perf_counter() - start)
-    return min(times)
+        return step
+
+    def prepare(self, job: Job) -> None:
+        """A way that fails, or is not ready by the job's deadline, is left out and reported."""
+
+        def give_up(*_: Any) -> None:
+            raise OutOfTime
+
+        lower = job.options["precision"] != "float32"
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = lower
+        torch.backends.cudnn.deterministic = True  # cuDNN keeps these choices of algorithm apart from later ones
+        self.contest = self.enter(job)
+        signal.signal(signal.SIGALRM, give_up)
+        for name in self.contest.ways:
+            if job.quick and "compiled" in name and job.engine != "torch.compile":
+                continue
+            try:
+                if self.steps:
+                    signal.setitimer(signal.ITIMER_REAL, max(job.options["deadline"] - time.time(), 1e-6))
+                step = self.build(name)
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                self.steps[name] = list if self.contest.convolves else step
+                del step
+            except OutOfTime:
+                self.failures.append(f"{name} was not ready in time")
+            except Exception as failure:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                traceback.print_exc(-6)
+                self.failures.append(f"{name} failed with {type(failure).__name__}")
+            torch.cuda.empty_cache()
+
+    def choose(self) -> Work:
+        torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = False, True
+        contest, rates, fastest = self.contest, {}, {}
+        for name in list(self.steps):
+            step = self.steps.pop(name)
+            if contest.convolves:
+                step = self.build(name)
+            rates[name] = contest.items / seconds(step, contest.overlap)
+            if rates[name] == max(rates.values()):
+                fastest = {name: step}
+        label, step = fastest.popitem()
+        outputs = [x.float().cpu() for x in contest.outputs or step()]
+        return Work(paced(step, contest.overlap), contest.items, label, outputs, ways=rates, failures=self.failures)
+
+    def start(self, job: Job) -> Work:
+        if DEVICE != "cuda" and not job.quick:
+            sys.exit("PyTorch finds no GPU")
+        if job.prepare:
+            self.prepare(job)
+            return Work(list, 0, "")
+        return self.choose()
 
 
-class Task:
-    """One way to do the job. Each has weights of its own."""
-
-    def __init__(self, job: Job, initial: Impala, frames: Tensor, layout: str, batch: int, compiled: bool) -> None:
-        self.model = copy.deepcopy(initial).to(DEVICE)
-        for p in self.model.parameters():
-            if p.ndim == 4:
-                p.data = p.data.contiguous(memory_format=LAYOUTS[layout])
-        self.call: Any = torch.compile(self.model, dynamic=False, fullgraph=True) if compiled else self.model
-        self.chunks = [x.contiguous(memory_format=LAYOUTS[layout]) for x in frames.split(batch)]
-        self.actions = torch.arange(batch, device=DEVICE) % 15
-        self.optimiser = torch.optim.Adam(self.model.parameters(), lr=RATE, fused=True, capturable=DEVICE == "cuda")
-        self.step: Step = self.train if job.task == "train" else self.infer
-
-    def infer(self) -> list[Tensor]:
-        return [torch.cat(parts) for parts in zip(*(self.call(x) for x in self.chunks))]
-
-    def train(self) -> None:
-        self.optimiser.zero_grad()
-        with torch.enable_grad():
-            logits, value = self.call(self.chunks[0])
-            (F.cross_entropy(logits, self.actions) + (value - 1).square().mean()).backward()
-        self.optimiser.step()
-
-    def outputs(self) -> list[Any]:
-        """Those of the same task in ../worker.go."""
-        before = self.infer()
-        if self.step == self.infer:
-            return [x.cpu() for x in before]
-        self.train()
-        named: dict[str, Any] = {name.replace("/", "."): p.grad for name, p in self.model.layers.named_parameters()}
-        return [named[name].cpu() for name in sorted(named)] + [(self.infer()[0] - before[0]).cpu()]
-
-
-def start(job: Job) -> Work:
-    if DEVICE != "cuda" and not job.quick:
-        sys.exit("PyTorch finds no GPU")
-    torch.compiler.reset()
-    initial, frames = Impala(Path(job.dir, "weights.safetensors")), read_frames(job.dir).to(DEVICE)
-    outputs = Task(job, initial, frames, "NHWC", len(frames), False).outputs()
-    tried: list[tuple[float, str, str, int, Step]] = []
-
-    def attempt(layout: str, batch: int, compiled: bool) -> None:
-        engine, step = "compiled" if compiled else "eager", Task(job, initial, frames, layout, batch, compiled).step
-        tried.append((seconds(step), engine, layout, batch, step))
-        if DEVICE == "cuda":
-            step = graphed(Task(job, initial, frames, layout, batch, compiled).step)
-            tried.append((seconds(step), engine + "+graph", layout, batch, step))
-
-    for layout in LAYOUTS:
-        for batch in {len(frames)} if job.task == "train" else {min(size, len(frames)) for size in (512, 2048)}:
-            attempt(layout, batch, False)
-    if not job.quick:  # compiling takes too long to try more than the best layout and batch
-        attempt(*min(tried, key=lambda t: t[0])[2:4], True)
-    print(f"{job.task}, width {job.width}, frames/s:", [(round(job.n / t[0]), *t[1:4]) for t in tried], file=sys.stderr)
-    _, engine, layout, batch, step = min(tried, key=lambda t: t[0])
-    return Work(paced(step, job.task == "train"), len(frames), f"{engine}, {layout}", outputs, batch)
-
-
-def describe() -> None:
-    """Prints PyTorch's version, and then the path of its cuBLAS."""
-    print(f"PyTorch {torch.__version__} on {DEVICE}", file=REPLIES)
-    torch.eye(2, device=DEVICE).matmul(torch.eye(2, device=DEVICE))
-    loaded = Path("/proc/self/maps").read_text().split()
-    print(next((path for path in loaded if "/libcublas.so." in path), ""), file=REPLIES)
-
-
-if __name__ == "__main__":
+def compete(enter: Callable[[Job], Contest], libraries: str = "") -> None:
     torch.set_grad_enabled(False)
-    torch.backends.cudnn.benchmark = True
-    match_precision()
-    if sys.argv[1:] == ["about"]:
-        describe()
-    else:
-        serve(start, DEVICE)
+    serve(Worker(enter).start, f"PyTorch {torch.__version__}{libraries}")

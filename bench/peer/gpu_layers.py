@@ -9,7 +9,7 @@ import sklearn
 import torch
 from torch import Tensor
 
-from gpu import DEVICE, match_precision
+from gpu import DEVICE
 from impala import Impala, read_frames
 from layers import PIXELS, PROBED, Prober, Score, estimate, plot
 from protocol import REPLIES
@@ -65,5 +65,4 @@ def main(folder: Path) -> None:
 if __name__ == "__main__":
     torch.set_grad_enabled(False)
     sklearn.set_config(assume_finite=True)
-    match_precision()
     main(Path(sys.argv[1]))

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from decoders import patch_heads
 from engines import COMPILE, EAGER, Choice, fastest
 from protocol import Job, Work, serve
 
@@ -37,8 +38,8 @@ def with_transformers(job: Job, engine: str, ids: Tensor) -> Step:
     model = load(job)
     blocks, cache = model.transformer.h, {}
 
-    def logits(x: Tensor, keep: int = 0) -> Any:
-        return model(x, use_cache=False, logits_to_keep=keep).logits
+    def logits(x: Tensor) -> Any:
+        return model(x, use_cache=False).logits
 
     run = torch.compile(logits, dynamic=False) if engine.endswith(COMPILE) else logits
     if job.task == "gpt2-train":
@@ -56,26 +57,7 @@ def with_transformers(job: Job, engine: str, ids: Tensor) -> Step:
                 keep(module, (layer, site))
         return torch.no_grad()(lambda: [run(ids), cache[1, "hook_mlp_out"]])
 
-    clean: list[Tensor] = []
-    handles = [block.attn.c_proj.register_forward_pre_hook(lambda _, x: clean.append(x[0])) for block in blocks]
-    with torch.no_grad():
-        logits(ids.roll(-1, 0), 1)
-    for handle in handles:
-        handle.remove()
-    heads = model.config.n_head
-
-    def patched(layer: int) -> Tensor:
-        """All of a layer's heads, as one batch."""
-
-        def hook(_module: Any, x: tuple[Tensor]) -> None:
-            z, donor = x[0].view(heads, *ids.shape, heads, -1), clean[layer].view(*ids.shape, heads, -1)
-            for head in range(heads):
-                z[head, :, :, head] = donor[:, :, head]
-
-        with blocks[layer].attn.c_proj.register_forward_pre_hook(hook):
-            return torch.as_tensor(logits(ids.repeat(heads, 1), 1)[:, -1, 0])
-
-    return torch.no_grad()(lambda: [torch.cat([patched(layer) for layer in range(len(blocks))])])
+    return patch_heads(model, ids)
 
 
 def attribute_edges(model: Any, ids: Tensor, steps: int = 5) -> Step:

@@ -43,6 +43,8 @@ class Work:
     batch: int = 0
     assets: str = ""
     first: float = 0
+    ways: dict[str, float] = field(default_factory=dict)
+    failures: list[str] = field(default_factory=list)
 
 
 def timed(step: Callable[[], Any]) -> tuple[float, Any]:
@@ -73,7 +75,7 @@ def serve(start: Callable[[Job], Work], about: str) -> None:
         if line.startswith("{"):
             work = None  # frees the last job's memory first
             work = start(Job(**json.loads(line)))
-            reply = {k: getattr(work, k) for k in ("items", "label", "batch", "assets", "first")}
+            reply = {k: getattr(work, k) for k in ("items", "label", "batch", "assets", "first", "ways", "failures")}
             reply.update(about=about, outputs=[thin(a) for a in work.outputs])
         elif work is not None:
             for _ in range(int(line)):

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import transformers
 
+from decoders import read, steer
 from protocol import Job, Work, best_time, serve
 
 Step = Callable[[], Any]
@@ -53,13 +54,12 @@ def load(job: Job, dtype: torch.dtype) -> Any:
 def decoder(job: Job, dtype: torch.dtype) -> tuple[Step, Any]:
     """Gives the step, and the prompts' last logits."""
     model, ids, task = load(job, dtype), torch.tensor(job.options["texts"]), job.options["task"]
-    read: Step = torch.no_grad()(lambda: model(ids, use_cache=False, logits_to_keep=1, output_hidden_states=True))
-    logits = read().logits.float()
+    logits = read(model, ids).logits.float()
     if task.startswith("read"):
-        return read, logits
+        return lambda: read(model, ids), logits
     if task == "lora":
         return adapter_step(model, ids), logits
-    model.model.layers[1].register_forward_pre_hook(lambda _, x: (x[0] + 0.01, *x[1:]))
+    steer(model)
 
     @torch.no_grad()
     def generate() -> None:  # leaner than model.generate
