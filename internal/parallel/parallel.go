@@ -93,17 +93,6 @@ func For(n int, fn func(i int)) {
 	}
 }
 
-// Evenly is For, where the calls cost alike and are bound by memory. Each thread takes one
-// run of them, so that the next loop over the same data finds it in the same cache.
-func Evenly(n int, fn func(i int)) {
-	runs := min(n, Threads())
-	For(runs, func(run int) {
-		for i := run * n / runs; i < (run+1)*n/runs; i++ {
-			fn(i)
-		}
-	})
-}
-
 func (l *loop) open() bool { return l != nil && l.next.Load() < l.n }
 
 func (l *loop) drain() {

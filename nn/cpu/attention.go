@@ -3,8 +3,10 @@ package cpu
 import (
 	"cmp"
 	"math"
+	"slices"
 	"sync"
 
+	"loupe/internal/ceil"
 	"loupe/internal/parallel"
 	"loupe/nn/cpu/kernel"
 	"loupe/nn/graph"
@@ -20,7 +22,10 @@ type head struct {
 	first, last *graph.Node
 	text, index int
 	past, keys  int
-	// keysT is features by keys, and valueRows keys by features.
+	// share counts the heads that have these keys. If lone is set the text has one query, and they are its rows.
+	share int
+	lone  bool
+	// keysT is features by keys, times the scores' factor, and valueRows keys by features.
 	keysT, valueRows Matrix
 	origin           []float32 // the key that was taken from every key, if any
 	room             [12]scratch
@@ -39,24 +44,25 @@ func (s *sequence) chain(n *graph.Node) (first *graph.Node, groups int) {
 	return first, n.In[1].Shape.W
 }
 
-// eachHead keeps the heads that share keys on one thread, since their gradients meet.
-func (s *sequence) eachHead(n *graph.Node, visit func(*head)) {
+// eachGroup visits the heads that share keys together, at the first of them, on one thread or else on several parts.
+func (s *sequence) eachGroup(n *graph.Node, parts int, visit func(h *head, part int)) {
 	first, groups := s.chain(n)
-	parallel.For(len(s.Ends)*groups, func(i int) {
-		h, text, share := heads.Get().(*head), i/groups, n.Shape.W/groups
-		h.sequence, h.first, h.last, h.text, h.index = s, first, n, text, i%groups*share
-		h.keys, h.past = s.Ends[text], s.Ends[text]-s.Starts[text+1]+s.Starts[text]
+	parallel.Evenly(len(s.Ends)*groups*parts, func(i int) {
+		h, group := heads.Get().(*head), i/parts
+		h.sequence, h.first, h.last, h.text, h.share = s, first, n, group/groups, n.Shape.W/groups
+		h.index, h.origin, h.lone = group%groups*h.share, nil, false
+		h.keys, h.past = s.Ends[h.text], s.Ends[h.text]-s.Starts[h.text+1]+s.Starts[h.text]
 		if first.Kind == graph.Scores {
-			h.keysT = h.aligned(0, h.centredKeys().T())
+			h.keysT = h.centredKeys(0, first.Factor)
 		}
 		if n.Kind == graph.Mix {
-			h.valueRows = h.aligned(1, h.remembered(n.In[1]))
+			h.valueRows = h.remembered(n.In[1])
 		}
-		for range share {
-			visit(h)
-			h.index++
+		if n.Kind == graph.Mix && (h.keys-h.past > 1 || h.valueRows.Cols%kernel.Align != 0) {
+			h.valueRows = h.aligned(1, h.valueRows)
 		}
-		*h = head{room: h.room}
+		visit(h, i%parts)
+		h.sequence, h.origin, h.valueRows = nil, nil, Matrix{}
 		heads.Put(h)
 	})
 }
@@ -66,23 +72,27 @@ func (s *sequence) attend(n *graph.Node, out Matrix) {
 	if n.Kind == graph.Scores && n.Cap == 0 {
 		s.centred[n.ID] = s.store.take(len(out.Data))
 	}
-	s.eachHead(n, func(h *head) { h.forward(out) })
+	_, groups := s.chain(n)
+	// Few long texts are shared by their queries too, though each part lays out the keys anew.
+	parts := min(ceil.Div(3*parallel.Threads(), len(s.Ends)*groups), ceil.Div(out.Rows/len(s.Ends), 2*queryBlock))
+	s.eachGroup(n, parts, func(h *head, part int) { h.forward(out, part, parts) })
 	if first, _ := s.chain(n); first.Kind == graph.Softmax && !s.flows[n.ID] {
 		s.store.give(s.centred[first.In[0].ID])
 	}
 }
 
-// centredKeys takes the first key from all, which a softmax without a cap cannot tell.
+// centredKeys puts the keys' transpose in room i, times a factor. It takes the first key from all, which a softmax without a cap cannot tell.
 // Pythia's keys share so much that its scores pass 1e5, where float32 loses their differences.
-func (h *head) centredKeys() Matrix {
+func (h *head) centredKeys(i int, factor float32) Matrix {
 	keys := h.remembered(h.first.In[1])
-	if h.first.Cap != 0 {
-		return keys
+	all, shifts := h.aligned(i, keys.T()), h.room[3].floats(keys.Cols)
+	clear(shifts)
+	if h.first.Cap == 0 {
+		h.origin = keys.Row(0)
+		h.set.Map(kernel.Sub, [4][]float32{shifts, shifts, h.origin})
 	}
-	h.origin = keys.Row(0)
-	all, first := h.aligned(2, keys), h.aligned(3, keys.View(0, 1, 0, keys.Cols))
-	lines := kernel.Operand{Data: all.Data, Step: [4]int{2: all.RowStride}}
-	h.set.Run(kernel.Sub, &kernel.Call{N: [3]int{1, 1, all.Rows}, Width: padded(all.Cols), X: [4]kernel.Operand{lines, lines, {Data: first.Data}}})
+	lines := all.View(0, all.Rows, 0, padded(all.Cols))
+	affineRows(h.set, lines, lines, shifts, []float32{factor}, 0)
 	return all
 }
 
@@ -119,7 +129,11 @@ func recentre(row, saved []float32) {
 // of is this head's part of a value or gradient of n, with a row for each token.
 func (h *head) of(n *graph.Node, data []float32) Matrix {
 	shape := h.Shape(n)
-	return Matrix{data[h.Starts[h.text]*shape.Len()+h.index*shape.W/h.last.Shape.W*shape.C:], h.keys - h.past, shape.C, shape.Len(), 1}
+	data = data[h.Starts[h.text]*shape.Len()+h.index*shape.W/h.last.Shape.W*shape.C:]
+	if h.lone {
+		return MatrixOf(data, h.share, shape.C)
+	}
+	return Matrix{data, h.keys - h.past, shape.C, shape.Len(), 1}
 }
 
 // remembered is the text's keys or values, after those of any past.
@@ -148,12 +162,19 @@ func (h *head) aligned(i int, m Matrix) Matrix {
 
 // multiply is c = a b, or c += a b. b and c have rows padded to whole lines.
 func (h *head) multiply(c, a, b Matrix, add bool) {
-	p := kernel.Product{M: c.Rows, N: padded(c.Cols), K: a.Cols, A: kernel.Operand{Data: a.Data, Row: a.RowStride, Col: a.ColStride},
-		B: kernel.Operand{Data: b.Data, Row: b.RowStride}, C: kernel.Operand{Data: c.Data, Row: c.RowStride}}
-	if add {
-		p.Add = p.C
+	p := kernel.Product{M: c.Rows, K: a.Cols, A: kernel.Operand{Data: a.Data, Row: a.RowStride, Col: a.ColStride}}
+	cols, left := padded(c.Cols), 0
+	for _, tile := range h.set.Tiles() { // the widest are the quickest
+		if p.N = (cols - left) / tile.Cols * tile.Cols; p.N == 0 {
+			continue
+		}
+		p.B, p.C = kernel.Operand{Data: b.Data[left:], Row: b.RowStride}, kernel.Operand{Data: c.Data[left:], Row: c.RowStride}
+		if add {
+			p.Add = p.C
+		}
+		h.set.Multiply(&p)
+		left += p.N
 	}
-	h.set.Multiply(&p)
 }
 
 // eachBlock visits runs of queries, with the number of keys that they may read.
@@ -172,7 +193,6 @@ func (h *head) eachBlock(visit func(top, bottom, keys int)) {
 func (h *head) products(i, top, bottom, keys int) Matrix {
 	q, x := h.of(h.first.In[0], h.values[h.first.In[0].ID]), h.spare(i, bottom-top, keys)
 	h.multiply(x, q.View(top, bottom, 0, q.Cols), h.keysT, false)
-	h.whole(kernel.Affine, x, 0, h.first.Factor)
 	return x
 }
 
@@ -186,6 +206,8 @@ func (h *head) whole(op kernel.Op, x Matrix, s0, s1 float32) {
 func (h *head) seen(query int) (from, to int) {
 	if h.first.Bidirectional {
 		return 0, h.keys
+	} else if h.lone {
+		query = 0
 	}
 	return max(0, h.past+query+1-cmp.Or(h.first.Window, h.keys)), h.past + query + 1
 }
@@ -193,6 +215,15 @@ func (h *head) seen(query int) (from, to int) {
 func fill(x []float32, v float32) {
 	for i := range x {
 		x[i] = v
+	}
+}
+
+var minusInfinities = slices.Repeat([]float32{float32(math.Inf(-1))}, 256)
+
+// hide is a quicker fill with -Inf.
+func hide(scores []float32) {
+	for len(scores) > 0 {
+		scores = scores[copy(scores, minusInfinities):]
 	}
 }
 
@@ -206,6 +237,9 @@ func (h *head) pairs(top, bottom, keys int) (x Matrix) {
 	} else {
 		x = h.aligned(2, h.of(h.first.In[0], h.values[h.first.In[0].ID]).View(top, bottom, 0, keys))
 	}
+	if h.first.Kind == graph.Mix {
+		return x
+	}
 	for i := range x.Rows {
 		row := x.Data[i*x.RowStride:][:padded(keys)]
 		from, to := 0, keys
@@ -214,34 +248,49 @@ func (h *head) pairs(top, bottom, keys int) (x Matrix) {
 		} else if scores := h.first.In[0]; h.centred[scores.ID] != nil {
 			recentre(row[:keys], h.of(scores, h.centred[scores.ID]).Row(top+i))
 		}
-		if h.first.Kind != graph.Mix {
-			fill(row[:from], float32(math.Inf(-1)))
-			fill(row[to:], float32(math.Inf(-1)))
-		}
-		if h.first.Kind != graph.Mix && h.last.Kind != graph.Scores {
-			for to > 1 && row[to-1] < -math.MaxFloat32 { // so that bits do not depend on how many keys are hidden
-				to--
-			}
-			h.set.Softmax(row[:padded(to)], row[:padded(to)])
-			clear(row[padded(to):])
-		}
+		hide(row[:from])
+		hide(row[to:])
+	}
+	if h.last.Kind != graph.Scores {
+		h.whole(kernel.Softmax, x, 0, 0)
 	}
 	return x
 }
 
-func (h *head) forward(all Matrix) {
-	out := h.of(h.last, all.Data)
-	h.eachBlock(func(top, bottom, keys int) {
-		x := h.pairs(top, bottom, keys)
-		if h.last.Kind == graph.Mix {
-			z := h.spare(3, x.Rows, out.Cols)
-			h.multiply(z, x, h.valueRows, false)
-			x = z
-		} else if h.last.Kind == graph.Scores && h.origin != nil {
-			h.uncentre(x, top)
+// forward computes one part in so many of a group's blocks.
+func (h *head) forward(all Matrix, part, parts int) {
+	if h.keys-h.past == 1 && h.first.Kind == graph.Scores && h.last.Kind == graph.Mix {
+		h.lone = true
+		if part == 0 {
+			h.forwardBlock(h.of(h.last, all.Data), 0, h.share, h.keys)
 		}
-		put(out, top, x)
-	})
+		return
+	}
+	for i := range h.share {
+		out := h.of(h.last, all.Data)
+		h.eachBlock(func(top, bottom, keys int) {
+			if (i+top/queryBlock)%parts == part {
+				h.forwardBlock(out, top, bottom, keys)
+			}
+		})
+		h.index++
+	}
+}
+
+func (h *head) forwardBlock(out Matrix, top, bottom, keys int) {
+	x := h.pairs(top, bottom, keys)
+	switch {
+	case h.last.Kind == graph.Mix && out.Cols%kernel.Align == 0:
+		h.multiply(out.View(top, bottom, 0, out.Cols), x, h.valueRows, false)
+		return
+	case h.last.Kind == graph.Mix:
+		z := h.spare(3, x.Rows, out.Cols)
+		h.multiply(z, x, h.valueRows, false)
+		x = z
+	case h.last.Kind == graph.Scores && h.origin != nil:
+		h.uncentre(x, top)
+	}
+	put(out, top, x)
 }
 
 // put copies x to the rows of dst from top on, and zeroes the rest of those.
@@ -269,7 +318,12 @@ func (s *sequence) attentionBack(n *graph.Node, grad Matrix) {
 			clear(terms[i])
 		}
 	}
-	s.eachHead(n, func(h *head) { h.backward(h.of(n, grad.Data), targets, terms) })
+	s.eachGroup(n, 1, func(h *head, _ int) { // in one part, since their gradients meet
+		for range h.share {
+			h.backward(h.of(n, grad.Data), targets, terms)
+			h.index++
+		}
+	})
 	for i, target := range targets {
 		if target != nil {
 			s.contribute(target, func(into Matrix) { copyRows(into, s.matrix(target, terms[i])) })
@@ -283,7 +337,7 @@ func (h *head) backward(grad Matrix, targets []*graph.Node, terms [3][]float32) 
 	if targets[1] != nil {
 		q, keyRows = h.aligned(4, h.of(targets[0], h.values[targets[0].ID])), h.aligned(5, h.remembered(targets[1]))
 		if h.last.Kind != graph.Scores { // a softmax's gradients add up to 0, so what keys share would only add rounding
-			keyRows.CopyFrom(h.keysT.T())
+			keyRows.CopyFrom(h.centredKeys(10, 1).T())
 		}
 		ofKeys = h.aligned(6, h.of(targets[1], terms[1]))
 	}

@@ -77,7 +77,7 @@ func (s *sequence) eachExpert(n *graph.Node, x, routed Matrix, visit func(e *exp
 		s.engine.dense(e.gate, e.in, e.weights[0], true, nil)
 		s.engine.dense(e.up, e.in, e.weights[1], true, nil)
 		op, _, scalars := activationKernels(n.Activation, n.Cap)
-		s.lanes(op, [4]Matrix{e.active, e.gate}, scalars...)
+		s.lanes(op, [4]Matrix{e.active, e.gate}, scalars[:]...)
 		s.lanes(kernel.Mul, [4]Matrix{e.hidden, e.active, e.up})
 		s.engine.dense(e.out, e.hidden, e.weights[2], true, nil)
 		visit(e, spare)

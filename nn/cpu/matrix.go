@@ -1,6 +1,9 @@
 package cpu
 
-import "loupe/nn/tensor"
+import (
+	"loupe/nn/cpu/kernel"
+	"loupe/nn/tensor"
+)
 
 // Matrix is a strided view of Data.
 type Matrix struct {
@@ -44,29 +47,22 @@ func (m Matrix) CopyFrom(src Matrix) {
 		}
 		return
 	}
-	j := 0
 	if m.ColStride == 1 && src.RowStride == 1 {
-		for ; j+8 <= m.Cols; j += 8 {
-			transpose8(m.Data[j:], m.RowStride, src.Data[j*src.ColStride:], src.ColStride, m.Rows)
-		}
+		Kernels().Transpose(m.Data, m.RowStride, src.Data, src.ColStride, m.Cols, m.Rows)
+		return
 	}
-	for ; j < m.Cols; j++ {
+	for j := range m.Cols {
 		copyStrided(m.Data[j*m.ColStride:], m.RowStride, src.Data[j*src.ColStride:], src.RowStride, m.Rows)
 	}
+}
+
+// lines is m as the operand of a kernel whose innermost loop goes over rows.
+func (m Matrix) lines() kernel.Operand {
+	return kernel.Operand{Data: m.Data, Step: [4]int{2: m.RowStride}}
 }
 
 func copyStrided(dst []float32, to int, src []float32, from, n int) {
 	for i := range n {
 		dst[i*to] = src[i*from]
-	}
-}
-
-// transpose8 turns eight runs of n values into n runs of eight.
-func transpose8(dst []float32, to int, src []float32, from, n int) {
-	s0, s1, s2, s3 := src[:n], src[from:][:n], src[2*from:][:n], src[3*from:][:n]
-	s4, s5, s6, s7 := src[4*from:][:n], src[5*from:][:n], src[6*from:][:n], src[7*from:][:n]
-	for i := range n {
-		d := (*[8]float32)(dst[i*to:])
-		d[0], d[1], d[2], d[3], d[4], d[5], d[6], d[7] = s0[i], s1[i], s2[i], s3[i], s4[i], s5[i], s6[i], s7[i]
 	}
 }

@@ -101,7 +101,7 @@ func (p *pack) matrix(tap int) Matrix {
 // product multiplies rows rows by the columns of the weights that r asks for.
 // The caller fills in A and C.
 func (p *pack) product(r region, rows int) kernel.Product {
-	return kernel.Product{M: rows, N: r.c1 - r.c0, K: p.k, Batch: p.batch, Panel: min(p.panel, r.c1-r.c0), Stream: true,
+	return kernel.Product{M: rows, N: r.c1 - r.c0, K: p.k, Batch: p.batch, Panel: min(p.panel, r.c1-r.c0), Ahead: p.stride(),
 		B: kernel.Operand{Data: p.data[r.c0/p.panel*p.k*p.panel+r.c0%p.panel:], Row: p.panel, Col: p.k * p.panel, Step: [4]int{p.stride()}}}
 }
 

@@ -117,7 +117,7 @@ func (p *panels) eachCell(block Matrix, term, column int, visit func(part Matrix
 			run, start := top-top%panelTerms, left-left%p.panel
 			words := min(panelTerms, p.terms-run) / p.format.Terms()
 			part := block.View(top-term, min(block.Rows, run+panelTerms-term), left-column, min(block.Cols, start+p.panel-column))
-			visit(part, p.at(start-start%taskCols, run)[start%taskCols*words:][:words*p.panel], top-run, left-start)
+			visit(part, p.data[p.at(start, run):][:words*p.panel], top-run, left-start)
 		}
 	}
 }

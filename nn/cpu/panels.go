@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"sync/atomic"
+
 	"loupe/internal/ceil"
 	"loupe/internal/parallel"
 	"loupe/nn/cpu/kernel"
@@ -15,13 +17,32 @@ const taskRows, taskCols, panelTerms = 192, 384, 384
 // fewRowsCols stands for taskCols if one task has all the tokens. It divides that, and any panel divides it.
 const fewRowsCols = 64
 
+// tileOf gives the rows and columns that a thread takes at a time, of a product with so many rows.
+func tileOf(set kernel.Set, rows int) (height, cols int) {
+	if rows <= taskRows {
+		return rows, fewRowsCols
+	}
+	down := ceil.Div(rows, taskRows)
+	if even := ceil.To(down, parallel.Threads()); even <= 2*down {
+		down = even
+	}
+	return ceil.To(ceil.Div(rows, down), set.Tiles()[0].Rows), taskCols
+}
+
 type panelsKey struct {
 	weight     *graph.Param
 	transposed bool
 }
 
-// panels is a large weight matrix in the order that products read it: by group
-// of taskCols columns, run of terms, and panel.
+func (k panelsKey) matrix() Matrix {
+	w := MatrixOf(k.weight.Data, k.weight.Shape[0], k.weight.Shape[1])
+	if k.transposed {
+		return w.T()
+	}
+	return w
+}
+
+// panels is a large weight matrix, cut into panels of as many columns as the widest tile has.
 type panels struct {
 	set                kernel.Set
 	format             kernel.Format
@@ -29,13 +50,11 @@ type panels struct {
 	data               []float32
 	version            int
 	// unpacked counts the products that have done without, since it was last packed.
-	unpacked int
+	unpacked atomic.Int32
 }
 
-// at is where the panels of the group at a column start, for the run at a term.
-func (p *panels) at(column, term int) []float32 {
-	return p.data[(column*p.terms+term*min(taskCols, ceil.To(p.cols, p.panel)-column))/p.format.Terms():]
-}
+// at is where the panel that starts at a column has a term.
+func (p *panels) at(column, term int) int { return (column*p.terms + term*p.panel) / p.format.Terms() }
 
 // Packing a weight costs about as much as mostUnpacked products of a few rows lose by reading it as it lies.
 const mostUnpacked = 8
@@ -46,17 +65,17 @@ func (e *Engine) dense(c, a Matrix, weight *graph.Param, transposed bool, bias [
 		k.times(c, a, transposed, bias)
 		return
 	}
-	w := MatrixOf(weight.Data, weight.Shape[0], weight.Shape[1])
-	if transposed {
-		w = w.T()
-	}
-	switch p := e.panelsOf(panelsKey{weight, transposed}, w, c.Rows <= kernel.Align && (transposed || w.Cols%kernel.Align == 0)); {
-	case p != nil:
+	key := panelsKey{weight, transposed}
+	p, ready := e.panelsOf(key, c.Rows)
+	if ready {
 		p.multiply(c, a, bias)
-	case transposed:
-		multiplyByColumns(e.set, c, a, w, bias)
-	default:
-		multiplyByRows(e.set, c, a, w, bias)
+		return
+	}
+	p.unpacked.Add(1)
+	if transposed {
+		multiplyByColumns(e.set, c, a, key.matrix(), bias)
+	} else {
+		multiplyByRows(e.set, c, a, key.matrix(), bias)
 	}
 }
 
@@ -103,81 +122,111 @@ func multiplyByColumns(set kernel.Set, c, a, w Matrix, bias []float32) {
 	})
 }
 
-// panelsOf packs w, unless it has not changed since the last time. If that is
-// optional, it gives nil until packing would have paid.
-func (e *Engine) panelsOf(key panelsKey, w Matrix, optional bool) *panels {
+// panelsOf packs a weight, unless it has not changed since the last time. For a product
+// with few rows, the panels are not ready until packing would have paid.
+func (e *Engine) panelsOf(key panelsKey, rows int) (_ *panels, ready bool) {
 	if e.parent != nil && key.weight.ID < len(e.parent.graph.Params) {
-		return e.parent.panelsOf(key, w, optional)
+		return e.parent.panelsOf(key, rows)
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	p := e.panels[key]
+	p, w := e.panels[key], key.matrix()
 	if p == nil {
 		p = newPanels(e.set, kernel.Float32, w.Rows, w.Cols)
 		e.panels[key] = p
 	}
 	if p.version != e.graph.Version {
-		p.unpacked++
-		if optional && p.unpacked <= mostUnpacked {
-			return nil
+		if rows <= kernel.Align && (key.transposed || w.Cols%kernel.Align == 0) && p.unpacked.Load() < mostUnpacked {
+			return p, false
 		} else if p.data == nil {
 			p.data = tensor.AllocDirty(p.size())
 		}
-		p.version, p.unpacked = e.graph.Version, 0
+		p.version = e.graph.Version
+		p.unpacked.Store(0)
 		parallel.For(ceil.Div(p.cols, p.panel), func(i int) {
 			left := i * p.panel
 			p.put(w.View(0, p.terms, left, min(left+p.panel, p.cols)), 0, left)
 		})
 	}
-	return p
+	return p, true
 }
 
 // multiply is c = a times the panels, plus any bias.
 func (p *panels) multiply(c, a Matrix, bias []float32) {
-	set, pairs, ofA := p.set, p.format.Terms(), 1 // terms in each value of the panels, and of a
 	if p.format == kernel.BothBFloat16 {
 		room := slabs.Get().(*scratch)
 		defer slabs.Put(room)
-		wide, rounded := a, MatrixOf(room.floats(a.Rows*a.Cols/2), a.Rows, a.Cols/2)
-		eachRow(wide, func(row int) { set.Round(rounded.Row(row), wide.Row(row)) })
-		a, ofA = rounded, 2
+		a = roundRows(p.set, room.floats(a.Rows*a.Cols/2), a)
 	}
-	down := ceil.Div(c.Rows, taskRows)
-	height := ceil.To(ceil.Div(c.Rows, down), set.Tiles()[0].Rows)
-	down = ceil.Div(c.Rows, height)
-	width, share := taskCols, parallel.For
-	if down == 1 { // whole groups would leave threads idle
-		width, share = fewRowsCols, parallel.Evenly
-	}
-	share(down*ceil.Div(p.cols, width), func(i int) {
-		top, left := i%down*height, i/down*width
-		want := c.View(top, min(top+height, c.Rows), left, min(left+width, p.cols))
-		out, cols, start := want, ceil.To(want.Cols, p.panel), kernel.Operand{}
-		if bias != nil {
-			start.Data = bias[left:]
-		}
-		if cols != want.Cols {
-			s := blockScratch.Get().(*scratch)
-			defer blockScratch.Put(s)
-			room := s.floats((want.Rows + 1) * cols)
-			out = MatrixOf(room[cols:], want.Rows, cols)
-			copy(room[:want.Cols], start.Data)
-			if bias != nil {
-				start.Data = room
-			}
-		}
-		for term := 0; term < p.terms; term += panelTerms {
-			k := min(panelTerms, p.terms-term)
-			product := kernel.Product{M: out.Rows, N: p.panel, K: k, Batch: cols / p.panel, Panel: p.panel, Stream: true, Add: start, Format: p.format,
-				A: kernel.Operand{Data: a.Data[top*a.RowStride+term/ofA:], Row: a.RowStride, Col: 1},
-				B: kernel.Operand{Data: p.at(left-left%taskCols, term)[left%taskCols*k/pairs:], Row: p.panel, Step: [4]int{k / pairs * p.panel}},
-				C: kernel.Operand{Data: out.Data, Row: out.RowStride, Step: [4]int{p.panel}}}
-			product.Add.Step[0] = p.panel
-			set.Multiply(&product)
-			start = product.C
-		}
-		if cols != want.Cols {
-			want.CopyFrom(out.View(0, want.Rows, 0, want.Cols))
-		}
+	height, cols := tileOf(p.set, c.Rows)
+	across := ceil.Div(p.cols, cols)
+	parallel.Evenly(ceil.Div(c.Rows, height)*across, func(i int) {
+		top, left := i/across*height, i%across*cols
+		bottom := min(top+height, c.Rows)
+		p.tile(c.View(top, bottom, left, min(left+cols, p.cols)), a.View(top, bottom, 0, a.Cols), left, bias)
 	})
+}
+
+// roundRows writes x to some room as pairs of bfloat16 values.
+func roundRows(set kernel.Set, room []float32, x Matrix) Matrix {
+	rounded := MatrixOf(room, x.Rows, x.Cols/2)
+	eachRow(x, func(row int) { set.Round(rounded.Row(row), x.Row(row)) })
+	return rounded
+}
+
+// tile is multiply on one thread, for the columns from left on. If the format multiplies pairs, a has been rounded.
+func (p *panels) tile(c, a Matrix, left int, bias []float32) {
+	cols := ceil.To(c.Cols, p.panel)
+	if bias != nil {
+		bias = bias[left:][:c.Cols]
+	}
+	if cols == c.Cols {
+		p.wholeTile(c, a, left, bias)
+		return
+	}
+	s := blockScratch.Get().(*scratch)
+	defer blockScratch.Put(s)
+	room := s.floats((c.Rows + 1) * cols)
+	if bias != nil {
+		copy(room, bias)
+		bias = room
+	}
+	wider := MatrixOf(room[cols:], c.Rows, cols)
+	p.wholeTile(wider, a, left, bias)
+	c.CopyFrom(wider.View(0, c.Rows, 0, c.Cols))
+}
+
+// wholeTile is tile for whole panels, and their part of the bias.
+func (p *panels) wholeTile(c, a Matrix, left int, bias []float32) {
+	product := kernel.Product{M: c.Rows, N: p.panel, Panel: p.panel, Format: p.format}
+	for term := 0; term < p.terms; term += panelTerms {
+		product.K = min(panelTerms, p.terms-term)
+		product.A = kernel.Operand{Data: a.Data[term/(p.terms/a.Cols):], Row: a.RowStride, Col: 1}
+		for column := 0; column < c.Cols; column += p.panel {
+			product.B = kernel.Operand{Data: p.data[p.at(left+column, term):], Row: p.panel}
+			product.Ahead = p.ahead(c, column, term)
+			product.C = kernel.Operand{Data: c.Data[column:], Row: c.RowStride}
+			if term > 0 {
+				product.Add = product.C
+			} else if bias != nil {
+				product.Add.Data = bias[column:]
+			}
+			p.set.Multiply(&product)
+		}
+	}
+}
+
+// ahead is how far past a part of a tile's panels the weights lie that should be fetched while it is multiplied.
+func (p *panels) ahead(c Matrix, column, term int) int {
+	switch {
+	case c.Rows <= p.set.Tiles()[0].Rows: // one pass reads them all, as fast as they come
+		return 1024
+	case c.Cols == p.panel:
+		return p.at(0, panelTerms)
+	case column+p.panel < c.Cols:
+		return p.at(p.panel, 0)
+	case term+panelTerms < p.terms:
+		return p.at(-column, panelTerms)
+	}
+	return p.at(p.panel, -term) // the start of the next tile
 }

@@ -23,7 +23,7 @@ func (s *sequence) turnsOf(n *graph.Node, positions []float32) Matrix {
 	}
 	half, gain := len(n.Frequencies), cmp.Or(n.Factor, 1)
 	t := MatrixOf(s.store.take(1+s.rows(n)*3*half), s.rows(n), 3*half)
-	for row := range t.Rows {
+	eachRow(t, func(row int) {
 		token := row
 		if t.Rows != s.Rows(n) {
 			token = s.Picked[row]
@@ -33,43 +33,37 @@ func (s *sequence) turnsOf(n *graph.Node, positions []float32) Matrix {
 			sin, cos := math.Sincos(float64(f * positions[row]))
 			t.Row(row)[i], t.Row(row)[half+i], t.Row(row)[2*half+i] = gain*float32(cos), gain*float32(sin), -gain*float32(sin)
 		}
-	}
+	})
 	s.turns = append(s.turns, turns{n, t})
 	return t
 }
 
-// rotate turns each token by its position, or with a way of -1, back.
-func (s *sequence) rotate(n *graph.Node, dst, src Matrix, positions []float32, way float32) {
-	half, all := len(n.Frequencies), s.turnsOf(n, positions)
-	eachRow(dst, func(row int) {
-		cos, sin, minus := all.Row(row), all.Row(row)[half:], all.Row(row)[2*half:]
-		if way < 0 {
-			sin, minus = minus, sin
-		}
-		to, from := headsOf(n, dst, row), headsOf(n, src, row)
-		first, second := to.View(0, to.Rows, 0, half), to.View(0, to.Rows, half, 2*half)
-		x, y := from.View(0, to.Rows, 0, half), from.View(0, to.Rows, half, 2*half)
-		mapRows(s.set, kernel.Mul, [4]Matrix{first, y, repeated(minus)})
-		mapRows(s.set, kernel.MulAdd, [4]Matrix{first, x, repeated(cos), first})
-		mapRows(s.set, kernel.Mul, [4]Matrix{second, x, repeated(sin)})
-		mapRows(s.set, kernel.MulAdd, [4]Matrix{second, y, repeated(cos), second})
-		if 2*half < to.Cols {
-			to.View(0, to.Rows, 2*half, to.Cols).CopyFrom(from.View(0, to.Rows, 2*half, to.Cols))
-		}
-	})
-}
-
-// mapRows runs a lane kernel over rows on one thread: in one call, if they are whole lines.
-func mapRows(set kernel.Set, op kernel.Op, x [4]Matrix) {
-	if x[0].Cols%kernel.Align != 0 {
-		for row := range x[0].Rows {
-			set.Map(op, [4][]float32{x[0].Row(row), x[1].Row(row), x[2].Row(row), x[3].Row(row)})
-		}
-		return
+// rotate turns each token by its row of turns, or with a way of -1, back.
+func (s *sequence) rotate(n *graph.Node, dst, src, turns Matrix, way float32) {
+	half, heads := len(n.Frequencies), max(1, n.Shape.W)
+	cos, sin, minus := 0, half, 2*half
+	if way < 0 {
+		sin, minus = minus, sin
 	}
-	c := kernel.Call{N: [3]int{1, 1, x[0].Rows}, Width: x[0].Cols}
-	for i, m := range x {
-		c.X[i] = kernel.Operand{Data: m.Data, Step: [4]int{2: m.RowStride}}
+	// term sets the features from one on to those from another times some turns, or adds that to them.
+	term := func(op kernel.Op, to, from, by int) {
+		if half%kernel.Align != 0 {
+			for row := range dst.Rows {
+				sum := headsOf(n, dst, row).View(0, heads, to, to+half)
+				mapRows(s.set, op, [4]Matrix{sum, headsOf(n, src, row).View(0, heads, from, from+half), repeated(turns.Row(row)[by:]), sum})
+			}
+			return
+		}
+		sum := kernel.Operand{Data: dst.Data[to:], Step: [4]int{0, dst.RowStride, n.Shape.C}}
+		s.set.Run(op, &kernel.Call{N: [3]int{1, dst.Rows, heads}, Width: half, X: [4]kernel.Operand{
+			sum, {Data: src.Data[from:], Step: [4]int{0, src.RowStride, n.Shape.C}}, {Data: turns.Data[by:], Step: [4]int{0, turns.RowStride}}, sum}})
 	}
-	set.Run(op, &c)
+	term(kernel.Mul, 0, half, minus)
+	term(kernel.MulAdd, 0, 0, cos)
+	term(kernel.Mul, half, 0, sin)
+	term(kernel.MulAdd, half, half, cos)
+	if 2*half < n.Shape.C {
+		dst, src = vectors(n, dst), vectors(n, src)
+		dst.View(0, dst.Rows, 2*half, dst.Cols).CopyFrom(src.View(0, dst.Rows, 2*half, dst.Cols))
+	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // sequence is a job on texts in progress. Its weights are too many to stay in
-// any cache, so all tokens pass through one node at a time, on all threads.
+// any cache, so all tokens pass through a few nodes at a time, on all threads.
 type sequence struct {
 	*graph.Texts
 	engine *Engine
@@ -24,12 +24,19 @@ type sequence struct {
 	// By node ID. raw is a value before its edits, if the backward pass needs that.
 	values, raw, grads [][]float32
 	centred            [][]float32 // of observed scores: see uncentre
-	flows              []bool
-	turns              []turns
+	// observed says that the job does something at a node.
+	flows, observed []bool
+	turns           []turns
 	// readers counts the nodes yet to read a value. Elided nodes have none, as a
 	// reader does their work. Thinned ones are computed only for the picked tokens.
 	readers         []int
 	elided, thinned []bool
+	// halfReaders counts the readers that round a value to bfloat16. If there are no others, it is stored rounded.
+	halfReaders []int
+	rounded     []bool
+
+	fusion fusion      // the one under way
+	spent  [][]float32 // what it has borrowed
 }
 
 // store lends buffers, and keeps them for the next job.
@@ -94,20 +101,24 @@ func (e *Engine) runTexts(ctx context.Context, job *graph.Job) (err error) {
 	n := len(e.graph.Nodes)
 	s := &sequence{Texts: job.Texts, engine: e, set: e.set, job: job, store: openStore(), readers: make([]int, n),
 		values: make([][]float32, n), raw: make([][]float32, n), grads: make([][]float32, n), elided: make([]bool, n), thinned: make([]bool, n)}
-	s.centred = make([][]float32, n)
+	s.observed = make([]bool, n)
+	s.centred, s.halfReaders, s.rounded = make([][]float32, n), make([]int, n), make([]bool, n)
 	defer s.store.close()
 	if s.nodes, s.flows, err = e.graph.Schedule(job); err != nil {
 		return err
 	}
 	s.plan()
-	for _, n := range s.nodes {
+	for rest := s.nodes; len(rest) > 0; {
 		if err := ctx.Err(); err != nil {
 			return err
-		} else if s.elided[n.ID] {
-			continue
-		} else if err := s.compute(n); err != nil {
-			return err
 		}
+		done := s.compute(rest)
+		for _, n := range rest[:done] {
+			if err := s.finish(n); err != nil {
+				return err
+			}
+		}
+		rest = rest[done:]
 	}
 	if job.Loss != nil {
 		job.Loss(0, job.N)
@@ -115,42 +126,41 @@ func (e *Engine) runTexts(ctx context.Context, job *graph.Job) (err error) {
 	return s.backward(ctx)
 }
 
-// observed reports whether the job does anything at n.
-func (s *sequence) observed(n *graph.Node) bool {
-	return s.job.Sites[n.ID].Flags() != 0 || s.job.Sites[n.ID].Hook != nil || s.Remembers(n)
-}
-
-// inputs lists the nodes whose values computing n reads.
-func (s *sequence) inputs(n *graph.Node) (in []*graph.Node) {
+// eachInput visits the nodes whose values computing n reads.
+func (s *sequence) eachInput(n *graph.Node, visit func(*graph.Node)) {
 	for i := 0; s.job.Sites[n.ID].Given == nil && i < len(n.In); i++ {
 		if x := n.In[i]; s.elided[x.ID] {
-			in = append(in, s.inputs(x)...)
+			s.eachInput(x, visit)
 		} else {
-			in = append(in, x)
+			visit(x)
 		}
 	}
-	return in
 }
 
 // plan finds what can be fused or thinned, and when each value dies.
 func (s *sequence) plan() {
 	whole := make([]bool, len(s.values)) // some reader needs every token
 	for _, n := range slices.Backward(s.nodes) {
-		s.elided[n.ID] = n.Paired() && !s.observed(n)
-		s.thinned[n.ID] = s.Picked != nil && !n.Narrow && !whole[n.ID] && !s.observed(n) && !s.flows[n.ID] && !n.Paired() && n.Kind != graph.Mix
+		u := &s.job.Sites[n.ID]
+		s.observed[n.ID] = u.Flags() != 0 || u.Hook != nil || s.Remembers(n)
+		s.elided[n.ID] = n.Paired() && !s.observed[n.ID]
+		s.thinned[n.ID] = s.Picked != nil && !n.Narrow && !whole[n.ID] && !s.observed[n.ID] && !s.flows[n.ID] && !n.Paired() && n.Kind != graph.Mix
 		for _, in := range n.In {
 			whole[in.ID] = whole[in.ID] || !s.thinned[n.ID] && (n.Kind != graph.Pick || s.flows[n.ID])
 		}
 	}
 	for _, n := range s.nodes {
-		for _, in := range s.inputs(n) {
+		s.eachInput(n, func(in *graph.Node) {
 			if !s.elided[n.ID] {
 				s.readers[in.ID]++
 			}
 			if s.flows[n.ID] && rereads(n, s.job.TrainsAt(n)) {
 				s.readers[in.ID]++ // so it lasts to the end
 			}
-		}
+			if takesHalves(n) {
+				s.halfReaders[in.ID]++
+			}
+		})
 	}
 }
 
@@ -166,9 +176,18 @@ func (s *sequence) matrix(n *graph.Node, data []float32) Matrix {
 	return MatrixOf(data, s.rows(n), s.Shape(n).Len())
 }
 
+// width is how many floats hold one token's value of n.
+func (s *sequence) width(n *graph.Node) int {
+	if s.rounded[n.ID] {
+		return n.Shape.Len() / 2
+	}
+	return s.Shape(n).Len()
+}
+
 // input is input i of n, with a row for each of n's.
 func (s *sequence) input(n *graph.Node, i int) Matrix {
-	x := s.matrix(n.In[i], s.values[n.In[i].ID])
+	in := n.In[i]
+	x := MatrixOf(s.values[in.ID], s.rows(in), s.width(in))
 	if x.Rows == s.rows(n) {
 		return x
 	}
@@ -179,11 +198,16 @@ func (s *sequence) input(n *graph.Node, i int) Matrix {
 	return picked
 }
 
+// inBands shares the rows of m among the threads, a few at a time.
+func inBands(m Matrix, visit func(top, bottom int)) {
+	height := max(1, 16384/m.Cols)
+	parallel.Evenly(ceil.Div(m.Rows, height), func(i int) { visit(i*height, min(m.Rows, (i+1)*height)) })
+}
+
 // eachRow calls visit, on all threads, for each row of m.
 func eachRow(m Matrix, visit func(row int)) {
-	step := max(1, 16384/m.Cols)
-	parallel.For(ceil.Div(m.Rows, step), func(i int) {
-		for row := i * step; row < min(m.Rows, (i+1)*step); row++ {
+	inBands(m, func(top, bottom int) {
+		for row := top; row < bottom; row++ {
 			visit(row)
 		}
 	})
@@ -197,21 +221,59 @@ func (s *sequence) examples(n *graph.Node, x []float32) examples {
 	return examples{data: x, n: s.rows(n), frame: shape.Len(), pixel: shape.C, channels: shape.C}
 }
 
-func (s *sequence) compute(n *graph.Node) error {
-	u, size := &s.job.Sites[n.ID], s.rows(n)*s.Shape(n).Len()
-	x := u.Keep
-	if x == nil && u.Given != nil && u.Edits == nil && u.Hook == nil {
-		x = u.Given
-	} else if x == nil {
+// room gives n the memory for its value.
+func (s *sequence) room(n *graph.Node) Matrix {
+	x, size := s.job.Sites[n.ID].Keep, s.rows(n)*s.width(n)
+	if x == nil {
 		x = s.store.take(size)
 	}
-	x = x[:size]
-	if u.Given == nil {
-		s.forward(n, s.matrix(n, x))
-	} else if &x[0] != &u.Given[0] {
-		copyRows(s.matrix(n, x), s.matrix(n, u.Given))
+	s.values[n.ID] = x[:size]
+	return MatrixOf(x, s.rows(n), s.width(n))
+}
+
+// compute finds the values of the first few nodes, before their edits, and says of how many.
+func (s *sequence) compute(nodes []*graph.Node) int {
+	switch n, u := nodes[0], &s.job.Sites[nodes[0].ID]; {
+	case s.elided[n.ID]:
+	case u.Given != nil && u.Keep == nil && u.Edits == nil && u.Hook == nil:
+		s.values[n.ID] = s.matrix(n, u.Given).Data
+	case u.Given != nil:
+		copyRows(s.room(n), s.matrix(n, u.Given))
+	case s.tokenwise(n):
+		return s.fuse(nodes)
+	case n.Kind == graph.Dense:
+		s.engine.dense(s.room(n), s.input(n, 0), n.Weight, !n.InByOut, biasOf(n))
+	case n.Kind == graph.Mixture:
+		s.mix(n, s.room(n), s.input(n, 0), s.input(n, 1))
+	default:
+		s.attend(n, s.room(n))
 	}
-	s.values[n.ID] = x
+	return 1
+}
+
+// finish does what the job asks at a node that has been computed, and frees what has had its last reader.
+func (s *sequence) finish(n *graph.Node) error {
+	if s.elided[n.ID] {
+		return nil
+	} else if s.observed[n.ID] {
+		if err := s.observe(n); err != nil {
+			return err
+		}
+	}
+	release := func(in *graph.Node) {
+		s.readers[in.ID]--
+		if s.readers[in.ID] == 0 {
+			s.store.give(s.values[in.ID])
+		}
+	}
+	s.readers[n.ID]++
+	s.eachInput(n, release)
+	release(n)
+	return nil
+}
+
+func (s *sequence) observe(n *graph.Node) error {
+	u, x := &s.job.Sites[n.ID], s.values[n.ID]
 	if s.flows[n.ID] && u.Flags()&graph.Curved != 0 {
 		s.raw[n.ID] = slices.Clone(x)
 	}
@@ -223,13 +285,6 @@ func (s *sequence) compute(n *graph.Node) error {
 	}
 	if s.Remembers(n) {
 		s.Remember(n, x)
-	}
-	s.readers[n.ID]++
-	for _, in := range append(s.inputs(n), n) {
-		s.readers[in.ID]--
-		if s.readers[in.ID] == 0 {
-			s.store.give(s.values[in.ID])
-		}
 	}
 	return nil
 }
@@ -273,7 +328,7 @@ func (s *sequence) contribute(n *graph.Node, fill func(into Matrix)) {
 		return
 	}
 	sum := s.matrix(n, s.grads[n.ID])
-	eachRow(sum, func(row int) { s.add(sum.Row(row), sum.Row(row), term.Row(row)) })
+	s.lanes(kernel.Add, [4]Matrix{sum, sum, term})
 	s.store.give(term.Data)
 }
 

@@ -18,68 +18,86 @@ func rereads(n *graph.Node, weights bool) bool {
 	return true
 }
 
-// lanes runs a lane kernel over rows. A matrix with no row stride repeats its row.
+// mapRows runs a lane kernel over rows on one thread: in one call, if they are whole lines. A matrix with no row stride repeats its row.
+func mapRows(set kernel.Set, op kernel.Op, x [4]Matrix, scalars ...float32) {
+	if x[0].Cols%kernel.Align != 0 {
+		for row := range x[0].Rows {
+			set.Map(op, [4][]float32{x[0].Row(row), x[1].Row(row), x[2].Row(row), x[3].Row(row)}, scalars...)
+		}
+		return
+	}
+	c := kernel.Call{N: [3]int{1, 1, x[0].Rows}, Width: x[0].Cols}
+	copy(c.Scalars[:], scalars)
+	for i := range x {
+		c.X[i].Data, c.X[i].Step[2] = x[i].Data, x[i].RowStride
+	}
+	set.Run(op, &c)
+}
+
+// lanes is mapRows on all threads.
 func (s *sequence) lanes(op kernel.Op, x [4]Matrix, scalars ...float32) {
-	eachRow(x[0], func(row int) {
-		s.set.Map(op, [4][]float32{x[0].Row(row), x[1].Row(row), x[2].Row(row), x[3].Row(row)}, scalars...)
+	inBands(x[0], func(top, bottom int) {
+		var band [4]Matrix
+		for i, m := range x {
+			band[i] = m.View(top, bottom, 0, m.Cols)
+		}
+		mapRows(s.set, op, band, scalars...)
 	})
 }
 
 func repeated(row []float32) Matrix { return Matrix{Data: row, Cols: len(row), ColStride: 1} }
 
-// forward computes a node of a sequence graph.
-func (s *sequence) forward(n *graph.Node, out Matrix) {
-	if n.Paired() || n.Kind == graph.Mix {
-		s.attend(n, out)
-		return
+func biasOf(n *graph.Node) []float32 {
+	if n.Bias == nil {
+		return nil
 	}
-	switch x := s.input(n, 0); n.Kind {
+	return n.Bias.Data
+}
+
+// forward computes the tile of a step whose corner is at a row and a feature, from its inputs x and y.
+func (s *sequence) forward(t *step, out, x, y Matrix, top, left int) {
+	switch n := t.Node; n.Kind {
 	case graph.Copy, graph.Pick:
-		copyRows(out, x)
+		out.CopyFrom(x)
 	case graph.Add:
-		s.lanes(kernel.Add, [4]Matrix{out, x, s.input(n, 1)})
+		mapRows(s.set, kernel.Add, [4]Matrix{out, x, y})
 	case graph.Mul:
-		s.lanes(kernel.Mul, [4]Matrix{out, x, s.input(n, 1)})
+		mapRows(s.set, kernel.Mul, [4]Matrix{out, x, y})
 	case graph.Lookup:
-		eachRow(out, func(row int) {
+		for row := range out.Rows {
 			n.Weight.Row(out.Row(row), int(x.Data[row]))
-			s.set.Map(kernel.Affine, [4][]float32{out.Row(row), out.Row(row)}, 0, n.Factor)
-		})
-	case graph.Dense:
-		var bias []float32
-		if n.Bias != nil {
-			bias = n.Bias.Data
 		}
-		s.engine.dense(out, x, n.Weight, !n.InByOut, bias)
+		mapRows(s.set, kernel.Affine, [4]Matrix{out, out}, 0, n.Factor)
+	case graph.Dense:
+		t.panels.tile(out, x, left, biasOf(n))
 	case graph.Part:
-		eachRow(out, func(row int) { headsOf(n, out, row).CopyFrom(partOf(n, x, row)) })
+		for row := range out.Rows {
+			headsOf(n, out, row).CopyFrom(partOf(n, x, row))
+		}
 	case graph.Affine:
-		s.lanes(kernel.Affine, [4]Matrix{out, x}, 0, n.Factor)
+		mapRows(s.set, kernel.Affine, [4]Matrix{out, x}, 0, n.Factor)
 		if n.Offset != 0 {
-			s.lanes(kernel.Affine, [4]Matrix{out, out}, float32(n.Offset), 1)
+			mapRows(s.set, kernel.Affine, [4]Matrix{out, out}, float32(n.Offset), 1)
 		}
 	case graph.Route:
-		eachRow(x, func(row int) { route(n, out.Row(row), x.Row(row)) })
-	case graph.Mixture:
-		s.mix(n, out, x, s.input(n, 1))
-	case graph.Deviation:
-		x = vectors(n.In[0], x)
-		eachRow(x, func(row int) { out.Data[row] = s.deviation(n, x.Row(row)) })
-	case graph.Normalise:
-		scale, out, x := s.input(n, 1).Data, vectors(n, out), vectors(n, x)
-		eachRow(x, func(row int) { s.centre(n, out.Row(row), x.Row(row), 1/scale[row]) })
-	case graph.Gain:
-		out, x = vectors(n, out), vectors(n, x)
-		if n.Bias != nil {
-			s.lanes(kernel.MulAdd, [4]Matrix{out, x, s.gains(n), repeated(n.Bias.Data)})
-		} else {
-			s.lanes(kernel.Mul, [4]Matrix{out, x, s.gains(n)})
+		for row := range out.Rows {
+			route(n, out.Row(row), x.Row(row))
 		}
+	case graph.Deviation:
+		s.deviations(n, out.Data, vectors(n.In[0], x))
+	case graph.Normalise:
+		s.centre(n, vectors(n, out), vectors(n, x), func(row int) float32 { return 1 / y.Data[row] })
+	case graph.Gain:
+		op := kernel.Mul
+		if n.Bias != nil {
+			op = kernel.MulAdd
+		}
+		mapRows(s.set, op, [4]Matrix{vectors(n, out), vectors(n, x), t.constant, repeated(biasOf(n))})
 	case graph.Activate:
 		op, _, scalars := activationKernels(n.Activation, n.Cap)
-		s.lanes(op, [4]Matrix{out, x}, scalars...)
+		mapRows(s.set, op, [4]Matrix{out, x}, scalars[:]...)
 	case graph.Rotate:
-		s.rotate(n, out, x, s.input(n, 1).Data, 1)
+		s.rotate(n, out, x, t.constant.View(top, top+out.Rows, 0, t.constant.Cols), 1)
 	}
 }
 
@@ -124,10 +142,7 @@ func (s *sequence) back(n *graph.Node, grad Matrix) {
 				x := value(0)
 				eachRow(x, func(row int) { routeBack(n, into.Row(row), x.Row(row), grad.Row(row)) })
 			case graph.Deviation:
-				x, into := vectors(in, value(0)), vectors(in, into)
-				eachRow(x, func(row int) {
-					s.centre(n, into.Row(row), x.Row(row), grad.Data[row]/(s.deviation(n, x.Row(row))*float32(x.Cols)))
-				})
+				s.deviationBack(n, vectors(in, into), vectors(in, value(0)), grad.Data)
 			case graph.Normalise:
 				s.normaliseBack(n, vectors(in, into), vectors(n, grad), vectors(n, value(0)), value(1).Data, i == 1)
 			case graph.Gain:
@@ -136,7 +151,10 @@ func (s *sequence) back(n *graph.Node, grad Matrix) {
 				x := value(0)
 				eachRow(x, func(row int) { activationBack(s.set, n.Activation, n.Cap, into.Row(row), x.Row(row), grad.Row(row)) })
 			case graph.Rotate:
-				s.rotate(n, into, grad, value(1).Data, -1)
+				turns := s.turnsOf(n, value(1).Data)
+				inBands(into, func(top, bottom int) {
+					s.rotate(n, into.View(top, bottom, 0, into.Cols), grad.View(top, bottom, 0, grad.Cols), turns.View(top, bottom, 0, turns.Cols), -1)
+				})
 			}
 		})
 	}
@@ -181,58 +199,19 @@ func partOf(n *graph.Node, m Matrix, row int) Matrix {
 	return Matrix{m.Row(row)[n.Offset:], max(1, n.Shape.W), n.Shape.C, n.Stride, 1}
 }
 
-func (s *sequence) mean(n *graph.Node, x []float32) float32 {
-	if !n.Centred {
-		return 0
-	}
-	return s.set.Sum(x, nil) / float32(len(x))
-}
-
-// centre is dst = (x - its mean, if n takes that off) times by.
-func (s *sequence) centre(n *graph.Node, dst, x []float32, by float32) {
-	s.set.Map(kernel.Affine, [4][]float32{dst, x}, -s.mean(n, x), by)
-}
-
-func (s *sequence) deviation(n *graph.Node, x []float32) float32 {
-	var room [1024]float32
-	mean, squares := s.mean(n, x), 0.0
-	for from := 0; from < len(x); from += len(room) {
-		part := room[:min(len(room), len(x)-from)]
-		s.set.Map(kernel.Affine, [4][]float32{part, x[from:]}, -mean, 1)
-		squares += float64(s.set.Sum(part, part))
-	}
-	return float32(math.Sqrt(squares/float64(len(x)) + float64(n.Epsilon)))
-}
-
-func (s *sequence) normaliseBack(n *graph.Node, into, grad, x Matrix, scale []float32, ofScale bool) {
-	eachRow(x, func(row int) {
-		if g := grad.Row(row); ofScale {
-			into.Data[row] = (s.mean(n, x.Row(row))*s.set.Sum(g, nil) - s.set.Sum(g, x.Row(row))) / (scale[row] * scale[row])
-		} else {
-			s.centre(n, into.Row(row), g, 1/scale[row])
-		}
-	})
-}
-
-func (s *sequence) gains(n *graph.Node) Matrix {
-	gains := make([]float32, len(n.Weight.Data))
-	s.set.Map(kernel.Affine, [4][]float32{gains, n.Weight.Data}, n.Factor, 1)
-	return repeated(gains)
-}
-
 // activationKernels gives the kernels of a curve and of its slope, where it has one.
-func activationKernels(activation graph.Activation, most float32) (op, back kernel.Op, scalars []float32) {
+func activationKernels(activation graph.Activation, most float32) (op, back kernel.Op, scalars [2]float32) {
 	switch activation {
 	case graph.SiLU:
-		return kernel.Swish, kernel.SwishBack, []float32{1, 0}
+		return kernel.Swish, kernel.SwishBack, [2]float32{1, 0}
 	case graph.GELUTanh:
-		return kernel.Swish, kernel.SwishBack, []float32{2 * math.Sqrt2 / math.SqrtPi, 0.044715 * 2 * math.Sqrt2 / math.SqrtPi}
+		return kernel.Swish, kernel.SwishBack, [2]float32{2 * math.Sqrt2 / math.SqrtPi, 0.044715 * 2 * math.Sqrt2 / math.SqrtPi}
 	case graph.GELU:
-		return kernel.GELU, kernel.GELUBack, nil
+		return kernel.GELU, kernel.GELUBack, scalars
 	case graph.SoftCap:
-		return kernel.Tanh, kernel.Tanh, []float32{most, 2 / most}
+		return kernel.Tanh, kernel.Tanh, [2]float32{most, 2 / most}
 	}
-	return kernel.ReLU, kernel.Mask, nil
+	return kernel.ReLU, kernel.Mask, scalars
 }
 
 // activationBack is dst = grad times the slope at x. dst may be x.
@@ -246,6 +225,6 @@ func activationBack(set kernel.Set, activation graph.Activation, most float32, d
 		set.Map(kernel.Affine, [4][]float32{dst, dst}, -1, -1)
 		set.Map(kernel.Mul, [4][]float32{dst, dst, grad})
 	default:
-		set.Map(op, [4][]float32{dst, x, grad}, scalars...)
+		set.Map(op, [4][]float32{dst, x, grad}, scalars[:]...)
 	}
 }

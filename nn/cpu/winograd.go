@@ -147,7 +147,7 @@ func (v *winograd) convolve(b *block, first bool) {
 func (w *worker) spreadWeights(p *kernel.Product) {
 	taps, plane := p.B, p.K*p.N+kernel.Align
 	p.B = kernel.Operand{Data: w.points.floats(kernel.Points * plane), Row: p.N, Step: [4]int{plane}}
-	p.Batch, p.Stream = kernel.Points, false
+	p.Batch, p.Ahead = kernel.Points, 0
 	w.set.Run(kernel.SpreadWeights, &kernel.Call{N: [3]int{1, 1, p.K}, Width: p.N, X: [4]kernel.Operand{
 		{Data: p.B.Data, Row: 6 * plane, Col: plane, Step: [4]int{2: p.N}},
 		{Data: taps.Data, Row: 3 * taps.Step[0], Col: taps.Step[0], Step: [4]int{2: taps.Row}}}})

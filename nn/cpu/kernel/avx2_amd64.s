@@ -2550,6 +2550,151 @@ l4:
 	VZEROUPPER
 	RET
 
+// func avx2AffineRows(c *Call)
+// Requires: AVX
+TEXT ·avx2AffineRows(SB), $536-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Y0
+	VBROADCASTSS 340(AX), Y1
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 320(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 328(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 336(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 344(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 352(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 360(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 368(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 376(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 384(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 392(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 400(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 408(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 416(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 424(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 432(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 440(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 448(SP)
+	MOVQ 416(SP), CX
+	MOVQ CX, 456(SP)
+	MOVQ 424(SP), CX
+	MOVQ CX, 464(SP)
+	MOVQ 432(SP), CX
+	MOVQ CX, 472(SP)
+	MOVQ 440(SP), CX
+	MOVQ CX, 480(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 488(SP)
+	MOVQ 456(SP), CX
+	MOVQ CX, 496(SP)
+	MOVQ 464(SP), CX
+	MOVQ CX, 504(SP)
+	MOVQ 472(SP), CX
+	MOVQ CX, 512(SP)
+	MOVQ 480(SP), CX
+	MOVQ CX, 520(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 528(SP)
+	MOVQ 496(SP), SI
+	MOVQ 504(SP), DI
+	MOVQ 512(SP), R8
+	MOVQ 520(SP), R9
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS      (DI), Y2
+	VBROADCASTSS (R8), Y3
+	VADDPS       Y3, Y2, Y2
+	VBROADCASTSS (R9), Y3
+	VMULPS       Y3, Y2, Y2
+	VMOVUPS      Y2, (SI)
+	LEAQ         32(SI), SI
+	LEAQ         32(DI), DI
+	SUBQ         $0x08, CX
+	JG           l4
+	MOVQ         496(SP), CX
+	ADDQ         336(SP), CX
+	MOVQ         CX, 496(SP)
+	MOVQ         504(SP), CX
+	ADDQ         360(SP), CX
+	MOVQ         CX, 504(SP)
+	MOVQ         512(SP), CX
+	ADDQ         384(SP), CX
+	MOVQ         CX, 512(SP)
+	MOVQ         520(SP), CX
+	ADDQ         408(SP), CX
+	MOVQ         CX, 520(SP)
+	MOVQ         528(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         456(SP), CX
+	ADDQ         328(SP), CX
+	MOVQ         CX, 456(SP)
+	MOVQ         464(SP), CX
+	ADDQ         352(SP), CX
+	MOVQ         CX, 464(SP)
+	MOVQ         472(SP), CX
+	ADDQ         376(SP), CX
+	MOVQ         CX, 472(SP)
+	MOVQ         480(SP), CX
+	ADDQ         400(SP), CX
+	MOVQ         CX, 480(SP)
+	MOVQ         488(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         416(SP), CX
+	ADDQ         320(SP), CX
+	MOVQ         CX, 416(SP)
+	MOVQ         424(SP), CX
+	ADDQ         344(SP), CX
+	MOVQ         CX, 424(SP)
+	MOVQ         432(SP), CX
+	ADDQ         368(SP), CX
+	MOVQ         CX, 432(SP)
+	MOVQ         440(SP), CX
+	ADDQ         392(SP), CX
+	MOVQ         CX, 440(SP)
+	MOVQ         448(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
 // func avx2Sub(c *Call)
 // Requires: AVX
 TEXT ·avx2Sub(SB), $488-8
@@ -5639,6 +5784,316 @@ l8:
 	MOVQ      64(SP), CX
 	SUBQ      $0x01, CX
 	JG        l1
+	VZEROUPPER
+	RET
+
+// func avx2Softmax(c *Call)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2Softmax(SB), $456-8
+	MOVQ         c+0(FP), AX
+	LEAQ         80(SP), DI
+	ANDQ         $-64, DI
+	MOVQ         $0x00000000c2b00000, CX
+	VMOVQ        CX, X2
+	VBROADCASTSS X2, Y2
+	MOVQ         $0x0000000042b00000, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Y3
+	MOVQ         $0x000000004b40007f, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Y4
+	MOVQ         $0x000000003fb8aa3b, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Y5
+	MOVQ         $0x000000003f318000, CX
+	VMOVQ        CX, X6
+	VBROADCASTSS X6, Y6
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 336(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 344(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 352(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 360(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 368(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 376(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 384(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 392(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 400(SP)
+	MOVQ 384(SP), CX
+	MOVQ CX, 408(SP)
+	MOVQ 392(SP), CX
+	MOVQ CX, 416(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 424(SP)
+	MOVQ 408(SP), CX
+	MOVQ CX, 432(SP)
+	MOVQ 416(SP), CX
+	MOVQ CX, 440(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ         CX, 448(SP)
+	MOVQ         $0x00000000ff7fffff, SI
+	VMOVQ        SI, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         432(SP), DX
+	MOVQ         440(SP), BX
+	MOVQ         24(AX), CX
+
+l4:
+	VMOVUPS      (BX), Y1
+	VMAXPS       Y1, Y0, Y0
+	LEAQ         32(DX), DX
+	LEAQ         32(BX), BX
+	SUBQ         $0x08, CX
+	JG           l4
+	VEXTRACTF128 $0x01, Y0, X1
+	VMAXPS       X1, X0, X0
+	VMOVHLPS     X0, X0, X1
+	VMAXPS       X1, X0, X0
+	VMOVSHDUP    X0, X1
+	VMAXPS       X1, X0, X0
+	VMOVSS       X0, (SP)
+	VBROADCASTSS (SP), Y0
+	VXORPS       X1, X1, X1
+	MOVQ         432(SP), DX
+	MOVQ         440(SP), BX
+	MOVQ         24(AX), CX
+
+l5:
+	VMOVUPS      (BX), Y7
+	VSUBPS       Y0, Y7, Y7
+	VCMPPS       $0x1e, Y3, Y7, Y8
+	VBLENDVPS    Y8, Y3, Y7, Y7
+	VMAXPS       Y7, Y2, Y7
+	VMOVAPS      Y4, Y8
+	VFMADD231PS  Y5, Y7, Y8
+	VSUBPS       Y4, Y8, Y9
+	VFNMADD231PS Y6, Y9, Y7
+	MOVQ         $0x00000000b95e8083, SI
+	VMOVQ        SI, X10
+	VBROADCASTSS X10, Y10
+	VFNMADD231PS Y10, Y9, Y7
+	MOVQ         $0x0000000039500d01, SI
+	VMOVQ        SI, X9
+	VBROADCASTSS X9, Y9
+	MOVQ         $0x000000003ab60b61, SI
+	VMOVQ        SI, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y7, Y9, Y10
+	MOVQ         $0x000000003c088889, SI
+	VMOVQ        SI, X9
+	VBROADCASTSS X9, Y9
+	VFMADD231PS  Y7, Y10, Y9
+	MOVQ         $0x000000003d2aaaab, SI
+	VMOVQ        SI, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y7, Y9, Y10
+	MOVQ         $0x000000003e2aaaab, SI
+	VMOVQ        SI, X9
+	VBROADCASTSS X9, Y9
+	VFMADD231PS  Y7, Y10, Y9
+	MOVQ         $0x000000003f000000, SI
+	VMOVQ        SI, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y7, Y9, Y10
+	MOVQ         $0x000000003f800000, SI
+	VMOVQ        SI, X9
+	VBROADCASTSS X9, Y9
+	VFMADD231PS  Y7, Y10, Y9
+	MOVQ         $0x000000003f800000, SI
+	VMOVQ        SI, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y7, Y9, Y10
+	VPSLLD       $0x17, Y8, Y7
+	VMULPS       Y10, Y7, Y7
+	VMOVUPS      Y7, (DX)
+	VADDPS       Y7, Y1, Y1
+	LEAQ         32(DX), DX
+	LEAQ         32(BX), BX
+	SUBQ         $0x08, CX
+	JG           l5
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X0, X1, X1
+	VMOVHLPS     X1, X1, X0
+	VADDPS       X0, X1, X1
+	VMOVSHDUP    X1, X0
+	VADDPS       X0, X1, X1
+	VMOVSS       X1, (SP)
+	VBROADCASTSS (SP), Y1
+	MOVQ         $0x000000003f800000, SI
+	VMOVQ        SI, X0
+	VBROADCASTSS X0, Y0
+	VMAXPS       Y1, Y0, Y1
+	VDIVPS       Y1, Y0, Y1
+	MOVQ         432(SP), DX
+	MOVQ         440(SP), BX
+	MOVQ         24(AX), CX
+
+l6:
+	VMOVUPS (DX), Y0
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DX)
+	LEAQ    32(DX), DX
+	LEAQ    32(BX), BX
+	SUBQ    $0x08, CX
+	JG      l6
+	MOVQ    432(SP), CX
+	ADDQ    352(SP), CX
+	MOVQ    CX, 432(SP)
+	MOVQ    440(SP), CX
+	ADDQ    376(SP), CX
+	MOVQ    CX, 440(SP)
+	MOVQ    448(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    408(SP), CX
+	ADDQ    344(SP), CX
+	MOVQ    CX, 408(SP)
+	MOVQ    416(SP), CX
+	ADDQ    368(SP), CX
+	MOVQ    CX, 416(SP)
+	MOVQ    424(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    384(SP), CX
+	ADDQ    336(SP), CX
+	MOVQ    CX, 384(SP)
+	MOVQ    392(SP), CX
+	ADDQ    360(SP), CX
+	MOVQ    CX, 392(SP)
+	MOVQ    400(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx2Transpose(c *Call)
+// Requires: AVX
+TEXT ·avx2Transpose(SB), $120-8
+	MOVQ c+0(FP), AX
+	MOVQ 56(AX), SI
+	SHLQ $0x02, SI
+	LEAQ (SI)(SI*2), DI
+	MOVQ 128(AX), R8
+	SHLQ $0x02, R8
+	LEAQ (R8)(R8*2), R9
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 48(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 56(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 112(SP)
+	MOVQ 96(SP), DX
+	MOVQ 104(SP), BX
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS     (BX), X0
+	VMOVUPS     (BX)(R8*1), X1
+	VMOVUPS     (BX)(R8*2), X2
+	VMOVUPS     (BX)(R9*1), X3
+	LEAQ        (BX)(R8*4), BX
+	VINSERTF128 $0x01, (BX), Y0, Y0
+	VINSERTF128 $0x01, (BX)(R8*1), Y1, Y1
+	VINSERTF128 $0x01, (BX)(R8*2), Y2, Y2
+	VINSERTF128 $0x01, (BX)(R9*1), Y3, Y3
+	LEAQ        (BX)(R8*4), BX
+	VUNPCKLPS   Y2, Y0, Y4
+	VUNPCKHPS   Y2, Y0, Y5
+	VUNPCKLPS   Y3, Y1, Y6
+	VUNPCKHPS   Y3, Y1, Y7
+	VUNPCKLPS   Y6, Y4, Y0
+	VUNPCKHPS   Y6, Y4, Y1
+	VUNPCKLPS   Y7, Y5, Y2
+	VUNPCKHPS   Y7, Y5, Y3
+	VMOVUPS     Y0, (DX)
+	VMOVUPS     Y1, (DX)(SI*1)
+	VMOVUPS     Y2, (DX)(SI*2)
+	VMOVUPS     Y3, (DX)(DI*1)
+	LEAQ        32(DX), DX
+	SUBQ        $0x08, CX
+	JG          l4
+	MOVQ        96(SP), CX
+	ADDQ        16(SP), CX
+	MOVQ        CX, 96(SP)
+	MOVQ        104(SP), CX
+	ADDQ        40(SP), CX
+	MOVQ        CX, 104(SP)
+	MOVQ        112(SP), CX
+	SUBQ        $0x01, CX
+	JG          l3
+	MOVQ        72(SP), CX
+	ADDQ        8(SP), CX
+	MOVQ        CX, 72(SP)
+	MOVQ        80(SP), CX
+	ADDQ        32(SP), CX
+	MOVQ        CX, 80(SP)
+	MOVQ        88(SP), CX
+	SUBQ        $0x01, CX
+	JG          l2
+	MOVQ        48(SP), CX
+	ADDQ        (SP), CX
+	MOVQ        CX, 48(SP)
+	MOVQ        56(SP), CX
+	ADDQ        24(SP), CX
+	MOVQ        CX, 56(SP)
+	MOVQ        64(SP), CX
+	SUBQ        $0x01, CX
+	JG          l1
 	VZEROUPPER
 	RET
 

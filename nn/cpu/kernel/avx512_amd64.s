@@ -2537,6 +2537,151 @@ l4:
 	VZEROUPPER
 	RET
 
+// func avx512AffineRows(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512AffineRows(SB), $792-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Z0
+	VBROADCASTSS 340(AX), Z1
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 576(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 584(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 592(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 600(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 608(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 616(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 624(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 632(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 640(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 648(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 656(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 664(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 672(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 680(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 688(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 696(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 704(SP)
+	MOVQ 672(SP), CX
+	MOVQ CX, 712(SP)
+	MOVQ 680(SP), CX
+	MOVQ CX, 720(SP)
+	MOVQ 688(SP), CX
+	MOVQ CX, 728(SP)
+	MOVQ 696(SP), CX
+	MOVQ CX, 736(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 744(SP)
+	MOVQ 712(SP), CX
+	MOVQ CX, 752(SP)
+	MOVQ 720(SP), CX
+	MOVQ CX, 760(SP)
+	MOVQ 728(SP), CX
+	MOVQ CX, 768(SP)
+	MOVQ 736(SP), CX
+	MOVQ CX, 776(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 784(SP)
+	MOVQ 752(SP), SI
+	MOVQ 760(SP), DI
+	MOVQ 768(SP), R8
+	MOVQ 776(SP), R9
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS      (DI), Z2
+	VBROADCASTSS (R8), Z3
+	VADDPS       Z3, Z2, Z2
+	VBROADCASTSS (R9), Z3
+	VMULPS       Z3, Z2, Z2
+	VMOVUPS      Z2, (SI)
+	LEAQ         64(SI), SI
+	LEAQ         64(DI), DI
+	SUBQ         $0x10, CX
+	JG           l4
+	MOVQ         752(SP), CX
+	ADDQ         592(SP), CX
+	MOVQ         CX, 752(SP)
+	MOVQ         760(SP), CX
+	ADDQ         616(SP), CX
+	MOVQ         CX, 760(SP)
+	MOVQ         768(SP), CX
+	ADDQ         640(SP), CX
+	MOVQ         CX, 768(SP)
+	MOVQ         776(SP), CX
+	ADDQ         664(SP), CX
+	MOVQ         CX, 776(SP)
+	MOVQ         784(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         712(SP), CX
+	ADDQ         584(SP), CX
+	MOVQ         CX, 712(SP)
+	MOVQ         720(SP), CX
+	ADDQ         608(SP), CX
+	MOVQ         CX, 720(SP)
+	MOVQ         728(SP), CX
+	ADDQ         632(SP), CX
+	MOVQ         CX, 728(SP)
+	MOVQ         736(SP), CX
+	ADDQ         656(SP), CX
+	MOVQ         CX, 736(SP)
+	MOVQ         744(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         672(SP), CX
+	ADDQ         576(SP), CX
+	MOVQ         CX, 672(SP)
+	MOVQ         680(SP), CX
+	ADDQ         600(SP), CX
+	MOVQ         CX, 680(SP)
+	MOVQ         688(SP), CX
+	ADDQ         624(SP), CX
+	MOVQ         CX, 688(SP)
+	MOVQ         696(SP), CX
+	ADDQ         648(SP), CX
+	MOVQ         CX, 696(SP)
+	MOVQ         704(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
 // func avx512Sub(c *Call)
 // Requires: AVX, AVX512F
 TEXT ·avx512Sub(SB), $744-8
@@ -5632,6 +5777,334 @@ l8:
 	MOVQ    64(SP), CX
 	SUBQ    $0x01, CX
 	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512Softmax(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512Softmax(SB), $712-8
+	MOVQ         c+0(FP), AX
+	LEAQ         80(SP), DI
+	ANDQ         $-64, DI
+	MOVQ         $0x00000000c2b00000, CX
+	VMOVQ        CX, X2
+	VBROADCASTSS X2, Z2
+	MOVQ         $0x0000000042b00000, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Z3
+	MOVQ         $0x000000004b40007f, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Z4
+	MOVQ         $0x000000003fb8aa3b, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Z5
+	MOVQ         $0x000000003f318000, CX
+	VMOVQ        CX, X6
+	VBROADCASTSS X6, Z6
+	MOVQ         $0x00000000b95e8083, CX
+	VMOVQ        CX, X7
+	VBROADCASTSS X7, Z7
+	MOVQ         $0x0000000039500d01, CX
+	VMOVQ        CX, X8
+	VBROADCASTSS X8, Z8
+	MOVQ         $0x000000003ab60b61, CX
+	VMOVQ        CX, X9
+	VBROADCASTSS X9, Z9
+	MOVQ         $0x000000003c088889, CX
+	VMOVQ        CX, X10
+	VBROADCASTSS X10, Z10
+	MOVQ         $0x000000003d2aaaab, CX
+	VMOVQ        CX, X11
+	VBROADCASTSS X11, Z11
+	MOVQ         $0x000000003e2aaaab, CX
+	VMOVQ        CX, X12
+	VBROADCASTSS X12, Z12
+	MOVQ         $0x000000003f000000, CX
+	VMOVQ        CX, X13
+	VBROADCASTSS X13, Z13
+	MOVQ         $0x000000003f800000, CX
+	VMOVQ        CX, X14
+	VBROADCASTSS X14, Z14
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 592(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 600(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 608(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 616(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 624(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 632(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 640(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 648(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 656(SP)
+	MOVQ 640(SP), CX
+	MOVQ CX, 664(SP)
+	MOVQ 648(SP), CX
+	MOVQ CX, 672(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 680(SP)
+	MOVQ 664(SP), CX
+	MOVQ CX, 688(SP)
+	MOVQ 672(SP), CX
+	MOVQ CX, 696(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ         CX, 704(SP)
+	MOVQ         $0x00000000ff7fffff, SI
+	VMOVQ        SI, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         688(SP), DX
+	MOVQ         696(SP), BX
+	MOVQ         24(AX), CX
+
+l4:
+	VMOVUPS       (BX), Z1
+	VMAXPS        Z1, Z0, Z0
+	LEAQ          64(DX), DX
+	LEAQ          64(BX), BX
+	SUBQ          $0x10, CX
+	JG            l4
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VMAXPS        Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VMAXPS        X1, X0, X0
+	VMOVHLPS      X0, X0, X1
+	VMAXPS        X1, X0, X0
+	VMOVSHDUP     X0, X1
+	VMAXPS        X1, X0, X0
+	VMOVSS        X0, (SP)
+	VBROADCASTSS  (SP), Z0
+	VXORPS        X1, X1, X1
+	MOVQ          688(SP), DX
+	MOVQ          696(SP), BX
+	MOVQ          24(AX), CX
+
+l5:
+	VMOVUPS       (BX), Z15
+	VSUBPS        Z0, Z15, Z15
+	VCMPPS        $0x1e, Z3, Z15, K1
+	VMOVAPS       Z3, K1, Z15
+	VMAXPS        Z15, Z2, Z15
+	VMOVAPS       Z4, Z16
+	VFMADD231PS   Z5, Z15, Z16
+	VSUBPS        Z4, Z16, Z17
+	VFNMADD231PS  Z6, Z17, Z15
+	VFNMADD231PS  Z7, Z17, Z15
+	VMOVAPS       Z9, Z17
+	VFMADD231PS   Z15, Z8, Z17
+	VMOVAPS       Z10, Z18
+	VFMADD231PS   Z15, Z17, Z18
+	VMOVAPS       Z11, Z17
+	VFMADD231PS   Z15, Z18, Z17
+	VMOVAPS       Z12, Z18
+	VFMADD231PS   Z15, Z17, Z18
+	VMOVAPS       Z13, Z17
+	VFMADD231PS   Z15, Z18, Z17
+	VMOVAPS       Z14, Z18
+	VFMADD231PS   Z15, Z17, Z18
+	VMOVAPS       Z14, Z17
+	VFMADD231PS   Z15, Z18, Z17
+	VPSLLD        $0x17, Z16, Z15
+	VMULPS        Z17, Z15, Z15
+	VMOVUPS       Z15, (DX)
+	VADDPS        Z15, Z1, Z1
+	LEAQ          64(DX), DX
+	LEAQ          64(BX), BX
+	SUBQ          $0x10, CX
+	JG            l5
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF128  $0x01, Y1, X0
+	VADDPS        X0, X1, X1
+	VMOVHLPS      X1, X1, X0
+	VADDPS        X0, X1, X1
+	VMOVSHDUP     X1, X0
+	VADDPS        X0, X1, X1
+	VMOVSS        X1, (SP)
+	VBROADCASTSS  (SP), Z1
+	MOVQ          $0x000000003f800000, SI
+	VMOVQ         SI, X0
+	VBROADCASTSS  X0, Z0
+	VMAXPS        Z1, Z0, Z1
+	VDIVPS        Z1, Z0, Z1
+	MOVQ          688(SP), DX
+	MOVQ          696(SP), BX
+	MOVQ          24(AX), CX
+
+l6:
+	VMOVUPS (DX), Z0
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (DX)
+	LEAQ    64(DX), DX
+	LEAQ    64(BX), BX
+	SUBQ    $0x10, CX
+	JG      l6
+	MOVQ    688(SP), CX
+	ADDQ    608(SP), CX
+	MOVQ    CX, 688(SP)
+	MOVQ    696(SP), CX
+	ADDQ    632(SP), CX
+	MOVQ    CX, 696(SP)
+	MOVQ    704(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    664(SP), CX
+	ADDQ    600(SP), CX
+	MOVQ    CX, 664(SP)
+	MOVQ    672(SP), CX
+	ADDQ    624(SP), CX
+	MOVQ    CX, 672(SP)
+	MOVQ    680(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    640(SP), CX
+	ADDQ    592(SP), CX
+	MOVQ    CX, 640(SP)
+	MOVQ    648(SP), CX
+	ADDQ    616(SP), CX
+	MOVQ    CX, 648(SP)
+	MOVQ    656(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512Transpose(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512Transpose(SB), $120-8
+	MOVQ c+0(FP), AX
+	MOVQ 56(AX), SI
+	SHLQ $0x02, SI
+	LEAQ (SI)(SI*2), DI
+	MOVQ 128(AX), R8
+	SHLQ $0x02, R8
+	LEAQ (R8)(R8*2), R9
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 48(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 56(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 112(SP)
+	MOVQ 96(SP), DX
+	MOVQ 104(SP), BX
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS      (BX), X0
+	VMOVUPS      (BX)(R8*1), X1
+	VMOVUPS      (BX)(R8*2), X2
+	VMOVUPS      (BX)(R9*1), X3
+	LEAQ         (BX)(R8*4), BX
+	VINSERTF32X4 $0x01, (BX), Z0, Z0
+	VINSERTF32X4 $0x01, (BX)(R8*1), Z1, Z1
+	VINSERTF32X4 $0x01, (BX)(R8*2), Z2, Z2
+	VINSERTF32X4 $0x01, (BX)(R9*1), Z3, Z3
+	LEAQ         (BX)(R8*4), BX
+	VINSERTF32X4 $0x02, (BX), Z0, Z0
+	VINSERTF32X4 $0x02, (BX)(R8*1), Z1, Z1
+	VINSERTF32X4 $0x02, (BX)(R8*2), Z2, Z2
+	VINSERTF32X4 $0x02, (BX)(R9*1), Z3, Z3
+	LEAQ         (BX)(R8*4), BX
+	VINSERTF32X4 $0x03, (BX), Z0, Z0
+	VINSERTF32X4 $0x03, (BX)(R8*1), Z1, Z1
+	VINSERTF32X4 $0x03, (BX)(R8*2), Z2, Z2
+	VINSERTF32X4 $0x03, (BX)(R9*1), Z3, Z3
+	LEAQ         (BX)(R8*4), BX
+	VUNPCKLPS    Z2, Z0, Z4
+	VUNPCKHPS    Z2, Z0, Z5
+	VUNPCKLPS    Z3, Z1, Z6
+	VUNPCKHPS    Z3, Z1, Z7
+	VUNPCKLPS    Z6, Z4, Z0
+	VUNPCKHPS    Z6, Z4, Z1
+	VUNPCKLPS    Z7, Z5, Z2
+	VUNPCKHPS    Z7, Z5, Z3
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z1, (DX)(SI*1)
+	VMOVUPS      Z2, (DX)(SI*2)
+	VMOVUPS      Z3, (DX)(DI*1)
+	LEAQ         64(DX), DX
+	SUBQ         $0x10, CX
+	JG           l4
+	MOVQ         96(SP), CX
+	ADDQ         16(SP), CX
+	MOVQ         CX, 96(SP)
+	MOVQ         104(SP), CX
+	ADDQ         40(SP), CX
+	MOVQ         CX, 104(SP)
+	MOVQ         112(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         72(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 72(SP)
+	MOVQ         80(SP), CX
+	ADDQ         32(SP), CX
+	MOVQ         CX, 80(SP)
+	MOVQ         88(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         48(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 48(SP)
+	MOVQ         56(SP), CX
+	ADDQ         24(SP), CX
+	MOVQ         CX, 56(SP)
+	MOVQ         64(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
 	VZEROUPPER
 	RET
 

@@ -43,6 +43,8 @@ func twinCurve(op Op, s *[6]float32, x0, x1, x2, x3 []float32) {
 			y = 1 / (1 + math.Exp(-x))
 		case Affine:
 			y = (x + s0) * s1
+		case AffineRows:
+			y = float64((x1[i] + x2[0]) * x3[0])
 		case Exp:
 			y = math.Exp(x + s0)
 		case Tanh:

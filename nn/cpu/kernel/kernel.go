@@ -78,6 +78,8 @@ const (
 	SwishBack // x0 = x2 times its slope
 	GELU      // x0 = x1*Φ(x1)
 	GELUBack  // x0 = x2 times its slope
+	// AffineRows is Affine, with the first values of x2 and x3 for s0 and s1, so that each row has its own.
+	AffineRows
 
 	// From here to Choose, kernels hold for every float32, as the functions of package math do.
 
@@ -111,6 +113,9 @@ const (
 	ColumnGreatest
 	ColumnLeast
 
+	Softmax   // x0 = the softmax of all the lanes of x1, or zeros if they are all -Inf
+	Transpose // four rows of x0 = the first four columns of x1, which has a row for each lane
+
 	Pool      // x0 = the maximum of window x1
 	PoolWhich // Pool, and x2 = the index in the window of its first maximum
 	PoolBack  // window x1 += x0 at index x2
@@ -142,13 +147,13 @@ func (op Op) Operands() int {
 	switch op {
 	case ReLU, Evict, Unit, Pool, Affine, Exp, Tanh, Swish, GELU, Abs, Sqrt, WholeExp, Log, WholeTanh, Sigmoid,
 		Total, Squares, LineTotal, LineSquares, LineGreatest, LineLeast,
-		ColumnTotal, ColumnSquares, ColumnGreatest, ColumnLeast:
+		ColumnTotal, ColumnSquares, ColumnGreatest, ColumnLeast, Softmax, Transpose:
 		return 0b0011
 	case Add, Blend, PoolWhich, PoolBack, Mul, Max, SwishBack, GELUBack, Sub, Div, Greater, Lesser, Compare:
 		return 0b0111
 	case Mask:
 		return 0b1011
-	case MaskAdd, Adam, MulAdd, Choose:
+	case MaskAdd, Adam, MulAdd, AffineRows, Choose:
 		return 0b1111
 	}
 	t, used := &Transforms[op], 0b0011
@@ -205,6 +210,12 @@ func (c *Call) reach(op Op, i int) int {
 	switch {
 	case op == Unit && i == 1:
 		return c.Width / 4
+	case op == AffineRows && i > 1:
+		return 1
+	case op == Transpose && i == 0:
+		return 3*x.Row + c.Width
+	case op == Transpose:
+		return (c.Width-1)*x.Row + 4
 	case op >= ColumnTotal && op <= ColumnLeast && i == 1:
 		return max(0, c.Segments-1)*x.Row + c.Width
 	case (op == Total || op == Squares || op == ColumnTotal || op == ColumnSquares) && i == 0:

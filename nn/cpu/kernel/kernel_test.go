@@ -49,7 +49,7 @@ func TestKernelsMatchTheirTwins(t *testing.T) {
 			got := Call{N: [3]int{2, 3, 2}, Width: 48, LastRow: 311, LastCol: 102, Scalars: [6]float32{0.1, 0.2, 0.9, 0.3, 0.01}}
 			want := got
 			for i := range got.X {
-				data := noise(rng, 27000)
+				data := noise(rng, 42000)
 				for j, v := range data {
 					switch {
 					case op == Adam && i == 3:
@@ -83,7 +83,7 @@ func TestProductsMatchAPlainLoop(t *testing.T) {
 		for _, n := range []int{16, 32, 48, 64, 128} {
 			for m := 1; m <= 35; m++ {
 				got, want := slices.Clone(guard), slices.Clone(guard)
-				p := Product{M: m, N: n, K: 1 + m%5, Batch: 2, Segments: 2, Stream: m%3 == 0,
+				p := Product{M: m, N: n, K: 1 + m%5, Batch: 2, Segments: 2, Ahead: m % 3 * 1500,
 					A: Operand{Data: a, Row: 13, Col: 2, Step: [4]int{701, 500}},
 					B: Operand{Data: b, Row: 131, Step: [4]int{1500, 703}},
 					C: Operand{Data: got[1:], Row: 133, Step: [4]int{5000}}}
@@ -118,6 +118,19 @@ func TestMapCoversARaggedTail(t *testing.T) {
 	}
 	Best().Map(Blend, [4][]float32{got[:37], x, x}, 2, 3)
 	agree(t, "blend", got, want)
+}
+
+func TestTransposeCoversRaggedEdges(t *testing.T) {
+	src := noise(rand.New(rand.NewPCG(4, 0)), 40*23)
+	for _, size := range [][2]int{{1, 1}, {16, 4}, {37, 22}, {15, 8}, {32, 3}} {
+		got, want := make([]float32, 23*41), make([]float32, 23*41)
+		for k := range size[0] * size[1] {
+			i, j := k/size[1], k%size[1]
+			want[j*41+i] = src[i*23+j]
+		}
+		Best().Transpose(got, 41, src, 23, size[0], size[1])
+		agree(t, fmt.Sprint(size), got, want)
+	}
 }
 
 func TestAShortOperandPanics(t *testing.T) {

@@ -43,128 +43,134 @@ func neon(kernel int, c *Call) {
 	case 17:
 		neonGELUBack(c)
 	case 18:
-		neonSub(c)
+		neonAffineRows(c)
 	case 19:
-		neonDiv(c)
+		neonSub(c)
 	case 20:
-		neonAbs(c)
+		neonDiv(c)
 	case 21:
-		neonSqrt(c)
+		neonAbs(c)
 	case 22:
-		neonWholeExp(c)
+		neonSqrt(c)
 	case 23:
-		neonLog(c)
+		neonWholeExp(c)
 	case 24:
-		neonWholeTanh(c)
+		neonLog(c)
 	case 25:
-		neonSigmoid(c)
+		neonWholeTanh(c)
 	case 26:
-		neonGreater(c)
+		neonSigmoid(c)
 	case 27:
-		neonLesser(c)
+		neonGreater(c)
 	case 28:
-		neonCompare(c)
+		neonLesser(c)
 	case 29:
-		neonChoose(c)
+		neonCompare(c)
 	case 30:
-		neonTotal(c)
+		neonChoose(c)
 	case 31:
-		neonSquares(c)
+		neonTotal(c)
 	case 32:
-		neonLineTotal(c)
+		neonSquares(c)
 	case 33:
-		neonLineSquares(c)
+		neonLineTotal(c)
 	case 34:
-		neonLineGreatest(c)
+		neonLineSquares(c)
 	case 35:
-		neonLineLeast(c)
+		neonLineGreatest(c)
 	case 36:
-		neonColumnTotal(c)
+		neonLineLeast(c)
 	case 37:
-		neonColumnSquares(c)
+		neonColumnTotal(c)
 	case 38:
-		neonColumnGreatest(c)
+		neonColumnSquares(c)
 	case 39:
-		neonColumnLeast(c)
+		neonColumnGreatest(c)
 	case 40:
-		neonPool(c)
+		neonColumnLeast(c)
 	case 41:
-		neonPoolWhich(c)
+		neonSoftmax(c)
 	case 42:
-		neonPoolBack(c)
+		neonTranspose(c)
 	case 43:
-		neonSpread(c)
+		neonPool(c)
 	case 44:
-		neonSpreadReLU(c)
+		neonPoolWhich(c)
 	case 45:
-		neonGather(c)
+		neonPoolBack(c)
 	case 46:
-		neonGatherAdd(c)
+		neonSpread(c)
 	case 47:
-		neonGatherBias(c)
+		neonSpreadReLU(c)
 	case 48:
-		neonGatherBiasAdd(c)
+		neonGather(c)
 	case 49:
-		neonGatherMask(c)
+		neonGatherAdd(c)
 	case 50:
-		neonGatherMaskAdd(c)
+		neonGatherBias(c)
 	case 51:
-		neonLift(c)
+		neonGatherBiasAdd(c)
 	case 52:
-		neonLiftReLU(c)
+		neonGatherMask(c)
 	case 53:
-		neonSpreadWeights(c)
+		neonGatherMaskAdd(c)
 	case 54:
-		neonGatherWeights(c)
+		neonLift(c)
 	case 55:
-		neonGatherFiveBias(c)
+		neonLiftReLU(c)
 	case 56:
-		neonSpreadTwoWeights(c)
+		neonSpreadWeights(c)
 	case 57:
-		neonAddTerms16(c)
+		neonGatherWeights(c)
 	case 58:
-		neonProduct1x16(c)
+		neonGatherFiveBias(c)
 	case 59:
-		neonProduct2x16(c)
+		neonSpreadTwoWeights(c)
 	case 60:
-		neonProduct3x16(c)
+		neonAddTerms16(c)
 	case 61:
-		neonProduct4x16(c)
+		neonProduct1x16(c)
 	case 62:
-		neonProduct5x16(c)
+		neonProduct2x16(c)
 	case 63:
-		neonProduct6x16(c)
+		neonProduct3x16(c)
 	case 64:
-		neonBFloat16Product1x16(c)
+		neonProduct4x16(c)
 	case 65:
-		neonBFloat16Product2x16(c)
+		neonProduct5x16(c)
 	case 66:
-		neonBFloat16Product3x16(c)
+		neonProduct6x16(c)
 	case 67:
-		neonBFloat16Product4x16(c)
+		neonBFloat16Product1x16(c)
 	case 68:
-		neonBFloat16Product5x16(c)
+		neonBFloat16Product2x16(c)
 	case 69:
-		neonBFloat16Product6x16(c)
+		neonBFloat16Product3x16(c)
 	case 70:
-		neonFloat16Product1x16(c)
+		neonBFloat16Product4x16(c)
 	case 71:
-		neonFloat16Product2x16(c)
+		neonBFloat16Product5x16(c)
 	case 72:
-		neonFloat16Product3x16(c)
+		neonBFloat16Product6x16(c)
 	case 73:
-		neonFloat16Product4x16(c)
+		neonFloat16Product1x16(c)
 	case 74:
-		neonFloat16Product5x16(c)
+		neonFloat16Product2x16(c)
 	case 75:
-		neonFloat16Product6x16(c)
+		neonFloat16Product3x16(c)
 	case 76:
-		neonAbove(c)
+		neonFloat16Product4x16(c)
 	case 77:
-		neonDots(c)
+		neonFloat16Product5x16(c)
 	case 78:
-		neonClip(c)
+		neonFloat16Product6x16(c)
 	case 79:
+		neonAbove(c)
+	case 80:
+		neonDots(c)
+	case 81:
+		neonClip(c)
+	case 82:
 		neonSubtractDoubles(c)
 	}
 }
@@ -222,6 +228,9 @@ func neonGELU(c *Call)
 
 //go:noescape
 func neonGELUBack(c *Call)
+
+//go:noescape
+func neonAffineRows(c *Call)
 
 //go:noescape
 func neonSub(c *Call)
@@ -288,6 +297,12 @@ func neonColumnGreatest(c *Call)
 
 //go:noescape
 func neonColumnLeast(c *Call)
+
+//go:noescape
+func neonSoftmax(c *Call)
+
+//go:noescape
+func neonTranspose(c *Call)
 
 //go:noescape
 func neonPool(c *Call)

@@ -22,9 +22,9 @@ type Product struct {
 	// Segments splits the sum into that many runs of K terms, which lie
 	// Step[1] apart in A and in B; 0 means 1.
 	Segments int
-	// Stream says that B is in panels and not in cache, so that each panel is
-	// fetched while its like in the product before is multiplied.
-	Stream bool
+	// Ahead says that B is in panels and not in cache. While each is multiplied, as
+	// much is fetched from so many floats past its start.
+	Ahead int
 	// Format is B's.
 	Format Format
 }
@@ -95,8 +95,8 @@ func (s Set) blocks(p *Product, first, top, n, rows, cols int) {
 		c.X[3] = Operand{Data: p.Add.Data[top*p.Add.Row:], Row: p.Add.Row, Step: [4]int{p.Add.Step[0], cols, rows * p.Add.Row}}
 		c.check(3, (rows-1)*p.Add.Row+cols)
 	}
-	if p.Stream {
-		c.Ahead, c.AheadStep = 4*p.B.Step[0], (4*p.B.Row+n-1)/n
+	if p.Ahead != 0 {
+		c.Ahead, c.AheadStep = 4*p.Ahead, (4*p.B.Row+n-1)/n
 	}
 	switch {
 	case p.Format != Float32:

@@ -24,6 +24,10 @@ func twin(op Op, c *Call) {
 			twinTransform(&Transforms[op], c, x0, x1, x2, x3)
 		case op >= Pool:
 			twinPool(op, c, x0, x1, x2)
+		case op == Transpose:
+			twinTranspose(c, x0, x1)
+		case op == Softmax:
+			twinSoftmax(x0, x1[:c.Width])
 		case op >= ColumnTotal:
 			for row := range c.Segments {
 				twinColumn(op, x0, x1[row*c.X[1].Row:][:c.Width])

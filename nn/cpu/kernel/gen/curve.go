@@ -83,6 +83,9 @@ func curve(f *function, op kernel.Op) {
 		out = b.do(opMax, get(2), in)
 	case kernel.Affine:
 		out = b.mul(b.add(in, s0), s1)
+	case kernel.AffineRows:
+		first := func(o int) value { return b.result(false, func(d vec, _ []vec) { f.broadcast(d, at(x[o], 0)) }) }
+		out = b.mul(b.add(in, first(2)), first(3))
 	case kernel.Exp:
 		out = b.exp(b.add(in, s0))
 	case kernel.Tanh:

@@ -15,29 +15,39 @@ func pointers(f *function, op kernel.Op) (x [4]gpr) {
 // acrossLanes emits b inside the loops of the Call and one more over its
 // width, with the operands' addresses in x.
 func acrossLanes(f *function, op kernel.Op, x [4]gpr, b *block) {
-	f.loops(op.Operands(), nil, func(c cursor) {
-		for o, r := range x {
-			if r != 0 {
-				f.loadInt(r, c[o])
-			}
+	f.loops(op.Operands(), nil, func(c cursor) { alongRow(f, op, x, c, b.emit) })
+}
+
+// alongRow emits the loop over a Call's width.
+func alongRow(f *function, op kernel.Op, x [4]gpr, c cursor, body func()) {
+	for o, r := range x {
+		if r != 0 {
+			f.loadInt(r, c[o])
 		}
-		top := f.newLabel()
-		f.loadInt(tmpReg, field(&layout.Width))
-		f.label(top)
-		b.emit()
-		for o, r := range x {
-			size := 4
-			if op == kernel.Unit && o == 1 {
-				size = 1
-			} else if (op == kernel.Total || op == kernel.Squares) && o == 0 {
-				size = 8
-			}
-			if r != 0 {
-				f.address(r, at(r, size*f.lanes()))
-			}
+	}
+	top := f.newLabel()
+	f.loadInt(tmpReg, field(&layout.Width))
+	f.label(top)
+	body()
+	for o, r := range x {
+		if size := laneBytes(op, o); r != 0 && size != 0 {
+			f.address(r, at(r, size*f.lanes()))
 		}
-		f.countDown(tmpReg, f.lanes(), top)
-	})
+	}
+	f.countDown(tmpReg, f.lanes(), top)
+}
+
+// laneBytes is how far that loop moves an operand for each lane.
+func laneBytes(op kernel.Op, operand int) int {
+	switch {
+	case op == kernel.AffineRows && operand > 1, op == kernel.Transpose && operand == 1:
+		return 0
+	case op == kernel.Unit && operand == 1:
+		return 1
+	case (op == kernel.Total || op == kernel.Squares) && operand == 0:
+		return 8
+	}
+	return 4
 }
 
 func lanes(f *function, op kernel.Op) {

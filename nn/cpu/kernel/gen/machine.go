@@ -39,6 +39,9 @@ const (
 	opAddWide  // on float64 values
 	opFMAWide
 	opScale // d = a 2^b, for a whole b; only with 16 lanes
+	// These act on each quad of lanes.
+	opZipLow  // d = a0 b0 a1 b1
+	opZipHigh // d = a2 b2 a3 b3
 )
 
 // machine is an instruction set, as far as the kernels use it.
@@ -69,6 +72,8 @@ type machine interface {
 	loadBytes(d vec, a addr)
 	// loadHalves widens the first or the second term of each lane. mask holds upperHalf.
 	loadHalves(d vec, a addr, format kernel.Format, second bool, mask vec)
+	// loadQuad loads one quad of lanes. Loading the first may clear the others.
+	loadQuad(d vec, a addr, quad int)
 	broadcast(d vec, a addr)
 	store(a addr, v vec)
 	// storeFar stores past the cache, to an aligned address. A fence must follow.

@@ -84,6 +84,8 @@ func (n *neon) jumpIfZero(r gpr, label string) { n.put("CBZ R%d, %s", r, label) 
 func (n *neon) load(d vec, a addr)  { n.put("FMOVQ %s, F%d", n.mem(a), d) }
 func (n *neon) store(a addr, v vec) { n.put("FMOVQ F%d, %s", v, n.mem(a)) }
 
+func (n *neon) loadQuad(d vec, a addr, _ int) { n.load(d, a) }
+
 // Arm cores notice a run of whole-line stores by themselves.
 func (n *neon) storeFar(a addr, v vec) { n.store(a, v) }
 func (n *neon) fence()                 {}
@@ -164,6 +166,10 @@ func (n *neon) do(op vop, d, a, b vec) {
 	case opBinade:
 		n.put("VUSHR $23, V%d.S4, V%d.S4", a, d)
 		n.word("ucvtf", 0x6e21d800, d, d, 0)
+	case opZipLow:
+		n.put("VZIP1 V%d.S4, V%d.S4, V%d.S4", b, a, d)
+	case opZipHigh:
+		n.put("VZIP2 V%d.S4, V%d.S4, V%d.S4", b, a, d)
 	case opMove:
 		n.put("VMOV V%d.B16, V%d.B16", a, d)
 	case opZero:

@@ -101,6 +101,17 @@ func (x *x86) load(d vec, a addr)      { x.VMOVUPS(mem(a), x.v(d)) }
 func (x *x86) broadcast(d vec, a addr) { x.VBROADCASTSS(mem(a), x.v(d)) }
 func (x *x86) store(a addr, v vec)     { x.VMOVUPS(x.v(v), mem(a)) }
 
+func (x *x86) loadQuad(d vec, a addr, quad int) {
+	switch {
+	case quad == 0:
+		x.VMOVUPS(mem(a), low(d))
+	case x.width == 16:
+		x.VINSERTF32X4(operand.U8(quad), mem(a), x.v(d), x.v(d))
+	default:
+		x.VINSERTF128(operand.U8(quad), mem(a), x.v(d), x.v(d))
+	}
+}
+
 func (x *x86) storeFar(a addr, v vec) { x.VMOVNTPS(x.v(v), mem(a)) }
 func (x *x86) fence()                 { x.SFENCE() }
 
@@ -165,7 +176,7 @@ func (x *x86) binary(op vop) func(...operand.Op) {
 	return [...]func(...operand.Op){
 		opAdd: x.VADDPS, opSub: x.VSUBPS, opMul: x.VMULPS, opDiv: x.VDIVPS,
 		opMax: x.VMAXPS, opFMA: x.VFMADD231PS, opFMS: x.VFNMADD231PS, opAddWide: x.VADDPD, opFMAWide: x.VFMADD231PD,
-		opScale: x.VSCALEFPS,
+		opScale: x.VSCALEFPS, opZipLow: x.VUNPCKLPS, opZipHigh: x.VUNPCKHPS,
 	}[op]
 }
 
