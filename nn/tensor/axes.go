@@ -57,8 +57,9 @@ func (Permute) Gradient(_ int, grad, _ *Tensor, _ []*Tensor) *Tensor { return gr
 
 // Compute implements Fast.
 func (op Permute) Compute(shape Shape, in []*Tensor) *Tensor {
-	t := in[0].plain()
-	out := &Tensor{axes: slices.Clone(op.Axes), shape: shape.Sizes, strides: make([]int, len(op.Axes)), data: t.data, ragged: t.ragged}
+	t := in[0].stored()
+	out := t.view(slices.Clone(op.Axes), shape.Sizes, make([]int, len(op.Axes)), 0)
+	out.ragged = t.ragged
 	for k, axis := range op.Axes {
 		out.strides[k] = t.strides[slices.Index(t.axes, axis)]
 	}
@@ -86,7 +87,7 @@ func (op Rename) Gradient(_ int, grad, _ *Tensor, _ []*Tensor) *Tensor {
 
 // Compute implements Fast.
 func (op Rename) Compute(shape Shape, in []*Tensor) *Tensor {
-	t := in[0].plain()
+	t := in[0].stored()
 	out := *t
 	out.axes = shape.Axes
 	if t.rows == op.From {
@@ -132,12 +133,12 @@ func (op Split) Gradient(_ int, grad, _ *Tensor, _ []*Tensor) *Tensor {
 
 // Compute implements Fast.
 func (op Split) Compute(shape Shape, in []*Tensor) *Tensor {
-	t := in[0].plain()
+	t := in[0].stored()
 	i, inner := slices.Index(t.axes, op.Axis), dense(nil, op.Into.Axes, op.Into.Sizes).strides
 	for k := range inner {
 		inner[k] *= t.strides[i]
 	}
-	return &Tensor{axes: shape.Axes, shape: shape.Sizes, strides: slices.Concat(t.strides[:i], inner, t.strides[i+1:]), data: t.data}
+	return t.view(shape.Axes, shape.Sizes, slices.Concat(t.strides[:i], inner, t.strides[i+1:]), 0)
 }
 
 // Shape implements Op.
@@ -164,14 +165,14 @@ func (op Merge) Gradient(_ int, grad, _ *Tensor, in []*Tensor) *Tensor {
 
 // Compute implements Fast. It copies only if the axes do not already follow each other in memory.
 func (op Merge) Compute(shape Shape, in []*Tensor) *Tensor {
-	t := in[0].plain()
+	t := in[0].stored()
 	if stride, ok := t.Merged(op.Axes...); ok {
-		data, strides := t.Strided(shape.Axes...)
+		strides := t.stridesOf(shape.Axes)
 		strides[shape.Find(op.Into)] = stride
-		return &Tensor{axes: shape.Axes, shape: shape.Sizes, strides: strides, data: data}
+		return t.view(shape.Axes, shape.Sizes, strides, 0)
 	}
 	order := shape.Replace(op.Into, ShapeOf(t).Only(op.Axes...))
-	return dense(Do(Permute{order.Axes}, t).Floats(), shape.Axes, shape.Sizes)
+	return Do(Permute{order.Axes}, t).Flat().Shaped(shape)
 }
 
 // Merged gives the one stride that steps through some axes in row-major order, if there is one.

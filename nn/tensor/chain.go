@@ -113,6 +113,8 @@ func (t *Tensor) plain() *Tensor {
 			p.joint.Store(nil)
 		})
 		return p.value
+	case t.remote != nil:
+		return t.fetched()
 	case t.buffer != nil:
 		return t.widened()
 	case t.data == nil:

@@ -44,7 +44,9 @@ func (tape *Tape) Placeholder(shape Shape) *Tensor {
 }
 
 // IsPlaceholder reports whether t is a placeholder, or was made from one.
-func (t *Tensor) IsPlaceholder() bool { return t.data == nil && t.pending == nil && t.buffer == nil }
+func (t *Tensor) IsPlaceholder() bool {
+	return t.data == nil && t.pending == nil && t.buffer == nil && t.remote == nil
+}
 
 // IsTracked reports whether t depends on a variable of a tape that is open.
 func (t *Tensor) IsTracked() bool { return t.origin != nil && !t.origin.tape.closed.Load() }
@@ -204,7 +206,7 @@ func (b backward) pass(t *Tensor) {
 			if into.parts == nil { // a loop over n slices would otherwise make n whole tensors
 				into.parts = x.like(x.axes, x.shape)
 			}
-			part.of(into.parts).accumulate(grad.plain())
+			part.of(into.parts).accumulate(grad.To(into.parts.Device()))
 		} else {
 			b.add(x, op.(Primitive).Gradient(i, grad, t, in))
 		}

@@ -146,17 +146,25 @@ func (op StackAlong) Compute(shape Shape, in []*Tensor) *Tensor {
 	if !slices.ContainsFunc(in, func(part *Tensor) bool { return part.IsRagged() || len(in)*part.Len() < shape.Len() }) {
 		return join(op.Axis, shape, in)
 	}
-	out, mixed := in[0].like(shape.Axes, shape.Sizes), ragged{op.Axis, map[string][]int{}}
+	out := in[0].like(shape.Axes, shape.Sizes)
 	for k, part := range in {
 		out.at(0, k).corner(part).fill(part.plain())
+	}
+	return out.marked(op.lengths(in))
+}
+
+// lengths are those of the result.
+func (op StackAlong) lengths(in []*Tensor) ragged {
+	if in[0].IsRagged() {
+		return in[0].ragged
+	}
+	mixed := ragged{op.Axis, map[string][]int{}}
+	for _, part := range in {
 		for _, axis := range TextAxes {
 			if size := part.Size(axis); size > 0 {
 				mixed.lengths[axis] = append(mixed.lengths[axis], size)
 			}
 		}
 	}
-	if in[0].IsRagged() {
-		mixed = in[0].ragged
-	}
-	return out.marked(mixed)
+	return mixed
 }

@@ -72,8 +72,8 @@ func (Broadcast) Gradient(i int, grad, _ *Tensor, _ []*Tensor) *Tensor {
 
 // Compute implements Fast.
 func (Broadcast) Compute(shape Shape, in []*Tensor) *Tensor {
-	data, strides := in[0].Strided(shape.Axes...)
-	view := &Tensor{axes: shape.Axes, shape: shape.Sizes, strides: strides, data: data}
+	t := in[0].stored()
+	view := t.view(shape.Axes, shape.Sizes, t.stridesOf(shape.Axes), 0)
 	if !slices.ContainsFunc(in, (*Tensor).IsRagged) {
 		return view
 	}

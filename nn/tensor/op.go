@@ -176,12 +176,10 @@ func Do(op Op, in ...*Tensor) *Tensor {
 	shape := op.Shape(in)
 	Must(Check(shape.Axes, shape.Sizes))
 	var out *Tensor
-	if f, elementwise := op.(Function); slices.ContainsFunc(in, (*Tensor).IsPlaceholder) {
+	if slices.ContainsFunc(in, (*Tensor).IsPlaceholder) {
 		out = dense(nil, shape.Axes, shape.Sizes)
-	} else if elementwise {
-		out = f.chained(shape, in)
 	} else {
-		out = compute(op, shape, in)
+		out = anywhere(op, shape, in)
 	}
 	return out.recorded(op, in)
 }

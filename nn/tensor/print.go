@@ -15,7 +15,7 @@ func (t *Tensor) String() string {
 	if t.Type() != Float32 {
 		stored = " of " + string(t.Type())
 	}
-	t = t.plain()
+	t = t.stored()
 	if len(t.axes) > 2 && t.Len() > 200 {
 		fmt.Fprintf(&b, "mean %.4g, min %.4g, max %.4g", t.Total(Mean), t.Total(Min), t.Total(Max))
 	} else {
@@ -26,7 +26,7 @@ func (t *Tensor) String() string {
 
 func (t *Tensor) print(b *strings.Builder, depth int) {
 	if len(t.axes) == 0 {
-		fmt.Fprintf(b, "%8.4g", t.data[0])
+		fmt.Fprintf(b, "%8.4g", t.At(Index{}))
 		return
 	}
 	const edge = 3

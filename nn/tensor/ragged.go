@@ -34,7 +34,7 @@ func (t *Tensor) Ragged(lengths []int, axes ...string) (*Tensor, error) {
 		}
 		all[axis] = slices.Clone(lengths)
 	}
-	return t.plain().marked(ragged{"batch", all}), nil
+	return t.stored().marked(ragged{"batch", all}), nil
 }
 
 // IsRagged reports whether t's rows differ in length.
@@ -55,6 +55,9 @@ func (t *Tensor) Like(other *Tensor) (*Tensor, error) {
 			return nil, fmt.Errorf("shapes %s and %s differ along %q", t.Describe(), other.Describe(), axis)
 		}
 	}
+	if t.isRemote() {
+		return t.padded(other.ragged), nil
+	}
 	return t.Detach().Clone().marked(other.ragged).cleared(), nil
 }
 
@@ -63,7 +66,7 @@ func (t *Tensor) marked(r ragged) *Tensor {
 	if len(r.lengths) == 0 && !t.IsRagged() {
 		return t
 	}
-	out := &Tensor{axes: t.axes, shape: slices.Clone(t.shape), strides: t.strides, data: t.data}
+	out := t.view(t.axes, slices.Clone(t.shape), t.strides, 0)
 	if t.Size(r.rows) == 0 {
 		return out
 	}
@@ -109,8 +112,8 @@ func joined(in ...*Tensor) (all ragged, _ error) {
 
 // Unmarked is t with its padding as ordinary zeros, and no history.
 func (t *Tensor) Unmarked() *Tensor {
-	if t = t.plain(); t.IsRagged() {
-		return &Tensor{axes: t.axes, shape: t.shape, strides: t.strides, data: t.data}
+	if t = t.stored(); t.IsRagged() {
+		return t.view(t.axes, t.shape, t.strides, 0)
 	}
 	return t
 }
@@ -120,7 +123,7 @@ func (t *Tensor) Marked(in ...*Tensor) *Tensor { return t.marked(Must(joined(in.
 
 // row is a plain view of what row i of r uses in t, which may lack any of r's axes.
 func (t *Tensor) row(r ragged, i int) *Tensor {
-	out := &Tensor{axes: t.axes, shape: slices.Clone(t.shape), strides: t.strides, data: t.data}
+	out := t.view(t.axes, slices.Clone(t.shape), t.strides, 0)
 	if k := slices.Index(t.axes, r.rows); k >= 0 {
 		out = t.at(k, i)
 	}

@@ -49,6 +49,9 @@ func (t *Tensor) Reduce(how Reduction, axes ...string) (*Tensor, error) {
 
 // Total reduces all of t, with no gradient.
 func (t *Tensor) Total(how Reduction) float64 {
+	if t.isRemote() {
+		return how.Of(t.Detach(), t.axes...).At(Index{})
+	}
 	all, one := newTotals(how, 1), Scalar(0)
 	if count := t.reduce(all, one); how < Max {
 		return how.finished(all.sums[0], count(0))

@@ -60,7 +60,7 @@ func (op Slice) of(t *Tensor) *Tensor { return t.slab(op.Axis, op.From, op.To-op
 
 // Compute implements Fast.
 func (op Slice) Compute(_ Shape, in []*Tensor) *Tensor {
-	t := in[0].plain()
+	t := in[0].stored()
 	if !t.IsRagged() {
 		return op.of(t)
 	}
@@ -124,7 +124,7 @@ func (op Select) of(t *Tensor) *Tensor {
 }
 
 // Compute implements Fast.
-func (op Select) Compute(_ Shape, in []*Tensor) *Tensor { return op.of(in[0].plain()) }
+func (op Select) Compute(_ Shape, in []*Tensor) *Tensor { return op.of(in[0].stored()) }
 
 // pick is at, keeping the lengths.
 func (t *Tensor) pick(i, index int) *Tensor {
@@ -135,12 +135,12 @@ func (t *Tensor) pick(i, index int) *Tensor {
 }
 
 func (t *Tensor) at(i, index int) *Tensor {
-	return &Tensor{axes: without(t.axes, i), shape: without(t.shape, i), strides: without(t.strides, i), data: t.data[index*t.strides[i]:]}
+	return t.view(without(t.axes, i), without(t.shape, i), without(t.strides, i), index*t.strides[i])
 }
 
 func without[T any](s []T, i int) []T { return slices.Concat(s[:i], s[i+1:]) }
 
 // corner is the start of t that has the sizes of part.
 func (t *Tensor) corner(part *Tensor) *Tensor {
-	return &Tensor{axes: t.axes, shape: ShapeOf(part).Only(t.axes...).Sizes, strides: t.strides, data: t.data}
+	return t.view(t.axes, ShapeOf(part).Only(t.axes...).Sizes, t.strides, 0)
 }

@@ -66,7 +66,12 @@ func (op Take) Compute(shape Shape, in []*Tensor) *Tensor {
 		part := Select{op.Axis, index}.of(t)
 		out.at(i, k).corner(part).fill(part)
 	}
-	return out.marked(t.mapped(func(along string, lengths []int) (taken []int) {
+	return out.marked(op.lengths(t))
+}
+
+// lengths are those of the result.
+func (op Take) lengths(t *Tensor) ragged {
+	return t.mapped(func(along string, lengths []int) (taken []int) {
 		if op.Axis == t.rows {
 			for _, index := range op.Indices {
 				taken = append(taken, lengths[t.counted(op.Axis, index)])
@@ -75,7 +80,7 @@ func (op Take) Compute(shape Shape, in []*Tensor) *Tensor {
 			taken = lengths
 		}
 		return taken
-	}))
+	})
 }
 
 // gather fills t with some indices of axis i of src, in one pass over src.

@@ -6,6 +6,8 @@
 // how a tensor prints and flattens; its order in memory may differ, and operations
 // keep that order. A batch of texts of mixed length is padded with zeros, and marked by Ragged.
 //
+// Its values may be on a [Device], where ops then run. The host reads them when it must, and once.
+//
 // Every operation is an [Op]: a shape rule, a plain reference, a gradient written with
 // other ops, and test cases. Methods such as Add return errors, and compute at once. [Do]
 // and the Of methods suit longer formulas: they panic with a [Misuse], which [Try] recovers,
@@ -29,6 +31,8 @@ type Tensor struct {
 	data    []float32
 	buffer  Buffer
 	pending *pending
+	remote  *remote
+	first   int // where it starts in remote
 
 	origin *origin
 	ragged
@@ -145,11 +149,8 @@ func (t *Tensor) Size(axis string) int { return ShapeOf(t).Size(axis) }
 // Strided gives the memory of t, and the stride of each of the axes named. One
 // that t lacks, or has only once, has stride 0, which repeats t along it.
 func (t *Tensor) Strided(axes ...string) (data []float32, strides []int) {
-	t, strides = t.plain(), make([]int, len(axes))
-	for k, axis := range axes {
-		strides[k] = t.stride(axis)
-	}
-	return t.data, strides
+	t = t.plain()
+	return t.data, t.stridesOf(axes)
 }
 
 func (t *Tensor) stride(axis string) int {
@@ -175,7 +176,13 @@ func (t *Tensor) Floats() []float32 {
 
 // Clone copies t into memory of its own. A gradient passes through it.
 func (t *Tensor) Clone() *Tensor {
-	out := t.blank(t.axes, t.shape).compute(single(copied, t.plain()))
+	var out *Tensor
+	if t.isRemote() {
+		out = t.arrange(BlankOn(t.Device(), ShapeOf(t)))
+		out.Write(t)
+	} else {
+		out = t.blank(t.axes, t.shape).compute(single(copied, t.plain()))
+	}
 	out.ragged = t.ragged
 	return out.recorded(Permute{t.axes}, []*Tensor{t})
 }

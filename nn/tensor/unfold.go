@@ -118,8 +118,10 @@ func (op Unfold) Compute(shape Shape, in []*Tensor) *Tensor {
 		last = max(last, 1+slices.Index(order, s.Axis))
 	}
 	stored := shape.Only(slices.Insert(order, last, op.Tap)...)
-	out := New(stored.Axes, stored.Sizes)
-	op.views(out, in[0].plain(), (*Tensor).fill)
+	zeros := NewFlat(in[0].Device(), stored.Len())
+	zeros.Clear()
+	out := zeros.Shaped(stored)
+	op.views(out, in[0].stored(), (*Tensor).Write)
 	return Do(Permute{shape.Axes}, out)
 }
 
@@ -148,6 +150,6 @@ func (op Fold) Gradient(i int, grad, _ *Tensor, _ []*Tensor) *Tensor {
 // Compute implements Fast.
 func (op Fold) Compute(shape Shape, in []*Tensor) *Tensor {
 	out := in[0].like(shape.Axes, shape.Sizes)
-	Unfold(op).views(in[0].plain(), out, func(tap, source *Tensor) { source.accumulate(tap) })
+	Unfold(op).views(in[0].stored(), out, func(tap, source *Tensor) { source.accumulate(tap) })
 	return out
 }

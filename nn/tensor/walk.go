@@ -38,18 +38,20 @@ func (t *Tensor) slowest(wanted func(axis string) bool) int {
 // slab is a plain view of up to n indices of an axis.
 func (t *Tensor) slab(axis string, from, n int) *Tensor {
 	i := slices.Index(t.axes, axis)
-	out := &Tensor{axes: t.axes, shape: slices.Clone(t.shape), strides: t.strides}
-	if t.data != nil {
-		out.data = t.data[from*t.strides[i]:]
-	}
+	out := t.view(t.axes, slices.Clone(t.shape), t.strides, from*t.strides[i])
 	out.shape[i] = min(n, t.shape[i]-from)
 	return out
 }
 
-// like makes zeros of a valid shape, laid out in memory as t is.
-func (t *Tensor) like(axes []string, shape []int) *Tensor { return t.arrange(New(axes, shape)) }
+// like makes zeros of a valid shape, where t is and laid out as it is.
+func (t *Tensor) like(axes []string, shape []int) *Tensor {
+	if t.isRemote() {
+		return t.zerosOn(t.Device(), Shape{axes, shape})
+	}
+	return t.arrange(New(axes, shape))
+}
 
-// blank is like, for a caller that will write every value.
+// blank is like in the host's memory, for a caller that will write every value.
 func (t *Tensor) blank(axes []string, shape []int) *Tensor {
 	return t.arrange(dense(AllocDirty(mustCheck(axes, shape)), axes, shape))
 }
@@ -177,6 +179,10 @@ func (t *Tensor) fill(src *Tensor) {
 
 // accumulate adds src to t, which is not yet shared.
 func (t *Tensor) accumulate(src *Tensor) {
+	if t.isRemote() {
+		t.Write(Add.deferred(t.Device(), ShapeOf(t), t, src))
+		return
+	}
 	t.walkShared(src, 1, func(r run) {
 		to, from := t.data[r.at[0]:], src.data[r.at[1]:]
 		if r.step[0] == 1 && r.step[1] == 1 && r.n >= 4*line {
