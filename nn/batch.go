@@ -53,15 +53,17 @@ func (b *batch) give(in Input) (err error) {
 			b.n = max(1, b.given[node].Size("batch"))
 		}
 		b.uses[node.ID] = graph.Use{}
-		if b.uses[node.ID].Given, err = b.unwrap(node, b.given[node], false); err != nil {
+		values, err := b.unwrap(node, b.given[node], false)
+		if err != nil {
 			return err
 		}
+		b.uses[node.ID].Set(graph.Given, values)
 	}
 	if b.n <= 0 {
 		return errEmpty
 	}
 	for _, node := range states {
-		if b.uses[node.ID].Given == nil {
+		if !b.uses[node.ID].Has(graph.Given) {
 			b.uses[node.ID].Given = tensor.Alloc(b.n * node.Shape.Len())
 		}
 	}
@@ -94,7 +96,7 @@ func batched(n int, s tensor.Shape) tensor.Shape {
 	return tensor.Shape{Axes: slices.Concat([]string{graph.Batch}, s.Axes), Sizes: slices.Concat([]int{n}, s.Sizes)}
 }
 
-func (b *batch) wrap(n *graph.Node, x []float32, _ bool) *Tensor {
+func (b *batch) wrap(n *graph.Node, x tensor.Flat, _ bool) *Tensor {
 	t := pass{b.request, b}.storedTensor(n, x)
 	if slices.Equal(n.Stored.Axes, n.Dims.Axes) {
 		return t
@@ -102,21 +104,21 @@ func (b *batch) wrap(n *graph.Node, x []float32, _ bool) *Tensor {
 	return must(t.Permute(batched(b.n, n.Dims).Axes...))
 }
 
-func (b *batch) unwrap(n *graph.Node, t *Tensor, _ bool) ([]float32, error) {
+func (b *batch) unwrap(n *graph.Node, t *Tensor, _ bool) (tensor.Flat, error) {
 	shape := b.stored(n)
 	if b.n == 1 && t.Size("batch") == 0 {
 		shape = n.Stored
 	}
 	if !shape.Equal(tensor.ShapeOf(t)) {
-		return nil, fmt.Errorf("%s has shape %s, but got a tensor of shape %s", n.Site, batched(b.n, n.Dims), t.Describe())
+		return tensor.Flat{}, fmt.Errorf("%s has shape %s, but got a tensor of shape %s", n.Site, batched(b.n, n.Dims), t.Describe())
 	} else if t.IsRagged() {
-		return nil, fmt.Errorf("%s takes examples of one size, but got %s", n.Site, t.Describe())
+		return tensor.Flat{}, fmt.Errorf("%s takes examples of one size, but got %s", n.Site, t.Describe())
 	}
-	return must(t.Detach().Permute(shape.Axes...)).Floats(), nil
+	return must(b.executor.Reachable(t.Detach()).Permute(shape.Axes...)).Flat(), nil
 }
 
 func (b *batch) edit(node *graph.Node, e *Edit) error {
-	edit, err := e.at(node, b.n)
+	edit, err := e.reachableBy(b.executor).at(node, b.n)
 	if err == nil && !e.Idle() { // even an idle one would end an Alike run's reuse, and move bits
 		b.uses[node.ID].Edits = append(slices.Clip(b.uses[node.ID].Edits), edit)
 	}
@@ -197,7 +199,7 @@ func (b *batch) sweep(ctx context.Context, hooks [][]Hook, progress func(float64
 	if whole {
 		chunks = []layout{b}
 	}
-	prefix, err := pass{b.request, chunks[0]}.allocate(shared)
+	prefix, err := pass{b.request, chunks[0]}.allocateFrom(shared, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -205,7 +207,7 @@ func (b *batch) sweep(ctx context.Context, hooks [][]Hook, progress func(float64
 		first, n := chunk.examples()
 		job, _ := chunk.job() // a batch's cannot fail
 		for _, node := range shared {
-			job.Sites[node.ID].Keep = prefix[node.ID]
+			job.Sites[node.ID].Set(graph.Kept, prefix[node.ID])
 		}
 		if err := b.executor.Run(ctx, job); err != nil {
 			return nil, err
@@ -214,7 +216,8 @@ func (b *batch) sweep(ctx context.Context, hooks [][]Hook, progress func(float64
 			job, _ := pass{v.request, &batch{v.request, first, n, b.alike, v.uses}}.prepare(base.within(chunk, outs[i]))
 			for _, node := range shared {
 				u, edits := &job.Sites[node.ID], v.uses[node.ID].From(node, first).Edits
-				u.Given, u.Edits = prefix[node.ID], edits[len(b.uses[node.ID].Edits):]
+				u.Set(graph.Given, prefix[node.ID])
+				u.Edits = edits[len(b.uses[node.ID].Edits):]
 			}
 			if err := b.executor.Run(ctx, job); err != nil {
 				return nil, err

@@ -6,11 +6,14 @@ import (
 
 	"loupe/nn/cpu"
 	"loupe/nn/graph"
+	"loupe/nn/tensor"
 )
 
 // accelerator is a device other than the processor.
 type accelerator interface {
 	fmt.Stringer
+	tensor.Device
+	Wait() error
 	NewBackend(g *graph.Graph) graph.Backend
 	// Worthwhile reports whether a product of this size repays the copies.
 	Worthwhile(rows, cols, terms int) bool
@@ -37,11 +40,13 @@ func SetDevice(name string) error {
 		return err
 	} else if name == "cpu" {
 		picked.Store(nil)
+		tensor.UseDevice(nil)
 		return nil
 	}
 	device, err := openCUDA()
 	if err == nil {
 		picked.Store(&device)
+		tensor.UseDevice(device)
 	}
 	return deviceError(err)
 }
@@ -59,6 +64,15 @@ func Device() string {
 		return (*device).String()
 	}
 	return "cpu"
+}
+
+// Wait returns once the GPU, if there is one, has done all that it was given. A run whose results
+// stay there returns sooner, so a clock needs this.
+func Wait() error {
+	if device := picked.Load(); device != nil {
+		return (*device).Wait()
+	}
+	return nil
 }
 
 func newBackend(g *graph.Graph) graph.Backend {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"loupe/nn/graph"
@@ -84,14 +85,25 @@ func (m *Model) Gradient(ctx context.Context, in Input, o GradientOptions) (*Res
 	} else if err := p.fits(slices.Concat(p.wanted, p.wanted, sites, p.held(o)), 1); err != nil {
 		return nil, nil, fmt.Errorf("a gradient on all the examples at once: %w", err)
 	}
-	keep, grads := tensor.Must(p.allocate(p.wanted)), tensor.Must(p.allocate(sites)) // they fit
+	least := tensor.FewValues
+	if o.Metric == nil { // a loss reads rows on the host
+		least = math.MaxInt
+	}
+	keep, err := p.allocateFrom(p.wanted, least)
+	if err != nil {
+		return nil, nil, err
+	}
+	grads, err := p.allocate(sites)
+	if err != nil {
+		return nil, nil, err
+	}
 	job, err := p.prepare(keep)
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, n := range sites {
-		clear(grads[n.ID])
-		job.Sites[n.ID].Grad = grads[n.ID]
+		grads[n.ID].Clear()
+		job.Sites[n.ID].Set(graph.Derived, grads[n.ID])
 	}
 	var result *Result
 	var failure error
@@ -125,9 +137,9 @@ func (m *Model) Gradient(ctx context.Context, in Input, o GradientOptions) (*Res
 		} else {
 			bySite[n.Site] = p.wrap(n, grads[n.ID], !o.Uncut)
 		}
-		if o.Uncut && o.EveryToken && keep[n.ID] != nil {
+		if o.Uncut && o.EveryToken && keep[n.ID].Exists() {
 			result.Cache[n.Site] = must(p.storedTensor(n, keep[n.ID]).Rename(graph.Batch, "row"))
-		} else if o.Uncut && len(o.At) > 0 && keep[n.ID] != nil {
+		} else if o.Uncut && len(o.At) > 0 && keep[n.ID].Exists() {
 			result.Cache[n.Site] = p.wrap(n, keep[n.ID], false)
 		}
 	}
@@ -156,7 +168,7 @@ func (p pass) seedByMetric(job *graph.Job, result *Result, metric func(*Result) 
 		if node == nil {
 			return fmt.Errorf("the metric has a gradient at %q, which was not cached", name)
 		}
-		var seed []float32
+		var seed tensor.Flat
 		t, err := p.fromOutput(node, seeds[name])
 		if err == nil {
 			seed, err = p.unwrap(node, t, true)
@@ -164,11 +176,10 @@ func (p pass) seedByMetric(job *graph.Job, result *Result, metric func(*Result) 
 		if err != nil {
 			return fmt.Errorf("the metric's gradient at %s: %w", name, err)
 		}
-		if before := job.Sites[node.ID].Seed; before != nil { // an output has two names
-			seed = slices.Clone(seed)
-			blend(seed, 1, seed, 1, before)
+		if before := job.Sites[node.ID].Values(graph.Seeded); before.Exists() { // an output has two names
+			seed = tensor.Add.Of(seed.Vector("values"), before.Vector("values")).Flat()
 		}
-		job.Sites[node.ID].Seed = seed
+		job.Sites[node.ID].Set(graph.Seeded, seed)
 	}
 	return nil
 }

@@ -42,14 +42,21 @@ type Edit struct {
 func valued(kind graph.EditKind, value *Tensor, where Where) *Edit {
 	e := &Edit{base: graph.Edit{Kind: kind}, value: value, where: where}
 	if value.IsTracked() {
-		shaped := func(values []float32) *Tensor {
-			return must(must(tensor.From(values, value.Axes(), value.Shape())).Like(value))
-		}
-		flat := must(tensor.From(value.Floats(), []string{"values"}, []int{value.Len()}))
-		e.value = shaped(flat.Floats())
+		shaped := func(values *Tensor) *Tensor { return must(values.Flat().Shaped(tensor.ShapeOf(value)).Like(value)) }
+		flat := value.Flat().Vector("values")
+		e.value = shaped(flat)
 		e.tracked = tensor.Record([]*Tensor{flat}, []*Tensor{value}, func(grads []*Tensor, _ []bool) []*Tensor {
-			return []*Tensor{shaped(grads[0].Floats())}
+			return []*Tensor{shaped(grads[0])}
 		})[0]
+	}
+	return e
+}
+
+// reachableBy is e, with a value that an executor's back end can read.
+func (e *Edit) reachableBy(executor *graph.Executor) *Edit {
+	if value := executor.Reachable(e.value); value != e.value {
+		e = new(*e)
+		e.value = value
 	}
 	return e
 }
@@ -224,7 +231,7 @@ func (e *Edit) at(node *graph.Node, n int) (graph.Edit, error) {
 	}
 	value, rowStride := e.value, 0
 	if len(outer) == 1 {
-		_, strides := value.Strided(outer[0])
+		_, strides := value.Located(outer[0])
 		rowStride = strides[0]
 	} else if len(tensor.ShapeOf(value).Others(outer...)) < len(value.Axes()) { // the engine has one stride for them all
 		whole := node.Stored.With(graph.Batch, max(1, value.Size(graph.Batch)))
@@ -235,10 +242,11 @@ func (e *Edit) at(node *graph.Node, n int) (graph.Edit, error) {
 			out.Tracked = ops.Merge(spread(ops.Split(out.Tracked, "values", tensor.ShapeOf(value))), "values", batched(1, node.Stored).Axes...)
 		}
 		value = spread(value)
-		value, rowStride = must(tensor.From(value.Floats(), value.Axes(), value.Shape())), node.Shape.W*node.Shape.C
+		value, rowStride = value.Flat().Shaped(tensor.ShapeOf(value)), node.Shape.W*node.Shape.C
 	}
-	data, strides := value.Strided(graph.Batch, middle, inner)
-	out.Value, out.Strides = data, [4]int{strides[0], rowStride, strides[1], strides[2]}
+	data, strides := value.Located(graph.Batch, middle, inner)
+	out.SetValues(data)
+	out.Strides = [4]int{strides[0], rowStride, strides[1], strides[2]}
 	out.Y, out.X, out.C = []int{0}, e.chosen(middle, max(node.Shape.W, 1)), e.chosen(inner, node.Shape.C)
 	for _, axis := range outer {
 		var rows []int

@@ -22,8 +22,8 @@ type layout interface {
 	job() (*graph.Job, error)
 	finish()
 	// wrap presents a node's values, and unwrap is its inverse and its adjoint. A result is cut down as the options ask.
-	wrap(n *graph.Node, x []float32, result bool) *Tensor
-	unwrap(n *graph.Node, t *Tensor, result bool) ([]float32, error)
+	wrap(n *graph.Node, x tensor.Flat, result bool) *Tensor
+	unwrap(n *graph.Node, t *Tensor, result bool) (tensor.Flat, error)
 	// tokens counts those of each text.
 	tokens() []int
 	sweep(ctx context.Context, variants [][]Hook, progress func(float64)) ([]*Result, error)
@@ -61,18 +61,36 @@ func (p pass) fits(nodes []*graph.Node, times int) error {
 	return nil
 }
 
-// allocate makes room for the nodes, and does not clear it.
+// allocate makes room for the results at some nodes, and does not clear it. Large ones stay on the model's device.
+// The rest come to the host with the run, which is quicker than fetching them one by one.
 func (p pass) allocate(nodes []*graph.Node) (buffers, error) {
+	return p.allocateFrom(nodes, tensor.FewValues)
+}
+
+// allocateFrom has those of at least so many values on the model's device, if that can hold them.
+func (p pass) allocateFrom(nodes []*graph.Node, least int) (buffers, error) {
 	if err := p.fits(nodes, 1); err != nil {
 		return nil, err
 	}
-	b := make(buffers, len(p.graph.Nodes))
-	for _, n := range nodes {
-		if b[n.ID] == nil {
-			b[n.ID] = tensor.AllocDirty(p.stored(n).Len())
+	return tensor.Try(func() buffers {
+		b, device, large := make(buffers, len(p.graph.Nodes)), p.executor.Device, 0
+		for i := 0; device != nil && i < len(nodes); i++ {
+			if size := p.stored(nodes[i]).Len(); size >= least {
+				large += size
+			}
 		}
-	}
-	return b, nil
+		if large > 0 && !device.Holds(large) {
+			device = nil
+		}
+		for _, n := range nodes {
+			if size := p.stored(n).Len(); !b[n.ID].Exists() && size >= least {
+				b[n.ID] = tensor.NewFlat(device, size)
+			} else if !b[n.ID].Exists() {
+				b[n.ID] = tensor.NewFlat(nil, size)
+			}
+		}
+		return b
+	})
 }
 
 // within gives the pieces of b that belong to a part of p.
@@ -80,8 +98,8 @@ func (p pass) within(part layout, b buffers) buffers {
 	first, _ := part.examples()
 	b = slices.Clone(b)
 	for id, x := range b {
-		if x != nil {
-			b[id] = x[p.offset(p.graph.Nodes[id], first):]
+		if x.Exists() {
+			b[id] = x.From(p.offset(p.graph.Nodes[id], first))
 		}
 	}
 	return b
@@ -94,7 +112,7 @@ func (p pass) prepare(keep buffers) (*graph.Job, error) {
 		return nil, err
 	}
 	for id, x := range keep {
-		job.Sites[id].Keep = x
+		job.Sites[id].Set(graph.Kept, x)
 	}
 	for n := range p.funcs {
 		job.Sites[n.ID].Func = func(x *Tensor) (*Tensor, error) { return p.call(n, x) }
@@ -130,18 +148,15 @@ func (p pass) call(n *graph.Node, x *Tensor) (*Tensor, error) {
 	return x, nil
 }
 
-func (p pass) storedTensor(n *graph.Node, x []float32) *Tensor {
-	shape := p.stored(n)
-	return must(tensor.From(x[:shape.Len()], shape.Axes, shape.Sizes))
-}
+func (p pass) storedTensor(n *graph.Node, x tensor.Flat) *Tensor { return x.Shaped(p.stored(n)) }
 
-func (p pass) floats(n *graph.Node, stored *Tensor) []float32 {
-	return must(stored.Detach().Permute(p.stored(n).Axes...)).Floats()
+func (p pass) flat(n *graph.Node, stored *Tensor) tensor.Flat {
+	return must(stored.Detach().Permute(p.stored(n).Axes...)).Flat()
 }
 
 // presented is wrap, and received is unwrap, with a gradient.
 func (p pass) presented(n *graph.Node, x *Tensor, result bool) *Tensor {
-	return tensor.Record([]*Tensor{p.wrap(n, p.floats(n, x), result)}, []*Tensor{x}, func(grads []*Tensor, _ []bool) []*Tensor {
+	return tensor.Record([]*Tensor{p.wrap(n, p.flat(n, x), result)}, []*Tensor{x}, func(grads []*Tensor, _ []bool) []*Tensor {
 		return []*Tensor{p.storedTensor(n, tensor.Must(p.unwrap(n, grads[0], result)))}
 	})[0]
 }
@@ -155,7 +170,7 @@ func (p pass) received(n *graph.Node, t *Tensor) (*Tensor, error) {
 		if t.Size("row") > 0 && n.Dims.Size("row") == 0 {
 			return []*Tensor{must(grads[0].Rename(graph.Batch, "row"))}
 		}
-		grad := p.wrap(n, p.floats(n, grads[0]), false)
+		grad := p.wrap(n, p.flat(n, grads[0]), false)
 		if !t.IsRagged() {
 			grad = grad.Unmarked()
 		}

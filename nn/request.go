@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"loupe/nn/graph"
+	"loupe/nn/tensor"
 )
 
 // request is the options of a run, as nodes of its model.
@@ -25,7 +26,7 @@ type request struct {
 }
 
 // buffers holds values by node ID.
-type buffers [][]float32
+type buffers []tensor.Flat
 
 func byID(a, b *graph.Node) int { return a.ID - b.ID }
 
@@ -160,7 +161,7 @@ func (m *Model) frontier(uses []graph.Use, last int, goals []*graph.Node) (nodes
 	needed := m.needed(uses, goals)
 	for _, reader := range m.graph.Nodes[last+1:] {
 		for _, in := range reader.In {
-			if needed[reader.ID] && uses[reader.ID].Given == nil && in.ID <= last && in.Kind != graph.Input && !in.Static {
+			if needed[reader.ID] && !uses[reader.ID].Has(graph.Given) && in.ID <= last && in.Kind != graph.Input && !in.Static {
 				nodes = append(nodes, in)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"loupe/nn/graph"
+	"loupe/nn/tensor"
 )
 
 // RunOptions says what a run keeps and changes.
@@ -70,7 +71,7 @@ func (m *Model) Run(ctx context.Context, in Input, o RunOptions) (*Result, error
 func (p pass) track(ctx context.Context) (*Result, error) {
 	keep := make(buffers, len(p.graph.Nodes))
 	for _, n := range p.wanted {
-		keep[n.ID] = []float32{}
+		keep[n.ID] = tensor.FlatOf([]float32{})
 	}
 	job, err := p.prepare(keep)
 	if err != nil {
@@ -118,14 +119,14 @@ func (m *Model) Stream(ctx context.Context, in Input, o RunOptions, visit func(f
 	return nil
 }
 
-// reuse gives room for what is wanted: keep, if that is large enough.
+// reuse gives room for what is wanted: keep, if that is large enough and on the host.
 func (p pass) reuse(keep buffers) (buffers, error) {
 	for _, n := range p.wanted {
 		size := p.stored(n).Len()
-		if keep == nil || cap(keep[n.ID]) < size {
+		if keep == nil || keep[n.ID].Device() != nil || cap(keep[n.ID].Floats()) < size {
 			return p.allocate(p.wanted)
 		}
-		keep[n.ID] = keep[n.ID][:size]
+		keep[n.ID] = keep[n.ID].Slice(0, size)
 	}
 	return keep, nil
 }

@@ -139,7 +139,7 @@ func (r *textRun) changed(e *Edit, n *graph.Node, text int) []int {
 func (p *textPass) lower(e *Edit, n *graph.Node) (edits []graph.Edit) {
 	axes, _ := p.textShape(n, 1)
 	inner := axes[len(axes)-1]
-	value, strides := e.value.Strided("batch", axes[0], "head", inner)
+	value, strides := p.executor.Reachable(e.value).Located("batch", axes[0], "head", inner)
 	byWidth := map[int]int{}
 	for text, end := range p.Ends {
 		width := n.Shape.C
@@ -148,7 +148,8 @@ func (p *textPass) lower(e *Edit, n *graph.Node) (edits []graph.Edit) {
 		}
 		if _, made := byWidth[width]; !made {
 			out := e.lowered()
-			out.Value, out.Strides, out.Offsets = value, [4]int{2: strides[2], 3: strides[3]}, slices.Repeat([]int{-1}, p.Rows(n))
+			out.SetValues(value)
+			out.Strides, out.Offsets = [4]int{2: strides[2], 3: strides[3]}, slices.Repeat([]int{-1}, p.Rows(n))
 			out.Y, out.X, out.C = []int{0}, e.chosen("head", max(1, n.Shape.W)), p.withValues(e, inner, text, e.chosen(inner, width))
 			byWidth[width], edits = len(edits), append(edits, out)
 		}

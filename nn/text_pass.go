@@ -139,7 +139,7 @@ func (p *textPass) counts() []int {
 func (p *textPass) examples() (first, n int) { return p.first, len(p.Ends) }
 func (p *textPass) tokens() []int            { return p.lengths[p.first:][:len(p.Ends)] }
 
-func (p *textPass) job() (_ *graph.Job, err error) {
+func (p *textPass) job() (*graph.Job, error) {
 	job := &graph.Job{N: p.Starts[len(p.Ends)], Texts: &p.Texts, Sites: make([]graph.Use, len(p.graph.Nodes))}
 	ids, positions := &job.Sites[p.graph.Inputs[0].ID].Given, &job.Sites[p.graph.Inputs[1].ID].Given
 	for i, n := range p.counts() {
@@ -160,9 +160,11 @@ func (p *textPass) job() (_ *graph.Job, err error) {
 			if t.Size("batch") == len(p.ends) {
 				t = must(t.Detach().Slice("batch", p.first, p.first+len(p.Ends)))
 			}
-			if u.Given, err = p.unwrap(n, t, false); err != nil {
+			values, err := p.unwrap(n, t, false)
+			if err != nil {
 				return nil, err
 			}
+			u.Set(graph.Given, values)
 		}
 	}
 	if past := p.RunOptions.KVCache; past != nil {

@@ -73,21 +73,21 @@ func (v variant) run(ctx context.Context, shared *textPass, values, keep buffers
 	if err != nil {
 		return err
 	}
-	split := func(n *graph.Node, text int) (before, after []float32) {
-		x := values[n.ID][shared.offset(n, text):shared.offset(n, text+1)]
-		cut := len(x) - v.offset(n, text+1) + v.offset(n, text)
-		return x[:cut:cut], x[cut:]
+	split := func(n *graph.Node, text int) (before, after tensor.Flat) {
+		x := values[n.ID].Slice(shared.offset(n, text), shared.offset(n, text+1))
+		cut := x.Len() - v.offset(n, text+1) + v.offset(n, text)
+		return x.Slice(0, cut), x.From(cut)
 	}
 	for _, n := range v.resumed {
 		given := values[n.ID]
-		if v.Size(n) < len(given) {
-			given = nil
+		if v.Size(n) < given.Len() {
+			given = tensor.NewFlat(given.Device(), v.Size(n))
 			for text := range v.Ends {
 				_, after := split(n, text)
-				given = append(given, after...)
+				given.From(v.offset(n, text)).Write(after)
 			}
 		}
-		job.Sites[n.ID].Given = given
+		job.Sites[n.ID].Set(graph.Given, given)
 	}
 	if v.remembered != nil {
 		v.KVCache = make([][][]float32, len(keep))
@@ -96,7 +96,7 @@ func (v variant) run(ctx context.Context, shared *textPass, values, keep buffers
 	for _, n := range v.remembered {
 		for text := range v.Ends {
 			before, _ := split(n, text)
-			v.KVCache[n.ID] = append(v.KVCache[n.ID], before)
+			v.KVCache[n.ID] = append(v.KVCache[n.ID], slices.Clip(before.Floats()))
 		}
 	}
 	return v.executor.Run(ctx, job)
@@ -123,7 +123,7 @@ func (p *textPass) sweep(ctx context.Context, hooks [][]Hook, progress func(floa
 	}
 	r.funcs = nil // each variant calls them
 	shared := pass{r.request, p}
-	values, err := shared.allocate(slices.Collect(maps.Keys(saved)))
+	values, err := shared.allocateFrom(slices.Collect(maps.Keys(saved)), 0)
 	if err == nil {
 		err = shared.execute(ctx, values)
 	}
@@ -158,19 +158,25 @@ func (p *textPass) sweep(ctx context.Context, hooks [][]Hook, progress func(floa
 // few rows each, fetching the largest weights would take most of the time.
 func (m *Model) unembed(ctx context.Context, picked *graph.Node, keeps []buffers) error {
 	job := &graph.Job{Sites: make([]graph.Use, len(m.graph.Nodes))}
-	rows := &job.Sites[picked.ID].Given
-	for _, keep := range keeps {
-		*rows = append(*rows, keep[picked.ID]...)
+	each := keeps[0][picked.ID].Len()
+	rows := tensor.NewFlat(keeps[0][picked.ID].Device(), len(keeps)*each)
+	for i, keep := range keeps {
+		rows.From(i * each).Write(keep[picked.ID])
 	}
-	job.N = len(*rows) / picked.Shape.C
+	job.Sites[picked.ID].Set(graph.Given, rows)
+	job.N = rows.Len() / picked.Shape.C
 	job.Texts = &graph.Texts{Starts: []int{0, job.N}, Ends: []int{job.N}, Keys: job.N}
 	if err := tensor.Fits(float64(job.N) * float64(m.logits.Shape.C)); err != nil {
 		return fmt.Errorf("the logits of %d variants %w", len(keeps), err)
 	}
-	logits := tensor.AllocDirty(job.N * m.logits.Shape.C)
-	job.Sites[m.logits.ID].Keep = logits
-	for i, part := range slices.Collect(slices.Chunk(logits, len(logits)/len(keeps))) {
-		keeps[i][m.logits.ID] = part
+	device, size := m.executor.Device, job.N*m.logits.Shape.C
+	if device != nil && (size < tensor.FewValues || !device.Holds(size)) {
+		device = nil
+	}
+	logits := tensor.NewFlat(device, size)
+	job.Sites[m.logits.ID].Set(graph.Kept, logits)
+	for i := range keeps {
+		keeps[i][m.logits.ID] = logits.Slice(i*size/len(keeps), (i+1)*size/len(keeps))
 	}
 	return m.executor.Run(ctx, job)
 }

@@ -52,10 +52,10 @@ func (p *textPass) textShape(n *graph.Node, tokens int) ([]string, []int) {
 }
 
 // view is one text's part of the values of n. As a result, it is cut down to the position asked for.
-func (p *textPass) view(n *graph.Node, x []float32, text int, result bool) *Tensor {
-	x = x[p.offset(n, text):p.offset(n, text+1)]
-	axes, shape := p.textShape(n, len(x)/p.Shape(n).Len())
-	t := must(tensor.From(x, axes, shape))
+func (p *textPass) view(n *graph.Node, x tensor.Flat, text int, result bool) *Tensor {
+	x = x.Slice(p.offset(n, text), p.offset(n, text+1))
+	axes, shape := p.textShape(n, x.Len()/p.Shape(n).Len())
+	t := x.Shaped(tensor.Shape{Axes: axes, Sizes: shape})
 	if n.Paired() {
 		t = must(must(t.Slice("key", 0, p.Ends[text])).Permute("head", "query", "key"))
 	}
@@ -68,18 +68,26 @@ func (p *textPass) view(n *graph.Node, x []float32, text int, result bool) *Tens
 	return t
 }
 
+// even reports whether the texts need no padding.
+func (p *textPass) even() bool {
+	lengths := p.counts()
+	return slices.Min(lengths) == slices.Max(lengths) && slices.Min(p.Ends) == p.Keys
+}
+
 // wrap presents the values of n. It copies them only to pad or to pick.
-func (p *textPass) wrap(n *graph.Node, x []float32, result bool) *Tensor {
+func (p *textPass) wrap(n *graph.Node, x tensor.Flat, result bool) *Tensor {
 	lengths, texts, picked := p.counts(), len(p.Ends), len(p.At) > 0 && result
 	axes, shape := p.textShape(n, lengths[0])
-	switch even := slices.Min(lengths) == slices.Max(lengths) && slices.Min(p.Ends) == p.Keys; {
+	switch {
 	case n.Narrow && p.lone():
-		return must(tensor.From(x, []string{"batch", p.text.Axis}, []int{texts, n.Shape.C}))
+		return x.Shaped(batched(texts, tensor.Shape{}.With(p.text.Axis, n.Shape.C)))
 	case result && p.Packed && !picked && !n.Paired() || n.Narrow && p.Spans != nil:
 		return p.packed(n, x)
-	case even && !picked:
-		t := must(tensor.From(x, append([]string{"batch"}, axes...), append([]int{texts}, shape...)))
+	case p.even() && !picked:
+		t := x.Shaped(batched(texts, tensor.Shape{Axes: axes, Sizes: shape}))
 		return must(t.Permute(append([]string{"batch"}, p.textSite(n, 1).Axes...)...))
+	case x.Device() != nil:
+		return p.gathered(n, x, picked)
 	}
 	parts := make([]*Tensor, texts)
 	for text := range parts {
@@ -88,20 +96,53 @@ func (p *textPass) wrap(n *graph.Node, x []float32, result bool) *Tensor {
 	return must(tensor.Stack("batch", parts))
 }
 
+// gathered is wrap's padding or picking for all texts at once, as suits a device.
+func (p *textPass) gathered(n *graph.Node, x tensor.Flat, picked bool) *Tensor {
+	lengths, site := p.counts(), p.textSite(n, 1).Axes
+	axis, longest := tokenAxis(n), slices.Max(lengths)
+	var rows []int
+	used := tensor.New([]string{"batch", axis}, []int{len(lengths), longest})
+	for text, length := range lengths {
+		if picked {
+			rows = append(rows, p.row(text))
+		}
+		for i := 0; i < longest && !picked; i++ {
+			rows = append(rows, p.Starts[text]+min(i, length-1))
+			used.Floats()[text*longest+min(i, length-1)] = 1
+		}
+	}
+	t := tensor.Do(tensor.Take{Axis: "row", Indices: rows}, p.packed(n, x))
+	if picked {
+		t, site = must(t.Rename("row", "batch")), slices.DeleteFunc(site, func(other string) bool { return other == axis })
+	} else {
+		t = tensor.Do(tensor.Split{Axis: "row", Into: tensor.ShapeOf(used)}, t)
+		t = must(tensor.Where.Of(used, t, tensor.Scalar(0)).Ragged(lengths, axis))
+	}
+	return must(must(t.Ragged(p.Ends, "key")).Permute(append([]string{"batch"}, site...)...))
+}
+
 // packed presents the values of n with one axis, row, for all tokens.
-func (p *textPass) packed(n *graph.Node, x []float32) *Tensor {
+func (p *textPass) packed(n *graph.Node, x tensor.Flat) *Tensor {
 	axes, shape := p.textShape(n, p.Rows(n))
 	axes[0] = "row"
-	return must(tensor.From(x, axes, shape))
+	return x.Shaped(tensor.Shape{Axes: axes, Sizes: shape})
 }
 
 // unwrap is the inverse of wrap, into new memory, for a tensor from anywhere.
-func (p *textPass) unwrap(n *graph.Node, t *Tensor, result bool) ([]float32, error) {
-	x, t := tensor.Alloc(p.Size(n)), t.Detach()
-	if t.Size("row") == p.Rows(n) && t.Len() == len(x) && t.Axes()[0] == "row" {
-		copy(x, t.Floats())
+func (p *textPass) unwrap(n *graph.Node, t *Tensor, result bool) (tensor.Flat, error) {
+	t = p.executor.Reachable(t.Detach())
+	x := tensor.NewFlat(t.Device(), p.Size(n))
+	if t.Size("row") == p.Rows(n) && t.Len() == x.Len() && t.Axes()[0] == "row" {
+		x.Write(t.Flat())
 		return x, nil
 	}
+	if t.Len() == x.Len() && p.even() && !t.IsRagged() && (len(p.At) == 0 || !result) {
+		if whole := p.wrap(n, x, result); tensor.ShapeOf(whole).Equal(tensor.ShapeOf(t)) { // which is a view
+			whole.Write(t)
+			return x, nil
+		}
+	}
+	x.Clear()
 	longest := slices.Max(p.counts())
 	for text := range p.Ends {
 		into, part, err := p.view(n, x, text, result), t, error(nil)
@@ -119,15 +160,9 @@ func (p *textPass) unwrap(n *graph.Node, t *Tensor, result bool) ([]float32, err
 			part, err = part.Permute(into.Axes()...)
 		}
 		if err != nil || !slices.Equal(part.Shape(), into.Shape()) {
-			return nil, fmt.Errorf("%s has shape %s, but got a tensor of shape %s", p.textSite(n, 1).Name, p.wrap(n, x, result).Describe(), t.Describe())
+			return tensor.Flat{}, fmt.Errorf("%s has shape %s, but got a tensor of shape %s", p.textSite(n, 1).Name, p.wrap(n, x, result).Describe(), t.Describe())
 		}
-		// The last axis is contiguous, and at most two come before it.
-		axes, shape := append([]string{"", ""}, into.Axes()...), append([]int{1, 1}, into.Shape()...)
-		last := len(axes) - 1
-		data, strides := into.Strided(axes[last-2], axes[last-1])
-		for i, line := range slices.Collect(slices.Chunk(part.Floats(), shape[last])) {
-			copy(data[i/shape[last-1]*strides[0]+i%shape[last-1]*strides[1]:], line)
-		}
+		into.Write(part)
 	}
 	return x, nil
 }

@@ -13,33 +13,15 @@ func init() { tensor.Claim(contract) }
 
 // contract does an ops.Contract as a batch of matrix products.
 func contract(op ops.Contract, shape tensor.Shape, in []*tensor.Tensor) *tensor.Tensor {
-	a := reduced(in[0], in[1], op.Keep)
-	b := reduced(in[1], a, op.Keep)
-	a = reduced(a, b, op.Keep)
-	var batch, rows, cols, terms []string
-	for _, axis := range a.MemoryOrder() {
-		switch {
-		case b.Size(axis) == 0:
-			rows = append(rows, axis)
-		case slices.Contains(op.Keep, axis):
-			batch = append(batch, axis)
-		default:
-			terms = append(terms, axis)
+	return op.ByProducts(shape, in, func(p ops.Products) *tensor.Tensor {
+		if n := shape.Only(p.Rows...).Len(); n < kernel.Align && n < shape.Only(p.Cols...).Len() { // the second factor is the one to be packed
+			p.A, p.B, p.Rows, p.Cols = p.B, p.A, p.Cols, p.Rows
 		}
-	}
-	cols = slices.DeleteFunc(b.MemoryOrder(), func(axis string) bool { return a.Size(axis) > 0 })
-	var out *tensor.Tensor
-	if len(terms) == 0 || len(rows)+len(cols) == 0 {
-		out = tensor.Sum.Of(tensor.Mul.Of(a, b), terms...)
-	} else {
-		if n := shape.Only(rows...).Len(); n < kernel.Align && n < shape.Only(cols...).Len() { // the second factor is the one to be packed
-			a, b, rows, cols = b, a, cols, rows
-		}
-		out = tensor.Blank(shape.Only(slices.Concat(batch, rows, cols)...))
-		c, left, right := stackOf(out, batch, rows, cols), stackOf(a, batch, rows, terms), stackOf(b, batch, terms, cols)
-		parallel.For(shape.Only(batch...).Len(), func(i int) { multiply(c(i), left(i), right(i)) })
-	}
-	return tensor.Do(tensor.Broadcast{}, out, tensor.Full(shape, 0)).Marked(in...)
+		out := tensor.Blank(p.Shape())
+		c, left, right := stackOf(out, p.Batch, p.Rows, p.Cols), stackOf(p.A, p.Batch, p.Rows, p.Terms), stackOf(p.B, p.Batch, p.Terms, p.Cols)
+		parallel.For(shape.Only(p.Batch...).Len(), func(i int) { multiply(c(i), left(i), right(i)) })
+		return out
+	})
 }
 
 // multiply is MatMul, for half the work if b is the transpose of a.
@@ -51,22 +33,9 @@ func multiply(c, a, b Matrix) {
 	}
 }
 
-// reduced is x without its padding's mark, summed over the axes that no product needs, and without those of size 1.
-func reduced(x, other *tensor.Tensor, keep []string) *tensor.Tensor {
-	x = x.Unmarked()
-	for _, axis := range x.Axes() {
-		if x.Size(axis) == 1 {
-			x = tensor.Do(tensor.Select{Axis: axis}, x)
-		} else if other.Size(axis) <= 1 && !slices.Contains(keep, axis) {
-			x = tensor.Sum.Of(x, axis)
-		}
-	}
-	return x
-}
-
 // stackOf presents t as a matrix for each place of the batch. It copies t only if its strides do not allow that.
 func stackOf(t *tensor.Tensor, batch, rows, cols []string) func(i int) Matrix {
-	shape := tensor.ShapeOf(t)
+	shape, t := tensor.ShapeOf(t), t.To(nil)
 	rowStride, rowsFit := t.Merged(rows...)
 	colStride, colsFit := t.Merged(cols...)
 	if !rowsFit || !colsFit || rowStride*colStride == 0 {

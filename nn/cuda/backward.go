@@ -58,14 +58,12 @@ func (c *chunk) finish(s graph.Step) {
 // gradient completes that at a step's site, and takes it back through the edits.
 func (c *chunk) gradient(s graph.Step) ptr {
 	use := &c.job.Sites[s.Out.ID]
-	if use.Seed != nil {
-		c.contribute(s.Out, upload(c.session, c.window(use.Seed, s.Out)))
+	if use.Has(graph.Seeded) {
+		c.contribute(s.Out, c.copyIn(c.window(graph.Seeded, s.Out)))
 	}
 	grad := c.gradients[s.Out.ID]
-	if grad != null && use.Grad != nil {
-		c.download(c.window(use.Grad, s.Out), grad)
-	} else if use.Grad != nil {
-		clear(c.window(use.Grad, s.Out))
+	if use.Has(graph.Derived) {
+		c.copyOut(c.window(graph.Derived, s.Out), grad)
 	}
 	if grad == null || len(use.Edits) == 0 || s.Kind == graph.Input {
 		return grad

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"loupe/nn/graph"
+	"loupe/nn/tensor"
 )
 
 // chunk is n of a job's examples, from first on, as they go through the device.
@@ -78,8 +79,18 @@ func (c *chunk) size(n *graph.Node) int {
 	return count * shape.Len()
 }
 
-// window is the chunk's part of one of the job's arrays.
-func (c *chunk) window(array []float32, n *graph.Node) []float32 {
+// window is the chunk's part of the job's array for graph.Given, Kept, Seeded or Derived at a node.
+func (c *chunk) window(which graph.Flags, n *graph.Node) tensor.Flat {
 	first, count, shape := c.extent(n)
-	return array[first*shape.Len():][:count*shape.Len()]
+	return c.job.Sites[n.ID].Values(which).Slice(first*shape.Len(), (first+count)*shape.Len())
+}
+
+// room gives a buffer for a node's value: that of the tensor which keeps it, if there is one, so that nothing is copied.
+func (c *chunk) room(n *graph.Node) ptr {
+	if c.job.Sites[n.ID].Device.Keep.Exists() {
+		if at := c.address(c.window(graph.Kept, n)); at%256 == 0 {
+			return at
+		}
+	}
+	return c.alloc(c.size(n))
 }

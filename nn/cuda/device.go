@@ -11,6 +11,8 @@ import (
 	"sync"
 
 	"gorgonia.org/cu"
+
+	"loupe/nn/tensor"
 )
 
 // Device is the first GPU that CUDA_VISIBLE_DEVICES leaves. One session uses it at a time.
@@ -34,6 +36,8 @@ type Device struct {
 	// tapes has the tapes sent so far, with a recording for those sent twice.
 	tapes  map[string]*recording
 	counts Counts
+	// constants has the programs and loops that have been sent.
+	constants map[string]ptr
 	// broken is a failure after which the context is of no use.
 	broken error
 }
@@ -48,7 +52,7 @@ func Find() error {
 }
 
 var find = sync.OnceValues(func() (*Device, error) {
-	d := &Device{tapes: map[string]*recording{}, pool: newPool(os.Getenv("LOUPE_CUDA_EXACT") != "")}
+	d := &Device{tapes: map[string]*recording{}, constants: map[string]ptr{}, pool: newPool(os.Getenv("LOUPE_CUDA_EXACT") != "")}
 	switch precision := os.Getenv("LOUPE_CUDA_PRECISION"); precision {
 	case "", "float32":
 	case "tf32":
@@ -149,6 +153,10 @@ type session struct {
 	held map[ptr]int
 	// expects says that results are on their way to the caller's memory.
 	expects bool
+	// borrowed keeps the memory of the tensors that it uses from being collected.
+	borrowed []tensor.Block
+	// unrecorded keeps its tapes from becoming graphs.
+	unrecorded bool
 }
 
 // do runs work in a session. Its results have arrived when do returns, though

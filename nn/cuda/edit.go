@@ -21,13 +21,13 @@ type selection struct {
 	placeCount       int
 	vectors, width   int
 	// value is the part of the edit's Value that these examples read.
-	value []float32
+	value tensor.Flat
 }
 
 // selecting calls visit unless the edit leaves the whole chunk alone.
 func (c *chunk) selecting(n *graph.Node, e *graph.Edit, visit func(s selection)) {
 	var examples, places []int // pairs: where each starts in the site, and in Value
-	low, high, reach := len(e.Value), 0, 0
+	low, high, reach := e.Values().Len(), 0, 0
 	first, rows, shape := c.extent(n)
 	for i := range rows {
 		if offset := e.Offset(first + i); offset >= 0 {
@@ -45,7 +45,7 @@ func (c *chunk) selecting(n *graph.Node, e *graph.Edit, visit func(s selection))
 	}
 	s := selection{chunk: c, edit: e, placeCount: len(places) / 2, vectors: len(examples) * len(places) / 4, width: shape.C}
 	if e.Kind < graph.Clamp {
-		s.value = e.Value[low : high+reach+slices.Max(e.C)*e.Strides[3]+1]
+		s.value = e.Values().Slice(low, high+reach+slices.Max(e.C)*e.Strides[3]+1)
 		for i := 1; i < len(examples); i += 2 {
 			examples[i] -= low
 		}
@@ -64,7 +64,7 @@ func (s selection) apply(site ptr, kind int, value ptr) {
 }
 
 func (s selection) applyValue(site ptr) {
-	value := upload(s.session, s.value)
+	value := s.reach(s.value)
 	s.apply(site, int(s.edit.Kind), value)
 	s.free(value)
 }

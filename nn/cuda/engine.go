@@ -10,6 +10,7 @@ import (
 	"loupe/internal/ceil"
 	"loupe/internal/parallel"
 	"loupe/nn/graph"
+	"loupe/nn/tensor"
 )
 
 // Engine is the CUDA back end for one graph. It takes the device's memory when
@@ -26,6 +27,9 @@ type Engine struct {
 func (d *Device) NewBackend(g *graph.Graph) graph.Backend {
 	return &Engine{device: d, graph: g, weights: layOut(g)}
 }
+
+// Device implements graph.Holder.
+func (e *Engine) Device() tensor.Device { return e.device }
 
 // Claims implements graph.Backend.
 func (e *Engine) Claims(n *graph.Node) bool {

@@ -41,7 +41,7 @@ func (c *chunk) compute(s graph.Step) ptr {
 		return c.computeTokens(s.Out)
 	}
 	size, in, from := c.size(s.Out), c.value(s.In), s.In.Shape
-	out := c.alloc(size)
+	out := c.room(s.Out)
 	switch s.Kind {
 	case graph.Conv:
 		c.convolve(in, from, s.Out.Shape.C, c.forwardStage(s, out))
@@ -71,7 +71,7 @@ func (c *chunk) given(n *graph.Node) ptr {
 	if c.flags[n.ID]&graph.Drawn != 0 {
 		return c.draw(n)
 	}
-	return upload(c.session, c.window(c.job.Sites[n.ID].Given, n))
+	return c.copyIn(c.window(graph.Given, n))
 }
 
 // visit does what the job asks at a step's site, and frees what nothing will read.
@@ -84,8 +84,8 @@ func (c *chunk) visit(s graph.Step) {
 	if c.texts != nil {
 		c.visitTokens(s.Out)
 	}
-	if use.Keep != nil {
-		c.download(c.window(use.Keep, s.Out), c.values[id])
+	if use.Has(graph.Kept) {
+		c.copyOut(c.window(graph.Kept, s.Out), c.values[id])
 	}
 	for _, in := range inputs(s) {
 		if !c.readsBack(s, in) {

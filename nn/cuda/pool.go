@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/bits"
 	"runtime"
+	"runtime/metrics"
 	"slices"
 	"weak"
 
@@ -31,6 +32,9 @@ type pool struct {
 	idle  map[int][]ptr // by size, in order
 	total int
 	owned []ownership
+	// reaped counts the collections up to the last reaping. The owned floats are those that survived it, and those of tensors since.
+	reaped                uint64
+	survived, uncollected int
 }
 
 // ownership is a buffer that lasts for as long as some Go value does.
@@ -59,13 +63,29 @@ func (p *pool) put(at ptr) {
 
 // reap takes back the buffers of values that the collector has freed.
 func (p *pool) reap() {
+	collections := []metrics.Sample{{Name: "/gc/cycles/total:gc-cycles"}}
+	metrics.Read(collections)
+	if collections[0].Value.Uint64() == p.reaped {
+		return
+	}
+	p.reaped, p.survived, p.uncollected = collections[0].Value.Uint64(), 0, 0
 	p.owned = slices.DeleteFunc(p.owned, func(o ownership) bool {
 		dead := !o.alive()
 		if dead {
 			p.put(o.at)
+		} else {
+			p.survived += p.sizes[o.at]
 		}
 		return dead
 	})
+}
+
+// unused counts the floats of the idle buffers.
+func (p *pool) unused() (floats int) {
+	for size, idle := range p.idle {
+		floats += size * len(idle)
+	}
+	return floats
 }
 
 // shortage says that the device's memory ran out. Its sizes are in bytes.
@@ -145,9 +165,9 @@ func (s *session) trim() {
 	clear(s.pool.idle)
 }
 
-// share adds a reference to a buffer.
+// share adds a reference to a buffer, unless it is a tensor's.
 func (s *session) share(at ptr) ptr {
-	if at != null {
+	if s.held[at] > 0 {
 		s.held[at]++
 	}
 	return at

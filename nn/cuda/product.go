@@ -77,9 +77,10 @@ func (s *session) product(c matrix, alpha float32, a, b matrix, add term, bias p
 // Worthwhile reports whether a product of matrices in the host's memory repays
 // copying them: it must be large, and use each value many times.
 func (*Device) Worthwhile(rows, cols, terms int) bool {
-	work := rows * cols * terms
-	return work >= 1<<26 && work >= 32*(rows*cols+rows*terms+terms*cols)
+	return repays(rows*cols*terms, rows*cols+rows*terms+terms*cols)
 }
+
+func repays(work, copied int) bool { return work >= 1<<26 && work >= 32*copied }
 
 // Multiply is c = alpha a b, plus c if add is set, for matrices in the host's
 // memory. If they do not fit the device together, it works on parts.

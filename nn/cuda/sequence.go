@@ -119,7 +119,9 @@ func (c *chunk) computeTokens(n *graph.Node) ptr {
 // visitTokens does what only a sequence job asks at a site, after its edits.
 func (c *chunk) visitTokens(n *graph.Node) {
 	use, value := &c.job.Sites[n.ID], c.value(n)
-	if use.Hook != nil {
+	if use.Device.Hook != nil {
+		c.rewrite(value, c.size(n), use.Device.Hook)
+	} else if use.Hook != nil {
 		x := tensor.AllocDirty(c.size(n))
 		c.download(x, value)
 		c.wait()

@@ -59,7 +59,7 @@ func (s *session) send(t tape) error {
 		}
 		return nil
 	}
-	if len(t.commands) < shortestGraph {
+	if len(t.commands) < shortestGraph || s.unrecorded {
 		return direct()
 	}
 	key := tensor.BytesOf(t.words)

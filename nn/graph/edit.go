@@ -23,6 +23,8 @@ type Edit struct {
 	// Value is read with Strides for example, row, column and channel.
 	Value   []float32
 	Strides [4]int
+	// OnDevice may stand in for Value, if the back end is a Holder. Use Values and SetValues.
+	OnDevice tensor.Flat
 	// Offsets, if set, replaces the first stride: it says where each example's
 	// part of Value starts, or is negative for an example that is left alone.
 	Offsets []int
@@ -54,12 +56,29 @@ func (e *Edit) Offset(example int) int {
 	return example * e.Strides[0]
 }
 
+// Values is Value, wherever it is.
+func (e *Edit) Values() tensor.Flat {
+	if e.OnDevice.Exists() {
+		return e.OnDevice
+	}
+	return tensor.FlatOf(e.Value)
+}
+
+// SetValues replaces that.
+func (e *Edit) SetValues(values tensor.Flat) {
+	if values.Device() == nil {
+		e.Value, e.OnDevice = values.Floats(), tensor.Flat{}
+	} else {
+		e.Value, e.OnDevice = nil, values
+	}
+}
+
 // From is e for the examples from first on.
 func (e Edit) From(first int) Edit {
 	if e.Offsets != nil {
 		e.Offsets = e.Offsets[first:]
 	} else {
-		e.Value = e.Value[e.Offset(first):]
+		e.SetValues(e.Values().From(e.Offset(first)))
 	}
 	return e
 }

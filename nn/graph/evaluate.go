@@ -41,8 +41,8 @@ func (e *Executor) newEvaluation(ctx context.Context, job *Job, first, n int) *e
 		values: make([]*tensor.Tensor, count), readers: make([][]*Node, count), unread: make([]int, count), kept: make([]bool, count)}
 }
 
-func storedTensor(stored tensor.Shape, rows int, data []float32) *tensor.Tensor {
-	return tensor.Must(tensor.From(data[:rows*stored.Len()], append([]string{Batch}, stored.Axes...), append([]int{rows}, stored.Sizes...)))
+func storedTensor(stored tensor.Shape, rows int, data tensor.Flat) *tensor.Tensor {
+	return data.Shaped(tensor.Shape{Axes: append([]string{Batch}, stored.Axes...), Sizes: append([]int{rows}, stored.Sizes...)})
 }
 
 // extent is how many examples n has, and the shape of each.
@@ -58,17 +58,17 @@ func (v *evaluation) extent(n *Node) (rows int, stored tensor.Shape) {
 }
 
 // window is this chunk's part of one of the job's arrays.
-func (v *evaluation) window(n *Node, array []float32) []float32 {
+func (v *evaluation) window(n *Node, array tensor.Flat) tensor.Flat {
 	rows, stored := v.extent(n)
-	return array[v.first*stored.Len():][:rows*stored.Len()]
+	return array.Slice(v.first*stored.Len(), (v.first+rows)*stored.Len())
 }
 
-func (v *evaluation) wrap(n *Node, data []float32) *tensor.Tensor {
+func (v *evaluation) wrap(n *Node, data tensor.Flat) *tensor.Tensor {
 	rows, stored := v.extent(n)
 	return storedTensor(stored, rows, data)
 }
 
-func (v *evaluation) tensor(n *Node, array []float32) *tensor.Tensor {
+func (v *evaluation) tensor(n *Node, array tensor.Flat) *tensor.Tensor {
 	return v.wrap(n, v.window(n, array))
 }
 
@@ -76,8 +76,8 @@ func (v *evaluation) ordered(n *Node, x *tensor.Tensor) *tensor.Tensor {
 	return tensor.Do(tensor.Permute{Axes: append([]string{Batch}, n.Stored.Axes...)}, x)
 }
 
-func (v *evaluation) floats(n *Node, x *tensor.Tensor) []float32 {
-	return v.ordered(n, x.Detach()).Floats()
+func (v *evaluation) flat(n *Node, x *tensor.Tensor) tensor.Flat {
+	return v.ordered(n, v.Reachable(x.Detach())).Flat()
 }
 
 func (v *evaluation) given(n *Node) bool { return v.job.Sites[n.ID].Flags()&(Given|Drawn) != 0 }
@@ -85,7 +85,7 @@ func (v *evaluation) given(n *Node) bool { return v.job.Sites[n.ID].Flags()&(Giv
 // wanted reports whether the job itself reads n's value.
 func (v *evaluation) wanted(n *Node) bool {
 	u := &v.job.Sites[n.ID]
-	return u.Keep != nil || u.Seed != nil || v.job.Texts != nil && v.job.Texts.Remembers(n)
+	return u.Has(Kept) || u.Has(Seeded) || v.job.Texts != nil && v.job.Texts.Remembers(n)
 }
 
 // schedule lists the nodes that the job needs, and marks those that must become tensors before
@@ -108,9 +108,9 @@ func (v *evaluation) schedule() (nodes []*Node, stops []bool) {
 			tensor.Failf("%w", errMissing(n))
 		}
 		nodes = append(nodes, n)
-		stops[id] = u.hooked() || u.Tracked != nil || u.Grad != nil && (!flowing || v.given(n)) ||
+		stops[id] = u.hooked() || u.Tracked != nil || u.Has(Derived) && (!flowing || v.given(n)) ||
 			slices.ContainsFunc(u.Edits, func(e Edit) bool { return e.Tracked != nil })
-		flowing = flowing || u.Grad != nil
+		flowing = flowing || u.Has(Derived)
 		for i := 0; i < len(n.In) && !v.given(n); i++ {
 			v.readers[n.In[i].ID] = append(v.readers[n.In[i].ID], n)
 			v.unread[n.In[i].ID]++
@@ -145,7 +145,7 @@ func (v *evaluation) forward() {
 	v.byBackend(region, false)
 	for _, n := range nodes {
 		if t := v.job.Texts; t != nil && t.Remembers(n) {
-			t.Remember(n, v.floats(n, v.values[n.ID]))
+			t.Remember(n, v.flat(n, v.values[n.ID]).Floats())
 		}
 	}
 }
@@ -162,8 +162,8 @@ func (v *evaluation) load(n *Node) *tensor.Tensor {
 	switch u := &v.job.Sites[n.ID]; {
 	case u.Tracked != nil:
 		return u.Tracked
-	case u.Given != nil:
-		return v.tensor(n, u.Given)
+	case u.Has(Given):
+		return v.tensor(n, u.Values(Given))
 	}
 	size := n.Shape.Len()
 	values, pixels := tensor.AllocDirty(v.n*size), make([]byte, size)
@@ -173,7 +173,7 @@ func (v *evaluation) load(n *Node) *tensor.Tensor {
 			values[example*size+i] = float32(b) / 255
 		}
 	}
-	return v.wrap(n, values)
+	return v.wrap(n, tensor.FlatOf(values))
 }
 
 func (v *evaluation) weight(p *Param) *tensor.Tensor {
@@ -228,14 +228,14 @@ func (v *evaluation) finish(n *Node, x *tensor.Tensor) {
 	_, stored := v.extent(n)
 	x = rewritten(x, stored, u.Edits, v.first)
 	if u.Hook != nil {
-		values := slices.Clone(v.floats(n, x))
-		x = v.wrap(n, tensor.Must(values, u.Hook(values)))
+		values := slices.Clone(v.flat(n, x).Floats())
+		x = v.wrap(n, tensor.FlatOf(tensor.Must(values, u.Hook(values))))
 	}
 	if u.Func != nil {
 		x = tensor.Must(u.Func(v.ordered(n, x)))
 	}
-	if u.Grad != nil {
-		x = v.track(x, func(grad *tensor.Tensor) { copy(v.window(n, u.Grad), v.floats(n, grad)) })
+	if u.Has(Derived) {
+		x = v.track(x, func(grad *tensor.Tensor) { v.tensor(n, u.Values(Derived)).Write(grad) })
 	}
 	v.values[n.ID] = x
 }

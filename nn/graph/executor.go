@@ -13,12 +13,26 @@ import (
 type Executor struct {
 	Graph   *Graph
 	Backend Backend
+	// Device is that of a Holder, or nil.
+	Device  tensor.Device
 	claimed bool // all of the graph
 }
 
 // NewExecutor pairs a graph, which must be complete, with a back end for it.
 func NewExecutor(g *Graph, backend Backend) *Executor {
-	return &Executor{g, backend, !slices.ContainsFunc(g.Nodes, func(n *Node) bool { return n.Kind != Input && !backend.Claims(n) })}
+	e := &Executor{Graph: g, Backend: backend, claimed: !slices.ContainsFunc(g.Nodes, func(n *Node) bool { return n.Kind != Input && !backend.Claims(n) })}
+	if holder, ok := backend.(Holder); ok {
+		e.Device = holder.Device()
+	}
+	return e
+}
+
+// Reachable is t, on the host unless the back end can read it where it is.
+func (e *Executor) Reachable(t *tensor.Tensor) *tensor.Tensor {
+	if e.Device == nil && t.Device() != nil {
+		return t.To(nil)
+	}
+	return t
 }
 
 // Resident gives the back end if it keeps the weights, and can train them without the host.
@@ -83,11 +97,13 @@ func (e *Executor) withHooks(ctx context.Context, job *Job) *Job {
 			continue
 		}
 		n := e.Graph.Nodes[id]
+		call := func(values tensor.Flat) (tensor.Flat, error) {
+			return tensor.Try(func() tensor.Flat { return v.flat(n, tensor.Must(u.Func(v.wrap(n, values)))) })
+		}
+		hooked.Sites[id].Device.Hook = call
 		hooked.Sites[id].Hook = func(values []float32) error {
-			x, err := u.Func(v.wrap(n, slices.Clone(values))) // the function may keep it
-			if err == nil {
-				copy(values, v.floats(n, x))
-			}
+			changed, err := call(tensor.FlatOf(slices.Clone(values))) // the function may keep it
+			copy(values, changed.Floats())
 			return err
 		}
 	}
@@ -95,7 +111,7 @@ func (e *Executor) withHooks(ctx context.Context, job *Job) *Job {
 }
 
 func (j *Job) differentiates() bool {
-	return j.Loss != nil || slices.ContainsFunc(j.Sites, func(u Use) bool { return u.Seed != nil })
+	return j.Loss != nil || slices.ContainsFunc(j.Sites, func(u Use) bool { return u.Has(Seeded) })
 }
 
 // Evaluate runs a job that has no gradients of its own, under the caller's tape. It gives by node the
@@ -119,11 +135,11 @@ func (v *evaluation) run(sums *weightSums) {
 	v.forward()
 	for id, u := range job.Sites {
 		n := v.Graph.Nodes[id]
-		if u.Keep != nil && !v.kept[id] {
-			copy(v.window(n, u.Keep), v.floats(n, v.values[id]))
+		if u.Has(Kept) && !v.kept[id] {
+			v.tensor(n, u.Values(Kept)).Write(v.values[id])
 		}
-		if u.Grad != nil {
-			clear(v.window(n, u.Grad))
+		if u.Has(Derived) {
+			v.window(n, u.Values(Derived)).Clear()
 		}
 	}
 	if v.tape != nil {
@@ -137,8 +153,8 @@ func (v *evaluation) backward() {
 	}
 	var outputs, seeds []*tensor.Tensor
 	for id, u := range v.job.Sites {
-		if u.Seed != nil {
-			outputs, seeds = append(outputs, v.values[id]), append(seeds, v.tensor(v.Graph.Nodes[id], u.Seed))
+		if u.Has(Seeded) {
+			outputs, seeds = append(outputs, v.values[id]), append(seeds, v.tensor(v.Graph.Nodes[id], u.Values(Seeded)))
 		}
 	}
 	variables := []*tensor.Tensor{v.anchor}

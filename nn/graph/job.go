@@ -67,6 +67,55 @@ type Use struct {
 	Seed []float32
 	// Grad receives the whole gradient with respect to the edited value.
 	Grad []float32
+	// Device may stand in for those, if the back end is a Holder. Use Values and Set.
+	Device DeviceUse
+}
+
+// DeviceUse is the parts of a Use that are on a device.
+type DeviceUse struct {
+	Given, Keep, Seed, Grad tensor.Flat
+	// Hook stands beside that of the Use. It may keep the value, and gives its replacement.
+	Hook func(value tensor.Flat) (tensor.Flat, error)
+}
+
+// Holder is a back end that can read and write the memory of tensors on its device.
+type Holder interface{ Device() tensor.Device }
+
+func (u *Use) arrays(which Flags) (*[]float32, *tensor.Flat) {
+	switch which {
+	case Given:
+		return &u.Given, &u.Device.Given
+	case Kept:
+		return &u.Keep, &u.Device.Keep
+	case Seeded:
+		return &u.Seed, &u.Device.Seed
+	}
+	return &u.Grad, &u.Device.Grad
+}
+
+// Values gives the array for Given, Kept, Seeded or Derived, wherever it is.
+func (u *Use) Values(which Flags) tensor.Flat {
+	host, device := u.arrays(which)
+	if device.Exists() {
+		return *device
+	}
+	return tensor.FlatOf(*host)
+}
+
+// Set replaces that array.
+func (u *Use) Set(which Flags, values tensor.Flat) {
+	host, device := u.arrays(which)
+	if values.Device() == nil {
+		*host, *device = values.Floats(), tensor.Flat{}
+	} else {
+		*host, *device = nil, values
+	}
+}
+
+// Has reports whether there is that array.
+func (u *Use) Has(which Flags) bool {
+	host, device := u.arrays(which)
+	return *host != nil || device.Exists()
 }
 
 // From is what u gives and edits at a node, for the examples from first on.
@@ -77,8 +126,8 @@ func (u Use) From(n *Node, first int) Use {
 	if draw := u.Frames; draw != nil {
 		u.Frames = func(i int, pixels []byte) { draw(first+i, pixels) }
 	}
-	if u.Given != nil {
-		u.Given = u.Given[first*n.Shape.Len():]
+	if u.Has(Given) {
+		u.Set(Given, u.Values(Given).From(first*n.Shape.Len()))
 	}
 	u.Scenes, u.Edits = u.Scenes.From(first), slices.Clone(u.Edits)
 	for k, e := range u.Edits {
@@ -104,7 +153,7 @@ const (
 // Flags tells which fields of u are set.
 func (u *Use) Flags() Flags {
 	var f Flags
-	for bit, set := range [...]bool{u.Given != nil, u.Frames != nil, len(u.Edits) > 0, u.Keep != nil, u.Seed != nil, u.Grad != nil,
+	for bit, set := range [...]bool{u.Has(Given), u.Frames != nil, len(u.Edits) > 0, u.Has(Kept), u.Has(Seeded), u.Has(Derived),
 		slices.ContainsFunc(u.Edits, Edit.Curved)} {
 		if set {
 			f |= 1 << bit

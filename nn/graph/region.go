@@ -61,9 +61,10 @@ func (r *region) findBorder() {
 			case inside[x.ID] || slices.Contains(r.in, x):
 			case r.values[x.ID] == nil:
 				u = u.From(x, r.first)
-				r.uses[x.ID] = Use{Given: u.Given, Frames: u.Frames, Scenes: u.Scenes, Edits: u.Edits}
+				r.uses[x.ID] = Use{Given: u.Given, Frames: u.Frames, Scenes: u.Scenes, Edits: u.Edits, Device: DeviceUse{Given: u.Device.Given}}
 			default:
-				r.in, r.uses[x.ID].Given = append(r.in, x), r.floats(x, r.values[x.ID])
+				r.in = append(r.in, x)
+				r.uses[x.ID].Set(Given, r.flat(x, r.values[x.ID]))
 			}
 		}
 	}
@@ -99,6 +100,9 @@ func (r *region) size(n *Node) int {
 	return rows * stored.Len()
 }
 
+// room is for a value that leaves the region, or its gradient.
+func (r *region) room(n *Node) tensor.Flat { return tensor.NewFlat(r.Device, r.size(n)) }
+
 func (r *region) forward() []*tensor.Tensor {
 	job, total := r.newJob(), 0.0
 	for _, n := range r.out {
@@ -109,20 +113,21 @@ func (r *region) forward() []*tensor.Tensor {
 	}
 	var in, out []*tensor.Tensor
 	for _, n := range r.out {
-		keep := r.job.Sites[n.ID].Keep
-		if r.kept[n.ID] = len(keep) > 0 && n != r.stop; r.kept[n.ID] {
+		keep := r.job.Sites[n.ID].Values(Kept)
+		if r.kept[n.ID] = keep.Len() > 0 && n != r.stop; r.kept[n.ID] {
 			keep = r.window(n, keep)
 		} else {
-			keep = tensor.AllocDirty(r.size(n))
+			keep = r.room(n)
 		}
-		job.Sites[n.ID].Keep, out = keep, append(out, r.wrap(n, keep))
+		job.Sites[n.ID].Set(Kept, keep)
+		out = append(out, r.wrap(n, keep))
 	}
 	r.run(job)
 	for _, n := range r.in {
 		in = append(in, r.values[n.ID])
 	}
 	owes := func(n *Node) bool {
-		return r.job.TrainsAt(n) || r.job.Sites[n.ID].Grad != nil && n != r.stop
+		return r.job.TrainsAt(n) || r.job.Sites[n.ID].Has(Derived) && n != r.stop
 	}
 	if r.tape != nil && slices.ContainsFunc(r.nodes, owes) {
 		in = append(in, r.anchor)
@@ -135,18 +140,20 @@ func (r *region) backward(grads []*tensor.Tensor, wanted []bool) []*tensor.Tenso
 	job.Alike, job.Loss = false, func(int, int) {}
 	for i, n := range r.out {
 		if grads[i] != nil {
-			job.Sites[n.ID].Seed = r.floats(n, grads[i])
+			job.Sites[n.ID].Set(Seeded, r.flat(n, grads[i]))
 		}
 	}
 	for _, n := range r.nodes {
-		if grad := r.job.Sites[n.ID].Grad; grad != nil && n != r.stop {
-			job.Sites[n.ID].Grad = r.window(n, grad)
+		if grad := r.job.Sites[n.ID].Values(Derived); grad.Exists() && n != r.stop {
+			job.Sites[n.ID].Set(Derived, r.window(n, grad))
 		}
 	}
 	for i, n := range r.in {
 		if wanted[i] {
-			job.Sites[n.ID].Grad = tensor.Alloc(r.size(n))
-			back[i] = r.wrap(n, job.Sites[n.ID].Grad)
+			grad := r.room(n)
+			grad.Clear()
+			job.Sites[n.ID].Set(Derived, grad)
+			back[i] = r.wrap(n, grad)
 		}
 	}
 	if r.job.Weights != nil {

@@ -26,8 +26,8 @@ func rewritten(x *tensor.Tensor, stored tensor.Shape, edits []Edit, first int) *
 }
 
 func (e *Edit) onValues(x *tensor.Tensor) *tensor.Tensor {
-	if len(e.Value) > 1<<24 {
-		tensor.Failf("an edit's value has %d numbers, and one of this site or with a gradient may have %d", len(e.Value), 1<<24)
+	if e.Values().Len() > 1<<24 {
+		tensor.Failf("an edit's value has %d numbers, and one of this site or with a gradient may have %d", e.Values().Len(), 1<<24)
 	}
 	offsets := tensor.New([]string{Batch}, []int{x.Size(Batch)})
 	for example := range offsets.Floats() {
@@ -49,7 +49,7 @@ func (e *Edit) onValues(x *tensor.Tensor) *tensor.Tensor {
 	}
 	all := e.Tracked
 	if all == nil {
-		all = tensor.Must(tensor.From(e.Value, []string{"values"}, []int{len(e.Value)}))
+		all = e.Values().Vector("values")
 	}
 	// Places that are not chosen may lie outside the value.
 	value := tensor.Do(tensor.Gather{Axis: all.Axes()[0]}, all, ops.Clamp(at, number(0), number(float32(all.Len()-1))))

@@ -151,7 +151,7 @@ func (t *Texts) remembered(n *Node, values *tensor.Tensor, text int) *tensor.Ten
 	source := n.In[1]
 	values = slice(values, Batch, t.Starts[text], t.Starts[text+1])
 	if earlier := t.Ends[text] - values.Size(Batch); earlier > 0 {
-		values = tensor.Do(tensor.ConcatAlong{Axis: Batch}, storedTensor(source.Stored, earlier, t.KVCache[source.ID][text]), values)
+		values = tensor.Do(tensor.ConcatAlong{Axis: Batch}, storedTensor(source.Stored, earlier, tensor.FlatOf(t.KVCache[source.ID][text])), values)
 	}
 	heads := make([]int, n.Shape.W)
 	for head := range heads {

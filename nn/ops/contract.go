@@ -47,3 +47,52 @@ func (Contract) Gradient(i int, grad, _ *Tensor, in []*Tensor) *Tensor {
 	keep := slices.DeleteFunc(slices.Clone(in[i].Axes()), func(axis string) bool { return grad.Size(axis)+other.Size(axis) == 0 })
 	return tensor.Do(Contract{keep}, grad, other)
 }
+
+// Products is a matrix product for each place of a batch. Every axis has more than one index.
+type Products struct {
+	A, B                     *Tensor
+	Batch, Rows, Cols, Terms []string
+}
+
+// Shape is that of the result, in its order in memory.
+func (p Products) Shape() tensor.Shape {
+	return tensor.ShapeOf(p.A).Union(tensor.ShapeOf(p.B)).Only(slices.Concat(p.Batch, p.Rows, p.Cols)...)
+}
+
+// ByProducts computes op with a back end's matrix products.
+func (op Contract) ByProducts(shape tensor.Shape, in []*Tensor, multiply func(p Products) *Tensor) *Tensor {
+	a := reduced(in[0], in[1], op.Keep)
+	b := reduced(in[1], a, op.Keep)
+	a = reduced(a, b, op.Keep)
+	p := Products{A: a, B: b, Cols: slices.DeleteFunc(b.MemoryOrder(), func(axis string) bool { return a.Size(axis) > 0 })}
+	for _, axis := range a.MemoryOrder() {
+		switch {
+		case b.Size(axis) == 0:
+			p.Rows = append(p.Rows, axis)
+		case slices.Contains(op.Keep, axis):
+			p.Batch = append(p.Batch, axis)
+		default:
+			p.Terms = append(p.Terms, axis)
+		}
+	}
+	var out *Tensor
+	if len(p.Terms) == 0 || len(p.Rows)+len(p.Cols) == 0 {
+		out = tensor.Sum.Of(tensor.Mul.Of(a, b), p.Terms...)
+	} else {
+		out = multiply(p)
+	}
+	return tensor.Do(tensor.Broadcast{}, out, tensor.Full(shape, 0)).Marked(in...)
+}
+
+// reduced is x without its padding's mark, summed over the axes that no product needs, and without those of size 1.
+func reduced(x, other *Tensor, keep []string) *Tensor {
+	x = x.Unmarked()
+	for _, axis := range x.Axes() {
+		if x.Size(axis) == 1 {
+			x = tensor.Do(tensor.Select{Axis: axis}, x)
+		} else if other.Size(axis) <= 1 && !slices.Contains(keep, axis) {
+			x = tensor.Sum.Of(x, axis)
+		}
+	}
+	return x
+}

@@ -91,8 +91,8 @@ func (t *Tensor) view(axes []string, shape, strides []int, skip int) *Tensor {
 	return out
 }
 
-// A launch, or a wait for one, takes about as long as the host takes over FewValues.
-const FewValues = 1 << 15
+// FewValues is how many take the host about as long as a launch, or a wait for one. Tests lower it.
+var FewValues = 1 << 15
 
 // deviceFor picks where an op runs: on the device if an input is there, unless that is cheap
 // to read, or the others would take far longer to copy.

@@ -174,7 +174,7 @@ func picksOn(op Op, shape Shape, in []*Tensor) *Tensor {
 		lengths = op.lengths(t)
 	case Pick:
 		for row, index := range op.Indices {
-			t.row(t.rowsOr("batch"), row).counted(op.Axis, index)
+			Select{"batch", row}.of(t).counted(op.Axis, index)
 		}
 	}
 	gather, indices := picks(op, t)
@@ -182,14 +182,6 @@ func picksOn(op Op, shape Shape, in []*Tensor) *Tensor {
 		return nil
 	}
 	return t.Device().Compute(gather, shape, []*Tensor{t.Unmarked(), indices}).marked(lengths)
-}
-
-// rowsOr is r, whose rows go along the given axis if it has none.
-func (r ragged) rowsOr(axis string) ragged {
-	if r.rows == "" {
-		r.rows = axis
-	}
-	return r
 }
 
 func (op transposed) onDevice(d Device, grad, x *Tensor) *Tensor {

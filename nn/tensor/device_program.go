@@ -99,6 +99,7 @@ func (f Function) deferred(d Device, shape Shape, in ...*Tensor) *Tensor {
 		}
 		next.in = append(next.in, x)
 	}
+	next.leaves = max(next.leaves, 1) // it may become one itself
 	next.layout = lead.arrange(dense(nil, shape.Axes, shape.Sizes))
 	out := next.layout.on(&remote{device: d, size: shape.Len()})
 	out.remote.formula.Store(next)

@@ -15,7 +15,12 @@ func NewFlat(d Device, n int) Flat {
 	if d == nil || n == 0 {
 		return FlatOf(AllocDirty(n))
 	}
-	return Flat{remote: newRemote(d, n), n: n}
+	return FlatOn(d, d.Alloc(n), n)
+}
+
+// FlatOn wraps a block of n values.
+func FlatOn(d Device, b Block, n int) Flat {
+	return Flat{remote: &remote{device: d, size: n, block: b}, n: n}
 }
 
 // Exists reports whether f is other than the zero value.
