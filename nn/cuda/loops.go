@@ -104,8 +104,8 @@ func word32(n int) uint32 {
 	return uint32(n)
 }
 
-// powerOfTwo rounds n up to one, within some bounds.
-func powerOfTwo(n, least, most int) int { return min(most, max(least, 1<<bits.Len(uint(max(n, 1)-1)))) }
+// nextPower rounds n up to one, within some bounds.
+func nextPower(n, least, most int) int { return min(most, max(least, 1<<bits.Len(uint(max(n, 1)-1)))) }
 
 // inMemoryOrder is the shape of t, from its slowest axis to its fastest.
 func inMemoryOrder(t *tensor.Tensor) tensor.Shape { return tensor.ShapeOf(t).Only(t.MemoryOrder()...) }

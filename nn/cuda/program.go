@@ -122,7 +122,7 @@ func (d *Device) Run(p *tensor.Program) {
 		} else {
 			partial := s.alloc(8 * shares * f.kept)
 			launch(shares, f.lanes, partial, null, 0)
-			launch(1, powerOfTwo(shares/4, 1, threads), null, partial, shares)
+			launch(1, nextPower(shares/4, 1, threads), null, partial, shares)
 		}
 	})
 }
@@ -161,9 +161,9 @@ func newFolding(l loops, along bool) folding {
 	}
 	word32(2 * f.kept * f.terms)
 	if along { // neighbouring lanes read neighbouring values
-		f.lanes = powerOfTwo(f.terms/8, powerOfTwo(f.terms, 1, 8), threads)
+		f.lanes = nextPower(f.terms/8, nextPower(f.terms, 1, 8), threads)
 	} else {
-		f.lanes = powerOfTwo(f.terms/8, 1, threads/powerOfTwo(f.kept, 1, 32))
+		f.lanes = nextPower(f.terms/8, 1, threads/nextPower(f.kept, 1, 32))
 	}
 	return f
 }

@@ -78,32 +78,32 @@ func (d *Device) products(p ops.Products) *tensor.Tensor {
 	return out
 }
 
-// stack is a matrix in a tensor's memory.
-type stack struct {
+// matrices are those in a tensor's memory.
+type matrices struct {
 	matrix
 	memory tensor.Flat
 }
 
 // from gives as many of the batch as one launch takes.
-func (m stack) from(s *session, first int) matrix {
+func (m matrices) from(s *session, first int) matrix {
 	m.at, m.batch = s.address(m.memory).plus(first*m.step), min(mostBatch, m.batch-first)
 	return m.matrix
 }
 
 // stackOf presents t as a matrix for each place of the batch. It copies t only if its strides do not allow that.
-func (d *Device) stackOf(t *tensor.Tensor, batch, rows, cols []string) stack {
+func (d *Device) stackOf(t *tensor.Tensor, batch, rows, cols []string) matrices {
 	shape, t := tensor.ShapeOf(t), t.To(d)
 	m := matrixAt(null, shape.Only(rows...).Len(), shape.Only(cols...).Len()).times(shape.Only(batch...).Len())
 	step, batchFits := t.Merged(batch...)
 	row, rowsFit := t.Merged(rows...)
 	col, colsFit := t.Merged(cols...)
 	if !batchFits || !rowsFit || !colsFit || !(col == 1 && row >= m.cols || row == 1 && col >= m.rows) {
-		return stack{m, tensor.Do(tensor.Permute{Axes: slices.Concat(batch, rows, cols)}, t).Flat()}
+		return matrices{m, tensor.Do(tensor.Permute{Axes: slices.Concat(batch, rows, cols)}, t).Flat()}
 	}
 	if len(batch) > 0 {
 		m.step = step
 	}
 	m.row, m.col = row, col
 	memory, _ := t.Located()
-	return stack{m, memory}
+	return matrices{m, memory}
 }

@@ -39,9 +39,9 @@ func (a alongAxis) launch(s *session, kernel string, g grid, args ...any) {
 
 // lanes is how many threads share a line: one, if there are lines enough and they lie side by side.
 func (a alongAxis) lanes(d *Device) (int, grid) {
-	lanes := powerOfTwo(a.n/16, 1, threads)
+	lanes := nextPower(a.n/16, 1, threads)
 	if a.apart > 1 {
-		lanes = powerOfTwo(4*threads*d.processors/a.count, 1, lanes)
+		lanes = nextPower(4*threads*d.processors/a.count, 1, lanes)
 	}
 	return lanes, grid{x: ceil.Div(a.count*lanes, threads), shared: 2 * threads}
 }
@@ -69,7 +69,7 @@ const sortTile = 2048
 
 func (d *Device) argsort(op ops.Argsort, shape tensor.Shape, x *tensor.Tensor) *tensor.Tensor {
 	a, kept := d.along(op.Axis, shape, x), shape.Size(op.Axis)
-	padded := powerOfTwo(a.n, 2, mostWhole)
+	padded := nextPower(a.n, 2, mostWhole)
 	d.work(func(s *session) {
 		if a.n > threads && kept <= threads/2 {
 			a.launch(s, "sort_first", grid{x: a.count, shared: 2*sortTile + 4}, op.Descending, kept, a.outApart)

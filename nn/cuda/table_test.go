@@ -156,7 +156,9 @@ func TestValuesThatAreNotFiniteMatchTheHost(t *testing.T) {
 	x, y := tensor.FlatOf(values).Vector("a"), tensor.FlatOf(values).Vector("b")
 	all := []tensor.Op{tensor.Argmax{Axis: "a"}, ops.Argsort{Axis: "a"}, tensor.Reduce{How: tensor.Max, Axes: x.Axes()}, tensor.Reduce{How: tensor.Min, Axes: x.Axes()}}
 	for _, f := range functions {
-		all = append(all, f)
+		if f != ops.SiLU && f != ops.GELUTanh { // whose formula on the host has no value at infinity
+			all = append(all, f)
+		}
 	}
 	for _, op := range all {
 		in := []*tensor.Tensor{x, y, x}[:len(tensor.Cases(tensor.Name(op))[0].In)]

@@ -1,0 +1,121 @@
+//go:build gpu
+
+package cuda_test
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"loupe/nn"
+	"loupe/nn/cuda"
+	"loupe/nn/tensor"
+)
+
+// keepAll has results of any size stay on the device.
+func keepAll(t *testing.T) {
+	was := tensor.FewValues
+	tensor.FewValues = 1
+	t.Cleanup(func() { tensor.FewValues = was })
+}
+
+// resident holds some tensors to those of the processor. On the device, no more than a few numbers may come to the host meanwhile.
+func resident(t *testing.T, work func() []*nn.Tensor) {
+	t.Helper()
+	keepAll(t)
+	d, err := cuda.Open()
+	check(t, err)
+	var shapes []string
+	agree(t, 1e-4, func() (all [][]float32) {
+		before := d.Counts()
+		results := work()
+		if used := d.Counts().Since(before); used.Downloaded > 4*used.Waits {
+			t.Errorf("values went to the host: %+v", used)
+		}
+		for i, x := range results {
+			if len(shapes) == i {
+				shapes = append(shapes, x.Describe())
+			} else if x.Describe() != shapes[i] || x.Device() == nil {
+				t.Errorf("result %d is %s on %v, want %s on the GPU", i, x.Describe(), x.Device(), shapes[i])
+			}
+			all = append(all, x.Floats())
+		}
+		return all
+	})
+}
+
+func inOrder(tensors map[string]*nn.Tensor) (all []*nn.Tensor) {
+	for _, name := range slices.Sorted(maps.Keys(tensors)) {
+		all = append(all, tensors[name])
+	}
+	return all
+}
+
+// everyUse keeps two sites, and then resumes from, patches, hooks and differentiates them.
+func everyUse(t *testing.T, m *nn.Model, in nn.Input, o nn.RunOptions, early, late string) (all []*nn.Tensor) {
+	run := func(in nn.Input, o nn.RunOptions) *nn.Result {
+		r, err := m.Run(t.Context(), in, o)
+		check(t, err)
+		all = append(append(all, r.Logits), inOrder(r.Cache)...)
+		return r
+	}
+	halved := tensor.Mul.Of(run(in, nn.RunOptions{Cache: []string{early}}).Cache[early], tensor.Scalar(0.5))
+	squash := func(_ string, x *nn.Tensor) (*nn.Tensor, error) { return x.Apply(tensor.Tanh), nil }
+	o.Cache = append(o.Cache, late)
+	resumed := o
+	resumed.From = map[string]*nn.Tensor{early: halved}
+	run(in, resumed)
+	for _, hooks := range [][]nn.Hook{nil, {{Site: early, Edit: nn.Patch(halved, nil)}}, {{Site: late, Func: squash}}} {
+		o.Hooks = hooks
+		run(in, o)
+		metric := nn.MetricOf(func(r *nn.Result) (*nn.Tensor, error) {
+			return tensor.Add.Of(tensor.Norm.Of(r.Logits, r.Logits.Axes()...), tensor.Mean.Of(r.Cache[late], r.Cache[late].Axes()...)), nil
+		})
+		_, grads, err := m.Gradient(t.Context(), in, nn.GradientOptions{RunOptions: o, Metric: metric.Gradient, Sites: []string{early, late}})
+		check(t, err)
+		all = append(all, inOrder(grads)...)
+	}
+	return all
+}
+
+func TestTheResultsOfFramesStayOnTheDevice(t *testing.T) {
+	resident(t, func() []*nn.Tensor {
+		return everyUse(t, small(t), mazes(t, 2), nn.RunOptions{}, "layer6_out", "layer9_out")
+	})
+}
+
+func TestTheResultsOfTextsStayOnTheDevice(t *testing.T) {
+	for _, texts := range [][][]int{{{1, 2, 3}, {4, 5, 6}}, {{1, 2, 3}, {4, 5, 6, 7, 8}, {9, 10}}} {
+		for _, o := range []nn.RunOptions{{}, {At: []int{-1}}, {Packed: true}} {
+			resident(t, func() []*nn.Tensor {
+				m, err := nn.NewTransformer(nn.TransformerConfig{Family: nn.GPT2, Layers: 2, Heads: 2, Width: 16, Context: 16, Vocabulary: 11}, 1)
+				check(t, err)
+				o.Cache = []string{"blocks.1.attn.hook_pattern", "blocks.1.attn.hook_z"}
+				return everyUse(t, m, nn.Tokens(texts), o, "blocks.1.hook_resid_pre", "blocks.1.hook_mlp_out")
+			})
+		}
+	}
+}
+
+func TestAModelOnTheProcessorTakesTensorsOfTheDevice(t *testing.T) {
+	keepAll(t)
+	host := small(t)
+	agree(t, 1e-4, func() [][]float32 {
+		r, err := small(t).Run(t.Context(), mazes(t, 2), nn.RunOptions{Cache: []string{"layer6_out"}})
+		check(t, err)
+		r, err = host.Run(t.Context(), nn.Input{}, nn.RunOptions{From: r.Cache, Hooks: []nn.Hook{{Site: "layer6_out", Edit: nn.Add(r.Cache["layer6_out"], nil)}}})
+		check(t, err)
+		return [][]float32{r.Logits.Floats()}
+	})
+}
+
+func TestSmallResultsComeWithTheRun(t *testing.T) {
+	on(t, "cuda")
+	d, _ := cuda.Open()
+	m, before := small(t), d.Counts()
+	r, err := m.Run(t.Context(), mazes(t, 2), nn.RunOptions{})
+	check(t, err)
+	if used := d.Counts().Since(before); r.Logits.Device() != nil || r.Value.Device() != nil || used.Waits != 1 {
+		t.Errorf("the run took %+v", used)
+	}
+}
