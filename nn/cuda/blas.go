@@ -50,6 +50,8 @@ type blas struct {
 	library unsafe.Pointer
 	started bool
 	c       C.Blas
+	room    ptr // the workspace
+	halves  halfBlas
 }
 
 // workspace is the floats that cuBLAS gets, as it may not allocate inside a graph.
@@ -100,7 +102,7 @@ func (s *session) hasBlas() bool {
 			return false
 		}
 		delete(s.held, room)
-		b.started = true
+		b.room, b.started = room, true
 	}
 	return b.started
 }

@@ -32,6 +32,7 @@ type Device struct {
 	blas    blas
 	pool    pool
 	staging staging
+	pages   []constants // that no session has
 	assets  assets
 	// tapes has the tapes sent so far, with a recording for those sent twice.
 	tapes  map[string]*recording
@@ -147,8 +148,9 @@ func (d *Device) String() string {
 // methods do nothing, so that only the end of a turn needs checking.
 type session struct {
 	*Device
-	err  error
-	tape tape
+	err       error
+	tape      tape
+	constants constants
 	// held counts the references to each buffer that the session has allocated.
 	held map[ptr]int
 	// expects says that results are on their way to the caller's memory.
@@ -170,6 +172,7 @@ func (d *Device) do(work func(s *session)) (err error) {
 			s.wait()
 		}
 		s.freeAll()
+		s.returnPage()
 		s.leave()
 		err = s.err
 	}()

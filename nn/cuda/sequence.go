@@ -11,9 +11,6 @@ import (
 	"loupe/nn/tensor"
 )
 
-// identity is IDENTITY in kernels/sequence.cu.
-const identity = graph.SoftCap + 1
-
 // schedule plans a sequence job, with a step for each node.
 func (p *plan) schedule() error {
 	nodes, flows, err := p.graph.Schedule(p.job)
@@ -47,8 +44,15 @@ func (s *session) byRows(kernel string, count, rows int, args ...any) ptr {
 	return out
 }
 
-func (s *session) multiply(x, y ptr, count int) ptr {
-	return s.fill("activate", count, x, y, int(identity), float32(0), false)
+// activated gives a new buffer of f(x) by, where by may be null.
+func (s *session) activated(f activation, x, by ptr, rows, width int) ptr {
+	out := s.newRows(rows, width, false)
+	s.activate(out, rows, width, f, rowsAt(x, width), rowsAt(by, width))
+	return out.at
+}
+
+func (s *session) multiply(x, y ptr, count, width int) ptr {
+	return s.activated(activation{kind: identity}, x, y, count/width, width)
 }
 
 // dense is the weight of a Dense node, as a matrix from inputs to outputs.
@@ -90,7 +94,7 @@ func (c *chunk) computeTokens(n *graph.Node) ptr {
 		}
 		return c.copyOf(x, size)
 	case graph.Mul:
-		return c.multiply(x, y, size)
+		return c.multiply(x, y, size, width)
 	case graph.Lookup:
 		return c.fill("lookup", size, c.weights.of(n.Weight), len(n.Weight.Data)/width, width, x, n.Factor)
 	case graph.Dense:
@@ -106,7 +110,7 @@ func (c *chunk) computeTokens(n *graph.Node) ptr {
 	case graph.Gain:
 		return c.fill("gain", size, x, len(n.Weight.Data), c.weights.of(n.Weight), n.Factor, c.weights.of(n.Bias))
 	case graph.Activate:
-		return c.fill("activate", size, x, null, int(n.Activation), n.Cap, false)
+		return c.activated(activation{n.Activation, n.Cap, false}, x, null, rows, width)
 	case graph.Rotate:
 		return c.rotate(n, x, 1)
 	case graph.Scores, graph.Softmax, graph.Mix:
@@ -160,8 +164,8 @@ func (c *chunk) tokensBack(n *graph.Node, grad ptr) {
 			return out
 		})
 	case graph.Mul:
-		give(in, func() ptr { return c.multiply(grad, y, size) })
-		give(last, func() ptr { return c.multiply(grad, x, size) })
+		give(in, func() ptr { return c.multiply(grad, y, size, width) })
+		give(last, func() ptr { return c.multiply(grad, x, size, width) })
 	case graph.Dense:
 		give(in, func() ptr {
 			out := matrixAt(c.alloc(c.size(in)), size/width, in.Shape.Len())
@@ -187,7 +191,7 @@ func (c *chunk) tokensBack(n *graph.Node, grad ptr) {
 			return c.fill("gain", size, grad, len(n.Weight.Data), c.weights.of(n.Weight), n.Factor, null)
 		})
 	case graph.Activate:
-		give(in, func() ptr { return c.fill("activate", size, x, grad, int(n.Activation), n.Cap, true) })
+		give(in, func() ptr { return c.activated(activation{n.Activation, n.Cap, true}, x, grad, size/width, width) })
 	case graph.Rotate:
 		give(in, func() ptr { return c.rotate(n, grad, -1) })
 	case graph.Scores, graph.Softmax, graph.Mix:
@@ -214,7 +218,7 @@ func (c *chunk) tokenWeights(n *graph.Node, grad ptr) {
 		c.product(w, 1, a.t(), b, term{1, weight}, null)
 	case graph.Gain:
 		width = len(n.Weight.Data)
-		parts := c.multiply(grad, x, size)
+		parts := c.multiply(grad, x, size, width)
 		c.sumRows(weight, parts, size/width, width)
 		c.free(parts)
 	}

@@ -14,6 +14,14 @@ type tape struct {
 	// words says all that the commands do: each one's kind, then its arguments.
 	words    []int
 	arrivals []transfer
+	// last has the downloads that no other command follows yet. Their places in the staging area
+	// change while the host runs ahead of the device, so they are not recorded.
+	last []download
+}
+
+type download struct {
+	command func() error
+	words   [4]int
 }
 
 // The kinds of command.
@@ -31,9 +39,14 @@ const (
 )
 
 func (s *session) emit(command func() error, words ...int) {
-	if s.err == nil {
-		s.tape.commands, s.tape.words = append(s.tape.commands, command), append(s.tape.words, words...)
+	if s.err != nil {
+		return
 	}
+	t := &s.tape
+	for _, d := range t.last {
+		t.commands, t.words = append(t.commands, d.command), append(t.words, d.words[:]...)
+	}
+	t.commands, t.words, t.last = append(t.commands, command), append(t.words, words...), t.last[:0]
 }
 
 // flush sends the tape to the stream. What was written before a failure is
@@ -41,11 +54,16 @@ func (s *session) emit(command func() error, words ...int) {
 func (s *session) flush() {
 	t := s.tape
 	s.tape = tape{commands: t.commands[:0], words: t.words[:0]}
-	if s.broken == nil && len(t.commands) > 0 {
-		s.counts.Commands += len(t.commands)
-		s.check(s.send(t))
-		s.staging.arrivals = append(s.staging.arrivals, t.arrivals...)
+	if s.broken != nil {
+		return
 	}
+	s.sendConstants()
+	s.counts.Commands += len(t.commands) + len(t.last)
+	s.check(s.send(t))
+	for i := 0; i < len(t.last) && s.broken == nil; i++ {
+		s.check(t.last[i].command())
+	}
+	s.staging.arrivals = append(s.staging.arrivals, t.arrivals...)
 }
 
 // send runs a new tape directly, which also lets cuBLAS load its kernels

@@ -19,7 +19,13 @@ type staging struct {
 	used int
 	// arrivals are the downloads sent to the stream since then.
 	arrivals []transfer
+	ring     struct {
+		room []byte
+		used int
+	}
 }
+
+const ringBytes = 4 * pageBytes
 
 const stagingBytes = 64 << 20
 
@@ -55,7 +61,7 @@ func (t transfer) move(outwards bool) {
 }
 
 // stage cuts host into pieces that fit, and calls visit with each.
-func (s *session) stage(host lines, kind int, device ptr, visit func(t transfer, at cu.DevicePtr, staged unsafe.Pointer)) {
+func (s *session) stage(host lines, kind int, device ptr, visit func(t transfer, at cu.DevicePtr, staged unsafe.Pointer, words [4]int)) {
 	for first, size := 0, host.count*host.width; first < size && s.err == nil; {
 		n := min(size-first, len(s.staging.room))
 		if s.staging.used+n > len(s.staging.room) {
@@ -63,27 +69,46 @@ func (s *session) stage(host lines, kind int, device ptr, visit func(t transfer,
 			continue
 		}
 		t := transfer{host, first, s.staging.room[s.staging.used:][:n]}
-		s.tape.words = append(s.tape.words, kind, int(device)+first, s.staging.used, n)
-		visit(t, cu.DevicePtr(int(device)+first), unsafe.Pointer(&t.staged[0]))
+		visit(t, cu.DevicePtr(int(device)+first), unsafe.Pointer(&t.staged[0]), [4]int{kind, int(device) + first, s.staging.used, n})
 		s.staging.used, first = s.staging.used+ceil.To(n, 256), first+n
 	}
 }
 
 // write copies from the host, which is free to change once it returns.
 func (s *session) write(to ptr, from lines) {
-	s.stage(from, uploadCommand, to, func(t transfer, at cu.DevicePtr, staged unsafe.Pointer) {
+	s.stage(from, uploadCommand, to, func(t transfer, at cu.DevicePtr, staged unsafe.Pointer, words [4]int) {
 		t.move(true)
 		s.counts.Uploaded += len(t.staged)
-		s.emit(func() error { return cu.MemcpyHtoDAsync(at, staged, int64(len(t.staged)), s.stream) })
+		s.emit(func() error { return cu.MemcpyHtoDAsync(at, staged, int64(len(t.staged)), s.stream) }, words[:]...)
 	})
+}
+
+// writeAhead copies at most a page at once, so before what is on the tape. Those copies have a ring of their own.
+func (s *session) writeAhead(to ptr, data []byte) {
+	ring := &s.staging.ring
+	if ring.room == nil {
+		room, err := allocPinned(ringBytes)
+		if err != nil {
+			s.check(err)
+			return
+		}
+		ring.room = room
+	} else if ring.used+len(data) > ringBytes {
+		s.check(s.stream.Synchronize())
+		ring.used = 0
+	}
+	staged := ring.room[ring.used:][:len(data)]
+	ring.used += ceil.To(copy(staged, data), 256)
+	s.counts.Commands, s.counts.Uploaded = s.counts.Commands+1, s.counts.Uploaded+len(data)
+	s.check(cu.MemcpyHtoDAsync(cu.DevicePtr(to), unsafe.Pointer(&staged[0]), int64(len(data)), s.stream))
 }
 
 // read copies to the host, by the end of the next wait.
 func (s *session) read(to lines, from ptr) {
-	s.stage(to, downloadCommand, from, func(t transfer, at cu.DevicePtr, staged unsafe.Pointer) {
+	s.stage(to, downloadCommand, from, func(t transfer, at cu.DevicePtr, staged unsafe.Pointer, words [4]int) {
 		s.counts.Downloaded += len(t.staged)
 		s.expects, s.tape.arrivals = true, append(s.tape.arrivals, t)
-		s.emit(func() error { return cu.MemcpyDtoHAsync(staged, at, int64(len(t.staged)), s.stream) })
+		s.tape.last = append(s.tape.last, download{func() error { return cu.MemcpyDtoHAsync(staged, at, int64(len(t.staged)), s.stream) }, words})
 	})
 }
 
@@ -107,5 +132,5 @@ func (s *session) wait() {
 			t.move(false)
 		}
 	}
-	s.staging, s.expects = staging{room: s.staging.room}, false
+	s.staging.used, s.staging.ring.used, s.staging.arrivals, s.expects = 0, 0, nil, false
 }

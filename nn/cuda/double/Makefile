@@ -1,5 +1,5 @@
 # Builds the test double into $(OUT), as both the driver and cuBLAS. ../make runs it.
-OBJECTS = $(patsubst ../kernels/%.cu,$(OUT)/%.o,$(wildcard ../kernels/*.cu)) $(OUT)/driver.o $(OUT)/threads.o $(OUT)/warp.o $(OUT)/blas.o
+OBJECTS = $(patsubst ../kernels/%.cu,$(OUT)/%.o,$(wildcard ../kernels/*.cu)) $(OUT)/driver.o $(OUT)/threads.o $(OUT)/warp.o $(OUT)/blas.o $(OUT)/blas_halves.o
 # Arrays on the stack are a GPU's registers. Leaving them unchecked lets them be the host's too.
 # A long shift, a division by 0 or a cast out of range has one result on x86 and another on a GPU.
 CHECKS = -fsanitize=address,alignment,shift-exponent,integer-divide-by-zero,float-cast-overflow -fno-sanitize-recover=all --param asan-stack=0

@@ -1,7 +1,7 @@
-// cuBLAS's calls, with the checks of its documentation. Matrices are column-major.
+// cuBLAS's calls, with the checks of its documentation.
 #include <vector>
 
-#include "double.h"
+#include "blas.h"
 
 namespace {
 
@@ -27,15 +27,7 @@ struct Operand {
   bool apart(const Operand &other, int batches) const { return data + span(batches) <= other.data || other.data + other.span(batches) <= data; }
 };
 
-// These are cublasStatus_t's.
-enum { NOT_INITIALIZED = 1, ALLOC_FAILED = 3, INVALID_VALUE = 7, EXECUTION_FAILED = 13 };
-#undef NEED
-#define NEED(ok, status) \
-  if (!(ok)) return refuse((CUresult)status, __func__, #ok)
-
 } // namespace
-
-#define API extern "C" __attribute__((visibility("default"))) int
 
 API cublasCreate_v2(Handle **handle) {
   size_t free, total;

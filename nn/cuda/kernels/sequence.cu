@@ -1,5 +1,5 @@
 // The ops of sequence graphs, on the tokens of all texts packed as rows.
-#include "common.h"
+#include "view.h"
 
 // lookup gives NaN for an id outside the table, which only an edit can make.
 KERNEL(lookup, THREADS, float *out, Size count, const float *table, int entries, int width, const float *ids, float factor) {
@@ -64,40 +64,6 @@ KERNEL(gain, THREADS, float *out, Size count, const float *x, int width, const f
   out[i] = x[i] * (weight[i % width] + offset) + (bias ? bias[i % width] : 0);
 }
 
-// These are graph.Curve's, and then one for plain products.
-enum { RECTIFIER, SILU, GELU, GELU_TANH, SOFT_CAP, IDENTITY };
-
-// curve gives a function's value in x, and its slope in y.
-INLINE float2 curve(int kind, float x, float cap) {
-  switch (kind) {
-  case RECTIFIER: return {gate(x, x), gate(1, x)};
-  case GELU: {
-    float share = 0.5f * (1 + erff(x * 0.70710678f));
-    return {x * share, share + x * 0.39894228f * expf(-0.5f * x * x)};
-  }
-  case GELU_TANH: {
-    float t = tanhf(0.79788456f * (x + 0.044715f * x * x * x));
-    return {0.5f * x * (1 + t), 0.5f * (1 + t) + 0.5f * x * (1 - t * t) * 0.79788456f * (1 + 3 * 0.044715f * x * x)};
-  }
-  case SILU: {
-    float share = 1 / (1 + expf(-x));
-    return {x * share, share * (1 + x * (1 - share))};
-  }
-  case SOFT_CAP: {
-    float t = tanhf(x / cap);
-    return {cap * t, 1 - t * t};
-  }
-  }
-  return {x, 1};
-}
-
-// activate is out = f(x) by, or with slope set, f'(x) by.
-KERNEL(activate, THREADS, float *out, Size count, const float *x, const float *by, int kind, float cap, int slope) {
-  EACH(i, count);
-  float2 f = curve(kind, x[i], cap);
-  out[i] = (slope ? f.y : f.x) * (by ? by[i] : 1);
-}
-
 // rotate turns value d of each head with value d + pairs, or back if sign is -1.
 KERNEL(rotate, THREADS, float *out, Size count, const float *x, int width, int depth, const float *positions, const float *frequencies, int pairs, float sign) {
   EACH(i, count);
@@ -137,7 +103,7 @@ KERNEL(dots, THREADS, float *out, Size count, const float *rows, const float *ke
     return;
   }
   float product = dot(rows + vector * depth, keys + ((s.base + k) * heads + vector % heads) / share * depth, depth);
-  float2 f = curve(cap ? SOFT_CAP : IDENTITY, factor * product, cap);
+  float2 f = activation(cap ? SOFT_CAP : IDENTITY, factor * product, cap);
   out[i] = grad ? grad[i] * f.y * factor : f.x;
 }
 
