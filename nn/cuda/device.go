@@ -37,8 +37,8 @@ type Device struct {
 	// tapes has the tapes sent so far, with a recording for those sent twice.
 	tapes  map[string]*recording
 	counts Counts
-	// constants has the programs and loops that have been sent.
-	constants map[string]ptr
+	// descriptions has the programs and loops that have been sent.
+	descriptions map[string]ptr
 	// broken is a failure after which the context is of no use.
 	broken error
 }
@@ -53,7 +53,7 @@ func Find() error {
 }
 
 var find = sync.OnceValues(func() (*Device, error) {
-	d := &Device{tapes: map[string]*recording{}, constants: map[string]ptr{}, pool: newPool(os.Getenv("LOUPE_CUDA_EXACT") != "")}
+	d := &Device{tapes: map[string]*recording{}, descriptions: map[string]ptr{}, pool: newPool(os.Getenv("LOUPE_CUDA_EXACT") != "")}
 	switch precision := os.Getenv("LOUPE_CUDA_PRECISION"); precision {
 	case "", "float32":
 	case "tf32":

@@ -102,7 +102,7 @@ func (d *Device) Run(p *tensor.Program) {
 		variant = tensor.ProgramLeaves
 	}
 	d.work(func(s *session) {
-		program, out, leaves := constant(s, e), s.address(memory[0]), []any{}
+		program, out, leaves := described(s, e), s.address(memory[0]), []any{}
 		for _, leaf := range memory[1:] {
 			leaves = append(leaves, s.address(leaf))
 		}

@@ -46,7 +46,7 @@ func (d *Device) gather(op tensor.Gather, shape tensor.Shape, table, indices *te
 	at, indexStrides := indices.Located(order...)
 	l := newLoops(shape.Only(order...), 1, outStrides, strides[1:], indexStrides).byQuads(2)
 	d.work(func(s *session) {
-		s.launch("take_at", each(l.passes()), constant(s, l.encoded()), l.passes(), s.address(to), s.address(from), s.address(at), size, strides[0])
+		s.launch("take_at", each(l.passes()), described(s, l.encoded()), l.passes(), s.address(to), s.address(from), s.address(at), size, strides[0])
 	})
 	return out
 }
@@ -79,7 +79,7 @@ func (d *Device) scatter(op tensor.Scatter, shape tensor.Shape, values, indices 
 	_, keyStrides := keys.Shaped(lines).Located(shape.Axes...)
 	l := newLoops(shape, 1, outStrides, strides[1:], keyStrides, position).byQuads(2, 3)
 	d.work(func(s *session) {
-		s.launch("add_at", each(l.passes()), constant(s, l.encoded()), l.passes(), s.address(to), s.address(from), s.address(keys), s.address(order), count, strides[0])
+		s.launch("add_at", each(l.passes()), described(s, l.encoded()), l.passes(), s.address(to), s.address(from), s.address(keys), s.address(order), count, strides[0])
 	})
 	return out
 }

@@ -34,7 +34,7 @@ func (d *Device) along(axis string, shape tensor.Shape, x *tensor.Tensor) alongA
 }
 
 func (a alongAxis) launch(s *session, kernel string, g grid, args ...any) {
-	s.launch(kernel, g, append([]any{constant(s, a.loops), a.count, s.address(a.to), s.address(a.from), a.n, a.apart}, args...)...)
+	s.launch(kernel, g, append([]any{described(s, a.loops), a.count, s.address(a.to), s.address(a.from), a.n, a.apart}, args...)...)
 }
 
 // lanes is how many threads share a line: one, if there are lines enough and they lie side by side.

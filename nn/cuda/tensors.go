@@ -153,29 +153,29 @@ func (s *session) copy(to, from ptr, count int) {
 		p.leaves, p.steps, p.step[0] = 0, 1, encodedStep{out: -1, in: [3]int32{lastResult - 1, lastResult, lastResult}}
 	}
 	if count > 0 {
-		s.launch("map_2", each(loops.passes()), constant(s, p), to, loops.passes(), from, null, null, null, null, null, null)
+		s.launch("map_2", each(loops.passes()), described(s, p), to, loops.passes(), from, null, null, null, null, null, null)
 	}
 }
 
-// mostConstants is how many may pile up before they are all dropped.
-const mostConstants = 4096
+// mostDescriptions is how many may pile up before they are all dropped.
+const mostDescriptions = 4096
 
-// constant gives the address of a copy of a program or of some loops, which is sent only once.
-func constant[T any](s *session, value T) ptr {
+// described gives the address of a copy of a program or of some loops, which is sent only once.
+func described[T any](s *session, value T) ptr {
 	data := tensor.BytesOf([]T{value})
-	if at := s.constants[string(data)]; at != null {
+	if at := s.descriptions[string(data)]; at != null {
 		return at
 	}
-	if len(s.constants) == mostConstants {
-		for _, at := range s.constants {
+	if len(s.descriptions) == mostDescriptions {
+		for _, at := range s.descriptions {
 			s.pool.put(at)
 		}
-		clear(s.constants)
+		clear(s.descriptions)
 	}
 	at := upload(s, data)
 	if s.err == nil {
 		delete(s.held, at)
-		s.constants[string(data)] = at
+		s.descriptions[string(data)] = at
 	}
 	return at
 }
