@@ -7,9 +7,9 @@ import "loupe/nn/graph"
 // readsBack reports whether a step's backward pass reads an input again.
 func (c *chunk) readsBack(s graph.Step, in *graph.Node) bool {
 	switch s.Kind {
-	case graph.Add, graph.MaxPool, graph.Flatten, graph.Copy, graph.Part, graph.Pick:
+	case graph.Add, graph.MaxPool, graph.SmallPool, graph.Average, graph.Flatten, graph.Copy, graph.Part, graph.Pick:
 		return false
-	case graph.Conv, graph.Linear, graph.Lookup, graph.Dense, graph.Gain:
+	case graph.Conv, graph.WideConv, graph.BatchNorm, graph.Linear, graph.Lookup, graph.Dense, graph.Gain:
 		return c.flows[s.Out.ID] && in == s.In && (s.Rectify || c.weightGrads != null)
 	}
 	return c.flows[s.Out.ID]
@@ -30,8 +30,8 @@ func (c *chunk) back() {
 			if s.Skip != nil {
 				c.contribute(s.Skip, c.share(grad))
 			}
-			if i > 0 && c.isUnitBack(c.steps[i-1], s) {
-				c.unitBack(c.steps[i-1], s, grad)
+			if i > 0 && c.isStemBack(c.steps[i-1], s) {
+				c.stemBack(c.steps[i-1], s, grad)
 				c.finish(s)
 				i, s = i-1, c.steps[i-1]
 			} else {
@@ -98,13 +98,16 @@ func (c *chunk) weightGradient(s graph.Step, grad ptr) {
 		return
 	}
 	weight, bias := c.weights.part(c.weightGrads, s.Layer.Weight), c.weights.part(c.weightGrads, s.Layer.Bias)
-	if s.Kind == graph.Conv {
-		c.convWeights(s, grad, weight, bias)
-		return
+	switch s.Kind {
+	case graph.Conv, graph.WideConv:
+		c.convWeights(s, grad)
+	case graph.BatchNorm:
+		c.batchNormWeights(s, grad, weight, bias)
+	case graph.Linear:
+		g, x := matrixAt(grad, c.n, s.Out.Shape.C), matrixAt(c.value(s.In), c.n, s.In.Shape.C)
+		c.product(matrixAt(weight, g.cols, x.cols), 1, g.t(), x, term{1, weight}, null)
+		c.sumRows(bias, grad, g.rows, g.cols)
 	}
-	g, x := matrixAt(grad, c.n, s.Out.Shape.C), matrixAt(c.value(s.In), c.n, s.In.Shape.C)
-	c.product(matrixAt(weight, g.cols, x.cols), 1, g.t(), x, term{1, weight}, null)
-	c.sumRows(bias, grad, g.rows, g.cols)
 }
 
 // passBack adds a step's part to the gradient of its first input.
@@ -119,22 +122,31 @@ func (c *chunk) passBack(s graph.Step, grad ptr) {
 	size, sum, from := c.size(s.In), c.gradients[s.In.ID], s.In.Shape
 	out := c.alloc(size)
 	switch s.Kind {
-	case graph.Conv:
-		c.convolve(grad, s.Out.Shape, from.C, c.backStage(s, out))
+	case graph.Conv, graph.WideConv:
+		c.convolveBack(s, out, grad, sum)
 	case graph.ReLU:
 		c.launch("gated", each(size), out, size, grad, c.value(s.In), sum)
 	case graph.Linear:
 		w := matrixAt(c.weights.of(s.Layer.Weight), s.Out.Shape.C, from.C)
 		c.product(matrixAt(out, c.n, w.cols), 1, matrixAt(grad, c.n, w.rows), w, term{float32(bit(sum != null)), sum}, null)
-	case graph.MaxPool:
-		count := c.n * quadsOf(from)
-		c.launch("pool_back", each(count), out, c.saved[s.Out.ID], grad, count, from.H, from.W, from.C)
-		c.contribute(s.In, out)
-		return
-	case graph.Flatten:
-		c.launch("transpose", each(size), out, grad, size, from.C, from.H*from.W)
+	default:
+		c.passAlone(s, out, grad)
 		c.contribute(s.In, out)
 		return
 	}
 	c.replace(s.In, out)
+}
+
+// passAlone writes the gradient of a step whose kernel cannot add to another.
+func (c *chunk) passAlone(s graph.Step, out, grad ptr) {
+	switch size, from := c.size(s.In), s.In.Shape; s.Kind {
+	case graph.MaxPool, graph.SmallPool:
+		c.maxPoolBack(s, out, grad)
+	case graph.Average:
+		c.launch("average_back", grid{x: each(from.Len()).x, y: c.n}, out, grad, from.H*from.W, from.C)
+	case graph.BatchNorm:
+		c.batchNorm(s.Layer, out, grad, null, null)
+	case graph.Flatten:
+		c.launch("transpose", each(size), out, grad, size, from.C, from.H*from.W)
+	}
 }

@@ -3,192 +3,137 @@
 package cuda
 
 import (
-	"math/bits"
+	"slices"
 
 	"loupe/internal/ceil"
 	"loupe/nn/graph"
 )
 
-// These are RUN and CHUNK in kernels/conv.cu, and the most threads of its blocks.
-const run, stagedChannels, convThreads = 8, 8, 512
-
-// stage is Stage in kernels/conv.cu.
-type stage struct {
-	rectify                        bool
-	weights, bias, mask, skip, out ptr
+// sweep is a window's path over maps. It describes a convolution, and also the
+// convolution of stride 1 that gives the gradient of another's input.
+type sweep struct {
+	from, to graph.Shape
+	y, x     reach
 }
 
-// tiling cuts maps into the parts that blocks work on.
-type tiling struct {
-	frames, rows, cols int
-	// A thread has channels output channels, and a block groups times as many.
-	channels, groups int
-	// tensor asks for tensor cores, on which a warp is 8 runs by 4 groups.
-	tensor bool
+// reach is a sweep along one axis. Each place of the window gives a run of so
+// many pixels, the first of which starts shift before the map.
+type reach struct {
+	size, stride, before, places int
+	pixels, shift                int
 }
 
-func (t tiling) runs() int { return t.frames * t.rows * t.cols / run }
-func (t tiling) slab() int { return t.channels * t.groups }
-
-func (t tiling) threads() int {
-	if t.tensor {
-		return ceil.To(t.runs(), 8) * t.groups
-	}
-	return t.runs() * t.groups
+func sweepOf(layer *graph.Node) sweep {
+	y, x := layer.ConvWindow()[0], layer.ConvWindow()[1]
+	return sweep{layer.In[0].Shape, layer.Shape,
+		reach{y.Size, y.Stride, y.Before, layer.Shape.H, 1, 0}, reach{x.Size, x.Stride, x.Before, layer.Shape.W, 1, 0}}
 }
 
-func (t tiling) tiles(n int, s graph.Shape) int {
-	return ceil.Div(n, t.frames) * ceil.Div(s.H, t.rows) * ceil.Div(s.W, t.cols)
+func sweepBack(layer *graph.Node) sweep {
+	w := sweepOf(layer)
+	return sweep{w.to, w.from, w.y.back(w.from.H), w.x.back(w.from.W)}
 }
 
-// shared is the floats of shared memory for a block that stages so many planes.
-func (t tiling) shared(planes int) int {
-	return stagedChannels*9*t.slab() + ceil.To(planes, 4)*t.frames*(t.rows+2)*(t.cols+4)
+// back gives each place one stride of the input, whose pixels each lie under every stride-th tap.
+func (r reach) back(length int) reach {
+	size, shift := ceil.Div(r.size, r.stride), r.before%r.stride
+	return reach{size, 1, size - 1 - r.before/r.stride, ceil.Div(length+shift, r.stride), r.stride, shift}
 }
 
-// tileOf is the largest tile of at most the given number of runs.
-func tileOf(n int, s graph.Shape, runs int) tiling {
-	t := tiling{frames: 1, cols: min(ceil.To(s.W, run), 32)}
-	t.rows = min(s.H, 32, runs*run/t.cols)
-	t.frames = min(n, 8, runs/t.runs())
-	return t
+// terms and results count what one place reads and gives.
+func (w sweep) terms() int   { return w.y.size * w.x.size * w.from.C }
+func (w sweep) results() int { return w.y.pixels * w.x.pixels * ceil.To(w.to.C, 2) }
+
+// window is WINDOW_PARAMS in kernels/conv_window.cu.
+func (w sweep) window(n int) []any {
+	return []any{n, w.from.H, w.from.W, w.from.C, w.y.size, w.x.size, w.y.stride, w.x.stride, w.y.before, w.x.before, w.y.places, w.x.places}
 }
 
-// halved is t with half the frames, or else half the rows.
-func (t tiling) halved() tiling {
-	if t.frames > 1 {
-		t.frames /= 2
-	} else {
-		t.rows = ceil.Div(t.rows, 2)
-	}
-	return t
+// convolution has the operands of out = gate(conv(rectify(in)) + bias, mask) + skip.
+type convolution struct {
+	out, in, weights, bias, mask, skip ptr
+	rectify                            bool
 }
 
-// blockShared is the floats of shared memory with which two blocks fit on a processor.
-func (c *chunk) blockShared() int { return min(c.shared, 100<<10) / 4 }
-
-// perThread is 8 output channels if that leaves the device enough threads, or else 4.
-func (c *chunk) perThread(s graph.Shape, outs int) int {
-	if outs > 4 && (outs > 16 || !c.tf32) && c.n*s.H*ceil.Div(s.W, run)*ceil.Div(outs, 8) >= c.processors*threads {
-		return 8
-	}
-	return 4
+func (o convolution) args() []any {
+	return []any{o.out, o.in, o.weights, o.bias, o.mask, o.skip, o.rectify}
 }
 
-// groupsFor is the threads that cover a pixel's output channels.
-func (c *chunk) groupsFor(outs, channels int) int {
-	if c.tf32 {
-		return ceil.To(ceil.Div(outs, channels), 4)
-	}
-	return ceil.Div(outs, channels)
+func (c *chunk) convolve(s graph.Step, out ptr) {
+	c.slide(s.Kind, sweepOf(s.Layer), convolution{out: out, in: c.value(s.In), weights: c.weights.packs.of(s.Layer, false),
+		bias: c.weights.of(s.Layer.Bias), skip: c.value(s.Skip), rectify: s.Rectify})
 }
 
-func (c *chunk) convolve(in ptr, s graph.Shape, outs int, only stage) {
-	channels := c.perThread(s, outs)
-	groups := min(c.groupsFor(outs, channels), 8)
-	t := tileOf(c.n, s, threads/groups)
-	t.channels, t.groups, t.tensor = channels, groups, c.tf32
-	for t.shared(stagedChannels) > c.blockShared() || t.threads() > 64 && t.tiles(c.n, s)*ceil.Div(outs, t.slab()) < 2*c.processors {
-		t = t.halved()
-	}
-	c.launchConv(t, t.shared(min(s.C, stagedChannels)), in, s, outs, only, stage{})
-}
-
-func (c *chunk) launchConv(t tiling, shared int, in ptr, s graph.Shape, outs int, a, b stage) {
-	name := [...]string{"conv4", "conv8", "conv4_tf32", "conv8_tf32"}[t.channels/8+2*bit(t.tensor)]
-	c.launch(name, grid{x: t.tiles(c.n, s), y: ceil.Div(outs, t.slab()), threads: t.threads(), shared: shared},
-		in, s.C, outs, c.n, s.H, s.W, t.frames, t.rows, t.cols, t.groups,
-		a.rectify, a.weights, a.bias, a.mask, a.skip, a.out, b.rectify, b.weights, b.bias, b.mask, b.skip, b.out)
-}
-
-func (c *chunk) forwardStage(s graph.Step, out ptr) stage {
-	return stage{rectify: s.Rectify, weights: c.weights.packs.plus(c.weights.packOffsets[s.Layer.Weight.ID][0]),
-		bias: c.weights.of(s.Layer.Bias), skip: c.value(s.Skip), out: out}
-}
-
-// backStage adds to the gradient that a step's input has so far.
-func (c *chunk) backStage(s graph.Step, out ptr) stage {
-	back := stage{weights: c.weights.packs.plus(c.weights.packOffsets[s.Layer.Weight.ID][1]), skip: c.gradients[s.In.ID], out: out}
+// convolveBack is out = the gradient of a step's input + sum.
+func (c *chunk) convolveBack(s graph.Step, out, grad, sum ptr) {
+	o := convolution{out: out, in: grad, weights: c.weights.packs.of(s.Layer, true), skip: sum}
 	if s.Rectify {
-		back.mask = c.value(s.In)
+		o.mask = c.value(s.In)
 	}
-	return back
+	c.slide(s.Kind, sweepBack(s.Layer), o)
 }
 
-// unitTiling gives each block whole frames. It fails if one does not fit, or if
-// there are so few that most processors would idle.
-func (c *chunk) unitTiling(s graph.Shape) (t tiling, ok bool) {
-	for channels := c.perThread(s, s.C); channels <= 8 && !ok; channels *= 2 {
-		t = tiling{frames: 1, rows: s.H, cols: ceil.To(s.W, run), channels: channels, groups: c.groupsFor(s.C, channels), tensor: c.tf32}
-		ok = t.threads() <= convThreads && t.shared(s.C) <= c.blockShared()
+// inPrecision names the twin of a kernel that the device's precision asks for.
+func (d *Device) inPrecision(name string) string {
+	if d.tf32 {
+		return name + "_tf32"
 	}
-	for more := t; ; t = more {
-		more.frames *= 2
-		if more.threads() > threads || more.shared(s.C) > c.blockShared() || c.n < more.frames*c.processors {
-			return t, ok && 2*c.n >= c.processors
-		}
+	return name
+}
+
+// stagedFragment is the part of a fragment that such a kernel reads.
+func (d *Device) stagedFragment() int { return fragment >> bit(d.tf32) }
+
+// share is the largest power of two that divides count, and is at most limit.
+func share(count, limit int) int { return min(count&-count, limit) }
+
+func (c *chunk) slide(kind graph.Kind, w sweep, o convolution) {
+	if inPatches(kind, w) {
+		c.slidePatches(w, o)
+		return
 	}
-}
-
-// isUnit reports whether one launch can do two steps. What lies between them
-// may be kept, but not edited.
-func (c *chunk) isUnit(a, b graph.Step) bool {
-	if a.Kind != graph.Conv || b.Kind != graph.Conv || b.In != a.Out || a.Skip != nil || c.readers[a.Out.ID] != 1 ||
-		a.In.Shape != a.Out.Shape || b.Out.Shape != a.Out.Shape || c.flags[a.Out.ID]&graph.Edited != 0 {
-		return false
+	groups, runs := ceil.Div(w.results(), 32), ceil.Div(c.n*w.y.places*w.x.places, 32)
+	teams := share(groups, 4)
+	slots := min(4, 8/teams)
+	for teams > 1 && groups/teams*ceil.Div(runs, slots) < c.processors {
+		teams /= 2
 	}
-	_, ok := c.unitTiling(a.Out.Shape)
-	return ok
+	stage := teams*8*c.stagedFragment() + slots*32*40
+	g := grid{x: groups / teams * ceil.Div(runs, slots), threads: 32 * teams * slots, shared: 2*stage + slots*32*4}
+	c.launch(c.inPrecision("conv_window"), g, slices.Concat(o.args(), w.window(c.n),
+		[]any{w.to.H, w.to.W, w.to.C, w.y.pixels, w.x.pixels, w.y.shift, w.x.shift, teams, groups / teams})...)
 }
-
-func (c *chunk) isUnitBack(a, b graph.Step) bool {
-	return c.isUnit(a, b) && c.flows[a.In.ID] && c.flags[a.Out.ID]&(graph.Seeded|graph.Derived) == 0
-}
-
-func (c *chunk) launchUnit(in ptr, s graph.Shape, a, b stage) {
-	t, _ := c.unitTiling(s)
-	c.launchConv(t, t.shared(s.C), in, s, s.C, a, b)
-}
-
-func (c *chunk) unit(a, b graph.Step) {
-	if c.flags[a.Out.ID]&graph.Kept != 0 || c.flows[b.Out.ID] {
-		c.values[a.Out.ID] = c.alloc(c.size(a.Out))
-	}
-	c.values[b.Out.ID] = c.alloc(c.size(b.Out))
-	c.launchUnit(c.value(a.In), a.In.Shape, c.forwardStage(a, c.value(a.Out)), c.forwardStage(b, c.value(b.Out)))
-}
-
-func (c *chunk) unitBack(a, b graph.Step, grad ptr) {
-	between, out := null, c.alloc(c.size(a.In))
-	if c.weightGrads != null {
-		between = c.alloc(c.size(a.Out))
-	}
-	c.launchUnit(grad, b.Out.Shape, c.backStage(b, between), c.backStage(a, out))
-	c.weightGradient(b, grad)
-	c.weightGradient(a, between)
-	c.free(between)
-	c.replace(a.In, out)
-}
-
-func powerOfTwo(n int) int { return 1 << bits.Len(uint(n-1)) }
 
 // convWeights adds to the gradients of a convolution's weight and bias.
-func (c *chunk) convWeights(s graph.Step, grad, weight, bias ptr) {
-	from, outs := s.In.Shape, s.Out.Shape.C
-	inSlab, outSlab := min(max(powerOfTwo(from.C), 4), 32), min(max(powerOfTwo(outs), 8), 64)
-	shared := func(t tiling) int {
-		return max(8*threads, t.frames*(t.rows*t.cols*outSlab+(t.rows+2)*(t.cols+2)*inSlab))
+func (c *chunk) convWeights(s graph.Step, grad ptr) {
+	w := sweepOf(s.Layer)
+	if inPatches(s.Kind, w) {
+		c.patchWeights(s, grad)
+		return
 	}
-	slices := threads / (inSlab * outSlab / 8)
-	t := tileOf(c.n, from, max(16, 2*slices))
-	for shared(t) > c.blockShared() {
-		t = t.halved()
-	}
-	g := grid{y: ceil.Div(from.C, inSlab), z: ceil.Div(outs, outSlab), shared: shared(t)}
-	tiles, cols := t.tiles(c.n, from), (9*from.C+1)*outs
-	g.x = ceil.Div(tiles, ceil.Div(tiles, max(1, 2*c.processors/(g.y*g.z))))
-	partial := c.alloc(g.x * cols)
-	c.launch("conv_weights", g, partial, c.value(s.In), grad, s.Rectify, from.C, outs, c.n, from.H, from.W, t.frames, t.rows, t.cols, tiles, inSlab, outSlab)
-	c.launch("sum_rows", grid{x: ceil.Div(cols, 32), shared: threads}, weight, bias, partial, g.x, cols, cols-outs, 9)
+	const outs, terms = 64, 128 // of a block
+	g := grid{x: ceil.Div(w.terms(), terms) * ceil.Div(w.to.C, outs), shared: 2*32*(outs+terms+4) + 4*terms}
+	g.y = evenly(ceil.Div(c.n*w.to.H*w.to.W, 32), 2*c.processors/g.x)
+	c.sumParts(s.Layer, g.y, func(partial ptr) {
+		c.launch(c.inPrecision("conv_window_weights"), g, slices.Concat([]any{partial, c.value(s.In), grad, s.Rectify}, w.window(c.n), []any{w.to.C})...)
+	})
+}
+
+// evenly is the fewest blocks that do some pieces of work in as few turns as the most would.
+func evenly(pieces, most int) int { return ceil.Div(pieces, ceil.Div(pieces, max(1, most))) }
+
+// sumParts has fill write so many parts of the gradient of a layer's weight and bias, and adds them up in order.
+func (c *chunk) sumParts(layer *graph.Node, parts int, fill func(partial ptr)) {
+	outs, ins := layer.Shape.C, layer.In[0].Shape.C
+	cols := layer.Weight.Len() + outs
+	partial := c.alloc(parts * cols)
+	fill(partial)
+	c.sumWeights(c.weights.part(c.weightGrads, layer.Weight), c.weights.part(c.weightGrads, layer.Bias), partial, parts, ins, outs, layer.Weight.Len()/ins/outs)
 	c.free(partial)
+}
+
+// sumWeights adds parts, each [out][tap][in] and then [out], to the gradients of a weight and its bias.
+func (s *session) sumWeights(weight, bias, partial ptr, parts, ins, outs, taps int) {
+	block := 32 * min(32, ceil.Div(parts, 8))
+	s.launch("conv_sum", grid{x: ceil.Div((taps*ins+1)*outs, 32), threads: block, shared: block}, weight, bias, partial, parts, ins, outs, taps)
 }

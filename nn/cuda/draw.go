@@ -3,6 +3,7 @@
 package cuda
 
 import (
+	"math/bits"
 	"sync"
 
 	"loupe/internal/ceil"
@@ -87,7 +88,7 @@ func (a *assets) lists(scenes graph.Scenes, n int) []int32 {
 		}
 		size += len(words)
 	}
-	all := append(make([]int32, 0, powerOfTwo(size)), starts...)
+	all := append(make([]int32, 0, 1<<bits.Len(uint(size-1))), starts...)
 	for _, words := range pieces {
 		all = append(all, words...)
 	}

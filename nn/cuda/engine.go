@@ -34,14 +34,16 @@ func (e *Engine) Device() tensor.Device { return e.device }
 // Claims implements graph.Backend.
 func (e *Engine) Claims(n *graph.Node) bool {
 	switch n.Kind {
-	case graph.General, graph.WideConv, graph.SmallPool, graph.Average, graph.BatchNorm, graph.Affine, graph.Route, graph.Mixture:
+	case graph.General, graph.Affine, graph.Route, graph.Mixture:
 		return false
 	case graph.Scores:
 		return !n.Bidirectional
 	case graph.Rotate:
 		return n.Factor == 0 && n.Long == nil
+	case graph.WideConv:
+		return packable(n.ConvWindow())
 	}
-	return n.Kind != graph.Conv || n.Bias != nil
+	return true
 }
 
 // A job is cut into chunks of at most these many examples and computed values.

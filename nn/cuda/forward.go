@@ -2,10 +2,7 @@
 
 package cuda
 
-import (
-	"loupe/internal/ceil"
-	"loupe/nn/graph"
-)
+import "loupe/nn/graph"
 
 func (c *chunk) forward() {
 	for i := 0; i < len(c.steps) && c.err == nil; i++ {
@@ -14,8 +11,8 @@ func (c *chunk) forward() {
 		if c.size(s.Out) == 0 { // none of these texts has a picked token
 			continue
 		}
-		if i+1 < len(c.steps) && c.isUnit(s, c.steps[i+1]) {
-			c.unit(s, c.steps[i+1])
+		if i+1 < len(c.steps) && c.isStem(s, c.steps[i+1]) {
+			c.stem(s, c.steps[i+1])
 			c.visit(s)
 			i, s = i+1, c.steps[i+1]
 		} else {
@@ -43,14 +40,14 @@ func (c *chunk) compute(s graph.Step) ptr {
 	size, in, from := c.size(s.Out), c.value(s.In), s.In.Shape
 	out := c.room(s.Out)
 	switch s.Kind {
-	case graph.Conv:
-		c.convolve(in, from, s.Out.Shape.C, c.forwardStage(s, out))
-	case graph.MaxPool:
-		count := c.n * quadsOf(s.Out.Shape)
-		if c.flows[s.In.ID] {
-			c.saved[s.Out.ID] = c.alloc(count)
-		}
-		c.launch("pool", each(count), out, c.saved[s.Out.ID], in, count, from.H, from.W, from.C)
+	case graph.Conv, graph.WideConv:
+		c.convolve(s, out)
+	case graph.MaxPool, graph.SmallPool:
+		c.maxPool(s, out)
+	case graph.Average:
+		c.average(s, out)
+	case graph.BatchNorm:
+		c.batchNorm(s.Layer, out, in, c.weights.of(s.Layer.Bias), c.weights.of(s.Layer.Statistics[0]))
 	case graph.ReLU:
 		c.launch("gated", each(size), out, size, in, in, null)
 	case graph.Add:
@@ -63,9 +60,6 @@ func (c *chunk) compute(s graph.Step) ptr {
 	}
 	return out
 }
-
-// quadsOf counts a map's groups of four channels.
-func quadsOf(s graph.Shape) int { return s.H * s.W * ceil.Div(s.C, 4) }
 
 func (c *chunk) given(n *graph.Node) ptr {
 	if c.flags[n.ID]&graph.Drawn != 0 {

@@ -96,40 +96,6 @@ func TestRandomShapes(t *testing.T) {
 	}
 }
 
-// TF32 holds small whole numbers exactly, so with those it must match the
-// reference. With others it must not, or it was not used.
-func TestTensorCores(t *testing.T) {
-	d, rng := open(t), rand.New(rand.NewPCG(12, 0))
-	set(t, &d.tf32, true)
-	round := func(x []float32, by float64) {
-		for i, v := range x {
-			x[i] = float32(math.Round(by * float64(v)))
-		}
-	}
-	for _, processors := range []int{1, 132} {
-		set(t, &d.processors, processors)
-		for _, c := range []optest.Case{{Input: graph.Shape{C: 3, H: 5, W: 3}, N: 3}, {Input: graph.Shape{C: 37, H: 9, W: 10}, N: 3}} {
-			c.Build = func(g *graph.Graph, x *graph.Node) {
-				g.Add("sum", g.Conv("b", g.ReLU("relu", g.Conv("a", x, x.Shape.C)), x.Shape.C), x)
-			}
-			g := c.Graph(rng)
-			job := c.Job(g, rng, optest.Fused)
-			job.Sites[1].Seed, job.Sites[0].Grad = nil, make([]float32, len(job.Sites[0].Given))
-			must(t, d.NewBackend(g).Run(t.Context(), job))
-			if optest.Compare(g, job, 1) == nil {
-				t.Errorf("%v has the precision of float32", c.Input)
-			}
-			for _, p := range g.Params {
-				round(p.Data, 12)
-			}
-			round(job.Sites[0].Given, 2)
-			round(job.Sites[len(g.Nodes)-1].Seed, 2)
-			must(t, d.NewBackend(g).Run(t.Context(), job))
-			must(t, optest.Compare(g, job, 1))
-		}
-	}
-}
-
 var network = optest.Case{Input: graph.Shape{C: 3, H: 16, W: 16}, N: 6, Build: optest.Network}
 
 func TestARepeatedStepIsReplayed(t *testing.T) {
@@ -144,23 +110,6 @@ func TestARepeatedStepIsReplayed(t *testing.T) {
 		if got := d.counts.Replays - before; step == 4 && got != 2 {
 			t.Errorf("a step replayed %d graphs, want one forwards and one back", got)
 		}
-	}
-}
-
-// Keeping what lies inside a residual unit must not cost it its one launch.
-func TestAResidualUnitIsOneLaunch(t *testing.T) {
-	d, rng := open(t), rand.New(rand.NewPCG(7, 0))
-	set(t, &d.processors, 1)
-	c := optest.Cases[slices.IndexFunc(optest.Cases, func(c optest.Case) bool { return c.Name == "residual" })] // two units
-	g := c.Graph(rng)
-	engine, job := d.NewBackend(g), c.Job(g, rng, optest.Forward)
-	job.Sites[2].Keep = make([]float32, len(job.Sites[len(g.Nodes)-1].Keep))
-	must(t, engine.Run(t.Context(), job))
-	before := d.counts.Commands
-	must(t, engine.Run(t.Context(), job))
-	must(t, optest.Compare(g, job, 1))
-	if got := d.counts.Commands - before; got != 6 {
-		t.Errorf("the run took %d commands, want an upload, its conversion, two units and two downloads", got)
 	}
 }
 

@@ -25,11 +25,13 @@ type stepper struct {
 func (e *Engine) NewStepper(muon []bool) (graph.Stepper, error) {
 	o, others := &stepper{Engine: e}, make([]byte, e.weights.size/alignment)
 	for id, p := range e.graph.Params {
+		if muon[id] || p.Fixed {
+			for group := range ceil.Div(len(p.Data), alignment) {
+				others[e.weights.offsets[id]/alignment+group] = 1
+			}
+		}
 		if !muon[id] {
 			continue
-		}
-		for group := range ceil.Div(len(p.Data), alignment) {
-			others[e.weights.offsets[id]/alignment+group] = 1
 		}
 		if at := slices.IndexFunc(o.muons, func(batch []*graph.Param) bool { return slices.Equal(batch[0].Shape, p.Shape) }); at >= 0 {
 			o.muons[at] = append(o.muons[at], p)

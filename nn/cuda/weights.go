@@ -19,20 +19,14 @@ type weights struct {
 	version int
 	ahead   bool
 
-	// packs holds the convolutions' weights as their kernel reads them.
-	packs       ptr
-	packOffsets map[int][2]int // by param: forwards and back
-	layers      []int          // conv_pack's table
-	packSize    int
-	largestPack int
-	table       ptr
+	packs packs
 }
 
 // alignment is the floats that each parameter is padded to.
 const alignment = 64
 
 func layOut(g *graph.Graph) weights {
-	w := weights{packOffsets: map[int][2]int{}}
+	w := weights{}
 	for _, p := range g.Params {
 		size := 1 // Data may not be there yet
 		for _, n := range p.Shape {
@@ -40,15 +34,7 @@ func layOut(g *graph.Graph) weights {
 		}
 		w.offsets, w.size = append(w.offsets, w.size), w.size+ceil.To(size, alignment)
 	}
-	for _, n := range g.Nodes {
-		if n.Kind == graph.Conv {
-			ins, outs := n.In[0].Shape.C, n.Shape.C
-			forwards, back := w.packSize, w.packSize+9*ins*ceil.To(outs, 4)
-			w.packOffsets[n.Weight.ID], w.packSize = [2]int{forwards, back}, back+9*outs*ceil.To(ins, 4)
-			w.layers = append(w.layers, w.offsets[n.Weight.ID], forwards, back, ins, outs)
-			w.largestPack = max(w.largestPack, 9*ceil.To(ins, 4)*ceil.To(outs, 4))
-		}
-	}
+	w.packs = layOutPacks(g, w.offsets)
 	return w
 }
 
@@ -75,12 +61,6 @@ func (w *weights) collect(s *session, parts [][]float32, all ptr) {
 	}
 }
 
-func (w *weights) repack(s *session) {
-	if len(w.layers) > 0 {
-		s.launch("conv_pack", grid{x: ceil.Div(w.largestPack, threads), y: len(w.layers) / 5}, w.packs, w.at, w.table)
-	}
-}
-
 func (e *Engine) hostWeights() (all [][]float32) {
 	for _, p := range e.graph.Params {
 		all = append(all, p.Data)
@@ -95,11 +75,11 @@ func (e *Engine) refresh(s *session) {
 		return
 	}
 	if w.at == null {
-		at, packs, table := s.zeros(w.size), s.alloc(w.packSize), upload(s, w.layers)
+		at, packs, table := s.zeros(w.size), s.alloc(w.packs.size), upload(s, w.packs.list)
 		if s.err != nil {
 			return
 		}
-		w.at, w.packs, w.table = at, packs, table
+		w.at, w.packs.at, w.packs.table = at, packs, table
 		bequeath(s, e, at, packs, table)
 	}
 	w.scatter(s, w.at, e.hostWeights())
