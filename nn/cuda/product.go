@@ -52,7 +52,7 @@ func (s *session) copyOf(x ptr, count int) ptr { return s.sum(count, term{1, x},
 
 // sumRows adds the rows of a matrix to out.
 func (s *session) sumRows(out, in ptr, rows, cols int) {
-	s.launch("sum_rows", grid{x: ceil.Div(cols, 32), shared: threads}, out, null, in, rows, cols, cols, 1)
+	s.launch("sum_rows", grid{x: ceil.Div(cols, 32), shared: threads}, out, in, rows, cols)
 }
 
 // largeProduct is the multiplications from which a product goes to cuBLAS.

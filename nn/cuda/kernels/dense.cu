@@ -13,9 +13,8 @@ KERNEL(gated, THREADS, float *out, Size count, const float *x, const float *by, 
   out[i] = gate(x[i], by[i]) + (skip ? skip[i] : 0);
 }
 
-// sum_rows adds the rows of in to out, or for columns from split on, to rest.
-// The columns for out go from [tap][i] to [i][tap]. A block has 32 columns.
-KERNEL(sum_rows, THREADS, float *out, float *rest, const float *in, int rows, int cols, int split, int taps) {
+// sum_rows adds the rows of in to out. A block has 32 columns.
+KERNEL(sum_rows, THREADS, float *out, const float *in, int rows, int cols) {
   int col = blockIdx.x * 32 + threadIdx.x % 32;
   float sum = 0, *room = shared();
   for (int row = threadIdx.x / 32; col < cols && row < rows; row += THREADS / 32) sum += in[(Size)row * cols + col];
@@ -23,8 +22,7 @@ KERNEL(sum_rows, THREADS, float *out, float *rest, const float *in, int rows, in
   __syncthreads();
   if (threadIdx.x >= 32 || col >= cols) return;
   for (int t = threadIdx.x + 32; t < THREADS; t += 32) sum += room[t];
-  if (col < split) out[col % (split / taps) * taps + col / (split / taps)] += sum;
-  else rest[col - split] += sum;
+  out[col] += sum;
 }
 
 // A block of product multiplies SIDE rows by SIDE columns, DEPTH terms at a time.
