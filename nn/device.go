@@ -34,6 +34,17 @@ func CheckDevice(name string, here bool) error {
 	return nil
 }
 
+// BestDevice is "cuda" if a GPU could serve, and else "cpu".
+func BestDevice() string {
+	if findCUDA() != nil {
+		return "cpu"
+	}
+	return "cuda"
+}
+
+// SurveyGPU describes the GPU and its libraries, a line for each, or says what is missing.
+func SurveyGPU() ([]string, error) { return surveyCUDA() }
+
 // SetDevice picks where later models and large products run: "cpu" or "cuda".
 func SetDevice(name string) error {
 	if err := CheckDevice(name, true); err != nil {

@@ -7,4 +7,5 @@ import "loupe/nn/cuda"
 const builtWithCUDA = true
 
 func findCUDA() error                { return cuda.Find() }
-func openCUDA() (accelerator, error) { return cuda.Open() }
+func surveyCUDA() ([]string, error)  { return cuda.Survey() }
+func openCUDA() (accelerator, error) { return cuda.Start() }

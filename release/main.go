@@ -18,6 +18,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing/fstest"
@@ -29,7 +30,7 @@ import (
 func main() {
 	out := flag.String("out", "dist", "the `folder` for the archives")
 	version := flag.String("version", "", "the release's `name` (default: from git describe)")
-	systems := flag.String("systems", "linux-amd64,linux-arm64,darwin-amd64,darwin-arm64,windows-amd64", "a `list` of GOOS-GOARCH")
+	systems := flag.String("systems", "linux-amd64,linux-amd64-static,linux-arm64,darwin-amd64,darwin-arm64,windows-amd64", "a `list` of GOOS-GOARCH")
 	flag.Parse()
 	if err := release(*out, *version, strings.Split(*systems, ",")); err != nil {
 		fmt.Fprintln(os.Stderr, "release:", err)
@@ -65,7 +66,11 @@ func release(out, version string, systems []string) error {
 		return err
 	}
 	defer os.RemoveAll(work)
-	native, err := build(work, runtime.GOOS+"-"+runtime.GOARCH, version)
+	here := runtime.GOOS + "-" + runtime.GOARCH
+	if !slices.Contains(systems, here) {
+		here += static
+	}
+	native, err := build(work, here, version)
 	if err != nil {
 		return err
 	}
@@ -105,7 +110,7 @@ func release(out, version string, systems []string) error {
 }
 
 func build(work, system, version string) (string, error) {
-	goos, goarch, ok := strings.Cut(system, "-")
+	goos, goarch, ok := strings.Cut(strings.TrimSuffix(system, static), "-")
 	if !ok {
 		return "", fmt.Errorf("%q is not a system such as linux-amd64", system)
 	}
@@ -113,8 +118,11 @@ func build(work, system, version string) (string, error) {
 	if goos == "windows" {
 		path += ".exe"
 	}
-	_, err := output([]string{"GOOS=" + goos, "GOARCH=" + goarch, "CGO_ENABLED=0"},
-		"go", "build", "-trimpath", "-ldflags=-s -w -X loupe/workbench.release="+version, "-o", path, ".")
+	args := []string{"build", "-trimpath", "-ldflags=-s -w -X loupe/workbench.release=" + version, "-o", path}
+	if system == gpuSystem {
+		return path, buildWithGPU(args, path)
+	}
+	_, err := output([]string{"GOOS=" + goos, "GOARCH=" + goarch, "CGO_ENABLED=0"}, "go", append(args, ".")...)
 	return path, err
 }
 
@@ -144,7 +152,7 @@ func companions(loupe string) (map[string][]byte, error) {
 
 // notices gathers the licences of the modules in the binary, most of which ask for that.
 func notices() ([]byte, error) {
-	list, err := output(nil, "go", "list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}", ".")
+	list, err := output([]string{"CGO_ENABLED=1"}, "go", "list", "-tags", "gpu", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}", ".")
 	if err != nil {
 		return nil, err
 	}

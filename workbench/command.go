@@ -41,6 +41,7 @@ Usage
   loupe sweep SCRIPT [param=values ...]  a grid of runs, here or on Slurm
   loupe replay RUN                       a run again, and what differs
   loupe help [TOPIC]                     a script, module, function or object
+  loupe devices                          the processor and GPU, and what is missing
   loupe completion bash|zsh|fish|powershell
   loupe annotations                      for the Lua language server
   loupe version
@@ -94,7 +95,10 @@ func (v *invocation) command() *cobra.Command {
 	sweep.Flags().BoolVar(&v.slurm, "slurm", false, "submit a Slurm job array, and wait for it")
 	sweep.Flags().StringArrayVar(&v.sbatch, "sbatch", nil, "pass `OPTION` to sbatch, as in --sbatch=--time=30")
 
-	root.AddCommand(sweep,
+	devices := v.printing("devices", "The processor and GPU, and what is missing", v.devices)
+	devices.RunE = withFlags(devices.RunE)
+
+	root.AddCommand(sweep, devices,
 		&cobra.Command{Use: "replay", Short: "A run again, and what differs", Long: replayHelp,
 			RunE: withFlags(func(cmd *cobra.Command, args []string) error { return v.replay(args, cmd.Flags().Changed("device")) })},
 		&cobra.Command{Use: "sweep-task", Hidden: true, Args: cobra.ExactArgs(1),
@@ -145,19 +149,12 @@ func (v *invocation) declareFlags(root *cobra.Command) {
 	flags.StringVar(&v.junit, "junit", "", "also write the checks to `FILE` as JUnit XML")
 	flags.BoolVar(&v.quick, "quick", false, "run at a reduced size, to try a script out")
 	flags.IntVar(&v.threads, "threads", 0, "use `N` threads (default: every core)")
-	flags.StringVar(&v.device, "device", "cpu", "run on `DEVICE`: cpu or cuda")
+	flags.StringVar(&v.device, "device", "", "`DEVICE` is cpu, cuda or auto (default: LOUPE_DEVICE, or cpu)")
 	flags.Var(&v.timeout, "timeout", "stop after `TIME`, such as 90s or 2h")
 	flags.Var(&v.memory, "memory", "stop past `SIZE`, such as 4G (default: 90% of memory)")
 	flags.StringArrayVar(&v.readable, "allow-read", nil, "let a script file read `PATH`")
 	flags.StringArrayVar(&v.writable, "allow-write", nil, "let a script file read and write `PATH`")
 	flags.BoolVar(&v.trust, "trust", false, "lift the sandbox on a script file")
-}
-
-func (v *invocation) useDevice() error {
-	if err := nn.SetDevice(v.device); err != nil {
-		return bindings.Usagef("%v", err)
-	}
-	return nil
 }
 
 func (v *invocation) applyFlags(given func(string) bool) error {
@@ -195,7 +192,7 @@ func (v *invocation) applyFlags(given func(string) bool) error {
 		nn.SetThreads(v.threads)
 	}
 	v.memory.apply()
-	return nil
+	return v.chooseDevice(given("device"))
 }
 
 func (v *invocation) help(root *cobra.Command, topics []string) (string, error) {

@@ -32,9 +32,6 @@ func (v *invocation) newRecord(s script, args []string, folder string) *runs.Rec
 		Loupe: version(), Build: build(), Device: v.device, Processor: runtime.GOARCH + " " + nn.Kernels(), Threads: nn.Threads(), Started: time.Now(),
 		Seeds: map[string][]int{}, Inputs: []runs.File{}, Tables: []runs.File{}, Outputs: []runs.File{},
 	}
-	if gpu := nn.Device(); gpu != "cpu" {
-		r.Processor = gpu
-	}
 	if utf8.ValidString(s.Source) {
 		r.Script.Source = s.Source
 	} else {
@@ -48,6 +45,9 @@ func conclude(r *runs.Record, result finding, failure error) error {
 	r.Seconds = time.Since(r.Started).Round(time.Millisecond).Seconds()
 	r.Started = r.Started.UTC().Truncate(time.Second)
 	r.Status = runs.Done
+	if gpu := nn.Device(); gpu != "cpu" { // asked last, as the answer waits for cuBLAS to load
+		r.Processor = gpu
+	}
 	switch {
 	case errors.Is(failure, errInterrupted):
 		r.Status, r.Error = runs.Interrupted, failure.Error()

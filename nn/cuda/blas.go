@@ -39,13 +39,11 @@ import "C"
 import (
 	"fmt"
 	"math"
-	"os"
 	"unsafe"
 )
 
-// blas is cuBLAS, which is looked for when the first large product comes up.
+// blas is cuBLAS, which starts when the first large product comes up.
 type blas struct {
-	tried   bool
 	name    string
 	library unsafe.Pointer
 	started bool
@@ -57,41 +55,12 @@ type blas struct {
 // workspace is the floats that cuBLAS gets, as it may not allocate inside a graph.
 const workspace = 8 << 20
 
-// findBlas loads the newest cuBLAS that the driver can run, if there is one.
-func (s *session) findBlas() {
-	s.blas.tried = true
-	var names []string
-	for major := min(s.driver/1000, 13); major >= 12; major-- {
-		name := fmt.Sprint("libcublas.so.", major)
-		names = append(names, name, "/usr/local/cuda/lib64/"+name)
-	}
-	chosen := os.Getenv("LOUPE_CUBLAS")
-	if chosen == "none" {
-		return
-	} else if chosen != "" {
-		names = []string{chosen}
-	}
-	for _, name := range names {
-		path := C.CString(name)
-		s.blas.library = C.dlopen(path, C.RTLD_LAZY)
-		C.free(unsafe.Pointer(path))
-		if s.blas.library != nil {
-			s.blas.name = name
-			return
-		}
-	}
-	if chosen != "" {
-		s.blas.tried = false
-		s.fail(fmt.Errorf("LOUPE_CUBLAS should name cuBLAS, or be none: %s", C.GoString(C.dlerror())))
-	}
-}
-
 // hasBlas reports whether cuBLAS is ready for products.
 func (s *session) hasBlas() bool {
 	b := &s.blas
-	if !b.tried {
-		s.findBlas()
-	}
+	found, err := s.blasLibrary()
+	s.fail(err)
+	b.name, b.library = found.name, found.handle
 	if b.library != nil && !b.started {
 		room := s.alloc(workspace)
 		if s.err != nil {

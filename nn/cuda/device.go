@@ -24,6 +24,9 @@ type Device struct {
 	processors int
 	shared     int // the most bytes for one block
 	tf32       bool
+	// Each of these does its slow work once.
+	started     func() error
+	blasLibrary func() (library, error)
 
 	mu      sync.Mutex
 	context cu.CUContext
@@ -62,6 +65,8 @@ var find = sync.OnceValues(func() (*Device, error) {
 		return nil, fmt.Errorf("LOUPE_CUDA_PRECISION must be float32 or tf32, not %q", precision)
 	}
 	switch err := startDriver(); {
+	case errors.Is(err, errNoDriver):
+		return nil, fmt.Errorf("%w: install driver 525 or newer, start a container with --gpus, or use --device cpu", err)
 	case errors.Is(err, errNoDevice):
 		return nil, errors.New("the NVIDIA driver finds no GPU: check nvidia-smi and CUDA_VISIBLE_DEVICES, or use --device cpu")
 	case errors.Is(err, errStub):
@@ -72,20 +77,37 @@ var find = sync.OnceValues(func() (*Device, error) {
 	if d.driver = cu.Version(); d.driver < oldestDriver {
 		return nil, fmt.Errorf("the NVIDIA driver runs CUDA %s, and loupe needs 12.0 or later: install driver 525 or newer, or use --device cpu", version(d.driver))
 	}
+	d.started = sync.OnceValue(func() error { return advise(d.start()) })
+	d.blasLibrary = sync.OnceValues(func() (library, error) { return findBlas(d.driver) })
 	return d, advise(d.describe())
 })
 
-// Open gives the process's device, starting it the first time.
-var Open = sync.OnceValues(func() (*Device, error) {
+// Start gives the process's device at once, and starts it while the caller goes on.
+// If that fails, so does every use of it.
+func Start() (*Device, error) {
 	d, err := find()
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		if d.started() == nil {
+			_, _ = d.blasLibrary() // a large product asks again
+		}
+	}()
+	return d, nil
+}
+
+// Open is Start, and waits.
+func Open() (*Device, error) {
+	d, err := Start()
 	if err == nil {
-		err = advise(d.start())
+		err = d.started()
 	}
 	if err != nil {
 		return nil, err
 	}
 	return d, nil
-})
+}
 
 func advise(err error) error {
 	if err != nil {
@@ -115,14 +137,17 @@ func (d *Device) describe() (err error) {
 	return nil
 }
 
+// start makes the context, the stream and the pinned memory.
 func (d *Device) start() (err error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	if d.context, err = d.chip.RetainPrimaryCtx(); err == nil {
-		err = d.do(func(s *session) {
-			var failures [2]error
-			d.stream, failures[0] = cu.MakeStream(cu.NonBlocking)
-			d.staging.room, failures[1] = allocPinned(stagingBytes)
-			s.fail(cmp.Or(failures[:]...))
-		})
+		var failures [4]error
+		failures[0] = cu.SetCurrentContext(d.context)
+		d.stream, failures[1] = cu.MakeStream(cu.NonBlocking)
+		d.staging.room, failures[2] = allocPinned(stagingBytes)
+		failures[3] = cu.SetCurrentContext(cu.CUContext{})
+		err = cmp.Or(failures[:]...)
 	}
 	if err != nil {
 		return fmt.Errorf("%s did not start: %w", d.name, err)
@@ -132,16 +157,12 @@ func (d *Device) start() (err error) {
 
 // String names the device, and what decides its speed and precision.
 func (d *Device) String() string {
-	library, precision := "no cuBLAS", "float32"
-	_ = d.do(func(s *session) { // without it, the answer is the same
-		if s.hasBlas() {
-			library = s.blas.name
-		}
-	})
+	found, _ := d.blasLibrary() // one that cannot be loaded is none
+	precision := "float32"
 	if d.tf32 {
 		precision = "tf32"
 	}
-	return fmt.Sprintf("%s, CUDA %s, %s, %s", d.name, version(d.driver), library, precision)
+	return fmt.Sprintf("%s, CUDA %s, %s, %s", d.name, version(d.driver), cmp.Or(found.name, "no cuBLAS"), precision)
 }
 
 // session is one goroutine's turn on the device. After its first failure its
@@ -182,8 +203,10 @@ func (d *Device) do(work func(s *session)) (err error) {
 
 // enter takes the device, and binds its context to this goroutine's thread.
 func (s *session) enter() {
+	failure := s.started()
 	s.mu.Lock()
 	runtime.LockOSThread()
+	s.broken = cmp.Or(s.broken, failure)
 	s.check(cmp.Or(s.broken, cu.SetCurrentContext(s.context)))
 }
 

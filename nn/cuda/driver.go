@@ -5,15 +5,12 @@ package cuda
 // This file has the driver calls that gorgonia.org/cu lacks.
 
 /*
-#cgo LDFLAGS: -lcuda -Wl,--wrap=cuInit
+#cgo LDFLAGS: -lcuda -ldl
 #include <cuda.h>
 
-// Package cu calls cuInit as it loads, and ends the process if that fails. The
-// linker sends that call here, so that a program without a device can say why,
-// and one that wants none does not wait for it.
-CUresult __real_cuInit(unsigned flags);
-CUresult __wrap_cuInit(unsigned flags) { return CUDA_SUCCESS; }
-static CUresult start(void) { return __real_cuInit(0); }
+// These are in loader/loader.c.
+const char *loadDriver(void);
+CUresult startDriver(unsigned flags);
 
 // Handles that cu keeps to itself are each a struct of one pointer.
 static CUresult allowShared(CUfunction *f, int bytes) {
@@ -28,6 +25,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"runtime"
 	"unsafe"
 
 	"gorgonia.org/cu"
@@ -69,7 +67,17 @@ func check(r C.CUresult) error {
 	return status(r)
 }
 
-func startDriver() error { return check(C.start()) }
+var errNoDriver = errors.New("there is no NVIDIA driver")
+
+// startDriver loads the driver, which the binary is not linked to.
+func startDriver() error {
+	runtime.LockOSThread() // the words of a failure are the thread's own
+	defer runtime.UnlockOSThread()
+	if words := C.loadDriver(); words != nil {
+		return fmt.Errorf("%w (%s)", errNoDriver, C.GoString(words))
+	}
+	return check(C.startDriver(0))
+}
 
 // sharedLimit is the most shared memory that a kernel may ask for, in bytes.
 const sharedLimit = cu.DeviceAttribute(C.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)

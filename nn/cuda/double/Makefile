@@ -7,20 +7,17 @@ FLAGS = -std=c++17 -g1 -fPIC -fno-strict-aliasing -fvisibility=hidden -Wall -Wno
 KERNEL = $(FLAGS) -include host.h -I../kernels -c -x c++
 LINK = g++ -shared $(CHECKS) -Wl,-soname,libcuda.so.1
 
-$(OUT)/libcuda.so.1: $(OBJECTS) $(OUT)/stub.o
+$(OUT)/libcuda.so.1: $(OBJECTS)
 	$(LINK) $^ -o $@
 	ln -sf libcuda.so.1 $(OUT)/libcublas.so.12
 
 # planted builds a copy beside the file $(PLANTED), which stands in for the kernels of its name.
 planted:
 	g++ $(KERNEL) $(PLANTED) -o $(PLANTED:.cu=.o)
-	$(LINK) $(PLANTED:.cu=.o) $(filter-out $(OUT)/$(notdir $(PLANTED:.cu=.o)),$(OBJECTS)) $(OUT)/stub.o -o $(dir $(PLANTED))libcuda.so.1
+	$(LINK) $(PLANTED:.cu=.o) $(filter-out $(OUT)/$(notdir $(PLANTED:.cu=.o)),$(OBJECTS)) -o $(dir $(PLANTED))libcuda.so.1
 
 # Switching between threads is most of the work, and touches nothing of a kernel's.
 $(OUT)/threads.o: CHECKS = -O2
-
-$(OUT)/stub.o: $(STUB) | $(OUT)
-	cp $< $@
 
 $(OUT)/%.o: ../kernels/%.cu Makefile | $(OUT)
 	g++ -O2 -march=native -MMD -MP $(KERNEL) $< -o $@

@@ -138,6 +138,11 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice) {
   return snprintf(name, size, "test double"), CUDA_SUCCESS;
 }
 
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice) {
+  STARTED;
+  return *bytes = capacity(), CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice) {
   STARTED;
   std::map<int, int> known = {{CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, setting("DOUBLE_CHIP", 86) / 10},
