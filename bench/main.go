@@ -69,12 +69,15 @@ func main() {
 	flag.StringVar(&b.proof.side, "side", "", "with -gpu, time only `loupe` or only pytorch")
 	flag.DurationVar(&b.proof.limit, "limit", 8*time.Minute, "with -gpu, stop after this long")
 	flag.DurationVar(&b.proof.patience, "patience", 4*time.Minute, "with -gpu, how long PyTorch may compile; a way that is not ready then fails its row")
+	loops := flag.Bool("loops", false, "count the instructions in the inner loops of the listings that follow; nn/cuda/make loops does this")
 	flag.Parse()
 
 	var err error
 	switch {
 	case *worker:
 		err = serve(os.Stdin, os.Stdout)
+	case *loops:
+		err = reportLoops(flag.Args(), b.doc)
 	case *gpu && b.doc:
 		err = publishProof(filepath.Join("docs", gpuPage), flag.Args())
 	case *gpu && *list:
