@@ -7,6 +7,7 @@ import (
 	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
+	"loupe/nn/tensor"
 	"loupe/sae"
 )
 
@@ -69,9 +70,10 @@ func (j job) writeAutoencoder() error {
 func trainAutoencoder(j job) (work, error) {
 	t, x, err := j.autoencoder()
 	var last sae.Reading
+	batch := tensor.FlatOf(x.Data).Shaped(tensor.Shape{Axes: []string{"row", "value"}, Sizes: []int{x.Rows, x.Cols}}).To(tensor.Picked())
 	return work{
 		items:   j.Batch,
-		run:     func() (err error) { last, err = t.Train(x); return err },
+		run:     func() (err error) { last, err = t.Train(batch); return err },
 		outputs: func() [][]float32 { return [][]float32{{float32(last.FVU) * t.Scale * t.Scale}, {float32(last.L0)}} },
 	}, err
 }

@@ -124,10 +124,18 @@ type Transform interface {
 	Back(x, grad Matrix)
 }
 
+// Formula is a Transform that is also written in tensor ops, and so runs on a GPU. Of takes and gives the axes row and value.
+type Formula interface{ Of(x *Tensor) *Tensor }
+
 // Apply applies t to the vectors at the selected positions.
 func Apply(t Transform, where Where) *Edit {
 	e := valued(graph.Call, tensor.Scalar(0), where)
 	e.width, e.transform, e.base.Transform = t.Width(), t, endToEnd{t}
+	if f, ok := t.(Formula); ok {
+		e.base.Formula = func(x *Tensor) *Tensor {
+			return ops.Merge(f.Of(ops.Split(x, "values", tensor.Shape{Axes: []string{"row", "value"}, Sizes: []int{-1, t.Width()}})), "values", "row", "value")
+		}
+	}
 	return e
 }
 

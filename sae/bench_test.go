@@ -9,7 +9,7 @@ func BenchmarkStep(b *testing.B) {
 		b.Run(string(r.Kind), func(b *testing.B) {
 			trainer := must(NewTrainer(r, 100_000, x))
 			for b.Loop() {
-				must(trainer.Train(x))
+				must(trainer.Train(asTensor(x, "row", "value")))
 			}
 		})
 	}

@@ -8,8 +8,64 @@ import (
 
 	"loupe/internal/pick"
 	"loupe/internal/seeded"
+	"loupe/nn"
+	"loupe/nn/tensor"
 	"loupe/sae/internal/vec"
 )
+
+// buffer is rows to take batches from. They are on the GPU, if one has been picked and has room.
+type buffer struct {
+	values tensor.Flat
+	width  int
+	batch  []float32 // room for one on the host
+}
+
+func deviceHolding(values int) tensor.Device {
+	if d := tensor.Picked(); d != nil && d.Holds(values) {
+		return d
+	}
+	return nil
+}
+
+func newBuffer(rows, width int) *buffer {
+	return &buffer{values: tensor.NewFlat(deviceHolding(rows*width), rows*width), width: width}
+}
+
+func bufferOf(x nn.Matrix) *buffer {
+	return &buffer{values: asTensor(x, "row", "value").To(deviceHolding(x.Rows * x.Cols)).Flat(), width: x.Cols}
+}
+
+// put copies some rows of x, to those from first on.
+func (b *buffer) put(first int, x *nn.Tensor, rows []int) {
+	if len(rows) > 0 {
+		copyRows(b.values.From(first*b.width), x, rows)
+	}
+}
+
+// take gives some rows, until the next call.
+func (b *buffer) take(rows []int) *nn.Tensor {
+	all := shapeOf("row", b.values.Len()/b.width, "value", b.width)
+	if b.values.Device() != nil {
+		return tensor.Do(tensor.Take{Axis: "row", Indices: rows}, b.values.Current().Shaped(all))
+	}
+	b.batch = resized(b.batch, len(rows)*b.width)
+	return copyRows(tensor.FlatOf(b.batch), b.values.Shaped(all), rows)
+}
+
+func copyRows(to tensor.Flat, x *nn.Tensor, rows []int) *nn.Tensor {
+	out := to.Shaped(shapeOf("row", len(rows), "value", x.Size("value")))
+	if out.Device() != nil || x.Device() != nil {
+		out.Write(tensor.Do(tensor.Take{Axis: "row", Indices: rows}, x))
+		return out
+	}
+	dst, src := vec.MatrixOf(out, 1), vec.MatrixOf(x, 1)
+	inBlocks(len(rows), scanRows, func(_, first, end int) {
+		for i := first; i < end; i++ {
+			copy(dst.Row(i), src.Row(rows[i]))
+		}
+	})
+	return out
+}
 
 // store puts all of the data in the buffers if it fits, so that the model runs once
 // however often training goes round.
@@ -28,9 +84,9 @@ func (r *run) store(ctx context.Context) error {
 	}
 	clear(rows)
 	r.stored = stored
-	return stream(ctx, r.model, examples, r.readers, func(i int, c chunk) error {
-		vec.Span(r.buffers[i], rows[i], rows[i]+c.x.Rows).CopyFrom(c.x)
-		rows[i] += c.x.Rows
+	return streamInPlace(ctx, r.model, examples, r.readers, func(i int, c placedChunk) error {
+		r.buffers[i].put(rows[i], c.all, c.rows)
+		rows[i] += len(c.rows)
 		return nil
 	})
 }
@@ -66,13 +122,15 @@ func (r *run) fill(ctx context.Context, order []int) (places [][]int, at cursor,
 		return taken
 	}
 	if r.stored == nil {
-		return slices.Repeat([][]int{order}, len(r.readers)), at, stream(ctx, r.model, examples, r.readers, func(i int, c chunk) error {
-			before := filled[0]
-			for row := range c.x.Rows {
+		return slices.Repeat([][]int{order}, len(r.readers)), at, streamInPlace(ctx, r.model, examples, r.readers, func(i int, c placedChunk) error {
+			before, first := filled[0], filled[i]
+			var taken []int
+			for _, row := range c.rows {
 				if takes(i) {
-					copy(r.buffers[i].Row(filled[i]-1), c.x.Row(row))
+					taken = append(taken, row)
 				}
 			}
+			r.buffers[i].put(first, c.all, taken)
 			r.advance(filled[0] - before)
 			return nil
 		})

@@ -109,6 +109,7 @@ func (r *run) save() error {
 	}
 	s := state{Cursor: r.filledFrom}
 	for _, t := range r.trainers {
+		t.fetch()
 		s.Trainers = append(s.Trainers, t.progress)
 	}
 	return resume.Save(r.Checkpoint, r.key, s, r.arrays(r.trainers))

@@ -68,6 +68,9 @@ func (s *SAE) Encode(x nn.Matrix) *Code {
 		nn.MatMul(picked, x, s.Encoder.T())
 		return codeOf(picked)
 	}
+	if d := s.deviceFor(x.Rows); d != nil && x.Cols == s.Width() {
+		return s.encodeOn(d, x)
+	}
 	u, means, scales := s.prepare(x)
 	search := scan{encoder: s.Encoder, bias: s.EncoderBias, cut: s.Threshold}
 	if s.Kind == TopK && !s.GroupMax {

@@ -98,7 +98,7 @@ func (t *Trainer) groupWeights() []float32 {
 // bandwidth is the width of the window around JumpReLU's threshold in which it
 // has a gradient. Pre-activations start with a deviation of 1/√width.
 func (t *Trainer) bandwidth() float32 {
-	return float32(0.25 / math.Sqrt(float64(t.x.Cols)))
+	return float32(0.25 / math.Sqrt(float64(len(t.Centre))))
 }
 
 // candidates gives the pre-activations that have a gradient.
@@ -117,11 +117,15 @@ func (t *Trainer) candidates() *Code {
 		shift(search.cut, -t.bandwidth()/2)
 	case BatchTopK, Matryoshka:
 		code, cut := t.largestOfBatch(search)
-		t.LastCut = cut
-		t.Cut += (cut - t.Cut) / float32(min(max(t.steps/50, 1), 1000))
+		t.noteCut(cut)
 		return code
 	}
 	return search.run(t.x)
+}
+
+func (t *Trainer) noteCut(cut float32) {
+	t.LastCut = cut
+	t.Cut += (cut - t.Cut) / float32(min(max(t.steps/50, 1), 1000))
 }
 
 // largestOfRows keeps the K largest of each row of t.x. It looks only above a guess
@@ -184,8 +188,10 @@ func (t *Trainer) largestOfBatch(search scan) (*Code, float32) {
 	return code.mapped(func(e Entry) float32 { return jump(e.Value, below) }), cut
 }
 
-// count notes which features fired, and lists the dead: those that have been
-// silent for a twentieth of the run, or for 10 million rows if that is sooner.
+// window is the steps for which a dead feature has been silent: a twentieth of the run, or 10 million rows if that is sooner.
+func (t *Trainer) window(rows int) int { return max(min(t.steps/20, 10_000_000/rows), 10) }
+
+// count notes which features fired, and lists the dead.
 func (t *Trainer) count(active *Code) (dead []int) {
 	for f := range t.Silent {
 		t.Silent[f]++
@@ -193,7 +199,7 @@ func (t *Trainer) count(active *Code) (dead []int) {
 	for _, e := range active.Entries {
 		t.Silent[e.Index] = 0
 	}
-	window := max(min(t.steps/20, 10_000_000/t.x.Rows), 10)
+	window := t.window(t.x.Rows)
 	for f, steps := range t.Silent {
 		if int(steps) >= window {
 			dead = append(dead, f)

@@ -12,6 +12,7 @@ import (
 	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
+	"loupe/sae/internal/vec"
 )
 
 // python gives a function that runs a script in testdata.
@@ -62,10 +63,10 @@ func TestPeerSAELensLoadsOurs(t *testing.T) {
 func activations(m *nn.Model, data Data, site string, n int) nn.Matrix {
 	r := &run{Options: Options{Sites: []string{site}}, model: m, data: data}
 	must(0, r.plan())
-	r.buffers = []nn.Matrix{nn.NewMatrix(n, r.readers[0].width)}
+	r.buffers = []*buffer{newBuffer(n, r.readers[0].width)}
 	_, _, err := r.fill(ctx, upTo(n))
 	must(0, err)
-	return r.buffers[0]
+	return vec.MatrixOf(r.buffers[0].take(upTo(n)), 1)
 }
 
 // compareFVU gives both sides the same rows, features, k, batch and steps. loupe

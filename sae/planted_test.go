@@ -65,7 +65,7 @@ func (w *world) train(t testing.TB, r Recipe, steps, batch int) *Trainer {
 	t.Helper()
 	trainer, err := NewTrainer(r, steps, w.rows(batch))
 	for i := 0; i < steps && err == nil; i++ {
-		_, err = trainer.Train(w.rows(batch))
+		_, err = trainer.Train(asTensor(w.rows(batch), "row", "value"))
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -115,7 +115,7 @@ func TestMatryoshkaKeepsPlantedChildrenApartFromTheirParents(t *testing.T) {
 		w := newWorld(48, 70, 0)
 		trainer := must(NewTrainer(Recipe{Kind: kind, Features: 105, K: 4, Seed: 1}, 1000, w.families(256)))
 		for range 1000 {
-			must(trainer.Train(w.families(256)))
+			must(trainer.Train(asTensor(w.families(256), "row", "value")))
 		}
 		s := trainer.SAE()
 		recovered[i], short[i] = w.recovered(s), s.only(upTo(105/4)).Measure(w.families(2048)).FVU.Value

@@ -148,6 +148,28 @@ type chunk struct {
 // stream runs the model once, and visits each reader's rows in chunks whose
 // memory it then reuses.
 func stream(ctx context.Context, m *nn.Model, examples []Example, readers []reader, visit func(reader int, c chunk) error) error {
+	var spare scratch
+	return streamInPlace(ctx, m, examples, readers, func(i int, c placedChunk) error {
+		x := c.all
+		if len(c.rows) < x.Size("row") {
+			width := x.Size("value")
+			if len(c.rows) == 0 {
+				return visit(i, chunk{c.examples, nn.MatrixOf(nil, 0, width), c.starts})
+			}
+			x = copyRows(tensor.FlatOf(spare.room(0, len(c.rows)*width)), x, c.rows)
+		}
+		return visit(i, chunk{c.examples, vec.MatrixOf(x, 1), c.starts})
+	})
+}
+
+// placedChunk is a chunk whose rows are where the model left them: some of all its vectors.
+type placedChunk struct {
+	examples     []Example
+	all          *nn.Tensor
+	rows, starts []int
+}
+
+func streamInPlace(ctx context.Context, m *nn.Model, examples []Example, readers []reader, visit func(reader int, c placedChunk) error) error {
 	in, err := Input(m, examples)
 	if err != nil {
 		return err
@@ -156,27 +178,22 @@ func stream(ctx context.Context, m *nn.Model, examples []Example, readers []read
 	for _, r := range readers {
 		o.Cache = append(o.Cache, r.Site)
 	}
-	var spare scratch
 	return m.Stream(ctx, in, o, func(first int, result *nn.Result) error {
 		for i, r := range readers {
-			x, err := r.Rows(result.Cache[r.Site])
+			x, _, err := r.Arranged(result.Cache[r.Site])
 			if err != nil {
 				return err
 			}
-			c, rows := chunk{x: x, starts: []int{0}}, 0
-			if examples[first].IsText() {
-				c.x = nn.MatrixOf(spare.room(0, x.Rows*x.Cols), x.Rows, x.Cols)
-			}
-			for e, seen := first, 0; seen < x.Rows; e++ {
-				n := r.count(examples[e])
+			c := placedChunk{all: x.Flat().Shaped(shapeOf("row", x.Len()/r.width, "value", r.width)), starts: []int{0}}
+			for e, seen := first, 0; seen < c.all.Size("row"); e++ {
 				if examples[e].IsText() { // whose first token is left out
 					seen++
-					vec.Span(c.x, rows, rows+n).CopyFrom(vec.Span(x, seen, seen+n))
 				}
-				seen, rows = seen+n, rows+n
-				c.examples, c.starts = examples[first:e+1], append(c.starts, rows)
+				for range r.count(examples[e]) {
+					c.rows, seen = append(c.rows, seen), seen+1
+				}
+				c.examples, c.starts = examples[first:e+1], append(c.starts, len(c.rows))
 			}
-			c.x = vec.Span(c.x, 0, rows)
 			if err := visit(i, c); err != nil {
 				return err
 			}

@@ -6,7 +6,7 @@
 // of a text, or a position in a policy's map. Features are numbered from 0.
 //
 // A row's features have the same bits alone, in any batch and at any thread
-// count. Any number of goroutines may use an SAE, while none changes it.
+// count, on the processor. Any number of goroutines may use an SAE, while none changes it.
 package sae
 
 import (
@@ -186,6 +186,7 @@ func (s *SAE) NormaliseDecoder() error {
 }
 
 func (s *SAE) moveNormsToEncoder() {
+	s.Changed()
 	for f := range s.Features() {
 		row := vec.Whole(s.Decoder, f)
 		norm := float32(math.Sqrt(float64(vec.Dot(row, row))))

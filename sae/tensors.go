@@ -1,6 +1,7 @@
 package sae
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -81,12 +82,30 @@ func (p Place) RealRows(t *nn.Tensor) (nn.Matrix, error) {
 // arrange is Arranged, for vectors of the autoencoder's width.
 func (s *SAE) arrange(t *nn.Tensor) (_ *nn.Tensor, outer int, err error) {
 	arranged, outer, err := s.Arranged(t)
-	if err == nil && vec.MatrixOf(arranged, outer).Cols != s.Width() {
+	if err == nil && (tensor.Shape{Sizes: arranged.Shape()[outer:]}).Len() != s.Width() {
 		err = fmt.Errorf("this autoencoder has width %d, but the tensor's shape is %s", s.Width(), t.Describe())
-	} else if err == nil && !nn.Finite(arranged.Floats()) {
+	} else if err == nil && !finite(arranged) {
 		err = errNotFinite // no feature would fire
 	}
 	return arranged, outer, err
+}
+
+func finite(t *nn.Tensor) bool {
+	if t.Device() == nil {
+		return nn.Finite(t.Floats())
+	}
+	return scaled(t, 0).Total(tensor.Sum) == 0
+}
+
+// onDevice applies f to the vectors of an arranged tensor, if they are on a GPU or repay going there, and gives its result a shape.
+func (s *SAE) onDevice(t *nn.Tensor, shape tensor.Shape, f func(rows *nn.Tensor) *nn.Tensor) (_ *nn.Tensor, ok bool) {
+	rows := t.Len() / s.Width()
+	d := cmp.Or(t.Device(), s.deviceFor(rows))
+	if d == nil || !d.Holds(shape.Len()) {
+		return nil, false
+	}
+	out := s.inParts(t.To(d).Flat().Shaped(shapeOf("row", rows, "value", s.Width())), f)
+	return tensor.Must(out.Permute("row", tensor.ShapeOf(out).Others("row")[0])).Flat().Shaped(shape), true
 }
 
 // EncodeTensor gives a tensor with a last axis, feature, in place of the vectors' own.
@@ -99,6 +118,9 @@ func (s *SAE) EncodeTensor(t *nn.Tensor) (*nn.Tensor, error) {
 	if _, err := tensor.Check(axes, shape); err != nil {
 		return nil, err
 	}
+	if features, ok := s.onDevice(t, tensor.Shape{Axes: axes, Sizes: shape}, func(x *nn.Tensor) *nn.Tensor { return s.encodeRows(x).features }); ok {
+		return features.Like(t)
+	}
 	features := tensor.New(axes, shape)
 	s.Encode(vec.MatrixOf(t, outer)).Scatter(vec.MatrixOf(features, outer))
 	return features.Like(t)
@@ -110,8 +132,11 @@ func (s *SAE) ReconstructTensor(t *nn.Tensor) (*nn.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, _ := s.Reconstruct(vec.MatrixOf(arranged, outer))
-	out, err := tensor.From(rows.Data, arranged.Axes(), arranged.Shape())
+	out, ok := s.onDevice(arranged, tensor.ShapeOf(arranged), s.reconstructRows)
+	if !ok {
+		rows, _ := s.Reconstruct(vec.MatrixOf(arranged, outer))
+		out, err = tensor.From(rows.Data, arranged.Axes(), arranged.Shape())
+	}
 	if err == nil && len(out.Axes()) == len(t.Axes()) {
 		out, err = out.Permute(t.Axes()...)
 	}

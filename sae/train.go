@@ -17,6 +17,7 @@ import (
 	"loupe/nn"
 	"loupe/nn/tensor"
 	"loupe/nn/train"
+	"loupe/sae/internal/vec"
 )
 
 // Options says how autoencoders are trained. Zero values stand for the defaults.
@@ -83,10 +84,10 @@ type run struct {
 	readers     []reader
 	step, steps int
 	trainers    []*Trainer
-	// Each site has a buffer, the order in which its rows are used, and room for a batch of them.
-	buffers, batches []nn.Matrix
-	orders           [][]int
-	saved            time.Time
+	// Each site has a buffer, and the order in which its rows are used.
+	buffers []*buffer
+	orders  [][]int
+	saved   time.Time
 	// stored is nil unless the buffers hold all of the data, once. It then has each
 	// example's first row in each of them.
 	stored map[exampleID][]int
@@ -181,10 +182,9 @@ func (r *run) train(ctx context.Context) ([]*SAE, error) {
 	r.step, r.saved = loop.Done, time.Now()
 	r.todo = (2*(r.steps-r.step) + r.step%(r.Buffer/r.Batch)) * r.Batch
 	for _, reader := range r.readers {
-		r.buffers = append(r.buffers, nn.NewMatrix(r.Buffer, reader.width))
-		r.batches = append(r.batches, nn.NewMatrix(r.Batch, reader.width))
+		r.buffers = append(r.buffers, newBuffer(r.Buffer, reader.width))
 	}
-	if len(r.buffers)*len(r.buffers[0].Data) >= largeBuffers {
+	if len(r.buffers)*r.buffers[0].values.Len() >= largeBuffers {
 		defer debug.SetGCPercent(debug.SetGCPercent(20))
 	}
 	if _, err := loop.Run(ctx, train.Steps(r.trainStep)); err != nil {
@@ -224,10 +224,10 @@ func (r *run) trainStep(ctx context.Context) error {
 		return err
 	}
 	perFill, readings := r.Buffer/r.Batch, make([]Reading, len(r.readers))
-	for i, batch := range r.batches {
-		gather(batch, r.buffers[i], r.orders[i][r.step%perFill*r.Batch:])
+	for i, buffer := range r.buffers {
+		batch := buffer.take(r.orders[i][r.step%perFill*r.Batch:][:r.Batch])
 		if r.step == 0 {
-			t, err := NewTrainer(r.Recipe, r.steps, batch)
+			t, err := NewTrainer(r.Recipe, r.steps, vec.MatrixOf(batch, 1))
 			if err != nil {
 				return fmt.Errorf("%s: %w", r.readers[i].Place, err)
 			}
@@ -261,14 +261,6 @@ func (r *run) advance(rows int) {
 	}
 }
 
-func gather(batch, from nn.Matrix, order []int) {
-	inBlocks(batch.Rows, scanRows, func(_, first, end int) {
-		for i := first; i < end; i++ {
-			copy(batch.Row(i), from.Row(order[i]))
-		}
-	})
-}
-
 // TrainOn trains one autoencoder on given rows, in a new order each time round.
 // Of the options it uses the recipe, the sizes, Watch and Progress.
 func TrainOn(ctx context.Context, x nn.Matrix, o Options) (*SAE, error) {
@@ -279,12 +271,12 @@ func TrainOn(ctx context.Context, x nn.Matrix, o Options) (*SAE, error) {
 		return nil, errors.New("there are no activations to train on")
 	}
 	var t *Trainer
-	deck, batch := pick.Deck{Size: x.Rows, Rand: seeded.Rand(o.Seed, 1<<32)}, nn.NewMatrix(o.Batch, x.Cols)
+	deck, all := pick.Deck{Size: x.Rows, Rand: seeded.Rand(o.Seed, 1<<32)}, bufferOf(x)
 	loop := train.Loop[struct{}]{Total: steps, Progress: o.Progress}
 	_, err = loop.Run(ctx, train.Steps(func(ctx context.Context) (err error) {
-		gather(batch, x, deck.Deal(o.Batch))
+		batch := all.take(deck.Deal(o.Batch))
 		if t == nil {
-			if t, err = NewTrainer(o.Recipe, steps, batch); err != nil {
+			if t, err = NewTrainer(o.Recipe, steps, vec.MatrixOf(batch, 1)); err != nil {
 				return err
 			}
 		}

@@ -160,14 +160,14 @@ func TestDataThatFitsTheBufferIsRunOnceWithTheSameResult(t *testing.T) {
 		r := &run{Options: o, model: m, data: data}
 		must(0, r.plan())
 		for _, reader := range r.readers {
-			r.buffers = append(r.buffers, nn.NewMatrix(r.Buffer, reader.width))
+			r.buffers = append(r.buffers, newBuffer(r.Buffer, reader.width))
 		}
 		if way == 1 {
 			must(0, r.store(ctx))
 		}
 		places, _, err := r.fill(ctx, rand.New(rand.NewPCG(1, 1)).Perm(r.Buffer))
 		for i, rows := range must(places, err) {
-			got[way] = append(got[way], vec.PickRows(r.buffers[i], rows))
+			got[way] = append(got[way], vec.MatrixOf(r.buffers[i].take(rows), 1))
 		}
 	}
 	if !reflect.DeepEqual(got[0], got[1]) {

@@ -11,6 +11,7 @@ import (
 	"loupe/nn"
 	"loupe/nn/tensor"
 	"loupe/sae/internal/vec"
+	"loupe/stats"
 )
 
 // Recipe says what to train. Zero values stand for the defaults.
@@ -123,6 +124,10 @@ type Trainer struct {
 	errors []nn.Matrix // see reconstruct
 	screen screen
 	room   codeRoom
+
+	// resident is set if it trains on a GPU, which the first batch decides.
+	resident *resident
+	placed   bool
 }
 
 // Reading describes one batch of training.
@@ -198,14 +203,19 @@ func newTrainer(r Recipe, steps, width int) (*Trainer, error) {
 	return t, nil
 }
 
-// normalise sets t.x.
-func (t *Trainer) normalise(x nn.Matrix) {
-	if t.x.Rows != x.Rows {
-		t.x, t.errors = vec.NewRows(x.Rows, x.Cols), nil
+// makeRoom fits t.x and t.errors to a batch.
+func (t *Trainer) makeRoom(rows int) {
+	if t.x.Rows != rows {
+		t.x, t.errors = vec.NewRows(rows, len(t.Centre)), nil
 		for range max(2, len(t.Groups)) {
-			t.errors = append(t.errors, vec.NewRows(x.Rows, x.Cols))
+			t.errors = append(t.errors, vec.NewRows(rows, len(t.Centre)))
 		}
 	}
+}
+
+// normalise sets t.x.
+func (t *Trainer) normalise(x nn.Matrix) {
+	t.makeRoom(x.Rows)
 	inBlocks(x.Rows, scanRows, func(_, from, to int) {
 		for i := from; i < to; i++ {
 			vec.Blend(t.x.Row(i), 1, x.Row(i), -1, t.Centre)
@@ -214,25 +224,44 @@ func (t *Trainer) normalise(x nn.Matrix) {
 	})
 }
 
-// Train takes one step on a batch of rows.
-func (t *Trainer) Train(x nn.Matrix) (Reading, error) {
-	t.normalise(x)
-	reading, square := t.gradient()
-	if math.IsNaN(reading.FVU+square) || math.IsInf(reading.FVU+square, 0) {
-		if !nn.Finite(t.x.Data) {
-			return reading, errNotFinite
+// Train takes one step on a batch, which has a row for each index of its first axis.
+func (t *Trainer) Train(batch *nn.Tensor) (Reading, error) {
+	return tensor.Try(func() Reading {
+		return t.train(batch.Flat().Shaped(shapeOf("row", batch.Shape()[0], "value", len(t.Centre))))
+	})
+}
+
+func (t *Trainer) train(x *nn.Tensor) (reading Reading) {
+	if !t.placed {
+		t.resident, t.placed = t.moveToDevice(x.Size("row")), true
+	}
+	var square float64
+	resample := t.resample
+	if r := t.resident; r != nil {
+		reading, square = r.gradient(x.To(r.device))
+		resample = r.resample
+	} else {
+		t.normalise(vec.MatrixOf(x, 1))
+		reading, square = t.gradient()
+	}
+	if !stats.Finite(reading.FVU + square) {
+		if !nn.Finite(x.Floats()) {
+			tensor.Failf("%w", errNotFinite)
 		}
-		return reading, fmt.Errorf("training diverged at step %d: try a rate below %.2g", t.Step, t.Rate)
+		tensor.Failf("training diverged at step %d: try a rate below %.2g", t.Step, t.Rate)
 	}
 	t.update(square)
 	t.Step++
-	t.resample()
+	if t.resamples() {
+		resample()
+	}
 	reading.Step = t.Step
-	return reading, nil
+	return reading
 }
 
 // SAE is the autoencoder so far, in the site's own units.
 func (t *Trainer) SAE() *SAE {
+	t.fetch()
 	w := t.weights
 	s, _ := New(t.Kind, w.Width(), t.Features) // newTrainer has checked these
 	s.SubtractBias, s.K, s.Groups = true, t.K, slices.Clone(t.Groups)

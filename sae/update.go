@@ -21,7 +21,12 @@ const restAfter = 200
 func (t *Trainer) update(square float64) {
 	const epsilon, decayShare = 1e-8, 0.5
 	rate := t.Rate * t.ramp(1000) * min(1, max(0, 1-float64(t.Step)/float64(t.steps))/decayShare)
-	scalars, clip := graph.Adam(t.Step+1, rate, epsilon).Scalars(), float32(1/max(1, math.Sqrt(square)))
+	update, clip := graph.Adam(t.Step+1, rate, epsilon), float32(1/max(1, math.Sqrt(square)))
+	if t.resident != nil {
+		t.resident.stepper.Step(update, clip, restAfter)
+		return
+	}
+	scalars := update.Scalars()
 	adam := func(from, n int) {
 		part := func(p parameters) []float32 { return p.all[from : from+n] }
 		if clip < 1 {
@@ -45,14 +50,16 @@ func (t *Trainer) update(square float64) {
 	}
 }
 
-// resample restarts the silent features of the kinds that have no AuxK, several
-// times in the first half of the run. Each points at the error of a row, drawn by
+func (t *Trainer) resampleEvery() int { return min(max(t.steps/10, 20), 25_000) }
+
+// resamples holds for the kinds that have no AuxK, several times in the first half of the run.
+func (t *Trainer) resamples() bool {
+	return t.Kind.penalised() && t.Step%t.resampleEvery() == 0 && 2*t.Step <= t.steps
+}
+
+// resample restarts the silent features. Each points at the error of a row, drawn by
 // its squared size, and fires as often as the average feature should.
 func (t *Trainer) resample() {
-	every := min(max(t.steps/10, 20), 25_000)
-	if !t.Kind.penalised() || t.Step%every != 0 || 2*t.Step > t.steps {
-		return
-	}
 	w, errors := t.weights, t.errors[0]
 	cumulative, total := make([]float64, errors.Rows), 0.0
 	for i := range cumulative {
@@ -61,7 +68,7 @@ func (t *Trainer) resample() {
 	}
 	inBlocks(t.Features, sparseFeatures, func(_, from, to int) {
 		for f := from; f < to; f++ {
-			if int(t.Silent[f]) < every/2 {
+			if int(t.Silent[f]) < t.resampleEvery()/2 {
 				continue
 			}
 			rng := seeded.Rand(t.Seed+uint64(t.Step), uint64(f))

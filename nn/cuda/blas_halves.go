@@ -18,8 +18,8 @@ typedef struct {
 		const void *, uintptr_t, size_t, void *);
 } Lt;
 typedef struct { uint64_t algorithm[8], rest[4]; } Choice;
-typedef struct { int m, n, k, transposed, half, epilogue; int64_t lda, ldb, ldc; } Shape;
-enum { R_32F = 0, R_16BF = 14, COMPUTE_32F = 68, TRANSA = 3, EPILOGUE = 7, BIAS_POINTER = 8, MAX_WORKSPACE = 1, REDUCTIONS = 3, IN_FLOAT32 = 2, ALIGNMENT_A = 5, ALIGNMENT_D = 8 };
+typedef struct { int m, n, k, transposed, half, float16, epilogue; int64_t lda, ldb, ldc; } Shape;
+enum { R_32F = 0, R_16F = 2, R_16BF = 14, COMPUTE_32F = 68, TRANSA = 3, EPILOGUE = 7, BIAS_POINTER = 8, MAX_WORKSPACE = 1, REDUCTIONS = 3, IN_FLOAT32 = 2, ALIGNMENT_A = 5, ALIGNMENT_D = 8 };
 
 static int startLt(Lt *lt, void *library) {
 	return (lt->create = dlsym(library, "cublasLtCreate")) && (lt->newProduct = dlsym(library, "cublasLtMatmulDescCreate")) &&
@@ -35,12 +35,13 @@ static int callLt(Lt *lt, Shape s, Choice *choice, uintptr_t a, uintptr_t b, flo
 	void *product = 0, *wishes = 0, *layouts[3] = {};
 	int alignment = 16, reductions = IN_FLOAT32, found = 0, status = lt->newProduct(&product, COMPUTE_32F, R_32F);
 	float alpha = 1;
+	int halves = s.float16 ? R_16F : R_16BF;
 	if (!status) status = lt->setProduct(product, TRANSA, &s.transposed, 4);
 	if (!status) status = lt->setProduct(product, EPILOGUE, &s.epilogue, 4);
 	if (!status && bias) status = lt->setProduct(product, BIAS_POINTER, &bias, 8);
-	if (!status) status = lt->newLayout(layouts, R_16BF, s.transposed ? s.k : s.m, s.transposed ? s.m : s.k, s.lda);
-	if (!status) status = lt->newLayout(layouts + 1, R_16BF, s.k, s.n, s.ldb);
-	if (!status) status = lt->newLayout(layouts + 2, s.half ? R_16BF : R_32F, s.m, s.n, s.ldc);
+	if (!status) status = lt->newLayout(layouts, halves, s.transposed ? s.k : s.m, s.transposed ? s.m : s.k, s.lda);
+	if (!status) status = lt->newLayout(layouts + 1, halves, s.k, s.n, s.ldb);
+	if (!status) status = lt->newLayout(layouts + 2, s.half ? halves : R_32F, s.m, s.n, s.ldc);
 	if (!status && stream) {
 		status = lt->multiply(lt->handle, product, &alpha, a, layouts[0], b, layouts[1], &beta, c, layouts[2], c, layouts[2], choice, room, bytes, stream);
 	} else if (!status && !(status = lt->newWishes(&wishes))) {
@@ -92,7 +93,7 @@ func (s *session) blasLayer(out view, l layer, x view, rows int, add bool) bool 
 		return false
 	}
 	shape := C.Shape{m: C.int(cols), n: C.int(rows), k: C.int(terms), transposed: C.int(bit(!l.back)), half: C.int(bit(out.half)),
-		epilogue: C.int(epilogue), lda: C.int64_t(l.weights.row), ldb: C.int64_t(x.row), ldc: C.int64_t(out.row)}
+		float16: C.int(bit(l.float16)), epilogue: C.int(epilogue), lda: C.int64_t(l.weights.row), ldb: C.int64_t(x.row), ldc: C.int64_t(out.row)}
 	call := func(choice *C.Choice, stream unsafe.Pointer) C.int {
 		return C.callLt(b.c, shape, choice, C.uintptr_t(l.weights.at), C.uintptr_t(x.at), C.float(bit(add)), C.uintptr_t(out.at), C.uintptr_t(bias),
 			C.uintptr_t(s.blas.room), 4*workspace, stream)
@@ -117,6 +118,6 @@ func (s *session) blasLayer(out view, l layer, x view, rows int, add bool) bool 
 			return fmt.Errorf("cuBLAS gave status %d for %dx%d times %dx%d in bfloat16", status, rows, terms, terms, cols)
 		}
 		return nil
-	}, productCommand, -1, cols, rows, terms, bit(l.back), bit(out.half), epilogue, bit(add), int(bias), int(l.weights.at), l.weights.row, int(x.at), x.row, int(out.at), out.row)
+	}, productCommand, -1-bit(l.float16), cols, rows, terms, bit(l.back), bit(out.half), epilogue, bit(add), int(bias), int(l.weights.at), l.weights.row, int(x.at), x.row, int(out.at), out.row)
 	return true
 }

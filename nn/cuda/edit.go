@@ -117,6 +117,39 @@ func (s selection) onHost(site ptr, f func(x []float32)) {
 	s.putBack(site, upload(s.session, x))
 }
 
+// byFormula lets f rewrite the selected vectors, as a tensor on the device.
+func (s selection) byFormula(site ptr, f func(x *tensor.Tensor) *tensor.Tensor) {
+	vectors := s.gather(site)
+	s.rewrite(vectors, s.size(), func(x tensor.Flat) (tensor.Flat, error) {
+		return tensor.Try(func() tensor.Flat { return f(x.Vector("values")).Flat() })
+	})
+	s.putBack(site, vectors)
+}
+
+func (s selection) transform(site ptr) {
+	if s.edit.Formula == nil {
+		s.onHost(site, s.edit.Transform.Apply)
+	} else {
+		s.byFormula(site, s.edit.Formula)
+	}
+}
+
+func (s selection) transformBack(given, grad ptr) {
+	if s.edit.Formula == nil {
+		x := s.fetch(given)
+		s.onHost(grad, func(after []float32) { s.edit.Transform.Back(x, after) })
+		return
+	}
+	x, vectors := s.newFlat(s.size()), s.gather(given)
+	s.copyOut(x, vectors)
+	s.free(vectors)
+	s.byFormula(grad, func(after *tensor.Tensor) *tensor.Tensor {
+		tape := tensor.NewTape()
+		in := tape.Variable(x.Vector("values"))
+		return tensor.Must(tape.Gradients([]*tensor.Tensor{s.edit.Formula(in)}, []*tensor.Tensor{after}, []*tensor.Tensor{in}))[0]
+	})
+}
+
 func (c *chunk) edit(n *graph.Node, site ptr, edits []graph.Edit) {
 	for i := range edits {
 		e := &edits[i]
@@ -125,7 +158,7 @@ func (c *chunk) edit(n *graph.Node, site ptr, edits []graph.Edit) {
 			case graph.Project:
 				s.project(site, e.Centre, e.In, e.Out)
 			case graph.Call:
-				s.onHost(site, e.Transform.Apply)
+				s.transform(site)
 			default:
 				s.applyValue(site)
 			}
@@ -155,8 +188,7 @@ func (c *chunk) editBack(n *graph.Node, grad ptr, edits []graph.Edit) {
 			case graph.Project:
 				s.project(grad, nil, e.Out, e.In)
 			case graph.Call:
-				x := s.fetch(given)
-				s.onHost(grad, func(after []float32) { e.Transform.Back(x, after) })
+				s.transformBack(given, grad)
 			}
 		})
 		c.free(given)

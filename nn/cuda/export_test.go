@@ -17,3 +17,11 @@ func Widen(x []float32) []float64 {
 	}
 	return wide
 }
+
+// Round has factors rounded to TF32 wherever a kernel of loupe's own decides that, and returns what sets that back.
+func Round() (restore func()) {
+	d, _ := Open()
+	was := d.tf32
+	d.tf32 = true
+	return func() { d.tf32 = was }
+}

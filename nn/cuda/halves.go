@@ -19,6 +19,8 @@ type layer struct {
 	// bias is in float32, and halfBias the same in bfloat16. gelu then applies graph.GELUTanh.
 	bias, halfBias ptr
 	gelu           bool
+	// float16 says that its halves are that and not bfloat16, which only blasLayer takes.
+	float16 bool
 }
 
 // fewRows is FEW in kernels/halves.cu, and mostFewRows the most that it has blocks for.

@@ -12,7 +12,7 @@ const (
 	Scale                   // x *= Value
 	Clamp                   // x = min(max(x, Low), High)
 	Project                 // x -= ((x - Centre) Inᵀ) Out
-	Call                    // x = Transform(x), on the host
+	Call                    // x = Transform(x)
 )
 
 // Edit is an intervention on part of a site.
@@ -36,6 +36,8 @@ type Edit struct {
 	// as many in one as in the other.
 	Centre, In, Out []float32
 	Transform       Transform
+	// Formula, if set, is Transform in tensor ops, along the axis values. It serves where those are on a device.
+	Formula func(x *tensor.Tensor) *tensor.Tensor
 }
 
 // Transform is a function of channel vectors, which it gets end to end. It is

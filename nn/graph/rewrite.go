@@ -101,6 +101,9 @@ func (e *Edit) projected(x *tensor.Tensor) *tensor.Tensor {
 }
 
 func (e *Edit) transformed(x *tensor.Tensor) *tensor.Tensor {
+	if e.Formula != nil && x.Device() != nil {
+		return e.Formula(x)
+	}
 	changed := func(t *tensor.Tensor, change func([]float32)) []*tensor.Tensor {
 		values := slices.Clone(t.Floats())
 		change(values)

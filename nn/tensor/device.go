@@ -39,6 +39,14 @@ func UseDevice(d Device) {
 	}
 }
 
+// Picked is the device that UseDevice was given.
+func Picked() Device {
+	if d := picked.Load(); d != nil {
+		return *d
+	}
+	return nil
+}
+
 // Device is where t's values are, or nil for the host.
 func (t *Tensor) Device() Device {
 	if t.remote == nil {
@@ -110,8 +118,8 @@ func deviceFor(op Op, in []*Tensor) Device {
 	}
 	if d != nil && here <= max(FewValues, 16*there) {
 		return d
-	} else if large := picked.Load(); large != nil && (*large).Repays(op, in) {
-		return *large
+	} else if large := Picked(); large != nil && large.Repays(op, in) {
+		return large
 	}
 	return nil
 }

@@ -61,6 +61,14 @@ func (f Flat) Floats() []float32 {
 	return f.Vector("values").Floats()
 }
 
+// Current is f, for values on a device that their owner changes in place. It forgets what the host has read of them.
+func (f Flat) Current() Flat {
+	return FlatOn(f.remote.device, f.remote.block, f.remote.size).Slice(f.first, f.first+f.n)
+}
+
+// Read copies values on a device to the host, which keeps no other copy.
+func (f Flat) Read(dst []float32) { f.remote.device.Download(dst[:f.n], f.remote.block, f.first) }
+
 // Shaped presents the first values of f in row-major order.
 func (f Flat) Shaped(shape Shape) *Tensor {
 	f = f.Slice(0, shape.Len())

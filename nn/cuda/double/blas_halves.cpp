@@ -3,7 +3,7 @@
 
 namespace {
 
-enum { R_32F = 0, R_16BF = 14, BIAS = 4, GELU = 32, CHOSEN = 0x10ade };
+enum { R_32F = 0, R_16F = 2, R_16BF = 14, BIAS = 4, GELU = 32, CHOSEN = 0x10ade };
 
 struct Product {
   int transposed = 0, epilogue = 1;
@@ -16,13 +16,17 @@ struct Layout {
 
   size_t size() const { return type == R_32F ? 4 : 2; }
   bool holds(const void *p) const { return (size_t)p % 16 == 0 && onDevice(p, size() * ((cols - 1) * leading + rows)); }
-  float read(const void *p, size_t i) const { return type == R_32F ? ((const float *)p)[i] : __uint_as_float(((const unsigned short *)p)[i] << 16); }
+  float read(const void *p, size_t i) const {
+    if (type == R_32F) return ((const float *)p)[i];
+    unsigned word = ((const unsigned short *)p)[i];
+    return type == R_16F ? widenF16(word).x : __uint_as_float(word << 16);
+  }
 };
 
 bool suits(const Product *p, const Layout *a, const Layout *b, const Layout *c) {
   for (const Layout *l : {a, b, c})
     if (l->leading * l->size() % 16 || l->rows * l->size() % 16) return false;
-  return a->type == R_16BF && b->type == R_16BF && (p->transposed ? a->cols : a->rows) == c->rows && (p->transposed ? a->rows : a->cols) == b->rows && b->cols == c->cols;
+  return a->type != R_32F && b->type == a->type && (c->type == R_32F || c->type == a->type) && (p->transposed ? a->cols : a->rows) == c->rows && (p->transposed ? a->rows : a->cols) == b->rows && b->cols == c->cols;
 }
 
 } // namespace
@@ -39,7 +43,7 @@ API cublasLtMatmulDescCreate(Product **product, int compute, int scale) {
 }
 
 API cublasLtMatrixLayoutCreate(Layout **layout, int type, size_t rows, size_t cols, size_t leading) {
-  NEED((type == R_32F || type == R_16BF) && rows > 0 && cols > 0 && leading >= rows, INVALID_VALUE);
+  NEED((type == R_32F || type == R_16F || type == R_16BF) && rows > 0 && cols > 0 && leading >= rows, INVALID_VALUE);
   return *layout = new Layout{type, rows, cols, leading}, 0;
 }
 
@@ -74,7 +78,7 @@ API cublasLtMatmul(int *, Product *product, const float *alpha, const void *aDat
         x = alpha * x + (beta == 0 ? 0 : beta * c.read(cData, at)) + (p.epilogue & BIAS ? c.read(p.bias, i) : 0);
         if (p.epilogue & GELU) x *= 0.5f * (1 + tanhf(0.79788456f * (x + 0.044715f * x * x * x)));
         if (c.type == R_32F) ((float *)cData)[at] = x;
-        else ((unsigned short *)cData)[at] = packBF16(x, 0);
+        else ((unsigned short *)cData)[at] = c.type == R_16F ? packF16(x, 0) : packBF16(x, 0);
       }
     }
   });

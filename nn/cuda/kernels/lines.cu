@@ -1,5 +1,6 @@
 // Ops on each line along an axis. The loops have a pass for each line, with the operands out and x. A line of x
 // has n values, some way apart.
+#include "atomics.h"
 #include "loops.h"
 
 typedef unsigned long long Key;

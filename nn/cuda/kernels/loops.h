@@ -48,8 +48,3 @@ INLINE void storeRun(float *p, Size apart, int n, float4 v) {
 }
 
 #define INFINITE __int_as_float(0x7f800000)
-
-#ifndef __CUDACC_RTC__
-// The double's threads take turns.
-INLINE int atomicAdd(int *total, int n) { return (*total += n) - n; }
-#endif
