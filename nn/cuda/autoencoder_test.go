@@ -1,4 +1,4 @@
-//go:build gpu
+//go:build gpu && methods
 
 package cuda_test
 
@@ -19,11 +19,6 @@ import (
 	"loupe/nn/tensor"
 	"loupe/sae"
 )
-
-func noiseRows(seed uint64, rows, width int) *nn.Tensor {
-	values := optest.Noise(rand.New(rand.NewPCG(seed, 30)), rows*width, 1)
-	return tensor.FlatOf(values).Shaped(tensor.Shape{Axes: []string{"batch", "feature"}, Sizes: []int{rows, width}})
-}
 
 func dictionaryOf(s *sae.SAE) [][]float32 {
 	return [][]float32{s.Encoder.Data, s.Decoder.Data, slices.Concat(s.EncoderBias, s.DecoderBias, s.Threshold, s.MagnitudeLog, s.MagnitudeBias)}

@@ -3,12 +3,19 @@
 package cuda_test
 
 import (
+	"math/rand/v2"
 	"testing"
 
 	"loupe/nn"
 	"loupe/nn/ops"
+	"loupe/nn/optest"
 	"loupe/nn/tensor"
 )
+
+func noiseRows(seed uint64, rows, width int) *nn.Tensor {
+	values := optest.Noise(rand.New(rand.NewPCG(seed, 30)), rows*width, 1)
+	return tensor.FlatOf(values).Shaped(tensor.Shape{Axes: []string{"batch", "feature"}, Sizes: []int{rows, width}})
+}
 
 func timedOnDevice(b *testing.B) tensor.Device {
 	if err := nn.SetDevice("cuda"); err != nil {
