@@ -11,9 +11,12 @@ import (
 var formatOptions = []param{
 	{"normalize", either("a path, or false", aPath(reading), aFlag), nil,
 		"for an agent of Stable-Baselines3, the file of its VecNormalize statistics, or false if it had none; by default they are looked for beside it"},
+	{"sizes", mapOf[int]("a table of name = size", whole(1, largestWhole)), nil, "for an ONNX file, fixes open dimensions; by default each takes the size that a run gives it"},
+	{"state", mapOf[string]("a table of input = output", aString), nil, "for an ONNX file, the inputs that are recurrent state, each with the output that is its next value"},
 }
 
 func (c *call) formatOptions() (o formats.Options) {
+	o.Sizes, o.State = byName(get[[]named[int]](c, "sizes")), byName(get[[]named[string]](c, "state"))
 	switch given := get[any](c, "normalize").(type) {
 	case string:
 		o.Statistics = given

@@ -65,7 +65,7 @@ A site is a named activation. Where sites are asked for, a pattern may stand for
 		functions: slices.Concat([]function{
 			{
 				name: "nn.load",
-				args: []param{{"name", aString, required, `"cheese", "gem", "top-right", "no-gem", "heist", a PyTorch, safetensors or Stable-Baselines3 file, a language model's or a LoRA adapter's folder, or a Hugging Face name such as "distilbert/distilgpt2", perhaps with @revision`}},
+				args: []param{{"name", aString, required, `"cheese", "gem", "top-right", "no-gem", "heist", a PyTorch, safetensors, ONNX or Stable-Baselines3 file, a language model's or a LoRA adapter's folder, or a Hugging Face name such as "distilbert/distilgpt2", perhaps with @revision`}},
 				options: append(slices.Concat(settingOptions, formatOptions), familyOption,
 					param{"precision", oneOf("float32", "bfloat16"), "float32", "of a transformer's products; bfloat16 rounds its matrices, and is faster on a CPU with AVX-512 BF16"}),
 				doc:     "Loads a policy or a language model. No code in its files is run. Downloads go to Hugging Face's own cache.",

@@ -17,8 +17,8 @@ const (
 	MaxOps         = 50_000 // of any kind, with every step of a recurrence
 	MaxChannels    = 2048
 	MaxFeatures    = 1 << 16
-	MaxWeights     = 100_000_000
-	MaxActivations = 1 << 27 // in one example, over all ops
+	MaxWeights     = 500_000_000
+	MaxActivations = 1 << 30 // in one example, over all ops
 )
 
 // Design is a network being described. Its inputs, state and weights are placeholders for one
@@ -64,7 +64,7 @@ func (c *cost) addNode(shape tensor.Shape) {
 	c.ops, c.activations = c.ops+1, c.activations+shape.Len()
 }
 
-var layerName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}$`)
+var layerName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.:-]{0,199}$`)
 
 func checkName(name string) {
 	if !layerName.MatchString(name) {
@@ -137,6 +137,13 @@ func (d *Design) Weight(name string, shape tensor.Shape, start *float32) *Tensor
 	t, p := d.tape.Placeholder(shape), d.graph.Declare(name, slices.Clone(shape.Sizes)...)
 	p.Start, d.weights[name], d.params[t] = start, t, p
 	return t
+}
+
+// Fix keeps training from changing a Weight.
+func (d *Design) Fix(weight *Tensor) {
+	if p := d.params[weight]; p != nil {
+		p.Fixed = true
+	}
 }
 
 // Site names a value, so that runs can read and edit it. Later ops must use the tensor that it returns.

@@ -161,7 +161,7 @@ func (a *nodeList) build() (*Model, error) {
 		}
 		for _, out := range a.Outputs {
 			unique("outputs", out.Name)
-			if out.Name == "state" {
+			if out.Name == "state" && len(g.States) > 0 {
 				tensor.Failf("an output may not be called state, as the next state is")
 			}
 			n := varying(numbered(g.Nodes, out.Node)[0])

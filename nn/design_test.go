@@ -44,7 +44,7 @@ const (
 
 func TestBadDesignsNameTheCause(t *testing.T) {
 	relus := ""
-	for i := range 16 {
+	for i := range 128 {
 		relus += fmt.Sprint("; relu r", i, " a")
 	}
 	for text, want := range map[string]string{
@@ -58,8 +58,8 @@ func TestBadDesignsNameTheCause(t *testing.T) {
 		"conv a image 4; add b a+image":                      "equal shapes",
 		"linear a image 4":                                   "flatten it first",
 		"flatten a image; maxpool b a":                       "needs a map",
-		"flatten a image; linear b a 65536":                  "limit is 100000000",
-		"conv a image 2048" + relus:                          "limit is 134217728",
+		"flatten a image; linear b a 65536":                  "limit is 500000000",
+		"conv a image 2048" + relus:                          "limit is 1073741824",
 		"flatten flat image; linear actor flat 4":            "vector of 15",
 		"flatten flat image; relu idle flat" + heads:         "nothing reads the layer idle",
 		"flatten flat image; linear actor flat 15":           `no "critic"`,

@@ -78,7 +78,10 @@ func (m *Model) Gradient(ctx context.Context, in Input, o GradientOptions) (*Res
 	if err != nil {
 		return nil, nil, err
 	}
-	p.differentiable = true
+	if _, resident := m.executor.Resident(); resident && o.Weights != nil && p.network != m.network {
+		return nil, nil, errors.New("a GPU trains this network only on inputs of the size that it was loaded for: give nn.load its sizes")
+	}
+	m, p.differentiable = p.Model, true
 	sites, err := m.match(o.Sites...)
 	if err != nil {
 		return nil, nil, err

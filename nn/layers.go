@@ -91,8 +91,8 @@ func (m Module) BatchNorm(x *Tensor, op ops.BatchNorm) *Tensor {
 	in, size := []*Tensor{x}, sizeOf(x, op.Axis)
 	for i, part := range []string{"weight", "bias", "running_mean", "running_var"} {
 		w := m.weight(part, new([]float32{1, 0, 0, 1}[i]), size)
-		if p := m.params[w]; p != nil && i >= 2 {
-			p.Fixed = true
+		if i >= 2 {
+			m.Fix(w)
 		}
 		in = append(in, w)
 	}

@@ -37,6 +37,7 @@ type network struct {
 	// plain is the network without any sites on demand, and base is that without its adapter, if it has one.
 	plain, base *network
 	lastDetour  atomic.Pointer[detour]
+	sizes       otherSizes
 }
 
 // blueprint is what a model's maker knows of it, beyond its graph.
@@ -47,6 +48,7 @@ type blueprint struct {
 	trunk                []string            // if the graph does not show it
 	text                 *models.Transformer // of a language model
 	agent                *Agent
+	resize               Resize
 }
 
 func newModel(g *graph.Graph, b blueprint) *Model { return onBackend(g, b, newBackend(g)) }

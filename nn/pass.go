@@ -36,6 +36,10 @@ type pass struct {
 }
 
 func (m *Model) newPass(in Input, o RunOptions) (pass, error) {
+	m, err := m.sizedFor(in)
+	if err != nil {
+		return pass{}, err
+	}
 	r, err := m.newRequest(o)
 	if err != nil {
 		return pass{}, err

@@ -83,3 +83,10 @@ func (d *dtype) convert(dst []float32, data []byte, stride int) {
 		}
 	}
 }
+
+// Floats converts little-endian values of a type that safetensors names, such as F16.
+func Floats(name string, data []byte) []float32 {
+	values := make([]float32, len(data)/dtypes[name].size)
+	dtypes[name].convert(values, data, 1)
+	return values
+}
