@@ -12,9 +12,11 @@ import (
 	"loupe/nn/models"
 )
 
-// derived is a model on another graph of m's weights. It runs on the processor, and shares what that has packed.
+// derived is a model on another graph of m's weights. It shares what m's back end holds of them.
 func (m *Model) derived(g *graph.Graph, b blueprint) *Model {
-	m.fetch()
+	if device, ok := m.executor.Backend.(graph.Resident); ok {
+		return onBackend(g, b, device.Derive(g))
+	}
 	parent, _ := m.executor.Backend.(*cpu.Engine)
 	return onBackend(g, b, cpu.Derive(parent, g))
 }
@@ -47,6 +49,7 @@ func (m *Model) Reaching(patterns ...string) *Model {
 	if len(sites) == 0 {
 		return m
 	}
+	plain.fetch() // a detour reads weights on the host
 	slices.Sort(sites)
 	sites = slices.Compact(sites)
 	d := m.plain.lastDetour.Load()

@@ -86,6 +86,9 @@ func Wait() error {
 	return nil
 }
 
+// OnDevice reports whether m runs on a GPU.
+func (m *Model) OnDevice() bool { return m.executor.Device != nil }
+
 func newBackend(g *graph.Graph) graph.Backend {
 	if device := picked.Load(); device != nil {
 		return (*device).NewBackend(g)

@@ -73,13 +73,18 @@ func (p pass) allocate(nodes []*graph.Node) (buffers, error) {
 
 // allocateFrom has those of at least so many values on the model's device, if that can hold them.
 func (p pass) allocateFrom(nodes []*graph.Node, least int) (buffers, error) {
-	if err := p.fits(nodes, 1); err != nil {
+	return p.allocateCopies(nodes, 1, least)
+}
+
+// allocateCopies has room for so many of each, end to end.
+func (p pass) allocateCopies(nodes []*graph.Node, copies, least int) (buffers, error) {
+	if err := p.fits(nodes, copies); err != nil {
 		return nil, err
 	}
 	return tensor.Try(func() buffers {
 		b, device, large := make(buffers, len(p.graph.Nodes)), p.executor.Device, 0
 		for i := 0; device != nil && i < len(nodes); i++ {
-			if size := p.stored(nodes[i]).Len(); size >= least {
+			if size := copies * p.stored(nodes[i]).Len(); size >= least {
 				large += size
 			}
 		}
@@ -87,7 +92,7 @@ func (p pass) allocateFrom(nodes []*graph.Node, least int) (buffers, error) {
 			device = nil
 		}
 		for _, n := range nodes {
-			if size := p.stored(n).Len(); !b[n.ID].Exists() && size >= least {
+			if size := copies * p.stored(n).Len(); !b[n.ID].Exists() && size >= least {
 				b[n.ID] = tensor.NewFlat(device, size)
 			} else if !b[n.ID].Exists() {
 				b[n.ID] = tensor.NewFlat(nil, size)
@@ -95,6 +100,17 @@ func (p pass) allocateFrom(nodes []*graph.Node, least int) (buffers, error) {
 		}
 		return b
 	})
+}
+
+// share gives one of so many copies.
+func (b buffers) share(i, copies int) buffers {
+	b = slices.Clone(b)
+	for id, x := range b {
+		if size := x.Len() / copies; x.Exists() {
+			b[id] = x.Slice(i*size, (i+1)*size)
+		}
+	}
+	return b
 }
 
 // within gives the pieces of b that belong to a part of p.

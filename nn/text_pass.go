@@ -12,16 +12,6 @@ import (
 // Tokens is texts of any mix of lengths.
 func Tokens(texts [][]int) Input { return Input{n: len(texts), texts: texts} }
 
-// KVCache is the keys and values of texts so far.
-type KVCache struct {
-	lengths []int
-	prompts []int         // the lengths after the first run
-	values  [][][]float32 // by node and text
-}
-
-// NewKVCache starts so many texts.
-func NewKVCache(texts int) *KVCache { return &KVCache{lengths: make([]int, texts)} }
-
 // textRun is a call's options, checked against all of its texts.
 type textRun struct {
 	*request
@@ -167,7 +157,10 @@ func (p *textPass) job() (*graph.Job, error) {
 			u.Set(graph.Given, values)
 		}
 	}
-	if past := p.RunOptions.KVCache; past != nil {
+	past := p.RunOptions.KVCache
+	if device, ok := p.executor.Resident(); ok && past != nil {
+		p.Past, past.device = &past.past, device
+	} else if past != nil {
 		p.KVCache = make([][][]float32, len(job.Sites))
 		for id, n := range p.graph.Nodes {
 			if !n.Remembered {
@@ -190,15 +183,25 @@ func (p *textPass) finish() {
 }
 
 // chunkTokens is enough to hide the fetching of weights, and few enough for a
-// layer's activations to stay in cache.
-const chunkTokens = 768
+// layer's activations to stay in cache. deviceTokens fill a GPU.
+const chunkTokens, deviceTokens = 768, 1 << 14
+
+// partTokens is how many a part of a run has. One that is streamed has all its logits at once.
+func (p *textPass) partTokens(streamed bool) int {
+	if p.executor.Device == nil {
+		return chunkTokens
+	} else if streamed && !p.NoOutputs && !p.lone() {
+		return deviceTokens / 8
+	}
+	return deviceTokens
+}
 
 func (p *textPass) parts(streamed bool) (parts []layout) {
 	if p.RunOptions.KVCache != nil || !streamed && len(p.funcs)+len(p.given) > 0 { // these take the whole batch
 		return []layout{p}
 	}
 	for first, end := 0, 0; first < len(p.lengths); first = end {
-		for n := 0; end < len(p.lengths) && n < chunkTokens; end++ {
+		for n := 0; end < len(p.lengths) && n < p.partTokens(streamed); end++ {
 			n += p.lengths[end]
 		}
 		part := p.pass(first, p.lengths[first:end])

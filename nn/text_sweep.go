@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +28,8 @@ func (r *textRun) variant(hooks []Hook) (v variant, err error) {
 	}
 	fork, lengths := r.logits.ID, slices.Clone(r.lengths)
 	// Shared scores or patterns that are edited or given may let a token read later ones.
-	causal := !r.text.Bidirectional && !slices.ContainsFunc(r.graph.Nodes, func(n *graph.Node) bool { return n.Paired() && (len(r.edits[n]) > 0 || r.given[n] != nil) })
+	// A device gains more by running variants together, for which they need the same tokens.
+	causal := r.executor.Device == nil && !r.text.Bidirectional && !slices.ContainsFunc(r.graph.Nodes, func(n *graph.Node) bool { return n.Paired() && (len(r.edits[n]) > 0 || r.given[n] != nil) })
 	for i := 0; causal && len(r.At) > 0 && len(own.funcs) == 0 && i < len(lengths); i++ {
 		lengths[i] -= r.at(i)
 	}
@@ -63,15 +65,16 @@ func (r *textRun) variant(hooks []Hook) (v variant, err error) {
 			v.remembered = append(v.remembered, n)
 		}
 	}
+	slices.SortFunc(v.resumed, byID)
 	v.textPass = own.pass(0, lengths)
 	return v, nil
 }
 
-// run takes the earlier sites and tokens from the values of the shared pass.
-func (v variant) run(ctx context.Context, shared *textPass, values, keep buffers) error {
+// job takes the earlier sites and tokens from the values of the shared pass.
+func (v variant) job(shared *textPass, values, keep buffers) (*graph.Job, error) {
 	job, err := pass{v.request, v.textPass}.prepare(keep)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	split := func(n *graph.Node, text int) (before, after tensor.Flat) {
 		x := values[n.ID].Slice(shared.offset(n, text), shared.offset(n, text+1))
@@ -90,16 +93,16 @@ func (v variant) run(ctx context.Context, shared *textPass, values, keep buffers
 		job.Sites[n.ID].Set(graph.Given, given)
 	}
 	if v.remembered != nil {
-		v.KVCache = make([][][]float32, len(keep))
-		defer func() { v.KVCache = nil }()
+		texts := *job.Texts
+		texts.KVCache, job.Texts = make([][][]float32, len(keep)), &texts
 	}
 	for _, n := range v.remembered {
 		for text := range v.Ends {
 			before, _ := split(n, text)
-			v.KVCache[n.ID] = append(v.KVCache[n.ID], slices.Clip(before.Floats()))
+			job.Texts.KVCache[n.ID] = append(job.Texts.KVCache[n.ID], slices.Clip(before.Floats()))
 		}
 	}
-	return v.executor.Run(ctx, job)
+	return job, nil
 }
 
 func (p *textPass) sweep(ctx context.Context, hooks [][]Hook, progress func(float64)) (_ []*Result, err error) {
@@ -113,11 +116,13 @@ func (p *textPass) sweep(ctx context.Context, hooks [][]Hook, progress func(floa
 		r.wanted[len(r.wanted)-1] = picked
 	}
 	variants, saved := make([]variant, len(hooks)), map[*graph.Node]bool{}
-	for i := range variants {
-		if variants[i], err = r.variant(hooks[i]); err != nil {
-			return nil, err
-		}
-		for _, n := range slices.Concat(variants[i].resumed, variants[i].remembered) {
+	failures := make([]error, len(hooks))
+	Parallel(len(hooks), func(i int) { variants[i], failures[i] = r.variant(hooks[i]) })
+	if err := cmp.Or(failures...); err != nil {
+		return nil, err
+	}
+	for _, v := range variants {
+		for _, n := range slices.Concat(v.resumed, v.remembered) {
 			saved[n] = true
 		}
 	}
@@ -130,20 +135,35 @@ func (p *textPass) sweep(ctx context.Context, hooks [][]Hook, progress func(floa
 	if err != nil {
 		return nil, err
 	}
-	keeps := make([]buffers, len(variants))
-	for i, v := range variants {
-		own := pass{v.request, v.textPass}
-		if err := own.fits(r.wanted, len(variants)-i); err != nil {
+	var keeps []buffers
+	var rows []tensor.Flat // of picked
+	least := tensor.FewValues
+	if picked != nil && len(r.wanted) == 1 { // they only wait for the unembedding
+		least = 0
+	}
+	for len(keeps) < len(variants) {
+		next := nextStack(variants[len(keeps):])
+		own := pass{next[0].request, next[0].textPass}
+		if err := own.fits(r.wanted, len(variants)-len(keeps)); err != nil {
 			return nil, err
 		}
-		keeps[i] = tensor.Must(own.allocate(r.wanted))
-		if err := v.run(ctx, p, values, keeps[i]); err != nil {
+		keep, err := own.allocateCopies(r.wanted, len(next), least)
+		if err == nil {
+			err = next.run(ctx, p, values, keep)
+		}
+		if err != nil {
 			return nil, err
 		}
-		progress(float64(i+1) / float64(len(variants)))
+		for i := range next {
+			keeps = append(keeps, keep.share(i, len(next)))
+		}
+		if picked != nil {
+			rows = append(rows, keep[picked.ID])
+		}
+		progress(float64(len(keeps)) / float64(len(variants)))
 	}
 	if picked != nil {
-		if err := m.unembed(ctx, picked, keeps); err != nil {
+		if err := m.unembed(ctx, picked, rows, keeps); err != nil {
 			return nil, err
 		}
 	}
@@ -156,12 +176,12 @@ func (p *textPass) sweep(ctx context.Context, hooks [][]Hook, progress func(floa
 
 // unembed finds every variant's logits from its picked rows, in one job: for so
 // few rows each, fetching the largest weights would take most of the time.
-func (m *Model) unembed(ctx context.Context, picked *graph.Node, keeps []buffers) error {
+func (m *Model) unembed(ctx context.Context, picked *graph.Node, parts []tensor.Flat, keeps []buffers) error {
 	job := &graph.Job{Sites: make([]graph.Use, len(m.graph.Nodes))}
-	each := keeps[0][picked.ID].Len()
-	rows := tensor.NewFlat(keeps[0][picked.ID].Device(), len(keeps)*each)
-	for i, keep := range keeps {
-		rows.From(i * each).Write(keep[picked.ID])
+	rows, filled := tensor.NewFlat(parts[0].Device(), len(keeps)*keeps[0][picked.ID].Len()), 0
+	for _, part := range parts {
+		rows.From(filled).Write(part)
+		filled += part.Len()
 	}
 	job.Sites[picked.ID].Set(graph.Given, rows)
 	job.N = rows.Len() / picked.Shape.C

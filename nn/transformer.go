@@ -41,10 +41,6 @@ func LoadTransformer(dir string) (*Model, error) { return OpenTransformer(dir, m
 
 // OpenTransformer is LoadTransformer with options.
 func OpenTransformer(dir string, o models.Options) (*Model, error) {
-	o.Plain = picked.Load() != nil // a GPU keeps float32
-	if o.Plain && o.BFloat16 {
-		return nil, errors.New(`precision = "bfloat16" is for the CPU`)
-	}
 	t, err := models.Load(dir, o, Finite)
 	if err != nil {
 		return nil, err

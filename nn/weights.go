@@ -37,7 +37,9 @@ func (m *Model) widen() error {
 func (m *Model) fetch() {
 	if device, ok := m.executor.Resident(); ok && device.Fetch() != nil {
 		for _, p := range m.graph.Params {
-			p.Data[0] = float32(math.NaN())
+			if p.Packed == nil {
+				p.Data[0] = float32(math.NaN())
+			}
 		}
 	}
 }

@@ -16,6 +16,8 @@ type packed struct {
 	*panels
 	// transposed says that the panels' columns are the matrix's rows.
 	transposed bool
+	// asked is the format before the processor had its say.
+	asked kernel.Format
 	// back has the panels of the other way, which gradients need, if they are kept.
 	keepBack bool
 	back     func() *panels
@@ -31,7 +33,7 @@ type Packing struct {
 // Pack fills p.Packed. read gives the matrix's values from some place on, and is called concurrently.
 func Pack(p *graph.Param, how Packing, read func(dst []float32, first int) error) error {
 	rows, cols := p.Shape[0], p.Shape[1]
-	k, step := &packed{transposed: !how.InByOut, keepBack: how.KeepBack}, panelTerms
+	k, step := &packed{transposed: !how.InByOut, asked: how.Format, keepBack: how.KeepBack}, panelTerms
 	if how.InByOut {
 		k.panels = newPanels(Kernels(), how.Format, rows, cols)
 	} else {
@@ -58,6 +60,14 @@ func Pack(p *graph.Param, how Packing, read func(dst []float32, first int) error
 
 // Bytes implements graph.Packed.
 func (k *packed) Bytes() int { return 4 * len(k.data) }
+
+// Type implements graph.Packed.
+func (k *packed) Type() tensor.Type {
+	return [...]tensor.Type{kernel.Float32: tensor.Float32, kernel.BFloat16: tensor.BFloat16, kernel.Float16: tensor.Float16, kernel.BothBFloat16: tensor.BFloat16}[k.format]
+}
+
+// Rounds implements graph.Packed.
+func (k *packed) Rounds() bool { return k.asked == kernel.BothBFloat16 }
 
 // Rows implements graph.Packed.
 func (k *packed) Rows(dst []float32, first int) {

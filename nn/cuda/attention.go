@@ -4,124 +4,160 @@ package cuda
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
+	"strconv"
 
 	"loupe/nn/graph"
-	"loupe/nn/tensor"
 )
 
-type sightKey struct{ narrow, ofKeys bool }
+// deepestHead is the most features that the kernels of attention take in a head.
+const deepestHead = 256
 
-// sight gives a Sight of kernels/sequence.cu for each of a node's rows, or for each key.
-func (c *chunk) sight(n *graph.Node, ofKeys bool) ptr {
-	t := c.texts
-	key := sightKey{n.Narrow && t.Picked != nil, ofKeys}
-	if c.sights[key] != null {
-		return c.sights[key]
-	}
-	var rows, keys []int
-	for text, end := range t.Ends {
-		base, first := len(keys)/3, len(rows)/3
-		for token := t.Starts[text]; token < t.Starts[text+1]; token++ {
-			if _, picked := slices.BinarySearch(t.Picked, token); picked || !key.narrow {
-				rows = append(rows, base, end, end-(t.Starts[text+1]-token))
-			}
-		}
-		for position := range end {
-			keys = append(keys, first, len(rows)/3, position)
-		}
-	}
-	if ofKeys {
-		rows = keys
-	}
-	c.sights[key] = upload(c.session, rows)
-	return c.sights[key]
+// attention is a layer of it, as kernels/attention.h sees one.
+type attention struct {
+	*chunk
+	graph.Settings
+	heads, share, depth int
+	// rounded has its products in bfloat16.
+	rounded bool
 }
 
-// withCached gives a reference to the keys or values of n, each text's after its past.
-func (c *chunk) withCached(n *graph.Node) ptr {
-	t, width := c.texts, n.Shape.Len()
-	if !t.Remembers(n) {
-		return c.share(c.value(n))
-	}
-	total := 0
-	for _, end := range t.Ends {
-		total += end * width
-	}
-	all, at := c.alloc(total), 0
-	for text, end := range t.Ends {
-		own := (t.Starts[text+1] - t.Starts[text]) * width
-		if past := end*width - own; past > 0 {
-			c.write(all.plus(at), whole(tensor.BytesOf(t.KVCache[n.ID][text][:past])))
-		}
-		at += end * width
-		c.combine(all.plus(at-own), own, term{1, c.value(n).plus(t.Starts[text] * width)}, term{}, term{}, 0)
-	}
-	return all
+// attentionAt describes that of a Scores or a Mix node, which multiplies exactly.
+func (c *chunk) attentionAt(n *graph.Node) attention {
+	keys := n.In[1].Shape
+	return attention{chunk: c, Settings: n.Settings, heads: n.Shape.W, share: n.Shape.W / keys.W, depth: keys.C}
 }
 
-// extendCache appends the job's keys and values, if all went well. Trying again
-// replaces them.
-func (c *chunk) extendCache() {
-	if len(c.remembered) == 0 {
-		return
+// fusedAt is that from a Scores node to its Mix.
+func (c *chunk) fusedAt(scores *graph.Node) attention {
+	a := c.attentionAt(scores)
+	a.rounded = c.weights.rounded && a.depth%viewAlignment == 0
+	return a
+}
+
+// task is Task there.
+type task struct{ start, count, base, end, first int32 }
+
+// taskKey is how a block's lines are cut: so many at a time, of queries that share a key head, or if share is 0 of keys.
+type taskKey struct{ lines, share int }
+
+type taskList struct {
+	at    ptr
+	count int
+}
+
+// tasks lists the longest first, so that none is left to run alone.
+func (c *chunk) tasks(key taskKey) taskList {
+	if list, made := c.taskLists[key]; made {
+		return list
 	}
-	c.wait()
-	if c.err != nil {
-		return
-	}
-	t := c.texts
-	for id, values := range c.remembered {
-		width := c.graph.Nodes[id].Shape.Len()
-		for text, end := range t.Ends {
-			own := values[t.Starts[text]*width : t.Starts[text+1]*width]
-			t.KVCache[id][text] = append(t.KVCache[id][text][:end*width-len(own)], own...)
+	var all []task
+	for text, end := range c.texts.Ends {
+		start, count := c.texts.Starts[text], c.texts.Starts[text+1]-c.texts.Starts[text]
+		for first := 0; first < cmp.Or(count*key.share, end); first += key.lines {
+			all = append(all, task{int32(start), int32(count), int32(c.bases[text]), int32(end), int32(first)})
 		}
 	}
-}
-
-// pair runs a kernel of attention for a Scores or Mix node, and gives a buffer like that of out.
-func (c *chunk) pair(kernel string, n, out *graph.Node, a, b ptr, more ...any) ptr {
-	heads, keys := n.Shape.W, n.In[1].Shape
-	return c.fill(kernel, c.size(out), append([]any{a, b, c.sight(n, kernel == "mix_back"), heads, heads / keys.W, keys.C, c.texts.Keys}, more...)...)
-}
-
-// scores gives a node's value, or from its gradient, that at the products of queries and keys.
-func (c *chunk) scores(n *graph.Node, keys, grad ptr) ptr {
-	return c.pair("dots", n, n, c.value(n.In[0]), keys, n.Factor, cmp.Or(n.Window, c.texts.Keys), n.Cap, grad)
-}
-
-// softmax gives a node's value, or from its gradient, that at its input.
-func (c *chunk) softmax(n *graph.Node, grad ptr) ptr {
-	span := c.texts.Keys
-	return c.byRows("softmax", c.size(n), c.size(n)/span, c.value(n.In[0]), c.sight(n, false), n.Shape.W, span, grad)
-}
-
-func (c *chunk) attend(n *graph.Node) ptr {
-	if n.Kind == graph.Softmax {
-		return c.softmax(n, null)
+	if key.share > 0 {
+		slices.SortStableFunc(all, func(a, b task) int { return cmp.Compare(b.first, a.first) })
 	}
-	keys := c.withCached(n.In[1])
-	defer c.free(keys)
-	if n.Kind == graph.Scores {
-		return c.scores(n, keys, null)
-	}
-	return c.pair("mix", n, n, c.value(n.In[0]), keys)
+	c.taskLists[key] = taskList{constant(c.session, all), len(all)}
+	return c.taskLists[key]
 }
 
-func (c *chunk) attendBack(n *graph.Node, grad ptr, give func(to *graph.Node, find func() ptr)) {
-	in, last := n.In[0], n.In[len(n.In)-1]
-	x, keys := c.value(in), c.value(last)
-	switch n.Kind {
-	case graph.Softmax:
-		give(in, func() ptr { return c.softmax(n, grad) })
-	case graph.Scores:
-		products := c.scores(n, keys, grad)
-		give(in, func() ptr { return c.pair("mix", n, in, products, keys) })
-		give(last, func() ptr { return c.pair("mix_back", n, last, products, x) })
-		c.free(products)
-	default:
-		give(in, func() ptr { return c.pair("dots", n, in, grad, keys, float32(1), 0, float32(0), null) })
-		give(last, func() ptr { return c.pair("mix_back", n, last, x, grad) })
+// run launches a kernel that holds so many tiles of its own lines, and of the other side's.
+func (a attention) run(kernel string, byKeys bool, own, other int, args ...any) {
+	depth, terms, step := max(64, 1<<bits.Len(uint(a.depth-1))), 3, 32
+	kernel += strconv.Itoa(depth)
+	if a.rounded {
+		kernel, terms, step = kernel+"_bf16", 1, 64
+	}
+	if depth > 128 {
+		step /= 2
+	}
+	floats, lines := func(lines int) int { return (own*lines + other*step) * (terms*depth + 8) / 2 }, 64
+	for 4*floats(lines) > a.shared {
+		lines /= 2
+	}
+	list := a.tasks(taskKey{lines, a.share * bit(!byKeys)})
+	rule := []any{list.at, a.heads, a.share, a.depth, cmp.Or(a.Window, 1<<30), a.Bidirectional, a.Factor, a.Cap}
+	a.launch(kernel, grid{x: list.count, y: a.heads / a.share, threads: 2 * lines, shared: floats(lines)}, append(rule, args...)...)
+}
+
+// operand gives a node's vectors in a type that the kernels take. They are there once the moves have been made.
+func (a attention) operand(n *graph.Node) view {
+	if d := a.deferred[n.ID]; d.pending() || d.half && !a.rounded {
+		a.settle(n, a.rounded && !a.flows[n.ID])
+	}
+	return a.viewOf(n).view
+}
+
+// keys is operand for keys or values, each text's after its past. The caller frees the buffer.
+func (a attention) keys(n *graph.Node) (_ view, buffer ptr) {
+	switch {
+	case !a.texts.Remembers(n):
+		return a.operand(n), null
+	case a.past == nil:
+		all := a.afterCached(n)
+		return vectorsAt(all, n.Shape), all
+	}
+	held := a.past.of(n)
+	if held.half && !a.rounded {
+		a.makeMoves()
+		all := a.converted(held, a.past.rows(), held.row, false).at
+		return vectorsAt(all, n.Shape), all
+	}
+	return held, null
+}
+
+// attend does the steps from Scores to Mix in one launch, if nobody observes what lies between.
+func (c *chunk) attend(steps []graph.Step) int {
+	if !begins(steps, graph.Scores, graph.Softmax, graph.Mix) {
+		return 0
+	}
+	scores, pattern, mixed := steps[0].Out, steps[1].Out, steps[2].Out
+	if !c.feedsOnly(scores, pattern) || !c.feedsOnly(pattern, mixed) || scores.In[1].Shape != mixed.In[1].Shape {
+		return 0
+	}
+	a := c.fusedAt(scores)
+	q := a.operand(scores.In[0])
+	k, keyBuffer := a.keys(scores.In[1])
+	v, valueBuffer := a.keys(mixed.In[1])
+	c.makeMoves()
+	if c.flows[mixed.ID] {
+		c.saved[mixed.ID] = c.alloc(4 * c.n * a.heads)
+	}
+	a.run("attend", false, 1, 2, c.output(mixed, a.rounded && c.onlyRounded(mixed)), q, k, v, c.saved[mixed.ID])
+	c.free(keyBuffer, valueBuffer)
+	return 3
+}
+
+// The passes of attendBack.
+const (
+	alongPass = iota
+	queryPass
+	keyPass
+	valuePass
+)
+
+// attendBack takes the gradient of such a Mix straight to the queries, keys and values.
+func (c *chunk) attendBack(mixed *graph.Node, grad ptr) {
+	scores := mixed.In[0].In[0]
+	a, in := c.fusedAt(scores), []*graph.Node{scores.In[0], scores.In[1], mixed.In[1]}
+	q, k, v := a.operand(in[0]), a.operand(in[1]), a.operand(in[2])
+	c.makeMoves()
+	pass := func(which int, out view) {
+		a.run("attend_back", which >= keyPass, 2, 2, out, q, k, v, vectorsAt(grad, mixed.Shape), c.saved[mixed.ID], which)
+	}
+	if c.flows[in[0].ID] || c.flows[in[1].ID] {
+		pass(alongPass, view{})
+	}
+	for i, n := range in {
+		c.give(n, func() ptr {
+			out := c.alloc(c.size(n))
+			pass(queryPass+i, vectorsAt(out, n.Shape))
+			return out
+		})
 	}
 }

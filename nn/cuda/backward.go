@@ -7,10 +7,12 @@ import "loupe/nn/graph"
 // readsBack reports whether a step's backward pass reads an input again.
 func (c *chunk) readsBack(s graph.Step, in *graph.Node) bool {
 	switch s.Kind {
-	case graph.Add, graph.MaxPool, graph.SmallPool, graph.Average, graph.Flatten, graph.Copy, graph.Part, graph.Pick:
+	case graph.Add, graph.MaxPool, graph.SmallPool, graph.Average, graph.Flatten, graph.Copy, graph.Part, graph.Pick, graph.Rotate, graph.Affine:
 		return false
-	case graph.Conv, graph.WideConv, graph.BatchNorm, graph.Linear, graph.Lookup, graph.Dense, graph.Gain:
+	case graph.Conv, graph.WideConv, graph.BatchNorm, graph.Linear:
 		return c.flows[s.Out.ID] && in == s.In && (s.Rectify || c.weightGrads != null)
+	case graph.Lookup, graph.Dense, graph.Gain:
+		return c.flows[s.Out.ID] && c.trains(s.Layer.Weight)
 	}
 	return c.flows[s.Out.ID]
 }
@@ -47,7 +49,7 @@ func (c *chunk) back() {
 // finish frees what was kept for a step's backward pass.
 func (c *chunk) finish(s graph.Step) {
 	c.free(c.saved[s.Out.ID], c.unedited[s.Out.ID])
-	for _, in := range inputs(s) {
+	for in := range inputs(s) {
 		if c.readsBack(s, in) {
 			c.unread[in.ID]--
 			c.release(in)

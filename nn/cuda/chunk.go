@@ -24,11 +24,19 @@ type chunk struct {
 	unread []int
 
 	// The rest is for sequence jobs. texts describes the chunk as if it were all.
-	texts       *graph.Texts
-	firstPicked int
-	// sights caches the tables of attention, and remembered holds by node the keys
-	// or values that will join the past.
-	sights     map[sightKey]ptr
+	texts                  *graph.Texts
+	firstText, firstPicked int
+	// deferred has by node the values that are not plain, and moves the launches that wait for company.
+	deferred []deferred
+	moves    []move
+	// bases has the row of each text's first key, and then the number of keys.
+	bases []int
+	// These tables are made when they are first needed. places has the row of the past that each token goes to.
+	taskLists       map[taskKey]taskList
+	turns           []turns
+	rowEnds, places ptr
+	// By node, centred has scores as their softmax reads them, and remembered the keys or values that will join the host's cache.
+	centred    map[int]ptr
 	remembered map[int][]float32
 }
 
@@ -42,7 +50,14 @@ func (p *plan) newChunk(ctx context.Context, s *session, first, n int, grads ptr
 		return c
 	}
 	c.first, c.n = all.Starts[first], all.Starts[first+n]-all.Starts[first]
-	c.sights, c.remembered = map[sightKey]ptr{}, map[int][]float32{}
+	c.firstText, c.deferred, c.bases = first, make([]deferred, len(p.flags)), []int{0}
+	c.taskLists, c.centred, c.remembered = map[taskKey]taskList{}, map[int]ptr{}, map[int][]float32{}
+	for i, end := range all.Ends[first:][:n] {
+		c.bases = append(c.bases, c.bases[i]+end)
+	}
+	if p.past != nil {
+		c.bases = p.past.bases[first:]
+	}
 	shifted := func(tokens []int) []int {
 		tokens = slices.Clone(tokens)
 		for i := range tokens {
@@ -53,7 +68,7 @@ func (p *plan) newChunk(ctx context.Context, s *session, first, n int, grads ptr
 	c.firstPicked, _ = slices.BinarySearch(all.Picked, c.first)
 	end, _ := slices.BinarySearch(all.Picked, c.first+c.n)
 	c.texts = &graph.Texts{Starts: shifted(all.Starts[first:][:n+1]), Ends: all.Ends[first:][:n], Keys: all.Keys,
-		Picked: shifted(all.Picked[c.firstPicked:end]), KVCache: slices.Clone(all.KVCache)}
+		Picked: shifted(all.Picked[c.firstPicked:end]), KVCache: slices.Clone(all.KVCache), Past: all.Past}
 	for id, past := range all.KVCache {
 		if len(past) > 0 {
 			c.texts.KVCache[id] = past[first:][:n]

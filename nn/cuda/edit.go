@@ -50,14 +50,14 @@ func (c *chunk) selecting(n *graph.Node, e *graph.Edit, visit func(s selection))
 			examples[i] -= low
 		}
 	}
-	s.examples, s.places = upload(c.session, examples), upload(c.session, places)
+	s.examples, s.places = constant(c.session, examples), constant(c.session, places)
 	visit(s)
 	c.free(s.examples, s.places)
 }
 
 // apply acts on the chosen channels, one value at a time.
 func (s selection) apply(site ptr, kind int, value ptr) {
-	count, channels := s.vectors*len(s.edit.C), upload(s.session, s.edit.C)
+	count, channels := s.vectors*len(s.edit.C), constant(s.session, s.edit.C)
 	s.launch("edit", each(count), site, count, s.examples, s.places, s.placeCount, channels, len(s.edit.C),
 		kind, value, s.edit.Strides[3], s.edit.Low, s.edit.High)
 	s.free(channels)
@@ -93,7 +93,7 @@ func (s selection) project(site ptr, centre, in, out []float32) {
 	}
 	x := matrixAt(s.gather(site), rows, width)
 	centred, along := matrixAt(s.alloc(s.size()), rows, width), matrixAt(s.alloc(rows*rank), rows, rank)
-	middle, down, up := upload(s.session, centre), upload(s.session, in), upload(s.session, out)
+	middle, down, up := constant(s.session, centre), constant(s.session, in), constant(s.session, out)
 	s.combine(centred.at, s.size(), term{1, x.at}, term{}, term{-1, middle}, width)
 	s.product(along, 1, centred, matrixAt(down, rank, width).t(), term{}, null)
 	s.product(x, -1, along, matrixAt(up, rank, width), term{1, x.at}, null)

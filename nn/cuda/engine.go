@@ -5,6 +5,7 @@ package cuda
 import (
 	"context"
 	"errors"
+	"iter"
 	"slices"
 
 	"loupe/internal/ceil"
@@ -19,13 +20,20 @@ type Engine struct {
 	device  *Device
 	graph   *graph.Graph
 	weights weights
+	// parent has the weights that the graph shares with the one it was derived from.
+	parent *Engine
 	// grads has the gradients of the last job that left them on the device.
 	grads ptr
 }
 
 // NewBackend makes an engine.
 func (d *Device) NewBackend(g *graph.Graph) graph.Backend {
-	return &Engine{device: d, graph: g, weights: layOut(g)}
+	return &Engine{device: d, graph: g}
+}
+
+// Derive implements graph.Resident.
+func (e *Engine) Derive(g *graph.Graph) graph.Backend {
+	return &Engine{device: e.device, graph: g, parent: e}
 }
 
 // Device implements graph.Holder.
@@ -34,12 +42,10 @@ func (e *Engine) Device() tensor.Device { return e.device }
 // Claims implements graph.Backend.
 func (e *Engine) Claims(n *graph.Node) bool {
 	switch n.Kind {
-	case graph.General, graph.Affine, graph.Route, graph.Mixture:
+	case graph.General:
 		return false
-	case graph.Scores:
-		return !n.Bidirectional
-	case graph.Rotate:
-		return n.Factor == 0 && n.Long == nil
+	case graph.Scores, graph.Mix:
+		return n.In[1].Shape.C <= deepestHead && !n.Narrow
 	case graph.WideConv:
 		return packable(n.ConvWindow())
 	}
@@ -66,6 +72,10 @@ type plan struct {
 	backward bool
 	// seeded is how many examples Loss has been called for.
 	seeded int
+
+	// For a sequence job, rounders counts the readers that round a node to bfloat16, and past is that of its texts.
+	rounders []int
+	past     *past
 }
 
 func (e *Engine) newPlan(job *graph.Job) (p *plan, err error) {
@@ -83,7 +93,7 @@ func (e *Engine) newPlan(job *graph.Job) (p *plan, err error) {
 		p.flows = e.graph.Flows(p.steps, p.flags, job.Weights != nil)
 	}
 	for _, s := range p.steps {
-		for _, in := range inputs(s) {
+		for in := range inputs(s) {
 			p.readers[in.ID]++
 		}
 	}
@@ -115,14 +125,20 @@ func (e *Engine) Run(ctx context.Context, job *graph.Job) error {
 	}
 }
 
-func inputs(s graph.Step) []*graph.Node {
-	return slices.DeleteFunc([]*graph.Node{s.In, s.Skip}, func(n *graph.Node) bool { return n == nil })
+func inputs(s graph.Step) iter.Seq[*graph.Node] {
+	return func(yield func(*graph.Node) bool) { _ = s.In != nil && yield(s.In) && s.Skip != nil && yield(s.Skip) }
 }
 
 // run does the job's count examples, or texts, in chunks of the given size. It
 // may be tried again.
 func (p *plan) run(ctx context.Context, s *session, count, size int) {
 	p.refresh(s)
+	if t := p.job.Texts; t != nil {
+		p.countRounders()
+		if t.Past != nil {
+			p.preparePast(s)
+		}
+	}
 	grads := p.startGradients(s)
 	sweep := func(then func(c *chunk)) {
 		for first := 0; first < count && s.err == nil; first += size {

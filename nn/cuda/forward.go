@@ -5,6 +5,10 @@ package cuda
 import "loupe/nn/graph"
 
 func (c *chunk) forward() {
+	if c.texts != nil {
+		c.forwardTokens()
+		return
+	}
 	for i := 0; i < len(c.steps) && c.err == nil; i++ {
 		s := c.steps[i]
 		c.fail(c.ctx.Err())
@@ -22,10 +26,13 @@ func (c *chunk) forward() {
 	}
 }
 
-// value is that of a node, or null for none.
+// value is that of a node, in plain float32, or null for none.
 func (c *chunk) value(n *graph.Node) ptr {
 	if n == nil {
 		return null
+	} else if c.texts != nil && c.deferred[n.ID].at != null {
+		c.settle(n, false)
+		c.makeMoves()
 	}
 	return c.values[n.ID]
 }
@@ -33,9 +40,6 @@ func (c *chunk) value(n *graph.Node) ptr {
 func (c *chunk) compute(s graph.Step) ptr {
 	if s.Kind == graph.Input {
 		return c.given(s.Out)
-	}
-	if s.Kind > graph.Linear {
-		return c.computeTokens(s.Out)
 	}
 	size, in, from := c.size(s.Out), c.value(s.In), s.In.Shape
 	out := c.room(s.Out)
@@ -81,7 +85,7 @@ func (c *chunk) visit(s graph.Step) {
 	if use.Has(graph.Kept) {
 		c.copyOut(c.window(graph.Kept, s.Out), c.values[id])
 	}
-	for _, in := range inputs(s) {
+	for in := range inputs(s) {
 		if !c.readsBack(s, in) {
 			c.unread[in.ID]--
 			c.release(in)
@@ -94,5 +98,8 @@ func (c *chunk) release(n *graph.Node) {
 	if c.unread[n.ID] == 0 {
 		c.free(c.values[n.ID])
 		c.values[n.ID] = null
+		if c.texts != nil {
+			c.deferred[n.ID] = deferred{}
+		}
 	}
 }

@@ -21,6 +21,8 @@ type layer struct {
 	gelu           bool
 	// float16 says that its halves are that and not bfloat16, which only blasLayer takes.
 	float16 bool
+	// group numbers the buffer that holds the weights.
+	group int
 }
 
 // fewRows is FEW in kernels/halves.cu, and mostFewRows the most that it has blocks for.

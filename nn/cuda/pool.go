@@ -80,6 +80,14 @@ func (p *pool) reap() {
 	})
 }
 
+// disown takes back a buffer whose owner lives on, and has no more use for it.
+func (p *pool) disown(at ptr) {
+	if i := slices.IndexFunc(p.owned, func(o ownership) bool { return o.at == at }); i >= 0 {
+		p.owned = slices.Delete(p.owned, i, i+1)
+		p.put(at)
+	}
+}
+
 // unused counts the floats of the idle buffers.
 func (p *pool) unused() (floats int) {
 	for size, idle := range p.idle {

@@ -4,8 +4,6 @@ package cuda
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 
 	"loupe/nn/graph"
 	"loupe/nn/tensor"
@@ -14,10 +12,12 @@ import (
 // schedule plans a sequence job, with a step for each node.
 func (p *plan) schedule() error {
 	nodes, flows, err := p.graph.Schedule(p.job)
-	if p.backward = p.backward || p.job.Loss != nil; p.backward {
+	p.backward = p.backward || p.job.Loss != nil
+	if p.backward {
 		p.flows = flows
 	}
-	for _, n := range nodes {
+	p.steps = make([]graph.Step, len(nodes))
+	for i, n := range nodes {
 		s := graph.Step{Kind: graph.Input, Out: n}
 		if p.flags[n.ID]&graph.Given == 0 {
 			s.Kind, s.In, s.Layer = n.Kind, n.In[0], n
@@ -25,9 +25,24 @@ func (p *plan) schedule() error {
 				s.Skip = n.In[1]
 			}
 		}
-		p.steps = append(p.steps, s)
+		if s.Kind == graph.Mix && p.flows[n.ID] && s.In.Kind == graph.Softmax && p.flags[s.In.ID]&graph.Given == 0 {
+			p.flows[s.In.ID], p.flows[s.In.In[0].ID] = true, true // so that the queries and keys last
+		}
+		p.steps[i] = s
 	}
 	return err
+}
+
+// countRounders needs the weights to be on the device.
+func (p *plan) countRounders() {
+	p.rounders = make([]int, len(p.flags))
+	for _, s := range p.steps {
+		if s.Kind != graph.Dense {
+			continue
+		} else if l, packed := p.weights.packedLayer(s.Out.Weight); packed && !l.exact {
+			p.rounders[s.In.ID]++
+		}
+	}
 }
 
 // fill gives a new buffer from a kernel with a thread for each value.
@@ -55,66 +70,92 @@ func (s *session) multiply(x, y ptr, count, width int) ptr {
 	return s.activated(activation{kind: identity}, x, y, count/width, width)
 }
 
-// dense is the weight of a Dense node, as a matrix from inputs to outputs.
-func (c *chunk) dense(all ptr, n *graph.Node) matrix {
-	at, ins, outs := c.weights.part(all, n.Weight), n.In[0].Shape.Len(), n.Shape.Len()
-	if n.InByOut {
-		return matrixAt(at, ins, outs)
+// asIDs gives rows as lookup takes them.
+func asIDs(rows []int) []float32 {
+	ids := make([]float32, len(rows))
+	for i, row := range rows {
+		ids[i] = float32(row)
 	}
-	return matrixAt(at, outs, ins).t()
+	return ids
 }
 
-// picked is the rows that a Pick keeps, as lookup takes them.
-func (c *chunk) picked() (rows []float32) {
-	for _, row := range c.texts.Picked {
-		rows = append(rows, float32(row))
+// computeTokens does one step by itself. Those that only rearrange a value wait for a reader.
+func (c *chunk) computeTokens(s graph.Step) {
+	n, in := s.Out, s.In
+	switch {
+	case s.Kind == graph.Input:
+		c.values[n.ID] = c.givenTokens(n)
+	case s.Kind == graph.Copy || s.Kind == graph.Pick && (c.texts.Picked == nil || len(c.texts.Picked) == c.n):
+		if c.changed(n) {
+			c.refer(n, in, c.viewOf(in))
+		} else {
+			c.refer(n, in, c.deferred[in.ID])
+		}
+	case s.Kind == graph.Part && (n.Offset|n.Stride|n.Shape.C|in.Shape.Len())%viewAlignment == 0:
+		part := c.rowsOf(in).from(n.Offset)
+		part.head = n.Stride
+		c.refer(n, in, deferred{view: part})
+	case s.Kind == graph.Rotate:
+		if c.viewOf(in).turns.at != null {
+			c.value(in)
+		}
+		turned := c.viewOf(in)
+		turned.turns = c.turnsOf(n)
+		c.refer(n, in, turned)
+	case s.Kind == graph.Dense:
+		x := c.rowsOf(in)
+		c.through(c.output(n, false), c.weights.layerOf(n.Weight, n.Bias, n.InByOut, false), x, c.rows(n))
+	case s.Kind == graph.Add:
+		x, y := c.value(in), c.value(s.Skip)
+		c.combine(c.output(n, false).at, c.size(n), term{1, x}, term{1, y}, term{}, 0)
+	default:
+		c.values[n.ID] = c.plainStep(n)
 	}
-	return rows
 }
 
-func (c *chunk) rotate(n *graph.Node, x ptr, sign float32) ptr {
-	frequencies := upload(c.session, n.Frequencies)
-	defer c.free(frequencies)
-	return c.fill("rotate", c.size(n), x, n.Shape.Len(), n.Shape.C, c.value(n.In[1]), frequencies, len(n.Frequencies), sign)
+func (c *chunk) givenTokens(n *graph.Node) ptr {
+	given := c.window(graph.Given, n)
+	switch {
+	case c.past != nil && c.job.Texts.Past.Follows && n == c.graph.Inputs[0]:
+		return c.past.chosen.plus(c.firstText)
+	case c.changed(n):
+		return c.copyIn(given)
+	case given.Device() == nil:
+		return constant(c.session, given.Floats())
+	case c.address(given)%16 == 0:
+		return c.address(given)
+	}
+	return c.copyIn(given)
 }
 
-func (c *chunk) computeTokens(n *graph.Node) ptr {
-	_, rows, shape := c.extent(n)
-	size, width, in, last := c.size(n), shape.Len(), n.In[0], n.In[len(n.In)-1]
+func (c *chunk) plainStep(n *graph.Node) ptr {
+	if n.Paired() || n.Kind == graph.Mix {
+		return c.patternStep(n)
+	}
+	size, width, in, last := c.size(n), n.Shape.Len(), n.In[0], n.In[len(n.In)-1]
 	x, y := c.value(in), c.value(last)
 	switch n.Kind {
-	case graph.Copy, graph.Pick:
-		if n.Kind == graph.Pick && c.texts.Picked != nil {
-			ids := upload(c.session, c.picked())
-			defer c.free(ids)
-			return c.fill("lookup", size, x, c.size(in)/width, width, ids, float32(1))
-		}
-		if use := &c.job.Sites[n.ID]; len(use.Edits) == 0 && use.Hook == nil {
-			return c.share(x)
-		}
-		return c.copyOf(x, size)
+	case graph.Pick:
+		return c.fill("lookup", size, rowsAt(x, width), c.rows(in), width, constant(c.session, asIDs(c.texts.Picked)), float32(1))
 	case graph.Mul:
 		return c.multiply(x, y, size, width)
 	case graph.Lookup:
-		return c.fill("lookup", size, c.weights.of(n.Weight), len(n.Weight.Data)/width, width, x, n.Factor)
-	case graph.Dense:
-		out := c.alloc(size)
-		c.product(matrixAt(out, rows, width), 1, matrixAt(x, rows, in.Shape.Len()), c.dense(c.weights.at, n), term{}, c.weights.of(n.Bias))
-		return out
+		table := c.weights.layerOf(n.Weight, nil, false, false)
+		return c.fill("lookup", size, table.weights, table.outs, width, x, n.Factor)
 	case graph.Part:
-		return c.fill("part", size, x, in.Shape.Len(), width/shape.C, shape.C, n.Offset, n.Stride, false)
+		return c.fill("part", size, x, in.Shape.Len(), width/n.Shape.C, n.Shape.C, n.Offset, n.Stride, false)
 	case graph.Deviation:
 		return c.byRows("deviation", size, size, x, c.size(in)/size, n.Centred, n.Epsilon, null)
 	case graph.Normalise:
 		return c.byRows("normalise", size, c.size(last), x, size/c.size(last), n.Centred, y)
 	case graph.Gain:
-		return c.fill("gain", size, x, len(n.Weight.Data), c.weights.of(n.Weight), n.Factor, c.weights.of(n.Bias))
-	case graph.Activate:
-		return c.activated(activation{n.Activation, n.Cap, false}, x, null, rows, width)
-	case graph.Rotate:
-		return c.rotate(n, x, 1)
-	case graph.Scores, graph.Softmax, graph.Mix:
-		return c.attend(n)
+		return c.fill("gain", size, x, n.Weight.Len(), c.weights.of(n.Weight), n.Factor, c.weights.of(n.Bias))
+	case graph.Affine:
+		return c.fill("affine", size, x, n.Factor, float32(n.Offset))
+	case graph.Route:
+		return c.route(n, null)
+	case graph.Mixture:
+		return c.mixture(n)
 	}
 	c.fail(fmt.Errorf("op %d has no CUDA kernel: use --device cpu", n.Kind))
 	return null
@@ -122,7 +163,7 @@ func (c *chunk) computeTokens(n *graph.Node) ptr {
 
 // visitTokens does what only a sequence job asks at a site, after its edits.
 func (c *chunk) visitTokens(n *graph.Node) {
-	use, value := &c.job.Sites[n.ID], c.value(n)
+	use, value := &c.job.Sites[n.ID], c.values[n.ID]
 	if use.Device.Hook != nil {
 		c.rewrite(value, c.size(n), use.Device.Hook)
 	} else if use.Hook != nil {
@@ -132,113 +173,13 @@ func (c *chunk) visitTokens(n *graph.Node) {
 		c.outside(func() { c.fail(use.Hook(x)) })
 		c.write(value, whole(tensor.BytesOf(x)))
 	}
-	if n.Paired() && (use.Hook != nil || len(use.Edits) > 0) {
-		c.launch("trim", each(c.size(n)), value, c.size(n), c.sight(n, false), n.Shape.W, c.texts.Keys)
+	if n.Paired() && c.changed(n) {
+		c.launch("trim", each(c.size(n)), value, c.size(n), c.ends(), n.Shape.W, c.texts.Keys)
 	}
 	if c.texts.Remembers(n) {
-		c.remembered[n.ID] = make([]float32, c.size(n))
-		c.download(c.remembered[n.ID], value)
+		c.remember(n)
 	}
-}
-
-// tokensBack passes a node's gradient to its inputs and weights.
-func (c *chunk) tokensBack(n *graph.Node, grad ptr) {
-	size, in, last := c.size(n), n.In[0], n.In[len(n.In)-1]
-	x, y, width := c.value(in), c.value(last), n.Shape.Len()
-	if c.weightGrads != null && n.Weight != nil {
-		c.tokenWeights(n, grad)
+	if c.job.Texts.Chooses(c.graph, n) {
+		c.choose(n)
 	}
-	give := func(to *graph.Node, find func() ptr) {
-		if c.flows[to.ID] {
-			c.contribute(to, find())
-		}
-	}
-	switch n.Kind {
-	case graph.Copy, graph.Pick:
-		give(in, func() ptr {
-			if n.Kind == graph.Copy || c.texts.Picked == nil {
-				return c.share(grad)
-			}
-			out := c.zeros(c.size(in))
-			c.lookupBack(out, grad, c.picked(), width, 1)
-			return out
-		})
-	case graph.Mul:
-		give(in, func() ptr { return c.multiply(grad, y, size, width) })
-		give(last, func() ptr { return c.multiply(grad, x, size, width) })
-	case graph.Dense:
-		give(in, func() ptr {
-			out := matrixAt(c.alloc(c.size(in)), size/width, in.Shape.Len())
-			c.product(out, 1, matrixAt(grad, out.rows, width), c.dense(c.weights.at, n).t(), term{}, null)
-			return out.at
-		})
-	case graph.Part:
-		give(in, func() ptr {
-			out := c.zeros(c.size(in))
-			c.launch("part", each(size), grad, size, out, in.Shape.Len(), width/n.Shape.C, n.Shape.C, n.Offset, n.Stride, true)
-			return out
-		})
-	case graph.Deviation:
-		give(in, func() ptr {
-			return c.byRows("deviation", c.size(in), size, x, c.size(in)/size, n.Centred, n.Epsilon, grad)
-		})
-	case graph.Normalise:
-		rows := c.size(last)
-		give(in, func() ptr { return c.byRows("normalise", size, rows, grad, size/rows, n.Centred, y) })
-		give(last, func() ptr { return c.byRows("normalise_back", rows, rows, x, size/rows, n.Centred, y, grad) })
-	case graph.Gain:
-		give(in, func() ptr {
-			return c.fill("gain", size, grad, len(n.Weight.Data), c.weights.of(n.Weight), n.Factor, null)
-		})
-	case graph.Activate:
-		give(in, func() ptr { return c.activated(activation{n.Activation, n.Cap, true}, x, grad, size/width, width) })
-	case graph.Rotate:
-		give(in, func() ptr { return c.rotate(n, grad, -1) })
-	case graph.Scores, graph.Softmax, graph.Mix:
-		c.attendBack(n, grad, give)
-	}
-}
-
-func (c *chunk) tokenWeights(n *graph.Node, grad ptr) {
-	size, width, x, weight := c.size(n), n.Shape.Len(), c.value(n.In[0]), c.weights.part(c.weightGrads, n.Weight)
-	switch n.Kind {
-	case graph.Lookup:
-		ids := make([]float32, size/width)
-		c.download(ids, x)
-		c.wait()
-		if entries := float32(len(n.Weight.Data) / width); slices.ContainsFunc(ids, func(id float32) bool { return !(id >= 0 && id < entries) }) {
-			c.fail(fmt.Errorf("an id is outside %s", n.Weight.Name))
-		}
-		c.lookupBack(weight, grad, ids, width, n.Factor)
-	case graph.Dense:
-		w, a, b := c.dense(c.weightGrads, n), matrixAt(x, size/width, n.In[0].Shape.Len()), matrixAt(grad, size/width, width)
-		if !n.InByOut {
-			w, a, b = w.t(), b, a
-		}
-		c.product(w, 1, a.t(), b, term{1, weight}, null)
-	case graph.Gain:
-		width = len(n.Weight.Data)
-		parts := c.multiply(grad, x, size, width)
-		c.sumRows(weight, parts, size/width, width)
-		c.free(parts)
-	}
-	if n.Bias != nil {
-		c.sumRows(c.weights.part(c.weightGrads, n.Bias), grad, size/width, width)
-	}
-}
-
-// lookupBack adds each row of grad to the table's row of its id.
-func (s *session) lookupBack(table, grad ptr, ids []float32, width int, factor float32) {
-	byID := map[int][]int{}
-	for row, id := range ids {
-		byID[int(id)] = append(byID[int(id)], row)
-	}
-	distinct, starts, rows := slices.Sorted(maps.Keys(byID)), []int{0}, []int{}
-	for _, id := range distinct {
-		rows = append(rows, byID[id]...)
-		starts = append(starts, len(rows))
-	}
-	count, lists := len(distinct)*width, []ptr{upload(s, distinct), upload(s, starts), upload(s, rows)}
-	s.launch("lookup_back", each(count), table, count, grad, lists[0], lists[1], lists[2], width, factor)
-	s.free(lists...)
 }

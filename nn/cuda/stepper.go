@@ -23,9 +23,14 @@ type stepper struct {
 
 // NewStepper implements graph.Resident.
 func (e *Engine) NewStepper(muon []bool) (graph.Stepper, error) {
+	if err := e.device.do(e.layOut); err != nil {
+		return nil, err
+	}
 	o, others := &stepper{Engine: e}, make([]byte, e.weights.size/alignment)
 	for id, p := range e.graph.Params {
-		if muon[id] || p.Fixed {
+		if e.weights.offsets[id] < 0 {
+			continue
+		} else if muon[id] || p.Fixed {
 			for group := range ceil.Div(len(p.Data), alignment) {
 				others[e.weights.offsets[id]/alignment+group] = 1
 			}

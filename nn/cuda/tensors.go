@@ -129,7 +129,7 @@ func (s *session) copyIn(f tensor.Flat) ptr {
 // reach gives the address of values from anywhere, to read and then to free.
 func (s *session) reach(f tensor.Flat) ptr {
 	if f.Device() == nil {
-		return upload(s, f.Floats())
+		return constant(s, f.Floats())
 	}
 	return s.address(f)
 }

@@ -74,6 +74,9 @@ type Packed interface {
 	// Rows fills dst with whole rows, from first on.
 	Rows(dst []float32, first int)
 	Bytes() int
+	Type() tensor.Type
+	// Rounds reports whether what it multiplies may be rounded to that type too.
+	Rounds() bool
 }
 
 // Floats gives the values, which the caller must not change.

@@ -74,6 +74,26 @@ type Texts struct {
 	// KVCache, if set, holds by node ID and text the earlier values of the Remembered
 	// nodes that the job needs. The job appends its own. It has no backward pass.
 	KVCache [][][]float32
+	// Past may stand in for KVCache, if the back end is Resident.
+	Past *Past
+}
+
+// Past is the keys and values of texts so far, where a back end keeps them from one job to the next.
+type Past struct {
+	// Held is the back end's.
+	Held any
+	// Expected, if it is known, is the most tokens that later jobs will add to a text.
+	Expected int
+	// Chosen, if set, gets the likeliest token after each text, or -1 if its logit is not finite. It is
+	// written by the end of the next Wait. The job must pick each text's last token.
+	Chosen []float32
+	// Follows says that the job's tokens are those that the last one chose.
+	Follows bool
+}
+
+// Chooses reports whether n has the logits that the job chooses tokens by.
+func (t *Texts) Chooses(g *Graph, n *Node) bool {
+	return t.Past != nil && t.Past.Chosen != nil && n == g.Outputs[0].Node
 }
 
 // Token adds a node of a sequence graph, and gives it no site.
@@ -128,7 +148,7 @@ func (t *Texts) Shape(n *Node) Shape {
 
 // Remembers reports whether n has a past.
 func (t *Texts) Remembers(n *Node) bool {
-	return n.Remembered && t.KVCache != nil && t.KVCache[n.ID] != nil
+	return n.Remembered && (t.Past != nil || t.KVCache != nil && t.KVCache[n.ID] != nil)
 }
 
 // Remember appends a job's values of n to the past.
@@ -155,7 +175,7 @@ func (g *Graph) Schedule(job *Job) (nodes []*Node, flows []bool, err error) {
 	flags := make([]Flags, len(g.Nodes))
 	for id, n := range g.Nodes {
 		flags[id] = job.Sites[id].Flags()
-		if job.Sites[id].Hook != nil || job.Texts.Remembers(n) {
+		if job.Sites[id].Hook != nil || job.Texts.Remembers(n) || job.Texts.Chooses(g, n) {
 			flags[id] |= Kept
 		}
 	}

@@ -46,6 +46,11 @@ type Resident interface {
 	NewStepper(muon []bool) (Stepper, error)
 	// Fetch brings the graph's Params up to date with the steps taken.
 	Fetch() error
+	// Derive makes a back end for a graph that was derived from this one's, and shares its weights.
+	Derive(g *Graph) Backend
+	// Wait returns once all jobs so far have ended, and Forget frees a Past.
+	Wait() error
+	Forget(p *Past)
 }
 
 // Adam is the update at a step, counted from 1, with PyTorch's betas and no decay.

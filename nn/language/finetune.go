@@ -13,7 +13,6 @@ import (
 	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/nn/resume"
-	"loupe/nn/tensor"
 	"loupe/nn/train"
 	"loupe/stats"
 )
@@ -183,31 +182,4 @@ func (t *tuning) State() (any, resume.Arrays) { return &t.loop.History, nil }
 func (t *tuning) Restored() error {
 	t.loop.Done, t.loop.Steps = t.last().Step, t.last().Step
 	return nil
-}
-
-// CrossEntropy sums the loss of the parts' n tokens, and sets grads to the gradient of its mean.
-func (m *Model) CrossEntropy(ctx context.Context, parts []Part, grads nn.Gradients) (sum float64, n int, err error) {
-	var texts [][]int
-	var targets []int // by packed row; -1 for none
-	for _, p := range parts {
-		texts, n = append(texts, p.Tokens[:p.To-1]), n+p.To-p.From
-		targets = append(append(targets, slices.Repeat([]int{-1}, p.From-1)...), p.Tokens[p.From:p.To]...)
-	}
-	if top := slices.Max(targets); top >= m.Transformer().Vocabulary {
-		return 0, 0, fmt.Errorf("the tokenizer gives token %d, but the model has %d", top, m.Transformer().Vocabulary)
-	}
-	losses, share := make([]float32, len(targets)), 1/float32(n)
-	_, _, err = m.Gradient(ctx, nn.Tokens(texts), nn.GradientOptions{RunOptions: nn.RunOptions{Packed: true}, Weights: grads,
-		Loss: func(row int, out, grad nn.Row) {
-			if target := targets[row]; target >= 0 {
-				losses[row] = nn.LogSumExp(out.Logits) - out.Logits[target]
-				tensor.Softmax(grad.Logits, out.Logits)
-				grad.Logits[target] = 0
-				grad.Logits[target] = -float32(Sum(grad.Logits)) // as p - 1 it would lose its digits, and the row would not add up to 0
-				for i := range grad.Logits {
-					grad.Logits[i] *= share
-				}
-			}
-		}})
-	return Sum(losses), n, err
 }

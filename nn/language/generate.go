@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -91,40 +90,97 @@ func (m *Model) room(prompt int) int {
 	return t.Context
 }
 
-func (m *Model) generate(ctx context.Context, prompts [][]int, first int, out []Generation, o GenerateOptions) error {
-	past, next, draws := nn.NewKVCache(len(prompts)), slices.Clone(prompts), make([]*rand.Rand, len(prompts))
-	for i := range draws {
-		draws[i] = seeded.Rand(o.Seed, uint64(first+i))
+// generation is a group of texts in progress.
+type generation struct {
+	*Model
+	GenerateOptions
+	// first is the group's place among all the texts.
+	first   int
+	prompts [][]int
+	out     []Generation
+	// next has what each text reads next, and steps counts the tokens that they have been given.
+	next  [][]int
+	steps int
+	past  *nn.KVCache
+	draws []*rand.Rand
+}
+
+func (g *generation) notFinite(text int) error {
+	return fmt.Errorf("the logits of text %d are not finite after %d new tokens", g.first+text+1, g.steps)
+}
+
+// step draws one token for each text.
+func (g *generation) step(ctx context.Context) error {
+	r, err := g.Run(ctx, nn.Tokens(g.next), nn.RunOptions{Hooks: g.Hooks, KVCache: g.past, At: []int{-1}})
+	if err != nil {
+		return err
 	}
+	all, width := r.Logits.Floats(), r.Logits.Size("token")
+	defer func() { g.steps++ }()
+	return parallel.Try(ctx, len(g.out), func(i int) error {
+		logits := all[i*width:][:width]
+		if g.out[i].Ended != "" {
+			return nil
+		}
+		top := tensor.Must(tensor.From(logits, []string{"token"}, []int{width})).Total(tensor.Max)
+		if !stats.Finite(top) {
+			return g.notFinite(i)
+		}
+		g.next[i] = []int{g.choose(logits, float32(top), g.draws[i])}
+		g.extend(&g.out[i], g.next[i][0], len(g.prompts[i]), g.GenerateOptions)
+		return nil
+	})
+}
+
+// A burst of greedy steps is as long as all those before it, within these bounds. Any past a text's end are wasted.
+const shortestBurst, longestBurst = 8, 32
+
+// burst leaves several steps to the device.
+func (g *generation) burst(ctx context.Context) error {
+	steps := min(max(g.steps, shortestBurst), longestBurst, g.Tokens-g.steps)
+	for _, prompt := range g.prompts {
+		steps = max(1, min(steps, g.room(len(prompt))-len(prompt)-g.steps+1))
+	}
+	chosen, err := g.RunAhead(ctx, g.next, g.past, g.Hooks, steps)
+	if err != nil {
+		return err
+	}
+	for _, ids := range chosen {
+		for i, id := range ids {
+			g.next[i] = []int{max(0, int(id))}
+			if g.out[i].Ended != "" {
+				continue
+			} else if id < 0 {
+				return g.notFinite(i)
+			}
+			g.extend(&g.out[i], int(id), len(g.prompts[i]), g.GenerateOptions)
+		}
+		g.steps++
+	}
+	return nil
+}
+
+func (m *Model) generate(ctx context.Context, prompts [][]int, first int, out []Generation, o GenerateOptions) error {
 	watched := make(watcher, len(prompts))
 	sites, err := m.Match(o.Sites...)
 	if err != nil {
 		return err
 	}
 	o.Hooks = slices.Concat(o.Hooks, watched.hooks(sites, out))
-	for step := 1; slices.ContainsFunc(out, func(g Generation) bool { return g.Ended == "" }); step++ {
-		r, err := m.Run(ctx, nn.Tokens(next), nn.RunOptions{Hooks: o.Hooks, KVCache: past, At: []int{-1}})
-		if err != nil {
+	g := &generation{Model: m, GenerateOptions: o, first: first, prompts: prompts, out: out, next: slices.Clone(prompts), past: nn.NewKVCache(len(prompts), o.Tokens)}
+	defer g.past.Free()
+	for i := range prompts {
+		g.draws = append(g.draws, seeded.Rand(o.Seed, uint64(first+i)))
+	}
+	advance := g.step
+	if o.Temperature == 0 && m.RunsAhead(o.Hooks) {
+		advance = g.burst
+	}
+	for slices.ContainsFunc(out, func(g Generation) bool { return g.Ended == "" }) {
+		if err := advance(ctx); err != nil {
 			return err
 		}
-		all, width := r.Logits.Floats(), r.Logits.Size("token")
-		err = parallel.Try(ctx, len(out), func(i int) error {
-			logits := all[i*width:][:width]
-			if out[i].Ended != "" {
-				return nil
-			}
-			top := tensor.Must(tensor.From(logits, []string{"token"}, []int{width})).Total(tensor.Max)
-			if !stats.Finite(top) {
-				return fmt.Errorf("the logits of text %d are not finite after %d new tokens", first+i+1, step-1)
-			}
-			next[i] = []int{o.choose(logits, float32(top), draws[i])}
-			m.extend(&out[i], next[i][0], len(prompts[i]), o)
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		o.Progress(step, o.Tokens)
+		o.Progress(g.steps, o.Tokens)
 	}
 	for i := range out {
 		out[i].Text = strings.ToValidUTF8(out[i].Text, "\uFFFD")
@@ -150,74 +206,4 @@ func (m *Model) extend(g *Generation, id, prompt int, o GenerateOptions) {
 		}
 	}
 	g.Text = g.Text[:cut]
-}
-
-// choose may overwrite logits, whose greatest is top.
-func (o GenerateOptions) choose(logits []float32, top float32, draw *rand.Rand) int {
-	if o.Temperature == 0 {
-		return slices.Index(logits, top)
-	}
-	for i, v := range logits {
-		logits[i] = float32(float64(v-top) / o.Temperature)
-	}
-	tensor.Softmax(logits, logits)
-	var ids []int
-	mass := Sum(logits)
-	if o.TopK > 0 {
-		ids = best(logits, o.TopK)
-		mass = massOf(logits, ids)
-	}
-	if o.TopP > 0 && o.TopP < 1 {
-		if o.TopK == 0 {
-			ids = likeliest(logits, o.TopP*mass)
-		}
-		kept, enough := 0, o.TopP*mass
-		for mass = 0; kept < len(ids) && mass < enough; kept++ {
-			mass += float64(logits[ids[kept]])
-		}
-		ids = ids[:kept]
-	}
-	left := draw.Float64() * mass
-	for i := 0; i < len(ids) || ids == nil && i < len(logits); i++ {
-		id := i
-		if ids != nil {
-			id = ids[i]
-		}
-		if left -= float64(logits[id]); left < 0 {
-			return id
-		}
-	}
-	return best(logits, 1)[0] // rounding left a crumb
-}
-
-// likeliest lists ids as best does, until they hold at least some mass. It sorts few beyond those.
-func likeliest(probabilities []float32, mass float64) []int {
-	const dropped = 20 // of a float's bits, which order as it does
-	var masses [1 << (32 - dropped)]float64
-	for _, p := range probabilities {
-		masses[math.Float32bits(p)>>dropped] += float64(p)
-	}
-	least := uint32(len(masses) - 1)
-	for ; least > 0 && masses[least] < mass*(1+1e-9); least-- {
-		masses[least-1] += masses[least]
-	}
-	var keys []uint64
-	for id, p := range probabilities {
-		if bits := math.Float32bits(p); bits>>dropped >= least {
-			keys = append(keys, uint64(^bits)<<32|uint64(id))
-		}
-	}
-	slices.Sort(keys)
-	ids := make([]int, len(keys))
-	for i, key := range keys {
-		ids[i] = int(uint32(key))
-	}
-	return ids
-}
-
-func massOf(probabilities []float32, ids []int) (mass float64) {
-	for _, id := range ids {
-		mass += float64(probabilities[id])
-	}
-	return mass
 }

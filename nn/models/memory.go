@@ -20,7 +20,7 @@ func (t *Transformer) plan(source *checkpoint.Source, o Options) (storage, error
 	plan, bytes := storage{}, 0.0
 	for _, n := range t.Graph.Nodes {
 		for _, p := range n.Weights() {
-			if o.Plain || len(p.Shape) != 2 {
+			if len(p.Shape) != 2 {
 				continue
 			}
 			format := map[string]kernel.Format{"BF16": kernel.BFloat16, "F16": kernel.Float16}[source.Type(t.stored(source, p.Name))]
@@ -34,7 +34,7 @@ func (t *Transformer) plan(source *checkpoint.Source, o Options) (storage, error
 		bytes += 4 * float64(p.Len()) / float64(plan[p].Format.Terms())
 	}
 	if err := tensor.Fits(bytes / 4); err != nil {
-		if halved := float64(2*t.Graph.Len()) / 4; !o.Plain && !o.BFloat16 && tensor.Fits(halved) == nil {
+		if halved := float64(2*t.Graph.Len()) / 4; !o.BFloat16 && tensor.Fits(halved) == nil {
 			return nil, fmt.Errorf(`the model %w; with precision = "bfloat16" it needs %.3g GB`, err, 4*halved/1e9)
 		}
 		return nil, fmt.Errorf("the model %w", err)

@@ -38,8 +38,8 @@ func Read(dir string, family Family) (*Transformer, error) {
 type Options struct {
 	// Family, if set, stands for the one that config.json names.
 	Family Family
-	// BFloat16 rounds the matrices to that, and where the processor can, what they multiply too. Plain holds all weights in Data.
-	BFloat16, Plain bool
+	// BFloat16 rounds the matrices to that, and where the processor can, what they multiply too.
+	BFloat16 bool
 }
 
 // Load reads a folder that transformers saved. It refuses weights for which finite is false.

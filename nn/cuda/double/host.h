@@ -65,6 +65,7 @@ INLINE unsigned packBF16(float low, float high) {
   return round(low) | round(high) << 16;
 }
 
+INLINE float quickExp2(float x) { return exp2f(x); }
 unsigned packF16(float low, float high);
 float2 widenF16(unsigned word);
 int shuffle(int v, int lane);

@@ -16,6 +16,12 @@ INLINE unsigned tf32(float x) {
   return bits;
 }
 
+// quickExp2 is within two last bits, and gives 0 for results below the normal range.
+INLINE float quickExp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 // A word holds two 16-bit numbers, the first in its low half.
 INLINE unsigned packBF16(float low, float high) {
   unsigned word;

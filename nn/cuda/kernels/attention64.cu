@@ -1,0 +1,4 @@
+// Attention for heads of up to 64 features.
+#include "attention.h"
+
+ATTENTION(64)
