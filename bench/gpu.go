@@ -121,7 +121,10 @@ func (b *bench) openProof(markdown string) error {
 		os.Setenv(e.variable, cmp.Or(os.Getenv(e.variable), os.Getenv(torchEnv.variable), "python3"))
 	}
 	os.Unsetenv(precisionVariable) // each row names its own
-	if err := cmp.Or(os.Symlink(self, b.binary()), nn.SetDevice("cuda")); err != nil {
+	if b.built == "" {
+		err = os.Symlink(self, b.binary())
+	}
+	if err := cmp.Or(err, nn.SetDevice("cuda")); err != nil {
 		return err
 	}
 	about := fmt.Sprintf("%s. %s, %d threads.", strings.TrimSuffix(nn.Device(), ", float32"), cpuName(), b.threads)

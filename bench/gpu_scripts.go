@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"os"
 	"os/exec"
 	"reflect"
 	"slices"
@@ -122,7 +123,13 @@ func (b *bench) gpuLayers() ([]row, error) {
 // metricsOn runs a script, whose checks may fail, and gives its metrics and seconds.
 func (b *bench) metricsOn(device string, args []string) (map[string]any, float64, error) {
 	const checkFailed = 3
+	folder, err := os.MkdirTemp(b.dir, "run") // several run at once
+	if err != nil {
+		return nil, 0, err
+	}
 	cmd, start := b.loupeCommand(append(slices.Clone(args), "--json", "--device="+device)...), time.Now()
+	cmd.Args = append(cmd.Args, "--out", folder)
+	tie(cmd)
 	out, err := cmd.Output()
 	if exit := new(exec.ExitError); errors.As(err, &exit) && exit.ExitCode() != checkFailed {
 		return nil, 0, fmt.Errorf("%s: %w\n%s", cmd, err, exit.Stderr)
