@@ -66,10 +66,10 @@ func (t trainingSet) fitClasses(ctx context.Context, spec Spec, classes []int, l
 	heads := make([]head, len(classes))
 	pilot, final := selected(spec, len(class), lastFifth, func(rows int) fitter {
 		if spec.K == 0 {
-			return newSoftmax(d, class, len(classes), lastFifth)
+			return newSoftmax(d.fetched(new(arena)), class, len(classes), lastFifth)
 		}
 		best := d.best(d.betweenClasses(class[:rows], len(classes)), spec.width(t.layout), new(arena))
-		return newSoftmax(best, class, len(classes), lastFifth)
+		return newSoftmax(best.fetched(new(arena)), class, len(classes), lastFifth)
 	})
 	return heads, fitHeads(ctx, spec, pilot, final, heads)
 }
@@ -81,7 +81,7 @@ func (d *design) betweenClasses(class []int, classes int) []float32 {
 		members.Row(c)[i] = float32(1 / math.Sqrt(float64(counts[c])))
 	}
 	sums, between := nn.NewMatrix(classes, d.z.Cols), make([]float32, d.z.Cols)
-	nn.MatMul(sums, members, rowRange(d.z, 0, len(class)))
+	d.combine(sums, members, 0)
 	for c := range classes {
 		for j, v := range sums.Row(c) {
 			between[j] += v * v

@@ -35,10 +35,10 @@ func FitControlled(ctx context.Context, data Data, o FitOptions) (_ *Controlled,
 		t := []*table{t, &control}[task]
 		p, err := t.train(ctx, train, o.Spec)
 		if err == nil {
-			*scores.held, err = t.score(p, t.x, test, held)
+			*scores.held, err = t.score(p, t.placed, test, held)
 		}
 		if err == nil {
-			*scores.seen, err = t.score(p, t.x, train, seen)
+			*scores.seen, err = t.score(p, t.placed, train, seen)
 		}
 		if err != nil {
 			return nil, err

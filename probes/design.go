@@ -11,13 +11,17 @@ import (
 	"loupe/internal/pick"
 	"loupe/nn"
 	"loupe/nn/cpu/kernel"
+	"loupe/nn/tensor"
 )
 
 // design is a matrix of standardised training rows, with what is needed to treat
 // new rows alike: z = (x - centre) * scale - offset. The offset is the part of the
 // mean that float32 cannot hold, which matters when the mean dwarfs the spread.
 type design struct {
-	z                     nn.Matrix
+	z nn.Matrix
+	// far, if set, is z on a GPU. That then has only its size.
+	far *nn.Tensor
+
 	columns               []int // of the activations, for each column of z; nil if they are the same
 	centre, scale, offset []float32
 	faint                 bool // see moments
@@ -29,25 +33,31 @@ func standardise(x nn.Matrix) (*design, error) {
 	if err != nil {
 		return nil, err
 	}
-	width := lines(x.Cols)
-	centre, scale, offset := make([]float32, width), make([]float32, width), make([]float32, width)
-	for j, origin := range m.origin {
-		centre[j] = float32(float64(origin) + m.shift[j])
-		if m.variance[j] > 0 {
-			scale[j] = float32(1 / math.Sqrt(m.variance[j]))
-			offset[j] = float32(float64(origin)-float64(centre[j])+m.shift[j]) * scale[j]
-		}
-	}
+	d, width := m.design(x), lines(x.Cols)
 	step := max(1, 4096/width) // rows that stay in cache
 	bandsOf(x, step).each(func(_, from, to int) {
 		for top := from; top < to; top += step {
 			some := rowRange(x, top, min(top+step, to))
-			rowwise(kernel.Sub, some, some, centre)
-			rowwise(kernel.Mul, some, some, scale)
-			rowwise(kernel.Sub, some, some, offset)
+			rowwise(kernel.Sub, some, some, d.centre[:width])
+			rowwise(kernel.Mul, some, some, d.scale[:width])
+			rowwise(kernel.Sub, some, some, d.offset[:width])
 		}
 	})
-	return &design{z: x, centre: centre[:x.Cols], scale: scale[:x.Cols], offset: offset[:x.Cols], faint: m.faint}, nil
+	return d, nil
+}
+
+// design says how to standardise z. Its vectors have zeros after them, up to a line.
+func (m moments) design(z nn.Matrix) *design {
+	vector := func() []float32 { return make([]float32, z.Cols, lines(z.Cols)) }
+	d := &design{z: z, centre: vector(), scale: vector(), offset: vector(), faint: m.faint}
+	for j, origin := range m.origin {
+		d.centre[j] = float32(float64(origin) + m.shift[j])
+		if m.variance[j] > 0 {
+			d.scale[j] = float32(1 / math.Sqrt(m.variance[j]))
+			d.offset[j] = float32(float64(origin)-float64(d.centre[j])+m.shift[j]) * d.scale[j]
+		}
+	}
+	return d
 }
 
 // live counts the columns that vary.
@@ -64,8 +74,13 @@ func (d *design) live() int {
 // keep returns a copy of the given columns of d, in that order.
 func (d *design) keep(columns []int, memory *arena) *design {
 	kept := &design{
-		z: gatherColumns(d.z, columns, memory), columns: columns,
+		z: nn.Matrix{Rows: d.z.Rows, Cols: len(columns)}, columns: columns,
 		centre: pick.At(d.centre, columns), scale: pick.At(d.scale, columns), offset: pick.At(d.offset, columns),
+	}
+	if d.far == nil {
+		kept.z = gatherColumns(d.z, columns, memory)
+	} else {
+		kept.far = tensor.Do(tensor.Take{Axis: "column", Indices: columns}, d.far)
 	}
 	if d.columns != nil {
 		kept.columns = pick.At(d.columns, columns)
@@ -96,7 +111,7 @@ func (d *design) onChannels(l layout, channels []int, memory *arena) *design {
 // rows it is approximate, as they are not standardised on their own.
 func (d *design) fStatistics(y response, rows int) []float32 {
 	f := nn.NewMatrix(1, d.z.Cols)
-	nn.MatMul(f, nn.MatrixOf(y.z, 1, rows), rowRange(d.z, 0, rows))
+	d.combine(f, nn.MatrixOf(y.z, 1, rows), 0)
 	for j, v := range f.Data {
 		f.Data[j] = fStatistic(float64(v)/float64(rows), rows)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"loupe/internal/pick"
 	"loupe/nn"
+	"loupe/nn/tensor"
 )
 
 // Data is activations with labels of the caller's choosing. It is never modified.
@@ -57,7 +58,7 @@ func Fit(ctx context.Context, data Data, o FitOptions) (_ *Fitted, err error) {
 	if err != nil {
 		return nil, err
 	}
-	score, err := t.score(p, t.x, test, newBootstrap(test.groupCount(), o.Seed))
+	score, err := t.score(p, t.placed, test, newBootstrap(test.groupCount(), o.Seed))
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +145,11 @@ func Rank(activations *nn.Tensor, labels []float64) (_ []Ranked, err error) {
 	return ranking, nil
 }
 
+// wrap names the call in its error. A GPU that fails gives one too.
 func wrap(err *error, call string) {
+	if r := recover(); r != nil {
+		_, *err = tensor.Try(func() any { panic(r) })
+	}
 	if *err != nil {
 		*err = fmt.Errorf("%s: %w", call, *err)
 	}
@@ -153,7 +158,9 @@ func wrap(err *error, call string) {
 // table is Data that has been checked.
 type table struct {
 	Data
+	// placed is x as a tensor, where the activations are.
 	x      nn.Matrix
+	placed *nn.Tensor
 	layout layout
 	// classes is nil unless the labels are classes other than 0 and 1.
 	classes []int
@@ -187,8 +194,11 @@ func newTable(data Data, kind Kind) (*table, error) {
 			return nil, err
 		}
 	}
-	t.x, err = l.rows(data.Activations)
-	return t, err
+	if t.placed, err = l.rows(data.Activations); err != nil {
+		return nil, err
+	}
+	t.x = onHost(t.placed) // to find the rows that are copies
+	return t, nil
 }
 
 // members returns the rows of each group, with the groups in random order.
@@ -217,13 +227,7 @@ func (t *table) train(ctx context.Context, s side, spec Spec) (*Probe, error) {
 	if err := checkMemory(len(s.rows)*stride(t.x.Cols) + workingFloats(spec, t.layout, len(s.rows), len(t.Labels))); err != nil {
 		return nil, err
 	}
-	x := new(arena).matrix(len(s.rows), t.x.Cols)
-	bandsOf(x, 1).each(func(_, from, to int) {
-		for i := from; i < to; i++ {
-			copyOut(x.Row(i), t.x.Row(s.rows[i]))
-		}
-	})
-	set, err := newTrainingSet(x, t.layout, pickRows(t.Labels, s.rows), s.groups)
+	set, err := t.trainingSet(s, spec)
 	if err != nil {
 		return nil, err
 	}
@@ -242,8 +246,23 @@ func (t *table) train(ctx context.Context, s side, spec Spec) (*Probe, error) {
 	return p, nil
 }
 
+// trainingSet has some rows on the GPU, if it is for a large ridge fit.
+func (t *table) trainingSet(s side, spec Spec) (trainingSet, error) {
+	labels := pickRows(t.Labels, s.rows)
+	if d := ridgeDevice(len(s.rows), t.x.Cols); d != nil && !spec.Kind.classifies() {
+		return newFarTrainingSet(tensor.Do(tensor.Take{Axis: "row", Indices: s.rows}, t.placed).To(d), t.layout, labels, s.groups)
+	}
+	x := new(arena).matrix(len(s.rows), t.x.Cols)
+	bandsOf(x, 1).each(func(_, from, to int) {
+		for i := from; i < to; i++ {
+			copyOut(x.Row(i), t.x.Row(s.rows[i]))
+		}
+	})
+	return newTrainingSet(x, t.layout, labels, s.groups)
+}
+
 // score scores p on some rows of x, which is the table's matrix in p's column order.
-func (t *table) score(p *Probe, x nn.Matrix, s side, b bootstrap) (Score, error) {
+func (t *table) score(p *Probe, x *nn.Tensor, s side, b bootstrap) (Score, error) {
 	predicted, err := p.predict(x)
 	if err != nil {
 		return Score{}, err

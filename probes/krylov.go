@@ -113,9 +113,10 @@ func (k *krylov) fit(ctx context.Context, penalties []float64) ([]head, error) {
 // lanczos is an orthonormal basis in which A, the Gram matrix of some centred rows, is
 // block tridiagonal. Its first block spans the right-hand sides.
 type lanczos struct {
-	fitted, held nn.Matrix // rows of the design
-	mean         nn.Matrix // of the fitted rows, as a row
-	labels       nn.Matrix // response, held row; less the fitted rows' mean
+	*design
+	fitted int       // rows; the rest are held
+	mean   nn.Matrix // of the fitted rows, as a row
+	labels nn.Matrix // response, held row; less the fitted rows' mean
 
 	width, size int       // of a block, and of the blocks that have been multiplied by A
 	basis       nn.Matrix // direction, feature; a block beyond size is ready
@@ -131,11 +132,11 @@ func (k *krylov) newLanczos(end int) *lanczos {
 	room, n, width, y := k.room, k.z.Rows, lines(len(k.responses)), stack(k.responses)
 	most := (1 + mostBlocks(n, k.z.Cols, y.Rows)) * width
 	s := &lanczos{
-		fitted: rowRange(k.z, 0, end), held: rowRange(k.z, end, n), mean: nn.NewMatrix(1, k.z.Cols), labels: y.View(0, y.Rows, end, n),
+		design: k.design, fitted: end, mean: nn.NewMatrix(1, k.z.Cols), labels: y.View(0, y.Rows, end, n),
 		width: width, basis: room.matrix(most, k.z.Cols), seen: room.matrix(most, n-end), sides: nn.NewMatrix(width, y.Rows),
 	}
 	// All the rows sum to zero.
-	nn.MatMul(s.mean, nn.MatrixOf(slices.Repeat([]float32{-1 / float32(end)}, n-end), 1, n-end), s.held)
+	s.combine(s.mean, nn.MatrixOf(slices.Repeat([]float32{-1 / float32(end)}, n-end), 1, n-end), end)
 	// Random labels fill the block. They cost nothing, and speed the others' convergence.
 	start, rng := nn.NewMatrix(end, width), random(0, controlStream)
 	for i := range start.Data {
@@ -146,7 +147,12 @@ func (k *krylov) newLanczos(end int) *lanczos {
 		lanewise(kernel.Affine, row, row, nil, -cpu.Kernels().Sum(row[:end], nil)/float32(end), 1)
 	}
 	start.View(0, end, 0, y.Rows).CopyFrom(y.View(0, y.Rows, 0, end).T())
-	sides := s.products.spread(s.fitted, start, nil)
+	sides := nn.NewMatrix(width, k.z.Cols)
+	if k.far == nil {
+		sides = s.products.spread(rowRange(k.z, 0, end), start, nil)
+	} else {
+		s.combine(sides, start.T(), 0)
+	}
 	first := rowRange(s.basis, 0, width)
 	first.CopyFrom(sides)
 	orthonormalise(first, sides)
@@ -163,11 +169,10 @@ func (s *lanczos) grow() bool {
 	block, next, image := rowRange(s.basis, top, top+w), rowRange(s.basis, top+w, top+2*w), nn.NewMatrix(w, s.basis.Cols)
 	centre := nn.NewMatrix(w, 1)
 	nn.MatMul(centre, block, s.mean.T())
-	image.CopyFrom(s.products.gram(s.fitted, block))
-	nn.MatMulAdd(image, -float32(s.fitted.Rows), centre, s.mean)
-	seen, byRow := rowRange(s.seen, top, top+w), nn.NewMatrix(s.held.Rows, w)
-	nn.MatMul(byRow, s.held, block.T())
-	seen.CopyFrom(byRow.T())
+	image.CopyFrom(s.throughRows(&s.products, block, s.fitted))
+	nn.MatMulAdd(image, -float32(s.fitted), centre, s.mean)
+	seen := rowRange(s.seen, top, top+w)
+	seen.CopyFrom(s.dots(block, s.fitted).T())
 	for i, c := range centre.Data {
 		lanewise(kernel.Affine, seen.Row(i), seen.Row(i), nil, -c, 1)
 	}
@@ -241,7 +246,7 @@ func (s *lanczos) solve(response int, penalty float64) (c []float32, excess floa
 		for i := s.size - w; i < s.size; i++ {
 			residual += s.band[i*2*w+j-i] * x[i]
 		}
-		excess += residual * residual / penalty / float64(s.fitted.Rows)
+		excess += residual * residual / penalty / float64(s.fitted)
 	}
 	for _, v := range x {
 		c = append(c, float32(v))

@@ -62,13 +62,13 @@ func (l layout) feature(column int) int {
 	return (place/inner*channels+channel)*inner + place%inner
 }
 
-// rows returns t as a matrix of columns, which may share t's memory.
-func (l layout) rows(t *nn.Tensor) (nn.Matrix, error) {
+// rows returns t with the axes row and column. It may share t's memory.
+func (l layout) rows(t *nn.Tensor) (*nn.Tensor, error) {
 	stored, err := t.Permute(slices.Concat(t.Axes()[:1], l.places().Axes, l.vector().Axes)...)
 	if err != nil || !slices.Equal(stored.Shape()[1:], append(l.places().Shape, l.channels())) {
-		return nn.Matrix{}, fmt.Errorf("the activations are %q %v; want rows of %v", t.Axes(), t.Shape(), l)
+		return nil, fmt.Errorf("the activations are %q %v; want rows of %v", t.Axes(), t.Shape(), l)
 	}
-	return nn.MatrixOf(stored.Floats(), t.Shape()[0], l.features()), nil
+	return stored.Flat().Shaped(tableShape(t.Shape()[0], l.features())), nil
 }
 
 func product(shape []int) int {

@@ -25,6 +25,8 @@ type moments struct {
 // leastSpread is the least standard deviation that leaves float32 room for the weights of raw values.
 const leastSpread = 1e-30
 
+const mostSquare = 1e37
+
 // momentsOf takes a padded x. y is nil, or has a value for each row and a mean of 0.
 func momentsOf(x nn.Matrix, y []float32) (_ moments, err error) {
 	width, split := lines(x.Cols), bandsOf(x, 256)
@@ -43,17 +45,22 @@ func momentsOf(x nn.Matrix, y []float32) (_ moments, err error) {
 		rounding += float64(v) / float64(x.Rows)
 	}
 	for j, shift := range m.shift {
-		if !(m.variance[j] < 1e37) {
+		if !(m.variance[j] < mostSquare) {
 			err = errNotFinite
 		}
 		m.covariance[j] -= shift * rounding
-		m.variance[j] -= shift * shift
-		if m.variance[j] < leastSpread*leastSpread {
-			m.faint = m.faint || m.variance[j] > 0
-			m.variance[j] = 0
-		}
+		m.variance[j] = m.unlessFaint(m.variance[j] - shift*shift)
 	}
 	return m, err
+}
+
+// unlessFaint gives a variance, or 0 if that is too small.
+func (m *moments) unlessFaint(variance float64) float64 {
+	if variance < leastSpread*leastSpread {
+		m.faint = m.faint || variance > 0
+		return 0
+	}
+	return variance
 }
 
 func (m moments) mean() []float64 {

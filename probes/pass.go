@@ -17,7 +17,7 @@ import (
 type reader struct {
 	site   string
 	layout layout
-	read   func(first int, x nn.Matrix) error
+	read   func(first int, x *nn.Tensor) error
 }
 
 // stream runs the model over some examples once, and shows each batch to every reader.
@@ -50,7 +50,7 @@ func stream(ctx context.Context, m *nn.Model, shown *part, readers []reader, wor
 }
 
 func (c *contrast) reader(site string, l layout) reader {
-	return reader{site, l, func(first int, x nn.Matrix) error {
+	return reader{site, l, func(first int, x *nn.Tensor) error {
 		c.gather(first, x)
 		return nil
 	}}
@@ -60,12 +60,13 @@ func (c *contrast) reader(site string, l layout) reader {
 type kept struct {
 	site
 	whole     nn.Matrix   // for ridge probes
+	far       tensor.Flat // or that on a GPU
 	contrasts []*contrast // for conv probes, by target, or nil for one with no place
 }
 
 // fitPass runs the model over the training examples and fits every probe at some sites.
 func (s *scanner) fitPass(ctx context.Context, m *nn.Model, sites []site) ([]Row, error) {
-	if s.buffer == nil {
+	if s.buffer == nil && tensor.Picked() == nil {
 		s.buffer = tensor.Alloc(s.floats)
 	}
 	memory := arena(s.buffer)
@@ -99,11 +100,13 @@ func (s *scanner) fitPass(ctx context.Context, m *nn.Model, sites []site) ([]Row
 // reserve makes room for the site's activations, and returns the readers that fill it.
 func (k *kept) reserve(train *part, memory *arena) (readers []reader, _ error) {
 	if k.floats > 0 {
-		k.whole = memory.matrix(len(train.rows), k.layout.features())
-		readers = append(readers, reader{k.name, k.layout, func(first int, x nn.Matrix) error {
-			nn.Parallel(x.Rows, func(i int) { copyOut(k.whole.Row(first+i), x.Row(i)) })
-			return nil
-		}})
+		rows, columns := len(train.rows), k.layout.features()
+		if d := ridgeDevice(rows, columns); d != nil {
+			k.far = tensor.NewFlat(d, rows*columns)
+		} else {
+			k.whole = memory.matrix(rows, columns)
+		}
+		readers = append(readers, reader{k.name, k.layout, k.add})
 	}
 	if !slices.ContainsFunc(k.specs, func(spec Spec) bool { return spec.Kind == Conv }) {
 		return readers, nil
@@ -122,6 +125,16 @@ func (k *kept) reserve(train *part, memory *arena) (readers []reader, _ error) {
 	return readers, nil
 }
 
+func (k *kept) add(first int, batch *nn.Tensor) error {
+	if k.far.Exists() {
+		k.far.From(first * k.layout.features()).Write(batch.Flat())
+		return nil
+	}
+	x := onHost(batch)
+	nn.Parallel(x.Rows, func(i int) { copyOut(k.whole.Row(first+i), x.Row(i)) })
+	return nil
+}
+
 // prepare returns the site's rows, whose probes are complete once the jobs have run.
 func (k *kept) prepare(ctx context.Context, train *part, memory *arena) (rows []Row, ridges, logistics []job, err error) {
 	var whole trainingSet
@@ -130,7 +143,12 @@ func (k *kept) prepare(ctx context.Context, train *part, memory *arena) (rows []
 		for _, t := range train.targets {
 			labels = append(labels, t.Labels...)
 		}
-		if whole, err = newTrainingSet(k.whole, k.layout, labels, train.groups); err != nil {
+		if k.far.Exists() {
+			whole, err = newFarTrainingSet(k.far.Shaped(tableShape(len(train.rows), k.layout.features())), k.layout, labels, train.groups)
+		} else {
+			whole, err = newTrainingSet(k.whole, k.layout, labels, train.groups)
+		}
+		if err != nil {
 			return nil, nil, nil, err
 		}
 	}
@@ -198,7 +216,7 @@ func (p *Probe) watch(m *nn.Model, s *part) (reader, func(bootstrap) (Score, err
 		for i := range predicted {
 			predicted[i] = make([]float64, len(s.rows))
 		}
-		read := func(first int, x nn.Matrix) error {
+		read := func(first int, x *nn.Tensor) error {
 			batch, err := p.predict(x)
 			for i := range batch {
 				copy(predicted[i][first:], batch[i])
@@ -217,7 +235,7 @@ func (p *Probe) watch(m *nn.Model, s *part) (reader, func(bootstrap) (Score, err
 		return reader{}, nil, err
 	}
 	return c.reader(p.Site, l), func(b bootstrap) (Score, error) {
-		predicted, err := p.predict(c.x)
+		predicted, err := p.predict(asTable(c.x))
 		if err != nil {
 			return Score{}, err
 		}

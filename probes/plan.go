@@ -6,11 +6,20 @@ import (
 	"slices"
 
 	"loupe/nn"
+	"loupe/nn/tensor"
 )
 
 // passFloats is how much one forward pass may keep for full-image probes, unless a
 // single site needs more. It holds the first block of a width-1 policy on 1,500 frames.
 const passFloats = 72 << 20
+
+// mostInPass is more with a GPU, where the activations stay, and the fits of all the sites can then share the host's cores.
+func mostInPass() int {
+	if tensor.Picked() != nil {
+		return 4 * passFloats
+	}
+	return passFloats
+}
 
 // site is a place in a model, with the probes that a scan fits there.
 type site struct {
@@ -83,7 +92,7 @@ func (s *scanner) plan(subject Subject, sites []nn.Site, specs []Spec) (*plan, e
 		if len(site.specs) == 0 {
 			continue
 		}
-		if len(p.passes) == 0 || used+site.floats > max(passFloats, s.floats) {
+		if len(p.passes) == 0 || used+site.floats > max(mostInPass(), s.floats) {
 			p.passes, used = append(p.passes, nil), 0
 			s.meter.total += len(s.train.rows)
 		}

@@ -61,10 +61,16 @@ func (h *head) predict(x nn.Matrix) []float64 {
 }
 
 // predict returns, for each output and row, a label, the log odds of a 1 or a class's logit.
-func (p *Probe) predict(x nn.Matrix) ([][]float64, error) {
+func (p *Probe) predict(x *nn.Tensor) ([][]float64, error) {
 	out := make([][]float64, len(p.heads))
 	for h := range out {
-		out[h] = p.heads[h].predict(x)
+		if x.Device() == nil {
+			out[h] = p.heads[h].predict(onHost(x))
+		} else {
+			for _, v := range p.heads[h].predictOnDevice(x).Floats() {
+				out[h] = append(out[h], p.heads[h].bias+float64(v))
+			}
+		}
 		if slices.ContainsFunc(out[h], func(v float64) bool { return !stats.Finite(v) }) {
 			return nil, errNotFinite
 		}
@@ -108,9 +114,9 @@ func (p *Probe) Apply(activations *nn.Tensor, site string) (*nn.Tensor, error) {
 	if err != nil {
 		return nil, fmt.Errorf("apply probe: %w", err)
 	}
-	values := make([]float32, 0, x.Rows*len(predicted))
+	values := make([]float32, 0, x.Size("row")*len(predicted))
 	row := make([]float64, len(predicted))
-	for i := range x.Rows {
+	for i := range x.Size("row") {
 		for k, output := range predicted {
 			row[k] = output[i]
 		}
@@ -138,7 +144,7 @@ func (p *Probe) Apply(activations *nn.Tensor, site string) (*nn.Tensor, error) {
 
 // read returns the vectors that the probe sees in activations, and how those of
 // one row are arranged.
-func (p *Probe) read(activations *nn.Tensor, site string) (x nn.Matrix, each layout, err error) {
+func (p *Probe) read(activations *nn.Tensor, site string) (x *nn.Tensor, each layout, err error) {
 	if site != "" && p.Site != "" && site != p.Site {
 		return x, each, fmt.Errorf("the probe was fitted at %q but the activations come from %q", p.Site, site)
 	}
@@ -157,7 +163,7 @@ func (p *Probe) read(activations *nn.Tensor, site string) (x nn.Matrix, each lay
 	if x, err = given.rows(activations); err != nil {
 		return x, each, err
 	}
-	return nn.MatrixOf(x.Data, activations.Len()/n, n), given.places(), nil
+	return x.Flat().Shaped(tableShape(activations.Len()/n, n)), given.places(), nil
 }
 
 // Direction returns the gradient of one output (for a classifier, of its log odds)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"loupe/nn"
+	"loupe/nn/tensor"
 )
 
 // ridge fits several responses to one design, sharing one Gram matrix between
@@ -21,9 +22,12 @@ type ridge struct {
 	groups    []int
 	y         nn.Matrix // response, row
 	gram      nn.Matrix
-	sides     nn.Matrix // the right-hand side for each response
-	solver    *cholesky
-	trials    map[float64]trial
+	// farGram, until it is first needed, is that on a GPU, which need not have finished it.
+	farGram *nn.Tensor
+
+	sides  nn.Matrix // the right-hand side for each response
+	solver *cholesky
+	trials map[float64]trial
 
 	validateFrom int       // the first row that validates
 	summed       int       // rows that the primal gram and sides cover
@@ -44,10 +48,11 @@ func newRidge(ctx context.Context, d *design, responses []response, groups []int
 	n := min(d.z.Rows, d.z.Cols)
 	r := &ridge{
 		design: d, responses: responses, groups: groups, y: stack(responses),
-		gram: memory.matrix(n, n), solver: newCholesky(n, len(responses), memory),
+		solver: newCholesky(n, len(responses), memory),
 		trials: map[float64]trial{}, validateFrom: validateFrom,
 	}
 	if !r.dual() {
+		r.gram = memory.matrix(n, n)
 		clear(r.gram.Data)
 		r.sides = nn.NewMatrix(len(responses), n)
 		r.zMean, r.yMean = nn.NewMatrix(n, 1), nn.NewMatrix(len(responses), 1)
@@ -59,11 +64,16 @@ func newRidge(ctx context.Context, d *design, responses []response, groups []int
 	// without it the earlier rows would give away the later ones' labels. It leaves
 	// the solution unchanged.
 	intercept := float32(d.live())
+	r.sides = r.y
+	if d.far != nil {
+		r.farGram = tensor.Add.Of(gramOf(d.far, "column"), tensor.Scalar(intercept))
+		return r
+	}
+	r.gram = memory.matrix(n, n)
 	row := slices.Repeat([]float32{intercept}, n)
 	for i := range n {
 		copy(r.gram.Row(i), row)
 	}
-	r.sides = r.y
 	gramAdd(ctx, r.gram, d.z)
 	return r
 }
@@ -78,12 +88,13 @@ func (r *ridge) sumRows(ctx context.Context, end int) {
 		nn.MatMulAdd(r.sides, sign*float32(r.summed), r.yMean, r.zMean.T())
 	}
 	centre(+1)
-	z := r.z.View(r.summed, end, 0, r.z.Cols)
-	gramAdd(ctx, r.gram, z.T())
-	nn.MatMulAdd(r.sides, 1, r.y.View(0, r.y.Rows, r.summed, end), z)
+	r.addColumnsGram(ctx, r.gram, r.summed, end)
+	more := nn.NewMatrix(r.sides.Rows, r.sides.Cols)
+	r.combine(more, r.y.View(0, r.y.Rows, r.summed, end), r.summed)
+	axpy(1, more.Data, r.sides.Data)
 	r.summed = end
 	average := nn.MatrixOf(slices.Repeat([]float32{1 / float32(end)}, end), 1, end)
-	nn.MatMul(r.zMean.T(), average, r.z.View(0, end, 0, r.z.Cols))
+	r.combine(r.zMean.T(), average, 0)
 	nn.MatMul(r.yMean, r.y.View(0, r.y.Rows, 0, end), average.T())
 	centre(-1)
 	clear(r.trials)
@@ -122,7 +133,7 @@ func (r *ridge) fit(ctx context.Context, penalties []float64) ([]head, error) {
 	if !r.dual() {
 		r.sumRows(ctx, r.z.Rows)
 	}
-	weights := nn.NewMatrix(len(penalties), r.gram.Rows)
+	weights := nn.NewMatrix(len(penalties), min(r.z.Rows, r.z.Cols))
 	for i, p := range penalties {
 		solutions := r.try(ctx, p).solutions
 		if err := ctx.Err(); err != nil {
@@ -137,7 +148,7 @@ func (r *ridge) fit(ctx context.Context, penalties []float64) ([]head, error) {
 	if r.dual() {
 		coefficients := weights
 		weights = nn.NewMatrix(len(penalties), r.z.Cols)
-		nn.MatMul(weights, coefficients, r.z)
+		r.combine(weights, coefficients, 0)
 	}
 	heads := make([]head, len(penalties))
 	for i, p := range penalties {
@@ -149,6 +160,9 @@ func (r *ridge) fit(ctx context.Context, penalties []float64) ([]head, error) {
 func (r *ridge) try(ctx context.Context, penalty float64) trial {
 	if t, ok := r.trials[penalty]; ok {
 		return t
+	}
+	if r.farGram != nil {
+		r.gram, r.farGram = onHost(r.farGram), nil
 	}
 	t := trial{losses: make([]float64, len(r.responses))}
 	solved := r.solver.factor(ctx, r.gram, penalty, r.sides)
@@ -163,14 +177,26 @@ func (r *ridge) try(ctx context.Context, penalty float64) trial {
 	return t
 }
 
+// predicted gives the product of some weights with each row from first on.
+func (d *design) predicted(weights []float32, first int) []float32 {
+	if d.far != nil {
+		return d.dots(nn.MatrixOf(weights, 1, len(weights)), first).Data
+	}
+	out := make([]float32, d.z.Rows-first)
+	for i := range out {
+		out[i] = dot(d.z.Row(first+i), weights)
+	}
+	return out
+}
+
 // validate returns the mean squared error of one response on rows whose groups
 // played no part in predicting them.
 func (r *ridge) validate(response int, solution []float32) float64 {
 	sum, count := 0.0, 0
 	if !r.dual() {
 		intercept := r.yMean.Data[response] - dot(r.zMean.Data, solution)
-		for i := r.summed; i < r.z.Rows; i++ {
-			e := float64(r.y.Row(response)[i] - intercept - dot(r.z.Row(i), solution))
+		for i, predicted := range r.predicted(solution, r.summed) {
+			e := float64(r.y.Row(response)[r.summed+i] - intercept - predicted)
 			sum, count = sum+e*e, count+1
 		}
 		return sum / float64(max(count, 1))

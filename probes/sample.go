@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"loupe/nn"
+	"loupe/nn/tensor"
 )
 
 // MaxExamples is the most that one scan takes.
@@ -105,9 +106,16 @@ func newContrast(p *part, t Target, site layout) (*contrast, error) {
 }
 
 // gather copies the rows that lie in a batch of maps, which begins at example first.
-func (c *contrast) gather(first int, maps nn.Matrix) {
-	row, _ := slices.BinarySearch(c.examples, first)
-	for ; row < len(c.examples) && c.examples[row] < first+maps.Rows; row++ {
-		copy(c.x.Row(row), maps.Row(c.examples[row] - first)[c.cells[row]*c.x.Cols:])
+func (c *contrast) gather(first int, maps *nn.Tensor) {
+	from, _ := slices.BinarySearch(c.examples, first)
+	to, _ := slices.BinarySearch(c.examples, first+maps.Size("row"))
+	if from == to {
+		return
 	}
+	take, cells := tensor.Take{Axis: "row"}, maps.Size("column")/c.x.Cols
+	for row := from; row < to; row++ {
+		take.Indices = append(take.Indices, (c.examples[row]-first)*cells+c.cells[row])
+	}
+	vectors := maps.Flat().Shaped(tableShape(maps.Size("row")*cells, c.x.Cols))
+	rowRange(c.x, from, to).CopyFrom(onHost(tensor.Do(take, vectors)))
 }

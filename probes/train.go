@@ -29,14 +29,23 @@ type trainingSet struct {
 }
 
 // newTrainingSet overwrites x, which is padded. Labels are by output and row.
-func newTrainingSet(x nn.Matrix, l layout, labels [][]float64, groups []int) (t trainingSet, err error) {
+func newTrainingSet(x nn.Matrix, l layout, labels [][]float64, groups []int) (trainingSet, error) {
+	return labelled(l, labels, groups, func() (*design, error) { return standardise(x) })
+}
+
+// newFarTrainingSet takes activations on a GPU.
+func newFarTrainingSet(x *nn.Tensor, l layout, labels [][]float64, groups []int) (trainingSet, error) {
+	return labelled(l, labels, groups, func() (*design, error) { return standardiseOnDevice(x) })
+}
+
+func labelled(l layout, labels [][]float64, groups []int, standardised func() (*design, error)) (t trainingSet, err error) {
 	t = trainingSet{layout: l, responses: make([]response, len(labels)), groups: groups}
 	for i, y := range labels {
 		if t.responses[i], err = newResponse(y); err != nil {
 			return t, err
 		}
 	}
-	t.design, err = standardise(x)
+	t.design, err = standardised()
 	return t, err
 }
 
@@ -54,7 +63,7 @@ func (t trainingSet) prepare(ctx context.Context, spec Spec, heads []head, memor
 	d, rows, lastFifth := t.onChannels(t.layout, spec.Channels, memory), t.z.Rows, validationStart(t.groups)
 	newFitter := func(d *design, responses []response, validateFrom int) fitter {
 		if spec.Kind.classifies() {
-			return newLogistic(d, responses[0], lastFifth)
+			return newLogistic(d.fetched(memory), responses[0], lastFifth)
 		}
 		if iterates(d, len(responses), spec.Penalty) {
 			return &krylov{design: d, responses: responses, groups: t.groups, room: memory.take(ridgeFloats(d.z.Rows, d.z.Cols, len(responses)))}

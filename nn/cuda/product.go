@@ -85,7 +85,7 @@ func (*Device) Worthwhile(rows, cols, terms int) bool {
 	return repays(rows*cols*terms, rows*cols+rows*terms+terms*cols)
 }
 
-func repays(work, copied int) bool { return work >= 1<<26 && work >= 32*copied }
+func repays(work, copied int) bool { return work >= 1<<28 && work >= 128*copied }
 
 // Multiply is c = alpha a b, plus c if add is set, for matrices in the host's
 // memory. If they do not fit the device together, it works on parts.
