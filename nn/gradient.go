@@ -78,9 +78,7 @@ func (m *Model) Gradient(ctx context.Context, in Input, o GradientOptions) (*Res
 	if err != nil {
 		return nil, nil, err
 	}
-	if _, resident := m.executor.Resident(); resident && o.Weights != nil && p.network != m.network {
-		return nil, nil, errors.New("a GPU trains this network only on inputs of the size that it was loaded for: give nn.load its sizes")
-	}
+	trained := m.executor
 	m, p.differentiable = p.Model, true
 	sites, err := m.match(o.Sites...)
 	if err != nil {
@@ -132,6 +130,9 @@ func (m *Model) Gradient(ctx context.Context, in Input, o GradientOptions) (*Res
 		return nil, nil, err
 	} else if result == nil {
 		result = p.result(keep)
+	}
+	if err := trained.TakeGradients(m.executor, job); err != nil {
+		return nil, nil, err
 	}
 	bySite := make(map[string]*Tensor, len(sites))
 	for _, n := range sites {

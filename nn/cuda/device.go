@@ -40,6 +40,8 @@ type Device struct {
 	// tapes has the tapes sent so far, with a recording for those sent twice.
 	tapes  map[string]*recording
 	counts Counts
+	// steps counts those of all optimisers.
+	steps int
 	// descriptions has the programs and loops that have been sent.
 	descriptions map[string]ptr
 	// broken is a failure after which the context is of no use.

@@ -24,6 +24,7 @@ type Engine struct {
 	parent *Engine
 	// grads has the gradients of the last job that left them on the device.
 	grads ptr
+	loans loans
 }
 
 // NewBackend makes an engine.
@@ -190,10 +191,7 @@ func (p *plan) startGradients(s *session) ptr {
 		return null
 	case len(p.job.Weights) > 0:
 		return s.zeros(p.weights.size)
-	case p.grads == null:
-		p.grads = s.alloc(p.weights.size)
-		bequeath(s, p.Engine, p.grads)
 	}
-	s.combine(p.grads, p.weights.size, term{}, term{}, term{}, 0)
+	s.combine(p.gradientRoom(s), p.weights.size, term{}, term{}, term{}, 0)
 	return p.grads
 }

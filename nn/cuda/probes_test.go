@@ -69,7 +69,7 @@ func TestAScanOfProbesLeavesItsActivationsOnTheDevice(t *testing.T) {
 	agree(t, 1e-3, func() (all [][]float32) {
 		rows, err := probes.Scan(t.Context(), probes.ScanOptions{Models: []probes.Subject{{Name: "m", Model: rectifier(t, frames.Without("batch"))}}, Sites: []string{"out"}, NoBaselines: true,
 			Sample: probes.Sample{Groups: groups, Targets: []probes.Target{target}, Input: func(_ *nn.Model, rows []int) (nn.Input, error) {
-				return nn.Values(tensor.Must(x.Take("batch", rows))), nil
+				return nn.Images(tensor.Must(x.Take("batch", rows))), nil
 			}}})
 		check(t, err)
 		for _, row := range rows {
@@ -80,4 +80,11 @@ func TestAScanOfProbesLeavesItsActivationsOnTheDevice(t *testing.T) {
 	if used := d.Counts().Since(before); used.Downloaded > x.Len() {
 		t.Errorf("of %d bytes of activations, %d came to the host", 4*x.Len(), used.Downloaded)
 	}
+}
+
+func rectifier(t *testing.T, shape tensor.Shape) *nn.Model {
+	d := nn.NewNetwork()
+	m, err := d.Model(map[string]*nn.Tensor{"logits": tensor.Sum.Of(d.Site("out", tensor.ReLU.Of(d.Input("in", shape))), "y", "x")}, 1)
+	check(t, err)
+	return m
 }

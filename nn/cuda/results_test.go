@@ -9,6 +9,7 @@ import (
 
 	"loupe/nn"
 	"loupe/nn/cuda"
+	"loupe/nn/ops"
 	"loupe/nn/tensor"
 )
 
@@ -118,4 +119,41 @@ func TestSmallResultsComeWithTheRun(t *testing.T) {
 	if used := d.Counts().Since(before); r.Logits.Device() != nil || r.Value.Device() != nil || used.Waits != 1 {
 		t.Errorf("the run took %+v", used)
 	}
+}
+
+// mixed has convolutions, which the engine claims, among ops that the table does.
+func mixed(t *testing.T) *nn.Model {
+	d, shape := nn.NewNetwork(), tensor.Shape{Axes: []string{"channel", "y", "x"}, Sizes: []int{3, 6, 6}}
+	weight := func(name string, sizes ...int) *nn.Tensor {
+		return d.Weight(name, tensor.Shape{Axes: []string{"a", "b", "c", "d"}[:len(sizes)], Sizes: sizes}, nil)
+	}
+	x := d.Input("in", shape)
+	for _, name := range []string{"first", "second"} {
+		x = tensor.Do(ops.Conv{Axis: "channel", Window: ops.Square(3, 1, 1), Groups: 1}, x, weight(name+".weight", 3, 3, 3, 3), weight(name+".bias", 3))
+		x = tensor.Do(ops.Linear{Axis: "x"}, ops.GELU.Of(d.Site(name, x)), weight("across", 6, 6))
+	}
+	m, err := d.Model(map[string]*nn.Tensor{"logits": tensor.Mean.Of(x, "y", "x")}, 1)
+	check(t, err)
+	return m
+}
+
+func TestADefinedNetworkTrainsOnTheDevice(t *testing.T) {
+	x := noiseRows(8, 4, 3*6*6).Flat().Shaped(tensor.Shape{Axes: []string{"batch", "channel", "y", "x"}, Sizes: []int{4, 3, 6, 6}})
+	metric := nn.MetricOf(func(r *nn.Result) (*nn.Tensor, error) { return tensor.Norm.Of(r.Logits, r.Logits.Axes()...), nil })
+	squash := nn.Hook{Site: "second", Func: func(_ string, x *nn.Tensor) (*nn.Tensor, error) { return x.Apply(tensor.Tanh), nil }}
+	resident(t, func() []*nn.Tensor {
+		m := mixed(t)
+		optimiser, err := nn.NewOptimiser(m, nn.OptimiserOptions{Adam: 0.01, Clip: 1})
+		check(t, err)
+		o := nn.GradientOptions{Metric: metric.Gradient, Weights: optimiser.Gradients()}
+		var all []*nn.Tensor
+		for step := range 4 {
+			o.Hooks = []nn.Hook{squash}[:step%2]
+			r, _, err := m.Gradient(t.Context(), nn.Images(x), o)
+			check(t, err)
+			check(t, optimiser.Step(o.Weights, 1))
+			all = append(all, r.Logits)
+		}
+		return all
+	})
 }

@@ -75,6 +75,7 @@ func (o *stepper) Step(host [][]float32, u graph.Update) error {
 			o.muon(s, batch, grads, update, room, norms)
 		}
 		w.repack(s)
+		s.steps++
 		w.ahead = w.ahead || s.err == nil
 	})
 }

@@ -15,7 +15,8 @@ import (
 // block is a buffer of the pool that tensors own.
 type block struct {
 	at ptr
-	_  *byte // without a pointer, it would share its allocation and its end with other small values
+	// owner, if set, has the buffer instead.
+	owner *Engine
 }
 
 // work is do for an op on tensors. Its few commands are not worth recording.

@@ -161,6 +161,8 @@ func (e *Engine) Fetch() error {
 		if e.weights.ahead {
 			e.weights.collect(s, e.hostWeights(), e.weights.at)
 			e.weights.ahead = s.err != nil
+			e.graph.Version++ // for other graphs that share the host's weights
+			e.weights.version++
 		}
 	})
 }

@@ -26,7 +26,7 @@ type evaluation struct {
 	anchor  *tensor.Tensor
 	targets []target
 	weights map[*Param]*tensor.Tensor
-	sums    *weightSums
+	sums    weightSums
 }
 
 // target is a variable, and where its gradient goes.
@@ -153,7 +153,11 @@ func (v *evaluation) forward() {
 // value is that of a node which has been computed, or is given.
 func (v *evaluation) value(n *Node) *tensor.Tensor {
 	if v.values[n.ID] == nil {
-		v.finish(n, v.load(n))
+		x := v.load(n)
+		if v.lends && !x.IsTracked() {
+			x = x.To(v.Device)
+		}
+		v.finish(n, x)
 	}
 	return v.values[n.ID]
 }
@@ -178,12 +182,19 @@ func (v *evaluation) load(n *Node) *tensor.Tensor {
 
 func (v *evaluation) weight(p *Param) *tensor.Tensor {
 	if v.weights[p] == nil {
-		v.weights[p] = tensor.Must(tensor.From(p.Floats(), weightAxes[:len(p.Shape)], p.Shape))
+		v.weights[p] = v.valuesOf(p).Shaped(tensor.Shape{Axes: weightAxes[:len(p.Shape)], Sizes: p.Shape})
 		if v.job.Trains(p) && !p.Fixed {
-			v.weights[p] = v.track(v.weights[p], func(grad *tensor.Tensor) { v.sums.add(p.ID, grad.Floats()) })
+			v.weights[p] = v.track(v.weights[p], func(grad *tensor.Tensor) { v.sums.add(p.ID, grad) })
 		}
 	}
 	return v.weights[p]
+}
+
+func (v *evaluation) valuesOf(p *Param) tensor.Flat {
+	if v.lends {
+		return v.Backend.(Holder).Weight(p)
+	}
+	return tensor.FlatOf(p.Floats())
 }
 
 func (v *evaluation) track(x *tensor.Tensor, receive func(grad *tensor.Tensor)) *tensor.Tensor {

@@ -16,6 +16,8 @@ type Executor struct {
 	// Device is that of a Holder, or nil.
 	Device  tensor.Device
 	claimed bool // all of the graph
+	// lends says that the op table runs on the Device too. For a small graph, launches would cost more than the host's work.
+	lends bool
 }
 
 // NewExecutor pairs a graph, which must be complete, with a back end for it.
@@ -23,6 +25,7 @@ func NewExecutor(g *Graph, backend Backend) *Executor {
 	e := &Executor{Graph: g, Backend: backend, claimed: !slices.ContainsFunc(g.Nodes, func(n *Node) bool { return n.Kind != Input && !backend.Claims(n) })}
 	if holder, ok := backend.(Holder); ok {
 		e.Device = holder.Device()
+		e.lends = e.claimed || e.floats()+g.Len() >= tensor.FewValues
 	}
 	return e
 }
@@ -38,14 +41,25 @@ func (e *Executor) Reachable(t *tensor.Tensor) *tensor.Tensor {
 // Resident gives the back end if it keeps the weights, and can train them without the host.
 func (e *Executor) Resident() (Resident, bool) {
 	device, ok := e.Backend.(Resident)
-	return device, ok && e.claimed
+	return device, ok && e.lends
 }
 
 // Claims implements Backend.
 func (e *Executor) Claims(*Node) bool { return true }
 
 // chunkFloats bounds the activations that a tape holds, where a job can be cut.
-const chunkFloats = 16 << 20
+const chunkFloats, deviceChunkFloats = 16 << 20, 128 << 20
+
+// floats counts one example's activations, and one more.
+func (e *Executor) floats() int {
+	floats := 1
+	for _, n := range e.Graph.Nodes {
+		if !n.Static {
+			floats += n.Shape.Len()
+		}
+	}
+	return floats
+}
 
 // Run implements Backend.
 func (e *Executor) Run(ctx context.Context, job *Job) error {
@@ -56,20 +70,18 @@ func (e *Executor) Run(ctx context.Context, job *Job) error {
 	}
 	size := job.N
 	if job.Texts == nil && !job.Together && !slices.ContainsFunc(job.Sites, Use.hooked) {
-		floats := 1
-		for _, n := range e.Graph.Nodes {
-			if !n.Static {
-				floats += n.Shape.Len()
-			}
+		most := chunkFloats
+		if e.lends {
+			most = deviceChunkFloats
 		}
-		size = max(16, min(1024, chunkFloats/floats))
+		size = max(16, min(1024, most/e.floats()))
 	}
 	_, err := tensor.Try(func() any {
-		sums := &weightSums{into: job.Weights}
+		sums := e.newWeightSums(job)
 		for first := 0; first < job.N; first += size {
 			e.newEvaluation(ctx, job, first, min(size, job.N-first)).run(sums)
 		}
-		sums.start()
+		sums.finish()
 		return nil
 	})
 	return err
@@ -125,7 +137,7 @@ func (e *Executor) Evaluate(ctx context.Context, job *Job) ([]*tensor.Tensor, er
 }
 
 // run does a chunk of a job, forwards and back.
-func (v *evaluation) run(sums *weightSums) {
+func (v *evaluation) run(sums weightSums) {
 	job := v.job
 	if job.differentiates() {
 		v.tape, v.sums = tensor.NewTape(), sums
@@ -166,43 +178,5 @@ func (v *evaluation) backward() {
 		if grad := grads[1+i]; grad != nil {
 			target.receive(grad)
 		}
-	}
-}
-
-// weightSums adds up the gradients of weights over regions, ops and chunks.
-type weightSums struct {
-	into, spare [][]float32
-	started     bool
-}
-
-// start clears the sums, unless something has been written to them.
-func (s *weightSums) start() {
-	for i := 0; i < len(s.into) && !s.started; i++ {
-		clear(s.into[i])
-	}
-	s.started = true
-}
-
-func (s *weightSums) add(id int, grad []float32) {
-	s.start()
-	tensor.Add.Definition().Lanes(s.into[id], s.into[id], grad, nil)
-}
-
-// collect runs a back end's job, which overwrites its Weights.
-func (s *weightSums) collect(g *Graph, job *Job, run func(*Job)) {
-	if !s.started {
-		job.Weights, s.started = s.into, true
-		run(job)
-		return
-	} else if len(s.into) == 0 {
-		tensor.Failf("weights that are trained on a GPU cannot take their gradients through a hook function: give it as an edit")
-	}
-	for _, p := range g.Params[len(s.spare):] {
-		s.spare = append(s.spare, tensor.AllocDirty(len(s.into[p.ID])))
-	}
-	job.Weights = s.spare
-	run(job)
-	for id, grad := range s.spare {
-		s.add(id, grad)
 	}
 }

@@ -79,7 +79,14 @@ type DeviceUse struct {
 }
 
 // Holder is a back end that can read and write the memory of tensors on its device.
-type Holder interface{ Device() tensor.Device }
+type Holder interface {
+	Device() tensor.Device
+	// Weight gives a copy there of a parameter as it now is.
+	Weight(p *Param) tensor.Flat
+	// Gradients gives the memory in which a job with empty Weights leaves them, and where each parameter's start.
+	// That is negative for one that the device does not train.
+	Gradients() (all tensor.Flat, offsets []int)
+}
 
 func (u *Use) arrays(which Flags) (*[]float32, *tensor.Flat) {
 	switch which {

@@ -101,7 +101,12 @@ func (r *region) size(n *Node) int {
 }
 
 // room is for a value that leaves the region, or its gradient.
-func (r *region) room(n *Node) tensor.Flat { return tensor.NewFlat(r.Device, r.size(n)) }
+func (r *region) room(n *Node) tensor.Flat {
+	if !r.lends {
+		return tensor.NewFlat(nil, r.size(n))
+	}
+	return tensor.NewFlat(r.Device, r.size(n))
+}
 
 func (r *region) forward() []*tensor.Tensor {
 	job, total := r.newJob(), 0.0
@@ -157,7 +162,7 @@ func (r *region) backward(grads []*tensor.Tensor, wanted []bool) []*tensor.Tenso
 		}
 	}
 	if r.job.Weights != nil {
-		r.sums.collect(r.Graph, job, r.run)
+		r.sums.collect(job, r.run)
 	} else {
 		r.run(job)
 	}
