@@ -40,6 +40,15 @@ func TestVerdictUsesTheMedian(t *testing.T) {
 	}
 }
 
+func TestAShareOfTheLimitMeetsATargetThatAllowsIt(t *testing.T) {
+	for share, verdict := range map[float64]string{0: "MISSED", 0.85: "met", 0.9: "MISSED"} {
+		r := row{result: sample{1.1}, target: 1.5, flops: 86, limit: 100, share: share}
+		if !slices.Contains(r.cells(), verdict) {
+			t.Errorf("86%% of the limit, where %g is asked: %q", share, r.cells())
+		}
+	}
+}
+
 func TestSlowCasesRunOnlyByName(t *testing.T) {
 	for pattern, want := range map[string]bool{"": false, "scan": false, "fullscan|startup": true} {
 		chosen, _ := choose(pattern, false)

@@ -72,6 +72,11 @@ type match struct {
 	// flops, if set, is the operations in one item.
 	flops     float64
 	tolerance float64
+	avx2      bool
+	// limit, if set, is a task that runs in the same race, and that the cost of loupe's work is set against.
+	// A share of its best rate, if that is set too, meets the target as well.
+	limit string
+	share float64
 }
 
 // run needs the job's inputs to be in its folder.
@@ -79,27 +84,55 @@ func (m match) run(b *bench) ([]row, error) {
 	if m.env.name == "" {
 		m.env = textEnv
 	}
-	peer, err := b.stayingPeer(m.env, m.script, m.job, false)
+	if m.avx2 && !canHoldToAVX2() {
+		return nil, nil
+	}
+	peer, err := b.stayingPeer(m.env, m.script, m.job, m.avx2)
 	if err != nil || b.prepare {
 		return nil, err
 	}
 	var ours team
 	defer ours.close()
-	if err := ours.hire(workerCommand(m.job, false), m.job); err != nil {
+	if err := ours.hire(workerCommand(m.job, m.avx2), m.job); err != nil {
+		return nil, err
+	} else if err := checkHeld(m.avx2, ours[0], peer); err != nil {
 		return nil, err
 	}
-	if err := b.measureLimit(false); err != nil {
-		return nil, err
+	if bare := b.fill(job{Task: m.limit}); m.limit != "" {
+		err = ours.hire(workerCommand(bare, m.avx2), bare)
+	} else {
+		err = b.measureLimit(m.avx2)
 	}
-	rates, err := b.race(peer, ours[0])
 	if err != nil {
 		return nil, err
 	}
-	return []row{{
+	rates, err := b.race(append([]*side{peer}, ours...)...)
+	if err != nil {
+		return nil, err
+	}
+	r := row{
 		ours: perSecond(rates[1]), theirs: perSecond(rates[0]), peer: peer.Label, result: rates[1].over(rates[0]), target: m.target,
-		flops: m.flops * rates[1].median(), limit: b.limits[false],
+		flops: cmp.Or(m.flops, ours[0].Cost) * rates[1].median(), limit: b.limits[m.avx2], share: m.share, bytes: m.limit == memoryLimit,
 		difference: difference(ours[0].Outputs, peer.Outputs), tolerance: m.tolerance,
-	}}, nil
+	}
+	if m.limit != "" {
+		r.limit = slices.Max(rates[2])
+	}
+	return []row{r}, nil
+}
+
+func canHoldToAVX2() bool {
+	if nn.Kernels() != "avx512" {
+		fmt.Fprintln(os.Stderr, "Skipped holding both sides to AVX2, since this CPU has no AVX-512.")
+	}
+	return nn.Kernels() == "avx512"
+}
+
+func checkHeld(avx2 bool, ours, peer *side) error {
+	if avx2 && (ours.About != "avx2" || peer.About != "avx2") {
+		return fmt.Errorf("both sides should use avx2, but loupe uses %s and PyTorch %s", ours.About, peer.About)
+	}
+	return nil
 }
 
 // duel is a case that runs a network on both sides.
@@ -130,8 +163,7 @@ func (b *bench) fill(j job) job {
 }
 
 func (d duel) run(b *bench) ([]row, error) {
-	if d.avx2 && nn.Kernels() != "avx512" {
-		fmt.Fprintln(os.Stderr, "Skipped holding both sides to AVX2, since this CPU has no AVX-512.")
+	if d.avx2 && !canHoldToAVX2() {
 		return nil, nil
 	}
 	j := b.fill(d.job)
@@ -157,8 +189,8 @@ func (d duel) run(b *bench) ([]row, error) {
 	if err := ours.hire(workerCommand(j, d.avx2), j); err != nil {
 		return nil, err
 	}
-	if d.avx2 && (ours[0].About != "avx2" || peer.About != "avx2") {
-		return nil, fmt.Errorf("both sides should use avx2, but loupe uses %s and PyTorch %s", ours[0].About, peer.About)
+	if err := checkHeld(d.avx2, ours[0], peer); err != nil {
+		return nil, err
 	}
 	if d.lua {
 		if err := ours.hire(b.luaCommand(j), j); err != nil {
@@ -252,7 +284,7 @@ func (b *bench) measureLimit(avx2 bool) error {
 	}
 	var ours team
 	defer ours.close()
-	j := b.fill(job{Task: "kernel"})
+	j := b.fill(job{Task: floatLimit})
 	if err := ours.hire(workerCommand(j, avx2), j); err != nil {
 		return err
 	}
@@ -266,7 +298,7 @@ func (b *bench) measureLimit(avx2 bool) error {
 
 func (b *bench) threadGain() ([]row, error) {
 	var jobs []job
-	for _, j := range []job{{Task: "kernel"}, {Task: "forward", N: 1000}, {Task: "train", N: 128}} {
+	for _, j := range []job{{Task: floatLimit}, {Task: "forward", N: 1000}, {Task: "train", N: 128}} {
 		for j.Threads = 1; j.Threads <= 2; j.Threads++ {
 			j.Width = 1
 			jobs = append(jobs, b.fill(j))

@@ -20,6 +20,8 @@ type environment struct {
 	pip      []string
 }
 
+const llamaPackage = "llama-cpp-python==0.3.38"
+
 var (
 	torchEnv = environment{name: "torch", variable: "LOUPE_PYTHON", conda: []string{
 		"python=3.13.16", "pytorch-cpu=2.14.1", "numpy=2.5.4", "scipy=1.18.1", "scikit-learn=1.9.1",
@@ -27,7 +29,7 @@ var (
 	}, pip: []string{"onnxruntime==1.32.0", "onnx==1.24.0"}}
 	textEnv = environment{name: "text", variable: "LOUPE_TEXT_PYTHON", conda: torchEnv.conda, pip: append([]string{
 		"transformers==5.23.0", "transformer-lens==4.5.0", "sae-lens==6.61.5", "eai-sparsify==1.3.3", "torch==2.14.1",
-		"peft==0.22.0", "gguf==0.19.0", "llama-cpp-python==0.3.38", "--no-binary=llama-cpp-python", // built for this CPU
+		"peft==0.22.0", "gguf==0.19.0", "nnsight==0.8.1", llamaPackage, "--no-binary=llama-cpp-python", // built for this CPU
 	}, torchEnv.pip...)}
 	// Procgen's wheels stop at Python 3.10 and NumPy 1.
 	procgenEnv = environment{
@@ -66,6 +68,21 @@ func (e environment) python(cache string) (string, error) {
 			e.name, err, e.variable, strings.Join(slices.Concat(e.conda, e.pip), " "))
 	}
 	return python, os.WriteFile(done, nil, 0o644)
+}
+
+// llamaForAVX2 gives the folder of a second llama.cpp, which it builds the first time. That picks its instructions as it is compiled.
+func (b *bench) llamaForAVX2() (string, error) {
+	dir := filepath.Join(b.cache, "llama-avx2-"+digest(llamaPackage))
+	if _, err := os.Stat(filepath.Join(dir, "llama_cpp")); err == nil {
+		return dir, nil
+	}
+	python, err := textEnv.python(b.cache)
+	if err != nil {
+		return "", err
+	}
+	fmt.Fprintf(os.Stderr, "Building llama.cpp for AVX2 in %s\n", dir)
+	return dir, loudly(python, "-m", "pip", "install", "-q", "--no-deps", "--no-cache-dir", "--no-binary=llama-cpp-python", "--target", dir, llamaPackage,
+		"-Ccmake.args=-DGGML_NATIVE=OFF;-DGGML_AVX2=ON;-DGGML_FMA=ON;-DGGML_F16C=ON;-DLLAVA_BUILD=OFF")
 }
 
 // peerCommand runs a script of bench/peer.

@@ -49,6 +49,8 @@ type row struct {
 	target       float64 // 0 for none
 	atMost       bool
 	flops, limit float64 // a second
+	bytes        bool    // those are of memory read
+	share        float64 // of the limit that meets the target too; 0 for none
 	// The outputs were compared if tolerance is above 0.
 	difference, tolerance float64
 }
@@ -78,6 +80,7 @@ func (r row) cells() []string {
 	if len(r.result) > 1 {
 		result += fmt.Sprintf(" (%.2f–%.2f)", slices.Min(r.result), slices.Max(r.result))
 	}
+	met = met || r.share > 0 && r.flops >= r.share*r.limit
 	var target, verdict, flops, difference string
 	if r.target > 0 {
 		target, verdict = fmt.Sprintf("%s %g%s", sign, r.target, unit), "MISSED"
@@ -85,11 +88,17 @@ func (r row) cells() []string {
 			verdict = "met"
 		}
 	}
+	if r.share > 0 {
+		target += fmt.Sprintf(" or %.0f%%", 100*r.share)
+	}
 	if r.disagrees() {
 		verdict = "WRONG"
 	}
 	if r.flops > 0 {
 		flops = fmt.Sprintf("%.0f (%.0f%%)", r.flops/1e9, 100*r.flops/r.limit)
+	}
+	if r.bytes {
+		flops = strings.Replace(flops, " ", " GB/s ", 1)
 	}
 	if r.tolerance > 0 {
 		difference = fmt.Sprintf("%.1g", r.difference)
@@ -112,9 +121,9 @@ func tableOf(name string) table {
 	t := table{
 		page: mainPage, name: "policies",
 		columns: []string{"Case", "loupe", "Against", "Which is", "Result", "Target", "Verdict", "GFLOP/s (of limit)", "Difference"},
-		widths:  []int{24, 12, 11, 28, 22, 8, 7, 18, 0},
+		widths:  []int{24, 12, 11, 28, 22, 13, 7, 18, 0},
 	}
-	for prefix, block := range map[string]string{"gpt2": "language", "lm-": "transformers", "nature": "vision", "resnet18": "vision", "sae": "autoencoders", "features": "methods", "ppo": "methods", "trustbreak": "methods"} {
+	for prefix, block := range map[string]string{"gpt2": "language", "lm-": "transformers", "avx2-lm-": "transformers", "nature": "vision", "resnet18": "vision", "sae": "autoencoders", "features": "methods", "ppo": "methods", "trustbreak": "methods"} {
 		if strings.HasPrefix(name, prefix) {
 			t.name = block
 		}

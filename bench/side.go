@@ -18,6 +18,7 @@ import (
 type reply struct {
 	Items   int         `json:"items"`
 	Label   string      `json:"label"` // the engine that the peer chose
+	Cost    float64     `json:"cost"`
 	Batch   int         `json:"batch"`
 	Assets  string      `json:"assets"`
 	About   string      `json:"about"`

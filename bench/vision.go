@@ -135,7 +135,7 @@ func classify(m *nn.Model, in nn.Input) (work, error) {
 		}
 		return optimiser.Step(o.Weights, 1)
 	}
-	return work{run, in.Len(), func() (outputs [][]float32) {
+	return work{run: run, items: in.Len(), outputs: func() (outputs [][]float32) {
 		for _, p := range slices.SortedFunc(slices.Values(m.Params()), func(a, b *nn.Param) int { return strings.Compare(a.Name, b.Name) }) {
 			if !p.Fixed {
 				outputs = append(outputs, o.Weights[p.ID])

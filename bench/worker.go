@@ -17,7 +17,6 @@ import (
 	"loupe/envs/maze"
 	"loupe/envs/procgen"
 	"loupe/nn"
-	"loupe/nn/cpu/kernel"
 	"loupe/probes"
 )
 
@@ -33,6 +32,8 @@ type work struct {
 	run     func() error
 	items   int
 	outputs func() [][]float32
+	// cost, if set, is the operations or bytes in one item.
+	cost float64
 }
 
 // serve is loupe's end of the worker protocol. It takes one job.
@@ -51,7 +52,7 @@ func serve(in io.Reader, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	first := reply{Items: w.items, About: nn.Kernels()}
+	first := reply{Items: w.items, About: nn.Kernels(), Cost: w.cost}
 	if w.outputs != nil {
 		start := time.Now()
 		if err := w.run(); err != nil {
@@ -85,10 +86,7 @@ func start(j job) (work, error) {
 	if task := tasks[j.Task]; task != nil {
 		return task(j)
 	}
-	switch j.Task {
-	case "kernel":
-		return multiply(), nil
-	case "maze":
+	if j.Task == "maze" {
 		return stepMazes(j)
 	}
 	m, err := nn.Load(j.weights())
@@ -126,32 +124,6 @@ func start(j job) (work, error) {
 		}}, nil
 	}
 	return work{}, fmt.Errorf("there is no task %q", j.Task)
-}
-
-// multiply runs the widest micro-kernel on each thread, on operands that stay
-// in the first-level cache. Its items are floating-point operations.
-func multiply() work {
-	const depth, repeats = 64, 200
-	set := kernel.Best()
-	tile := set.Tiles()[0]
-	operand := func(rows, cols int) kernel.Operand {
-		return kernel.Operand{Data: slices.Repeat([]float32{0.5}, max(rows*cols, 1<<14)), Row: cols, Col: 1}
-	}
-	products := make([]kernel.Product, nn.Threads())
-	for i := range products {
-		products[i] = kernel.Product{
-			M: tile.Rows, N: tile.Cols, K: depth, Segments: repeats,
-			A: operand(tile.Rows, depth), B: operand(depth, tile.Cols), C: operand(tile.Rows, tile.Cols),
-		}
-	}
-	return work{items: len(products) * repeats * 2 * tile.Rows * tile.Cols * depth * repeats, run: func() error {
-		nn.Parallel(len(products), func(i int) {
-			for range repeats {
-				set.Multiply(&products[i])
-			}
-		})
-		return nil
-	}}
 }
 
 func outputsOf(results ...*nn.Result) (outputs [][]float32) {
@@ -221,7 +193,7 @@ func train(m *nn.Model, in nn.Input) (work, error) {
 		}
 		return optimiser.Step(o.Weights, 1)
 	}
-	return work{run, in.Len(), func() (outputs [][]float32) {
+	return work{run: run, items: in.Len(), outputs: func() (outputs [][]float32) {
 		params := slices.SortedFunc(slices.Values(m.Params()), func(a, b *nn.Param) int { return cmp.Compare(a.Name, b.Name) })
 		for _, p := range params {
 			outputs = append(outputs, o.Weights[p.ID])
@@ -299,7 +271,7 @@ func stepMazes(j job) (w work, err error) {
 		}
 		return nil
 	}
-	return work{run, len(actions), func() [][]float32 {
+	return work{run: run, items: len(actions), outputs: func() [][]float32 {
 		var pixels []float32
 		for _, b := range batch.Frames() {
 			pixels = append(pixels, float32(b))

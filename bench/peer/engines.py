@@ -73,7 +73,7 @@ def fastest(job: Job, key: str, choices: list[Choice], build: Callable[[Choice],
         choices = [c for c in choices if c[0] != ORT]  # it has no such switch
     choices = [c for c in choices if c[0].endswith(job.engine)] or choices
     if job.prepare:
-        for choice in [c for c in choices if c[0].endswith(COMPILE)] + [c for c in choices if c[0] == ORT][:1]:
+        for choice in [c for c in choices if c[0].endswith(COMPILE)] + [c for c in choices if c[0].endswith(ORT)][:1]:
             build(choice)()
         return choices[0]
     if job.quick:

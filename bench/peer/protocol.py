@@ -55,7 +55,8 @@ def timed(step: Callable[[], Any]) -> tuple[float, Any]:
 
 def best_time(step: Callable[[], object], seconds: float = 0.12, runs: int = 2) -> float:
     """Warms step, and gives its least time over that many seconds and runs at least."""
-    step()
+    if timed(step)[0] > 1:  # one long run is steady enough
+        runs = 1
     times: list[float] = []
     end = time.perf_counter() + seconds
     while len(times) < runs or time.perf_counter() < end:

@@ -1,6 +1,8 @@
-"""The worker that runs today's transformers with transformers, PEFT, llama.cpp or ONNX Runtime."""
+"""The worker that runs today's transformers with transformers, its wrappers, PEFT, llama.cpp or ONNX Runtime."""
 
+import sys
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +10,11 @@ import torch
 import transformers
 
 from decoders import read, steer
-from protocol import Job, Work, best_time, serve
+from engines import COMPILE, ORT, Choice, fastest, held_to_avx2
+from protocol import Job, Work, serve
 
 Step = Callable[[], Any]
+PLAIN, LENS, NNSIGHT, LLAMA = "transformers", "TransformerLens", "nnsight", "llama.cpp"
 SHAPES: dict[str, tuple[str, str, dict[str, Any]]] = {
     "smol": (
         "llama",
@@ -40,29 +44,69 @@ SHAPES: dict[str, tuple[str, str, dict[str, Any]]] = {
 }
 
 
-def load(job: Job, dtype: torch.dtype) -> Any:
-    """Writes the model, the first time."""
+def written(job: Job) -> Path:
+    """Gives the model's folder, which it writes the first time."""
     family, head, sizes = SHAPES[job.options["model"]]
-    folder, auto = Path(job.dir, job.options["model"]), getattr(transformers, "AutoModelFor" + head)
+    folder = Path(job.options["folder"])
     if not folder.exists():
         small = {"num_hidden_layers": 2, "vocab_size": 256} if job.quick else {}
         config = transformers.AutoConfig.for_model(family, tie_word_embeddings=True, **sizes | small)
-        auto.from_config(config, dtype=torch.bfloat16 if head == "CausalLM" else torch.float32).save_pretrained(folder)
-    return auto.from_pretrained(folder, dtype=dtype).eval()
+        dtype, draft = torch.bfloat16 if head == "CausalLM" else torch.float32, folder.with_suffix(".draft")
+        getattr(transformers, "AutoModelFor" + head).from_config(config, dtype=dtype).save_pretrained(draft)
+        draft.replace(folder)
+    return folder
 
 
-def decoder(job: Job, dtype: torch.dtype) -> tuple[Step, Any]:
+def load(job: Job, dtype: torch.dtype) -> Any:
+    auto = getattr(transformers, "AutoModelFor" + SHAPES[job.options["model"]][1])
+    return auto.from_pretrained(written(job), dtype=dtype).eval()
+
+
+def reader(job: Job, library: str, model: Any, ids: torch.Tensor) -> Step:
+    """Keeps each block's output, and gives the last logits."""
+    if library == LENS:
+        from transformer_lens.model_bridge import TransformerBridge
+
+        bridge = TransformerBridge.boot_transformers(str(written(job)), hf_model=model, tokenizer=no_tokenizer())
+        names = [f"blocks.{layer}.hook_resid_post" for layer in range(bridge.cfg.n_layers)]
+        return lambda: bridge.run_with_cache(ids, names_filter=names, use_cache=False, logits_to_keep=1)[0]
+    if library == NNSIGHT:
+        from nnsight import NNsight
+
+        traced = NNsight(model)
+
+        def trace() -> Any:
+            with traced.trace(ids, use_cache=False, logits_to_keep=1):
+                for layer in traced.model.layers:
+                    layer.output.save()
+                logits = traced.output.logits.save()
+            return logits
+
+        return trace
+    run = torch.compile(model, dynamic=False, options={"freezing": True}) if library == COMPILE else model
+    return lambda: run(ids, use_cache=False, logits_to_keep=1, output_hidden_states=True).logits
+
+
+def no_tokenizer() -> Any:
+    from tokenizers import Tokenizer, models
+
+    words = Tokenizer(models.WordLevel({"end": 0}, "end"))
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=words, bos_token="end", eos_token="end")
+
+
+def decoder(job: Job, library: str, dtype: torch.dtype) -> tuple[Step, Any]:
     """Gives the step, and the prompts' last logits."""
     model, ids, task = load(job, dtype), torch.tensor(job.options["texts"]), job.options["task"]
-    logits = read(model, ids).logits.float()
+    read: Step = torch.no_grad()(reader(job, library, model, ids))
+    logits = read().float()
     if task.startswith("read"):
-        return lambda: read(model, ids), logits
+        return read, logits
     if task == "lora":
         return adapter_step(model, ids), logits
-    steer(model)
+    model.model.layers[1].register_forward_pre_hook(lambda _, x: (x[0] + 0.01, *x[1:]))
 
     @torch.no_grad()
-    def generate() -> None:  # leaner than model.generate
+    def generate() -> None:  # leaner than model.generate, which the wrappers call
         tokens, past = ids, None
         for _ in range(job.options["new"]):
             out = model(tokens, past_key_values=past, logits_to_keep=1)
@@ -88,27 +132,34 @@ def adapter_step(base: Any, ids: torch.Tensor) -> Step:
 
 def llama(job: Job) -> tuple[Step, Any]:
     """It is not steered, and keeps no activations."""
+    if "llama" in job.options:
+        sys.path.insert(0, job.options["llama"])
     from llama_peer import Llama
 
     texts, new = job.options["texts"], job.options["new"]
-    model = Llama(Path(job.dir, job.options["model"]), len(texts), len(texts[0]) + new, job.threads)
+    model = Llama(written(job), len(texts), len(texts[0]) + new, job.threads)
     logits = model.read(texts, 0).copy()
     if job.options["task"].startswith("read"):
         return lambda: model.read(texts, 0), logits
     return lambda: model.generate(texts, new), logits
 
 
-def encoders(job: Job) -> dict[str, tuple[Step, Any]]:
+def encoder(job: Job, library: str) -> tuple[Step, Any]:
     import onnxruntime
 
-    model, path = load(job, torch.float32), str(Path(job.dir, "encoder.onnx"))
+    model, path = load(job, torch.float32), written(job) / "encoder.onnx"
     x = (
         torch.full((job.batch, 3, 224, 224), 0.5)
         if job.options["model"] == "vit"
         else torch.tensor(job.options["texts"])
     )
-    eager: Step = torch.no_grad()(lambda: model(x).logits)
-    torch.onnx.export(model, (x,), path, input_names=["x"], dynamo=False)
+    if library != ORT:
+        run = torch.compile(model, dynamic=False, options={"freezing": True}) if library == COMPILE else model
+        step: Step = torch.no_grad()(lambda: run(x).logits)
+        return step, step()
+    if not path.exists():
+        torch.onnx.export(model, (x,), path.with_suffix(".draft"), input_names=["x"], dynamo=False)
+        path.with_suffix(".draft").replace(path)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = job.threads
     session = onnxruntime.InferenceSession(path, options)
@@ -116,26 +167,44 @@ def encoders(job: Job) -> dict[str, tuple[Step, Any]]:
     def exported() -> Any:
         return session.run(None, {"x": x.numpy()})[0]
 
-    return {"transformers float32": (eager, eager()), "ONNX Runtime float32": (exported, exported())}
+    return exported, exported()
+
+
+def engines_for(job: Job) -> list[str]:
+    """Each is a type, and then a library."""
+    task = job.options["task"]
+    if job.options["model"] in ("bert", "vit"):
+        return [f"float32 {library}" for library in (PLAIN, COMPILE, ORT)]
+    if task == "lora":
+        return ["float32 PEFT"]
+    # Without 16-bit products, PyTorch is at its best in float32.
+    best = "float32" if task == "read" or held_to_avx2() else "bfloat16"
+    libraries = [PLAIN, LENS, NNSIGHT, COMPILE] if task.startswith("read") else [PLAIN]
+    return [f"{best} {library}" for library in libraries] + [f"bfloat16 {LLAMA}"] * (task != "read")
 
 
 def start(job: Job) -> Work:
+    torch.compiler.reset()
     torch.set_num_threads(job.threads)
     torch.manual_seed(1)
     task, items = job.options["task"], job.batch * job.n
+    items = job.batch * job.options["new"] if task.startswith("generate") else items - job.batch * (task == "lora")
+    written(job)
+
+    @lru_cache(maxsize=1)
+    def build(choice: Choice) -> tuple[Step, Any]:
+        dtype, library = choice[0].split(" ", 1)
+        if library == LLAMA:
+            return llama(job)
+        if job.options["model"] in ("bert", "vit"):
+            return encoder(job, library)
+        return decoder(job, library, getattr(torch, dtype))
+
+    choice = fastest(job, job.task, [(engine, items) for engine in engines_for(job)], lambda c: build(c)[0])
     if job.prepare:
         return Work(list, 0, "")
-    if job.options["model"] in ("bert", "vit"):
-        peers = encoders(job)
-    elif task in ("read", "lora"):
-        peers = {("PEFT" if task == "lora" else "transformers") + " float32": decoder(job, torch.float32)}
-    else:
-        peers = {"transformers bfloat16": decoder(job, torch.bfloat16), "llama.cpp bfloat16": llama(job)}
-    times = {label: best_time(step, runs=1) for label, (step, _) in peers.items()} if len(peers) > 1 else {}
-    print(job.task, "seconds:", times)
-    label = min(peers, key=lambda name: times.get(name, 0))
-    items = job.batch * job.options["new"] if task.startswith("generate") else items - job.batch * (task == "lora")
-    return Work(peers[label][0], items, label, [peers[label][1]], job.batch)
+    step, logits = build(choice)
+    return Work(step, items, choice[0], [logits], job.batch)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"slices"
+
+	"loupe/nn"
+	"loupe/nn/cpu/kernel"
+	"loupe/nn/tensor"
+)
+
+// These tasks find the machine's limits. Their items are operations, or bytes.
+const (
+	floatLimit  = "kernel"
+	halfLimit   = "kernel16"
+	memoryLimit = "memory"
+)
+
+func init() {
+	tasks[floatLimit] = func(job) (work, error) { return multiply(kernel.Float32), nil }
+	tasks[halfLimit] = func(job) (work, error) {
+		if kernel.Best().MultipliesHalves() {
+			return multiply(kernel.BothBFloat16), nil
+		}
+		return multiply(kernel.Float32), nil
+	}
+	tasks[memoryLimit] = readMemory
+}
+
+// multiply runs the widest micro-kernel on each thread, on operands that stay in the first-level cache.
+func multiply(format kernel.Format) work {
+	const repeats = 200
+	set, depth := kernel.Best(), 64*format.Terms()
+	tile := set.Tiles()[0]
+	operand := func(cols int) kernel.Operand {
+		return kernel.Operand{Data: slices.Repeat([]float32{0.5}, 1<<14), Row: cols, Col: 1}
+	}
+	products := make([]kernel.Product, nn.Threads())
+	for i := range products {
+		products[i] = kernel.Product{M: tile.Rows, N: tile.Cols, K: depth, Segments: repeats, Format: format,
+			A: operand(depth), B: operand(tile.Cols), C: operand(tile.Cols)}
+	}
+	return work{items: len(products) * repeats * 2 * tile.Rows * tile.Cols * depth * repeats, run: func() error {
+		nn.Parallel(len(products), func(i int) {
+			for range repeats {
+				set.Multiply(&products[i])
+			}
+		})
+		return nil
+	}}
+}
+
+// readMemory sums more values than any cache holds, on all threads.
+func readMemory(j job) (work, error) {
+	n := 1 << 27
+	if j.Quick {
+		n >>= 6
+	}
+	values := tensor.Range("value", n)
+	return work{items: 4 * n, run: func() error {
+		values.Total(tensor.Sum)
+		return nil
+	}}, nil
+}
