@@ -15,7 +15,7 @@ import (
 
 // A call is timed for less long than a headline case, since there are many.
 const (
-	callRounds = 3
+	callRounds = 5
 	callRound  = 0.025 // seconds
 	longCall   = 1.0   // seconds
 )
@@ -120,46 +120,46 @@ func (b *bench) timeCall(c call, j job, sides []*side, fromGo bool) ([]string, e
 	var peers []string
 	var gap float64
 	var ours sample
-	// run times a side, and compares its outputs with those from Lua.
-	run := func(s *side) (float64, error) {
-		took, err := b.timeOnce(s, j, j.N == c.Tiny)
-		if err != nil || s == sides[0] || c.Tolerance == 0 {
-			return took, err
+	// begin readies a side, and compares its outputs with those from Lua.
+	begin := func(s *side) error {
+		if err := s.begin(j); err != nil || s == sides[0] || c.Tolerance == 0 {
+			return err
 		}
 		result, err := checkpoint.ReadNumpy(filepath.Join(b.dir, "result.npy"))
 		if err == nil {
 			gap = max(gap, difference([][]float64{thin(result.Tensors[""].Data)}, s.Outputs))
 		}
-		return took, err
+		return err
 	}
 	for cell := tinyCell; cell <= tenfoldCell; cell++ {
 		var ok bool
 		if j.N, ok = sizes[cell]; !ok {
 			continue
 		}
-		took, err := run(sides[0]) // first, since it writes the others' inputs
-		if err != nil {
-			return nil, err
-		}
-		ours, cells[cell] = append(ours, took), duration(took)
-		if c.Peer {
-			theirs, err := run(sides[1])
-			if err != nil {
-				return nil, err
-			}
-			cells[cell], peers = cells[cell]+", "+twoFigures(theirs/took)+"x", append(peers, sides[1].Label)
-		}
+		racing := team(slices.Clone(sides)) // Lua's is first, since it writes the others' inputs
 		if fromGo && cell == usualCell {
 			worker, err := launch(workerCommand(j, false))
 			if err != nil {
 				return nil, err
 			}
-			took, err = run(worker)
-			worker.close()
-			if err != nil {
+			defer worker.close()
+			racing = append(racing, worker)
+		}
+		for _, s := range racing {
+			if err := begin(s); err != nil {
 				return nil, err
 			}
-			cells[goCell] = duration(took)
+		}
+		took, err := b.takeTurns(racing, j.N == c.Tiny)
+		if err != nil {
+			return nil, err
+		}
+		ours, cells[cell] = append(ours, took[0]), duration(took[0])
+		if c.Peer {
+			cells[cell], peers = cells[cell]+", "+twoFigures(took[1]/took[0])+"x", append(peers, sides[1].Label)
+		}
+		if len(racing) > len(sides) {
+			cells[goCell] = duration(took[len(sides)])
 		}
 	}
 	if len(ours) == 3 {
@@ -177,37 +177,46 @@ func (b *bench) timeCall(c call, j job, sides []*side, fromGo bool) ([]string, e
 	return cells, nil
 }
 
-// timeOnce gives the median seconds of one run of a job. Its first run counts only if it is long,
-// and not at the tiny size, where a library may still be loading its parts.
-func (b *bench) timeOnce(s *side, j job, tiny bool) (float64, error) {
-	if err := s.begin(j); err != nil || b.quick || !tiny && s.First > longCall {
-		return s.First, err
+// takeTurns gives the median seconds of one run on each side. A side's first run counts only
+// if it is long, and not at the tiny size, where a library may still be loading its parts.
+func (b *bench) takeTurns(sides []*side, tiny bool) (medians []float64, err error) {
+	took, times := make([]sample, len(sides)), make([]int, len(sides))
+	for i, s := range sides {
+		if b.quick || !tiny && s.First > longCall {
+			took[i] = sample{s.First}
+		} else if times[i], err = s.warmCall(); err != nil {
+			return nil, err
+		}
 	}
-	defer s.freeze()
-	// A heap takes some runs to reach its size, and fresh pages cost more than most calls.
-	warming := s.First
-	if tiny {
-		warming = 0
+	for range callRounds {
+		for i, s := range sides {
+			if times[i] == 0 || len(took[i]) > 0 && float64(len(took[i]))*took[i][0] > 10*callRound {
+				continue
+			}
+			seconds, err := s.seconds(times[i])
+			if err != nil {
+				return nil, err
+			}
+			s.freeze()
+			took[i] = append(took[i], seconds/float64(times[i]))
+		}
 	}
-	for i := 0; i < 10 && warming < 4*callRound; i++ {
+	for _, seconds := range took {
+		medians = append(medians, seconds.median())
+	}
+	return medians, nil
+}
+
+// warmCall is warm, after the runs that a heap takes to reach its size, since fresh pages cost more than most calls.
+func (s *side) warmCall() (int, error) {
+	for i, warming := 0, 0.0; i < 10 && warming < 4*callRound; i++ {
 		seconds, err := s.seconds(1)
 		if err != nil {
 			return 0, err
 		}
 		warming += seconds
 	}
-	var took sample
-	for times, spent := 1, 0.0; len(took) < callRounds && spent < 10*callRound; {
-		seconds, err := s.seconds(times)
-		if err != nil {
-			return 0, err
-		} else if len(took) == 0 && seconds < 0.75*callRound {
-			times = int(float64(times)*min(30, callRound/seconds)) + 1
-		} else {
-			took, spent = append(took, seconds/float64(times)), spent+seconds
-		}
-	}
-	return took.median(), nil
+	return s.warm(callRound)
 }
 
 // twoFigures writes a number with at least two significant figures, and no exponent.

@@ -91,7 +91,7 @@ func (r *Runtime) nested(data []float32, shape []int) lua.LValue {
 	if len(shape) == 0 {
 		return lua.LNumber(data[0])
 	} else if len(shape) == 1 {
-		return boxedList(r, each(data, func(v float32) lua.LNumber { return lua.LNumber(v) }))
+		return boxedList(each(data, func(v float32) lua.LNumber { return lua.LNumber(v) }))
 	}
 	size := len(data) / shape[0]
 	return r.list(shape[0], func(i int) lua.LValue { return r.nested(data[i*size:(i+1)*size], shape[1:]) })

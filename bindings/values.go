@@ -48,11 +48,11 @@ func (r *Runtime) toLua(value any) lua.LValue {
 			return &lua.LUserData{Value: v, Metatable: r.metatables[reflect.TypeFor[layer]()], Env: r.state.Env}
 		}
 	case []int:
-		return boxedList(r, each(v, func(n int) lua.LNumber { return lua.LNumber(n) }))
+		return boxedList(each(v, func(n int) lua.LNumber { return lua.LNumber(n) }))
 	case []float64:
-		return boxedList(r, each(v, func(x float64) lua.LNumber { return lua.LNumber(x) }))
+		return boxedList(each(v, func(x float64) lua.LNumber { return lua.LNumber(x) }))
 	case []string:
-		return boxedList(r, each(v, func(s string) lua.LString { return lua.LString(s) }))
+		return boxedList(each(v, func(s string) lua.LString { return lua.LString(s) }))
 	case [][]bool:
 		return r.list(len(v), func(i int) lua.LValue { return r.list(len(v[i]), func(j int) lua.LValue { return lua.LBool(v[i][j]) }) })
 	case record:
@@ -94,13 +94,13 @@ func (r *Runtime) list(n int, item func(i int) lua.LValue) *lua.LTable {
 }
 
 // boxedList points each item into values, as the interpreter does for its own numbers, which spares an allocation for each.
-func boxedList[T lua.LNumber | lua.LString](r *Runtime, values []T) *lua.LTable {
-	table, item := r.state.CreateTable(len(values), 0), any(*new(T)).(lua.LValue)
+func boxedList[T lua.LNumber | lua.LString](values []T) *lua.LTable {
+	items, item := make([]lua.LValue, len(values)), any(*new(T)).(lua.LValue)
 	for i := range values {
 		(*[2]unsafe.Pointer)(unsafe.Pointer(&item))[1] = unsafe.Pointer(&values[i])
-		table.RawSetInt(i+1, item)
+		items[i] = item
 	}
-	return table
+	return interp.List(items)
 }
 
 // each applies convert to every item.

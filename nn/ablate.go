@@ -91,10 +91,7 @@ func Noise(like *Tensor, seed uint64) *Tensor {
 	const block = 1 << 16 // values with a stream of their own
 	values := tensor.AllocDirty(like.Len())
 	parallel.For(ceil.Div(len(values), block), func(b int) {
-		rng := seeded.Rand(seed, 0x6e6f+uint64(b)*0x9e3779b97f4a7c15)
-		for i := b * block; i < min(len(values), (b+1)*block); i++ {
-			values[i] = float32(rng.NormFloat64())
-		}
+		seeded.Normals(values[b*block:min(len(values), (b+1)*block)], seeded.Source(seed, 0x6e6f+uint64(b)*0x9e3779b97f4a7c15))
 	})
 	return must(must(tensor.From(values, like.Axes(), like.Shape())).Like(like))
 }

@@ -18,6 +18,11 @@ type layout struct {
 	k2i       map[lua.LValue]int
 }
 
+// List makes a table that owns some items, none of which is nil.
+func List(items []lua.LValue) *lua.LTable {
+	return (*lua.LTable)(unsafe.Pointer(&layout{Metatable: lua.LNil, array: items}))
+}
+
 // A ledger lets walks pass over removed keys. It lies among the keys of a table that has more than fewKeys.
 //
 // Lua lets a walk remove keys and put them back, so these keep their slots until a new key

@@ -11,9 +11,10 @@ const (
 	// calls in a loop.
 	patience = 150 * time.Microsecond
 
-	// A thread that stands still for leastStall has lost its core to other work. Nobody
-	// spins then for restFactor times as long, so a rare stall costs little.
+	// A thread that stands still for leastStall has lost its core to other work. If that happens again
+	// within soonFactor times as long, the cores are crowded, and nobody spins for restFactor times as long.
 	leastStall  = time.Millisecond
+	soonFactor  = 4
 	restFactor  = 16
 	longestRest = 250 * time.Millisecond
 )
@@ -21,6 +22,7 @@ const (
 var (
 	epoch        = time.Now()
 	crowdedUntil atomic.Int64
+	lastStall    atomic.Int64 // when it ended
 )
 
 func now() time.Duration { return time.Since(epoch) }
@@ -28,8 +30,13 @@ func now() time.Duration { return time.Since(epoch) }
 func crowded() bool { return now() < time.Duration(crowdedUntil.Load()) }
 
 func noteStall(length time.Duration) {
-	if length > leastStall {
-		crowdedUntil.Store(int64(now() + min(restFactor*length, longestRest)))
+	if length <= leastStall {
+		return
+	}
+	end := now()
+	calm := end - length - time.Duration(max(lastStall.Swap(int64(end)), crowdedUntil.Load()))
+	if calm >= 0 && calm < soonFactor*length { // below 0, two threads have noticed the same one
+		crowdedUntil.Store(int64(end + min(restFactor*length, longestRest)))
 	}
 }
 

@@ -29,7 +29,19 @@ func TestNoMoreThreadsRunThanThereAreCores(t *testing.T) {
 	}
 }
 
-func TestNobodySpinsAfterAThreadHasLostItsCore(t *testing.T) {
+func TestOneStallIsNotACrowd(t *testing.T) {
+	const stall = 2 * leastStall
+	time.Sleep(2 * soonFactor * stall)
+	crowdedUntil.Store(0)
+	lastStall.Store(0)
+	noteStall(stall)
+	noteStall(stall) // as another thread sees it
+	if crowded() {
+		t.Error("nobody may spin")
+	}
+}
+
+func TestNobodySpinsAfterAThreadHasLostItsCoreTwice(t *testing.T) {
 	defer crowdedUntil.Store(0)
 	asked := 0
 	never := func() bool {
@@ -42,6 +54,7 @@ func TestNobodySpinsAfterAThreadHasLostItsCore(t *testing.T) {
 	for asked < 2 { // on a busy machine, a helper may have found it crowded already
 		crowdedUntil.Store(0)
 		asked = 0
+		lastStall.Store(int64(now()))
 		spin(never)
 	}
 	if !crowded() {

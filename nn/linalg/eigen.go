@@ -57,7 +57,12 @@ func (eigen) Reference(out *Tensor, in []*Tensor) {
 
 // Compute implements tensor.Fast.
 func (eigen) Compute(out tensor.Shape, in []*Tensor) *Tensor {
-	x, norm := normalised(in[0])
+	return leadingEigen(in[0], out.Size(Component))
+}
+
+// leadingEigen is the first k columns of the op's result, or nil if only the reference will do.
+func leadingEigen(square *Tensor, k int) *Tensor {
+	x, norm := normalised(square)
 	if x.Rows == 0 {
 		return nil
 	}
@@ -66,18 +71,18 @@ func (eigen) Compute(out tensor.Shape, in []*Tensor) *Tensor {
 	for i := range a.Rows {
 		cpu.Kernels().Map(kernel.Blend, [4][]float32{a.Row(i), a.Row(i), x.Row(i)}, 0.5, 0.5)
 	}
-	values, vectors, ok := symmetricEigen(a)
+	values, vectors, ok := symmetricEigen(a, k)
 	if !ok {
 		return nil
 	}
 	orientRows(vectors)
-	return stack(out, asRow(values, norm), vectors.T())
+	return stack(stacked(1+x.Rows, k), asRow(values, norm), vectors.T())
 }
 
-// symmetricEigen overwrites a padded matrix whose norm is about 1. Its vectors are rows.
-func symmetricEigen(a cpu.Matrix) (values []float64, vectors cpu.Matrix, ok bool) {
+// symmetricEigen overwrites a padded matrix whose norm is about 1. It gives the k greatest values, and a row for each one's vector.
+func symmetricEigen(a cpu.Matrix, k int) (values []float64, vectors cpu.Matrix, ok bool) {
 	t, q := tridiagonalise(a)
-	values, vectors, ok = t.eigen()
+	values, vectors, ok = t.eigen(k)
 	if ok {
 		q.undo(vectors)
 	}

@@ -24,7 +24,7 @@ func Principal(x *Tensor, axis string, k int) (p PCA) {
 	p.Mean = tensor.Mean.Of(x, samples.Axes...)
 	centred := tensor.Sub.Of(x, p.Mean).Settle()
 	if samples.Len() >= x.Size(axis) || x.IsRagged() {
-		_, p.Directions = Eigen(ops.Dot(centred, tensor.Do(tensor.Rename{From: axis, To: twin}, centred), samples.Axes...))
+		p.Directions = leadingVectors(ops.Dot(centred, tensor.Do(tensor.Rename{From: axis, To: twin}, centred), samples.Axes...), k)
 	} else {
 		_, _, p.Directions = SVD(permute(tensor.Do(tensor.Merge{Axes: samples.Axes, Into: twin}, centred), twin, axis))
 	}
@@ -36,4 +36,15 @@ func Principal(x *Tensor, axis string, k int) (p PCA) {
 	share := tensor.Mul.Of(tensor.Norm.Of(p.Scores, samples.Axes...), inverse(tensor.Norm.Of(centred, shape.Axes...)))
 	p.Explained = tensor.Mul.Of(share, share)
 	return p
+}
+
+// leadingVectors gives at least the first k eigenvectors of a symmetric matrix. A gradient needs them all.
+func leadingVectors(x *Tensor, k int) *Tensor {
+	if k > 0 && !x.IsTracked() && !x.IsPlaceholder() {
+		if factors := leadingEigen(x, k); factors != nil {
+			return part(factors, 1, x.Shape()[0], x.Axes()[0], Component)
+		}
+	}
+	_, vectors := Eigen(x)
+	return vectors
 }

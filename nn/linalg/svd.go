@@ -78,7 +78,7 @@ func decompose(x cpu.Matrix) (values []float64, short, long cpu.Matrix, ok bool)
 	for done := 0; done < n; {
 		gram, turned := padded(x.Rows, x.Rows), long.View(done, n, 0, long.Cols)
 		cpu.Gram(gram, x)
-		squares, vectors, ok := symmetricEigen(gram)
+		squares, vectors, ok := symmetricEigen(gram, gram.Rows)
 		if !ok {
 			return nil, short, long, false
 		}

@@ -20,8 +20,8 @@ type tridiagonal struct{ diagonal, beside []float64 }
 // iteration in float64 gives vectors that are orthogonal to float32's precision.
 const apart = 1e-8
 
-// eigen gives the eigenvalues in descending order, and a row for each one's vector.
-func (t tridiagonal) eigen() (values []float64, vectors cpu.Matrix, ok bool) {
+// eigen gives the k greatest eigenvalues in descending order, and a row for each one's vector.
+func (t tridiagonal) eigen(k int) (values []float64, vectors cpu.Matrix, ok bool) {
 	n := len(t.diagonal)
 	values = slices.Clone(t.diagonal)
 	if !(gonum.Implementation{}).Dsterf(n, values, slices.Clone(t.beside)) {
@@ -31,13 +31,13 @@ func (t tridiagonal) eigen() (values []float64, vectors cpu.Matrix, ok bool) {
 	norm := max(values[0], -values[n-1])
 	// Each task takes some values, and never part of a cluster.
 	starts := []int{0}
-	for i := 1; i < n; i++ {
+	for i := 1; i < k; i++ {
 		if i >= starts[len(starts)-1]+16 && values[i-1]-values[i] > apart*norm {
 			starts = append(starts, i)
 		}
 	}
-	starts = append(starts, n)
-	vectors = padded(n, n)
+	starts = append(starts, k)
+	vectors = padded(k, n)
 	var failed atomic.Bool
 	parallel.For(len(starts)-1, func(task int) {
 		from, to := starts[task], starts[task+1]
@@ -45,7 +45,7 @@ func (t tridiagonal) eigen() (values []float64, vectors cpu.Matrix, ok bool) {
 			failed.Store(true)
 		}
 	})
-	return values, vectors, !failed.Load()
+	return values[:k], vectors, !failed.Load()
 }
 
 // iterate finds the vectors of some values by inverse iteration, and checks them.

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"loupe/internal/parallel"
+	"loupe/nn/cpu/kernel"
 	"loupe/nn/tensor"
 )
 
@@ -51,13 +52,17 @@ func (op Cumsum) Compute(shape tensor.Shape, in []*Tensor) *Tensor {
 	if run < 16 || n > 64 || op.Reverse {
 		return nil
 	}
-	out, add := tensor.Blank(stored), tensor.Add.Definition().Lanes
+	out, set, size := tensor.Blank(stored), kernel.Best(), n*run
 	dst, src := out.Floats(), permute(in[0], stored.Axes...).Floats()
-	parallel.Evenly(len(dst)/(n*run), func(block int) {
-		first := block * n * run
-		copy(dst[first:][:run], src[first:])
-		for at := first + run; at < first+n*run; at += run {
-			add(dst[at:][:run], dst[at-run:], src[at:], nil)
+	parallel.Evenly(len(dst)/size, func(block int) {
+		dst, src := dst[block*size:][:size], src[block*size:][:size]
+		copy(dst[:run], src)
+		if run%kernel.Align == 0 { // the kernel goes through its lanes in order, so it reads the sums that it has written
+			set.Map(kernel.Add, [4][]float32{dst[run:], dst, src[run:]})
+			return
+		}
+		for at := run; at < size; at += run {
+			set.Map(kernel.Add, [4][]float32{dst[at:][:run], dst[at-run:], src[at:]})
 		}
 	})
 	return permute(out, shape.Axes...)

@@ -4,9 +4,11 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"loupe/internal/ceil"
 	"loupe/internal/parallel"
+	"loupe/nn/cpu/kernel"
 )
 
 const (
@@ -15,7 +17,7 @@ const (
 	// share is the fewest values that are worth handing to another thread.
 	share = 1 << 15
 	// A chain has at most so many steps, and reads at most so many tensors.
-	mostSteps, mostLeaves = 12, 6
+	mostSteps, mostLeaves = 12, 10
 )
 
 // pending is a function that has not been applied yet.
@@ -26,14 +28,26 @@ type pending struct {
 	value *Tensor
 	// joint is set in place of a call if it is large tensors that have not been joined yet.
 	joint atomic.Pointer[joint]
-	// fused says that a chain has computed it on the way. The next to need it keeps it.
-	fused atomic.Bool
+	// fused counts the chains that have computed it on the way.
+	fused atomic.Int32
+}
+
+// fuses reports whether another chain should compute a waiting t on the way. If not, it is time to keep t.
+func (t *Tensor) fuses(c *call) bool {
+	times := t.pending.fused.Add(1)
+	return times == 1 || times <= 3 && c.quick && c.steps <= 2
+}
+
+// quick reports whether f takes less time than fetching its result would.
+func (f Function) quick() bool {
+	return f == Add || f == Sub || f == Mul || f == Neg || f == Abs || f == ReLU
 }
 
 type call struct {
 	lanes         Lanes
 	in            []*Tensor
-	steps, leaves int // bounds on those of its chain
+	steps, leaves int  // bounds on those of its chain
+	quick         bool // so are all its steps
 }
 
 // waiting gives t's call, if that has not run.
@@ -46,13 +60,19 @@ func (t *Tensor) waiting() *call {
 
 // chained applies f, or leaves that until the result is read.
 func (f Function) chained(shape Shape, in []*Tensor) *Tensor {
-	c, size := f.call(untracked(in)), shape.Len()
+	c := f.call(untracked(in), shape.Len())
+	c.quick = f.quick()
+	return c.chained(shape, in)
+}
+
+func (c *call) chained(shape Shape, in []*Tensor) *Tensor {
+	size := shape.Len()
 	for i, x := range c.in {
 		before := x.waiting()
 		if before == nil || x.Len() < size || c.steps+before.steps > mostSteps || c.leaves+before.leaves+len(c.in)-1-i > mostLeaves {
 			c.in[i], c.leaves = x.plain(), c.leaves+1
 		} else {
-			c.steps, c.leaves = c.steps+before.steps, c.leaves+before.leaves
+			c.steps, c.leaves, c.quick = c.steps+before.steps, c.leaves+before.leaves, c.quick && before.quick
 		}
 	}
 	lead := c.in[0]
@@ -73,15 +93,21 @@ func (f Function) chained(shape Shape, in []*Tensor) *Tensor {
 }
 
 // call folds a number that is added or multiplied by into the kernel, which then has one run less to read.
-func (f Function) call(in []*Tensor) *call {
+func (f Function) call(in []*Tensor, size int) *call {
 	if f == Add || f == Mul || f == Sub {
 		x, number := in[0], in[1]
-		if f != Sub && len(x.axes) == 0 {
+		if f != Sub && x.distinct() == 1 {
 			x, number = number, x
 		}
-		if len(number.axes) == 0 && x.Len() >= chunk {
+		if number.distinct() == 1 && x.Len() == size && size >= chunk {
 			v := number.plain().data[0]
-			return &call{lanes: map[Function]Lanes{Add: affine(v, 1), Sub: affine(-v, 1), Mul: affine(minusZero, v)}[f], in: []*Tensor{x}, steps: 1}
+			shift, scale := v, float32(1)
+			if f == Sub {
+				shift = -v
+			} else if f == Mul {
+				shift, scale = minusZero, v
+			}
+			return &call{lanes: affine(shift, scale), in: []*Tensor{x}, steps: 1}
 		}
 	}
 	return &call{lanes: f.lanes(), in: slices.Clone(in), steps: 1}
@@ -159,7 +185,7 @@ func compile(last *call) *chain {
 		}
 		s := step{lanes: next.lanes}
 		for i, x := range next.in {
-			if before := x.waiting(); before != nil && (slices.Contains(calls, before) || !x.pending.fused.Swap(true)) {
+			if before := x.waiting(); before != nil && (slices.Contains(calls, before) || x.fuses(before)) {
 				s.in[i] = emit(before)
 			} else if s.in[i] = slices.Index(c.leaves, x.plain()); s.in[i] < 0 {
 				s.in[i], c.leaves = len(c.leaves), append(c.leaves, x.plain())
@@ -214,8 +240,8 @@ func (t *Tensor) compute(c *chain) *Tensor {
 		p.run(0, p.count, nil)
 		return t
 	}
-	runs := min(parallel.Threads(), t.Len()/share)
-	parallel.For(runs, func(i int) { p.run(i*p.count/runs, (i+1)*p.count/runs, nil) })
+	runs := min(8*parallel.Threads(), t.Len()/share)
+	parallel.Evenly(runs, func(i int) { p.run(i*p.count/runs, (i+1)*p.count/runs, nil) })
 	return t
 }
 
@@ -266,11 +292,11 @@ func (p *chunks) run(from, to int, sink func(block)) {
 	for i := from; i < to; i++ {
 		at, across := start(p.outer, i), p.outer[0].n
 		cols, rows := min(p.cols, p.inner.n-i%across*p.cols), min(p.rows, p.next.n-i/across%p.outer[1].n*p.rows)
-		var next [2]*float32
+		var next [2][]float32
 		for k, leaf := range p.leaves {
 			x[k] = p.leaf(k, r, at[2+k], cols, rows)
-			if after := at[2+k] + cols*rows; after < len(leaf.data) && &x[k][0] == &leaf.data[at[2+k]] {
-				next[0], next[1] = &leaf.data[after], next[0]
+			if after := at[2+k] + cols*rows; after+chunk <= len(leaf.data) && &x[k][0] == &leaf.data[at[2+k]] {
+				next[0], next[1] = leaf.data[after:], next[0]
 			}
 		}
 		dst := x[0]
@@ -281,11 +307,23 @@ func (p *chunks) run(from, to int, sink func(block)) {
 			}
 			s.lanes(dst, x[s.in[0]], x[s.in[1]], x[s.in[2]])
 			x[s.out] = dst
+			if len(p.steps) > 1 && next[0] != nil {
+				fetchPart(next, k, len(p.steps)+1)
+			}
 		}
 		if sink != nil {
-			sink(block{dst, cols, rows, 1, cols, at[1], p.inner.step[1], p.next.step[1], next})
+			sink(block{dst, cols, rows, 1, cols, at[1], p.inner.step[1], p.next.step[1], [2]*float32{unsafe.SliceData(next[0]), unsafe.SliceData(next[1])}})
 		}
 	}
+}
+
+// fetchPart starts to fetch one part in so many of the next chunk of one or two leaves, to arrive during the next step.
+func fetchPart(next [2][]float32, part, parts int) {
+	if next[1] == nil {
+		next[1] = next[0]
+	}
+	size := chunk / parts / line * line
+	kernels.Run(kernel.Fetch, &kernel.Call{N: [3]int{1, 1, 1}, Width: size, X: [4]kernel.Operand{1: {Data: next[0][part*size:]}, 2: {Data: next[1][part*size:]}}})
 }
 
 func (p *chunks) leaf(k int, r *room, at, cols, rows int) []float32 {

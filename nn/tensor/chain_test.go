@@ -214,3 +214,25 @@ func TestLongLinesMatchTheReference(t *testing.T) {
 		t.Errorf("a norm whose square overflows is %v", huge)
 	}
 }
+
+func TestShortLinesAndRepeatsMatchTheReference(t *testing.T) {
+	for _, width := range []int{3, 15, 32, 37} {
+		x := Blank(Shape{[]string{"row", "lane"}, []int{150, width}})
+		for i := range x.data {
+			x.data[i] = float32(math.Sin(float64(i)))
+		}
+		x.data[20*width+1], x.data[149*width] = float32(math.NaN()), float32(math.Inf(-1))
+		all := []Primitive{Take{"lane", []int{2, 0, 2}}}
+		for how := Sum; how <= Min; how++ {
+			all = append(all, Reduce{how, []string{"lane"}}, Reduce{how, []string{"row", "lane"}})
+		}
+		for _, op := range all {
+			for _, in := range []*Tensor{x, Full(ShapeOf(x), -3)} {
+				got, want := Do(op, in).Floats(), ByReference(op, in).Floats()
+				if !slices.EqualFunc(got, want, func(a, b float32) bool { return a == b || a != a && b != b || math.Abs(float64(a-b)) < 1e-6 }) {
+					t.Errorf("%v of %s differs", op, in.Describe())
+				}
+			}
+		}
+	}
+}

@@ -147,15 +147,19 @@ func inPieces(n int, visit func(from, to int)) {
 
 // narrow rounds totals, or their roots. It takes those by the vector kernel, unless float32 cannot hold a square.
 func narrow(dst []float32, totals []float64, roots bool) {
+	dst = dst[:len(totals)]
+	usual := true
 	for i, v := range totals {
 		dst[i] = float32(v)
+		if roots && !(v >= 1e-37 && v <= 1e38) && v != 0 {
+			usual = false
+		}
 	}
-	if !roots {
-		return
+	if roots {
+		kernels.Map(kernel.Sqrt, [4][]float32{dst, dst})
 	}
-	kernels.Map(kernel.Sqrt, [4][]float32{dst, dst})
-	for i, v := range totals {
-		if v < 1e-37 || v > 1e38 {
+	for i := 0; !usual && i < len(totals); i++ {
+		if v := totals[i]; v < 1e-37 || v > 1e38 {
 			dst[i] = float32(math.Sqrt(v))
 		}
 	}
@@ -164,10 +168,12 @@ func narrow(dst []float32, totals []float64, roots bool) {
 // reduce folds t into one total for each place in the memory of into, and says how many values each has
 // taken. A pending t is computed on the way, and not kept.
 func (t *Tensor) reduce(all totals, into *Tensor) (count func(i int) float64) {
-	if c := t.waiting(); c != nil && !t.pending.fused.Swap(true) {
+	if c := t.waiting(); c != nil && t.fuses(c) {
 		all.addShared(t, compile(c), into)
 	} else if j := t.unjoined(); j != nil {
 		j.pieces(into, func(part, own *Tensor) { all.from(len(into.data)-len(own.data)).addShared(part, nil, own) })
+	} else if into.Len() == 1 && t.distinct() == 1 && !t.IsRagged() {
+		all.addRepeated(t.plain().data[0], t.Len())
 	} else {
 		t = t.plain()
 		t.pieces(into, func(piece, into *Tensor, at int) { all.from(at).addShared(piece, nil, into) })

@@ -97,7 +97,8 @@ func (op SoftmaxAlong) ofLongLines(t *Tensor) *Tensor {
 	if op.Log {
 		return Sub.Of(Sub.Of(t, tops), sums)
 	}
-	return Mul.Of(Exp.Of(Sub.Of(t, tops)), sums)
+	in := []*Tensor{t, tops, sums}
+	return (&call{lanes: Kernel(kernel.Odds), in: slices.Clone(in), steps: 1}).chained(ShapeOf(t), in)
 }
 
 func (op SoftmaxAlong) write(out, logits *Tensor) {

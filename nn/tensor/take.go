@@ -86,21 +86,47 @@ func (op Take) lengths(t *Tensor) ragged {
 // gather fills t with some indices of axis i of src, in one pass over src.
 func (t *Tensor) gather(src *Tensor, i int, indices []int) {
 	apart, stride := t.strides[i], src.strides[i]
-	t.at(i, 0).walkShared(src.at(i, 0), min(len(indices), 64), func(r run) {
+	first, from := t.at(i, 0), src.at(i, 0)
+	// If the indices are innermost, a band of places is one run of t, and a list says where each value comes from.
+	var offsets []int
+	if inner := first.loops(from)[0]; apart == 1 && inner.step[0] == len(indices) {
+		for place := range min(inner.n, max(1, 256/len(indices))) {
+			for _, index := range indices {
+				offsets = append(offsets, place*inner.step[1]+index*stride)
+			}
+		}
+	}
+	first.walkShared(from, min(len(indices), 64), func(r run) {
 		to, from := t.data[r.at[0]:], src.data[r.at[1]:]
-		if r.step[0] == 1 && r.step[1] == 1 && r.n > 1 {
+		switch {
+		case r.step[0] == 1 && r.step[1] == 1 && r.n > 1:
 			for k, index := range indices {
 				copy(to[k*apart:][:r.n], from[index*stride:])
 			}
-			return
-		}
-		for j := range r.n {
-			to, from := to[j*r.step[0]:], from[j*r.step[1]:]
-			for k, index := range indices {
-				to[k*apart] = from[index*stride]
+		case offsets != nil:
+			for j, band := 0, len(offsets)/len(indices); j < r.n; j += band {
+				gatherRun(to[j*len(indices):], from[j*r.step[1]:], offsets[:min(band, r.n-j)*len(indices)])
+			}
+		default:
+			for j := range r.n {
+				to, from := to[j*r.step[0]:], from[j*r.step[1]:]
+				for k, index := range indices {
+					to[k*apart] = from[index*stride]
+				}
 			}
 		}
 	})
+}
+
+func gatherRun(dst, src []float32, offsets []int) {
+	for ; len(offsets) >= 8; dst, offsets = dst[8:], offsets[8:] {
+		d, o := (*[8]float32)(dst), (*[8]int)(offsets)
+		d[0], d[1], d[2], d[3] = src[o[0]], src[o[1]], src[o[2]], src[o[3]]
+		d[4], d[5], d[6], d[7] = src[o[4]], src[o[5]], src[o[6]], src[o[7]]
+	}
+	for i, offset := range offsets {
+		dst[i] = src[offset]
+	}
 }
 
 // TakesPadding implements Padded.

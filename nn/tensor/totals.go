@@ -53,14 +53,14 @@ func (s totals) addShared(t *Tensor, c *chain, into *Tensor) {
 		each = ceil.To(each, kernel.Align)
 	}
 	parts := ceil.Div(size, each)
-	apart := newTotals(s.how, parts)
+	apart := newTotals(s.how, parts*line) // so that no two share a cache line
 	parallel.Evenly(parts, func(i int) {
 		part, chained := t.slab(axis, i*each, each), c
 		if c != nil {
 			chained = c.slab(axis, i*each, each)
 		}
 		if into.Len() == 1 {
-			apart.from(i).add(part, chained, into)
+			apart.from(i*line).add(part, chained, into)
 		} else {
 			own := into.slab(axis, i*each, each)
 			s.from(len(into.data)-len(own.data)).add(part, chained, own)
@@ -112,6 +112,9 @@ func (s totals) addBlock(b block) {
 	}
 	to, done := s.from(b.at), b.cols-b.cols%kernel.Align
 	switch {
+	case b.step == 1 && b.toStep == 0 && b.toRowStep == 1 && done < b.cols && b.cols < shortLine && b.rows >= kernel.Align:
+		to.addShortLines(b)
+		return
 	case b.step != 1 || b.toStep > 1 || done == 0:
 		done = 0
 	case b.toStep == 0:
@@ -124,6 +127,33 @@ func (s totals) addBlock(b block) {
 		for i := done; i < b.cols; i++ {
 			to.addOne(at+i*b.toStep, from[i*b.step])
 		}
+	}
+}
+
+// Lines below this length that are not whole vectors are quicker to turn into columns.
+const shortLine = 48
+
+// addShortLines folds each row into its own total, by way of their transpose.
+func (s totals) addShortLines(b block) {
+	const most = 64 // rows at a time
+	r := rooms.Get().(*room)
+	defer rooms.Put(r)
+	turned := r.register(0, most*b.cols)
+	for top := 0; top < b.rows; top += most {
+		rows := min(most, b.rows-top)
+		kernels.Transpose(turned, most, b.values[top*b.rowStep:], b.rowStep, rows, b.cols)
+		s.from(top).addBlock(block{values: turned, cols: rows, rows: b.cols, step: 1, rowStep: most, toStep: 1})
+	}
+}
+
+// addRepeated folds n copies of a value into the first total.
+func (s totals) addRepeated(v float32, n int) {
+	if s.how >= Max {
+		s.addOne(0, v)
+	} else if s.how == Norm {
+		s.sums[0] += float64(n) * float64(v) * float64(v)
+	} else {
+		s.sums[0] += float64(n) * float64(v)
 	}
 }
 

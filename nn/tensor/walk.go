@@ -118,7 +118,7 @@ func start(loops []run, i int) (at steps) {
 	for j := 0; i > 0; j++ {
 		l := &loops[j]
 		pass := i % l.n
-		for k := range at {
+		for k := 0; pass > 0 && k < len(at); k++ {
 			at[k] += pass * l.step[k]
 		}
 		i /= l.n

@@ -33,148 +33,152 @@ func avx2(kernel int, c *Call) {
 	case 12:
 		avx2Exp(c)
 	case 13:
-		avx2Tanh(c)
+		avx2Odds(c)
 	case 14:
-		avx2Swish(c)
+		avx2Tanh(c)
 	case 15:
-		avx2SwishBack(c)
+		avx2Swish(c)
 	case 16:
-		avx2GELU(c)
+		avx2SwishBack(c)
 	case 17:
-		avx2GELUBack(c)
+		avx2GELU(c)
 	case 18:
-		avx2AffineRows(c)
+		avx2GELUBack(c)
 	case 19:
-		avx2Sub(c)
+		avx2AffineRows(c)
 	case 20:
-		avx2Div(c)
+		avx2Sub(c)
 	case 21:
-		avx2Abs(c)
+		avx2Div(c)
 	case 22:
-		avx2Sqrt(c)
+		avx2Abs(c)
 	case 23:
-		avx2WholeExp(c)
+		avx2Sqrt(c)
 	case 24:
-		avx2Log(c)
+		avx2WholeExp(c)
 	case 25:
-		avx2WholeTanh(c)
+		avx2Log(c)
 	case 26:
-		avx2Sigmoid(c)
+		avx2WholeTanh(c)
 	case 27:
-		avx2Greater(c)
+		avx2Sigmoid(c)
 	case 28:
-		avx2Lesser(c)
+		avx2Greater(c)
 	case 29:
-		avx2Compare(c)
+		avx2Lesser(c)
 	case 30:
-		avx2Choose(c)
+		avx2Compare(c)
 	case 31:
-		avx2Total(c)
+		avx2Choose(c)
 	case 32:
-		avx2Squares(c)
+		avx2Total(c)
 	case 33:
-		avx2LineTotal(c)
+		avx2Squares(c)
 	case 34:
-		avx2LineSquares(c)
+		avx2LineTotal(c)
 	case 35:
-		avx2LineGreatest(c)
+		avx2LineSquares(c)
 	case 36:
-		avx2LineLeast(c)
+		avx2LineGreatest(c)
 	case 37:
-		avx2ColumnTotal(c)
+		avx2LineLeast(c)
 	case 38:
-		avx2ColumnSquares(c)
+		avx2ColumnTotal(c)
 	case 39:
-		avx2ColumnGreatest(c)
+		avx2ColumnSquares(c)
 	case 40:
-		avx2ColumnLeast(c)
+		avx2ColumnGreatest(c)
 	case 41:
-		avx2Softmax(c)
+		avx2ColumnLeast(c)
 	case 42:
-		avx2Transpose(c)
+		avx2Softmax(c)
 	case 43:
-		avx2Pool(c)
+		avx2Transpose(c)
 	case 44:
-		avx2PoolWhich(c)
+		avx2Fetch(c)
 	case 45:
-		avx2PoolBack(c)
+		avx2Pool(c)
 	case 46:
-		avx2Spread(c)
+		avx2PoolWhich(c)
 	case 47:
-		avx2SpreadReLU(c)
+		avx2PoolBack(c)
 	case 48:
-		avx2Gather(c)
+		avx2Spread(c)
 	case 49:
-		avx2GatherAdd(c)
+		avx2SpreadReLU(c)
 	case 50:
-		avx2GatherBias(c)
+		avx2Gather(c)
 	case 51:
-		avx2GatherBiasAdd(c)
+		avx2GatherAdd(c)
 	case 52:
-		avx2GatherMask(c)
+		avx2GatherBias(c)
 	case 53:
-		avx2GatherMaskAdd(c)
+		avx2GatherBiasAdd(c)
 	case 54:
-		avx2Lift(c)
+		avx2GatherMask(c)
 	case 55:
-		avx2LiftReLU(c)
+		avx2GatherMaskAdd(c)
 	case 56:
-		avx2SpreadWeights(c)
+		avx2Lift(c)
 	case 57:
-		avx2GatherWeights(c)
+		avx2LiftReLU(c)
 	case 58:
-		avx2GatherFiveBias(c)
+		avx2SpreadWeights(c)
 	case 59:
-		avx2SpreadTwoWeights(c)
+		avx2GatherWeights(c)
 	case 60:
-		avx2AddTerms16(c)
+		avx2GatherFiveBias(c)
 	case 61:
-		avx2Product1x16(c)
+		avx2SpreadTwoWeights(c)
 	case 62:
-		avx2Product2x16(c)
+		avx2AddTerms16(c)
 	case 63:
-		avx2Product3x16(c)
+		avx2Product1x16(c)
 	case 64:
-		avx2Product4x16(c)
+		avx2Product2x16(c)
 	case 65:
-		avx2Product5x16(c)
+		avx2Product3x16(c)
 	case 66:
-		avx2Product6x16(c)
+		avx2Product4x16(c)
 	case 67:
-		avx2BFloat16Product1x16(c)
+		avx2Product5x16(c)
 	case 68:
-		avx2BFloat16Product2x16(c)
+		avx2Product6x16(c)
 	case 69:
-		avx2BFloat16Product3x16(c)
+		avx2BFloat16Product1x16(c)
 	case 70:
-		avx2BFloat16Product4x16(c)
+		avx2BFloat16Product2x16(c)
 	case 71:
-		avx2BFloat16Product5x16(c)
+		avx2BFloat16Product3x16(c)
 	case 72:
-		avx2BFloat16Product6x16(c)
+		avx2BFloat16Product4x16(c)
 	case 73:
-		avx2Float16Product1x16(c)
+		avx2BFloat16Product5x16(c)
 	case 74:
-		avx2Float16Product2x16(c)
+		avx2BFloat16Product6x16(c)
 	case 75:
-		avx2Float16Product3x16(c)
+		avx2Float16Product1x16(c)
 	case 76:
-		avx2Float16Product4x16(c)
+		avx2Float16Product2x16(c)
 	case 77:
-		avx2Float16Product5x16(c)
+		avx2Float16Product3x16(c)
 	case 78:
-		avx2Float16Product6x16(c)
+		avx2Float16Product4x16(c)
 	case 79:
-		avx2Above(c)
+		avx2Float16Product5x16(c)
 	case 80:
-		avx2Dots(c)
+		avx2Float16Product6x16(c)
 	case 81:
-		avx2Clip(c)
+		avx2Above(c)
 	case 82:
-		avx2SubtractDoubles(c)
+		avx2Dots(c)
 	case 83:
-		avx2Pair(c)
+		avx2Clip(c)
 	case 84:
+		avx2SubtractDoubles(c)
+	case 85:
+		avx2Pair(c)
+	case 86:
 		avx2PairProduct(c)
 	}
 }
@@ -217,6 +221,9 @@ func avx2Affine(c *Call)
 
 //go:noescape
 func avx2Exp(c *Call)
+
+//go:noescape
+func avx2Odds(c *Call)
 
 //go:noescape
 func avx2Tanh(c *Call)
@@ -307,6 +314,9 @@ func avx2Softmax(c *Call)
 
 //go:noescape
 func avx2Transpose(c *Call)
+
+//go:noescape
+func avx2Fetch(c *Call)
 
 //go:noescape
 func avx2Pool(c *Call)

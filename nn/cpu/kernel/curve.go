@@ -47,6 +47,8 @@ func twinCurve(op Op, s *[6]float32, x0, x1, x2, x3 []float32) {
 			y = float64((x1[i] + x2[0]) * x3[0])
 		case Exp:
 			y = math.Exp(x + s0)
+		case Odds:
+			y = math.Exp(float64(x1[i]-x2[i])) * float64(x3[i])
 		case Tanh:
 			y = s0 * math.Tanh(x*s1/2)
 		case Swish, SwishBack:

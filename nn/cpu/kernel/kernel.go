@@ -73,6 +73,7 @@ const (
 	Max       // x0 = max(x1, x2)
 	Affine    // x0 = (x1 + s0)*s1
 	Exp       // x0 = exp(x1 + s0)
+	Odds      // x0 = exp(x1 - x2)*x3
 	Tanh      // x0 = s0*tanh(x1*s1/2)
 	Swish     // x0 = x1*sigmoid(x1*(s0 + s1*x1*x1))
 	SwishBack // x0 = x2 times its slope
@@ -115,6 +116,7 @@ const (
 
 	Softmax   // x0 = the softmax of all the lanes of x1, or zeros if they are all -Inf
 	Transpose // four rows of x0 = the first four columns of x1, which has a row for each lane
+	Fetch     // starts to bring x1 and x2 into the cache
 
 	Pool      // x0 = the maximum of window x1
 	PoolWhich // Pool, and x2 = the index in the window of its first maximum
@@ -151,9 +153,11 @@ func (op Op) Operands() int {
 		return 0b0011
 	case Add, Blend, PoolWhich, PoolBack, Mul, Max, SwishBack, GELUBack, Sub, Div, Greater, Lesser, Compare:
 		return 0b0111
+	case Fetch:
+		return 0b0110
 	case Mask:
 		return 0b1011
-	case MaskAdd, Adam, MulAdd, AffineRows, Choose:
+	case MaskAdd, Adam, MulAdd, Odds, AffineRows, Choose:
 		return 0b1111
 	}
 	t, used := &Transforms[op], 0b0011

@@ -33,144 +33,148 @@ func neon(kernel int, c *Call) {
 	case 12:
 		neonExp(c)
 	case 13:
-		neonTanh(c)
+		neonOdds(c)
 	case 14:
-		neonSwish(c)
+		neonTanh(c)
 	case 15:
-		neonSwishBack(c)
+		neonSwish(c)
 	case 16:
-		neonGELU(c)
+		neonSwishBack(c)
 	case 17:
-		neonGELUBack(c)
+		neonGELU(c)
 	case 18:
-		neonAffineRows(c)
+		neonGELUBack(c)
 	case 19:
-		neonSub(c)
+		neonAffineRows(c)
 	case 20:
-		neonDiv(c)
+		neonSub(c)
 	case 21:
-		neonAbs(c)
+		neonDiv(c)
 	case 22:
-		neonSqrt(c)
+		neonAbs(c)
 	case 23:
-		neonWholeExp(c)
+		neonSqrt(c)
 	case 24:
-		neonLog(c)
+		neonWholeExp(c)
 	case 25:
-		neonWholeTanh(c)
+		neonLog(c)
 	case 26:
-		neonSigmoid(c)
+		neonWholeTanh(c)
 	case 27:
-		neonGreater(c)
+		neonSigmoid(c)
 	case 28:
-		neonLesser(c)
+		neonGreater(c)
 	case 29:
-		neonCompare(c)
+		neonLesser(c)
 	case 30:
-		neonChoose(c)
+		neonCompare(c)
 	case 31:
-		neonTotal(c)
+		neonChoose(c)
 	case 32:
-		neonSquares(c)
+		neonTotal(c)
 	case 33:
-		neonLineTotal(c)
+		neonSquares(c)
 	case 34:
-		neonLineSquares(c)
+		neonLineTotal(c)
 	case 35:
-		neonLineGreatest(c)
+		neonLineSquares(c)
 	case 36:
-		neonLineLeast(c)
+		neonLineGreatest(c)
 	case 37:
-		neonColumnTotal(c)
+		neonLineLeast(c)
 	case 38:
-		neonColumnSquares(c)
+		neonColumnTotal(c)
 	case 39:
-		neonColumnGreatest(c)
+		neonColumnSquares(c)
 	case 40:
-		neonColumnLeast(c)
+		neonColumnGreatest(c)
 	case 41:
-		neonSoftmax(c)
+		neonColumnLeast(c)
 	case 42:
-		neonTranspose(c)
+		neonSoftmax(c)
 	case 43:
-		neonPool(c)
+		neonTranspose(c)
 	case 44:
-		neonPoolWhich(c)
+		neonFetch(c)
 	case 45:
-		neonPoolBack(c)
+		neonPool(c)
 	case 46:
-		neonSpread(c)
+		neonPoolWhich(c)
 	case 47:
-		neonSpreadReLU(c)
+		neonPoolBack(c)
 	case 48:
-		neonGather(c)
+		neonSpread(c)
 	case 49:
-		neonGatherAdd(c)
+		neonSpreadReLU(c)
 	case 50:
-		neonGatherBias(c)
+		neonGather(c)
 	case 51:
-		neonGatherBiasAdd(c)
+		neonGatherAdd(c)
 	case 52:
-		neonGatherMask(c)
+		neonGatherBias(c)
 	case 53:
-		neonGatherMaskAdd(c)
+		neonGatherBiasAdd(c)
 	case 54:
-		neonLift(c)
+		neonGatherMask(c)
 	case 55:
-		neonLiftReLU(c)
+		neonGatherMaskAdd(c)
 	case 56:
-		neonSpreadWeights(c)
+		neonLift(c)
 	case 57:
-		neonGatherWeights(c)
+		neonLiftReLU(c)
 	case 58:
-		neonGatherFiveBias(c)
+		neonSpreadWeights(c)
 	case 59:
-		neonSpreadTwoWeights(c)
+		neonGatherWeights(c)
 	case 60:
-		neonAddTerms16(c)
+		neonGatherFiveBias(c)
 	case 61:
-		neonProduct1x16(c)
+		neonSpreadTwoWeights(c)
 	case 62:
-		neonProduct2x16(c)
+		neonAddTerms16(c)
 	case 63:
-		neonProduct3x16(c)
+		neonProduct1x16(c)
 	case 64:
-		neonProduct4x16(c)
+		neonProduct2x16(c)
 	case 65:
-		neonProduct5x16(c)
+		neonProduct3x16(c)
 	case 66:
-		neonProduct6x16(c)
+		neonProduct4x16(c)
 	case 67:
-		neonBFloat16Product1x16(c)
+		neonProduct5x16(c)
 	case 68:
-		neonBFloat16Product2x16(c)
+		neonProduct6x16(c)
 	case 69:
-		neonBFloat16Product3x16(c)
+		neonBFloat16Product1x16(c)
 	case 70:
-		neonBFloat16Product4x16(c)
+		neonBFloat16Product2x16(c)
 	case 71:
-		neonBFloat16Product5x16(c)
+		neonBFloat16Product3x16(c)
 	case 72:
-		neonBFloat16Product6x16(c)
+		neonBFloat16Product4x16(c)
 	case 73:
-		neonFloat16Product1x16(c)
+		neonBFloat16Product5x16(c)
 	case 74:
-		neonFloat16Product2x16(c)
+		neonBFloat16Product6x16(c)
 	case 75:
-		neonFloat16Product3x16(c)
+		neonFloat16Product1x16(c)
 	case 76:
-		neonFloat16Product4x16(c)
+		neonFloat16Product2x16(c)
 	case 77:
-		neonFloat16Product5x16(c)
+		neonFloat16Product3x16(c)
 	case 78:
-		neonFloat16Product6x16(c)
+		neonFloat16Product4x16(c)
 	case 79:
-		neonAbove(c)
+		neonFloat16Product5x16(c)
 	case 80:
-		neonDots(c)
+		neonFloat16Product6x16(c)
 	case 81:
-		neonClip(c)
+		neonAbove(c)
 	case 82:
+		neonDots(c)
+	case 83:
+		neonClip(c)
+	case 84:
 		neonSubtractDoubles(c)
 	}
 }
@@ -213,6 +217,9 @@ func neonAffine(c *Call)
 
 //go:noescape
 func neonExp(c *Call)
+
+//go:noescape
+func neonOdds(c *Call)
 
 //go:noescape
 func neonTanh(c *Call)
@@ -303,6 +310,9 @@ func neonSoftmax(c *Call)
 
 //go:noescape
 func neonTranspose(c *Call)
+
+//go:noescape
+func neonFetch(c *Call)
 
 //go:noescape
 func neonPool(c *Call)

@@ -24,6 +24,7 @@ func twin(op Op, c *Call) {
 			twinTransform(&Transforms[op], c, x0, x1, x2, x3)
 		case op >= Pool:
 			twinPool(op, c, x0, x1, x2)
+		case op == Fetch:
 		case op == Transpose:
 			twinTranspose(c, x0, x1)
 		case op == Softmax:

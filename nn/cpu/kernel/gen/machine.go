@@ -29,6 +29,7 @@ const (
 	opMul
 	opDiv
 	opMax      // a NaN in b comes through
+	opMin      // likewise
 	opFMA      // d += a*b
 	opFMS      // d -= a*b
 	opSqrt     // d = sqrt(a)
@@ -65,7 +66,11 @@ type machine interface {
 	// countDown subtracts by from r, and jumps while it stays positive.
 	countDown(r gpr, by int, label string)
 	jumpIfZero(r gpr, label string)
+	// jumpIfNoNaN looks at all lanes of v. It may overwrite scratch.
+	jumpIfNoNaN(v, scratch vec, label string)
+	// prefetch fetches to the second-level cache, and prefetchNear to the first.
 	prefetch(a addr)
+	prefetchNear(a addr)
 
 	load(d vec, a addr)
 	// loadBytes converts one byte for each lane.
@@ -79,7 +84,7 @@ type machine interface {
 	// storeFar stores past the cache, to an aligned address. A fence must follow.
 	storeFar(a addr, v vec)
 	fence()
-	// across leaves in the first lane of v all its lanes combined by opAdd, opMax or opAddWide.
+	// across leaves in the first lane of v all its lanes combined by opAdd, opMax, opMin or opAddWide.
 	across(op vop, v, scratch vec)
 	// storeFirst stores the first lane, which is a float64 if wide is set.
 	storeFirst(a addr, v vec, wide bool)

@@ -59,6 +59,7 @@ func (n *neon) shiftLeft(r gpr, bits int) { n.put("LSL $%d, R%d", bits, r) }
 func (n *neon) alignDown(r gpr, to int)   { n.put("AND $%d, R%d", -to, r) }
 func (n *neon) label(name string)         { fmt.Fprintf(&n.body, "%s:\n", name) }
 func (n *neon) prefetch(a addr)           { n.put("PRFM %s, PLDL2KEEP", n.mem(a)) }
+func (n *neon) prefetchNear(a addr)       { n.put("PRFM %s, PLDL1KEEP", n.mem(a)) }
 
 func (n *neon) addInt(r gpr, a addr) {
 	n.put("MOVD %s, %s", n.mem(a), neonTemp)
@@ -81,6 +82,13 @@ func (n *neon) countDown(r gpr, by int, label string) {
 
 func (n *neon) jumpIfZero(r gpr, label string) { n.put("CBZ R%d, %s", r, label) }
 
+func (n *neon) jumpIfNoNaN(v, scratch vec, label string) {
+	n.do(opMove, scratch, v, v)
+	n.across(opMax, scratch, scratch) // which keeps a NaN here
+	n.put("FCMPS F%d, F%[1]d", scratch)
+	n.put("BVC %s", label)
+}
+
 func (n *neon) load(d vec, a addr)  { n.put("FMOVQ %s, F%d", n.mem(a), d) }
 func (n *neon) store(a addr, v vec) { n.put("FMOVQ F%d, %s", v, n.mem(a)) }
 
@@ -97,6 +105,9 @@ func (n *neon) across(op vop, v, _ vec) {
 	case opMax:
 		n.word("fmaxp", 0x6e20f400, v, v, v)
 		n.word("fmaxp", 0x6e20f400, v, v, v)
+	case opMin:
+		n.word("fminp", 0x6ea0f400, v, v, v)
+		n.word("fminp", 0x6ea0f400, v, v, v)
 	default:
 		n.word("faddp", 0x6e20d400, v, v, v)
 		n.word("faddp", 0x6e20d400, v, v, v)
@@ -151,6 +162,8 @@ func (n *neon) do(op vop, d, a, b vec) {
 		n.word("fdiv", 0x6e20fc00, d, a, b)
 	case opMax:
 		n.word("fmax", 0x4e20f400, d, a, b)
+	case opMin:
+		n.word("fmin", 0x4ea0f400, d, a, b)
 	case opAddWide:
 		n.word("fadd.2d", 0x4e60d400, d, a, b)
 	case opFMAWide:

@@ -67,3 +67,13 @@ func transpose(f *function) {
 		})
 	})
 }
+
+func fetchBoth(f *function) {
+	x := pointers(f, kernel.Fetch)
+	f.loops(kernel.Fetch.Operands(), nil, func(c cursor) {
+		alongRow(f, kernel.Fetch, x, c, func() {
+			f.prefetch(at(x[1], 0))
+			f.prefetch(at(x[2], 0))
+		})
+	})
+}

@@ -70,16 +70,13 @@ func total(f *function, op kernel.Op) {
 	}.emit(f, op)
 }
 
-// extreme finds the least as minus the greatest of the negations. A maximum may
-// drop a NaN, so it also sums the squares, which are NaN only if a value is.
+// extreme finds the greatest or the least. Those instructions may drop a NaN, so it also sums the squares, which are NaN only if a value is.
 func extreme(f *function, op kernel.Op) {
-	const top, squares, scratch, zero vec = 0, 1, 2 * abreast, 2*abreast + 1
-	turn := func(v vec) {
-		if op == kernel.LineLeast || op == kernel.ColumnLeast {
-			f.do(opSub, v, zero, v)
-		}
+	const top, squares, scratch vec = 0, 1, 2 * abreast
+	beat := opMax
+	if op == kernel.LineLeast || op == kernel.ColumnLeast {
+		beat = opMin
 	}
-	f.do(opZero, zero, zero, zero)
 	line{
 		start: func(result addr) {
 			if op >= kernel.ColumnTotal {
@@ -87,7 +84,6 @@ func extreme(f *function, op kernel.Op) {
 			} else {
 				f.broadcast(top, result)
 			}
-			turn(top)
 			f.do(opMul, squares, top, top)
 		},
 		branch: func(pair vec) {
@@ -96,26 +92,26 @@ func extreme(f *function, op kernel.Op) {
 		},
 		each: func(pair vec, x addr) {
 			f.load(scratch, x)
-			turn(scratch)
-			f.do(opMax, pair, pair, scratch)
+			f.do(beat, pair, pair, scratch)
 			f.do(opFMA, pair+1, scratch, scratch)
 		},
 		join: func(pair vec) {
-			f.do(opMax, top, top, pair)
+			f.do(beat, top, top, pair)
 			f.do(opAdd, squares, squares, pair+1)
 		},
 		finish: func(result addr) {
-			if op < kernel.ColumnTotal {
-				f.across(opMax, top, scratch)
-				f.across(opAdd, squares, scratch)
-			}
-			turn(top)
-			f.choose(squares, top, squares, squares, scratch, true)
-			if op < kernel.ColumnTotal {
-				f.storeFirst(result, squares, false)
-			} else {
+			if op >= kernel.ColumnTotal {
+				f.choose(squares, top, squares, squares, scratch, true)
 				f.store(result, squares)
+				return
 			}
+			done := f.newLabel()
+			f.across(beat, top, scratch)
+			f.jumpIfNoNaN(squares, scratch, done)
+			f.across(opAdd, squares, scratch)
+			f.do(opMove, top, squares, squares)
+			f.label(done)
+			f.storeFirst(result, top, false)
 		},
 	}.emit(f, op)
 }
@@ -146,7 +142,7 @@ func (l line) emit(f *function, op kernel.Op) {
 				fetch(f, next[i], 4*f.lanes()*vectors)
 			}
 			if vectors == 1 { // short lines take too long to finish for the processor to read far ahead by itself
-				f.prefetch(at(x[1], 4096))
+				f.prefetchNear(at(x[1], 4096))
 			}
 			f.address(x[1], at(x[1], 4*f.lanes()*vectors))
 		})
@@ -180,7 +176,7 @@ func (l line) emitColumns(f *function, op kernel.Op) {
 			l.reduce(f, x, c, 1, func(vectors int) {
 				for i := range vectors {
 					l.each(vec(2*i), at(x[1], 0))
-					f.prefetch(addr{base: x[1], index: ahead, scale: 1})
+					f.prefetchNear(addr{base: x[1], index: ahead, scale: 1})
 					f.address(x[1], addr{base: x[1], index: row, scale: 1})
 				}
 			})

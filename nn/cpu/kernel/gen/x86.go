@@ -78,6 +78,7 @@ func (x *x86) shiftLeft(r gpr, bits int) { x.SHLQ(operand.U8(bits), x86GPRs[r]) 
 func (x *x86) alignDown(r gpr, to int)   { x.ANDQ(operand.I8(-to), x86GPRs[r]) }
 func (x *x86) label(name string)         { x.Label(name) }
 func (x *x86) prefetch(a addr)           { x.PREFETCHT1(mem(a)) }
+func (x *x86) prefetchNear(a addr)       { x.PREFETCHT0(mem(a)) }
 
 func (x *x86) address(r gpr, a addr) {
 	if a.base == r && a.scale == 1 && a.offset == 0 {
@@ -94,6 +95,18 @@ func (x *x86) countDown(r gpr, by int, label string) {
 
 func (x *x86) jumpIfZero(r gpr, label string) {
 	x.TESTQ(x86GPRs[r], x86GPRs[r])
+	x.JZ(operand.LabelRef(label))
+}
+
+func (x *x86) jumpIfNoNaN(v, scratch vec, label string) {
+	const unordered = operand.U8(3)
+	if x.width == 16 {
+		x.VCMPPS(unordered, x.v(v), x.v(v), reg.K1)
+		x.KORTESTW(reg.K1, reg.K1)
+	} else {
+		x.VCMPPS(unordered, x.v(v), x.v(v), x.v(scratch))
+		x.VTESTPS(x.v(scratch), x.v(scratch))
+	}
 	x.JZ(operand.LabelRef(label))
 }
 
@@ -175,7 +188,7 @@ func (x *x86) do(op vop, d, a, b vec) {
 func (x *x86) binary(op vop) func(...operand.Op) {
 	return [...]func(...operand.Op){
 		opAdd: x.VADDPS, opSub: x.VSUBPS, opMul: x.VMULPS, opDiv: x.VDIVPS,
-		opMax: x.VMAXPS, opFMA: x.VFMADD231PS, opFMS: x.VFNMADD231PS, opAddWide: x.VADDPD, opFMAWide: x.VFMADD231PD,
+		opMax: x.VMAXPS, opMin: x.VMINPS, opFMA: x.VFMADD231PS, opFMS: x.VFNMADD231PS, opAddWide: x.VADDPD, opFMAWide: x.VFMADD231PD,
 		opScale: x.VSCALEFPS, opZipLow: x.VUNPCKLPS, opZipHigh: x.VUNPCKHPS,
 	}[op]
 }
