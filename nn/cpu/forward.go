@@ -66,6 +66,7 @@ func (c *compiler) given(n *graph.Node, steps []graph.Step) *value {
 // lanes emits a kernel on single lanes, with its operands x1 to x3.
 func (c *compiler) lanes(op kernel.Op, x1, x2, x3 *value) *value {
 	out := c.newValue(x1.Shape)
+	out.group = x1.group
 	return c.emit(&instruction{out: out, reads: []*value{x1, x2, x3}, over: x2, reach: func(r rect) rect { return r },
 		run: func(w *worker, r region) {
 			w.set.Run(op, &kernel.Call{N: [3]int{r.n, r.y1 - r.y0, 1}, Width: (r.x1 - r.x0) * out.pixel,

@@ -37,6 +37,8 @@ func (l *layout) thin() bool { return l.pixel%kernel.Align != 0 }
 // value is an activation or a gradient of a program.
 type value struct {
 	layout
+	// group, if set, is how many frames each pass over it takes.
+	group  int
 	id     int
 	buffer int
 	// local values live within one stage, and hold only the frames of one pass.

@@ -47,8 +47,10 @@ func (c *compiler) phasedConv(p phased, in *value) *value {
 		w.batch, w.k, w.n, w.panel = kernel.Points, terms, out.pixel, tile.Cols
 	})
 	gather := map[int]kernel.Op{4: kernel.GatherBias, 5: kernel.GatherFiveBias}[p.side]
-	const most = 64 // tiles in a block
+	// A block's transformed tiles stay in the second-level cache, beside the weights.
+	const most = 24
 	rows, frames := min(p.down, max(1, most/p.across)), max(1, most/(p.down*p.across))
+	out.group = frames
 	c.emit(&instruction{out: out, reads: []*value{in}, run: func(w *worker, r region) {
 		for f := 0; f < r.n; f += frames {
 			for y := 0; y < p.down; y += rows {

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -131,7 +132,7 @@ func (c *compiler) groupFor(v *value) int {
 	if c.alike && v.h*v.w >= 256 {
 		return 1
 	}
-	return min(c.shard, max(1, 1024/(v.h*v.w)))
+	return min(c.shard, cmp.Or(v.group, max(1, 1024/(v.h*v.w))))
 }
 
 // emit appends an instruction, and returns its result.

@@ -28,8 +28,18 @@ func (w *worker) runs(v *value, r region, array []float32, visit func(inside, ou
 	}
 }
 
+// copyLines copies the rows of some frames. They are too short for the processor's own copy to get up to speed.
+func (w *worker) copyLines(to, from kernel.Operand, frames, rows, line int) {
+	w.set.Run(kernel.Copy, &kernel.Call{N: [3]int{frames, rows, 1}, Width: line, X: [4]kernel.Operand{to, from}})
+}
+
 func (c *compiler) load(out *value, array func(*graph.Job) []float32) *value {
 	return c.emit(&instruction{out: out, run: func(w *worker, r region) {
+		if line := out.w * out.C; out.pixel == out.C && line%kernel.Align == 0 {
+			from := kernel.Operand{Data: array(w.job)[(w.first+r.first)*out.Len():], Step: [4]int{out.Len(), line}}
+			w.copyLines(w.lines(out, out.whole(r.first, r.n)), from, r.n, out.h, line)
+			return
+		}
 		w.runs(out, r, array(w.job), func(inside, outside []float32) { copy(inside, outside) })
 	}})
 }

@@ -36,7 +36,12 @@ func (c *compiler) bordered(in *value, v wide) *value {
 // moved copies a map to another layout.
 func (c *compiler) moved(in *value, to layout) *value {
 	out := c.valueOf(to)
+	out.group = in.group
 	return c.emit(&instruction{out: out, reads: []*value{in}, run: func(w *worker, r region) {
+		if line := in.w * in.pixel; line%kernel.Align == 0 {
+			w.copyLines(w.lines(out, r), w.lines(in, in.whole(r.first, r.n)), r.n, in.h, line)
+			return
+		}
 		for f := range r.n {
 			for y := range in.h {
 				copy(w.at(out, r, y, 0, f*out.frame)[:in.w*in.pixel], w.at(in, r, y, 0, f*in.frame))

@@ -753,6 +753,94 @@ l4:
 	VZEROUPPER
 	RET
 
+// func avx2Copy(c *Call)
+// Requires: AVX, MMX+
+TEXT ·avx2Copy(SB), $120-8
+	MOVQ c+0(FP), AX
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 48(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 56(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 112(SP)
+	MOVQ 96(SP), DX
+	MOVQ 104(SP), BX
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS    (BX), Y0
+	PREFETCHT0 4096(BX)
+	VMOVUPS    Y0, (DX)
+	LEAQ       32(DX), DX
+	LEAQ       32(BX), BX
+	SUBQ       $0x08, CX
+	JG         l4
+	MOVQ       96(SP), CX
+	ADDQ       16(SP), CX
+	MOVQ       CX, 96(SP)
+	MOVQ       104(SP), CX
+	ADDQ       40(SP), CX
+	MOVQ       CX, 104(SP)
+	MOVQ       112(SP), CX
+	SUBQ       $0x01, CX
+	JG         l3
+	MOVQ       72(SP), CX
+	ADDQ       8(SP), CX
+	MOVQ       CX, 72(SP)
+	MOVQ       80(SP), CX
+	ADDQ       32(SP), CX
+	MOVQ       CX, 80(SP)
+	MOVQ       88(SP), CX
+	SUBQ       $0x01, CX
+	JG         l2
+	MOVQ       48(SP), CX
+	ADDQ       (SP), CX
+	MOVQ       CX, 48(SP)
+	MOVQ       56(SP), CX
+	ADDQ       24(SP), CX
+	MOVQ       CX, 56(SP)
+	MOVQ       64(SP), CX
+	SUBQ       $0x01, CX
+	JG         l1
+	VZEROUPPER
+	RET
+
 // func avx2Evict(c *Call)
 // Requires: AVX, MMX+
 TEXT ·avx2Evict(SB), $120-8

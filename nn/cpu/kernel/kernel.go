@@ -66,6 +66,7 @@ const (
 	// Adam updates weight x0 and moments x2 and x3 from gradient x1:
 	// x2 += s0*(x1-x2); x3 += s1*(x1*x1-x3); x0 = s2*x0 - s3*x2/(sqrt(x3)+s4).
 	Adam
+	Copy      // x0 = x1
 	Evict     // x0 = x1, written past the cache; x0 must start each run on a cache line
 	Unit      // x0 = x1/255, where x1 holds bytes: see Bytes
 	Mul       // x0 = x1*x2
@@ -147,7 +148,7 @@ const (
 // Operands lists, as bits, which of X the kernel uses.
 func (op Op) Operands() int {
 	switch op {
-	case ReLU, Evict, Unit, Pool, Affine, Exp, Tanh, Swish, GELU, Abs, Sqrt, WholeExp, Log, WholeTanh, Sigmoid,
+	case ReLU, Copy, Evict, Unit, Pool, Affine, Exp, Tanh, Swish, GELU, Abs, Sqrt, WholeExp, Log, WholeTanh, Sigmoid,
 		Total, Squares, LineTotal, LineSquares, LineGreatest, LineLeast,
 		ColumnTotal, ColumnSquares, ColumnGreatest, ColumnLeast, Softmax, Transpose:
 		return 0b0011

@@ -27,11 +27,7 @@ func twinTranspose(c *Call, dst, src []float32) {
 // Transpose sets dst[j*to+i] to src[i*from+j], for i below rows and j below cols.
 func (s Set) Transpose(dst []float32, to int, src []float32, from, rows, cols int) {
 	if rows < Align || cols < 4 {
-		for i := range rows {
-			for j, v := range src[i*from:][:cols] {
-				dst[j*to+i] = v
-			}
-		}
+		transposeFew(dst, to, src, from, rows, cols)
 		return
 	}
 	// A ragged edge is covered by blocks that overlap the last whole ones.
@@ -41,6 +37,22 @@ func (s Set) Transpose(dst []float32, to int, src []float32, from, rows, cols in
 				s.Run(Transpose, &Call{N: [3]int{1, down[1], across[1]}, Width: Align, X: [4]Operand{
 					{Data: dst[j*to+i:], Row: to, Step: [4]int{0, Align, 4 * to}}, {Data: src[i*from+j:], Row: from, Step: [4]int{0, Align * from, 4}}}})
 			}
+		}
+	}
+}
+
+func transposeFew(dst []float32, to int, src []float32, from, rows, cols int) {
+	i := 0
+	for ; i+4 <= rows; i += 4 {
+		a, b, c, d := src[i*from:][:cols], src[(i+1)*from:][:cols], src[(i+2)*from:][:cols], src[(i+3)*from:][:cols]
+		for j := range a {
+			quad := (*[4]float32)(dst[j*to+i:])
+			quad[0], quad[1], quad[2], quad[3] = a[j], b[j], c[j], d[j]
+		}
+	}
+	for ; i < rows; i++ {
+		for j, v := range src[i*from:][:cols] {
+			dst[j*to+i] = v
 		}
 	}
 }

@@ -67,7 +67,7 @@ func twinLanes(op Op, s *[6]float32, x0, x1, x2, x3 []float32) {
 			x2[i] += s[0] * (x1[i] - x2[i])
 			x3[i] += s[1] * (x1[i]*x1[i] - x3[i])
 			x0[i] = s[2]*x0[i] - s[3]*x2[i]/(float32(math.Sqrt(float64(x3[i])))+s[4])
-		case Evict:
+		case Copy, Evict:
 			x0[i] = x1[i]
 		case Unit:
 			x0[i] = float32((*[4]byte)(unsafe.Pointer(&x1[i/4]))[i%4]) / 255

@@ -56,6 +56,9 @@ func lanes(f *function, op kernel.Op) {
 	var out value
 	store := f.store
 	switch op {
+	case kernel.Copy:
+		out = get(1)
+		b.then(func() { f.prefetchNear(at(x[1], 4096)) })
 	case kernel.Evict:
 		out, store = get(1), f.storeFar
 		defer f.fence()
