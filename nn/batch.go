@@ -19,6 +19,8 @@ type batch struct {
 	alike    bool
 	// uses holds what is given and what is edited in the whole run, by node ID.
 	uses []graph.Use
+	// last says that only one more job will be made, which may then have uses itself.
+	last bool
 }
 
 func (r *request) layBatch(in Input) (layout, error) {
@@ -126,7 +128,11 @@ func (b *batch) edit(node *graph.Node, e *Edit) error {
 }
 
 func (b *batch) job() (*graph.Job, error) {
-	job := &graph.Job{N: b.n, Alike: b.alike, Sites: make([]graph.Use, len(b.uses))}
+	job := &graph.Job{N: b.n, Alike: b.alike, Sites: b.uses}
+	if b.last {
+		return job, nil
+	}
+	job.Sites = make([]graph.Use, len(b.uses))
 	for id, n := range b.graph.Nodes {
 		job.Sites[id] = b.uses[id].From(n, b.first)
 	}
@@ -136,6 +142,7 @@ func (b *batch) job() (*graph.Job, error) {
 // parts leaves a run whole, as back ends cut it themselves.
 func (b *batch) parts(streamed bool) []layout {
 	if !streamed {
+		b.last = true
 		return []layout{b}
 	}
 	return b.chunks(b.chunk(b.wanted))
@@ -143,7 +150,7 @@ func (b *batch) parts(streamed bool) []layout {
 
 func (b *batch) chunks(size int) (parts []layout) {
 	for first := 0; first < b.n; first += size {
-		parts = append(parts, &batch{b.request, first, min(size, b.n-first), b.alike, b.uses})
+		parts = append(parts, &batch{b.request, first, min(size, b.n-first), b.alike, b.uses, false})
 	}
 	return parts
 }
@@ -213,7 +220,7 @@ func (b *batch) sweep(ctx context.Context, hooks [][]Hook, progress func(float64
 			return nil, err
 		}
 		for i, v := range variants {
-			job, _ := pass{v.request, &batch{v.request, first, n, b.alike, v.uses}}.prepare(base.within(chunk, outs[i]))
+			job, _ := pass{v.request, &batch{v.request, first, n, b.alike, v.uses, false}}.prepare(base.within(chunk, outs[i]))
 			for _, node := range shared {
 				u, edits := &job.Sites[node.ID], v.uses[node.ID].From(node, first).Edits
 				u.Set(graph.Given, prefix[node.ID])

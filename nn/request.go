@@ -111,7 +111,11 @@ func (r *request) attach(hooks []Hook, fit func(*graph.Node, *Edit) error) error
 	if len(hooks) == 0 {
 		return nil
 	}
-	needed := r.needed(r.outline(r.resumedAt()), r.heads())
+	flags := make([]graph.Flags, len(r.graph.Nodes))
+	for n := range r.given {
+		flags[n.ID] = graph.Given
+	}
+	needed := r.neededWith(flags, r.heads())
 	for _, h := range hooks {
 		nodes, err := r.match(h.Site)
 		if err != nil {
@@ -149,6 +153,10 @@ func (m *Model) needed(uses []graph.Use, goals []*graph.Node) []bool {
 	for id := range uses {
 		flags[id] = uses[id].Flags()
 	}
+	return m.neededWith(flags, goals)
+}
+
+func (m *Model) neededWith(flags []graph.Flags, goals []*graph.Node) []bool {
 	for _, node := range goals {
 		flags[node.ID] |= graph.Kept
 	}
