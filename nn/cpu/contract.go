@@ -13,11 +13,15 @@ func init() { tensor.Claim(contract) }
 
 // contract does an ops.Contract as a batch of matrix products.
 func contract(op ops.Contract, shape tensor.Shape, in []*tensor.Tensor) *tensor.Tensor {
+	return contractIn(op, shape, in, tensor.AllocDirty)
+}
+
+func contractIn(op ops.Contract, shape tensor.Shape, in []*tensor.Tensor, r room) *tensor.Tensor {
 	return op.ByProducts(shape, in, func(p ops.Products) *tensor.Tensor {
 		if n := shape.Only(p.Rows...).Len(); n < kernel.Align && n < shape.Only(p.Cols...).Len() { // the second factor is the one to be packed
 			p.A, p.B, p.Rows, p.Cols = p.B, p.A, p.Cols, p.Rows
 		}
-		out := tensor.Blank(p.Shape())
+		out := r.tensor(p.Shape())
 		c, left, right := stackOf(out, p.Batch, p.Rows, p.Cols), stackOf(p.A, p.Batch, p.Rows, p.Terms), stackOf(p.B, p.Batch, p.Terms, p.Cols)
 		parallel.For(shape.Only(p.Batch...).Len(), func(i int) { multiply(c(i), left(i), right(i)) })
 		return out

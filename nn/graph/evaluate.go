@@ -19,7 +19,8 @@ type evaluation struct {
 	values  []*tensor.Tensor
 	readers [][]*Node
 	unread  []int
-	kept    []bool // a region wrote it straight to its Keep
+	kept    []bool   // a region wrote it straight to its Keep
+	scratch *scratch // if it is a shard
 
 	// The rest is set if there is a backward pass. Regions that owe gradients to the job itself read the anchor.
 	tape    *tensor.Tape
@@ -223,6 +224,9 @@ func (v *evaluation) byTable(n *Node) {
 	switch rows, _ := v.extent(n); {
 	case n.Constant != nil:
 		v.values[n.ID] = n.Constant
+	case n.Op != nil && v.scratch != nil && !n.Static:
+		v.inScratch(n, in)
+		return
 	case n.Op != nil:
 		v.finish(n, n.lifted(n.lift, in, rows))
 	case n.Static:
@@ -256,7 +260,15 @@ func (v *evaluation) release(n *Node) {
 	for _, x := range n.In {
 		v.unread[x.ID]--
 		if v.unread[x.ID] == 0 && !v.wanted(x) {
-			v.values[x.ID] = nil
+			v.drop(x)
 		}
+	}
+}
+
+func (v *evaluation) drop(n *Node) {
+	v.values[n.ID] = nil
+	if v.scratch != nil {
+		v.scratch.reclaim(n.ID)
+		v.letGo(n)
 	}
 }

@@ -3,6 +3,7 @@ package graph
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"loupe/nn/tensor"
 )
@@ -17,7 +18,8 @@ type Executor struct {
 	Device  tensor.Device
 	claimed bool // all of the graph
 	// lends says that the op table runs on the Device too. For a small graph, launches would cost more than the host's work.
-	lends bool
+	lends   bool
+	scratch sync.Pool // for shards
 }
 
 // NewExecutor pairs a graph, which must be complete, with a back end for it.
@@ -68,8 +70,11 @@ func (e *Executor) Run(ctx context.Context, job *Job) error {
 	} else if e.whole(job) {
 		return e.Backend.Run(ctx, job)
 	}
-	size := job.N
-	if job.Texts == nil && !job.Together && !slices.ContainsFunc(job.Sites, Use.hooked) {
+	size, divisible := job.N, job.Texts == nil && !job.Together && !slices.ContainsFunc(job.Sites, Use.hooked)
+	if _, computes := e.Backend.(Computer); computes && divisible && !job.differentiates() && job.Weights == nil {
+		_, err := tensor.Try(func() any { e.runShards(ctx, job); return nil })
+		return err
+	} else if divisible {
 		most := chunkFloats
 		if e.lends {
 			most = deviceChunkFloats

@@ -64,6 +64,7 @@ func (r *region) findBorder() {
 				r.uses[x.ID] = Use{Given: u.Given, Frames: u.Frames, Scenes: u.Scenes, Edits: u.Edits, Device: DeviceUse{Given: u.Device.Given}}
 			default:
 				r.in = append(r.in, x)
+				r.settle(x)
 				r.uses[x.ID].Set(Given, r.flat(x, r.values[x.ID]))
 			}
 		}
@@ -102,7 +103,9 @@ func (r *region) size(n *Node) int {
 
 // room is for a value that leaves the region, or its gradient.
 func (r *region) room(n *Node) tensor.Flat {
-	if !r.lends {
+	if r.scratch != nil {
+		return tensor.FlatOf(r.scratch.lend(n.ID, r.size(n)))
+	} else if !r.lends {
 		return tensor.NewFlat(nil, r.size(n))
 	}
 	return tensor.NewFlat(r.Device, r.size(n))

@@ -82,3 +82,35 @@ func gateOf(t *tensor.Tensor) *tensor.Tensor {
 	}
 	return beside(argument, tensor.Mul, 1/math.Sqrt2)
 }
+
+// fusedQuotient divides two tensors. x / √(mean(x²) + ε) is a norm, which is centred if x is some value less its mean.
+func fusedQuotient(pair ...*tensor.Tensor) *tensor.Tensor {
+	x, root := pair[0], operands(pair[1], tensor.Sqrt)
+	if root == nil {
+		return div(pair...)
+	}
+	sum := operands(root[0], tensor.Add)
+	if sum == nil || sum[1].IsPlaceholder() || len(sum[1].Axes()) > 0 {
+		return div(pair...)
+	}
+	squares, axes := meanOf(sum[0])
+	if squares == nil || !slices.Equal(operands(squares, tensor.Mul), []*tensor.Tensor{x, x}) {
+		return div(pair...)
+	}
+	op := ops.Normalise{Axes: axes, Epsilon: float64(sum[1].Floats()[0])}
+	if difference := operands(x, tensor.Sub); difference != nil {
+		if of, over := meanOf(difference[1]); of == difference[0] && slices.Equal(over, axes) {
+			x, op.Centred = of, true
+		}
+	}
+	return tensor.Do(op, x)
+}
+
+// meanOf gives what t is the mean of, and along which axes, or nil.
+func meanOf(t *tensor.Tensor) (*tensor.Tensor, []string) {
+	op, in := t.Origin()
+	if mean, is := op.(tensor.Reduce); is && mean.How == tensor.Mean {
+		return in[0], mean.Axes
+	}
+	return nil, nil
+}

@@ -174,7 +174,7 @@ func init() {
 		ts, axes := aligned(operands...)
 		return wrapped(valueOf(operands[0].kind, fusedProduct(c.withWeights(ts, operands, 1)), axes))
 	})
-	define("Div", func(c *call) *value { return whole(combined(c.input(0).kind, div, c.input(0), c.input(1))) })
+	define("Div", func(c *call) *value { return whole(combined(c.input(0).kind, fusedQuotient, c.input(0), c.input(1))) })
 	define("Pow", func(c *call) *value { return whole(combined(c.input(0).kind, power, c.input(0), c.input(1))) })
 	define("Mod", func(c *call) *value {
 		rounded := ops.Floor.Of

@@ -128,16 +128,7 @@ func (t *Tensor) distinct() int {
 func (t *Tensor) plain() *Tensor {
 	switch p := t.pending; {
 	case p != nil:
-		p.once.Do(func() {
-			p.value = &Tensor{axes: t.axes, shape: t.shape, strides: t.strides, data: AllocDirty(t.Len())}
-			if j := p.joint.Load(); j != nil {
-				j.pieces(p.value, func(part, into *Tensor) { into.fill(part) })
-			} else {
-				p.value.compute(compile(p.call.Load()))
-			}
-			p.call.Store(nil)
-			p.joint.Store(nil)
-		})
+		t.SettleIn(AllocDirty)
 		return p.value
 	case t.remote != nil:
 		return t.fetched()
@@ -147,6 +138,24 @@ func (t *Tensor) plain() *Tensor {
 		Failf("this tensor has no values: it stands for one of a network that is being defined")
 	}
 	return t.Detach()
+}
+
+// SettleIn computes t now if it is pending, in memory that room gives, and reports whether it did.
+func (t *Tensor) SettleIn(room func(values int) []float32) (computed bool) {
+	if p := t.pending; p != nil {
+		p.once.Do(func() {
+			p.value = &Tensor{axes: t.axes, shape: t.shape, strides: t.strides, data: room(t.Len())}
+			if j := p.joint.Load(); j != nil {
+				j.pieces(p.value, func(part, into *Tensor) { into.fill(part) })
+			} else {
+				p.value.compute(compile(p.call.Load()))
+			}
+			computed = true
+			p.call.Store(nil)
+			p.joint.Store(nil)
+		})
+	}
+	return computed
 }
 
 // Settle computes t now if it is pending, and returns it. Call it before changing memory that t was made from.
