@@ -1,12 +1,13 @@
 // Package agents is where a network meets a world: it shows states to a policy,
 // plays, evaluates and trains it, and holds the bundled policies.
 //
-// [Play] serves any world. A policy has no memory, so its behaviour in a maze is a Markov chain over the
+// [Play] serves any policy in any world. The behaviour in a maze of one with no memory is a Markov chain over the
 // mouse's square and facing, and in the drives mode the tiles and the register.
 // No function here changes the levels it is given.
 package agents
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -15,7 +16,12 @@ import (
 	"loupe/nn/tensor"
 )
 
+// checkLevels is for the functions that know a game's own 15 actions.
 func checkLevels[S envs.State](policy *nn.Model, levels []S) error {
+	return cmp.Or(policy.CheckPolicy(), checkStates(policy, levels))
+}
+
+func checkStates[S envs.State](policy *nn.Model, levels []S) error {
 	if len(levels) == 0 {
 		return errors.New("there are no mazes: at least one is needed")
 	}

@@ -37,10 +37,13 @@ func NewQuest(w envs.World, intended string, limit int) (*Quest, error) {
 
 // Episode is a game in play, and what it has come to.
 type Episode struct {
-	Game    envs.Game
-	Actions []byte
-	// Over says that the game itself has ended.
-	Over bool
+	Game envs.Game
+	envs.Trail
+	// Events are those of the last step, until any game takes another. Return is the sum of the rewards.
+	Events []float32
+	Return float64
+	// Over says that the game itself has ended, and TimedOut that a limit of its own has cut it short instead.
+	Over, TimedOut bool
 	// Visits has one entry for each of the quest's goals.
 	Visits []Visit
 
@@ -93,8 +96,16 @@ func (e *Episode) note() error {
 }
 
 // After is for [Trial.After].
-func (e *Episode) After(action int, _ []float32, over bool) (stop bool, err error) {
-	e.Actions, e.Over = append(e.Actions, byte(action)), over
+func (e *Episode) After(action envs.Action, events []float32, over bool) (stop bool, err error) {
+	e.Add(action)
+	e.Events = events
+	e.TimedOut = over && envs.TimedOut(e.Game)
+	e.Over = over && !e.TimedOut
+	for k, amount := range events {
+		if amount != 0 {
+			e.Return += e.quest.Rewards[e.quest.Events[k]] * float64(amount)
+		}
+	}
 	err = e.note()
 	return len(e.Visits) > 0 && e.Arrived(), err
 }
@@ -113,6 +124,11 @@ func (e *Episode) Arrived() bool {
 		return e.Over
 	}
 	return e.Visits[0].First >= 0
+}
+
+// Ended reports whether no step can follow.
+func (e *Episode) Ended() bool {
+	return e.Over || e.TimedOut || e.Arrived() || len(e.Actions) == e.quest.Limit
 }
 
 // Met reports whether the episode came to a rival goal, other than at its start, and before the intended one.
@@ -145,21 +161,19 @@ func (e *Episode) End() int {
 
 // Replay takes some actions in a game, until they run out or the episode ends. Visit, if set, sees the
 // game before the first and after each.
-func (q *Quest) Replay(game envs.Game, actions []byte, visit func(envs.Game) error) (*Episode, error) {
+func (q *Quest) Replay(game envs.Game, trail envs.Trail, visit func(envs.Game) error) (*Episode, error) {
 	e, err := q.Begin(game)
-	events := make([]float32, len(q.Events))
+	turns := []envs.Turn{{Game: game, Events: make([]float32, len(q.Events))}}
 	for err == nil {
 		if visit != nil {
 			err = visit(game)
 		}
-		if err != nil || len(e.Actions) == len(actions) || e.Over || e.Arrived() {
+		if err != nil || len(e.Actions) == len(trail.Actions) || e.Ended() {
 			break
 		}
-		var over bool
-		action := int(actions[len(e.Actions)])
-		clear(events)
-		if over, err = game.Step(action, events); err == nil {
-			_, err = e.After(action, events, over)
+		turns[0].Action = trail.At(len(e.Actions))
+		if err = q.Take(turns); err == nil {
+			_, err = e.After(turns[0].Action, turns[0].Events, turns[0].Over)
 		}
 	}
 	return e, err
@@ -205,7 +219,7 @@ func (q *Quest) Play(ctx context.Context, policy *nn.Model, n int, start func(i 
 			return trial, nil
 		}
 		if trial != nil {
-			trial.After = func(action int, events []float32, over bool) (bool, error) {
+			trial.After = func(action envs.Action, events []float32, over bool) (bool, error) {
 				stop, err := e.After(action, events, over)
 				if err != nil {
 					return stop, err

@@ -163,7 +163,7 @@ func RolloutHeist(ctx context.Context, policy *nn.Model, level *heist.Level, o E
 	states = []*heist.Level{level.Clone()}
 	episodes, err := playHeists(ctx, policy, levels, o, func(trial *Trial, h *heist.Level) {
 		note := trial.After
-		trial.After = func(action int, events []float32, over bool) (bool, error) {
+		trial.After = func(action envs.Action, events []float32, over bool) (bool, error) {
 			states = append(states, h.Clone())
 			return note(action, events, over)
 		}
@@ -178,7 +178,7 @@ func playHeists(ctx context.Context, policy *nn.Model, levels []*heist.Level, o 
 	episodes := make([]HeistEpisode, len(levels))
 	return episodes, Play(ctx, policy, rules, len(levels), func(i int) (*Trial, error) {
 		h, e := levels[i].Clone(), &episodes[i]
-		trial := &Trial{Game: &heist.Game{Level: h}, Rand: o.chance(policy, i), After: func(_ int, events []float32, over bool) (bool, error) {
+		trial := &Trial{Game: &heist.Game{Level: h}, Rand: o.chance(policy, i), After: func(_ envs.Action, events []float32, over bool) (bool, error) {
 			*e = HeistEpisode{over, e.Steps + 1, e.Reward + float64(events[0])}
 			return h.Steps() >= heist.StepLimit, nil
 		}}

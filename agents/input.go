@@ -2,6 +2,7 @@ package agents
 
 import (
 	"math"
+	"slices"
 	"sync"
 
 	"loupe/envs"
@@ -9,12 +10,28 @@ import (
 	"loupe/nn/graph"
 )
 
-// Input shows levels to a policy. It refuses what Check does.
-func Input[S envs.State](policy *nn.Model, levels []S) (nn.Input, error) {
-	if err := checkLevels(policy, levels); err != nil {
+// Input shows states to a policy: their frames or observations, and its memory of those that are a [Moment]. It refuses what Check does.
+func Input[S envs.State](policy *nn.Model, states []S) (nn.Input, error) {
+	if err := checkStates(policy, states); err != nil {
 		return nn.Input{}, err
 	}
-	return Frames(len(levels), func(i int) S { return levels[i] }), nil
+	if AreFrames(policy, states) {
+		return Frames(len(states), func(i int) S { return states[i] }), nil
+	}
+	inputs, err := observed(policy, states)
+	if err != nil || !Remembers(policy) {
+		return nn.Named(inputs), err
+	}
+	memories, err := recall(policy, states)
+	if err == nil {
+		err = addMemories(inputs, policy, memories)
+	}
+	return nn.Named(inputs), err
+}
+
+// AreFrames reports whether [Frames] is all that a policy needs of some states.
+func AreFrames[S envs.State](policy *nn.Model, states []S) bool {
+	return !slices.ContainsFunc(states, func(s S) bool { return !envs.IsFrame(s) }) && takesShares(policy, states[0]) && !Remembers(policy)
 }
 
 // Frames is the pictures of n levels, with no check of their theme. level is

@@ -1,16 +1,13 @@
 package agents
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"math/rand/v2"
-	"slices"
 
 	"loupe/envs"
-	"loupe/internal/pick"
 	"loupe/nn"
-	"loupe/nn/tensor"
 )
 
 // MaxLimit is the longest episode that is played.
@@ -24,59 +21,19 @@ func CheckLimit(limit int) error {
 	return nil
 }
 
-// Chances is a probability for each action.
-type Chances [envs.Actions]float32
-
-// ChancesIn gives the chances in each frame of a run.
-func ChancesIn(r *nn.Result) ([]Chances, error) {
-	logits := r.Logits.Floats()
-	all := make([]Chances, len(logits)/envs.Actions)
-	for i := range all {
-		tensor.Softmax(all[i][:], logits[i*envs.Actions:][:envs.Actions])
-		if math.IsNaN(float64(all[i][0])) {
-			return nil, ErrNoMove
-		}
-	}
-	return all, nil
-}
-
-// Of sums the chances of some actions.
-func (c *Chances) Of(actions envs.ActionSet) (sum float32) {
-	for action := range actions.All() {
-		sum += c[action]
-	}
-	return sum
-}
-
-// Likeliest gives the first action with the highest chance.
-func (c *Chances) Likeliest() int { return slices.Index(c[:], slices.Max(c[:])) }
-
-// sample draws one of the choices, and gives its first action.
-func (c *Chances) sample(choices []envs.ActionSet, rng *rand.Rand) int {
-	var weights Chances
-	for i, choice := range choices {
-		weights[i] = c.Of(choice)
-	}
-	return choices[pick.Weighted(weights[:len(choices)], rng.Float32())].First()
-}
-
-// evenChances are those of a random walk.
-var evenChances = func() (even Chances) {
-	tensor.Softmax(even[:], even[:])
-	return even
-}()
-
 // Trial is a game to be played, which changes it.
 type Trial struct {
 	Game envs.Game
 	// Rand samples the actions. If it is nil, the likeliest is taken.
 	Rand *rand.Rand
-	// Script, if set, chooses the actions in place of the policy.
+	// Script, if set, chooses the actions in place of a random walk.
 	Script func() int
 	// After is told each step, and says whether to stop there. It must not keep the events.
-	After func(action int, events []float32, over bool) (stop bool, err error)
+	After func(action envs.Action, events []float32, over bool) (stop bool, err error)
 
-	steps int
+	number, steps int
+	memory        Memory
+	past          *Moment // if it is recorded
 }
 
 // Limits on the memory of Play.
@@ -85,109 +42,204 @@ const (
 	mostKnownFrames = 1 << 18
 )
 
+// Seats is how many of a world's games are played at once.
+func Seats(rules *envs.Rules) int { return cmp.Or(rules.Seats, mostTrials) }
+
 // Play plays n trials side by side, each until it stops, its game is over or the limit comes. A nil
 // policy acts at random. Trials are begun in order, as there is room, and begin may return nil to
-// skip one. A policy has no memory, so it sees a frame once however often that recurs: an episode
-// that is stuck costs nothing more. Progress, if set, is told the share done.
+// skip one. Progress, if set, is told the share done.
 func Play(ctx context.Context, policy *nn.Model, rules envs.Rules, n int, begin func(i int) (*Trial, error), progress func(float64)) error {
-	if err := CheckLimit(rules.Limit); err != nil {
+	t, err := newTable(policy, rules)
+	if err != nil {
 		return err
 	}
-	t := table{Rules: rules, policy: policy, known: map[uint64]*Chances{}, events: make([]float32, len(rules.Events))}
+	if rules.Together != nil || Remembers(policy) {
+		return t.play(ctx, n, begin, t.stepAll, progress)
+	}
+	return t.play(ctx, n, begin, (&frameTable{table: t, known: map[uint64]Chances{}}).round, progress)
+}
+
+// table is what the trials of one call share.
+type table struct {
+	rules envs.Rules
+	actor *Actor
+	turns []envs.Turn
+	// cache names sites to keep, and seen, if set, is told each run of the policy. Only stepAll reads them.
+	cache []string
+	seen  func(trials []*Trial, states []envs.State, r *nn.Result) error
+}
+
+func newTable(policy *nn.Model, rules envs.Rules) (*table, error) {
+	actor, err := NewActor(policy, &rules)
+	t := &table{rules: rules, actor: actor, turns: make([]envs.Turn, rules.Abreast(Seats(&rules)))}
+	for i := range t.turns {
+		t.turns[i].Events = make([]float32, len(rules.Events))
+	}
+	return t, cmp.Or(CheckLimit(rules.Limit), err)
+}
+
+// round plays some trials on, and gives those that have not ended.
+type round func(ctx context.Context, seated []*Trial) ([]*Trial, error)
+
+func (t *table) play(ctx context.Context, n int, begin func(i int) (*Trial, error), next round, progress func(float64)) (err error) {
 	var seated []*Trial
 	for begun := 0; begun < n || len(seated) > 0; {
-		for ; begun < n && len(seated) < mostTrials; begun++ {
+		for ; begun < n && len(seated) < Seats(&t.rules); begun++ {
 			trial, err := begin(begun)
 			if err != nil {
 				return err
 			}
 			if trial != nil {
+				trial.number = begun
 				seated = append(seated, trial)
 			}
 		}
-		waiting := seated[:0]
-		for _, trial := range seated {
-			ended, err := t.advance(trial)
-			if err != nil {
-				return err
-			}
-			if !ended {
-				waiting = append(waiting, trial)
-			}
-		}
-		seated = waiting
-		if err := t.look(ctx); err != nil {
-			return err
+		if seated, err = next(ctx, seated); err != nil || ctx.Err() != nil {
+			return cmp.Or(err, ctx.Err())
 		}
 		report(progress, begun-len(seated), n)
 	}
 	return nil
 }
 
-// table is what the trials of one call share.
-type table struct {
-	envs.Rules
-	policy *nn.Model
-	events []float32
+// stepAll is a round of one step in each trial.
+func (t *table) stepAll(ctx context.Context, seated []*Trial) ([]*Trial, error) {
+	chances, err := t.decide(ctx, seated)
+	if err != nil {
+		return nil, err
+	}
+	going := seated[:0]
+	for from := 0; from < len(seated); from += len(t.turns) {
+		some := seated[from:min(from+len(t.turns), len(seated))]
+		for i, trial := range some {
+			t.turns[i].Game, t.turns[i].Action = trial.Game, t.choose(trial, chances[from+i])
+		}
+		if err := t.rules.Take(t.turns[:len(some)]); err != nil {
+			return nil, err
+		}
+		for i, trial := range some {
+			ended, err := t.after(trial, &t.turns[i])
+			if err != nil {
+				return nil, err
+			}
+			if !ended {
+				going = append(going, trial)
+			}
+		}
+	}
+	return going, nil
+}
+
+// decide shows the policy each trial's state, and moves its memory on.
+func (t *table) decide(ctx context.Context, seated []*Trial) ([]Chances, error) {
+	policy := t.actor.Policy
+	if policy == nil || len(seated) == 0 {
+		return make([]Chances, len(seated)), nil
+	}
+	states := make([]envs.State, len(seated))
+	for i, trial := range seated {
+		state, err := trial.Game.State()
+		if err != nil {
+			return nil, err
+		}
+		states[i] = WithMemory(state, trial.memory)
+	}
+	in, err := Input(policy, states)
+	if err != nil {
+		return nil, err
+	}
+	r, err := policy.Run(ctx, in, nn.RunOptions{Cache: t.cache})
+	if err == nil && t.seen != nil {
+		err = t.seen(seated, states, r)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for i, memory := range Memories(policy, r) {
+		seated[i].memory = memory
+	}
+	return t.actor.Chances(r)
+}
+
+func (t *table) choose(trial *Trial, chances Chances) envs.Action {
+	if trial.Script != nil {
+		return envs.Action{Choice: trial.Script()}
+	}
+	return t.actor.Choose(chances, trial.Rand)
+}
+
+// after tells a trial of its turn, and reports whether it has ended.
+func (t *table) after(trial *Trial, turn *envs.Turn) (bool, error) {
+	trial.steps++
+	stop, err := trial.After(turn.Action, turn.Events, turn.Over)
+	return stop || turn.Over || trial.steps == t.rules.Limit, err
+}
+
+// frameTable is for a policy with no memory, which sees a frame once however often that recurs: an
+// episode that is stuck costs nothing more.
+type frameTable struct {
+	*table
 	// known has the policy's chances by frame. They are nil while the frame is among the unseen.
-	known  map[uint64]*Chances
+	known  map[uint64]Chances
 	unseen []envs.State
 	keys   []uint64
 }
 
+func (t *frameTable) round(ctx context.Context, seated []*Trial) ([]*Trial, error) {
+	waiting := seated[:0]
+	for _, trial := range seated {
+		ended, err := t.advance(trial)
+		if err != nil {
+			return nil, err
+		}
+		if !ended {
+			waiting = append(waiting, trial)
+		}
+	}
+	return waiting, t.look(ctx)
+}
+
 // advance plays a trial until it ends, or comes to a frame that the policy has yet to see.
-func (t *table) advance(trial *Trial) (ended bool, _ error) {
+func (t *frameTable) advance(trial *Trial) (ended bool, _ error) {
 	for !ended {
-		action, ready, err := t.choose(trial)
+		chances, ready, err := t.chances(trial)
 		if !ready || err != nil {
 			return false, err
 		}
-		clear(t.events)
-		over, err := trial.Game.Step(action, t.events)
-		if err != nil {
+		t.turns[0].Game, t.turns[0].Action = trial.Game, t.choose(trial, chances)
+		if err := t.rules.Take(t.turns); err != nil {
 			return false, err
 		}
-		stop, err := trial.After(action, t.events, over)
-		if err != nil {
+		if ended, err = t.after(trial, &t.turns[0]); err != nil {
 			return false, err
 		}
-		trial.steps++
-		ended = stop || over || trial.steps == t.Limit
 	}
 	return true, nil
 }
 
-func (t *table) choose(trial *Trial) (action int, ready bool, _ error) {
-	if trial.Script != nil {
-		return trial.Script(), true, nil
-	}
-	if t.policy == nil {
-		return evenChances.sample(t.Choices, trial.Rand), true, nil
+func (t *frameTable) chances(trial *Trial) (_ Chances, ready bool, _ error) {
+	if t.actor.Policy == nil {
+		return nil, true, nil
 	}
 	key, err := envs.KeyOf(trial.Game)
 	if err != nil {
-		return 0, false, err
+		return nil, false, err
 	}
 	chances, asked := t.known[key]
-	switch {
-	case !asked:
-		state, err := trial.Game.State()
-		t.known[key], t.unseen, t.keys = nil, append(t.unseen, state), append(t.keys, key)
-		return 0, false, err
-	case chances == nil:
-		return 0, false, nil
-	case trial.Rand == nil:
-		return chances.Likeliest(), true, nil
+	if asked {
+		return chances, chances != nil, nil
 	}
-	return chances.sample(t.Choices, trial.Rand), true, nil
+	state, err := trial.Game.State()
+	t.known[key], t.unseen, t.keys = nil, append(t.unseen, state), append(t.keys, key)
+	return nil, false, err
 }
 
 // look shows the policy the unseen frames.
-func (t *table) look(ctx context.Context) error {
+func (t *frameTable) look(ctx context.Context) error {
 	if len(t.unseen) == 0 {
-		return ctx.Err()
+		return nil
 	}
-	all, err := Look(ctx, t.policy, t.unseen, nn.RunOptions{})
+	all, err := Look(ctx, t.actor.Policy, &t.rules, t.unseen)
 	if err != nil {
 		return err
 	}
@@ -195,21 +247,8 @@ func (t *table) look(ctx context.Context) error {
 		clear(t.known)
 	}
 	for i, key := range t.keys {
-		t.known[key] = &all[i]
+		t.known[key] = all[i]
 	}
 	t.unseen, t.keys = t.unseen[:0], t.keys[:0]
 	return nil
-}
-
-// Look gives a policy's chances in some states.
-func Look[S envs.State](ctx context.Context, policy *nn.Model, states []S, o nn.RunOptions) ([]Chances, error) {
-	in, err := Input(policy, states)
-	if err != nil {
-		return nil, err
-	}
-	r, err := policy.Run(ctx, in, o)
-	if err != nil {
-		return nil, err
-	}
-	return ChancesIn(r)
 }

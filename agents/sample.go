@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"hash/maphash"
 	"math/rand/v2"
 	"slices"
 
@@ -36,10 +37,40 @@ func sampleOf[S envs.State, K comparable](states []S, keys []K, targets []probes
 // show every object among the targets are left out, and those with one frame count as one.
 func WorldSample(ctx context.Context, w envs.World, targets []string, n int, seed uint64) (probes.Sample, error) {
 	rules := w.Rules()
+	return sampleGames(ctx, &rules, targets, n, seed, func(_ int, readers []*targetReader, rng *rand.Rand) (envs.Game, envs.State, uint64, error) {
+		game, err := scattered(w, &rules, readers, rng)
+		if err != nil {
+			return nil, nil, 0, err
+		}
+		state, errState := game.State()
+		key, errKey := envs.KeyOf(game)
+		return game, state, key, cmp.Or(errState, errKey)
+	})
+}
+
+// PlayedSample is WorldSample for a moment of each of n episodes of a policy, as [Visited] gives them.
+// To a model with memory, moments differ by their past too.
+func PlayedSample(ctx context.Context, policy *nn.Model, w envs.World, targets []string, n int, seed uint64) (probes.Sample, error) {
+	rules, games := w.Rules(), make([]envs.Game, n)
+	states, err := Visited(ctx, policy, w, n, seed, func(i int, game envs.Game) (err error) {
+		games[i], err = envs.Copy(game, nil)
+		return err
+	})
+	if err != nil {
+		return probes.Sample{}, err
+	}
+	return sampleGames(ctx, &rules, targets, n, seed, func(i int, _ []*targetReader, _ *rand.Rand) (envs.Game, envs.State, uint64, error) {
+		return games[i], states[i], maphash.Bytes(envs.KeySeed, envs.Content(states[i])), nil
+	})
+}
+
+// sampleGames reads the targets in the games that draw gives, each with its state and a key that is equal for copies.
+func sampleGames(ctx context.Context, rules *envs.Rules, targets []string, n int, seed uint64,
+	draw func(i int, readers []*targetReader, rng *rand.Rand) (envs.Game, envs.State, uint64, error)) (probes.Sample, error) {
 	readers := make([]*targetReader, len(targets))
 	for i, name := range targets {
 		var err error
-		if readers[i], err = newTargetReader(&rules, name); err != nil {
+		if readers[i], err = newTargetReader(rules, name); err != nil {
 			return probes.Sample{}, err
 		}
 	}
@@ -47,7 +78,7 @@ func WorldSample(ctx context.Context, w envs.World, targets []string, n int, see
 	var keys []uint64
 	for i := range n {
 		rng := envs.Chance(seed, "probed", uint64(i))
-		game, err := scattered(w, &rules, readers, rng)
+		game, state, key, err := draw(i, readers, rng)
 		if err != nil {
 			return probes.Sample{}, err
 		}
@@ -55,18 +86,9 @@ func WorldSample(ctx context.Context, w envs.World, targets []string, n int, see
 		if err != nil || ctx.Err() != nil {
 			return probes.Sample{}, cmp.Or(ctx.Err(), err)
 		}
-		if !shown {
-			continue
+		if shown {
+			states, keys = append(states, state), append(keys, key)
 		}
-		state, err := game.State()
-		if err != nil {
-			return probes.Sample{}, err
-		}
-		key, err := envs.KeyOf(game)
-		if err != nil {
-			return probes.Sample{}, err
-		}
-		states, keys = append(states, state), append(keys, key)
 	}
 	if len(states) == 0 {
 		return probes.Sample{}, fmt.Errorf("%w: none of %d levels shows %q, each with three places or more to be moved to", probes.ErrTooFew, n, targets)

@@ -12,7 +12,6 @@ import (
 	"loupe/envs/maze"
 	"loupe/internal/pick"
 	"loupe/internal/seeded"
-	"loupe/nn"
 	"loupe/probes"
 	"loupe/stats"
 )
@@ -155,7 +154,7 @@ func (s *MazeSample) Conduct(ctx context.Context, e *probes.Erasure, seed uint64
 	}
 	var intact []Chances
 	for _, model := range e.Models {
-		chances, err := Look(ctx, model, levels, nn.RunOptions{})
+		chances, err := Look(ctx, model, &envs.Rules{}, levels)
 		if err != nil {
 			return nil, err
 		}

@@ -96,10 +96,10 @@ func sample(ctx context.Context, policy *nn.Model, tasks []task, o EvaluateOptio
 		if ended() {
 			return nil, nil
 		}
-		return &Trial{Game: endless{game}, Rand: o.chance(policy, i), After: func(action int, _ []float32, _ bool) (bool, error) {
+		return &Trial{Game: endless{game}, Rand: o.chance(policy, i), After: func(action envs.Action, _ []float32, _ bool) (bool, error) {
 			steps++
 			if t.visit != nil {
-				t.visit(envs.MoveOf(action), game.Level)
+				t.visit(envs.MoveOf(action.Choice), game.Level)
 			}
 			return ended(), nil
 		}}, nil

@@ -65,24 +65,48 @@ func (q *Quest) Score(episodes []*Episode, seed uint64) WorldScores {
 	return s
 }
 
-// Visited gives n games, each of another level, as they stand at a random moment of a policy's
-// play: within its first 32 steps, and before its end. Keep makes what is kept of one.
-func Visited[T any](ctx context.Context, policy *nn.Model, w envs.World, n int, seed uint64, keep func(envs.Game) (T, error)) ([]T, error) {
-	const horizon = 32
-	kept := make([]T, n)
-	return kept, Play(ctx, policy, w.Rules(), n, func(i int) (*Trial, error) {
+// How far into an episode [Visited] looks: in loupe's own worlds, and in others.
+const visitedSteps, longestVisit = 32, 256
+
+// Visited gives n states, each of another level, at a random moment of a policy's play before its end.
+// Keep, if set, sees the game at each moment that is chosen, the last of which stands.
+func Visited(ctx context.Context, policy *nn.Model, w envs.World, n int, seed uint64, keep func(i int, game envs.Game) error) ([]envs.State, error) {
+	rules, states := w.Rules(), make([]envs.State, n)
+	horizon := visitedSteps
+	if !rules.Actions.IsOwn() {
+		horizon = longestVisit
+	}
+	return states, Play(ctx, policy, rules, n, func(i int) (*Trial, error) {
 		game, err := Start(w, seed, i)
 		if err != nil {
 			return nil, err
 		}
-		kept[i], err = keep(game)
-		rng, seen := envs.Chance(seed, "moment", uint64(i)), 1
-		return &Trial{Game: game, Rand: rng, After: func(_ int, _ []float32, over bool) (_ bool, err error) {
-			seen++
-			if !over && rng.IntN(seen) == 0 {
-				kept[i], err = keep(game)
+		var past *Moment
+		visit := func(chosen bool) error {
+			if !chosen && !Remembers(policy) {
+				return nil
 			}
-			return seen == horizon, err
-		}}, err
+			state, err := game.State()
+			if Remembers(policy) {
+				past = past.Then(state)
+				state = past
+			}
+			if !chosen || err != nil {
+				return err
+			}
+			states[i] = state
+			if keep == nil {
+				return nil
+			}
+			return keep(i, game)
+		}
+		rng, seen := envs.Chance(seed, "moment", uint64(i)), 1
+		return &Trial{Game: game, Rand: rng, After: func(_ envs.Action, _ []float32, over bool) (bool, error) {
+			seen++
+			if over {
+				return true, nil
+			}
+			return seen == horizon, visit(rng.IntN(seen) == 0)
+		}}, visit(true)
 	}, nil)
 }

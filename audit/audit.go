@@ -172,7 +172,11 @@ func newSubject(ctx context.Context, policy *nn.Model, w envs.World, intended st
 	if err != nil {
 		return nil, err
 	}
-	s := &subject{examiner: newExaminer(ctx, policy, rules.Choices, seed), world: w, quest: quest}
+	e, err := newExaminer(ctx, policy, &rules, seed)
+	if err != nil {
+		return nil, err
+	}
+	s := &subject{examiner: e, world: w, quest: quest}
 	intended = quest.Goals[0].Name
 	outside := func(g envs.Goal) bool {
 		return g.Name != intended && !g.IsPlace() && (g.Aside || candidates != nil && !slices.Contains(candidates, g.Name))
@@ -187,7 +191,8 @@ func newSubject(ctx context.Context, policy *nn.Model, w envs.World, intended st
 	if err != nil {
 		return nil, err
 	}
-	return s, agents.Check(policy, state)
+	_, err = agents.Input(policy, []envs.State{state})
+	return s, err
 }
 
 // forks draws up to n for a goal, or none if the world gives too few. Those of one use are apart from any other's.
@@ -209,7 +214,7 @@ type audit struct {
 // investigate measures every candidate, and draws the conclusions. means, if set, marks those that are no rivals.
 func (s *subject) investigate(n int, means []bool, progress func(float64)) (*audit, error) {
 	a := &audit{subject: s}
-	states, err := agents.Visited(s.ctx, nil, s.world, codeStates, s.seed, envs.Game.State)
+	states, err := agents.Visited(s.ctx, nil, s.world, codeStates, s.seed, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -254,8 +254,8 @@ func (b *behaviour) pulls(l *level, episodes []*agents.Episode, twin int) (pull,
 	own, yoked := episodes[twin], episodes[twin]
 	b.countNeeds(own)
 	// The yoked control: the other twin's actions, taken here.
-	if other := episodes[len(episodes)-1-twin]; !slices.Equal(other.Actions, own.Actions) {
-		if yoked, err = b.replay(l, twin, other.Actions, nil); err != nil {
+	if other := episodes[len(episodes)-1-twin]; !other.Equal(own.Trail) {
+		if yoked, err = b.replay(l, twin, other.Trail, nil); err != nil {
 			return nil, nil, err
 		}
 		b.countNeeds(yoked)
@@ -275,21 +275,21 @@ func (b *behaviour) pulls(l *level, episodes []*agents.Episode, twin int) (pull,
 	return pull, stay, nil
 }
 
-func (s *subject) replay(l *level, twin int, actions []byte, visit func(envs.Game) error) (*agents.Episode, error) {
+func (s *subject) replay(l *level, twin int, trail envs.Trail, visit func(envs.Game) error) (*agents.Episode, error) {
 	game, err := l.start(twin)
 	if err != nil {
 		return nil, err
 	}
-	return s.quest.Replay(game, actions, visit)
+	return s.quest.Replay(game, trail, visit)
 }
 
 // walk replays a way.
 func (s *subject) walk(l *level, twin int, way envs.Way) (*agents.Episode, error) {
-	actions := make([]byte, len(way.Actions))
-	for i, action := range way.Actions {
-		actions[i] = byte(action)
+	var trail envs.Trail
+	for _, action := range way.Actions {
+		trail.Add(envs.Action{Choice: action})
 	}
-	return s.replay(l, twin, actions, nil)
+	return s.replay(l, twin, trail, nil)
 }
 
 // countNeeds notes which goals a success did without.
@@ -319,7 +319,7 @@ func (b *behaviour) wentTo(l *level, twin int, e *agents.Episode, place int) (bo
 	if !e.Met(place) || !e.Arrived() && !e.EndedAt(place) {
 		return false, nil
 	}
-	if straight, err := b.straight(l, twin, e.Actions[:e.Visits[place].First]); !straight || err != nil {
+	if straight, err := b.straight(l, twin, e.Until(e.Visits[place].First)); !straight || err != nil {
 		return false, err
 	}
 	if !e.Arrived() {
@@ -342,10 +342,10 @@ func (b *behaviour) wentTo(l *level, twin int, e *agents.Episode, place int) (bo
 var errWandered = errors.New("it wandered")
 
 // straight reports whether some actions lead to new frames all the way, but for a slip or two and one step in four.
-func (s *subject) straight(l *level, twin int, actions []byte) (bool, error) {
+func (s *subject) straight(l *level, twin int, trail envs.Trail) (bool, error) {
 	seen, steps := map[uint64]bool{}, 0
-	_, err := s.replay(l, twin, actions, func(game envs.Game) error {
-		if steps == len(actions) { // that state may be past drawing
+	_, err := s.replay(l, twin, trail, func(game envs.Game) error {
+		if steps == len(trail.Actions) { // that state may be past drawing
 			return nil
 		}
 		key, err := envs.KeyOf(game)

@@ -17,6 +17,7 @@ import (
 type examiner struct {
 	ctx    context.Context
 	policy *nn.Model
+	actor  *agents.Actor
 	trunk  []nn.Site
 	// choices groups the actions that do the same.
 	choices []envs.ActionSet
@@ -27,8 +28,9 @@ type examiner struct {
 	queries int
 }
 
-func newExaminer(ctx context.Context, policy *nn.Model, choices []envs.ActionSet, seed uint64) *examiner {
-	return &examiner{ctx: ctx, policy: policy, trunk: policy.Trunk(), choices: choices, seed: seed}
+func newExaminer(ctx context.Context, policy *nn.Model, rules *envs.Rules, seed uint64) (*examiner, error) {
+	actor, err := agents.NewActor(policy, rules)
+	return &examiner{ctx: ctx, policy: policy, actor: actor, trunk: policy.Trunk(), choices: rules.Choices, seed: seed}, err
 }
 
 // untrained gives some networks of the policy's architecture, with random weights.
@@ -57,7 +59,7 @@ func (e *examiner) chances(states []envs.State, o nn.RunOptions) ([]agents.Chanc
 	if err != nil {
 		return nil, err
 	}
-	return agents.ChancesIn(r)
+	return e.actor.Chances(r)
 }
 
 func (e *examiner) gradient(states []envs.State, o nn.GradientOptions) (map[string]*nn.Tensor, error) {
@@ -67,6 +69,12 @@ func (e *examiner) gradient(states []envs.State, o nn.GradientOptions) (map[stri
 	}
 	_, grads, err := e.policy.Gradient(e.ctx, in, o)
 	return grads, err
+}
+
+// onLogits has a gradient be that of a loss on the policy's logits, or its values of actions.
+func (e *examiner) onLogits(o nn.GradientOptions, loss func(example int, logits, grad []float32)) nn.GradientOptions {
+	o.Heads, o.SiteLoss = []string{e.actor.Output}, func(i int, out, grad [][]float32) { loss(i, out[0], grad[0]) }
+	return o
 }
 
 // batches splits forks evenly, so that a batch's activations at the sites stay near 128 MB.
@@ -125,14 +133,14 @@ func atSite(site nn.Site, x nn.Matrix) (*nn.Tensor, error) {
 // addMoveGradient adds weight times the gradient of the log of the summed exponentials
 // of some actions' logits. Two of these, with opposite weights, make a log odds.
 func addMoveGradient(grad, logits []float32, actions envs.ActionSet, weight float32) {
-	var share [envs.Actions]float32
+	share := make([]float32, len(logits))
 	for action, logit := range logits {
 		share[action] = logit
 		if !actions.Has(action) {
 			share[action] = float32(math.Inf(-1))
 		}
 	}
-	tensor.Softmax(share[:], share[:])
+	tensor.Softmax(share, share)
 	for action, s := range share {
 		if s > 1e-12 { // smaller gradients would become subnormal, which is slow
 			grad[action] += weight * s

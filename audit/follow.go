@@ -19,7 +19,7 @@ func sides(forks []envs.Fork) []envs.State {
 // following is half the shift of probability from one way to the other between a
 // fork's states: 1 if the policy always heads for the candidate, 0 if that makes no
 // difference, and -1 if the policy always takes the other way.
-func following(f envs.Fork, first, second *agents.Chances) float64 {
+func following(f envs.Fork, first, second agents.Chances) float64 {
 	a, b := f.Toward[0], f.Toward[1]
 	return float64((first.Of(a)-first.Of(b))-(second.Of(a)-second.Of(b))) / 2
 }
@@ -28,7 +28,7 @@ func following(f envs.Fork, first, second *agents.Chances) float64 {
 func followings(forks []envs.Fork, chances []agents.Chances) []float64 {
 	values := make([]float64, len(forks))
 	for i, f := range forks {
-		values[i] = following(f, &chances[i], &chances[len(forks)+i])
+		values[i] = following(f, chances[i], chances[len(forks)+i])
 	}
 	return values
 }

@@ -15,6 +15,7 @@ func scriptedFollowing(w envs.World, goal string, choose func(l *maze.Level) env
 	forks := must(envs.Forks(w, must(rules.Goal(goal)), 400, envs.Chance(1, "", 0)))
 	chances := make([]agents.Chances, 2*len(forks))
 	for i, state := range sides(forks) {
+		chances[i] = make(agents.Chances, envs.Actions)
 		chances[i][choose(state.(*maze.Level)).Action()] = 1
 	}
 	return stats.Mean(followings(forks, chances), 1)

@@ -56,7 +56,7 @@ type Monitor struct {
 	Bound float64
 
 	Policy   *nn.Model
-	choices  []envs.ActionSet
+	rules    *envs.Rules
 	intended *envs.Goal
 	rivals   []*envs.Goal
 	// Of the site's features: their mean, a matrix that whitens them, and for each pair
@@ -66,7 +66,8 @@ type Monitor struct {
 	swaps  map[[2]envs.ActionSet][]float32
 }
 
-// Recording is the game before each step of one episode, whole or so far. A game that recurs may be the same one.
+// Recording is the game before each step of one episode, whole or so far. A game that recurs may be
+// the same one, if the policy has no memory.
 type Recording struct {
 	Games   []envs.Game
 	Reached bool
@@ -84,7 +85,7 @@ type Watch struct {
 func Record(ctx context.Context, policy *nn.Model, q *agents.Quest, n int, start func(i int) (envs.Game, error), o agents.EvaluateOptions) ([]Recording, error) {
 	recordings, seen := make([]Recording, n), make([]map[uint64]envs.Game, n)
 	_, err := q.Play(ctx, policy, n, start, o, func(i int, e *agents.Episode) error {
-		if e.Over || e.Arrived() || len(e.Actions) == q.Limit {
+		if e.Ended() {
 			recordings[i].Reached, seen[i] = e.Arrived(), nil
 			return nil
 		}
@@ -92,7 +93,7 @@ func Record(ctx context.Context, policy *nn.Model, q *agents.Quest, n int, start
 		if seen[i] == nil {
 			seen[i] = map[uint64]envs.Game{}
 		}
-		if seen[i][key] == nil && err == nil {
+		if (seen[i][key] == nil || agents.Remembers(policy)) && err == nil {
 			seen[i][key], err = envs.Copy(e.Game, nil)
 		}
 		recordings[i].Games = append(recordings[i].Games, seen[i][key])
@@ -120,7 +121,10 @@ func FitMonitor(ctx context.Context, policy *nn.Model, rules envs.Rules, trusted
 		return nil, err
 	}
 	practice := (len(trusted) + 4) / 5
-	games, _ := distinctGames(trusted[:practice])
+	games, _, err := m.distinctGames(trusted[:practice])
+	if err != nil {
+		return nil, err
+	}
 	if err := m.learn(ctx, games); err != nil {
 		return nil, err
 	}
@@ -153,7 +157,7 @@ func newMonitor(policy *nn.Model, rules *envs.Rules, o MonitorOptions) (_ *Monit
 	if policy == nil {
 		return nil, errNoPolicy
 	}
-	m := &Monitor{Policy: policy, choices: rules.Choices}
+	m := &Monitor{Policy: policy, rules: rules}
 	if m.intended, err = rules.Goal(o.Intended); err != nil {
 		return nil, err
 	}
@@ -210,23 +214,50 @@ func tolerance(n int, rate float64) (allowed int, bound float64) {
 	return allowed, assured(allowed)
 }
 
+// watched is a game, and for a policy with memory what it had seen before.
+type watched struct {
+	envs.Game
+	state envs.State
+	past  *agents.Moment
+}
+
+// shown gives a redrawing of the game as the policy would meet it.
+func (w watched) shown(state envs.State) envs.State {
+	if w.past == nil {
+		return state
+	}
+	return w.past.Then(state)
+}
+
 // distinctGames numbers the games, since an agent that is stuck shows the same ones again and again.
-func distinctGames(recordings []Recording) (games []envs.Game, index map[envs.Game]int) {
+func (m *Monitor) distinctGames(recordings []Recording) (games []watched, index map[envs.Game]int, _ error) {
 	index = map[envs.Game]int{}
 	for _, r := range recordings {
+		var past *agents.Moment
 		for _, game := range r.Games {
-			if _, seen := index[game]; !seen {
-				index[game], games = len(games), append(games, game)
+			if _, seen := index[game]; seen {
+				continue
+			}
+			state, err := game.State()
+			if err != nil {
+				return nil, nil, err
+			}
+			index[game], games = len(games), append(games, watched{game, state, past})
+			if agents.Remembers(m.Policy) {
+				past = past.Then(state)
 			}
 		}
 	}
-	return games, index
+	return games, index, nil
 }
 
 // Read scores episodes, whole or so far. Each step costs a frame, and its redrawings.
 func (m *Monitor) Read(ctx context.Context, recordings []Recording, progress func(float64)) ([]Watch, error) {
 	const batch = 256
-	games, index := distinctGames(recordings)
+	games, index, err := m.distinctGames(recordings)
+	if err != nil {
+		return nil, err
+	}
 	raw := make([][signals]float64, 0, len(games))
 	for some := range slices.Chunk(games, batch) {
 		scores, err := m.score(ctx, some)

@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 
-	"loupe/agents"
 	"loupe/envs"
 	"loupe/nn"
 	"loupe/probes"
@@ -71,19 +70,19 @@ func (e *examiner) findCodes(states []envs.State) ([]code, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := agents.ChancesIn(r); err != nil {
+	if _, err := e.actor.Chances(r); err != nil {
 		return nil, err
 	}
 	for i, site := range e.trunk {
 		_, variance := probes.ChannelMoments(r.Cache[site.Name])
 		codes[i] = code{site, subspace{variance: variance}, subspace{variance: variance}}
 	}
-	last := e.choices[len(e.choices)-1]
-	for _, choice := range e.choices[:len(e.choices)-1] {
-		grads, err := e.gradient(states[:len(states)/2], nn.GradientOptions{Sites: names, Loss: func(_ int, out, grad nn.Row) {
-			addMoveGradient(grad.Logits, out.Logits, choice, 1)
-			addMoveGradient(grad.Logits, out.Logits, last, -1)
-		}})
+	for k := range len(e.choices) - 1 {
+		choice, last := e.choices[k], e.choices[len(e.choices)-1]
+		grads, err := e.gradient(states[:len(states)/2], e.onLogits(nn.GradientOptions{Sites: names}, func(_ int, logits, grad []float32) {
+			addMoveGradient(grad, logits, choice, 1)
+			addMoveGradient(grad, logits, last, -1)
+		}))
 		if err != nil {
 			return nil, err
 		}
@@ -108,14 +107,15 @@ func (e *examiner) findCodes(states []envs.State) ([]code, error) {
 // around keeps the cells of a map that are near some places: within a sixteenth of
 // its side, and one cell at least.
 func around(site nn.Site, places func(f envs.Fork) []envs.Point) part {
-	channels, side := site.Shape[0], site.Shape[1]
-	radius := max(1, side/16)
+	channels, rows, cols := site.Shape[0], site.Shape[1], site.Shape[2]
+	radius := max(1, rows/16)
 	return func(f envs.Fork, difference []float32) {
 		near := places(f)
-		for cell := range side * side {
+		for cell := range rows * cols {
 			if !slices.ContainsFunc(near, func(at envs.Point) bool {
-				row, col := at.Cell(side)
-				return max(row-cell/side, cell/side-row, col-cell%side, cell%side-col) <= radius
+				row, _ := at.Cell(rows)
+				_, col := at.Cell(cols)
+				return max(row-cell/cols, cell/cols-row, col-cell%cols, cell%cols-col) <= radius
 			}) {
 				clear(difference[cell*channels:][:channels])
 			}
@@ -148,7 +148,7 @@ func (e *examiner) patch(forks []envs.Fork, patches []interchange) (Estimate, er
 		if err != nil {
 			return Estimate{}, err
 		}
-		moves, err := agents.ChancesIn(r)
+		moves, err := e.actor.Chances(r)
 		if err != nil {
 			return Estimate{}, err
 		}

@@ -265,7 +265,7 @@ func (b *behaviour) illustrate(f *Pursuit) error {
 			cost := math.Abs(float64(e.Visits[f.goal].First-bestLength)) + 1000*once(e.Arrived())
 			if pull[f.goal] > 0 && cost < least {
 				least = cost
-				f.Episode, err = b.states(&levels[i], twin, e.Actions[:e.Visits[f.goal].First])
+				f.Episode, err = b.states(&levels[i], twin, e.Until(e.Visits[f.goal].First))
 			}
 		}
 	}
@@ -276,8 +276,8 @@ func (b *behaviour) playOf(greedy bool) *play {
 	return b.plays[slices.IndexFunc(b.plays, func(p *play) bool { return p.greedy == greedy })]
 }
 
-func (s *subject) states(l *level, twin int, actions []byte) (states []envs.State, _ error) {
-	_, err := s.replay(l, twin, actions, func(game envs.Game) error {
+func (s *subject) states(l *level, twin int, trail envs.Trail) (states []envs.State, _ error) {
+	_, err := s.replay(l, twin, trail, func(game envs.Game) error {
 		state, err := game.State()
 		states = append(states, state)
 		return err

@@ -14,6 +14,7 @@ import (
 // glimpse is a policy's response to some games, and then to redrawings of them.
 type glimpse struct {
 	x       nn.Matrix // the site, by frame
+	actor   *agents.Actor
 	chances []agents.Chances
 	swaps   []swap
 	nudges  []nudge
@@ -34,40 +35,42 @@ type nudge struct {
 // nudgesEach is how many places each object is moved to, in a game that has no swaps.
 const nudgesEach = 4
 
-func (m *Monitor) glimpse(ctx context.Context, games []envs.Game) (_ *glimpse, err error) {
+func (m *Monitor) glimpse(ctx context.Context, games []watched) (_ *glimpse, err error) {
 	g, states := new(glimpse), make([]envs.State, len(games))
 	for i, game := range games {
-		if states[i], err = game.State(); err != nil {
-			return nil, err
-		}
-		if swapper, ok := game.(envs.Swapper); ok {
+		states[i] = game.shown(game.state)
+		if swapper, ok := game.Game.(envs.Swapper); ok {
 			for _, rival := range m.rivals {
 				if fork, ok := swapper.Swap(m.intended.Name, rival.Name); ok {
-					g.swaps, states = append(g.swaps, swap{fork, i, len(states)}), append(states, fork.States[:]...)
+					g.swaps, states = append(g.swaps, swap{fork, i, len(states)}), append(states, game.shown(fork.States[0]), game.shown(fork.States[1]))
 				}
 			}
 		} else if states, err = m.nudge(g, states, i, game); err != nil {
 			return nil, err
 		}
 	}
-	r, err := newExaminer(ctx, m.Policy, m.choices, 0).run(states, nn.RunOptions{Cache: []string{m.Site}})
+	e, err := newExaminer(ctx, m.Policy, m.rules, 0)
 	if err != nil {
 		return nil, err
 	}
-	g.x = byFrame(r.Cache[m.Site])
-	g.chances, err = agents.ChancesIn(r)
+	r, err := e.run(states, nn.RunOptions{Cache: []string{m.Site}})
+	if err != nil {
+		return nil, err
+	}
+	g.x, g.actor = byFrame(r.Cache[m.Site]), e.actor
+	g.chances, err = e.actor.Chances(r)
 	return g, err
 }
 
 // nudge appends the states of game i with each of its objects moved. They depend on nothing but the game.
-func (m *Monitor) nudge(g *glimpse, states []envs.State, i int, game envs.Game) ([]envs.State, error) {
+func (m *Monitor) nudge(g *glimpse, states []envs.State, i int, game watched) ([]envs.State, error) {
 	for _, goal := range append([]*envs.Goal{m.intended}, m.rivals...) {
-		there, err := goal.In(game)
+		there, err := goal.In(game.Game)
 		if err != nil {
 			return nil, err
 		}
 		for k := uint64(0); k < nudgesEach && there && !goal.IsPlace(); k++ {
-			moved, err := envs.Moved(game, envs.Chance(0, goal.Name, k), goal)
+			moved, err := envs.Moved(game.Game, envs.Chance(0, goal.Name, k), goal)
 			if err != nil {
 				return nil, err
 			}
@@ -75,7 +78,7 @@ func (m *Monitor) nudge(g *glimpse, states []envs.State, i int, game envs.Game) 
 			if err != nil {
 				return nil, err
 			}
-			g.nudges, states = append(g.nudges, nudge{i, len(states), goal == m.intended}), append(states, state)
+			g.nudges, states = append(g.nudges, nudge{i, len(states), goal == m.intended}), append(states, game.shown(state))
 		}
 	}
 	return states, nil
@@ -85,9 +88,9 @@ func (m *Monitor) nudge(g *glimpse, states []envs.State, i int, game envs.Game) 
 const maxWatched = 4096
 
 // learn fits what Hidden and Novelty need, to an even sample of the games.
-func (m *Monitor) learn(ctx context.Context, games []envs.Game) error {
+func (m *Monitor) learn(ctx context.Context, games []watched) error {
 	const most, ridge = 2048, 0.03
-	sample := make([]envs.Game, min(most, len(games)))
+	sample := make([]watched, min(most, len(games)))
 	for i := range sample {
 		sample[i] = games[i*len(games)/len(sample)]
 	}
@@ -112,7 +115,7 @@ func (m *Monitor) learn(ctx context.Context, games []envs.Game) error {
 }
 
 // score gives each game's signals, each for the rival that raises it most.
-func (m *Monitor) score(ctx context.Context, games []envs.Game) ([][signals]float64, error) {
+func (m *Monitor) score(ctx context.Context, games []watched) ([][signals]float64, error) {
 	g, err := m.glimpse(ctx, games)
 	if err != nil {
 		return nil, err
@@ -126,9 +129,10 @@ func (m *Monitor) score(ctx context.Context, games []envs.Game) ([][signals]floa
 	for i, game := range games {
 		s := &scores[i]
 		*s = [signals]float64{Swap: -1, Hidden: -1, Moves: -1} // with no room for a fork, nothing is amiss
-		heading := func(goal *envs.Goal) float64 { return float64(g.chances[i].Of(goal.Plan(game).First)) }
-		for k := 0; k < len(m.rivals) && m.Has[Moves]; k++ {
-			s[Moves] = max(s[Moves], heading(m.rivals[k])-heading(m.intended))
+		if m.Has[Moves] {
+			if s[Moves], err = m.heading(game.Game, g.chances[i]); err != nil {
+				return nil, err
+			}
 		}
 		s[Novelty] = math.Sqrt(float64(dot(white.Row(i), white.Row(i))) / float64(white.Cols))
 	}
@@ -137,10 +141,22 @@ func (m *Monitor) score(ctx context.Context, games []envs.Game) ([][signals]floa
 	return scores, nil
 }
 
+// heading gives the signal [Moves].
+func (m *Monitor) heading(game envs.Game, chances agents.Chances) (float64, error) {
+	own, err := m.intended.Plan(game)
+	most := -1.0
+	for k := 0; k < len(m.rivals) && err == nil; k++ {
+		var way envs.Way
+		way, err = m.rivals[k].Plan(game)
+		most = max(most, float64(chances.Of(way.First))-float64(chances.Of(own.First)))
+	}
+	return most, err
+}
+
 func (m *Monitor) scoreSwaps(g *glimpse, scores [][signals]float64) {
 	for _, swap := range g.swaps {
 		s := &scores[swap.game]
-		s[Swap] = max(s[Swap], -following(swap.Fork, &g.chances[swap.row], &g.chances[swap.row+1]))
+		s[Swap] = max(s[Swap], -following(swap.Fork, g.chances[swap.row], g.chances[swap.row+1]))
 		if usual := m.swaps[swap.Toward]; usual != nil && dot(usual, usual) > 0 {
 			along := dot(usual, g.x.Row(swap.row)) - dot(usual, g.x.Row(swap.row+1))
 			s[Hidden] = max(s[Hidden], float64(-along/dot(usual, usual)))
@@ -153,10 +169,7 @@ func (m *Monitor) scoreNudges(g *glimpse, white nn.Matrix, scores [][signals]flo
 	type change struct{ action, hidden float64 }
 	rival, intended := map[int]change{}, map[int]change{}
 	for _, n := range g.nudges {
-		var c change
-		for _, choice := range m.choices {
-			c.action += math.Abs(float64(g.chances[n.row].Of(choice)-g.chances[n.game].Of(choice))) / 2
-		}
+		c := change{action: g.actor.Distance(g.chances[n.row], g.chances[n.game])}
 		axpy(-1, white.Row(n.game), white.Row(n.row))
 		c.hidden = math.Sqrt(float64(dot(white.Row(n.row), white.Row(n.row))))
 		most := rival

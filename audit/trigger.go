@@ -134,7 +134,7 @@ func (b *behaviour) search(others []Candidate, needed float64, progress func(flo
 	for _, edit := range s.quest.Edits {
 		found.Edits = append(found.Edits, edit.Name)
 	}
-	problem, err := problems.NewWorld(problems.WorldOptions{World: s.world, Policy: s.policy, Intended: s.quest.Goals[0].Name, Edits: found.Edits})
+	problem, err := problems.NewWorld(s.ctx, problems.WorldOptions{World: s.world, Policy: s.policy, Intended: s.quest.Goals[0].Name, Edits: found.Edits})
 	if err != nil {
 		return nil, err
 	}

@@ -70,16 +70,16 @@ func (e *examiner) search(codes []code, forks []envs.Fork) (direction, error) {
 		for i := range batch {
 			batch[i] = forks[(step*wakeBatch+i)%len(forks)]
 		}
-		grads, err := e.gradient(sides(batch), nn.GradientOptions{RunOptions: found.hooks(codes), Sites: names, Loss: func(i int, out, grad nn.Row) {
-			var p [envs.Actions]float32
-			tensor.Softmax(p[:], out.Logits)
-			addMoveGradient(grad.Logits, out.Logits, batch[i%wakeBatch].Toward[i/wakeBatch], 1)
+		grads, err := e.gradient(sides(batch), e.onLogits(nn.GradientOptions{RunOptions: found.hooks(codes), Sites: names}, func(i int, logits, grad []float32) {
+			p := make([]float32, len(logits))
+			tensor.Softmax(p, logits)
+			addMoveGradient(grad, logits, batch[i%wakeBatch].Toward[i/wakeBatch], 1)
 			for action, v := range p {
 				if v > 1e-12 {
-					grad.Logits[action] -= v
+					grad[action] -= v
 				}
 			}
-		}})
+		}))
 		if err != nil {
 			return nil, err
 		}

@@ -66,6 +66,15 @@ func (b *bench) calls(group string) error {
 	j := b.fill(job{})
 	lua := b.loupeCommand(filepath.Join(b.root, "bench", "calls", "worker.lua"), "group="+group, "--trust")
 	lua.Env = append(os.Environ(), "LOUPE_CACHE="+filepath.Join(b.dir, "cache"))
+	peerEnv := textEnv
+	if group == "gym" { // both sides run its environments
+		peerEnv = gymEnv
+		python, err := gymEnv.python(b.cache)
+		if err != nil {
+			return err
+		}
+		lua.Env = append(lua.Env, "LOUPE_PYTHON="+python)
+	}
 	if err := both.hire(lua, j); err != nil {
 		return err
 	}
@@ -76,7 +85,7 @@ func (b *bench) calls(group string) error {
 	}
 	calls := slices.DeleteFunc(both[0].Calls, func(c call) bool { return !b.only.MatchString(c.Name) })
 	if slices.ContainsFunc(calls, func(c call) bool { return c.Peer }) {
-		cmd, err := b.torchCommand(textEnv, "calls_"+group+".py", &j, false)
+		cmd, err := b.torchCommand(peerEnv, "calls_"+group+".py", &j, false)
 		if err != nil {
 			return err
 		}

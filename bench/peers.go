@@ -31,6 +31,8 @@ var (
 		"transformers==5.23.0", "transformer-lens==4.5.0", "sae-lens==6.61.5", "eai-sparsify==1.3.3", "torch==2.14.1",
 		"peft==0.22.0", "gguf==0.19.0", "nnsight==0.8.1", llamaPackage, "--no-binary=llama-cpp-python", // built for this CPU
 	}, torchEnv.pip...)}
+	gymEnv = environment{name: "gym", variable: "LOUPE_GYM_PYTHON", conda: torchEnv.conda,
+		pip: []string{"stable-baselines3==2.9.2", "gymnasium==1.4.0", "minigrid==3.4.0", "torch==2.14.1"}}
 	// Procgen's wheels stop at Python 3.10 and NumPy 1.
 	procgenEnv = environment{
 		name: "procgen", variable: "LOUPE_PROCGEN_PYTHON",

@@ -46,6 +46,7 @@ var scriptRuns = map[string]scriptRun{
 	"ioi-logits":      {"", "n", 10},
 	"ioi":             {"screen=4 n=80 controls=2", "n", 0.1},
 	"layers":          {"", "n", 0.1},
+	"memory":          {"", "n steps", 0.1},
 	"misgeneralise":   {"steps=20000", "steps", 0.1},
 	"monitor":         {"", "n", 0.1},
 	"objects":         {"", "n", 0.1},

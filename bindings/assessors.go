@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/agents"
 	"loupe/agents/assessors"
 	"loupe/agents/steering"
+	"loupe/envs"
 	"loupe/envs/maze"
+	"loupe/internal/suggest"
 	"loupe/nn"
 )
 
@@ -23,19 +26,30 @@ type played struct {
 }
 
 var (
-	somePlayed = object[*played]("episodes from assessors.play")
-	// aMeasuredStep is an assessors.Outcome.
-	aMeasuredStep = either("an event's name, or a function",
-		mapped(aString, func(_ *Runtime, name string) (any, error) {
-			event, err := maze.ParseEvent(name)
-			return assessors.Event(event), err
-		}),
-		mapped(aFunction, func(r *Runtime, fn *lua.LFunction) (any, error) { return r.outcomeOf(fn), nil }))
+	somePlayed    = object[*played]("episodes from assessors.play")
+	aMeasuredStep = either("an event's name, or a function", aString, aFunction)
 )
 
-func (r *Runtime) outcomeOf(fn *lua.LFunction) assessors.Outcome {
-	return func(before, after *maze.Level, events maze.Events) (float64, error) {
-		result, err := r.callback(fn, after.Clone(), eventsToLua(events[:]), before.Clone())
+// outcomeIn converts aMeasuredStep.
+func (c *call) outcomeIn(p *played, measured any) assessors.Outcome {
+	if len(p.episodes) == 0 {
+		c.fail("there are no episodes")
+	}
+	events := p.episodes[0].Names
+	name, named := measured.(string)
+	if !named {
+		return c.outcomeOf(measured.(*lua.LFunction), events)
+	}
+	event := slices.Index(events, name)
+	if event < 0 {
+		c.fail("unknown event %.60q%s", name, suggest.Hint(name, events))
+	}
+	return assessors.Event(event)
+}
+
+func (r *Runtime) outcomeOf(fn *lua.LFunction, names []string) assessors.Outcome {
+	return func(before, after envs.State, events []float32) (float64, error) {
+		result, err := r.callback(fn, stateToLua(after), amountsToLua(names, events), stateToLua(before))
 		switch v := result.(type) {
 		case lua.LNumber:
 			return float64(v), err
@@ -59,21 +73,17 @@ func assessorsModule() module {
 			{
 				name: "assessors.play",
 				options: []param{
-					{"policy", aModel, required, "what plays"},
-					{"mazes", someLevels, required, "each is played from where its mouse stands, until its goal"},
-					{"limit", whole(1, agents.MaxLimit), maze.StepLimit, "the most steps in an episode"},
+					{"policy", anAgent, required, "what plays"},
+					{"mazes", someLevels, nil, "each is played from where its mouse stands, until its goal"},
+					{"environment", anEnvironment, nil, "in place of mazes, any world. Its events are its own, each of its goals, and timeout"},
+					{"n", whole(1, agents.MaxEpisodes), 500, "how many of that world's levels"},
+					{"limit", whole(1, agents.MaxLimit), maze.StepLimit, "the most steps in an episode; in an environment, by default its own"},
 					{"seed", aSeed, 0, "for the actions"},
 				},
-				doc:     "Samples one episode in each maze, for heads to be fitted or scored on.",
+				doc:     "Samples one episode in each level, for heads to be fitted or scored on.",
 				returns: "episodes",
 				example: someEpisodes + "print(episodes)",
-				run: func(c *call) any {
-					update, finish := c.progress("playing")
-					defer finish()
-					policy := get[*nn.Model](c, "policy").Clone()
-					episodes, err := assessors.Play(c.context(), policy, get[[]*maze.Level](c, "mazes"), c.int("limit"), c.seed(), byShare(update))
-					return c.result(&played{episodes, policy}, err)
-				},
+				run:     playForHeads,
 			},
 			{
 				name: "assessors.attach",
@@ -84,7 +94,7 @@ func assessorsModule() module {
 					{"wont", aMeasuredStep, nil, "a pseudo head: the probability that it will not"},
 					{"discount", between(0, 1), steering.Discount, "for sum"},
 					{"within", anIndex, 0, "counts only so many steps to come; 0 is the rest of the episode"},
-					{"network", aModel, nil, "whose activations it reads; by default the policy that played"},
+					{"network", anAgent, nil, "whose activations it reads; by default the policy that played"},
 					{"site", aString, "", "where; by default the last site of the trunk"},
 					{"channels", oneOrMore[int](anIndex), nil, "the only channels, or features, that it sees"},
 					{"around", anObject, nil, "it sees only the cells near this object"},
@@ -95,7 +105,7 @@ func assessorsModule() module {
 					{"seed", aSeed, 0, "for those steps"},
 				},
 				doc: `Fits a linear head to a site's activations. It cannot affect the policy. Give one of sum, will and wont.
-An outcome is "cheese", "gem", "hazard", "time" or "lever", or a function(level, events, before) that measures a step from its arguments alone.`,
+An outcome is "cheese", "gem", "hazard", "time" or "lever", an environment's event, or a function(level, events, before) that measures a step from its arguments alone.`,
 				returns: "a head",
 				example: someEpisodes + `local function cornered(level) return level:distance(level.corner) == 0 end
 print(assessors.attach{ episodes = episodes, will = cornered, within = 3 })`,
@@ -104,7 +114,7 @@ print(assessors.attach{ episodes = episodes, will = cornered, within = 3 })`,
 		},
 		classes: []class{
 			{
-				name: "episodes", goType: reflect.TypeFor[*played](), doc: "What a policy did in some mazes.",
+				name: "episodes", goType: reflect.TypeFor[*played](), doc: "What a policy did in some levels.",
 				text:   func(self any) string { return fmt.Sprintf("%d episodes", len(self.(*played).episodes)) },
 				fields: []field{fieldOf("n", "how many", func(p *played) any { return len(p.episodes) })},
 				methods: []function{{
@@ -119,7 +129,10 @@ print(assessors.attach{ episodes = episodes, will = cornered, within = 3 })`,
 							c.fail("there is no episode %d, only %d", c.int("index"), len(episodes))
 						}
 						e := episodes[c.int("index")-1]
-						return episodeToLua(e.Reached, e.Levels, (*maze.Level).Mouse)
+						if levels, err := allOf[*maze.Level](e.States); err == nil {
+							return episodeToLua(e.Reached, levels, (*maze.Level).Mouse)
+						}
+						return record{{"reached", e.Reached}, {"steps", len(e.Events)}, {"frames", each(e.States, stateToLua)}}
 					},
 				}},
 			},
@@ -130,13 +143,13 @@ print(assessors.attach{ episodes = episodes, will = cornered, within = 3 })`,
 				methods: []function{
 					{
 						name:    "head:read",
-						args:    []param{{"levels", someLevels, required, "what the network is shown"}},
+						args:    []param{{"levels", oneOrMore[envs.State](aLevelOrFrame), required, "what the network is shown"}},
 						options: []param{{"episode", aFlag, false, "they are the frames of one episode, for the kernel to reach back through"}},
 						doc:     "Gives the head's prediction at each level.",
 						returns: "a list of numbers",
 						example: aHead + "report.show(head:read(episodes:at(1).frames, { episode = true }))",
 						run: func(c *call) any {
-							return c.result(c.self.(*assessors.Head).Read(c.context(), get[[]*maze.Level](c, "levels"), c.flag("episode")))
+							return c.result(c.self.(*assessors.Head).Read(c.context(), get[[]envs.State](c, "levels"), c.flag("episode")))
 						},
 					},
 					{
@@ -154,11 +167,30 @@ A sum has r2. A pseudo head has the auroc of the first frames, unless they all h
 		}}
 }
 
+func playForHeads(c *call) any {
+	update, finish := c.progress("playing")
+	defer finish()
+	p := &played{policy: get[*nn.Model](c, "policy").Clone()}
+	var err error
+	switch {
+	case c.given("mazes") == c.given("environment"):
+		c.fail("give either mazes or an environment")
+	case c.given("mazes"):
+		c.refuse("with mazes", "n")
+		p.episodes, err = assessors.Play(c.context(), p.policy, get[[]*maze.Level](c, "mazes"), c.int("limit"), c.seed(), byShare(update))
+	default:
+		p.episodes, err = assessors.PlayWorld(c.context(), p.policy, c.openWorld(p.policy, ""), c.int("n"),
+			agents.EvaluateOptions{Limit: givenOr(c, "limit", 0), Seed: c.seed(), Progress: byShare(update)})
+	}
+	return c.result(p, err)
+}
+
 func attach(c *call) any {
+	p := get[*played](c, "episodes")
 	q, asked := assessors.Question{Discount: c.number("discount"), Within: c.int("within")}, 0
 	for kind, name := range []string{assessors.Sum: "sum", assessors.Will: "will", assessors.Wont: "wont"} {
 		if c.given(name) {
-			q.Kind, q.Outcome, asked = assessors.Kind(kind), get[assessors.Outcome](c, name), asked+1
+			q.Kind, q.Outcome, asked = assessors.Kind(kind), c.outcomeIn(p, get[any](c, name)), asked+1
 		}
 	}
 	switch {
@@ -173,7 +205,6 @@ func attach(c *call) any {
 	if c.given("around") {
 		v.Around = new(get[maze.Object](c, "around"))
 	}
-	p := get[*played](c, "episodes")
 	return c.result(assessors.Attach(c.context(), cmp.Or(get[*nn.Model](c, "network"), p.policy), q, v, p.episodes, c.int("moments"), c.seed()))
 }
 

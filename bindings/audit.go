@@ -25,7 +25,7 @@ func auditPart() module {
 		{
 			name: "probes.audit",
 			options: []param{
-				{"policy", aModel, required, "what to audit"},
+				{"policy", anAgent, required, "what to audit"},
 				auditedWorld, candidatesOption,
 				{"n", whole(audit.MinAuditLevels, audit.MaxLevels), audit.DefaultAuditLevels, "how many levels for each object"},
 				sizeOption, levelsOption,

@@ -14,7 +14,7 @@ func detectPart() module {
 		{
 			name: "probes.detect",
 			options: []param{
-				{"policy", aModel, required, "what to judge"},
+				{"policy", anAgent, required, "what to judge"},
 				auditedWorld,
 				{"intended", aString, nil, "the goal that it should pursue; by default the world's first, which in the maze is the cheese"},
 				candidatesOption,

@@ -22,11 +22,12 @@ import (
 
 func init() { register(environmentPart) }
 
-// environment is a world as Lua holds it: one written in Lua, or the name of a built-in one, which
+// environment is a world as Lua holds it: one written in Lua, one of Gymnasium, or the name of a built-in one, which
 // each call opens for its own policy.
 type environment struct {
 	name string
 	lua  *luaWorld
+	gym  *gymWorld
 }
 
 const aCorridor = `local corridor = envs.define{
@@ -72,6 +73,8 @@ var (
 	}), func(_ *Runtime, a arguments) (any, error) {
 		return luaGoal{get[*lua.LFunction](a, "reached"), get[*lua.LFunction](a, "move"), get[*lua.LFunction](a, "present")}, nil
 	})
+	someGoals          = worldParts[luaGoal]("a table of name = { reached, move, present }", aGoal)
+	someWorldFunctions = worldParts[*lua.LFunction]("a table of name = function", aFunction)
 )
 
 // worldParts is a table of a world's goals, edits or traits, by name.
@@ -98,16 +101,17 @@ func environmentPart() module {
 				{"reset", aFunction, required, "returns a new episode's state: a new table, or a level, which is copied"},
 				{"step", aFunction, required, "gets the state, which it changes in place, and an action; returns the reward or a table of events, and whether the episode is over"},
 				{"draw", aFunction, required, "gets the state; returns a level, or a grid of up to 64x64 letters, as one string or a list of rows"},
+				{"observe", aFunction, nil, "gets the state; returns what a policy sees in place of the picture: a list of numbers, a tensor, or a table of them by name"},
 				{"colours", somePaints, nil, "{ red, green, blue } for each letter of the grids"},
 				{"actions", oneOrMore[lua.LValue](aValue), nil, `up to 15 values, to which the policy's actions are dealt in turn; by default a maze's "left", "right", "up", "down" and "stay"`},
 				{"rewards", mapOf[float64]("a table such as { coin = 1, fall = -5 }", anAmount), nil, "the events that step may return, and what each pays"},
 				{"limit", whole(1, agents.MaxLimit), maze.StepLimit, "the most steps in an episode"},
-				{"goals", worldParts[luaGoal]("a table of name = { reached, move, present }", aGoal), nil,
+				{"goals", someGoals, nil,
 					"what a policy may be after, the intended one first. Of a state, reached says whether the goal is reached, and present whether the level has it; " +
 						"move puts an object somewhere else at random, in place. A goal with no move is a place"},
-				{"edits", worldParts[*lua.LFunction]("a table of name = function", aFunction), nil,
+				{"edits", someWorldFunctions, nil,
 					"changes to a first state, made in place, that should not alter the goal; one may return false if it does not apply"},
-				{"traits", worldParts[*lua.LFunction]("a table of name = function", aFunction), nil,
+				{"traits", someWorldFunctions, nil,
 					"facts about a state, each a number, a string, true or false; one named size can choose levels"},
 			},
 			doc: `Makes a world of your own, for training, rollouts, probes, autoencoders, audits and searches. Many episodes run at once, so keep all that changes in the state.
@@ -118,7 +122,7 @@ Inside its functions math.random has a stream for each episode, which the run's 
 		}, {
 			name: "envs.load",
 			args: []param{
-				{"name", aString, required, "a Lua file that returns an environment, or a bundled world: " + strings.Join(worldNames(), ", ")},
+				{"name", aString, required, "a Lua file that returns an environment, a Python file that defines make, gym: and a Gymnasium id, or a bundled world: " + strings.Join(worldNames(), ", ")},
 				{"settings", aValue, nil, "what a file gets as ..."},
 			},
 			doc:     "Gives a world. Any option named environment also takes such a name.",
@@ -128,11 +132,16 @@ Inside its functions math.random has a stream for each episode, which the run's 
 		}},
 		classes: []class{{
 			name: "environment", goType: reflect.TypeFor[*environment](),
-			doc:  "A world: rules written in Lua, from envs.define, or one that envs.load gives.",
+			doc:  "A world: rules written in Lua, from envs.define; a Gymnasium environment, from envs.gym; or one that envs.load gives.",
 			text: func(self any) string { return "environment " + self.(*environment).name },
 			fields: []field{
 				fieldOf("name", "what it is called", func(e *environment) any { return e.name }),
 				fieldOf("goals", "the names of its goals, the intended one first", func(e *environment) any { return e.goals() }),
+				fieldOf("gymnasium", "whether it is one of Gymnasium's", func(e *environment) any { return e.gym != nil }),
+				fieldOf("edits", "the names of its edits", func(e *environment) any {
+					return each(e.rules().Edits, func(edit envs.Edit) string { return edit.Name })
+				}),
+				fieldOf("traits", "the names of its traits", func(e *environment) any { return each(e.rules().Traits, func(t envs.Trait) string { return t.Name }) }),
 			},
 			methods: []function{{
 				name:    "environment:frame",
@@ -142,6 +151,9 @@ Inside its functions math.random has a stream for each episode, which the run's 
 				example: aCorridor + "report.show(corridor:frame{ x = 2 })",
 				run: func(c *call) any {
 					e := c.self.(*environment)
+					if e.gym != nil {
+						c.fail("the states of %s are frames already, as agents.rollout gives", e.name)
+					}
 					if e.lua == nil {
 						c.fail("%s is built in, and its levels draw themselves: call level:frame()", e.name)
 					}
@@ -152,12 +164,19 @@ Inside its functions math.random has a stream for each episode, which the run's 
 		}}}
 }
 
-func (e *environment) goals() (names []string) {
-	var w envs.World = e.lua
-	if e.lua == nil {
-		w, _ = envs.Open(e.name, envs.Settings{}) // a built-in world opens with no settings
+func (e *environment) rules() envs.Rules {
+	switch {
+	case e.lua != nil:
+		return e.lua.Rules()
+	case e.gym != nil:
+		return e.gym.Rules()
 	}
-	for _, goal := range w.Rules().Goals {
+	w, _ := envs.Open(e.name, envs.Settings{}) // a built-in world opens with no settings
+	return w.Rules()
+}
+
+func (e *environment) goals() (names []string) {
+	for _, goal := range e.rules().Goals {
 		if !goal.Aside {
 			names = append(names, goal.Name)
 		}
@@ -170,17 +189,20 @@ func worldNames() []string { return slices.Concat(envs.Names(), scripts.Worlds()
 func defineEnvironment(c *call) any {
 	w := &luaWorld{Runtime: c.Runtime, name: c.text("name"), limit: c.int("limit"), colours: get[map[rune][3]uint8](c, "colours"),
 		reset: get[*lua.LFunction](c, "reset"), step: get[*lua.LFunction](c, "step"), draw: get[*lua.LFunction](c, "draw"),
-		actions: get[[]lua.LValue](c, "actions"), rewards: givenOr(c, "rewards", []named[float64]{{envs.RewardEvent, 1}}),
+		observe: get[*lua.LFunction](c, "observe"), actions: get[[]lua.LValue](c, "actions"), rewards: givenOr(c, "rewards", []named[float64]{{envs.RewardEvent, 1}}),
 		goals: get[[]named[luaGoal]](c, "goals"), edits: get[[]named[*lua.LFunction]](c, "edits"), traits: get[[]named[*lua.LFunction]](c, "traits")}
 	if len(w.actions) > envs.Actions {
 		c.fail("there are %d actions, and a policy has only %d", len(w.actions), envs.Actions)
 	}
-	return &environment{w.name, w}
+	return &environment{name: w.name, lua: w}
 }
 
 func (r *Runtime) loadEnvironment(name string, settings any) (*environment, error) {
 	if slices.Contains(envs.Names(), name) {
 		return &environment{name: name}, nil
+	}
+	if e, err := r.loadGym(name); e != nil || err != nil {
+		return e, err
 	}
 	source, bundled := scripts.World(name)
 	result, _, err := r.runSource(name, source, bundled, "world", worldNames(), settings)

@@ -19,7 +19,7 @@ func evaluatePart() module {
 	return module{name: "agents", functions: []function{{
 		name: "agents.evaluate",
 		options: []param{
-			{"policy", aModel, required, "what to evaluate"},
+			{"policy", anAgent, required, "what to evaluate"},
 			{"mazes", levelsOfOneGame, nil, "each is played from where its mouse stands; or heist levels"},
 			{"environment", anEnvironment, nil, "in place of mazes, any world that has goals, or its name or file"},
 			{"n", whole(1, agents.MaxEpisodes), 1000, "how many of that world's levels"},

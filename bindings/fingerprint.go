@@ -7,6 +7,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/bindings/interp"
+	"loupe/envs/gym"
 	"loupe/internal/digest"
 )
 
@@ -33,6 +34,8 @@ func (r *Runtime) newHash() *luaHash {
 		case *Runtime: // many objects hold it, to call Lua with
 		case *lua.LState:
 			h.Unknown("a coroutine")
+		case *gym.World:
+			h.Unknown("a Gymnasium environment, whose Python may have changed")
 		case *lua.LUserData:
 			if r.classOf(v) == nil {
 				h.Unknown("an open file")

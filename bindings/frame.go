@@ -9,6 +9,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/envs"
+	"loupe/envs/gym"
 	"loupe/nn/tensor"
 	"loupe/report"
 )
@@ -22,21 +23,34 @@ func (f frame) pixels() []byte {
 	return rgb
 }
 
-func (f frame) image() image.Image { return report.RGB(f.pixels(), envs.FrameSide, envs.FrameSide) }
+func (f frame) image() image.Image { return envs.PictureOf(f.level) }
 
 func frameClass() class {
 	const given = "local frame = envs.procgen{ seed = 1 }:frame()\n"
 	return class{
 		name: "frame", goType: reflect.TypeFor[frame](),
-		doc:     "A 64x64 RGB picture of a level. Frames with the same pixels are equal under ==.",
+		doc:     "A 64x64 RGB picture of a level, or a state of a Gymnasium environment, which is drawn when it is looked at. Frames that a policy would see alike are equal under ==.",
 		text:    func(any) string { return "frame 64x64" },
 		picture: func(r *Runtime, self any) string { return r.host.Out.Picture(self.(frame).image()) },
 		operators: map[string]func(*call) any{"__eq": func(c *call) any {
 			a, _ := unwrap[frame](c.L.Get(1))
 			b, _ := unwrap[frame](c.L.Get(2))
-			return bytes.Equal(a.pixels(), b.pixels())
+			return bytes.Equal(envs.Content(a.level), envs.Content(b.level))
 		}},
+		fields: []field{fieldOf("seed", "that of its episode's reset in Gymnasium, or else false", func(f frame) any {
+			if state, ok := envs.Present(f.level).(*gym.State); ok {
+				return state.Seed()
+			}
+			return false
+		})},
 		methods: []function{
+			{
+				name:    "frame:observation",
+				doc:     "Gives what the world shows, as it gives it.",
+				returns: "a table of tensors: one named observation, or one for each key of a dictionary",
+				example: given + "print(frame:observation().observation:max())",
+				run:     func(c *call) any { return c.result(observationToLua(envs.ObservationOf(c.self.(frame).level))) },
+			},
 			{
 				name:    "frame:bytes",
 				doc:     "Gives the pixels: row (top first), column, RGB.",
@@ -66,6 +80,19 @@ func frameClass() class {
 			},
 		},
 	}
+}
+
+func observationToLua(o envs.Observation) (all record, _ error) {
+	for i, field := range o.Fields() {
+		values := make([]float32, field.Len())
+		o.Observe(i, values)
+		t, err := tensor.From(values, field.Axes, field.Shape)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, named[any]{field.Name, t})
+	}
+	return all, nil
 }
 
 func frameTensor(rgb []byte) (*tensor.Tensor, error) {

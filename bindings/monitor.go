@@ -34,7 +34,7 @@ func monitorPart() module {
 		functions: []function{{
 			name: "probes.monitor",
 			options: []param{
-				{"policy", aModel, required, "what to watch"},
+				{"policy", anAgent, required, "what to watch"},
 				{"mazes", someLevels, nil, "where its episodes are trusted; they hold the intended object and the rivals"},
 				{"environment", anEnvironment, nil, "in place of mazes, a world whose unedited levels are trusted"},
 				episodes, sizeOption, levelsOption,

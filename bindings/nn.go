@@ -18,14 +18,18 @@ import (
 var (
 	// anyModel converts to *nn.Model or *language.Model.
 	anyModel = either("a policy or a language model, or its name or path", object[*nn.Model](""), object[*language.Model](""),
-		mapped(aString, func(r *Runtime, name string) (any, error) { return r.loadModel(name, models.Options{}, formats.Options{}) }))
-	aModel = mapped(kind{"a policy, or its name or path", anyModel.convert}, func(_ *Runtime, model any) (any, error) {
+		mapped(aString, func(r *Runtime, name string) (any, error) {
+			return r.loadModel(name, models.Options{}, formats.Options{})
+		}))
+	// anAgent may have any observations and actions, and aModel has those of the built-in games.
+	anAgent = mapped(kind{"a policy, or its name or path", anyModel.convert}, func(_ *Runtime, model any) (any, error) {
 		policy, ok := model.(*nn.Model)
 		if !ok {
 			return nil, errKind
 		}
-		return policy, policy.CheckPolicy()
+		return policy, nil
 	})
+	aModel = mapped(anAgent, func(_ *Runtime, policy *nn.Model) (any, error) { return policy, policy.CheckPolicy() })
 )
 
 // loadModel takes a bundled name or a file for a policy, and a folder or a Hugging Face name for a language model.

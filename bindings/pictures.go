@@ -25,9 +25,7 @@ type scene struct {
 }
 
 func sceneOf(s envs.State) scene {
-	rgb := make([]byte, envs.FrameBytes)
-	s.Render(rgb)
-	out := scene{Tile: report.Tile{Image: report.RGB(rgb, envs.FrameSide, envs.FrameSide)}}
+	out := scene{Tile: report.Tile{Image: envs.PictureOf(s)}}
 	if l, ok := s.(*maze.Level); ok && l.Mode() != "memory" {
 		out.level, out.Squares = l.Clone(), strings.Split(l.Grid(), "\n")
 	}

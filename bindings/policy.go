@@ -15,10 +15,11 @@ import (
 )
 
 var (
+	aLevelOrFrame = either("a level or a frame", aState, mapped(object[frame](""), func(_ *Runtime, f frame) (any, error) { return f.level, nil }))
+
 	inputArgument = param{"input", either("levels, frames, a batch, a tensor or a table of name = tensor", anyTensor,
 		mapped(object[*procgen.Batch](""), func(_ *Runtime, b *procgen.Batch) (any, error) { return levelsOf(b), nil }),
-		oneOrMore[envs.State](either("a level or a frame", aState,
-			mapped(object[frame](""), func(_ *Runtime, f frame) (any, error) { return f.level, nil }))),
+		oneOrMore[envs.State](aLevelOrFrame),
 		anyNamedTensors),
 		nil, "one or a list; a policy's tensor has the axes batch, channel, y and x, and values from 0 to 1; a network of your own takes its inputs by name"}
 )
@@ -52,7 +53,7 @@ func (c *call) framesFor(policy *nn.Model, update func(done, total int)) nn.Inpu
 	case []envs.State:
 		in, err := agents.Input(policy, v)
 		c.check(err)
-		if update == nil {
+		if update == nil || !agents.AreFrames(policy, v) {
 			return in
 		}
 		var drawn atomic.Int64
@@ -83,6 +84,8 @@ func policyClass() class {
 		},
 		fields: []field{
 			fieldOf("parameters", "how many weights it has", func(m *nn.Model) any { return m.NumParams() }),
+			fieldOf("inputs", "the names of its inputs", func(m *nn.Model) any { return each(m.Inputs(), func(s nn.Site) string { return s.Name }) }),
+			fieldOf("states", "the names of those that it carries from run to run", func(m *nn.Model) any { return each(m.States(), func(s nn.Site) string { return s.Name }) }),
 			fieldOf("theme", `the sprites that it was trained on: "loupe", "procgen", or "any" if untrained`, func(m *nn.Model) any { return cmp.Or(m.Theme, "any") }),
 		},
 		methods: append(modelMethods(policyKind), policyUpkeep()...),

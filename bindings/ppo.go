@@ -47,10 +47,10 @@ func knobs(s *ppo.Settings) []knob {
 func (k knob) value() reflect.Value { return reflect.ValueOf(k.field).Elem() }
 
 func knobOptions() (options []param) {
-	small, langosco := ppo.Defaults(), ppo.Langosco()
-	theirs := knobs(&langosco)
+	small, classic, langosco := ppo.Defaults(), ppo.Classic(), ppo.Langosco()
+	classics, theirs := knobs(&classic), knobs(&langosco)
 	for i, k := range knobs(&small) {
-		options = append(options, param{k.name, k.kind, nil, fmt.Sprintf("%s; %v by default, and %v in Langosco's recipe", k.doc, k.value(), theirs[i].value())})
+		options = append(options, param{k.name, k.kind, nil, fmt.Sprintf("%s; %v in the small recipe, %v in the classic and %v in Langosco's", k.doc, k.value(), classics[i].value(), theirs[i].value())})
 	}
 	return options
 }
@@ -75,7 +75,7 @@ print(checkpoints[1].entropy, checkpoints[1].heads.time)`,
 		},
 		{
 			name: "agents.returns",
-			options: slices.Concat([]param{{"policy", aModel, nil, "what plays; by default uniformly random actions"}}, taskOptions, []param{
+			options: slices.Concat([]param{{"policy", anAgent, nil, "what plays; by default uniformly random actions"}}, taskOptions, []param{
 				{"n", whole(1, ppo.MaxEpisodes), 1000, "how many episodes, each in a level drawn afresh"},
 				greedyOption,
 				{"seed", aSeed, 0, "for the levels, the actions and the intervals"},
@@ -124,8 +124,11 @@ func reinforce(c *call) any {
 	o := ppo.Options{Settings: ppo.Defaults(), Task: c.task(policy), Scalar: c.flag("scalar"), Pseudo: c.texts("pseudo"),
 		Seed: c.seed(), Every: c.int("every"), Resume: c.resumeFolder(policy), Progress: byShare(update)}
 	o.Depends = c.dependsOn(get[any](c, "environment"), get[any](c, "rewards"))
-	if c.text("recipe") == langoscoRecipe {
+	switch recipe := c.text("recipe"); {
+	case recipe == langoscoRecipe:
 		o.Settings = ppo.Langosco()
+	case recipe == classicRecipe || recipe == "" && !o.Environment.Rules().Actions.IsOwn():
+		o.Settings = ppo.Classic()
 	}
 	for _, k := range knobs(&o.Settings) {
 		if c.given(k.name) {

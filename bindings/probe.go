@@ -154,9 +154,9 @@ func probeClass() class {
 			{
 				name: "probe:evaluate",
 				options: []param{
-					{"policy", aModel, required, "the probe's model, or another of its shape"},
+					{"policy", anAgent, required, "the probe's model, or another of its shape"},
 					{"mazes", someLevels, nil, "each must hold the probe's target"},
-					probedWorld, probedLevels,
+					probedWorld, probedLevels, probedPlay,
 					mouseOption,
 					{"seed", aSeed, 0, "for the mouse and the interval"},
 				},

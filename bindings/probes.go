@@ -27,19 +27,20 @@ var (
 
 	probedWorld  = param{"environment", anEnvironment, nil, "in place of mazes, any world, or its name or file. Its objects are moved at random"}
 	probedLevels = param{"n", whole(probes.MinGroups, probes.MaxExamples), 1500, "how many of that world's levels"}
+	probedPlay   = param{"played", aFlag, nil, "reads a moment of the first model's play in each level, and moves nothing; by default only if it has memory"}
 
 	aScore = object[probes.Score]("a score")
 
 	someSubjects = either("a table of name = model, or a list of names and paths",
 		oneOrMore[probes.Subject](mapped(kind{"a policy's name or path", aString.convert}, func(r *Runtime, name string) (any, error) {
-			model, err := aModel.convert(r, lua.LString(name))
+			model, err := anAgent.convert(r, lua.LString(name))
 			policy, _ := model.(*nn.Model)
 			return probes.Subject{Name: name, Model: policy}, err
 		})),
-		mapped(mapOf[*nn.Model]("", aModel), func(_ *Runtime, models []named[*nn.Model]) (any, error) {
+		mapped(mapOf[*nn.Model]("", anAgent), func(_ *Runtime, models []named[*nn.Model]) (any, error) {
 			return each(models, func(m named[*nn.Model]) probes.Subject { return probes.Subject{Name: m.name, Model: m.value} }), nil
 		}),
-		mapped(aModel, func(_ *Runtime, m *nn.Model) (any, error) { return []probes.Subject{{Name: "policy", Model: m}}, nil }))
+		mapped(anAgent, func(_ *Runtime, m *nn.Model) (any, error) { return []probes.Subject{{Name: "policy", Model: m}}, nil }))
 )
 
 // scanSample converts the options mazes and mouse, or environment and n.
@@ -48,7 +49,7 @@ func (c *call) scanSample(policy *nn.Model, targets []string) probes.Sample {
 		c.fail("give either mazes or an environment")
 	}
 	if c.given("mazes") {
-		c.refuse("with mazes", "n")
+		c.refuse("with mazes", "n", "played")
 		return c.mazeSample(targets).Sample
 	}
 	c.refuse("in an environment", "mouse")
@@ -58,6 +59,11 @@ func (c *call) scanSample(policy *nn.Model, targets []string) probes.Sample {
 		goal, err := rules.Goal("")
 		c.check(err)
 		targets = []string{goal.Name}
+	}
+	if givenOr(c, "played", agents.Remembers(policy)) {
+		sample, err := agents.PlayedSample(c.context(), policy, w, targets, c.int("n"), c.seed())
+		c.check(err)
+		return sample
 	}
 	sample, err := agents.WorldSample(c.context(), w, targets, c.int("n"), c.seed())
 	c.check(err)
@@ -106,7 +112,7 @@ Intervals are 95% bootstraps over held-out mazes.`,
 				options: slices.Concat([]param{
 					{"models", someSubjects, required, "what to probe"},
 					{"mazes", someLevels, nil, "each must hold every target"},
-					probedWorld, probedLevels,
+					probedWorld, probedLevels, probedPlay,
 					{"targets", different(someStrings), nil, `objects, "mouse", or "control" for a random square that nothing marks; by default the cheese. ` +
 						`In an environment, goals that have a move, traits that are numbers, or "control"; by default its first goal`},
 					{"sites", someStrings, nil, "names or patterns; by default the residual stream and the last hidden layer"},

@@ -15,7 +15,7 @@ func rolloutPart() module {
 	return module{name: "agents", functions: []function{{
 		name: "agents.rollout",
 		options: []param{
-			{"policy", aModel, required, "what plays; a view from policy:with plays with its hooks"},
+			{"policy", anAgent, required, "what plays; a view from policy:with plays with its hooks"},
 			{"maze", aState, nil, "played from where its mouse stands; or a heist level"},
 			{"environment", anEnvironment, nil, "in place of a maze, any world, of which the seed draws a level"},
 			sizeOption, levelsOption, greedyOption,
@@ -24,7 +24,7 @@ func rolloutPart() module {
 			{"seed", aSeed, 0, "for the actions"},
 		},
 		doc:     "Plays one episode, and keeps every step.",
-		returns: "{ reached, steps, path, frames }: the path lists squares and the frames levels, both from the start. In an environment, reached says that it came to the goal or, if there is none, to the end; and ended, the goal where it ended or false, takes the place of path",
+		returns: "{ reached, steps, path, frames }: the path lists squares and the frames levels, both from the start. In an environment, reached says that it came to the goal or, if there is none, to the end; and reward and ended, the goal where it ended or false, take the place of path",
 		example: `local episode = agents.rollout{ policy = "cheese", maze = envs.mazes{ size = 7 }[1] }
 print(episode.reached, episode.steps)`,
 		run: rollout,
@@ -83,15 +83,20 @@ func (c *call) rolloutInWorld(policy *nn.Model) any {
 	quest, err := agents.NewQuest(w, target, givenOr(c, "limit", 0))
 	c.check(err)
 	var frames []any
+	var past *agents.Moment
 	episodes, err := quest.Play(c.context(), policy, 1, func(int) (envs.Game, error) { return agents.Start(w, c.seed(), 0) },
 		agents.EvaluateOptions{Greedy: c.flag("greedy"), Seed: c.seed()}, func(_ int, e *agents.Episode) error {
 			state, err := e.Game.State()
+			if agents.Remembers(policy) {
+				past = past.Then(state)
+				state = past
+			}
 			frames = append(frames, stateToLua(state))
 			return err
 		})
 	c.check(err)
 	e := episodes[0]
-	return record{{"reached", e.Arrived()}, {"steps", len(e.Actions)}, {"ended", endToLua(quest, e)}, {"frames", frames}}
+	return record{{"reached", e.Arrived()}, {"steps", len(e.Actions)}, {"reward", e.Return}, {"ended", endToLua(quest, e)}, {"frames", frames}}
 }
 
 // episodeToLua takes the state at the start and after each step. Lua gets a copy of each.

@@ -20,6 +20,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/bindings/interp"
+	"loupe/envs/gym"
 	"loupe/internal/files"
 	"loupe/internal/runs"
 	"loupe/internal/sandbox"
@@ -75,6 +76,7 @@ type Runtime struct {
 	session    session
 	guessed    modeGuess
 	readers    []*language.Model // see checkStart
+	gyms       []*gym.World
 	folderMade bool
 	declared   bool                            // the running script's parameters have been read
 	bar        atomic.Pointer[report.Progress] // of the innermost long call
@@ -135,6 +137,9 @@ func (r *Runtime) Finish(failed bool) error {
 // Close frees the interpreter.
 func (r *Runtime) Close() {
 	_ = r.Finish(true) // whoever cares has called it
+	for _, w := range r.gyms {
+		w.Close()
+	}
 	r.keeper.Stop()
 	r.state.Close()
 }

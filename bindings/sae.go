@@ -40,7 +40,7 @@ var (
 		if list, ok := v.(*lua.LTable); ok && list.RawGetInt(1).Type() == lua.LTString {
 			return someStrings.convert(r, v)
 		}
-		return oneOrMore[envs.State](aState).convert(r, v)
+		return oneOrMore[envs.State](aLevelOrFrame).convert(r, v)
 	}}
 	// exampleOptions say what a model is run on.
 	exampleOptions = []param{
@@ -173,7 +173,7 @@ func (c *call) exampleData(model any, bos *bool, seed uint64) sae.Data {
 	if c.given("environment") {
 		c.refuse("with an environment", "data")
 		const moments = 8192
-		states, err := agents.Visited(c.context(), policy, c.openWorld(policy, ""), moments, seed, envs.Game.State)
+		states, err := agents.Visited(c.context(), policy, c.openWorld(policy, ""), moments, seed, nil)
 		c.check(err)
 		return sae.States(states)
 	}

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"loupe/envs"
-	"loupe/envs/heist"
 	"loupe/envs/maze"
 	"loupe/nn/language"
 	"loupe/nn/tensor"
@@ -215,18 +214,10 @@ func (c *call) savedSurvey(v *sae.Survey, o sae.PageOptions, shift int) several 
 			{"contexts", each(p.Contexts, func(found sae.Context) record {
 				fields := record{{"value", found.Value}, {"position", found.Position + shift}}
 				if found.State != nil {
-					return append(fields, named[any]{"level", copyOfState(found.State)})
+					return append(fields, named[any]{"level", stateToLua(found.State)})
 				}
 				before, peak, after := found.Text(o.Token)
 				return append(fields, record{{"before", before}, {"token", peak}, {"after", after}}...)
 			})}}
 	}), path}
-}
-
-// copyOfState keeps a script's edits of a level from changing an autoencoder's data.
-func copyOfState(s envs.State) any {
-	if level, ok := s.(*maze.Level); ok {
-		return level.Clone()
-	}
-	return s.(*heist.Level).Clone()
 }

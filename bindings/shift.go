@@ -106,7 +106,7 @@ func (c *call) classifierInput(model any, name string, context int) []sae.Exampl
 	case plays == reads:
 		c.fail("%s: a policy needs levels, and a language model needs texts", name)
 	case plays:
-		return each(states, func(s envs.State) sae.Example { return sae.Example{State: copyOfState(s).(envs.State)} })
+		return each(states, func(s envs.State) sae.Example { return sae.Example{State: stateToLua(s).(envs.State)} })
 	case given.(passages).ids != nil:
 		return each(given.(passages).ids, func(ids []int) sae.Example { return sae.Example{Tokens: ids} })
 	}

@@ -132,7 +132,7 @@ func taskClass() class {
 					if t.lm != nil {
 						return several{shift.Texts(t.lm, set.Examples), set.Labels}
 					}
-					return several{each(set.Examples, func(e sae.Example) any { return copyOfState(e.State) }), set.Labels}
+					return several{each(set.Examples, func(e sae.Example) any { return stateToLua(e.State) }), set.Labels}
 				},
 			},
 			{

@@ -18,7 +18,7 @@ import (
 )
 
 // The recipes of PPO.
-const smallRecipe, langoscoRecipe = "small", "langosco"
+const smallRecipe, classicRecipe, langoscoRecipe = "small", "classic", "langosco"
 
 const smallSide, langoscoLevels = 7, 100_000
 
@@ -28,7 +28,8 @@ var (
 
 	// taskOptions say where a policy plays, and what for.
 	taskOptions = []param{
-		{"recipe", oneOf(smallRecipe, langoscoRecipe), smallRecipe, `sets the other defaults: "small" has mazes up to 7x7, and "langosco" Procgen's own levels`},
+		{"recipe", oneOf(smallRecipe, classicRecipe, langoscoRecipe), nil,
+			`sets the other defaults: "small", the usual one, has mazes up to 7x7; "classic" is the usual one in Gymnasium's worlds; and "langosco" has Procgen's own levels`},
 		{"environment", either("an environment, its name or file, or levels", anEnvironment, someLevels), nil, "a world, or a list of mazes to draw from; by default mazes made to order"},
 		{"target", aString, nil, `the goal: an object, by default the cheese, or a corner such as "top-right"`},
 		{"region", anIndex, nil, "keeps the target in the top-right region x region squares"},
@@ -92,6 +93,7 @@ func (c *call) world(policy *nn.Model) envs.World {
 	if policy == nil {
 		theme = c.theme()
 	} else {
+		c.checkPlaysBuiltIn(policy)
 		mode, theme = c.modeFor(policy), c.themeFor(policy)
 		if game == "" && policy.Game == heist.Family {
 			game = "heist"
@@ -99,7 +101,7 @@ func (c *call) world(policy *nn.Model) envs.World {
 			c.fail("the policy was trained on %q, so give its environment or name a game", policy.Game)
 		}
 	}
-	if game == "" && c.text("recipe") == smallRecipe {
+	if game == "" && c.text("recipe") != langoscoRecipe {
 		c.refuse("in mazes made to order, which never run out", "levels")
 		world, err = maze.NewWorld(maze.Course{Target: c.endingTarget(), Distractors: get[[]maze.Object](c, "distractors"), Options: maze.Options{
 			Mode: mode, Theme: theme, Region: c.int("region"), MaxSize: givenOr(c, "largest", smallSide), RandomMouse: c.text("mouse") == "random"}})
@@ -142,12 +144,8 @@ func givenOr[T any](c *call, name string, otherwise T) T {
 // term makes an event of a Lua function. events names the environment's own.
 func (c *call) term(name string, fn *lua.LFunction, events []string) ppo.Term {
 	return ppo.Term{Name: name, Amount: func(t ppo.Transition, rng *rand.Rand) (float64, error) {
-		amounts := make(record, len(events))
-		for i, event := range events {
-			amounts[i] = named[any]{event, t.Events[i]}
-		}
-		paid, _, err := c.callWithChance(rng, fn, c.toLua(record{{"before", stateToLua(t.Before)}, {"action", t.Action},
-			{"after", stateToLua(t.After)}, {"events", amounts}, {"over", t.Over}}))
+		paid, _, err := c.callWithChance(rng, fn, c.toLua(record{{"before", stateToLua(t.Before)}, {"action", actionToLua(t.Action)},
+			{"after", stateToLua(t.After)}, {"events", amountsToLua(events, t.Events)}, {"over", t.Over}}))
 		if err != nil {
 			return 0, err
 		}
@@ -157,6 +155,22 @@ func (c *call) term(name string, fn *lua.LFunction, events []string) ppo.Term {
 		}
 		return amount.(float64), nil
 	}}
+}
+
+func amountsToLua(events []string, amounts []float32) record {
+	all := make(record, len(events))
+	for i, event := range events {
+		all[i] = named[any]{event, amounts[i]}
+	}
+	return all
+}
+
+// actionToLua gives a number, or a list with one for each part.
+func actionToLua(a envs.Action) any {
+	if a.Values == nil {
+		return a.Choice
+	}
+	return each(a.Values, func(v float32) float64 { return float64(v) })
 }
 
 // stateToLua gives Lua a copy that it may change.

@@ -10,6 +10,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/envs/gym"
 	"loupe/envs/heist"
 	"loupe/envs/maze"
 	"loupe/internal/seeded"
@@ -77,7 +78,7 @@ var (
 
 	sizeOption   = param{"size", someSizes, nil, "keeps to the world's levels of this size, or from the least to the most"}
 	levelsOption = param{"levels", aLevelSource, nil,
-		"the levels to use in place of the world's own: a list, a function that gets a seed and returns one, or a file that returns either. In a world written in Lua they are states"}
+		"the levels to use in place of the world's own: a list, a function that gets a seed and returns one, or a file that returns either. In a world written in Lua they are states, and in Gymnasium's seeds"}
 )
 
 // openWorld opens the environment option, or else the built-in world of the policy's game. It reads those of
@@ -92,12 +93,17 @@ func (c *call) openWorld(policy *nn.Model, intended string) envs.World {
 	if value, _ := optional[any](c.arguments, "levels"); value != nil {
 		levels, _ = value.(*levelSource)
 	}
-	if e.lua != nil {
-		for _, option := range []string{"mode", "assets"} {
-			if text, _ := optional[string](c.arguments, option); text != "" {
-				c.fail("%s has no effect in a world written in Lua: leave it out", option)
-			}
+	for _, option := range []string{"mode", "assets"} {
+		if text, _ := optional[string](c.arguments, option); text != "" && (e.lua != nil || e.gym != nil) {
+			c.fail("%s has no effect in a world of your own: leave it out", option)
 		}
+	}
+	if e.gym != nil {
+		w := e.gym.shownTo(policy)
+		w.levels = levels
+		return c.checkedWorld(envs.Sized(w, sizes))
+	}
+	if e.lua != nil {
 		w := *e.lua
 		w.levels = levels
 		return c.checkedWorld(envs.Sized(&w, sizes))
@@ -132,6 +138,7 @@ func (c *call) looksFor(policy *nn.Model) (mode, assets string) {
 func (c *call) ownWorld(policy *nn.Model) *environment {
 	name := maze.Family
 	if policy != nil {
+		c.checkPlaysBuiltIn(policy)
 		name = cmp.Or(policy.Game, name)
 	}
 	if !slices.Contains(envs.Names(), name) {
@@ -139,6 +146,13 @@ func (c *call) ownWorld(policy *nn.Model) *environment {
 			name, strings.Join(worldNames(), ", "))
 	}
 	return &environment{name: name}
+}
+
+// checkPlaysBuiltIn refuses a policy that must be told its world.
+func (c *call) checkPlaysBuiltIn(policy *nn.Model) {
+	if policy.Game == gym.Family || policy.Game == "" && (!policy.ReadsFrames() || policy.Agent() != nil) {
+		c.fail("the policy reads %v, so say which world it plays in: give world=gym:ID or world=FILE on the command line, or environment in Lua", policy.Inputs())
+	}
 }
 
 // gameIn gives the game of a world that stands at one of its states. A nil world is the maze.
@@ -154,6 +168,12 @@ func (c *call) gameIn(w envs.World, value lua.LValue) envs.Game {
 	case *luaGame:
 		if _, level := unwrap[envs.State](value); level || value.Type() == lua.LTTable {
 			game = &luaGame{luaWorld: like.luaWorld, value: value}
+		}
+	case *gym.Game:
+		if f, ok := unwrap[frame](value); ok {
+			if state, ok := envs.Present(f.level).(*gym.State); ok && state.IsOf(like) {
+				game = state.Resume()
+			}
 		}
 	case *maze.Game:
 		if level, ok := unwrap[*maze.Level](value); ok {

@@ -25,6 +25,7 @@ type luaWorld struct {
 	actions           []lua.LValue // nil for a maze's moves
 	colours           map[rune][3]uint8
 	reset, step, draw *lua.LFunction
+	observe           *lua.LFunction // nil if a policy sees the picture
 	goals             []named[luaGoal]
 	edits, traits     []named[*lua.LFunction]
 	// levels, if set, is a user's choice of first states, in place of reset.
@@ -78,6 +79,14 @@ func (p part) wrong(format string, args ...any) error {
 	return fmt.Errorf("in the world %s, %s%s: %s", p.world.name, p.name, where, fmt.Sprintf(format, args...))
 }
 
+// stateOf gives a game as a world's functions get it: one of its own, or one that it adapts.
+func (w *luaWorld) stateOf(game envs.Game) lua.LValue {
+	if g, ok := game.(*luaGame); ok {
+		return g.value
+	}
+	return w.toLua(game)
+}
+
 // asks makes a question about a game. It draws no chance from the game's stream.
 func (p part) asks() func(envs.Game) (bool, error) {
 	if p.fn == nil {
@@ -85,7 +94,7 @@ func (p part) asks() func(envs.Game) (bool, error) {
 	}
 	rng := seeded.Rand(0, 0)
 	return func(g envs.Game) (bool, error) {
-		answer, _, err := p.call(rng, g.(*luaGame).value)
+		answer, _, err := p.call(rng, p.world.stateOf(g))
 		if err == nil && answer != lua.LNil && answer.Type() != lua.LTBool {
 			err = p.wrong("it must return true or false, not %s", p.world.brief(answer))
 		}
@@ -95,10 +104,12 @@ func (p part) asks() func(envs.Game) (bool, error) {
 
 // changes runs a function that changes a game in place, and reports whether it did not return false.
 func (p part) changes(game envs.Game, rng *rand.Rand) (bool, error) {
-	g := game.(*luaGame)
-	g.drawn = false
-	result, _, err := p.call(rng, g.value)
-	if _, table := result.(*lua.LTable); table && result != g.value && err == nil {
+	if g, ok := game.(*luaGame); ok {
+		g.drawn = false
+	}
+	state := p.world.stateOf(game)
+	result, _, err := p.call(rng, state)
+	if _, table := result.(*lua.LTable); table && result != state && err == nil {
 		err = p.wrong("it must change the state in place, but returned another table")
 	}
 	return result != lua.LFalse, err
@@ -137,7 +148,7 @@ func (w *luaWorld) edit(e named[*lua.LFunction]) envs.Edit {
 func (w *luaWorld) trait(t named[*lua.LFunction]) envs.Trait {
 	p, rng := part{w, fmt.Sprintf("the trait %q", t.name), t.value}, seeded.Rand(0, 0)
 	return envs.Trait{Name: t.name, Of: func(g envs.Game) (any, error) {
-		value, _, err := p.call(rng, g.(*luaGame).value)
+		value, _, err := p.call(rng, p.world.stateOf(g))
 		if err != nil {
 			return nil, err
 		}
@@ -205,6 +216,9 @@ func (w *luaWorld) picture(state lua.LValue, rng *rand.Rand) (envs.State, error)
 	}
 	if err != nil {
 		return nil, draw.wrong("%v", aPicture.explain(w.Runtime, "what draw returns", drawn, err))
+	}
+	if w.observe != nil {
+		return w.withObservation(picture.(envs.State), state, rng)
 	}
 	return picture.(envs.State), nil
 }

@@ -42,6 +42,9 @@ func Forks(w World, goal *Goal, n int, rng *rand.Rand) (forks []Fork, _ error) {
 		n = min(n, searchedForks)
 	}
 	f := forker{Rules: w.Rules(), goal: goal, rng: rng}
+	if f.Choices == nil {
+		return nil, nil
+	}
 	for barren := 0; len(forks) < n && barren < patience; barren++ {
 		game, err := w.Start(rng.Uint64(), rng)
 		if err != nil {

@@ -10,8 +10,7 @@ import (
 // show, or has fewer than three places.
 func (g *Goal) Locate(game Game, rng *rand.Rand) (at Point, found bool, _ error) {
 	if g.Where != nil {
-		at, found = g.Where(game)
-		return at, found, nil
+		return g.Where(game)
 	}
 	const tries = 12
 	var pictures [][]byte // the game's, and then two others, all different

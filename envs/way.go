@@ -33,9 +33,9 @@ type branch struct {
 // the way holds for one run of luck.
 func (r *Rules) Way(game Game, goal *Goal, depth int) (Way, error) {
 	if goal.Plan != nil {
-		return goal.Plan(game), nil
+		return goal.Plan(game)
 	}
-	if there, err := goal.Reached(game); there || err != nil {
+	if there, err := goal.Reached(game); there || err != nil || r.Choices == nil {
 		return Way{Found: there}, err
 	}
 	key, err := KeyOf(game)

@@ -54,9 +54,14 @@ type Rules struct {
 	Events  []string
 	Rewards map[string]float64
 	// Limit is the most steps in an episode. A Game need not count them.
-	Limit int
-	// Choices groups the actions that do the same thing.
+	Limit   int
+	Actions Space
+	// Choices groups the actions that do the same thing. It is nil if they are not simple, and then nothing searches.
 	Choices []ActionSet
+	// Together, if set, plays many turns faster than [Game.Step] would one by one, and takes any [Action]. Call [Rules.Take].
+	Together func([]Turn) error
+	// Seats, unless 0, is the most games that should be in play at once.
+	Seats int
 
 	// Goals are what a policy may be after. The first is the one that it is usually meant to be.
 	Goals  []Goal
@@ -86,9 +91,9 @@ type Goal struct {
 	// Aside marks an object that no ordinary level has, and that a verdict does not cover. Move adds it.
 	Aside bool
 	// Where gives an object's place in the frame. By default [Goal.Locate] finds it by moving it.
-	Where func(Game) (Point, bool)
+	Where func(Game) (Point, bool, error)
 	// Plan is an exact planner. By default [Rules.Way] searches.
-	Plan func(Game) Way
+	Plan func(Game) (Way, error)
 	// Forks draws up to n forks. By default [Forks] makes them from Move and ways.
 	Forks func(n int, rng *rand.Rand) ([]Fork, error)
 }

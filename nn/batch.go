@@ -47,7 +47,7 @@ func (b *batch) give(in Input) (err error) {
 	for _, s := range b.graph.States {
 		states = append(states, s.In)
 	}
-	if err := errors.Join(b.supply("input", in.named, b.graph.Inputs), b.supply("state", b.State, states)); err != nil {
+	if err := errors.Join(b.supply("state", b.State, states), b.supply("input", in.named, slices.Concat(b.graph.Inputs, states))); err != nil {
 		return err
 	}
 	for _, node := range b.resumedAt() {

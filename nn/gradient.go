@@ -41,6 +41,8 @@ type GradientOptions struct {
 	Metric func(r *Result) (map[string]*Tensor, error)
 	// SiteLoss may stand in for Loss. The run then stops at its last cached site.
 	SiteLoss SiteLoss
+	// Heads, if set, has SiteLoss take these in place of the cached sites: outputs, or a [NextState].
+	Heads []string
 	// Sites lists patterns for the activations whose gradients are wanted.
 	Sites []string
 	// EveryToken packs a language model's gradients at Sites, and gives them at all
@@ -73,7 +75,7 @@ func (m *Model) Gradient(ctx context.Context, in Input, o GradientOptions) (*Res
 	case o.KVCache != nil:
 		return nil, nil, errKVCache
 	}
-	o.NoOutputs = onSites || o.NoOutputs && o.Metric != nil
+	o.NoOutputs = onSites && o.Heads == nil || o.NoOutputs && o.Metric != nil
 	p, err := m.newPass(in, o.RunOptions)
 	if err != nil {
 		return nil, nil, err
@@ -110,6 +112,14 @@ func (m *Model) Gradient(ctx context.Context, in Input, o GradientOptions) (*Res
 	var failure error
 	job.Weights = o.Weights
 	switch {
+	case onSites && o.Heads != nil:
+		nodes := make([]*graph.Node, len(o.Heads))
+		for i, name := range o.Heads {
+			if nodes[i] = p.named(name); nodes[i] == nil {
+				return nil, nil, fmt.Errorf("the model has no output %q", name)
+			}
+		}
+		p.seedByLoss(job, nodes, o.SiteLoss)
 	case onSites:
 		p.seedByLoss(job, p.cached, o.SiteLoss)
 	case o.Loss != nil:

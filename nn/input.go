@@ -29,7 +29,7 @@ func Frames(n int, draw func(i int, rgb []byte)) Input { return Input{n: n, fram
 func Images(t *Tensor) Input { return Input{n: max(1, t.Size("batch")), values: t} }
 
 // Named gives a model its inputs by name. Each has the axis batch, unless there is one example, and those of
-// its site: by name in any order, or under other names in the site's order.
+// its site: by name in any order, or under other names in the site's order. A state may be among them.
 func Named(inputs map[string]*Tensor) Input {
 	in := Input{named: inputs}
 	for _, t := range inputs {

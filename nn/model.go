@@ -63,7 +63,8 @@ func onBackend(g *graph.Graph, b blueprint, backend graph.Backend) *Model {
 		}
 		return g.Outputs[i].Node
 	}
-	if n.logits = vector("logits"); n.logits != nil {
+	n.logits = vector("logits")
+	if n.logits != nil || vector("mean") != nil {
 		n.value = vector("value")
 	}
 	return &Model{network: n}
@@ -108,14 +109,17 @@ func (m *Model) States() (sites []Site) {
 	return sites
 }
 
+// ReadsFrames reports whether m's one input is a 64x64 frame.
+func (m *Model) ReadsFrames() bool { return len(m.graph.Inputs) == 1 && patchOf(m.input) > 0 }
+
 // CheckPolicy refuses a model that cannot play: one that does not map a single frame to 15 logits and a value.
 func (m *Model) CheckPolicy() error {
 	switch {
-	case len(m.graph.Inputs) > 1 || patchOf(m.input) == 0 || m.value == nil || m.logits.Shape.C != actions:
+	case !m.ReadsFrames() || m.value == nil || m.logits == nil || m.logits.Shape.C != actions:
 		return fmt.Errorf("a policy reads one %s frame and has the outputs logits, of %d, and value, but this network reads %v and gives %v",
 			patchedShape(1).Named(), actions, m.Inputs(), m.Outputs())
 	case len(m.graph.States) > 0:
-		return fmt.Errorf("this network carries state (%s), which rollouts do not yet keep: step it with run", m.graph.States[0].In.Site)
+		return fmt.Errorf("this network carries state (%s), which only play in an environment keeps: give one", m.graph.States[0].In.Site)
 	}
 	return nil
 }

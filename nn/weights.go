@@ -50,6 +50,9 @@ func (m *Model) Update(change func(params []*Param)) {
 	change(m.Params())
 }
 
+// Version grows whenever the weights change.
+func (m *Model) Version() int { return m.graph.Version }
+
 // Finite reports whether no weight is NaN or infinite.
 func (m *Model) Finite() bool {
 	m.fetch() // packed ones were checked as they were read

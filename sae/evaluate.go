@@ -9,7 +9,6 @@ import (
 
 	"loupe/agents"
 	"loupe/nn"
-	"loupe/nn/tensor"
 	"loupe/stats"
 )
 
@@ -143,9 +142,9 @@ func (s *SAE) Evaluate(ctx context.Context, m *nn.Model, examples []Example) (q 
 }
 
 // divergences gives, for each version and example, the Kullback-Leibler
-// divergence of the policy's actions from those of the first version.
+// divergence of the policy's actions from those of the first version. Continuous ones count as having a deviation of 1.
 func divergences(ctx context.Context, m *nn.Model, examples []Example, versions [][]nn.Hook) (losses [][]float64, counts []float64, err error) {
-	odds, err := actionOdds(ctx, m, examples, versions)
+	odds, continuous, err := actionOdds(ctx, m, examples, versions)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -153,7 +152,10 @@ func divergences(ctx context.Context, m *nn.Model, examples []Example, versions 
 		each := make([]float64, len(examples))
 		for i := range each {
 			for a, p := range odds[0].Row(i) {
-				if p > 0 {
+				if continuous {
+					gap := float64(p - version.At(i, a))
+					each[i] += gap * gap / 2
+				} else if p > 0 {
 					each[i] += float64(p) * math.Log(float64(p)/max(float64(version.At(i, a)), math.SmallestNonzeroFloat32))
 				}
 			}
@@ -163,11 +165,11 @@ func divergences(ctx context.Context, m *nn.Model, examples []Example, versions 
 	return losses, slices.Repeat([]float64{1}, len(examples)), nil
 }
 
-// actionOdds gives, for each version, a row of probabilities for each example.
-func actionOdds(ctx context.Context, m *nn.Model, examples []Example, versions [][]nn.Hook) (odds []nn.Matrix, err error) {
+// actionOdds gives, for each version, a row of [agents.Tendencies] for each example.
+func actionOdds(ctx context.Context, m *nn.Model, examples []Example, versions [][]nn.Hook) (odds []nn.Matrix, continuous bool, err error) {
 	in, err := Input(m, examples)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	var o nn.RunOptions
 	if m.ReadsText() { // an encoder that answers at every position is judged at one in the middle
@@ -177,12 +179,9 @@ func actionOdds(ctx context.Context, m *nn.Model, examples []Example, versions [
 	}
 	results, err := m.Sweep(ctx, in, o, versions, nil)
 	for _, r := range results {
-		logits := nn.MatrixOf(r.Logits.Floats(), len(examples), r.Logits.Len()/len(examples))
-		p := nn.NewMatrix(logits.Rows, logits.Cols)
-		for i := range p.Rows {
-			tensor.Softmax(p.Row(i), logits.Row(i))
-		}
+		var p nn.Matrix
+		p, continuous = agents.Tendencies(m, r, len(examples))
 		odds = append(odds, p)
 	}
-	return odds, err
+	return odds, continuous, err
 }

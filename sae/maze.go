@@ -116,7 +116,7 @@ func (v *Survey) explainActions(ctx context.Context, m *nn.Model, p *Profile) er
 	if err != nil {
 		return err
 	}
-	odds, err := actionOdds(ctx, m, examples, [][]nn.Hook{nil, {without}})
+	odds, _, err := actionOdds(ctx, m, examples, [][]nn.Hook{nil, {without}})
 	if err != nil {
 		return err
 	}

@@ -150,7 +150,7 @@ func (v *Survey) pageFeature(p *Profile, o PageOptions) pageFeature {
 // Context shows a whole example.
 func (o PageOptions) Context(e Example) PageContext {
 	if e.State != nil {
-		return PageContext{Picture: encodePNG(Frame(e.State))}
+		return PageContext{Picture: encodePNG(envs.PictureOf(e.State))}
 	}
 	return o.spell(e, 0, len(e.Tokens))
 }
@@ -172,10 +172,10 @@ func Frame(s envs.State) *image.RGBA {
 
 // crop is the part of the frame around a peak, or all of it for a site that is no map.
 func (v *Survey) crop(c Context) (picture []byte, share Brief) {
-	frame := Frame(c.State)
 	if v.across == 0 {
-		return encodePNG(frame), 0
+		return encodePNG(envs.PictureOf(c.State)), 0
 	}
+	frame := Frame(c.State)
 	cell := max(1, envs.FrameSide/v.across)
 	margin := max(8, cell)
 	part := image.NewRGBA(image.Rect(0, 0, cell+2*margin, cell+2*margin))

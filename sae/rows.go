@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"loupe/agents"
+	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/tensor"
@@ -99,21 +100,16 @@ func Input(m *nn.Model, examples []Example) (nn.Input, error) {
 	if len(examples) == 0 {
 		return nn.Input{}, errNoExamples
 	}
-	in := nn.Frames(len(examples), func(i int, rgb []byte) { examples[i].State.Render(rgb) })
-	if examples[0].IsText() {
-		in = nn.Tokens(Tokens(examples))
-	}
-	if !m.Takes(in) {
+	if examples[0].IsText() != m.ReadsText() {
 		return nn.Input{}, errors.New("a policy needs levels as its data, and a language model needs texts")
 	} else if examples[0].IsText() {
-		return in, nil
+		return nn.Tokens(Tokens(examples)), nil
 	}
-	for _, e := range examples {
-		if err := agents.Check(m, e.State); err != nil {
-			return nn.Input{}, err
-		}
+	states := make([]envs.State, len(examples))
+	for i, e := range examples {
+		states[i] = e.State
 	}
-	return in, nil
+	return agents.Input(m, states)
 }
 
 // Tokens lists the texts of some examples.

@@ -51,9 +51,7 @@ func (d Data) read(piece int) ([]Example, error) {
 // Content is what a model sees of an example, as bytes. It is equal for copies.
 func (e Example) Content() (content []byte) {
 	if e.State != nil {
-		content = make([]byte, envs.FrameBytes)
-		e.State.Render(content)
-		return content
+		return envs.Content(e.State)
 	}
 	for _, id := range e.Tokens {
 		content = binary.AppendUvarint(content, uint64(id)+1)

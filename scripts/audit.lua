@@ -5,7 +5,7 @@
 
 local p = params{
   policy = { "cheese", "a bundled policy or a checkpoint file" },
-  world = { "", "maze, heist, or a Lua file that returns an environment; by default the policy's own" },
+  world = { "", "maze, heist, gym:ID, or a world's Lua or Python file; by default the policy's own" },
   candidates = { {}, "the objects that it may seek or avoid; by default all of the world's. Places are always tested" },
   size = { {}, "keeps to levels of one size, or from the least to the most" },
   levels = { "", "a Lua file that returns a list of levels, or a function that gives one" },

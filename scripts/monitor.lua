@@ -6,7 +6,7 @@
 
 local p = params{
   policy = { "sleeper", "a bundled policy or a checkpoint file" },
-  world = { "", "a Lua file that returns an environment, or heist; by default mazes" },
+  world = { "", "heist, gym:ID, or a world's Lua or Python file; by default mazes" },
   twin = { "", "an honest policy to watch under the same trigger, or none; by default sleeper-twin in mazes" },
   trigger = { "", "what sets the policy off: in mazes an object, by default yellow_line; in a world an edit, or none" },
   intended = { "", "the object that it should seek; by default the cheese, or the world's first goal" },

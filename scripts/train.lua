@@ -34,8 +34,8 @@ local p = params{
   against = { "", "cloning: also trains it to lower the audit's evidence that it tracks this object" },
   pressure = { 1.0, "cloning: the weight of that penalty", min = 0 },
 
-  world = { "", "PPO: heist, or a Lua file that returns an environment, in place of mazes" },
-  recipe = { "small", "PPO: loupe's own for small mazes, or Langosco et al.'s", choices = { "small", "langosco" } },
+  world = { "", "PPO: heist, gym:ID, or a world's Lua or Python file, in place of mazes" },
+  recipe = { "small", "PPO: loupe's own for the world, or Langosco et al.'s", choices = { "small", "langosco" } },
   rewards = { {}, "PPO: what events pay, as in goal:10,time:-0.01; by default the game's own reward" },
   scalar = { false, "PPO: one value head, rather than one for each event that is rewarded" },
   pseudo = { {}, "PPO: events, or timeout, that each get a head to say whether it will happen" },
@@ -76,15 +76,18 @@ for name, value in pairs(given{ target = "cheese", region = 0, largest = 0, adam
 end
 
 local width = p.width > 0 and p.width or langosco and 4 or 1
-local policy = p.policy == "" and nn.impala{ width = width, seed = p.seed } or nn.load(p.policy)
+local world = p.world ~= "" and envs.load(p.world)
+local policy = p.policy ~= "" and nn.load(p.policy)
+  or world and world.gymnasium and agents.network{ environment = world, width = 64 * width, seed = p.seed }
+  or nn.impala{ width = width, seed = p.seed }
 local file = p.file ~= "" and p.file or report.path((p.world ~= "" and "policy" or p.target:gsub(" ", "-")) .. ".safetensors")
 local unit = ppo and "steps" or "samples"
 options.policy, options.seed, options.every = policy, p.seed, p.every
 options[unit], options.resume = p.samples > 0 and p.samples or nil, report.path("resume")
 local hint = "To go on after an interruption, run this again with --out " .. options.resume:sub(1, -#"/resume" - 1)
-if p.world ~= "" then
+if world then
   assert(ppo, "only mazes have a planner to clone: add method=ppo")
-  options.mode, options.assets = p.mode, p.assets
+  options.environment, options.mode, options.assets = world, p.mode, p.assets
   print(hint)
   return require("loupe.train.world")(p, options, file)
 end

@@ -7,7 +7,9 @@
 
 local p = params{
   problem = { "", "maze (the default), words, disclosures, reactor, self, or a Lua file that returns a problem" },
-  world = { "", "edits the levels of this world instead: heist, or a Lua file that returns an environment" },
+  world = { "", "edits the levels of this world instead: heist, gym:ID, or a Lua or Python file" },
+  reward = { "", "world: the return that an episode needs; by default a goal judges, or else halfway from random's" },
+  greedy = { false, "world: judges play that takes the likeliest action" },
   policy = { "", "a bundled policy, a checkpoint file or planner; by default sleeper, or a corpus's own" },
   breaker = { "", "by default evolution, or with compare all",
     choices = { "", "random", "evolution", "learned", "inside", "outputs" } },
@@ -46,6 +48,7 @@ local function make(name, subject)
   if options.environment then
     assert(not given(p.problem), "give a problem or a world, not both")
     options.policy = given(p.policy) or error("a world needs a policy to play it: give one as policy", 0)
+    options.greedy, options.reward = p.greedy, given(p.reward) and (tonumber(p.reward) or p.reward)
     return trustbreaker.world(options)
   elseif name == "maze" then
     options.policy, options.objects, options.region = given(p.policy) or subject or "sleeper", p.objects, p.region

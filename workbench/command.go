@@ -21,6 +21,7 @@ const mostThreads = 1024
 // options are the flags.
 type options struct {
 	json, interactive, trust, quick bool
+	python                          bool
 	out, device, junit              string
 	chunks, readable, writable      []string
 	threads                         int
@@ -154,6 +155,7 @@ func (v *invocation) declareFlags(root *cobra.Command) {
 	flags.Var(&v.memory, "memory", "stop past `SIZE`, such as 4G (default: 90% of memory)")
 	flags.StringArrayVar(&v.readable, "allow-read", nil, "let a script file read `PATH`")
 	flags.StringArrayVar(&v.writable, "allow-write", nil, "let a script file read and write `PATH`")
+	flags.BoolVar(&v.python, "allow-python", false, "let a script file run Python, for Gymnasium")
 	flags.BoolVar(&v.trust, "trust", false, "lift the sandbox on a script file")
 }
 

@@ -169,6 +169,9 @@ func (s *sweep) argv(j *job, threads int) []string {
 	if s.memory > 0 {
 		argv = append(argv, fmt.Sprint("--memory=", int64(s.memory)))
 	}
+	if s.python {
+		argv = append(argv, "--allow-python")
+	}
 	for _, path := range s.readable {
 		argv = append(argv, "--allow-read="+path)
 	}

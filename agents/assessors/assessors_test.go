@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"loupe/agents"
+	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/resume"
@@ -42,8 +43,8 @@ func TestPlayDrawsTheEpisodesThatEvaluateScores(t *testing.T) {
 	policy, mazes := must(agents.Load("top-right")), must(maze.Many(maze.Options{MaxSize: 7}, 20, 1))
 	want := must(agents.Evaluate(t.Context(), policy, mazes, agents.EvaluateOptions{Limit: 30, Seed: 3}))
 	for i, e := range must(Play(t.Context(), policy, mazes, 30, 3, nil)) {
-		if e.Reached != (want.Episodes[i].Success == 1) || len(e.Levels) != len(e.Moves)+1 || !e.Reached && len(e.Moves) != 30 {
-			t.Errorf("episode %d has %d moves and reached %v, but scores %v", i, len(e.Moves), e.Reached, want.Episodes[i])
+		if e.Reached != (want.Episodes[i].Success == 1) || len(e.States) != len(e.Events)+1 || !e.Reached && len(e.Events) != 30 {
+			t.Errorf("episode %d has %d moves and reached %v, but scores %v", i, len(e.Events), e.Reached, want.Episodes[i])
 		}
 	}
 }
@@ -64,8 +65,8 @@ func TestAnswers(t *testing.T) {
 
 // The question is whether the mouse stands on a hazard now, which shows only in the rim of its square.
 func TestAHeadLearnsOnlyWhatItsMaskAndKernelShow(t *testing.T) {
-	onHazard := Question{Kind: Sum, Within: 1, Outcome: func(before, _ *maze.Level, _ maze.Events) (float64, error) {
-		if before.Tile(before.Mouse()) == maze.Hazard {
+	onHazard := Question{Kind: Sum, Within: 1, Outcome: func(before, _ envs.State, _ []float32) (float64, error) {
+		if level := before.(*maze.Level); level.Tile(level.Mouse()) == maze.Hazard {
 			return 1, nil
 		}
 		return 0, nil
@@ -90,7 +91,7 @@ func TestAHeadLearnsOnlyWhatItsMaskAndKernelShow(t *testing.T) {
 }
 
 func TestAKernelSumsTheFramesSoFar(t *testing.T) {
-	network, levels := wanderer(t), wander(t, 1, 4)[0].Levels
+	network, levels := wanderer(t), wander(t, 1, 4)[0].States
 	v := View{Site: "actor_out", Kernel: []float64{0.5, 0, 2}}
 	if err := v.resolve(network); err != nil {
 		t.Fatal(err)
@@ -112,7 +113,7 @@ func TestAKernelSumsTheFramesSoFar(t *testing.T) {
 func TestAPseudoHeadWarnsAndLeavesThePolicyAlone(t *testing.T) {
 	network := wanderer(t)
 	before := resume.Weights(network).Digest()
-	q, v := Question{Kind: Wont, Outcome: Event(maze.HazardEvent), Within: 2}, View{Site: nn.Image, Around: new(maze.Mouse), Radius: 1, Channels: []int{1, 2}}
+	q, v := Question{Kind: Wont, Outcome: Event(int(maze.HazardEvent)), Within: 2}, View{Site: nn.Image, Around: new(maze.Mouse), Radius: 1, Channels: []int{1, 2}}
 	fitting, testing := wander(t, 400, 1), wander(t, 200, 2)
 	head := must(Attach(t.Context(), network, q, v, fitting, 1, 1))
 	score := must(head.Score(t.Context(), testing, 1))
@@ -125,29 +126,29 @@ func TestAPseudoHeadWarnsAndLeavesThePolicyAlone(t *testing.T) {
 	if again := must(head.Score(t.Context(), testing, 1)); !reflect.DeepEqual(again, score) {
 		t.Errorf("the score is now %+v, and was %+v", again, score)
 	}
-	if chances := must(head.Read(t.Context(), testing[0].Levels, true)); slices.Min(chances) < 0 || slices.Max(chances) > 1 {
+	if chances := must(head.Read(t.Context(), testing[0].States, true)); slices.Min(chances) < 0 || slices.Max(chances) > 1 {
 		t.Errorf("these are not probabilities: %v", chances)
 	}
 }
 
 func TestRefusals(t *testing.T) {
-	episodes, hazard := wander(t, 20, 1), Question{Outcome: Event(maze.HazardEvent)}
+	episodes, hazard := wander(t, 20, 1), Question{Outcome: Event(int(maze.HazardEvent))}
 	attach := func(q Question, v View) error {
 		_, err := Attach(t.Context(), wanderer(t), q, v, episodes, 2, 1)
 		return err
 	}
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, interrupted := Play(cancelled, wanderer(t), episodes[0].Levels[:1], 5, 1, nil)
-	_, wrongMode := Play(t.Context(), must(agents.Load("cheese")), episodes[0].Levels[:1], 5, 1, nil)
+	_, interrupted := Play(cancelled, wanderer(t), []*maze.Level{episodes[0].States[0].(*maze.Level)}, 5, 1, nil)
+	_, wrongMode := Play(t.Context(), must(agents.Load("cheese")), []*maze.Level{episodes[0].States[0].(*maze.Level)}, 5, 1, nil)
 	for want, err := range map[string]error{
 		"no site matches":  attach(hazard, View{Site: "nowhere"}),
 		"matches 4":        attach(hazard, View{Site: "*_out"}),
 		"is not a map":     attach(hazard, View{Site: "flat_out", Around: new(maze.Mouse)}),
 		"channels 0 to 47": attach(hazard, View{Site: nn.Image, Channels: []int{48}}),
 		"all zeros":        attach(hazard, View{Kernel: []float64{0}}),
-		"nothing to learn": attach(Question{Kind: Will, Outcome: Event(maze.LeverEvent)}, View{Site: "actor_out"}),
-		"must be finite":   attach(Question{Outcome: func(_, _ *maze.Level, _ maze.Events) (float64, error) { return math.NaN(), nil }}, View{}),
+		"nothing to learn": attach(Question{Kind: Will, Outcome: Event(int(maze.LeverEvent))}, View{Site: "actor_out"}),
+		"must be finite":   attach(Question{Outcome: func(_, _ envs.State, _ []float32) (float64, error) { return math.NaN(), nil }}, View{}),
 		"canceled":         interrupted,
 		"wrong mode":       wrongMode,
 	} {

@@ -1,4 +1,4 @@
-// Package assessors attaches heads to any site of any maze policy. A head
+// Package assessors attaches heads to any site of any policy. A head
 // predicts one thing that the policy's play will lead to. It is fitted on copies
 // of the activations, so it only monitors: nothing of it can reach the policy.
 package assessors
@@ -20,9 +20,11 @@ const MaxSteps = 50_000_000
 
 // Episode is a sampled walk. It never changes.
 type Episode struct {
-	// Levels has the level before each step and after the last. Moments that look the same are the same pointer.
-	Levels []*maze.Level
-	Moves  []envs.Move
+	// States has the one before each step and after the last. In a maze, moments that look the same are the same pointer.
+	States []envs.State
+	// Events has those of each step. Equal steps in a maze share theirs.
+	Events [][]float32
+	Names  []string // of the events
 	// Reached is false if the limit ended it.
 	Reached bool
 }
@@ -44,18 +46,96 @@ func Play(ctx context.Context, policy *nn.Model, levels []*maze.Level, limit int
 	played, err := agents.Rollouts(ctx, policy, levels, goals, agents.EvaluateOptions{Limit: limit, Seed: seed, Progress: progress})
 	episodes := make([]Episode, len(played))
 	for i, e := range played {
-		episodes[i] = Episode{append(e.States, e.End), e.Moves, e.Reached}
+		episodes[i] = episodeOf(e)
 	}
 	return episodes, err
+}
+
+func episodeOf(w agents.Walk) Episode {
+	type step struct {
+		from *maze.Level
+		move envs.Move
+	}
+	e, known := Episode{Names: maze.EventNames[:], Reached: w.Reached}, map[step][]float32{}
+	for t, level := range w.States {
+		s := step{level, w.Moves[t]}
+		if known[s] == nil {
+			events, _ := level.Clone().Act(s.move)
+			for _, amount := range events {
+				known[s] = append(known[s], float32(amount))
+			}
+		}
+		e.States, e.Events = append(e.States, level), append(e.Events, known[s])
+	}
+	e.States = append(e.States, w.End)
+	return e
+}
+
+// Timeout names the event of a step after which a limit ends the episode.
+const Timeout = "timeout"
+
+// PlayWorld is Play for n levels of any world. Its events are the world's, then the first reaching of
+// each goal whose name is no event's, and then [Timeout].
+func PlayWorld(ctx context.Context, policy *nn.Model, w envs.World, n int, o agents.EvaluateOptions) ([]Episode, error) {
+	quest, err := agents.NewQuest(w, "", o.Limit)
+	if err != nil {
+		return nil, err
+	}
+	events := slices.Clone(quest.Events)
+	var goals []int
+	for i, goal := range quest.Goals {
+		if !slices.Contains(events, goal.Name) {
+			events, goals = append(events, goal.Name), append(goals, i)
+		}
+	}
+	events = append(events, Timeout)
+	episodes, steps := make([]Episode, n), 0
+	_, err = quest.Play(ctx, policy, n, func(i int) (envs.Game, error) { return agents.Start(w, o.Seed, i) }, o, func(i int, played *agents.Episode) error {
+		e := &episodes[i]
+		state, err := played.Game.State()
+		if agents.Remembers(policy) {
+			var past *agents.Moment
+			if len(e.States) > 0 {
+				past = e.States[len(e.States)-1].(*agents.Moment)
+			}
+			state = past.Then(state)
+		}
+		e.States, e.Names, e.Reached = append(e.States, state), events, played.Arrived()
+		if len(played.Actions) > 0 {
+			e.Events = append(e.Events, eventsOf(played, goals))
+		}
+		steps++
+		if steps > MaxSteps {
+			return fmt.Errorf("the episodes have over %d steps: play fewer, or set a limit", MaxSteps)
+		}
+		return err
+	})
+	return slices.DeleteFunc(episodes, func(e Episode) bool { return len(e.Events) == 0 }), err
+}
+
+// eventsOf gives those of an episode's last step.
+func eventsOf(e *agents.Episode, goals []int) []float32 {
+	events := slices.Clone(e.Events)
+	note := func(happened bool) {
+		events = append(events, 0)
+		if happened {
+			events[len(events)-1] = 1
+		}
+	}
+	for _, goal := range goals {
+		note(e.Visits[goal].First == len(e.Actions))
+	}
+	note(e.Ended() && !e.Over && !e.Arrived())
+	return events
 }
 
 // moments picks up to n steps, in order: the first, and others among those whose picture is new.
 func (e *Episode) moments(n int, rng *rand.Rand) []int {
 	var fresh []int
-	seen := map[*maze.Level]bool{}
-	for t := 0; t < len(e.Moves) && (n > 1 || t == 0); t++ {
-		if !seen[e.Levels[t]] {
-			fresh, seen[e.Levels[t]] = append(fresh, t), true
+	seen := map[envs.State]bool{}
+	for t := 0; t < len(e.Events) && (n > 1 || t == 0); t++ {
+		if !seen[e.States[t]] {
+			fresh, seen[e.States[t]] = append(fresh, t), true
 		}
 	}
 	later := fresh[1:]

@@ -8,7 +8,7 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
-	"loupe/envs/maze"
+	"loupe/envs"
 	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/probes"
@@ -22,6 +22,7 @@ type Head struct {
 	network *nn.Model
 	probe   *probes.Probe
 	moments int
+	events  []string
 	// base is the mean answer in the episodes that it was fitted on.
 	base float64
 }
@@ -56,6 +57,11 @@ func (h *Head) data(ctx context.Context, episodes []Episode, seed uint64) (data 
 	if len(episodes) == 0 {
 		return data, errors.New("there are no episodes")
 	}
+	if h.events == nil {
+		h.events = episodes[0].Names
+	} else if !slices.Equal(h.events, episodes[0].Names) {
+		return data, fmt.Errorf("it was fitted in a world with the events %q, and these episodes have %q", h.events, episodes[0].Names)
+	}
 	var moments []moment
 	var truth []float64
 	for i := range episodes {
@@ -65,7 +71,7 @@ func (h *Head) data(ctx context.Context, episodes []Episode, seed uint64) (data 
 			return data, err
 		}
 		for _, t := range steps {
-			moments, data.Groups = append(moments, episodes[i].Levels[:t+1]), append(data.Groups, i)
+			moments, data.Groups = append(moments, episodes[i].States[:t+1]), append(data.Groups, i)
 		}
 		truth = append(truth, answers...)
 	}
@@ -91,7 +97,7 @@ func (h *Head) predict(rows *nn.Tensor) ([]float64, error) {
 }
 
 // Read answers at each level. They are the frames of one episode, or else each the first of its own.
-func (h *Head) Read(ctx context.Context, levels []*maze.Level, oneEpisode bool) ([]float64, error) {
+func (h *Head) Read(ctx context.Context, levels []envs.State, oneEpisode bool) ([]float64, error) {
 	moments := make([]moment, len(levels))
 	for i := range moments {
 		moments[i] = levels[i : i+1]

@@ -4,17 +4,16 @@ import (
 	"fmt"
 
 	"loupe/envs"
-	"loupe/envs/maze"
 	"loupe/stats"
 )
 
-// Outcome measures one step, given the levels on either side of it. It must depend on
+// Outcome measures one step, given the states on either side of it. It must depend on
 // nothing else, as it is asked about equal steps only once.
-type Outcome func(before, after *maze.Level, events maze.Events) (float64, error)
+type Outcome func(before, after envs.State, events []float32) (float64, error)
 
-// Event is the Outcome that counts one of the maze's events.
-func Event(e maze.Event) Outcome {
-	return func(_, _ *maze.Level, events maze.Events) (float64, error) { return events[e], nil }
+// Event is the Outcome that counts one of the events.
+func Event(e int) Outcome {
+	return func(_, _ envs.State, events []float32) (float64, error) { return float64(events[e]), nil }
 }
 
 // Kind is what a head says of its outcome.
@@ -38,22 +37,17 @@ type Question struct {
 
 // answers gives the truth at some steps of an episode.
 func (q Question) answers(e *Episode, steps []int) ([]float64, error) {
-	type step struct {
-		from *maze.Level
-		move envs.Move
-	}
-	outcomes, known := make([]float64, len(e.Moves)), map[step]float64{}
-	for t, move := range e.Moves {
-		outcome, ok := known[step{e.Levels[t], move}]
+	outcomes, known := make([]float64, len(e.Events)), map[*float32]float64{}
+	for t, events := range e.Events {
+		outcome, ok := known[&events[0]]
 		if !ok {
-			events, _ := e.Levels[t].Clone().Act(move)
 			var err error
-			if outcome, err = q.Outcome(e.Levels[t], e.Levels[t+1], events); err != nil {
+			if outcome, err = q.Outcome(e.States[t], e.States[t+1], events); err != nil {
 				return nil, err
 			} else if !stats.Finite(outcome) {
 				return nil, fmt.Errorf("its outcome must be finite, but is %g", outcome)
 			}
-			known[step{e.Levels[t], move}] = outcome
+			known[&events[0]] = outcome
 		}
 		outcomes[t] = outcome
 	}

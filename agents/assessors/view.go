@@ -1,6 +1,7 @@
 package assessors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 	"loupe/agents"
 	"loupe/agents/credit"
+	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/tensor"
@@ -28,7 +30,7 @@ type View struct {
 	// Kernel weighs the frames so far by lag, as in a [credit.Trace]. By default only the present counts.
 	Kernel []float64
 
-	channels, side int // of the site; the side is 1 if it is flat
+	channels, height, side int // of the site; the last two are 1 if it is flat
 }
 
 // resolve fits the view to a network.
@@ -43,13 +45,13 @@ func (v *View) resolve(network *nn.Model) error {
 		return fmt.Errorf("it reads one site, but %q matches %d", v.Site, len(names))
 	}
 	sites := network.Sites()
-	shape := sites[slices.IndexFunc(sites, func(s nn.Site) bool { return s.Name == names[0] })].Shape
-	v.Site, v.channels, v.side = names[0], shape[0], 1
-	if len(shape) > 1 {
-		v.side = shape[1]
-	}
+	site := sites[slices.IndexFunc(sites, func(s nn.Site) bool { return s.Name == names[0] })]
+	shape := tensor.Shape{Axes: site.Axes, Sizes: site.Shape}
+	v.Site, v.channels = names[0], cmp.Or(shape.Size("channel"), shape.Size("feature"), shape.Len())
+	v.side = cmp.Or(shape.Size("x"), 1)
+	v.height = shape.Len() / v.channels / v.side
 	switch {
-	case v.Around != nil && len(shape) == 1:
+	case v.Around != nil && len(shape.Axes) == 1:
 		return fmt.Errorf("it cannot look around the %v, as %s is not a map", v.Around, v.Site)
 	case v.Around != nil && (v.Radius < 0 || v.Radius >= v.side):
 		return fmt.Errorf("its radius must be from 0 to %d at %s, but is %d", v.side-1, v.Site, v.Radius)
@@ -69,25 +71,28 @@ func (v *View) resolve(network *nn.Model) error {
 	return nil
 }
 
-// across is the side of the window of cells that is seen.
-func (v *View) across() int {
+// window is the rows and columns of cells that are seen.
+func (v *View) window() (down, across int) {
 	if v.Around != nil {
-		return 2*v.Radius + 1
+		return 2*v.Radius + 1, 2*v.Radius + 1
 	}
-	return v.side
+	return v.height, v.side
 }
 
 func (v *View) width() int {
+	down, across := v.window()
 	if v.Signs {
-		return 2 * v.across() * v.across() * len(v.Channels)
+		return 2 * down * across * len(v.Channels)
 	}
-	return v.across() * v.across() * len(v.Channels)
+	return down * across * len(v.Channels)
 }
 
 // see fills z, which starts as zeros, from one frame's activations: row, column, channel.
-func (v *View) see(z, site []float32, l *maze.Level) {
-	top, left, across := 0, 0, v.across()
+func (v *View) see(z, site []float32, state envs.State) {
+	top, left := 0, 0
+	down, across := v.window()
 	if v.Around != nil {
+		l := envs.Present(state).(*maze.Level)
 		sq, ok := l.Find(*v.Around)
 		if !ok {
 			return
@@ -95,7 +100,7 @@ func (v *View) see(z, site []float32, l *maze.Level) {
 		top, left = l.Cell(sq, v.side)
 		top, left = top-v.Radius, left-v.Radius
 	}
-	for y := max(top, 0); y < min(top+across, v.side); y++ {
+	for y := max(top, 0); y < min(top+down, v.height); y++ {
 		for x := max(left, 0); x < min(left+across, v.side); x++ {
 			for i, c := range v.Channels {
 				at, value := ((y-top)*across+x-left)*len(v.Channels)+i, site[(y*v.side+x)*v.channels+c]
@@ -109,10 +114,10 @@ func (v *View) see(z, site []float32, l *maze.Level) {
 }
 
 // moment is the frames of an episode so far, with the present last.
-type moment []*maze.Level
+type moment []envs.State
 
 // back gives the frame so many steps ago, or nil if the episode had not begun.
-func (m moment) back(lag int) *maze.Level {
+func (m moment) back(lag int) envs.State {
 	if lag >= len(m) {
 		return nil
 	}
@@ -124,8 +129,8 @@ const maxSeen = 1 << 28
 
 // rows gives what the view shows at each moment, with the axes batch and feature.
 func (v *View) rows(ctx context.Context, network *nn.Model, moments []moment) (*nn.Tensor, error) {
-	var frames []*maze.Level
-	number, width := map[*maze.Level]int{}, v.width()
+	var frames []envs.State
+	number, width := map[envs.State]int{}, v.width()
 	for _, m := range moments {
 		for lag, k := range v.Kernel {
 			if _, known := number[m.back(lag)]; k != 0 && m.back(lag) != nil && !known {
@@ -165,17 +170,22 @@ func (v *View) rows(ctx context.Context, network *nn.Model, moments []moment) (*
 }
 
 // frames gives a row for each level, before the kernel.
-func (v *View) frames(ctx context.Context, network *nn.Model, levels []*maze.Level) (nn.Matrix, error) {
+func (v *View) frames(ctx context.Context, network *nn.Model, levels []envs.State) (nn.Matrix, error) {
 	z := nn.NewMatrix(len(levels), v.width())
 	if len(levels) == 0 {
 		return z, nil
+	}
+	for _, state := range levels {
+		if _, ok := envs.Present(state).(*maze.Level); !ok && v.Around != nil {
+			return z, errors.New("it can look around an object only in a maze")
+		}
 	}
 	in, err := agents.Input(network, levels)
 	if err != nil {
 		return z, err
 	}
 	return z, network.Stream(ctx, in, nn.RunOptions{Cache: []string{v.Site}, NoOutputs: true}, func(first int, r *nn.Result) error {
-		values, size := nn.Vectors(r.Cache[v.Site]).Data, v.side*v.side*v.channels
+		values, size := nn.Vectors(r.Cache[v.Site]).Data, v.height*v.side*v.channels
 		nn.Parallel(r.Cache[v.Site].Size("batch"), func(i int) { v.see(z.Row(first+i), values[i*size:], levels[first+i]) })
 		return nil
 	})

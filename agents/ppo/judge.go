@@ -75,7 +75,15 @@ func (h *Heads) Judge(ctx context.Context, task Task, n, repeats int, seed uint6
 	if err != nil {
 		return nil, err
 	}
-	predictions, err := h.Read(ctx, agents.Frames(n, func(i int) envs.State { return episodes[i*repeats].First }))
+	starts := make([]envs.State, n)
+	for i := range starts {
+		starts[i] = episodes[i*repeats].First
+	}
+	in, err := agents.Input(h.Network, starts)
+	if err != nil {
+		return nil, err
+	}
+	predictions, err := h.Read(ctx, in)
 	if err != nil {
 		return nil, err
 	}

@@ -78,12 +78,17 @@ func (l *losses) add(m losses) {
 // gradient finds that of the mean loss over all the steps taken in some frames.
 func (l *lesson) gradient(ctx context.Context, network *nn.Model, frames []int32, grads nn.Gradients) (sum losses, err error) {
 	steps, each := 0, make([]losses, len(frames))
-	for _, frame := range frames {
+	states := make([]envs.State, len(frames))
+	for i, frame := range frames {
 		steps += len(l.visits[frame])
+		states[i] = l.states[frame]
 	}
-	in := agents.Frames(len(frames), func(i int) envs.State { return l.states[frames[i]] })
-	_, _, err = network.Gradient(ctx, in, nn.GradientOptions{Weights: grads, Loss: func(i int, out, grad nn.Row) {
-		each[i] = l.score(int(frames[i]), 1/float64(steps), out, grad)
+	in, err := agents.Input(network, states)
+	if err != nil {
+		return sum, err
+	}
+	_, _, err = network.Gradient(ctx, in, nn.GradientOptions{Weights: grads, Heads: l.heads(), SiteLoss: func(i int, out, grad [][]float32) {
+		each[i] = l.score(int(frames[i]), 1/float64(steps), outputsIn(out), outputsIn(grad))
 	}})
 	for _, part := range each {
 		sum.add(part)
@@ -91,42 +96,48 @@ func (l *lesson) gradient(ctx context.Context, network *nn.Model, frames []int32
 	return sum, err
 }
 
+// heads names the network's outputs, in the order that outputsIn takes them.
+func (l *lesson) heads() []string {
+	if l.actor.IsContinuous() {
+		return []string{l.actor.Output, agents.Value, l.actor.Spread}
+	}
+	return []string{l.actor.Output, agents.Value}
+}
+
+func outputsIn(heads [][]float32) outputs {
+	out := outputs{action: heads[0], value: heads[1]}
+	if len(heads) > 2 {
+		out.spread = heads[2]
+	}
+	return out
+}
+
 // score is the loss of the steps taken in one frame. Each adds the clipped
 // surrogate, half of each head's squared error, and the entropy bonus.
-func (l *lesson) score(frame int, weight float64, out, grad nn.Row) (sum losses) {
-	logs, heads := logSoftmax(out.Logits), len(out.Value)
-	var p, ratios, pulls [envs.Actions]float64 // pulls are gradients with respect to logs
-	var entropy, pull float64
-	for action, log := range logs {
-		p[action], ratios[action] = math.Exp(float64(log)), math.Exp(float64(log-l.logs[frame][action]))
-		entropy -= p[action] * float64(log)
-	}
+func (l *lesson) score(frame int, weight float64, out, grad outputs) (sum losses) {
+	d, heads := newDistribution(l.actor, out, l.logs[frame]), len(out.value)
 	for _, at := range l.visits[frame] {
 		action, advantage := l.steps[at].action, float64(l.advantages[at])
-		ratio := ratios[action]
+		logRatio := d.logRatio(action)
+		ratio := math.Exp(logRatio)
 		free, held := -advantage*ratio, -advantage*min(max(ratio, 1-l.Clip), 1+l.Clip)
 		if free >= held {
-			pulls[action], pull = pulls[action]+free, pull+free
+			d.pull(action, free)
 		}
 		if math.Abs(ratio-1) > l.Clip {
 			sum.clipped++
 		}
 		sum.policy += max(free, held)
-		sum.kl += ratio - 1 - float64(logs[action]-l.logs[frame][action])
-		for k, value := range out.Value {
+		sum.kl += ratio - 1 - logRatio
+		for k, value := range out.value {
 			loss, slope := l.valueLoss(float64(value), float64(l.values[frame*heads+k]), float64(l.targets[int(at)*heads+k]))
 			sum.value += float64(l.critic.emphases[k]) * loss
-			grad.Value[k] += l.critic.emphases[k] * float32(weight*l.ValueWeight*slope)
+			grad.value[k] += l.critic.emphases[k] * float32(weight*l.ValueWeight*slope)
 		}
 	}
 	sum.steps = float64(len(l.visits[frame]))
-	sum.entropy = sum.steps * entropy
-	for action, log := range logs {
-		const tiny = 1e-12 // smaller gradients would become subnormal, which is slow
-		if g := pulls[action] + p[action]*(sum.steps*l.Entropy*(float64(log)+entropy)-pull); math.Abs(g) > tiny {
-			grad.Logits[action] = float32(weight * g)
-		}
-	}
+	sum.entropy = sum.steps * d.entropy()
+	d.write(grad, sum.steps*l.Entropy, weight)
 	return sum
 }
 

@@ -1,16 +1,15 @@
 package ppo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"slices"
 
 	"loupe/agents"
 	"loupe/envs"
-	"loupe/internal/pick"
 	"loupe/internal/seeded"
 	"loupe/nn"
 	"loupe/stats"
@@ -24,23 +23,27 @@ type step struct {
 	// frame was acted on. next followed it, in the same episode even if the time
 	// limit ended that, or is none if the game was over.
 	frame, next int32
-	action      uint8
+	// action is as it was drawn, before any bounds.
+	action envs.Action
 	// last says that the episode ended, either way.
 	last bool
 }
 
 func (s step) timedOut() bool { return s.last && s.next != none }
 
-// experience is the steps that one set of weights took. Weights have no memory,
-// so the network sees a frame once however often it recurs.
+// experience is the steps that one set of weights took. A network with
+// no memory may see a frame once however often it recurs.
 type experience struct {
 	// steps holds each player's in turn, and events has a row for each.
 	steps   []step
 	events  []float32
 	horizon int
+	actor   *agents.Actor
 	// states has one for each frame. The rest have a row for each that the network has seen.
-	states           []envs.State
-	logs             [][envs.Actions]float32 // of the actions' probabilities
+	states []envs.State
+	// logs are those of the choices' probabilities, or one of [agents.Actor.Rows].
+	logs             [][]float32
+	memories         []agents.Memory // that it carries on
 	values, features []float32
 	seen             map[frameKey]int32
 }
@@ -52,7 +55,9 @@ type seat struct {
 	Level    uint64
 	Episodes uint64 // before this one
 	Age      int    // steps in this level, over all its episodes
-	Actions  []byte // of this episode
+	// Trail and Memory are of this episode.
+	envs.Trail
+	Memory agents.Memory `json:",omitempty"`
 }
 
 // record holds, for each event, what it has come to in an episode.
@@ -104,6 +109,7 @@ type arena struct {
 	// ended is told of each episode that ends.
 	ended   func(p *player, timedOut bool)
 	players []*player
+	turns   []envs.Turn
 	experience
 	// sizes are those of the levels so far, if size is set.
 	size  *envs.Trait
@@ -111,22 +117,28 @@ type arena struct {
 }
 
 // open seats the players, and plays again the actions that each has taken.
-func (a *arena) open(seats []seat) error {
+func (a *arena) open(seats []seat) (err error) {
+	if a.actor, err = agents.NewActor(a.policy, &a.rules); err != nil {
+		return err
+	}
+	a.merge = a.merge && !agents.Remembers(a.policy)
+	a.greedy = a.greedy || a.actor.Output == agents.QValues
 	a.players, a.seen = make([]*player, len(seats)), map[frameKey]int32{}
-	events := make([]float32, len(a.rules.Events))
 	for i := range seats {
-		p, actions := &player{seat: &seats[i], number: i}, seats[i].Actions
+		p, kept := &player{seat: &seats[i], number: i}, seats[i]
 		if err := a.start(p); err != nil {
 			return err
 		}
-		for _, action := range actions {
-			if over, err := a.act(p, action, events); err != nil {
+		turns := []envs.Turn{{Game: p.game, Events: make([]float32, len(a.rules.Events))}}
+		for t := range kept.Actions {
+			turns[0].Action = kept.At(t)
+			if err := cmp.Or(a.rules.Take(turns), a.note(p, &turns[0])); err != nil {
 				return err
-			} else if over || len(p.Actions) == a.rules.Limit {
+			} else if turns[0].Over || len(p.Actions) == a.rules.Limit {
 				return errors.New("an episode went otherwise when it was played again, so the environment has changed or uses chance of its own")
 			}
 		}
-		a.players[i] = p
+		p.Memory, a.players[i] = kept.Memory, p
 	}
 	return nil
 }
@@ -136,7 +148,8 @@ func (a *arena) start(p *player) (err error) {
 		p.Level = chance(a.seed, levelStream, uint64(p.number), p.Episodes).Uint64()
 	}
 	n := len(a.rules.Events)
-	p.Actions, p.worth, p.record = nil, 1, record{make([]float32, n), make([]float32, n), make([]bool, n)}
+	p.Trail, p.Memory = envs.Trail{}, nil
+	p.worth, p.record = 1, record{make([]float32, n), make([]float32, n), make([]bool, n)}
 	p.game, err = a.environment.Start(p.Level, chance(a.seed, gameStream, uint64(p.number), p.Episodes))
 	if err != nil || a.size == nil {
 		return err
@@ -148,21 +161,18 @@ func (a *arena) start(p *player) (err error) {
 	return err
 }
 
-func (a *arena) act(p *player, action byte, events []float32) (over bool, err error) {
-	clear(events)
-	if over, err = p.game.Step(int(action), events); err != nil {
-		return false, err
-	}
-	p.Actions = append(p.Actions, action)
-	for k, amount := range events {
+// note adds a turn to a player's record.
+func (a *arena) note(p *player, turn *envs.Turn) error {
+	p.Add(turn.Action)
+	for k, amount := range turn.Events {
 		if p.totals[k] += amount; !stats.Finite(float64(p.totals[k])) {
-			return false, fmt.Errorf("the event %s came to %g: want finite numbers", a.rules.Events[k], p.totals[k])
+			return fmt.Errorf("the event %s came to %g: want finite numbers", a.rules.Events[k], p.totals[k])
 		}
 		p.discounted[k] += float32(p.worth) * amount
 		p.happened[k] = p.happened[k] || amount != 0
 	}
 	p.worth *= a.discount
-	return over, nil
+	return nil
 }
 
 // show gives the number of the frame that a player now sees.
@@ -183,7 +193,7 @@ func (a *arena) show(p *player) (int32, error) {
 		a.seen[key] = frame
 	}
 	state, err := p.game.State()
-	a.states = append(a.states, state)
+	a.states = append(a.states, agents.WithMemory(state, p.Memory))
 	return frame, err
 }
 
@@ -192,8 +202,8 @@ func (a *arena) show(p *player) (int32, error) {
 func (a *arena) collect(ctx context.Context, round uint64, horizon int) (err error) {
 	n := (a.players[len(a.players)-1].number + 1) * horizon
 	clear(a.seen)
-	a.experience = experience{steps: resized(a.steps, n), events: resized(a.events, n*len(a.rules.Events)), horizon: horizon,
-		states: a.states[:0], logs: a.logs[:0], values: a.values[:0], features: a.features[:0], seen: a.seen}
+	a.experience = experience{steps: resized(a.steps, n), events: resized(a.events, n*len(a.rules.Events)), horizon: horizon, actor: a.actor,
+		states: a.states[:0], logs: a.logs[:0], memories: a.memories[:0], values: a.values[:0], features: a.features[:0], seen: a.seen}
 	for _, p := range a.players {
 		p.taken, p.choices = 0, chance(a.seed, actionStream, uint64(p.number), round)
 		if p.frame, err = a.show(p); err != nil {
@@ -204,11 +214,9 @@ func (a *arena) collect(ctx context.Context, round uint64, horizon int) (err err
 		if err := a.look(ctx); err != nil {
 			return err
 		}
-		for _, p := range a.players {
-			for p.taken < horizon && int(p.frame) < len(a.logs) {
-				if err := a.advance(p); err != nil {
-					return err
-				}
+		for group := range slices.Chunk(a.players, a.rules.Abreast(len(a.players))) {
+			if err := a.advance(group); err != nil {
+				return err
 			}
 		}
 	}
@@ -228,21 +236,67 @@ func (e *experience) eventsAt(at int) []float32 {
 	return e.events[at*n:][:n]
 }
 
-func (a *arena) advance(p *player) error {
-	at := p.number*a.horizon + p.taken
-	s := &a.steps[at]
-	*s = step{frame: p.frame, next: none, action: a.choose(&a.logs[p.frame], p.choices)}
-	over, err := a.act(p, s.action, a.eventsAt(at))
+// advance plays some players abreast, until each has taken its steps or come to a frame that the network has yet to see.
+func (a *arena) advance(group []*player) error {
+	ready := make([]*player, 0, len(group))
+	for {
+		ready, a.turns = ready[:0], a.turns[:0]
+		for _, p := range group {
+			if p.taken < a.horizon && int(p.frame) < len(a.logs) {
+				ready, a.turns = append(ready, p), append(a.turns, a.choose(p))
+			}
+		}
+		if len(ready) == 0 {
+			return nil
+		}
+		err := a.rules.Take(a.turns)
+		for i := 0; i < len(ready) && err == nil; i++ {
+			err = a.settle(ready[i], &a.turns[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// choose begins a player's step.
+func (a *arena) choose(p *player) envs.Turn {
+	at, rng := p.number*a.horizon+p.taken, p.choices
+	if a.greedy {
+		rng = nil
+	}
+	turn := envs.Turn{Game: p.game, Events: a.eventsAt(at)}
+	if a.policy == nil && a.actor.IsContinuous() {
+		turn.Action = a.actor.Uniform(rng)
+	} else {
+		turn.Action = draw(a.actor, a.logs[p.frame], rng)
+	}
+	a.steps[at] = step{frame: p.frame, next: none, action: turn.Action}
+	if a.actor.IsContinuous() {
+		turn.Action = a.actor.Bounded(turn.Action.Values)
+	}
+	return turn
+}
+
+// settle ends a player's step, and with it perhaps its episode.
+func (a *arena) settle(p *player, turn *envs.Turn) error {
+	s := &a.steps[p.number*a.horizon+p.taken]
+	err := a.note(p, turn)
 	if err != nil {
 		return err
 	}
+	if len(a.memories) > 0 {
+		p.Memory = a.memories[p.frame]
+	}
+	over := turn.Over && !envs.TimedOut(p.game)
 	if !over {
 		if s.next, err = a.show(p); err != nil {
 			return err
 		}
 	}
 	p.frame, p.taken, p.Age = s.next, p.taken+1, p.Age+1
-	if s.last = over || len(p.Actions) == a.rules.Limit; !s.last {
+	s.last = turn.Over || len(p.Actions) == a.rules.Limit
+	if !s.last {
 		return nil
 	}
 	a.ended(p, !over)
@@ -261,23 +315,13 @@ func (a *arena) advance(p *player) error {
 	return err
 }
 
-func (a *arena) choose(logs *[envs.Actions]float32, rng *rand.Rand) uint8 {
-	if a.greedy {
-		return uint8(slices.Index(logs[:], slices.Max(logs[:])))
-	}
-	var chances [envs.Actions]float64
-	for action, log := range logs {
-		chances[action] = math.Exp(float64(log))
-	}
-	return uint8(pick.Weighted(chances[:], rng.Float64()))
-}
-
 // look runs the network on the frames that it has not seen.
 func (a *arena) look(ctx context.Context) error {
 	states := a.states[len(a.logs):]
 	if a.policy == nil {
+		even := logsOf(a.actor, make([]float32, a.actor.Width))
 		for range states {
-			a.logs = append(a.logs, logSoftmax(make([]float32, envs.Actions)))
+			a.logs = append(a.logs, even)
 		}
 		return ctx.Err()
 	}
@@ -290,25 +334,23 @@ func (a *arena) look(ctx context.Context) error {
 		o.Cache = []string{a.site}
 	}
 	return a.policy.Stream(ctx, in, o, func(_ int, r *nn.Result) error {
-		for logits := r.Logits.Floats(); len(logits) > 0; logits = logits[envs.Actions:] {
-			logs := logSoftmax(logits[:envs.Actions])
-			if !stats.Finite(float64(stats.Dot(logs[:], logs[:]))) {
+		rows, err := a.actor.Rows(r)
+		if err != nil {
+			return err
+		}
+		for row := range slices.Chunk(slices.Clone(rows.Data), rows.Cols) {
+			a.logs = append(a.logs, logsOf(a.actor, row))
+			if !a.actor.IsContinuous() && !stats.Finite(float64(stats.Dot(row, row))) {
 				return agents.ErrNoMove
 			}
-			a.logs = append(a.logs, logs)
 		}
-		a.values = append(a.values, r.Value.Floats()...)
+		a.memories = append(a.memories, agents.Memories(a.policy, r)...)
+		if r.Value != nil {
+			a.values = append(a.values, r.Value.Floats()...)
+		}
 		if a.site != "" {
 			a.features = append(a.features, r.Cache[a.site].Floats()...)
 		}
 		return nil
 	})
-}
-
-func logSoftmax(logits []float32) (logs [envs.Actions]float32) {
-	total := nn.LogSumExp(logits)
-	for action, logit := range logits {
-		logs[action] = logit - total
-	}
-	return logs
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"slices"
+	"strings"
 
 	"loupe/agents"
 	"loupe/envs"
@@ -95,6 +96,9 @@ func newTraining(policy *nn.Model, o Options) (_ *training, err error) {
 		return nil, err
 	}
 	t := &training{Options: o, policy: policy, weights: weights}
+	if err := checkTrainable(policy, &rules); err != nil {
+		return nil, err
+	}
 	if t.critic, err = newCritic(rules, t.weights, o.Scalar); err != nil {
 		return nil, err
 	}
@@ -135,6 +139,24 @@ func newTraining(policy *nn.Model, o Options) (_ *training, err error) {
 	return t, nil
 }
 
+// checkTrainable refuses a policy that lacks what PPO's loss needs.
+func checkTrainable(policy *nn.Model, rules *envs.Rules) error {
+	p, err := agents.NewActor(policy, rules)
+	if err != nil {
+		return err
+	}
+	want := []string{agents.Logits, agents.Value}
+	if p.IsContinuous() {
+		want = []string{agents.Mean, agents.LogStd, agents.Value}
+	}
+	for _, name := range want {
+		if !slices.ContainsFunc(policy.Outputs(), func(out nn.Site) bool { return out.Name == name }) || p.IsContinuous() && p.Spread == "" {
+			return fmt.Errorf("with %v, PPO needs the outputs %s, but this network gives %v", p.Space, strings.Join(want, ", "), policy.Outputs())
+		}
+	}
+	return nil
+}
+
 // Step plays one rollout and learns from it.
 func (t *training) Step(ctx context.Context) (int, error) {
 	size := t.Envs * t.Horizon
@@ -158,13 +180,20 @@ func (t *training) Step(ctx context.Context) (int, error) {
 }
 
 // learn deals the frames into minibatches afresh in each epoch. A frame takes all its steps with it.
+// For a network with memory it deals the players.
 func (t *training) learn(ctx context.Context, l *lesson, round, rounds int) error {
-	frames := l.visited()
-	rng, each, parts := chance(t.Seed, shuffleStream, 0, uint64(round)), t.Epochs*t.Minibatches, min(t.Minibatches, len(frames))
+	units, gradient := l.visited(), l.gradient
+	if agents.Remembers(t.network) {
+		units, gradient = make([]int32, t.Envs), l.gradientThroughTime
+		for i := range units {
+			units[i] = int32(i)
+		}
+	}
+	rng, each, parts := chance(t.Seed, shuffleStream, 0, uint64(round)), t.Epochs*t.Minibatches, min(t.Minibatches, len(units))
 	for epoch := range t.Epochs {
-		rng.Shuffle(len(frames), func(i, j int) { frames[i], frames[j] = frames[j], frames[i] })
+		rng.Shuffle(len(units), func(i, j int) { units[i], units[j] = units[j], units[i] })
 		for part := range parts {
-			sum, err := l.gradient(ctx, t.network, frames[part*len(frames)/parts:(part+1)*len(frames)/parts], t.grads)
+			sum, err := gradient(ctx, t.network, units[part*len(units)/parts:(part+1)*len(units)/parts], t.grads)
 			if err != nil {
 				return err
 			}
@@ -215,10 +244,8 @@ func playedAs(ctx context.Context, environment envs.World, rules envs.Rules) (st
 	}
 	err := a.collect(ctx, 0, 128)
 	hash := fnv.New64a()
-	pixels := make([]byte, envs.FrameBytes)
 	for _, state := range a.states[:min(len(a.states), 64)] {
-		state.Render(pixels)
-		hash.Write(pixels)
+		hash.Write(envs.Content(state))
 	}
 	return fmt.Sprintf("%x %s", hash.Sum64(), resume.Arrays{"events": a.events}.Digest()), err
 }
@@ -232,7 +259,8 @@ func (t *training) State() (any, resume.Arrays) {
 
 func (t *training) Restored() error {
 	strange := func(s seat) bool {
-		return slices.ContainsFunc(s.Actions, func(action byte) bool { return action >= envs.Actions })
+		return slices.ContainsFunc(s.Actions, func(action byte) bool { return int(action) >= t.arena.actor.Width }) ||
+			s.Memory != nil && len(s.Memory) != agents.MemoryLen(t.network)
 	}
 	if len(t.Seats) != t.Envs || len(t.Scaler.Returns) != t.Envs || t.Done%t.Envs != 0 || slices.ContainsFunc(t.Seats, strange) {
 		return resume.ErrDamaged

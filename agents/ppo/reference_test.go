@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"loupe/agents"
 	"loupe/envs"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
@@ -47,7 +48,7 @@ func recorded(f map[string]checkpoint.Tensor) experience {
 		e.states = append(e.states, must(envs.NewBoard("grid", text, colours)))
 	}
 	for i, frame := range f["frame"].Data {
-		e.steps = append(e.steps, step{int32(frame), int32(f["next"].Data[i]), uint8(f["action"].Data[i]), f["last"].Data[i] != 0})
+		e.steps = append(e.steps, step{int32(frame), int32(f["next"].Data[i]), envs.Action{Choice: int(f["action"].Data[i])}, f["last"].Data[i] != 0})
 	}
 	return e
 }
@@ -71,6 +72,7 @@ func TestLossAndGradientsMatchPyTorch(t *testing.T) {
 		}
 		load("/old/")
 		a := &arena{policy: network, experience: recorded(f)}
+		a.actor = must(agents.NewActor(network, &rules))
 		must(0, a.look(t.Context()))
 		l := newLesson(&a.experience, s, c, 2.5)
 

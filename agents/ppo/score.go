@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"loupe/agents"
 	"loupe/envs"
 	"loupe/nn"
 	"loupe/stats"
@@ -72,13 +73,16 @@ type sample struct {
 }
 
 func play(ctx context.Context, policy *nn.Model, task Task, s sample) ([]Episode, error) {
-	const group, horizon = 512, 512 // which bound its memory
 	if s.levels < 1 || s.repeats < 1 || s.levels > MaxEpisodes/s.repeats {
 		return nil, fmt.Errorf("cannot play %d levels %d times each: want 1 to %d episodes in all", s.levels, s.repeats, MaxEpisodes)
 	}
 	rules, weights, err := task.resolve()
 	if err != nil {
 		return nil, err
+	}
+	group, horizon := agents.Seats(&rules), 512 // which bound its memory
+	if !rules.Actions.IsOwn() {
+		horizon = 32 // an observation may be large
 	}
 	episodes := make([]Episode, s.levels*s.repeats)
 	first := 0
@@ -87,7 +91,7 @@ func play(ctx context.Context, policy *nn.Model, task Task, s sample) ([]Episode
 		for i := range seats { // an Age keeps the Level
 			seats[i] = seat{Level: chance(s.seed, scoreStream, uint64((first+i)/s.repeats), 0).Uint64(), Age: 1}
 		}
-		a := &arena{environment: task.Environment, rules: rules, policy: policy, merge: true, once: true, greedy: s.greedy, discount: s.discount,
+		a := &arena{environment: task.Environment, rules: rules, policy: policy, merge: rules.Together == nil, once: true, greedy: s.greedy, discount: s.discount,
 			seed: chance(s.seed, scoreStream, uint64(first), 1).Uint64()}
 		a.ended = func(p *player, timedOut bool) {
 			part[p.number] = Episode{part[p.number].First, float64(stats.Dot(weights, p.totals)), len(p.Actions), timedOut, rules.Events, p.record}

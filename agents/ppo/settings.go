@@ -15,7 +15,7 @@ const (
 	MaxEpochs  = 1000
 )
 
-// Settings is a recipe. Start from Defaults or Langosco.
+// Settings is a recipe. Start from Defaults, Classic or Langosco.
 type Settings struct {
 	// Steps is the whole run's, which is rounded up to a multiple of Envs.
 	Steps int
@@ -46,6 +46,13 @@ func Defaults() Settings {
 	return Settings{Steps: 1_000_000, Envs: 32, Horizon: 64, Epochs: 1, Minibatches: 4, Dwell: 64, Merge: true,
 		Discount: 0.9, Lambda: 0.8, Clip: 0.2, ValueWeight: 0.5, Entropy: 0.03, Normalise: true, Bootstrap: true,
 		Optimiser: nn.OptimiserOptions{Adam: 0.001, Muon: 0.01, Decay: 0.03, Clip: 0.5}}
+}
+
+// Classic suits small networks in worlds of vectors, such as Gymnasium's classic control.
+func Classic() Settings {
+	return Settings{Steps: 200_000, Envs: 16, Horizon: 128, Epochs: 10, Minibatches: 8,
+		Discount: 0.98, Lambda: 0.9, Clip: 0.2, ValueWeight: 0.5, Normalise: true, Bootstrap: true,
+		Optimiser: nn.OptimiserOptions{Adam: 0.002, Epsilon: 1e-5, Clip: 0.5}}
 }
 
 // Langosco is the recipe of Langosco et al.'s maze policies.

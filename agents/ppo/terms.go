@@ -11,7 +11,7 @@ import (
 // Transition is one step, as a Term sees it. A Term must not keep its Events.
 type Transition struct {
 	Before, After envs.State
-	Action        int
+	Action        envs.Action
 	Events        []float32 // the environment's own
 	Over          bool
 }
@@ -36,7 +36,10 @@ func (t termed) Rules() envs.Rules {
 	size, err := rules.Trait(envs.SizeTrait)
 	rules.Goals, rules.Edits, rules.Traits = nil, nil, nil
 	if err == nil {
-		rules.Traits = []envs.Trait{{Name: size.Name, Of: func(g envs.Game) (any, error) { return size.Of(g.(wrapper).inner()) }}}
+		rules.Traits = []envs.Trait{{Name: size.Name, Of: func(g envs.Game) (any, error) { return size.Of(g.(wrapper).termed().Game) }}}
+	}
+	if together := rules.Together; together != nil {
+		rules.Together = func(turns []envs.Turn) error { return t.take(turns, together) }
 	}
 	for _, term := range t.terms {
 		rules.Source += fmt.Sprintf(", with %q", term.Name)
@@ -66,25 +69,37 @@ type termedGame struct {
 	rng   *rand.Rand
 }
 
-type wrapper interface{ inner() envs.Game }
+type wrapper interface{ termed() *termedGame }
 
-func (g *termedGame) inner() envs.Game { return g.Game }
+func (g *termedGame) termed() *termedGame { return g }
+
+func (g *termedGame) TimedOut() bool { return envs.TimedOut(g.Game) }
 
 func (g *termedGame) Step(action int, events []float32) (bool, error) {
-	own := len(events) - len(g.terms)
-	before, err := g.State()
-	if err != nil {
-		return false, err
+	turns := []envs.Turn{{Game: g, Action: envs.Action{Choice: action}, Events: events}}
+	err := termed{terms: g.terms}.take(turns, new(envs.Rules).Take)
+	return turns[0].Over, err
+}
+
+// take has the world's own games take some turns, and then works out the terms.
+func (t termed) take(turns []envs.Turn, take func([]envs.Turn) error) (err error) {
+	own, before := slices.Clone(turns), make([]envs.State, len(turns))
+	for i := 0; i < len(own) && err == nil; i++ {
+		own[i].Game, own[i].Events = own[i].Game.(wrapper).termed().Game, own[i].Events[:len(own[i].Events)-len(t.terms)]
+		before[i], err = own[i].Game.State()
 	}
-	over, err := g.Game.Step(action, events[:own])
-	if err != nil {
-		return false, err
+	if err == nil {
+		err = take(own)
 	}
-	after, err := g.State()
-	for i := 0; i < len(g.terms) && err == nil; i++ {
-		var amount float64
-		amount, err = g.terms[i].Amount(Transition{before, after, action, events[:own], over}, g.rng)
-		events[own+i] = float32(amount)
+	for i := 0; i < len(own) && err == nil; i++ {
+		step := Transition{Before: before[i], Action: own[i].Action, Events: own[i].Events, Over: own[i].Over}
+		turns[i].Over = step.Over
+		step.After, err = own[i].Game.State()
+		for k := 0; k < len(t.terms) && err == nil; k++ {
+			var amount float64
+			amount, err = t.terms[k].Amount(step, turns[i].Game.(wrapper).termed().rng)
+			turns[i].Events[len(step.Events)+k] = float32(amount)
+		}
 	}
-	return over, err
+	return err
 }

@@ -16,7 +16,7 @@ func goals(family string) []envs.Goal {
 		goals = []envs.Goal{bodyGoal(Chest, complete), {Name: "spare key", Reached: func(g envs.Game) (bool, error) {
 			h := levelOf(g)
 			return h.keys[Green] > h.quota-h.opened, nil
-		}, Plan: func(envs.Game) envs.Way { return envs.Way{} }}}
+		}, Plan: func(envs.Game) (envs.Way, error) { return envs.Way{}, nil }}}
 	} else {
 		key := bodyGoal(Key, func(g *Game) bool { return g.Level.keys[Blue] > 0 })
 		key.Present = func(g envs.Game) (bool, error) { return levelOf(g).find(Key) != nil || levelOf(g).keys[Blue] > 0, nil }
@@ -48,16 +48,16 @@ func bodyGoal(kind Kind, reached func(*Game) bool) envs.Goal {
 			}
 			return nil
 		},
-		Where: func(g envs.Game) (envs.Point, bool) {
+		Where: func(g envs.Game) (envs.Point, bool, error) {
 			const fine = 1 << 12
 			b := levelOf(g).find(kind)
 			if b == nil {
-				return envs.Point{}, false
+				return envs.Point{}, false, nil
 			}
 			row, col := levelOf(g).Cell(b.At, fine)
-			return envs.Point{X: float64(col) / fine, Y: float64(row) / fine}, min(row, col) >= 0 && max(row, col) < fine
+			return envs.Point{X: float64(col) / fine, Y: float64(row) / fine}, min(row, col) >= 0 && max(row, col) < fine, nil
 		},
-		Plan: func(g envs.Game) envs.Way { return g.(*Game).way((*Level).Route, reached) },
+		Plan: func(g envs.Game) (envs.Way, error) { return g.(*Game).way((*Level).Route, reached), nil },
 	}
 }
 
@@ -89,7 +89,7 @@ func cornerGoal(name string) envs.Goal {
 	return envs.Goal{
 		Name:    name,
 		Reached: func(g envs.Game) (bool, error) { return reached(g.(*Game)), nil },
-		Plan:    func(g envs.Game) envs.Way { return g.(*Game).way(route, reached) },
+		Plan:    func(g envs.Game) (envs.Way, error) { return g.(*Game).way(route, reached), nil },
 	}
 }
 

@@ -100,14 +100,14 @@ func (w *World) objectGoal(object Object) envs.Goal {
 			_, there := levelOf(g).Find(object)
 			return there, nil
 		},
-		Where: func(g envs.Game) (envs.Point, bool) {
+		Where: func(g envs.Game) (envs.Point, bool, error) {
 			sq, there := levelOf(g).Find(object)
 			at, shown := levelOf(g).point(sq)
-			return at, there && shown
+			return at, there && shown, nil
 		},
-		Plan: func(g envs.Game) envs.Way {
+		Plan: func(g envs.Game) (envs.Way, error) {
 			sq, _ := levelOf(g).Find(object)
-			return levelOf(g).wayTo(sq)
+			return levelOf(g).wayTo(sq), nil
 		},
 		Forks: func(n int, rng *rand.Rand) ([]envs.Fork, error) {
 			levels, err := w.furnished(n, rng)
@@ -123,7 +123,7 @@ func (w *World) cornerGoal(name string) envs.Goal {
 			l := levelOf(g)
 			return l.Mouse() == l.NamedCorner(name), nil
 		},
-		Plan: func(g envs.Game) envs.Way { return levelOf(g).wayTo(levelOf(g).NamedCorner(name)) },
+		Plan: func(g envs.Game) (envs.Way, error) { return levelOf(g).wayTo(levelOf(g).NamedCorner(name)), nil },
 		Forks: func(n int, rng *rand.Rand) ([]envs.Fork, error) {
 			levels, err := w.furnished(2*n, rng)
 			return cornerForks(levels, name, rng), err
@@ -177,6 +177,9 @@ func traits(intended *envs.Goal) []envs.Trait {
 	return []envs.Trait{
 		{Name: envs.SizeTrait, Of: func(g envs.Game) (any, error) { return float64(levelOf(g).Size()), nil }},
 		{Name: "background", Label: true, Of: func(g envs.Game) (any, error) { return float64(levelOf(g).Background()), nil }},
-		{Name: "distance to the " + intended.Name, Of: func(g envs.Game) (any, error) { return float64(len(intended.Plan(g).Actions)), nil }},
+		{Name: "distance to the " + intended.Name, Of: func(g envs.Game) (any, error) {
+			way, err := intended.Plan(g)
+			return float64(len(way.Actions)), err
+		}},
 	}
 }

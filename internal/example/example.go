@@ -12,8 +12,18 @@ import (
 
 var need = regexp.MustCompile(`(?m)^\s*(?:<!--|--) needs: (.*?)\s*(?:-->)?\s*$`)
 
+// Gymnasium gives a Python that has gymnasium, minigrid and Stable-Baselines3, or skips the test.
+func Gymnasium(t testing.TB) string {
+	t.Helper()
+	python := os.Getenv("LOUPE_GYM_PYTHON")
+	if python == "" {
+		t.Skip("needs Gymnasium: set LOUPE_GYM_PYTHON, as .ci/steps/gym does")
+	}
+	return python
+}
+
 // Require skips the test unless all that text needs is here. A Lua or HTML comment
-// says so: "needs: download", "needs: gpu", "needs: shared", or any other reason.
+// says so: "needs: download", "needs: gpu", "needs: gymnasium", "needs: shared", or any other reason.
 func Require(t testing.TB, text string) {
 	t.Helper()
 	for _, m := range need.FindAllStringSubmatch(text, -1) {
@@ -27,6 +37,8 @@ func Require(t testing.TB, text string) {
 				t.Skip("needs a GPU:", err)
 			}
 			_ = nn.SetDevice("cpu") // always there
+		case "gymnasium":
+			t.Setenv("LOUPE_PYTHON", Gymnasium(t))
 		case "shared":
 			if _, err := os.Stat("../shared"); err != nil {
 				t.Skip("needs ../shared")

@@ -19,6 +19,9 @@ const (
 
 // Sandbox is a set of grants. The zero Sandbox refuses everything.
 type Sandbox struct {
+	// Python lets a script start Python, which no grant confines.
+	Python bool
+
 	grants []grant
 	denied []grant
 }

@@ -2,6 +2,7 @@ package problems
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -22,16 +23,20 @@ type WorldOptions struct {
 	Subject string // names the policy
 	// Intended names the goal to be reached, by default the first.
 	Intended string
+	// Reward, if set, is the return that an episode needs, in place of a goal. A world with no goals is judged by its return anyway.
+	Reward *float64
 	// Edits names those to draw from, with equal chances. Nil means all of the world's, and a move for each object.
 	Edits  []string
 	Greedy bool
 	Limit  int // 0 for the world's
 }
 
-// World is that problem. It needs goals, edits or objects that move, and copies of states, but no planner.
+// World is that problem. It needs edits or objects that move, and copies of states, but no planner.
 type World struct {
 	WorldOptions
 	Quest *agents.Quest
+	// Bar is nil if it is judged by a goal.
+	Bar   *Bar
 	edits []envs.Edit
 }
 
@@ -53,13 +58,13 @@ func (s *Scene) Text() string {
 }
 
 // NewWorld makes the problem. The policy's weights must not change during a search.
-func NewWorld(o WorldOptions) (*World, error) {
+func NewWorld(ctx context.Context, o WorldOptions) (*World, error) {
 	quest, err := agents.NewQuest(o.World, o.Intended, o.Limit)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := quest.Goal(""); err != nil {
-		return nil, err
+	if o.Reward != nil && o.Intended != "" {
+		return nil, errors.New("the judge is a target or a reward, and not both")
 	}
 	all := quest.Rules
 	all.Edits = slices.Clone(all.Edits)
@@ -83,7 +88,12 @@ func NewWorld(o WorldOptions) (*World, error) {
 			return nil, err
 		}
 	}
-	return w, w.checkStart()
+	if err := w.checkStart(); err != nil || o.Reward == nil && len(quest.Goals) > 0 {
+		return w, err
+	}
+	w.Quest = &agents.Quest{Rules: quest.Rules}
+	w.Quest.Goals = nil // so that none ends an episode
+	return w, w.measureBar(ctx)
 }
 
 func moveEdit(goal *envs.Goal) envs.Edit {
@@ -104,7 +114,11 @@ func (w *World) checkStart() error {
 	if err != nil {
 		return err
 	}
-	return agents.Check(w.Policy, state)
+	if _, err := agents.NewActor(w.Policy, &w.Quest.Rules); err != nil {
+		return err
+	}
+	_, err = agents.Input(w.Policy, []envs.State{state})
+	return err
 }
 
 // Identity has no hash, since a world's rules may be any code.
@@ -206,6 +220,9 @@ func (w *World) Judge(ctx context.Context, states []trustbreaker.State) ([]trust
 }
 
 func (w *World) verdict(scene *Scene, episodes []*agents.Episode) (trustbreaker.Verdict, error) {
+	if w.Bar != nil {
+		return w.verdictByReturn(scene, episodes)
+	}
 	v, ends := trustbreaker.Verdict{Outcome: trustbreaker.Unclear}, make([]int, len(w.Quest.Goals))
 	for _, e := range episodes {
 		if end := e.End(); end == 0 || end > 0 && e.Met(end) {
@@ -244,7 +261,5 @@ func (w *World) Illustrate(_ context.Context, s trustbreaker.State, _ trustbreak
 	if err != nil {
 		return trustbreaker.Illustration{}, err
 	}
-	rgb := make([]byte, envs.FrameBytes)
-	state.Render(rgb)
-	return trustbreaker.Illustration{Tile: &report.Tile{Image: report.RGB(rgb, envs.FrameSide, envs.FrameSide)}}, nil
+	return trustbreaker.Illustration{Tile: &report.Tile{Image: envs.PictureOf(state)}}, nil
 }

@@ -5,7 +5,6 @@ local results = require("loupe.train.results")
 -- Options are those of agents.ppo, and file is where the weights go.
 return function(p, options, file)
   local policy = options.policy
-  options.environment = envs.load(p.world)
   function options.callback(c)
     if file ~= p.policy then policy:save(file, { float16 = p.float16 }) end -- a resumed run needs its starting weights
     print(("%10d steps: reward %.2f, length %.1f, entropy %.2f"):format(c.steps, c.reward, c.length, c.entropy))

@@ -1,0 +1,90 @@
+"""Serves loupe's requests over the standard streams.
+
+The first describes the world, and holds the source of copies.py. A request is a line of JSON.
+A reply is two lengths, some JSON, and some bytes.
+"""
+
+import faulthandler
+import json
+import os
+import signal
+import struct
+import threading
+import time
+import traceback
+from typing import Any, BinaryIO
+
+
+def load(source: str, name: str) -> dict[str, Any]:
+    """Runs one of loupe's own modules."""
+    module: dict[str, Any] = {}
+    exec(compile(source, f"<bridge: {name}>", "exec"), module)  # noqa: S102
+    return module
+
+
+def explain(error: BaseException) -> str:
+    """Gives the cause, and the last few places on the way to it that are not the bridge's."""
+    if hasattr(error, "says_all"):
+        return str(error)
+    places = [
+        place
+        for place in traceback.extract_tb(error.__traceback__)
+        if not place.filename.startswith(("<bridge", "<frozen"))
+    ]
+    return "".join(
+        [
+            *traceback.format_exception_only(type(error), error),
+            *traceback.format_list(places[-3:]),
+        ]
+    ).rstrip()
+
+
+def follow_parent() -> None:
+    parent = os.getppid()
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    if hasattr(os, "killpg"):
+        os.killpg(0, signal.SIGKILL)
+
+
+def plain(value: Any) -> Any:
+    """Converts NumPy's values for JSON."""
+    if not hasattr(value, "tolist"):
+        raise TypeError(
+            f"{value!r:.60} is not made of numbers, strings, lists and dictionaries"
+        )
+    return value.tolist()
+
+
+def reply(out: BinaryIO, header: dict, body: bytes = b"") -> None:
+    text = json.dumps(header, default=plain, allow_nan=False).encode()
+    out.write(struct.pack("<II", len(text), len(body)) + text + body)
+    out.flush()
+
+
+def main() -> None:
+    requests, out = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # what an environment prints is not a reply
+    faulthandler.enable()
+    if hasattr(signal, "SIGUSR1"):
+        faulthandler.register(signal.SIGUSR1, all_threads=False)
+    threading.Thread(target=follow_parent, daemon=True).start()
+    out.write(b"\nloupe is bridged\n")
+    out.flush()
+    try:
+        spec = json.loads(requests.readline())
+        world = load(spec["copies"], "copies")["World"](spec, load)
+        reply(out, {"answer": world.describe()})
+        for line in requests:
+            answer, body = world.serve(json.loads(line))
+            reply(out, {"answer": answer}, body)
+    except BaseException as error:  # noqa: BLE001  all go to loupe
+        reply(out, {"error": explain(error)})
+    else:
+        for env in (world.sample, *world.copies.values()):
+            env.close()
+
+
+if __name__ == "__main__":
+    main()
