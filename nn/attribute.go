@@ -335,13 +335,15 @@ func (a *attributor) patch(ctx context.Context, site string, clean *Result, prog
 		if err != nil {
 			return err
 		}
-		for _, r := range results {
+		changes := make([]*Tensor, len(results))
+		for i, r := range results {
 			value, _, err := a.score(r, false)
 			if err != nil {
 				return err
 			}
-			effects = append(effects, must(value.Sub(a.Metric)).Floats()...)
+			changes[i] = must(value.Sub(a.Metric))
 		}
+		effects = append(effects, must(tensor.Stack("variant", changes)).Floats()...) // one wait for a GPU
 	}
 	t := must(tensor.From(effects, slices.Concat(axes, a.Metric.Axes()), slices.Concat(shape, a.Metric.Shape())))
 	var err error

@@ -139,3 +139,15 @@ func (h *head) predictOnDevice(x *nn.Tensor) *nn.Tensor {
 	clipped := tensor.Minimum.Of(tensor.Maximum.Of(tensor.Sub.Of(x, byColumn(h.centre)), tensor.Neg.Of(reach)), reach)
 	return tensor.Sum.Of(tensor.Mul.Of(clipped, byColumn(h.weights)), "column")
 }
+
+func (e *Eraser) applyOnDevice(t *nn.Tensor, axis string) *nn.Tensor {
+	if e.Rank() == 0 {
+		return t
+	}
+	direction := tensor.ShapeOf(t).Spare("direction")
+	rows := func(m nn.Matrix) *nn.Tensor {
+		return asTable(m).Flat().Shaped(tensor.Shape{Axes: []string{direction, axis}, Sizes: []int{m.Rows, m.Cols}})
+	}
+	along := ops.Dot(tensor.Sub.Of(t, tensor.FlatOf(e.Centre).Vector(axis)), rows(e.In), axis)
+	return tensor.Sub.Of(t, ops.Dot(along, rows(e.Out), direction))
+}

@@ -117,6 +117,9 @@ func (e *Eraser) Apply(t *nn.Tensor) (*nn.Tensor, error) {
 	if len(l.Axes) == 0 || l.channels() != e.In.Cols {
 		return nil, fmt.Errorf("the eraser takes vectors of %d values, but the activations have the shape %s", e.In.Cols, t.Describe())
 	}
+	if t.Device() != nil {
+		return tensor.Try(func() *nn.Tensor { return e.applyOnDevice(t, l.vector().Axes[0]) })
+	}
 	stored, err := t.Permute(append(l.places().Axes, l.vector().Axes...)...)
 	if err != nil {
 		return nil, err

@@ -117,16 +117,16 @@ func (r *resident) gradient(x *nn.Tensor) (reading Reading, square float64) {
 	if r.Kind == TopK {
 		sums, done = r.stepper.TopK(graph.TopKBatch{K: r.K, Rows: x.Flat(), Centre: r.centre, Scale: 1 / r.Scale, X: r.rows, Errors: r.left, Window: window})
 	}
+	square = float64(sums.Square)
 	if !done {
 		sums = r.denseGradient(x, window)
+		square = r.stepper.Project()
 	}
 	reading = Reading{FVU: float64(sums.Error) / float64(rows), L0: float64(sums.Entries) / float64(rows), Dead: float64(sums.Dead) / features}
 	if sums.Dead > 0 && !r.Kind.penalised() {
-		r.addAux(rows, window)
-	} else if done {
-		return reading, float64(sums.Square)
+		square = r.addAux(rows, window)
 	}
-	return reading, r.stepper.Project()
+	return reading, square
 }
 
 func summed(t *nn.Tensor) *nn.Tensor    { return tensor.Sum.Of(t, t.Axes()...) }
@@ -135,18 +135,12 @@ func valueOf(t *nn.Tensor) float32      { return float32(t.At(tensor.Index{})) }
 
 func scaled(t *nn.Tensor, by float32) *nn.Tensor { return tensor.Mul.Of(t, number(by)) }
 
-// gradientsOf differentiates a loss that fails as ops do.
-func gradientsOf(loss func(w []*nn.Tensor) *nn.Tensor, w ...*nn.Tensor) []*nn.Tensor {
-	_, grads, err := tensor.Grad(func(w []*nn.Tensor) (*nn.Tensor, error) { return loss(w), nil }, w...)
-	return tensor.Must(grads, err)
-}
-
 // denseGradient serves every kind, by the op table. It leaves the gradient unprojected.
 func (r *resident) denseGradient(raw *nn.Tensor, window int) (sums graph.TopKSums) {
 	rows := raw.Size("row")
 	r.matrix(r.rows, 0, "row", rows).Write(scaled(tensor.Sub.Of(raw, r.centre.Vector("value")), 1/r.Scale))
 	x := r.matrix(r.rows, 0, "row", rows)
-	grads := gradientsOf(func(w []*nn.Tensor) *nn.Tensor {
+	_, grads, err := tensor.Grad(func(w []*nn.Tensor) (*nn.Tensor, error) {
 		product := ops.Dot(x, w[encoderPart], "value")
 		pre := tensor.Add.Of(product, w[encoderBiasPart])
 		active := r.active(pre, product, w)
@@ -168,10 +162,10 @@ func (r *resident) denseGradient(raw *nn.Tensor, window int) (sums graph.TopKSum
 		}
 		r.matrix(r.left, 0, "row", rows).Write(left)
 		sums.Error = valueOf(squaresOf(left.Detach()))
-		return scaled(loss, 1/float32(rows))
+		return scaled(loss, 1/float32(rows)), nil
 	}, r.parts(r.Weights)...)
 	for i, into := range r.parts(r.Grad) {
-		into.Write(grads[i])
+		into.Write(tensor.Must(grads, err)[i])
 	}
 	return sums
 }
@@ -238,8 +232,8 @@ func (r *resident) penalised(active, pre, x *nn.Tensor, w []*nn.Tensor, penalty 
 	return active, number(0)
 }
 
-// addAux adds the gradient of AuxK, as auxGradient defines it.
-func (r *resident) addAux(rows, window int) {
+// addAux adds the gradient of AuxK, as auxGradient defines it, and gives the squared norm of the whole.
+func (r *resident) addAux(rows, window int) float64 {
 	take := tensor.Take{Axis: "feature"}
 	for f, steps := range r.Dictionary.Silent.Current().Floats() {
 		if int(steps) >= window {
@@ -247,23 +241,17 @@ func (r *resident) addAux(rows, window int) {
 		}
 	}
 	x, left := r.matrix(r.rows, 0, "row", rows), r.matrix(r.left, 0, "row", rows)
-	scatter := valueOf(squaresOf(tensor.Sub.Of(left, tensor.Mean.Of(left, "row"))))
-	if !(scatter > 0) {
-		return
+	w := r.parts(r.Weights)
+	encoder, decoder := tensor.Do(take, w[encoderPart]), tensor.Do(take, w[decoderPart])
+	features := largest(tensor.Add.Of(ops.Dot(x, encoder, "value"), tensor.Do(take, w[encoderBiasPart])), max(1, r.Width/2))
+	scatter := squaresOf(tensor.Sub.Of(left, tensor.Mean.Of(left, "row")))
+	weight := tensor.Where.Of(scatter, tensor.Div.Of(number(2*auxWeight), scatter), number(0))
+	errors := tensor.Mul.Of(tensor.Add.Of(ops.Dot(features, decoder, "feature"), left), weight)
+	slopes := tensor.Where.Of(features, ops.Dot(errors, decoder, "value"), number(0))
+	byFeature := func(factors, rows *nn.Tensor) tensor.Flat {
+		return tensor.Do(ops.Contract{Keep: []string{"feature", "value"}}, factors, rows).Flat()
 	}
-	trained, all := []int{encoderPart, decoderPart, encoderBiasPart}, r.parts(r.Weights)
-	var dead []*nn.Tensor
-	for _, part := range trained {
-		dead = append(dead, tensor.Do(take, all[part]))
-	}
-	grads := gradientsOf(func(w []*nn.Tensor) *nn.Tensor {
-		features := largest(tensor.Add.Of(ops.Dot(x, w[0], "value"), w[2]), max(1, r.Width/2))
-		return scaled(squaresOf(tensor.Add.Of(ops.Dot(features, w[1], "feature"), left)), auxWeight/scatter)
-	}, dead...)
-	for i, part := range trained {
-		into := r.parts(r.Grad)[part]
-		into.Write(tensor.Add.Of(into, tensor.Unmove(take, grads[i], into)))
-	}
+	return r.stepper.Add(take.Indices, byFeature(slopes, x), byFeature(features, errors), tensor.Sum.Of(slopes, "row").Flat())
 }
 
 // resample is the Trainer's, on the host, as it is seldom due.

@@ -84,17 +84,10 @@ func (s *SAE) arrange(t *nn.Tensor) (_ *nn.Tensor, outer int, err error) {
 	arranged, outer, err := s.Arranged(t)
 	if err == nil && (tensor.Shape{Sizes: arranged.Shape()[outer:]}).Len() != s.Width() {
 		err = fmt.Errorf("this autoencoder has width %d, but the tensor's shape is %s", s.Width(), t.Describe())
-	} else if err == nil && !finite(arranged) {
+	} else if err == nil && !arranged.Finite() {
 		err = errNotFinite // no feature would fire
 	}
 	return arranged, outer, err
-}
-
-func finite(t *nn.Tensor) bool {
-	if t.Device() == nil {
-		return nn.Finite(t.Floats())
-	}
-	return scaled(t, 0).Total(tensor.Sum) == 0
 }
 
 // onDevice applies f to the vectors of an arranged tensor, if they are on a GPU or repay going there, and gives its result a shape.

@@ -245,7 +245,7 @@ func (t *Trainer) train(x *nn.Tensor) (reading Reading) {
 		reading, square = t.gradient()
 	}
 	if !stats.Finite(reading.FVU + square) {
-		if !nn.Finite(x.Floats()) {
+		if !x.Finite() {
 			tensor.Failf("%w", errNotFinite)
 		}
 		tensor.Failf("training diverged at step %d: try a rate below %.2g", t.Step, t.Rate)

@@ -216,6 +216,16 @@ func TestTrainingOnAModelsActivationsResumesExactly(t *testing.T) {
 	}
 }
 
+// On one batch, some of so many features never fire, and are dead from the tenth step of a short run.
+func BenchmarkAutoencoderStepWithDeadFeatures(b *testing.B) {
+	x, d := noiseRows(1, 4096, 768), timedOnDevice(b)
+	trainer := tensor.Must(sae.NewTrainer(sae.Recipe{Features: 24576, Rate: 1e-6}, 200, nn.Vectors(x)))
+	x = x.To(d)
+	var last sae.Reading
+	timeSteps(b, func() { last = tensor.Must(trainer.Train(x)) })
+	b.ReportMetric(last.Dead*24576, "dead")
+}
+
 func BenchmarkAutoencoderStep(b *testing.B) {
 	for _, c := range []sae.Recipe{{Kind: sae.TopK, Features: 6144}, {Kind: sae.TopK, Features: 24576}, {Kind: sae.BatchTopK, Features: 6144}, {Kind: sae.JumpReLU, Features: 6144}} {
 		b.Run(fmt.Sprint(c.Kind, "-", c.Features), func(b *testing.B) {

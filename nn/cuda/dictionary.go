@@ -20,7 +20,7 @@ const (
 type dictionary struct {
 	graph.Dictionary
 	device *Device
-	// squares has the squared norm of each feature's gradient.
+	// squares has the squared norm of each feature's gradient, with its bias, and then that of all the rest.
 	squares, nextIdle tensor.Flat
 
 	// The rest is for TopK. The copies in float16, and the lengths of the encoder's rows, follow the weights unless they are stale.
@@ -51,12 +51,25 @@ func (d *dictionary) row(s *session, i int) ptr { return s.address(d.Weights).pl
 func (d *dictionary) Changed() { d.stale = true }
 
 func (d *dictionary) Project() float64 {
+	d.project(d.Features, nil, tensor.Flat{}, tensor.Flat{}, tensor.Flat{})
+	vectors := d.Grad.From(2 * d.Features * d.Stride)
+	others := tensor.Do(tensor.ConcatAlong{Axis: "values"}, vectors.Slice(0, d.Stride).Vector("values"), vectors.From(d.Stride+d.Features).Vector("values"))
+	d.squares.From(d.Features).Shaped(tensor.Shape{}).Write(tensor.Sum.Of(tensor.Mul.Of(others, others), "values"))
+	return d.square()
+}
+
+func (d *dictionary) Add(features []int, encoder, decoder, bias tensor.Flat) float64 {
+	d.project(len(features), features, encoder, decoder, bias)
+	return d.square()
+}
+
+func (d *dictionary) square() float64 { return d.squares.Current().Vector("values").Total(tensor.Sum) }
+
+func (d *dictionary) project(count int, features []int, encoder, decoder, bias tensor.Flat) {
 	d.device.work(func(s *session) {
-		s.launch("dictionary_project", d.perRow(d.Features, 0), s.address(d.Grad), s.address(d.squares), d.Features, d.row(s, d.Features), d.quads())
+		s.launch("dictionary_project", d.perRow(count, 0), s.address(d.Grad), s.address(d.squares), d.Features, d.row(s, d.Features), d.quads(),
+			upload(s, features), s.address(encoder), s.address(decoder), s.address(bias), d.Width)
 	})
-	vectors := d.Grad.From(2 * d.Features * d.Stride).Vector("values")
-	rows := tensor.Sum.Of(d.squares.Slice(0, d.Features).Vector("feature"), "feature")
-	return tensor.Add.Of(rows, tensor.Sum.Of(tensor.Mul.Of(vectors, vectors), "values")).At(tensor.Index{})
 }
 
 func (d *dictionary) Step(u graph.Update, clip float32, rest int) {

@@ -36,6 +36,16 @@ func (e *Engine) Weight(p *graph.Param) (values tensor.Flat) {
 	return values
 }
 
+// SetWeight implements graph.Holder.
+func (e *Engine) SetWeight(p *graph.Param, values tensor.Flat) {
+	e.device.work(func(s *session) {
+		e.refresh(s)
+		s.copy(e.weights.of(p), s.reach(values), values.Len())
+		e.weights.repack(s)
+		e.weights.ahead, s.steps = true, s.steps+1
+	})
+}
+
 // Gradients implements graph.Holder.
 func (e *Engine) Gradients() (all tensor.Flat, offsets []int) {
 	e.device.work(func(s *session) {

@@ -88,3 +88,8 @@ func rectifier(t *testing.T, shape tensor.Shape) *nn.Model {
 	check(t, err)
 	return m
 }
+
+func TestAnEraserOfProbesLeavesATensorOnTheDevice(t *testing.T) {
+	e := probes.Eraser{Projection: nn.Projection{Centre: noiseRows(1, 1, 6).Floats(), In: nn.Vectors(noiseRows(2, 2, 6)), Out: nn.Vectors(noiseRows(3, 2, 6))}}
+	resident(t, func() []*nn.Tensor { return []*nn.Tensor{tensor.Must(e.Apply(noiseRows(4, 5, 6).To(tensor.Picked())))} })
+}

@@ -157,3 +157,42 @@ func TestADefinedNetworkTrainsOnTheDevice(t *testing.T) {
 		return all
 	})
 }
+
+func TestTensorsDescendOnTheDevice(t *testing.T) {
+	resident(t, func() []*nn.Tensor {
+		x, weights := noiseRows(9, 12, 5).To(tensor.Picked()), []*nn.Tensor{noiseRows(10, 1, 5), noiseRows(11, 12, 1)}
+		descent, err := nn.NewDescent(weights, nn.OptimiserOptions{Adam: 0.1, Clip: 1})
+		check(t, err)
+		for range 3 {
+			_, grads, err := tensor.Grad(func(w []*nn.Tensor) (*nn.Tensor, error) {
+				return tensor.Norm.Of(tensor.Sub.Of(tensor.Mul.Of(x, w[0]), w[1]), x.Axes()...), nil
+			}, weights[0].To(x.Device()), weights[1].To(x.Device()))
+			check(t, err)
+			weights, err = descent.Step(weights, grads, 1)
+			check(t, err)
+		}
+		return weights
+	})
+}
+
+func TestAttributionOnTheDevice(t *testing.T) {
+	keepAll(t)
+	metric := nn.MetricOf(func(r *nn.Result) (*nn.Tensor, error) {
+		return tensor.Do(tensor.SoftmaxAlong{Axis: "token", Log: true}, r.Logits).Pick("token", []int{3, 4})
+	})
+	for _, method := range []nn.Method{nn.Linear, nn.Integrated, nn.Exact} {
+		agree(t, 1e-3, func() [][]float32 {
+			m, err := nn.NewTransformer(nn.TransformerConfig{Family: nn.GPT2, Layers: 1, Heads: 2, Width: 16, Context: 8, Vocabulary: 11}, 1)
+			check(t, err)
+			o := nn.AttributionOptions{Metric: metric, Sites: []string{"blocks.0.attn.hook_z"}, By: []string{"head"}, Method: method, Steps: 2}
+			o.At, o.Baseline = []int{-1}, nn.Tokens([][]int{{7, 8, 9}, {10, 0}})
+			a, err := m.Attribute(t.Context(), nn.Tokens([][]int{{1, 2, 3}, {4, 5}}), o)
+			check(t, err)
+			effect := a.Effects[o.Sites[0]].Effect
+			if method != nn.Exact && effect.Device() != tensor.Picked() {
+				t.Errorf("the %s effects are on %v", method, effect.Device())
+			}
+			return [][]float32{effect.Floats()}
+		})
+	}
+}

@@ -26,7 +26,9 @@ type DictionaryStepper interface {
 	TopK(b TopKBatch) (_ TopKSums, done bool)
 	// Project takes from the gradient of each decoder row the part along that row. It gives the squared norm of the whole gradient.
 	Project() float64
-	// Step follows one of those. It scales the gradient by clip, takes Adam's step, and brings the decoder's rows back to unit
+	// Add follows one of those. It adds to the gradients of some features, whose rows have the Width, and is then as Project.
+	Add(features []int, encoder, decoder, bias tensor.Flat) float64
+	// Step comes last. It scales the gradient by clip, takes Adam's step, and brings the decoder's rows back to unit
 	// length. It counts Idle, and leaves alone the features for which that has reached rest.
 	Step(u Update, clip float32, rest int)
 	// Changed says that Weights have been written.

@@ -83,6 +83,8 @@ type Holder interface {
 	Device() tensor.Device
 	// Weight gives a copy there of a parameter as it now is.
 	Weight(p *Param) tensor.Flat
+	// SetWeight changes a parameter there, as a Stepper does.
+	SetWeight(p *Param, values tensor.Flat)
 	// Gradients gives the memory in which a job with empty Weights leaves them, and where each parameter's start.
 	// That is negative for one that the device does not train.
 	Gradients() (all tensor.Flat, offsets []int)

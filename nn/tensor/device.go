@@ -144,3 +144,6 @@ func anywhere(op Op, shape Shape, in []*Tensor) *Tensor {
 	}
 	return compute(op, shape, in)
 }
+
+// Finite reports whether no value is NaN or infinite.
+func (t *Tensor) Finite() bool { return Mul.Of(t.Detach(), Scalar(0)).Total(Sum) == 0 }

@@ -382,10 +382,18 @@ KERNEL(dictionary_tally, WIDEST, float4 *summary, const float *losses, int rows,
   if (threadIdx.x == 0) *summary = sum;
 }
 
-// dictionary_project is finish for gradients that are there already. It leaves the vectors out of the squares.
-KERNEL(dictionary_project, WIDEST, float4 *grad, float *squares, int features, const float4 *decoder, int quads) {
-  int f = blockIdx.x;
-  finish(grad, squares, f, features, quads, ownQuad(decoder, f, quads), ownQuad(grad, f, quads), ownQuad(grad, features + f, quads), 0);
+// dictionary_project is finish for gradients that are there already. If some features are chosen, it has a block for each, and first adds more to theirs.
+KERNEL(dictionary_project, WIDEST, float4 *grad, float *squares, int features, const float4 *decoder, int quads, const Size *chosen, const float *moreEncoder,
+       const float *moreDecoder, const float *moreBias, int width) {
+  int f = chosen ? chosen[blockIdx.x] : blockIdx.x, c = 4 * threadIdx.x;
+  float4 encoder = ownQuad(grad, f, quads), direction = ownQuad(grad, features + f, quads);
+  float *biases = (float *)(grad + (2 * (Size)features + 1) * quads), bias = biases[f] + (chosen ? moreBias[blockIdx.x] : 0);
+  if (chosen && c < width) {
+    encoder = plus(encoder, loadQuad(moreEncoder + (Size)blockIdx.x * width, c, width));
+    direction = plus(direction, loadQuad(moreDecoder + (Size)blockIdx.x * width, c, width));
+  }
+  finish(grad, squares, f, features, quads, ownQuad(decoder, f, quads), encoder, direction, bias);
+  if (threadIdx.x == 0) biases[f] = bias;
 }
 
 struct Adam {
