@@ -201,7 +201,7 @@ func (b *batch) sweep(ctx context.Context, hooks [][]Hook, progress func(float64
 		}
 		fork, whole = min(fork, own), whole || len(variants[i].funcs) > 0
 	}
-	shared := b.frontier(b.uses, fork, b.wanted)
+	shared := b.frontier(graph.FlagsOf(b.uses), fork, b.wanted)
 	chunks := b.chunks(b.chunk(shared))
 	if whole {
 		chunks = []layout{b}

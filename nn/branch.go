@@ -93,7 +93,7 @@ func (m *Model) Resuming(sites ...string) (*Model, error) {
 		nodes, _ := m.match(h.Site) // With has checked it
 		for _, n := range nodes {
 			h.Site = n.Site
-			if needed[n.ID] && !uses[n.ID].Has(graph.Given) {
+			if needed[n.ID] && uses[n.ID]&graph.Given == 0 {
 				view.hooks = append(view.hooks, h)
 			}
 		}

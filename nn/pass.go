@@ -102,17 +102,6 @@ func (p pass) allocateCopies(nodes []*graph.Node, copies, least int) (buffers, e
 	})
 }
 
-// share gives one of so many copies.
-func (b buffers) share(i, copies int) buffers {
-	b = slices.Clone(b)
-	for id, x := range b {
-		if size := x.Len() / copies; x.Exists() {
-			b[id] = x.Slice(i*size, (i+1)*size)
-		}
-	}
-	return b
-}
-
 // within gives the pieces of b that belong to a part of p.
 func (p pass) within(part layout, b buffers) buffers {
 	first, _ := part.examples()

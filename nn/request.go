@@ -111,11 +111,7 @@ func (r *request) attach(hooks []Hook, fit func(*graph.Node, *Edit) error) error
 	if len(hooks) == 0 {
 		return nil
 	}
-	flags := make([]graph.Flags, len(r.graph.Nodes))
-	for n := range r.given {
-		flags[n.ID] = graph.Given
-	}
-	needed := r.neededWith(flags, r.heads())
+	needed := r.needed(r.outline(r.resumedAt()), r.heads())
 	for _, h := range hooks {
 		nodes, err := r.match(h.Site)
 		if err != nil {
@@ -139,24 +135,17 @@ func (r *request) attach(hooks []Hook, fit func(*graph.Node, *Edit) error) error
 }
 
 // outline marks the given nodes, without their values: enough to tell what a job would need.
-func (m *Model) outline(given []*graph.Node) []graph.Use {
-	uses := make([]graph.Use, len(m.graph.Nodes))
+func (m *Model) outline(given []*graph.Node) []graph.Flags {
+	flags := make([]graph.Flags, len(m.graph.Nodes))
 	for _, n := range given {
-		uses[n.ID].Given = []float32{}
+		flags[n.ID] = graph.Given
 	}
-	return uses
+	return flags
 }
 
 // needed marks what a job with these uses computes on its way to goals.
-func (m *Model) needed(uses []graph.Use, goals []*graph.Node) []bool {
-	flags := make([]graph.Flags, len(uses))
-	for id := range uses {
-		flags[id] = uses[id].Flags()
-	}
-	return m.neededWith(flags, goals)
-}
-
-func (m *Model) neededWith(flags []graph.Flags, goals []*graph.Node) []bool {
+func (m *Model) needed(uses []graph.Flags, goals []*graph.Node) []bool {
+	flags := slices.Clone(uses)
 	for _, node := range goals {
 		flags[node.ID] |= graph.Kept
 	}
@@ -165,11 +154,11 @@ func (m *Model) neededWith(flags []graph.Flags, goals []*graph.Node) []bool {
 
 // frontier lists the nodes up to number last that later nodes read on the way
 // to goals: what a run must save in order to pause there.
-func (m *Model) frontier(uses []graph.Use, last int, goals []*graph.Node) (nodes []*graph.Node) {
+func (m *Model) frontier(uses []graph.Flags, last int, goals []*graph.Node) (nodes []*graph.Node) {
 	needed := m.needed(uses, goals)
 	for _, reader := range m.graph.Nodes[last+1:] {
 		for _, in := range reader.In {
-			if needed[reader.ID] && !uses[reader.ID].Has(graph.Given) && in.ID <= last && in.Kind != graph.Input && !in.Static {
+			if needed[reader.ID] && uses[reader.ID]&graph.Given == 0 && in.ID <= last && in.Kind != graph.Input && !in.Static {
 				nodes = append(nodes, in)
 			}
 		}

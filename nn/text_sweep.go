@@ -51,7 +51,7 @@ func (r *textRun) variant(hooks []Hook) (v variant, err error) {
 	candidates := append(r.frontier(uses, fork, goals), slices.DeleteFunc(slices.Clone(goals), func(n *graph.Node) bool { return n.ID > fork })...)
 	for _, n := range slices.AppendSeq(candidates, maps.Keys(r.given)) {
 		if !slices.Contains(v.resumed, n) && (n.ID <= fork || len(r.edits[n]) == 0) {
-			v.resumed, uses[n.ID].Given = append(v.resumed, n), []float32{}
+			v.resumed, uses[n.ID] = append(v.resumed, n), graph.Given
 			own.edits[n] = own.edits[n][len(r.edits[n]):]
 		}
 	}
@@ -135,16 +135,16 @@ func (p *textPass) sweep(ctx context.Context, hooks [][]Hook, progress func(floa
 	if err != nil {
 		return nil, err
 	}
-	var keeps []buffers
+	var results []*Result
 	var rows []tensor.Flat // of picked
 	least := tensor.FewValues
 	if picked != nil && len(r.wanted) == 1 { // they only wait for the unembedding
 		least = 0
 	}
-	for len(keeps) < len(variants) {
-		next := nextStack(variants[len(keeps):])
+	for len(results) < len(variants) {
+		next := nextStack(variants[len(results):])
 		own := pass{next[0].request, next[0].textPass}
-		if err := own.fits(r.wanted, len(variants)-len(keeps)); err != nil {
+		if err := own.fits(r.wanted, len(variants)-len(results)); err != nil {
 			return nil, err
 		}
 		keep, err := own.allocateCopies(r.wanted, len(next), least)
@@ -154,49 +154,57 @@ func (p *textPass) sweep(ctx context.Context, hooks [][]Hook, progress func(floa
 		if err != nil {
 			return nil, err
 		}
-		for i := range next {
-			keeps = append(keeps, keep.share(i, len(next)))
-		}
 		if picked != nil {
-			rows = append(rows, keep[picked.ID])
+			rows, own.request = append(rows, keep[picked.ID]), new(*own.request)
+			own.NoOutputs = true
 		}
-		progress(float64(len(keeps)) / float64(len(variants)))
-	}
-	if picked != nil {
-		if err := m.unembed(ctx, picked, rows, keeps); err != nil {
-			return nil, err
+		for i := range next {
+			results = append(results, own.resultOf(func(n *graph.Node) *Tensor { return own.wrap(n, share(keep[n.ID], i, len(next)), true) }))
 		}
+		progress(float64(len(results)) / float64(len(variants)))
 	}
-	results := make([]*Result, len(variants))
-	for i, v := range variants {
-		results[i] = pass{v.request, v.textPass}.result(keeps[i])
+	if picked == nil {
+		return results, nil
+	}
+	logits, err := m.unembed(ctx, picked, rows)
+	if err != nil {
+		return nil, fmt.Errorf("the logits of %d variants: %w", len(results), err)
+	}
+	for i, result := range results {
+		result.Logits = p.wrap(m.logits, share(logits, i, len(results)), true)
+		result.Outputs = map[string]*Tensor{"logits": result.Logits}
 	}
 	return results, nil
 }
 
+// share gives one of so many equal parts.
+func share(x tensor.Flat, i, parts int) tensor.Flat {
+	size := x.Len() / parts
+	return x.Slice(i*size, (i+1)*size)
+}
+
 // unembed finds every variant's logits from its picked rows, in one job: for so
 // few rows each, fetching the largest weights would take most of the time.
-func (m *Model) unembed(ctx context.Context, picked *graph.Node, parts []tensor.Flat, keeps []buffers) error {
+func (m *Model) unembed(ctx context.Context, picked *graph.Node, parts []tensor.Flat) (tensor.Flat, error) {
 	job := &graph.Job{Sites: make([]graph.Use, len(m.graph.Nodes))}
-	rows, filled := tensor.NewFlat(parts[0].Device(), len(keeps)*keeps[0][picked.ID].Len()), 0
 	for _, part := range parts {
-		rows.From(filled).Write(part)
-		filled += part.Len()
+		job.N += part.Len() / picked.Shape.C
 	}
-	job.Sites[picked.ID].Set(graph.Given, rows)
-	job.N = rows.Len() / picked.Shape.C
 	job.Texts = &graph.Texts{Starts: []int{0, job.N}, Ends: []int{job.N}, Keys: job.N}
-	if err := tensor.Fits(float64(job.N) * float64(m.logits.Shape.C)); err != nil {
-		return fmt.Errorf("the logits of %d variants %w", len(keeps), err)
-	}
 	device, size := m.executor.Device, job.N*m.logits.Shape.C
-	if device != nil && (size < tensor.FewValues || !device.Holds(size)) {
-		device = nil
-	}
-	logits := tensor.NewFlat(device, size)
-	job.Sites[m.logits.ID].Set(graph.Kept, logits)
-	for i := range keeps {
-		keeps[i][m.logits.ID] = logits.Slice(i*size/len(keeps), (i+1)*size/len(keeps))
-	}
-	return m.executor.Run(ctx, job)
+	return tensor.Try(func() tensor.Flat {
+		if err := tensor.Fits(float64(size)); err != nil {
+			tensor.Failf("that %w", err)
+		} else if device != nil && (size < tensor.FewValues || !device.Holds(size)) {
+			device = nil
+		}
+		rows, logits, filled := tensor.NewFlat(parts[0].Device(), job.N*picked.Shape.C), tensor.NewFlat(device, size), 0
+		for _, part := range parts {
+			rows.From(filled).Write(part)
+			filled += part.Len()
+		}
+		job.Sites[picked.ID].Set(graph.Given, rows)
+		job.Sites[m.logits.ID].Set(graph.Kept, logits)
+		return tensor.Must(logits, m.executor.Run(ctx, job))
+	})
 }

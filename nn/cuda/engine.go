@@ -80,11 +80,8 @@ type plan struct {
 }
 
 func (e *Engine) newPlan(job *graph.Job) (p *plan, err error) {
-	p = &plan{Engine: e, job: job, readers: make([]int, len(job.Sites)), flows: make([]bool, len(job.Sites))}
-	for id := range job.Sites {
-		p.flags = append(p.flags, job.Sites[id].Flags())
-		p.backward = p.backward || p.flags[id]&graph.Seeded != 0
-	}
+	p = &plan{Engine: e, job: job, flags: graph.FlagsOf(job.Sites), readers: make([]int, len(job.Sites)), flows: make([]bool, len(job.Sites))}
+	p.backward = slices.ContainsFunc(p.flags, func(f graph.Flags) bool { return f&graph.Seeded != 0 })
 	if job.Texts != nil {
 		err = p.schedule()
 	} else {
@@ -114,7 +111,7 @@ func (e *Engine) Run(ctx context.Context, job *graph.Job) error {
 	count, size, least := job.N, max(1, min(job.N, chunkExamples, chunkFloats/floats)), 1
 	if job.Texts != nil {
 		count, size = len(job.Texts.Ends), len(job.Texts.Ends)
-		if slices.ContainsFunc(job.Sites, func(u graph.Use) bool { return u.Hook != nil }) {
+		if job.Any(func(u *graph.Use) bool { return u.Hook != nil }) {
 			least = size // a hook sees all the texts at once
 		}
 	}

@@ -70,7 +70,7 @@ func (e *Executor) Run(ctx context.Context, job *Job) error {
 	} else if e.whole(job) {
 		return e.Backend.Run(ctx, job)
 	}
-	size, divisible := job.N, job.Texts == nil && !job.Together && !slices.ContainsFunc(job.Sites, Use.hooked)
+	size, divisible := job.N, job.Texts == nil && !job.Together && !job.Any((*Use).hooked)
 	if _, computes := e.Backend.(Computer); computes && divisible && !job.differentiates() && job.Weights == nil {
 		_, err := tensor.Try(func() any { e.runShards(ctx, job); return nil })
 		return err
@@ -92,19 +92,19 @@ func (e *Executor) Run(ctx context.Context, job *Job) error {
 	return err
 }
 
-func (u Use) hooked() bool { return u.Func != nil || u.Hook != nil }
+func (u *Use) hooked() bool { return u.Func != nil || u.Hook != nil }
 
 // whole reports whether the back end can do a job alone.
 func (e *Executor) whole(job *Job) bool {
 	if !e.claimed || job.Together && job.Texts == nil && job.N > 1 {
 		return false
 	}
-	return !slices.ContainsFunc(job.Sites, func(u Use) bool { return u.Func != nil })
+	return !job.Any(func(u *Use) bool { return u.Func != nil })
 }
 
 // withHooks turns the functions of a sequence's job into hooks, which a back end calls without stopping.
 func (e *Executor) withHooks(ctx context.Context, job *Job) *Job {
-	if !slices.ContainsFunc(job.Sites, func(u Use) bool { return u.Func != nil }) {
+	if !job.Any(func(u *Use) bool { return u.Func != nil }) {
 		return job
 	}
 	v, hooked := e.newEvaluation(ctx, job, 0, job.N), *job
@@ -128,7 +128,7 @@ func (e *Executor) withHooks(ctx context.Context, job *Job) *Job {
 }
 
 func (j *Job) differentiates() bool {
-	return j.Loss != nil || slices.ContainsFunc(j.Sites, func(u Use) bool { return u.Has(Seeded) })
+	return j.Loss != nil || j.Any(func(u *Use) bool { return u.Has(Seeded) })
 }
 
 // Evaluate runs a job that has no gradients of its own, under the caller's tape. It gives by node the

@@ -161,12 +161,33 @@ const (
 
 // Flags tells which fields of u are set.
 func (u *Use) Flags() Flags {
-	var f Flags
-	for bit, set := range [...]bool{u.Has(Given), u.Frames != nil, len(u.Edits) > 0, u.Has(Kept), u.Has(Seeded), u.Has(Derived),
-		slices.ContainsFunc(u.Edits, Edit.Curved)} {
+	when := func(set bool, f Flags) Flags {
 		if set {
-			f |= 1 << bit
+			return f
+		}
+		return 0
+	}
+	d := &u.Device
+	return when(u.Given != nil || d.Given.Exists(), Given) | when(u.Frames != nil, Drawn) | when(u.Keep != nil || d.Keep.Exists(), Kept) |
+		when(u.Seed != nil || d.Seed.Exists(), Seeded) | when(u.Grad != nil || d.Grad.Exists(), Derived) |
+		when(len(u.Edits) > 0, Edited) | when(len(u.Edits) > 0 && slices.ContainsFunc(u.Edits, Edit.Curved), Curved)
+}
+
+// FlagsOf gives those of each.
+func FlagsOf(uses []Use) []Flags {
+	flags := make([]Flags, len(uses))
+	for id := range uses {
+		flags[id] = uses[id].Flags()
+	}
+	return flags
+}
+
+// Any reports whether the job's use of some node passes a test.
+func (j *Job) Any(test func(*Use) bool) bool {
+	for id := range j.Sites {
+		if test(&j.Sites[id]) {
+			return true
 		}
 	}
-	return f
+	return false
 }
