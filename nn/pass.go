@@ -121,7 +121,9 @@ func (p pass) prepare(keep buffers) (*graph.Job, error) {
 		return nil, err
 	}
 	for id, x := range keep {
-		job.Sites[id].Set(graph.Kept, x)
+		if x.Exists() {
+			job.Sites[id].Set(graph.Kept, x)
+		}
 	}
 	for n := range p.funcs {
 		job.Sites[n.ID].Func = func(x *Tensor) (*Tensor, error) { return p.call(n, x) }

@@ -68,7 +68,7 @@ func (c *chunk) tasks(key taskKey) taskList {
 
 // run launches a kernel that holds so many tiles of its own lines, and of the other side's.
 func (a attention) run(kernel string, byKeys bool, own, other int, args ...any) {
-	depth, terms, step := max(64, 1<<bits.Len(uint(a.depth-1))), 3, 32
+	depth, terms, step := a.paddedDepth(), 3, 32
 	kernel += strconv.Itoa(depth)
 	if a.rounded {
 		kernel, terms, step = kernel+"_bf16", 1, 64
@@ -81,8 +81,24 @@ func (a attention) run(kernel string, byKeys bool, own, other int, args ...any) 
 		lines /= 2
 	}
 	list := a.tasks(taskKey{lines, a.share * bit(!byKeys)})
-	rule := []any{list.at, a.heads, a.share, a.depth, cmp.Or(a.Window, 1<<30), a.Bidirectional, a.Factor, a.Cap}
-	a.launch(kernel, grid{x: list.count, y: a.heads / a.share, threads: 2 * lines, shared: floats(lines)}, append(rule, args...)...)
+	a.launch(kernel, grid{x: list.count, y: a.heads / a.share, threads: 2 * lines, shared: floats(lines)}, append(a.rule(list), args...)...)
+}
+
+func (a attention) paddedDepth() int { return max(64, 1<<bits.Len(uint(a.depth-1))) }
+
+// rule gives the first arguments of every kernel.
+func (a attention) rule(list taskList) []any {
+	return []any{list.at, a.heads, a.share, a.depth, cmp.Or(a.Window, 1<<30), a.Bidirectional, a.Factor, a.Cap}
+}
+
+// decode is for one query in each text. See kernels/decode.cu.
+func (a attention) decode(out, q, k, v view) {
+	const block, teams = 512, 32
+	kernel, list := "decode"+strconv.Itoa(a.paddedDepth()), a.tasks(taskKey{1, 1})
+	if k.half {
+		kernel += "_bf16"
+	}
+	a.launch(kernel, grid{x: list.count, y: a.heads, threads: block, shared: teams * (a.depth + 6)}, append(a.rule(list), out, q, k, v)...)
 }
 
 // operand gives a node's vectors in a type that the kernels take. They are there once the moves have been made.
@@ -128,7 +144,12 @@ func (c *chunk) attend(steps []graph.Step) int {
 	if c.flows[mixed.ID] {
 		c.saved[mixed.ID] = c.alloc(4 * c.n * a.heads)
 	}
-	a.run("attend", false, 1, 2, c.output(mixed, a.rounded && c.onlyRounded(mixed)), q, k, v, c.saved[mixed.ID])
+	out := c.output(mixed, a.rounded && c.onlyRounded(mixed))
+	if c.n == len(c.texts.Ends) && !c.flows[mixed.ID] && a.depth%4 == 0 && k.half == v.half {
+		a.decode(out, q, k, v)
+	} else {
+		a.run("attend", false, 1, 2, out, q, k, v, c.saved[mixed.ID])
+	}
 	c.free(keyBuffer, valueBuffer)
 	return 3
 }

@@ -135,7 +135,7 @@ func (d *Device) describe() (err error) {
 		return fmt.Errorf("%s has compute capability %d.%d, and loupe needs %d.0 or later", d.name, facts[0], facts[1], oldestChip)
 	}
 	d.capability, d.processors, d.shared = 10*facts[0]+facts[1], facts[2], facts[3]
-	d.kernels = listKernels(d.capability)
+	d.kernels = listKernels(d.capability, d.driver)
 	return nil
 }
 

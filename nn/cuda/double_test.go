@@ -87,7 +87,7 @@ func TestTheDoubleEnforcesTheDriversLimits(t *testing.T) {
 	needDouble(t)
 	d := open(t)
 	for name, g := range map[string]grid{"block": {threads: threads + 1}, "grid": {y: 65536}, "shared memory": {shared: d.shared/4 + 1}} {
-		if err := d.do(func(s *session) { s.launch("from_bytes", g, null, null, 0) }); !errors.Is(err, cu.InvalidValue) {
+		if err := d.do(func(s *session) { s.launch("from_bytes", g, null, null, 0) }); !errors.Is(err, status(cu.InvalidValue)) {
 			t.Errorf("too large a %s gave %v", name, err)
 		}
 		d.broken = nil

@@ -16,6 +16,14 @@ CUresult startDriver(unsigned flags);
 static CUresult allowShared(CUfunction *f, int bytes) {
 	return cuFuncSetAttribute(*f, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes);
 }
+static CUresult launch(CUfunction *f, const long *size, CUstream s, int overlaps, int count) {
+	void *params[count + 1];
+	for (int i = 0; i < count; i++) params[i] = (void *)(size + 5 + i);
+	if (!overlaps) return cuLaunchKernel(*f, size[0], size[1], size[2], size[3], 1, 1, size[4], s, params, 0);
+	CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, .value.programmaticStreamSerializationAllowed = 1};
+	CUlaunchConfig config = {size[0], size[1], size[2], size[3], 1, 1, size[4], s, &early, 1};
+	return cuLaunchKernelEx(&config, *f, params, 0);
+}
 static CUresult beginCapture(CUstream s) { return cuStreamBeginCapture(s, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL); }
 */
 import "C"
@@ -84,6 +92,12 @@ const sharedLimit = cu.DeviceAttribute(C.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_P
 
 func allowShared(f cu.Function, bytes int) error {
 	return check(C.allowShared((*C.CUfunction)(unsafe.Pointer(&f)), C.int(bytes)))
+}
+
+// launchKernel takes the grid's three sizes, the block's threads and shared bytes, and then the arguments.
+func launchKernel(k *kernel, s cu.Stream, words []int) error {
+	f := k.function
+	return check(C.launch((*C.CUfunction)(unsafe.Pointer(&f)), (*C.long)(unsafe.Pointer(&words[0])), handle(s), C.int(bit(k.overlaps)), C.int(len(k.params))))
 }
 
 // allocPinned gives host memory that the device can copy to and from by itself.

@@ -21,7 +21,7 @@ type layer struct {
 	gelu           bool
 	// float16 says that its halves are that and not bfloat16, which only blasLayer takes.
 	float16 bool
-	// group numbers the buffer that holds the weights.
+	// group, from 1 on, numbers the buffer of weights that a model was loaded with.
 	group int
 }
 
@@ -71,10 +71,11 @@ func (s *session) apply(out view, l layer, x view, rows int) {
 }
 
 func (s *session) applyToFew(out view, l layer, x view, rows int) {
+	block := min(1024, max(64, ceil.To(l.ins/4, 32))) // so that all its weights are fetched at once
 	for first := 0; first < rows; first += mostFewRows {
 		n := min(mostFewRows, rows-first)
-		s.launch("few_rows", grid{x: ceil.Div(l.outs, fewRows), y: ceil.Div(n, fewRows), shared: 2 * threads},
-			out.from(first*out.row), x.from(first*x.row), l.weights.at, l.bias, n, l.outs, l.ins, l.exact, int(l.activation()))
+		s.launch("few_rows", grid{x: ceil.Div(l.outs, fewRows), y: ceil.Div(n, fewRows), threads: block, shared: 2 * block},
+			out.from(first*out.row), x.from(first*x.row), l.weights.at, l.bias, n, l.outs, l.ins, l.exact, int(l.activation()), l.group > 0)
 	}
 }
 

@@ -5,7 +5,6 @@ package cuda
 import (
 	"fmt"
 	"math"
-	"unsafe"
 
 	"loupe/internal/ceil"
 )
@@ -81,11 +80,7 @@ func (s *session) launch(name string, g grid, args ...any) {
 	words := a.words
 	s.counts.Launches++
 	s.emit(func() error {
-		params := make([]unsafe.Pointer, len(k.params))
-		for i := range params {
-			params[i] = unsafe.Pointer(&words[6+i])
-		}
-		if err := k.function.Launch(words[1], words[2], words[3], words[4], 1, 1, words[5], s.stream, params); err != nil {
+		if err := launchKernel(k, s.stream, words[1:]); err != nil {
 			return fmt.Errorf("launching %s: %w", name, err)
 		}
 		return nil

@@ -195,7 +195,7 @@ func TestACacheOnTheDeviceGivesTheLogitsOfWholeTexts(t *testing.T) {
 			o, pieces := nn.RunOptions{At: []int{-1}}, [][][]int{texts}
 			if whole = !whole; whole {
 				o.KVCache, o.Cache = cache, []string{"blocks.1.attn.hook_pattern"}
-				pieces = [][][]int{{texts[0][:1], texts[1][:5]}, {texts[0][1:3], texts[1][5:6]}, {texts[0][3:], texts[1][6:]}}
+				pieces = [][][]int{{texts[0][:1], texts[1][:5]}, {texts[0][1:11], texts[1][5:11]}, {texts[0][11:], texts[1][11:]}}
 			}
 			var r *nn.Result
 			for _, piece := range pieces {

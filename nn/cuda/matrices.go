@@ -91,7 +91,7 @@ func (w *weights) sendPacked(s *session, g *graph.Graph) (buffers []ptr) {
 			w.layers = make([]layer, len(g.Params))
 		}
 		packed := group[0].weight.Packed
-		all := layer{group: number}
+		all := layer{group: number + 1}
 		var biases []float32
 		for _, use := range group {
 			outs, ins := use.sizes()
@@ -114,6 +114,9 @@ func (w *weights) sendPacked(s *session, g *graph.Graph) (buffers []ptr) {
 			w.layers[use.weight.ID], first = all.columns(first, outs), first+outs
 			s.sendMatrix(w.layers[use.weight.ID].weights, use)
 		}
+	}
+	if buffers != nil {
+		s.wait() // few_rows reads them before the kernels ahead of it have ended
 	}
 	return buffers
 }

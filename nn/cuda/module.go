@@ -18,6 +18,7 @@ var ptxFiles embed.FS
 // module is a file of kernels. The driver compiles it when one of them is first launched.
 type module struct {
 	name, ptx string
+	overlap   bool
 	loaded    bool
 	handle    cu.Module
 }
@@ -27,21 +28,34 @@ type kernel struct {
 	name   string
 	module *module
 	// params has the PTX type of each parameter, which the driver takes on trust.
-	params   []string
-	loaded   bool
+	params []string
+	loaded bool
+	// overlaps says that it may start before the kernel ahead of it ends.
+	overlaps bool
 	function cu.Function
 }
 
 // soleChip matches the target of PTX that runs on one compute capability alone.
 var soleChip = regexp.MustCompile(`\n\.target sm_(\d+)a`)
 
+// commented starts an instruction that only sm_90 and later have. See kernels/view.h.
+const commented = "// sm_90: "
+
+func (m *module) source() string {
+	if !m.overlap || !strings.Contains(m.ptx, commented) {
+		return m.ptx
+	}
+	return strings.NewReplacer(commented, "", "\n.target sm_80", "\n.target sm_90").Replace(m.ptx)
+}
+
 // listKernels gives the kernels that a chip of the given compute capability can run.
-func listKernels(capability int) map[string]*kernel {
+func listKernels(capability, driver int) map[string]*kernel {
+	overlap := capability >= 90 && driver >= 12030 // whose graphs can hold such launches
 	kernels := map[string]*kernel{}
 	files, _ := ptxFiles.ReadDir("ptx")
 	for _, file := range files {
 		ptx, _ := ptxFiles.ReadFile("ptx/" + file.Name())
-		m := &module{name: file.Name(), ptx: string(ptx)}
+		m := &module{name: file.Name(), ptx: string(ptx), overlap: overlap}
 		entries := strings.Split(m.ptx, ".visible .entry ")
 		if chip := soleChip.FindStringSubmatch(entries[0]); chip != nil && chip[1] != strconv.Itoa(capability) {
 			continue
@@ -49,7 +63,7 @@ func listKernels(capability int) map[string]*kernel {
 		for _, entry := range entries[1:] {
 			name, rest, _ := strings.Cut(entry, "(")
 			params, _, _ := strings.Cut(rest, ")")
-			k := &kernel{id: firstKernel + len(kernels), name: name, module: m}
+			k := &kernel{id: firstKernel + len(kernels), name: name, module: m, overlaps: overlap && strings.Contains(rest, commented+"griddepcontrol.wait")}
 			for _, param := range strings.Split(params, ".param .")[1:] {
 				k.params = append(k.params, param[:3])
 			}
@@ -69,7 +83,7 @@ func (s *session) load(k *kernel) {
 	}
 	var err error
 	if m := k.module; !m.loaded {
-		m.handle, err = cu.LoadData(m.ptx)
+		m.handle, err = cu.LoadData(m.source())
 		m.loaded = err == nil
 	}
 	if err == nil {

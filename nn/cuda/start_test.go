@@ -11,7 +11,7 @@ import (
 
 func TestOnlyTheModulesThatAreUsedAreLoaded(t *testing.T) {
 	d := open(t)
-	set(t, &d.kernels, listKernels(d.capability))
+	set(t, &d.kernels, listKernels(d.capability, oldestDriver))
 	must(t, d.do(func(s *session) { s.launch("from_bytes", grid{}, null, null, 0) }))
 	for name, k := range d.kernels {
 		if k.module.loaded != (k.module == d.kernels["from_bytes"].module) || k.loaded != (name == "from_bytes") {

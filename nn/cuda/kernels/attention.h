@@ -5,6 +5,9 @@
 #pragma once
 #include "view.h"
 
+// ALONE asks for only one block on a processor, which lets the assembler take the registers that it needs.
+#define ALONE(threads) threads, 1
+
 // Task is a block's share of a text: its own lines from first on. The text's queries are count rows
 // from start on. They are the last of its end keys, which are rows from base on.
 struct Task {
@@ -182,6 +185,8 @@ template <int D, int P> INLINE void attend(View out, View q, View k, View v, Tas
   int clearFrom = keysSeen(t, rule, mine + 15, mine + 16).x, clearTo = keysSeen(t, rule, mine, mine + 1).y;
   float top[2] = {-3e38f, -3e38f}, total[2] = {}, scale = rule.cap ? 1 : rule.factor;
   typename T::Sums sums = {};
+  releaseLater();
+  awaitEarlier();
   T::stage(own, lines, queries, t.first, rule.depth);
   T::stage(keys, T::STEP, allKeys, range.x, rule.depth);
   ROLLED for (int first = range.x; first < range.y; first += T::STEP) {
@@ -315,15 +320,13 @@ template <int D> INLINE void mixByPattern(View out, const float *weights, int sp
   T::store(byKeys ? keysOf(out, t) : queriesOf(out, t, rule), mine, sums, {1, 1}, rule.depth);
 }
 
-// Asking for only one block on a processor lets the assembler take the registers that it needs.
-#define BLOCK 128, 1
 #define ATTEND(name, D, P)                                                                         \
-  KERNEL(name, BLOCK, const Task *tasks, RULE, VIEW(out), VIEW(q), VIEW(k), VIEW(v), Odds *odds) {   \
+  KERNEL(name, ALONE(128), const Task *tasks, RULE, VIEW(out), VIEW(q), VIEW(k), VIEW(v), Odds *odds) {   \
     attend<D, P>(AS_VIEW(out), AS_VIEW(q), AS_VIEW(k), AS_VIEW(v), tasks[blockIdx.x], AS_RULE, odds); \
   }
 
 #define ATTEND_BACK(name, D, P)                                                                                             \
-  KERNEL(name, BLOCK, const Task *tasks, RULE, VIEW(out), VIEW(q), VIEW(k), VIEW(v), VIEW(grad), Odds *odds, int pass) {      \
+  KERNEL(name, ALONE(128), const Task *tasks, RULE, VIEW(out), VIEW(q), VIEW(k), VIEW(v), VIEW(grad), Odds *odds, int pass) {      \
     attendBack<D, P>(AS_VIEW(out), AS_VIEW(q), AS_VIEW(k), AS_VIEW(v), AS_VIEW(grad), tasks[blockIdx.x], AS_RULE, odds, pass); \
   }
 
@@ -332,9 +335,9 @@ template <int D> INLINE void mixByPattern(View out, const float *weights, int sp
   ATTEND(attend##D##_bf16, D, 1)                                                                                              \
   ATTEND_BACK(attend_back##D, D, 3)                                                                                           \
   ATTEND_BACK(attend_back##D##_bf16, D, 1)                                                                                    \
-  KERNEL(scores##D, BLOCK, const Task *tasks, RULE, float *out, int span, VIEW(q), VIEW(k), const float *grad, int centred) {   \
+  KERNEL(scores##D, ALONE(128), const Task *tasks, RULE, float *out, int span, VIEW(q), VIEW(k), const float *grad, int centred) {   \
     findScores<D>(out, span, AS_VIEW(q), AS_VIEW(k), grad, centred, tasks[blockIdx.x], AS_RULE);                              \
   }                                                                                                                           \
-  KERNEL(mix##D, BLOCK, const Task *tasks, RULE, VIEW(out), const float *weights, int span, VIEW(x), int centred, int byKeys) { \
+  KERNEL(mix##D, ALONE(128), const Task *tasks, RULE, VIEW(out), const float *weights, int span, VIEW(x), int centred, int byKeys) { \
     mixByPattern<D>(AS_VIEW(out), weights, span, AS_VIEW(x), centred, byKeys, tasks[blockIdx.x], AS_RULE);                    \
   }

@@ -3,6 +3,7 @@
 
 // lookup gives NaN for an id outside the table, which only an edit can make.
 KERNEL(lookup, THREADS, float *out, Size count, VIEW(table), int entries, int width, const float *ids, float factor) {
+  followEarlier();
   EACH(i, count);
   float id = ids[i / width];
   out[i] = id >= 0 && id < entries ? factor * readOne(AS_VIEW(table), (Size)id * width + i % width) : __int_as_float(0x7fc00000);
@@ -66,6 +67,7 @@ KERNEL(gain, THREADS, float *out, Size count, const float *x, int width, const f
 
 // turns gives the cosine and sine of each row's angles, times a factor. A text of more than longFrom tokens has the second list of frequencies.
 KERNEL(turns, THREADS, float *out, Size count, const float *positions, const float *frequencies, int pairs, const int *ends, int longFrom, float factor) {
+  followEarlier();
   EACH(i, count);
   Size row = i / pairs, pair = i % pairs;
   float angle = frequencies[pair + (longFrom && ends[row] > longFrom ? pairs : 0)] * positions[row];
@@ -89,6 +91,7 @@ struct Heads {
 
 // move_heads takes up to three such at once: queries, keys and values. A sign of -1 turns them back.
 KERNEL(move_heads, THREADS, HEADS(q), HEADS(k), HEADS(v), int rows, int depth, int pairs, float sign, float epsilon, float offset) {
+  followEarlier();
   Heads h = blockIdx.y == 0 ? AS_HEADS(q) : blockIdx.y == 1 ? AS_HEADS(k) : AS_HEADS(v);
   unsigned vector = blockIdx.x * (THREADS / LANES) + threadIdx.x / LANES, row = vector / h.heads, head = vector % h.heads;
   int mine = threadIdx.x % LANES * 4, end = row < rows ? depth : 0;
@@ -142,6 +145,7 @@ INLINE float rowSum(float *room, float value) {
 
 // norm is deviation, normalise and gain at once, of x or else of sum = x + y. A block has a row, whose width is a multiple of 4.
 KERNEL(norm, 512, VIEW(out), float4 *sum, const float4 *x, VIEW(y), int width, int centred, float epsilon, const float4 *weight, float offset, const float4 *bias) {
+  followEarlier();
   float4 v[HELD] = {}, gains[HELD] = {};
   float mean = 0, squares = 0;
   int quads = width / 4;
@@ -204,6 +208,7 @@ INLINE float2 warpBest(float2 best) {
 
 // likeliest gives each block's Best of row blockIdx.y of logits. Given those instead, it gives the row's token, or -1 if its logit is not finite.
 KERNEL(likeliest, THREADS, float *out, const float *logits, const float2 *bests, int width) {
+  followEarlier();
   float2 best = {__int_as_float(0xff800000), 0}, *room = (float2 *)shared();
   Size row = (Size)blockIdx.y * width;
   for (int i = blockIdx.x * THREADS + threadIdx.x; i < width; i += gridDim.x * THREADS) best = better(best, logits ? float2{logits[row + i], (float)i} : bests[row + i]);

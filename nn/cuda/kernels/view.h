@@ -14,6 +14,18 @@ struct View {
 #define VIEW(v) void *v##At, Size v##Row, int v##Head, int v##Half
 #define AS_VIEW(v) View{v##At, v##Row, v##Head, v##Half}
 
+// On sm_90, a kernel that calls awaitEarlier may start once the one before it has called releaseLater. Until awaitEarlier returns,
+// it may read only what no kernel of the run writes. Every thread must call it. module.go takes these instructions out of their comments.
+#ifdef __CUDACC_RTC__
+INLINE void releaseLater() { asm volatile("// sm_90: griddepcontrol.launch_dependents;"); }
+INLINE void awaitEarlier() { asm volatile("// sm_90: griddepcontrol.wait;" ::: "memory"); }
+#else
+INLINE void releaseLater() {}
+INLINE void awaitEarlier() {}
+#endif
+
+INLINE void followEarlier() { releaseLater(), awaitEarlier(); }
+
 INLINE float4 widen(uint2 words) {
   float2 a = widenBF16(words.x), b = widenBF16(words.y);
   return {a.x, a.y, b.x, b.y};
