@@ -1,61 +1,74 @@
-// Package browser lets a test look at a page in headless Chromium, through the
-// DevTools protocol on a pipe.
+// Package browser lets a test use a page as a reader would, in headless Chromium.
 package browser
 
 import (
-	"bufio"
-	"encoding/json"
+	"context"
 	"fmt"
-	"io"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
 )
+
+// The widths of two screens, in CSS pixels.
+const (
+	Phone  = 390
+	Laptop = 1280
+)
+
+// patience is the time that one action may take, on a busy machine.
+const patience = 2 * time.Minute
 
 // Tab is a loaded page. A script error, a dialog, a blocked resource or a request
 // to the network fails the test.
 type Tab struct {
-	t       testing.TB
-	out     io.Writer
-	in      *bufio.Reader
-	session string
-	calls   int
-	loaded  bool
+	t   testing.TB
+	ctx context.Context
 }
 
-// Open shows html on a screen as wide as a phone's. It skips the test unless
-// LOUPE_CHROMIUM names a browser or one is on the path.
+// Open shows html on a phone's screen. It skips the test unless LOUPE_CHROMIUM
+// names a browser or one is on the path.
 func Open(t testing.TB, html []byte) *Tab {
 	t.Helper()
-	page := filepath.Join(t.TempDir(), "page.html")
-	if err := os.WriteFile(page, html, 0o666); err != nil {
+	path := filepath.Join(t.TempDir(), "page.html")
+	if err := os.WriteFile(path, html, 0o666); err != nil {
 		t.Fatal(err)
 	}
-	tab := start(t)
-	var target struct{ TargetID, SessionID string }
-	tab.call("Target.createTarget", object{"url": "about:blank"}, &target)
-	tab.call("Target.attachToTarget", object{"targetId": target.TargetID, "flatten": true}, &target)
-	tab.session = target.SessionID
-	for _, domain := range []string{"Page", "Runtime", "Network", "Log"} {
-		tab.call(domain+".enable", nil, nil)
+	return OpenFile(t, path)
+}
+
+// OpenFile is Open for a page on disk, whose links can be followed.
+func OpenFile(t testing.TB, path string) *Tab {
+	t.Helper()
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(find(t)), chromedp.DisableGPU, chromedp.StartTimeout(patience),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"))
+	if os.Geteuid() == 0 {
+		options = append(options, chromedp.NoSandbox) // or it will not start
 	}
-	tab.Resize(390)
-	tab.loaded = false
-	tab.call("Page.navigate", object{"url": "file://" + page}, nil)
-	for !tab.loaded {
-		tab.receive()
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	t.Cleanup(stop)
+	ctx, closeTab := chromedp.NewContext(allocator)
+	t.Cleanup(closeTab)
+	tab := &Tab{t, ctx}
+	if err := chromedp.Listen(ctx, tab.watch); err != nil {
+		t.Fatal("cannot start Chromium: ", err)
 	}
+	tab.Resize(Phone)
+	tab.Visit(path)
 	return tab
 }
 
 func find(t testing.TB) string {
-	if runtime.GOOS == "windows" {
-		t.Skip("needs Chromium's debugging pipe, which Go cannot pass on Windows")
-	}
 	for _, name := range []string{os.Getenv("LOUPE_CHROMIUM"), "chromium", "chromium-browser", "google-chrome"} {
 		if path, err := exec.LookPath(name); err == nil {
 			return path
@@ -65,120 +78,99 @@ func find(t testing.TB) string {
 	return ""
 }
 
-func start(t testing.TB) *Tab {
-	program := find(t)
-	must := func(err error) {
-		if err != nil {
-			t.Fatal("cannot start Chromium: ", err)
+func (tab *Tab) watch(event any) {
+	switch e := event.(type) {
+	case *page.EventJavascriptDialogOpening:
+		tab.t.Errorf("the page opened a dialog: %.500s", e.Message)
+		go chromedp.Call(tab.ctx, page.HandleJavaScriptDialog, page.HandleJavaScriptDialogParams{}) //nolint:errcheck // the test has failed
+	case *runtime.EventExceptionThrown:
+		tab.t.Errorf("the page threw %.500s", &chromedp.ExceptionError{ExceptionDetails: e.ExceptionDetails})
+	case *log.EventEntryAdded:
+		if e.Entry.Level == log.EntryLevelError {
+			tab.t.Errorf("the page logged %.500s", e.Entry.Text)
+		}
+	case *network.EventRequestWillBeSent:
+		scheme, _, _ := strings.Cut(e.Request.URL, ":")
+		if scheme != "data" && (scheme != "file" || e.Type != network.ResourceTypeDocument) {
+			tab.t.Errorf("the page asked for %.500s", e.Request.URL)
 		}
 	}
-	profile, err := os.MkdirTemp("", "loupe-chromium") // not t.TempDir: Chromium's helpers may outlive it
-	must(err)
-	cmd := exec.Command(program, "--headless", "--remote-debugging-pipe", "--user-data-dir="+profile, "--disable-gpu", "--disable-quic",
-		"--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-extensions",
-		"--host-resolver-rules=MAP * ~NOTFOUND")
-	if os.Geteuid() == 0 {
-		cmd.Args = append(cmd.Args, "--no-sandbox") // or it will not start
-	}
-	commands, out, err := os.Pipe()
-	must(err)
-	in, replies, err := os.Pipe()
-	must(err)
-	cmd.ExtraFiles = []*os.File{commands, replies}
-	must(cmd.Start())
-	commands.Close()
-	replies.Close()
-	t.Cleanup(func() {
-		out.Close() // Chromium leaves when its pipe ends
-		overdue := time.AfterFunc(10*time.Second, func() { _ = cmd.Process.Kill() })
-		_ = cmd.Wait()
-		overdue.Stop()
-		in.Close()
-		os.RemoveAll(profile)
-	})
-	must(in.SetReadDeadline(time.Now().Add(5 * time.Minute)))
-	return &Tab{t: t, out: out, in: bufio.NewReader(in)}
 }
 
-type object = map[string]any
-
-type message struct {
-	ID                    int
-	Method                string
-	Params, Result, Error json.RawMessage
-}
-
-func (tab *Tab) send(method string, params object) int {
-	tab.calls++
-	command := object{"id": tab.calls, "method": method}
-	if params != nil {
-		command["params"] = params
-	}
-	if tab.session != "" {
-		command["sessionId"] = tab.session
-	}
-	data, _ := json.Marshal(command) // plain values always encode
-	if _, err := tab.out.Write(append(data, 0)); err != nil {
-		tab.t.Fatal("Chromium has gone: ", err)
-	}
-	return tab.calls
-}
-
-func (tab *Tab) call(method string, params object, result any) {
+func run[T any](tab *Tab, what string, action chromedp.Action[T]) T {
 	tab.t.Helper()
-	id := tab.send(method, params)
-	m := tab.receive()
-	for m.ID != id {
-		m = tab.receive()
+	ctx, cancel := context.WithTimeout(tab.ctx, patience)
+	defer cancel()
+	result, err := chromedp.Run(ctx, action)
+	if err != nil {
+		tab.t.Fatalf("%.300s: %v", what, err)
 	}
-	if m.Error != nil || (result != nil && json.Unmarshal(m.Result, result) != nil) {
-		tab.t.Fatalf("%s gave %s%s", method, m.Error, m.Result)
-	}
+	return result
 }
 
-func (tab *Tab) receive() (m message) {
-	data, err := tab.in.ReadBytes(0)
-	if err == nil {
-		err = json.Unmarshal(data[:len(data)-1], &m)
-	}
+// Visit loads the page at path.
+func (tab *Tab) Visit(path string) {
+	tab.t.Helper()
+	path, err := filepath.Abs(path)
 	if err != nil {
-		tab.t.Fatal("no answer from Chromium: ", err)
+		tab.t.Fatal(err)
 	}
-	var event struct {
-		Request struct{ URL string }
-		Entry   struct{ Level, Text string }
-	}
-	_ = json.Unmarshal(m.Params, &event) // a reply has none
-	switch scheme, _, _ := strings.Cut(event.Request.URL, ":"); {
-	case m.Method == "Page.loadEventFired":
-		tab.loaded = true
-	case m.Method == "Page.javascriptDialogOpening":
-		tab.send("Page.handleJavaScriptDialog", object{"accept": false})
-		fallthrough
-	case m.Method == "Runtime.exceptionThrown", event.Entry.Level == "error", scheme != "" && scheme != "data" && tab.loaded,
-		strings.HasPrefix(scheme, "http"):
-		tab.t.Errorf("the page caused %s: %.500s", m.Method, m.Params)
-	}
-	return m
+	address := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}
+	run(tab, path, chromedp.Navigate(address.String()))
 }
 
 // Resize sets the screen's width in CSS pixels.
 func (tab *Tab) Resize(width int) {
-	tab.call("Emulation.setDeviceMetricsOverride", object{"width": width, "height": 844, "deviceScaleFactor": 1, "mobile": false}, nil)
+	tab.t.Helper()
+	run(tab, "resizing", chromedp.EmulateViewport(int64(width), 844))
+}
+
+// Dark sets whether the reader prefers dark colours.
+func (tab *Tab) Dark(on bool) {
+	tab.t.Helper()
+	scheme := &emulation.MediaFeature{Name: "prefers-color-scheme", Value: "light"}
+	if on {
+		scheme.Value = "dark"
+	}
+	if _, err := chromedp.Call(tab.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{scheme}}); err != nil {
+		tab.t.Fatal(err)
+	}
+}
+
+// Click presses the mouse on the first element that a CSS selector finds.
+func (tab *Tab) Click(selector string) {
+	tab.t.Helper()
+	run(tab, "clicking "+selector, chromedp.Click(chromedp.CSS(selector)))
+}
+
+// Follow clicks a link to another page, and waits for that to load.
+func (tab *Tab) Follow(selector string) {
+	tab.t.Helper()
+	loaded := func(page.EventLoadEventFired) bool { return true }
+	run(tab, "following "+selector, chromedp.WaitEvent(page.LoadEventFired, loaded, chromedp.Click(chromedp.CSS(selector))))
+}
+
+// Type presses keys in the first element that a CSS selector finds.
+func (tab *Tab) Type(selector, keys string) {
+	tab.t.Helper()
+	run(tab, "typing in "+selector, chromedp.SendKeys(chromedp.CSS(selector), keys))
+}
+
+// Hover moves the mouse to the middle of the first element that a CSS selector finds.
+func (tab *Tab) Hover(selector string) {
+	tab.t.Helper()
+	at := run(tab, "finding "+selector, chromedp.Evaluate[[2]float64](fmt.Sprintf(`(e => {
+		e.scrollIntoView({block: "center", inline: "center"});
+		const box = e.getBoundingClientRect();
+		return [box.x + box.width / 2, box.y + box.height / 2];
+	})(document.querySelector(%q))`, selector)))
+	run(tab, "hovering over "+selector, chromedp.MouseEvent("mouseMoved", at[0], at[1]))
 }
 
 // Eval gives the value of a JavaScript expression, as encoding/json would decode it.
 func (tab *Tab) Eval(expression string) any {
 	tab.t.Helper()
-	var reply struct {
-		Result           struct{ Value any }
-		ExceptionDetails json.RawMessage
-	}
-	tab.call("Runtime.evaluate", object{"expression": expression, "returnByValue": true, "awaitPromise": true}, &reply)
-	if reply.ExceptionDetails != nil {
-		tab.t.Fatalf("%s threw %s", expression, reply.ExceptionDetails)
-	}
-	return reply.Result.Value
+	return run(tab, expression, chromedp.Evaluate[any](expression, chromedp.EvalAwaitPromise))
 }
 
 // Text is what a reader sees.
@@ -192,9 +184,7 @@ func (tab *Tab) Overflows() bool {
 // Screenshot saves the whole page as a PNG file.
 func (tab *Tab) Screenshot(path string) {
 	tab.t.Helper()
-	var shot struct{ Data []byte }
-	tab.call("Page.captureScreenshot", object{"captureBeyondViewport": true}, &shot)
-	if err := os.WriteFile(path, shot.Data, 0o666); err != nil {
+	if err := os.WriteFile(path, run(tab, "a screenshot", chromedp.FullScreenshot(100)), 0o666); err != nil {
 		tab.t.Fatal(err)
 	}
 }
