@@ -32,7 +32,7 @@ func (e *expert) times(x ptr, matrix int, back bool) ptr {
 	l := e.weights.layerOf(e.matrices[matrix], nil, false, back)
 	cols, terms := l.sizes()
 	out := e.newRows(e.count, cols, false)
-	e.through(out, l, rowsAt(x, terms), e.count)
+	e.apply(out, l, rowsAt(x, terms), e.count)
 	return e.lend(out.at)
 }
 

@@ -168,7 +168,7 @@ func (c *chunk) denseLayers(steps []graph.Step) int {
 	switch {
 	case count > 1:
 		all, offset := c.newRows(rows, l.outs, half), 0
-		c.through(all, l, x, rows)
+		c.apply(all, l, x, rows)
 		for _, s := range steps[:count] {
 			part := all.from(offset)
 			part.head, offset = s.Out.Shape.C, offset+s.Out.Shape.Len()
@@ -177,9 +177,9 @@ func (c *chunk) denseLayers(steps []graph.Step) int {
 		c.free(all.at)
 	case half && begins(steps[1:], graph.Activate) && steps[1].Out.Activation == graph.GELUTanh && c.feedsOnly(first, steps[1].Out):
 		l.gelu, count = true, 2
-		c.through(c.output(steps[1].Out, c.onlyRounded(steps[1].Out)), l, x, rows)
+		c.apply(c.output(steps[1].Out, c.onlyRounded(steps[1].Out)), l, x, rows)
 	default:
-		c.through(c.output(first, half), l, x, rows)
+		c.apply(c.output(first, half), l, x, rows)
 	}
 	return count
 }

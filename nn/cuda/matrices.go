@@ -28,25 +28,6 @@ func (l layer) follows(earlier layer) bool {
 	return l.outs > 0 && l.group == earlier.group && l.weights == earlier.weights.from(earlier.outs*earlier.ins)
 }
 
-// through is apply for weights of either type. With those in float32, so are the rows.
-func (s *session) through(out view, l layer, x view, rows int) {
-	if l.weights.half {
-		s.apply(out, l, x, rows)
-		return
-	}
-	cols, terms := l.sizes()
-	if x.half {
-		x = s.converted(x, rows, terms, false)
-		defer s.free(x.at)
-	}
-	w, in := matrixAt(l.weights.at, l.outs, l.ins), matrixAt(x.at, rows, terms)
-	in.row = x.row
-	if !l.back {
-		w = w.t()
-	}
-	s.productOf(max(rows, fewRows)*cols*terms, matrixAt(out.at, rows, cols), 1, in, w, term{}, l.bias) // few rows take as long as the weights do to fetch
-}
-
 // packedUse is a matrix as some node uses it.
 type packedUse struct {
 	weight, bias *graph.Param

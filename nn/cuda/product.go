@@ -61,12 +61,7 @@ var largeProduct = 1 << 21
 // product is c = alpha a b + add + bias, where bias is a row. c is row-major and
 // has no gaps, as has add, which may be c itself.
 func (s *session) product(c matrix, alpha float32, a, b matrix, add term, bias ptr) {
-	s.productOf(c.rows*c.cols*a.cols, c, alpha, a, b, add, bias)
-}
-
-// productOf takes it for so many multiplications.
-func (s *session) productOf(work int, c matrix, alpha float32, a, b matrix, add term, bias ptr) {
-	if work < largeProduct || !s.hasBlas() {
+	if c.rows*c.cols*a.cols < largeProduct || !s.hasBlas() {
 		const side, depth = 64, 16
 		s.launch("product", grid{x: ceil.Div(c.rows, side) * ceil.Div(c.cols, side), z: c.batch, shared: 2 * depth * (side + 4)},
 			c.rows, c.cols, a.cols, alpha, add.by, add.at, bias, c.at, c.row, c.step, a.at, a.row, a.col, a.step, b.at, b.row, b.col, b.step)

@@ -104,7 +104,7 @@ func (c *chunk) computeTokens(s graph.Step) {
 		c.refer(n, in, turned)
 	case s.Kind == graph.Dense:
 		x := c.rowsOf(in)
-		c.through(c.output(n, false), c.weights.layerOf(n.Weight, n.Bias, n.InByOut, false), x, c.rows(n))
+		c.apply(c.output(n, false), c.weights.layerOf(n.Weight, n.Bias, n.InByOut, false), x, c.rows(n))
 	case s.Kind == graph.Add:
 		x, y := c.value(in), c.value(s.Skip)
 		c.combine(c.output(n, false).at, c.size(n), term{1, x}, term{1, y}, term{}, 0)

@@ -42,7 +42,7 @@ func (c *chunk) tokensBack(n *graph.Node, grad ptr) {
 	case graph.Dense:
 		c.give(in, func() ptr {
 			out := c.newRows(c.rows(n), in.Shape.Len(), false)
-			c.through(out, c.weights.layerOf(n.Weight, nil, n.InByOut, true), rowsAt(grad, width), c.rows(n))
+			c.apply(out, c.weights.layerOf(n.Weight, nil, n.InByOut, true), rowsAt(grad, width), c.rows(n))
 			return out.at
 		})
 	case graph.Part:

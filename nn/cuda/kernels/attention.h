@@ -5,9 +5,6 @@
 #pragma once
 #include "view.h"
 
-// ALONE asks for only one block on a processor, which lets the assembler take the registers that it needs.
-#define ALONE(threads) threads, 1
-
 // Task is a block's share of a text: its own lines from first on. The text's queries are count rows
 // from start on. They are the last of its end keys, which are rows from base on.
 struct Task {

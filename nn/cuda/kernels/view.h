@@ -14,6 +14,9 @@ struct View {
 #define VIEW(v) void *v##At, Size v##Row, int v##Head, int v##Half
 #define AS_VIEW(v) View{v##At, v##Row, v##Head, v##Half}
 
+// ALONE asks for only one block on a processor, which lets the assembler take the registers that it needs.
+#define ALONE(threads) threads, 1
+
 // On sm_90, a kernel that calls awaitEarlier may start once the one before it has called releaseLater. Until awaitEarlier returns,
 // it may read only what no kernel of the run writes. Every thread must call it. module.go takes these instructions out of their comments.
 #ifdef __CUDACC_RTC__

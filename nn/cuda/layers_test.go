@@ -20,13 +20,19 @@ func roundedNoise(rng *rand.Rand, n int) []float32 {
 	return x
 }
 
-func TestLayersOfBFloat16(t *testing.T) {
+func TestLayersOfEachType(t *testing.T) {
 	d, rng := open(t), rand.New(rand.NewPCG(20, 0))
-	for i := range 96 {
+	set(t, &leastSplitRows, 0)
+	set(t, &d.capability, 90)
+	for i := range 144 {
+		wide := i >= 96
 		set(t, &largeProduct, i%2<<40)
-		l, rows := layer{outs: []int{3, 16, 27, 41}[rng.IntN(4)], ins: []int{8, 40, 1064}[rng.IntN(3)], exact: i%4 < 2, back: i%3 == 0}, []int{1, 9, 14}[rng.IntN(3)]
+		l, rows := layer{outs: []int{3, 16, 27, 41}[rng.IntN(4)], ins: []int{8, 40, 1064}[rng.IntN(3)], exact: i%4 < 2 || wide, back: i%3 == 0}, []int{1, 9, 14}[rng.IntN(3)]
 		cols, terms := l.sizes()
 		weights, bias, x := append(roundedNoise(rng, l.outs*l.ins), make([]float32, 8*l.ins)...), make([]float32, 48), roundedNoise(rng, rows*terms)
+		if wide {
+			weights = optest.Noise(rng, len(weights), 0.3)
+		}
 		if l.exact {
 			x = optest.Noise(rng, len(x), 1)
 		}
@@ -36,7 +42,7 @@ func TestLayersOfBFloat16(t *testing.T) {
 		}
 		got, want := make([]float32, rows*cols), make([]float64, rows*cols)
 		must(t, d.do(func(s *session) {
-			l.weights = s.converted(rowsAt(upload(s, weights), l.ins), len(weights)/l.ins, l.ins, true)
+			l.weights = s.converted(rowsAt(upload(s, weights), l.ins), len(weights)/l.ins, l.ins, !wide)
 			if biased {
 				l.bias = upload(s, bias)
 				l.halfBias = s.converted(rowsAt(l.bias, 48), 1, 48, true).at
