@@ -134,18 +134,20 @@ func patchHeads(m *nn.Model, texts [][]int) (work, error) {
 			variants = append(variants, []nn.Hook{{Site: site, Edit: nn.Patch(clean.Cache[site], nn.Where{"head": {head}})}})
 		}
 	}
-	var logits []float32
+	var results []*nn.Result
 	return work{
 		items: len(variants) * len(texts) * len(texts[0]),
-		run: func() error {
-			results, err := m.Sweep(ctx, nn.Tokens(texts), nn.RunOptions{At: []int{-1}}, variants, nil)
-			logits = nil
+		run: func() (err error) {
+			results, err = m.Sweep(ctx, nn.Tokens(texts), nn.RunOptions{At: []int{-1}}, variants, nil)
+			return err
+		},
+		outputs: func() [][]float32 {
+			var logits []float32
 			for _, r := range results {
 				logits = append(logits, firstLogits(r)...)
 			}
-			return err
+			return [][]float32{logits}
 		},
-		outputs: func() [][]float32 { return [][]float32{logits} },
 	}, nil
 }
 
