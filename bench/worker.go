@@ -67,6 +67,9 @@ func serve(in io.Reader, out io.Writer) error {
 		var times int
 		for times, err = strconv.Atoi(lines.Text()); err == nil && times > 0; times-- {
 			err = w.run()
+			if training := j.Task == "train" || j.Task == "sae"; err == nil && (times == 1 || !training) {
+				err = nn.Wait() // as the peers do, whose steps of training may overlap
+			}
 		}
 		if err == nil {
 			err = replies.Encode(struct{}{})
