@@ -68,7 +68,7 @@ func main() {
 	gpu := flag.Bool("gpu", false, "check and time the CUDA back end; nn/cuda/make proof builds what this needs")
 	flag.StringVar(&b.proof.side, "side", "", "with -gpu, time only `loupe` or only pytorch")
 	flag.DurationVar(&b.proof.limit, "limit", 8*time.Minute, "with -gpu, stop after this long")
-	flag.DurationVar(&b.proof.patience, "patience", 4*time.Minute, "with -gpu, how long PyTorch may compile; a way that is not ready then fails its row")
+	flag.DurationVar(&b.proof.patience, "patience", 150*time.Second, "with -gpu, how long PyTorch may compile; a way that is not ready then fails its row")
 	loops := flag.Bool("loops", false, "count the instructions in the inner loops of the listings that follow; nn/cuda/make loops does this")
 	flag.Parse()
 

@@ -6,6 +6,7 @@ Inputs wait on the GPU, and results are left there. Without a GPU the ways run o
 processor, which only a quick run accepts.
 """
 
+import gc
 import signal
 import sys
 import time
@@ -19,6 +20,7 @@ import torch
 from protocol import Job, Work, serve, timed
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+GRAPH = ", graph"
 Step = Callable[[], Any]
 
 
@@ -32,13 +34,14 @@ class Contest:
     outputs: list[Any] | None = None
     # A step may return while it still runs, as in a training loop.
     overlap: bool = False
-    # cuDNN times its algorithms as a step first runs, so the steps are built again on the quiet GPU.
-    convolves: bool = False
+    # The steps are only compiled at first, and built on the quiet GPU: cuDNN times its algorithms as
+    # a step first runs, and large steps of all the workers would not fit in memory together.
+    late: bool = False
 
     def add(self, name: str, build: Callable[[], Step]) -> None:
         """Adds a way, and the same in a CUDA graph."""
         self.ways[name] = build
-        self.ways[name + ", graph"] = lambda: graphed(build())
+        self.ways[name + GRAPH] = lambda: graphed(build())
 
 
 def finish() -> None:
@@ -102,56 +105,65 @@ class OutOfTime(BaseException):
 
 
 class Worker:
+    """A way that fails, or is not ready by the job's deadline, is left out and reported."""
+
     def __init__(self, enter: Callable[[Job], Contest]) -> None:
         self.enter = enter
-        self.steps: dict[str, Step] = {}
+        self.steps: dict[str, Step | None] = {}
         self.failures: list[str] = []
 
-    def build(self, name: str) -> Step:
-        step = self.contest.ways[name]()
-        step()
-        finish()
-        return step
+    def build(self, name: str, tries: int = 4) -> Step | None:
+        try:
+            step = self.contest.ways[name]()
+            step()
+            finish()
+            return step
+        except Exception as failure:
+            if tries == 1 or "out of memory" not in str(failure):
+                traceback.print_exc(-6)
+                self.failures.append(f"{name} failed with {type(failure).__name__}")
+                return None
+        torch.cuda.empty_cache()
+        time.sleep(5)  # for other workers to free theirs
+        return self.build(name, tries - 1)
 
     def prepare(self, job: Job) -> None:
-        """A way that fails, or is not ready by the job's deadline, is left out and reported."""
-
         def give_up(*_: Any) -> None:
             raise OutOfTime
 
         lower = job.options["precision"] != "float32"
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = lower
         torch.backends.cudnn.deterministic = True  # cuDNN keeps these choices of algorithm apart from later ones
-        self.contest = self.enter(job)
+        contest = self.contest = self.enter(job)
         signal.signal(signal.SIGALRM, give_up)
-        for name in self.contest.ways:
+        for name in contest.ways:
             if job.quick and "compiled" in name and job.engine != "torch.compile":
                 continue
+            if contest.late and name.endswith(GRAPH):
+                if name.removesuffix(GRAPH) in self.steps:
+                    self.steps[name] = None
+                continue
             try:
-                if self.steps:
+                if "compiled" in name:
                     signal.setitimer(signal.ITIMER_REAL, max(job.options["deadline"] - time.time(), 1e-6))
                 step = self.build(name)
                 signal.setitimer(signal.ITIMER_REAL, 0)
-                self.steps[name] = list if self.contest.convolves else step
+                if step:
+                    self.steps[name] = None if contest.late else step
                 del step
             except OutOfTime:
                 self.failures.append(f"{name} was not ready in time")
-            except Exception as failure:
-                signal.setitimer(signal.ITIMER_REAL, 0)
-                traceback.print_exc(-6)
-                self.failures.append(f"{name} failed with {type(failure).__name__}")
+            gc.collect()
             torch.cuda.empty_cache()
 
     def choose(self) -> Work:
         torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = False, True
         contest, rates, fastest = self.contest, {}, {}
         for name in list(self.steps):
-            step = self.steps.pop(name)
-            if contest.convolves:
-                step = self.build(name)
-            rates[name] = contest.items / seconds(step, contest.overlap)
-            if rates[name] == max(rates.values()):
-                fastest = {name: step}
+            if step := self.steps.pop(name) or self.build(name):
+                rates[name] = contest.items / seconds(step, contest.overlap)
+                if rates[name] == max(rates.values()):
+                    fastest = {name: step}
         label, step = fastest.popitem()
         outputs = [x.float().cpu() for x in contest.outputs or step()]
         return Work(paced(step, contest.overlap), contest.items, label, outputs, ways=rates, failures=self.failures)

@@ -73,7 +73,7 @@ def enter(job: Job) -> Contest:
     weights["W_enc"] = weights["W_enc"].T.contiguous()
     x = load_file(Path(job.dir, "rows.safetensors"), DEVICE)["x"]
     error, values = trainer(job, weights, x, dense, False)()
-    contest = Contest(len(x), outputs=[error, (values > 0).sum() / len(x)], overlap=True)
+    contest = Contest(len(x), outputs=[error, (values > 0).sum() / len(x)], overlap=True, late=True)
     for engine in ("eager", "compiled"):
         for code in (dense, sparse):
             contest.add(f"{engine}, {code.__name__}", partial(trainer, job, weights, x, code, engine == "compiled"))

@@ -132,12 +132,12 @@ def enter(job: Job) -> Contest:
             ),
         }
         return contest
-    task, contest = reader, Contest(ids.numel())
+    task, contest = reader, Contest(ids.numel(), late=o["task"] == "read")
     if o["task"] == "patch":
         task = patch_heads
         contest.items *= model.config.num_hidden_layers * model.config.num_attention_heads
-    contest.add("eager", lambda: task(twin(model), ids))
-    contest.add("compiled", lambda: task(compile_blocks(twin(model), unhooked), ids))
+    contest.add("eager", partial(task, twin(model), ids))
+    contest.add("compiled", partial(task, compile_blocks(twin(model), unhooked), ids))
     return contest
 
 

@@ -54,7 +54,7 @@ class Task:
 def enter(job: Job) -> Contest:
     initial, frames = Impala(Path(job.dir, "weights.safetensors")), read_frames(job.dir).to(DEVICE)
     training = job.task == "train"
-    contest = Contest(len(frames), overlap=training, convolves=True)
+    contest = Contest(len(frames), overlap=training, late=True)
     if training:
         contest.outputs = Task(initial, frames, "NHWC", len(frames), False).first_step()
 
@@ -62,7 +62,11 @@ def enter(job: Job) -> Contest:
         task = Task(initial, frames, layout, batch, compiled)
         return task.train if training else task.infer
 
-    batches = [len(frames)] if training else sorted({min(size, len(frames)) for size in (512, 2048)})
+    batches = (
+        [len(frames)]
+        if training
+        else sorted({min(size, len(frames)) for size in (512, 2048 if job.width == 1 else 1024)})
+    )
     for engine, sizes in (("eager", batches), ("compiled", batches[-1:])):
         for layout in LAYOUTS:
             for batch in sizes:
