@@ -106,9 +106,7 @@ func (c *chunk) weightGradient(s graph.Step, grad ptr) {
 	case graph.BatchNorm:
 		c.batchNormWeights(s, grad, weight, bias)
 	case graph.Linear:
-		g, x := matrixAt(grad, c.n, s.Out.Shape.C), matrixAt(c.value(s.In), c.n, s.In.Shape.C)
-		c.product(matrixAt(weight, g.cols, x.cols), 1, g.t(), x, term{1, weight}, null)
-		c.sumRows(bias, grad, g.rows, g.cols)
+		c.linearWeights(s, grad, weight, bias)
 	}
 }
 
@@ -121,7 +119,7 @@ func (c *chunk) passBack(s graph.Step, grad ptr) {
 		c.contribute(s.In, c.share(grad))
 		return
 	}
-	size, sum, from := c.size(s.In), c.gradients[s.In.ID], s.In.Shape
+	size, sum := c.size(s.In), c.gradients[s.In.ID]
 	out := c.alloc(size)
 	switch s.Kind {
 	case graph.Conv, graph.WideConv:
@@ -129,8 +127,7 @@ func (c *chunk) passBack(s graph.Step, grad ptr) {
 	case graph.ReLU:
 		c.launch("gated", each(size), out, size, grad, c.value(s.In), sum)
 	case graph.Linear:
-		w := matrixAt(c.weights.of(s.Layer.Weight), s.Out.Shape.C, from.C)
-		c.product(matrixAt(out, c.n, w.cols), 1, matrixAt(grad, c.n, w.rows), w, term{float32(bit(sum != null)), sum}, null)
+		c.linearBack(s, out, grad, sum)
 	default:
 		c.passAlone(s, out, grad)
 		c.contribute(s.In, out)

@@ -4,6 +4,7 @@ package cuda
 
 import (
 	"math/bits"
+	"slices"
 	"sync"
 
 	"loupe/internal/ceil"
@@ -67,47 +68,68 @@ func (a *assets) encode(words []int32, scene *graph.Scene) []int32 {
 	return words
 }
 
-// lists encodes n scenes, after the place of each. The result is padded to a
+// drawing is the host's memory for a chunk's frames, which the next chunk uses again.
+type drawing struct {
+	pieces []piece
+	words  []int32
+	pixels []byte
+}
+
+// piece is the scenes that one thread encodes.
+type piece struct {
+	scene graph.Scene
+	words []int32
+}
+
+var drawings = sync.Pool{New: func() any { return new(drawing) }}
+
+// resized keeps what x holds, even beyond its length.
+func resized[T any](x []T, n int) []T { return slices.Grow(x[:0], n)[:n] }
+
+// list encodes n scenes, after the place of each. The words are padded to a
 // round length, so that other frames make the same tape.
-func (a *assets) lists(scenes graph.Scenes, n int) []int32 {
-	const piece = 16
-	starts, pieces := make([]int32, n), make([][]int32, ceil.Div(n, piece))
-	parallel.For(len(pieces), func(p int) {
-		scene, words := new(graph.Scene), make([]int32, 0, 512*piece)
-		for i := p * piece; i < min(n, (p+1)*piece); i++ {
+func (d *drawing) list(a *assets, scenes graph.Scenes, n int) {
+	const each = 16
+	d.pieces, d.words = resized(d.pieces, ceil.Div(n, each)), resized(d.words, n)
+	parallel.For(len(d.pieces), func(p int) {
+		scene, words := &d.pieces[p].scene, d.pieces[p].words[:0]
+		for i := p * each; i < min(n, (p+1)*each); i++ {
 			*scene = graph.Scene{Layers: scene.Layers[:0], Blits: scene.Blits[:0]}
 			scenes(i, scene)
-			starts[i], words = int32(len(words)), a.encode(words, scene)
+			d.words[i] = int32(len(words))
+			words = a.encode(words, scene)
 		}
-		pieces[p] = words
+		d.pieces[p].words = words
 	})
-	size := n
-	for p, words := range pieces {
-		for i := p * piece; i < min(n, (p+1)*piece); i++ {
-			starts[i] += int32(size)
+	for p := range d.pieces {
+		for i := p * each; i < min(n, (p+1)*each); i++ {
+			d.words[i] += int32(len(d.words))
 		}
-		size += len(words)
+		d.words = append(d.words, d.pieces[p].words...)
 	}
-	all := append(make([]int32, 0, 1<<bits.Len(uint(size-1))), starts...)
-	for _, words := range pieces {
-		all = append(all, words...)
-	}
-	return all[:cap(all)]
+	d.words = resized(d.words, 1<<bits.Len(uint(len(d.words)-1)))
 }
 
 // draw gives the chunk's frames. Without draw lists, the host draws them.
 func (c *chunk) draw(n *graph.Node) ptr {
 	use, out := &c.job.Sites[n.ID], c.alloc(c.size(n))
+	d := drawings.Get().(*drawing)
+	defer drawings.Put(d)
 	if use.Scenes != nil && n.Shape.C == 3 {
-		var words []int32
-		c.outside(func() { words = c.assets.lists(use.Scenes.From(c.first), c.n) })
-		lists, table := upload(c.session, words), c.assets.table(c.session)
+		c.outside(func() { d.list(&c.assets, use.Scenes.From(c.first), c.n) })
+		lists, table := upload(c.session, d.words), c.assets.table(c.session)
 		c.launch("draw", grid{x: ceil.Div(n.Shape.H*n.Shape.W, threads), y: c.n}, out, lists, table, n.Shape.H, n.Shape.W)
 		c.free(lists, table)
 		return out
 	}
-	pixels, size := make([]byte, c.size(n)), n.Shape.Len()
-	c.outside(func() { parallel.For(c.n, func(i int) { use.Frames(c.first+i, pixels[i*size:][:size]) }) })
+	d.pixels = resized(d.pixels, c.size(n))
+	pixels, size := d.pixels, n.Shape.Len()
+	c.outside(func() {
+		parallel.For(c.n, func(i int) {
+			clear(pixels[i*size:][:size])
+			use.Frames(c.first+i, pixels[i*size:][:size])
+		})
+	})
 	bytes := upload(c.session, pixels)
 	c.launch("from_bytes", each(len(pixels)), out, bytes, len(pixels))
 	c.free(bytes)

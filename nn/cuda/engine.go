@@ -140,7 +140,7 @@ func (p *plan) run(ctx context.Context, s *session, count, size int) {
 	grads := p.startGradients(s)
 	sweep := func(then func(c *chunk)) {
 		for first := 0; first < count && s.err == nil; first += size {
-			if first > 0 && first%(4*size) == 0 {
+			if first > 0 && first%(16*size) == 0 {
 				s.wait() // or an interrupt would find minutes of work on the stream
 			} else if first > 0 {
 				s.flush()

@@ -59,8 +59,7 @@ func (c *chunk) compute(s graph.Step) ptr {
 	case graph.Flatten:
 		c.launch("transpose", each(size), out, in, size, from.H*from.W, from.C)
 	case graph.Linear:
-		w := matrixAt(c.weights.of(s.Layer.Weight), s.Out.Shape.C, from.C)
-		c.product(matrixAt(out, c.n, w.rows), 1, matrixAt(in, c.n, w.cols), w.t(), term{}, c.weights.of(s.Layer.Bias))
+		c.linear(s, out)
 	}
 	return out
 }
