@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import transformers
 
-from decoders import read, steer
+from decoders import steer
 from engines import COMPILE, ORT, Choice, fastest, held_to_avx2
 from protocol import Job, Work, serve
 
@@ -103,7 +103,7 @@ def decoder(job: Job, library: str, dtype: torch.dtype) -> tuple[Step, Any]:
         return read, logits
     if task == "lora":
         return adapter_step(model, ids), logits
-    model.model.layers[1].register_forward_pre_hook(lambda _, x: (x[0] + 0.01, *x[1:]))
+    steer(model)
 
     @torch.no_grad()
     def generate() -> None:  # leaner than model.generate, which the wrappers call
