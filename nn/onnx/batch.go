@@ -14,17 +14,20 @@ import (
 // A network describes one example, so a graph is translated with a batch of 1. That is right only if the graph
 // keeps its examples apart. So it is also computed as it stands, on a batch of random inputs, and the two are compared.
 
-// random is a batch of values that suit most models: small and positive, and as indices only 0 or 1.
-func (in input) random(stream uint64) *value {
+// random is a batch of values that suit most models: floats from least to 1, and as indices only 0 or 1, both of which come.
+func (in input) random(stream uint64, least float32) *value {
 	rng, data := seeded.Rand(0, stream), make([]float32, product(in.sizes))
 	for i := range data {
 		switch {
 		case in.kind.isFloat():
-			data[i] = 0.1 + 0.9*rng.Float32()
+			data[i] = least + (1-least)*rng.Float32()
 		case in.kind == uint8Type:
 			data[i] = float32(rng.IntN(256))
-		default:
-			data[i] = float32(min(1, rng.IntN(4)))
+		case i < len(data)-1:
+			data[i] = 1
+			if i > 0 && rng.IntN(4) == 0 {
+				data[i] = 0
+			}
 		}
 	}
 	return constant(in.kind, data, in.sizes...)
@@ -36,17 +39,37 @@ type trial struct {
 	dynamic bool
 	inputs  map[string]*value
 	outputs []*value
+	sizes   map[string][]int // of every value
 }
 
 func (f *file) try(l layout) (*trial, error) {
-	return tensor.Try(func() *trial {
-		t := &trial{size: l.batch, dynamic: l.dynamic, inputs: map[string]*value{}}
-		for i, in := range l.inputs {
-			t.inputs[in.name] = in.random(uint64(i))
+	return tensor.Try(func() (t *trial) {
+		for _, least := range []float32{-1, 0.1} { // the second is for a model that takes roots or logarithms
+			t = &trial{size: l.batch, dynamic: l.dynamic, inputs: map[string]*value{}}
+			for i, in := range l.inputs {
+				t.inputs[in.name] = in.random(uint64(i), least)
+			}
+			tr := f.begin(t.inputs, l)
+			t.outputs, t.sizes = tr.graph(f.graph), tr.sizes
+			if !slices.ContainsFunc(t.outputs, func(v *value) bool { return !nn.Finite(v.floats()) }) {
+				break
+			}
 		}
-		t.outputs = f.begin(t.inputs, l).graph(f.graph)
 		return t
 	})
+}
+
+// checkSteps refuses a node that reads a batch and gives none, whatever the trial's values were.
+func (t *trial) checkSteps(single *translation) {
+	batched := func(name string) bool {
+		v := single.values[name]
+		return v != nil && v.varies() && !slices.Equal(v.sizes, t.sizes[name])
+	}
+	for _, c := range single.steps {
+		if len(c.results) > 0 && c.results[0].varies() && c.op != "CastLike" && slices.ContainsFunc(c.inputs, batched) && !slices.ContainsFunc(c.outputs, batched) {
+			tensor.Failf("%w (%s %.100q)", errMixes, c.op, c.label())
+		}
+	}
 }
 
 var errMixes = errors.New("it mixes the examples of a batch, which a network here may not")
@@ -160,8 +183,14 @@ func (c *call) cutConstants() {
 func (c *call) cutAlong(fromEnd, size, to int) {
 	c.spend(len(c.in))
 	for i, v := range c.in {
-		if v != nil && !v.varies() && v.rank() >= -fromEnd && v.sizes[v.dim(fromEnd)] == size {
-			c.in[i] = v.sliced(v.dim(fromEnd), 0, to)
+		if v == nil || v.t == nil || v.varies() || v.rank() < -fromEnd || v.sizes[v.dim(fromEnd)] != size {
+			continue
 		}
+		dim := v.dim(fromEnd)
+		c.afford(v.t.Len())
+		if !slices.Equal(v.sliced(dim, 0, 1).expanded(v.sizes...).floats(), v.floats()) {
+			tensor.Failf("%w", errMixes)
+		}
+		c.in[i] = v.sliced(dim, 0, to)
 	}
 }

@@ -82,7 +82,7 @@ func checkExports(t *testing.T, count int, names ...string) {
 	folder := os.Getenv("LOUPE_ONNX_EXPORTS") // that exports.py has filled already
 	if folder == "" {
 		folder = t.TempDir()
-		python(t, append([]string{"-B", "testdata/exports.py", folder}, names...)...)
+		python(t, append([]string{"testdata/exports.py", folder}, names...)...)
 	}
 	paths := tensor.Must(filepath.Glob(folder + "/*.onnx"))
 	if len(paths) < count {
@@ -95,7 +95,6 @@ func checkExports(t *testing.T, count int, names ...string) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			t.Log(m.Sites())
 			expected, saved := tensor.Must(checkpoint.Read(filepath.Join(folder, name+".safetensors"))), filepath.Join(t.TempDir(), "saved")
 			compare(t, m, expected)
 			if name == "minilm" { // a file holds one size

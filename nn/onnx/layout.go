@@ -35,6 +35,8 @@ func layOut(infos []valueInfo, sizes map[string]int) (l layout) {
 		in := input{name: info.name, kind: info.kind, batch: -1, open: make([]string, len(info.dims))}
 		if _, err := tensor.Try(in.kind.check); err != nil {
 			tensor.Failf("its input %.80q has %w", in.name, err)
+		} else if in.kind.isFloat() && in.kind != float32Type {
+			tensor.Failf("its input %.80q has %w: float16 or float64, whose rounding float32 would not match; export it in float32", in.name, errType)
 		} else if !info.shaped {
 			tensor.Failf("its input %.80q has no shape", in.name)
 		}

@@ -16,24 +16,19 @@ import (
 	"loupe/nn/tensor"
 )
 
-func python(t *testing.T, args ...string) string {
+func python(t *testing.T, args ...string) {
 	interpreter := os.Getenv("LOUPE_TEXT_PYTHON")
 	if interpreter == "" {
 		t.Skip("LOUPE_TEXT_PYTHON does not name a Python with torch, onnx and onnxscript")
 	}
-	var log strings.Builder
-	cmd := exec.Command(interpreter, args...)
-	cmd.Stderr = &log
-	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%v\n%s", err, &log)
+	if out, err := exec.Command(interpreter, append([]string{"-B"}, args...)...).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
 	}
-	return strings.TrimSpace(string(out))
 }
 
 func readTensors(folder, kind string) (all []*tensorProto) {
 	for i := 0; ; i++ {
-		data, err := os.ReadFile(filepath.Join(folder, "test_data_set_0", fmt.Sprintf("%s_%d.pb", kind, i)))
+		data, err := os.ReadFile(filepath.Join(folder, fmt.Sprintf("%s_%d.pb", kind, i)))
 		if err != nil {
 			return all
 		}
@@ -97,11 +92,15 @@ func checkOutput(t *testing.T, got *nn.Tensor, want *value) {
 }
 
 // unsupported has the cases that are refused for a setting, each of which the docs list.
-var unsupported = regexp.MustCompile(`training_dropout|batchnorm.*training_mode|maxpool_with_argmax|lstm_with_peepholes|scatternd_(multiply|max|min)`)
+var unsupported = regexp.MustCompile(`training_dropout|batchnorm.*training_mode|maxpool_with_argmax|lstm_with_peepholes|scatternd_(multiply|max|min|mean)|averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True`)
 
 func TestPeerNodeTests(t *testing.T) {
-	folders := strings.Split(python(t, "-c", `from onnx.backend.test.loader import load_model_tests
-for case in load_model_tests(kind="node"): print(case.model_dir)`), "\n")
+	cases := os.Getenv("LOUPE_ONNX_NODES") // that nodes.py has filled already
+	if cases == "" {
+		cases = t.TempDir()
+		python(t, "testdata/nodes.py", cases)
+	}
+	folders := tensor.Must(filepath.Glob(cases + "/*"))
 	counts := map[string]int{}
 	for _, folder := range folders {
 		t.Run(filepath.Base(folder), func(t *testing.T) {
@@ -120,11 +119,12 @@ for case in load_model_tests(kind="node"): print(case.model_dir)`), "\n")
 				outcome = "setting"
 			case err != nil:
 				t.Error(err)
-			default: // again with weights that are constants, as a model's are
-				if err := runCase(t, folder, 1); err != nil && outcome == "pass" {
+			case outcome == "pass": // again with weights that are constants, as a model's are
+				if err := runCase(t, folder, 1); err != nil {
 					t.Error(err)
 				}
 			}
+			t.Log(outcome, err)
 			counts[outcome]++
 		})
 	}

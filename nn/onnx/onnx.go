@@ -185,6 +185,7 @@ func (f *file) build(l layout, batches []int) (*nn.Model, []int) {
 	}
 	m := tr.network(inputs, outputs, f.State)
 	if tried != nil {
+		tried.checkSteps(tr)
 		tried.check(m, l, names, batches, f.State)
 	}
 	return m, batches

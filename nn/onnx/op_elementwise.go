@@ -29,10 +29,13 @@ func positive(x *tensor.Tensor) *tensor.Tensor { return tensor.Greater.Of(x, zer
 func init() {
 	for name, f := range map[string]tensor.Function{"Abs": tensor.Abs, "Neg": tensor.Neg, "Sign": tensor.Sign, "Sqrt": tensor.Sqrt, "Exp": tensor.Exp,
 		"Log": tensor.Log, "Tanh": tensor.Tanh, "Sigmoid": tensor.Sigmoid, "Relu": tensor.ReLU, "Sin": ops.Sin, "Cos": ops.Cos, "Acos": ops.Acos,
-		"Erf": ops.Erf, "Floor": ops.Floor, "Ceil": ops.Ceil, "Round": ops.Round, "Softplus": ops.Softplus} {
+		"Erf": ops.Erf, "Log1p": ops.Log1p, "Floor": ops.Floor, "Ceil": ops.Ceil, "Round": ops.Round, "Softplus": ops.Softplus} {
 		unary(name, func(_ *call, x *tensor.Tensor) *tensor.Tensor { return f.Of(x) })
 	}
 	unary("Reciprocal", func(_ *call, x *tensor.Tensor) *tensor.Tensor { return div(one, x) })
+	unary("Expm1", func(_ *call, x *tensor.Tensor) *tensor.Tensor { // ELU is that below 0
+		return where(positive(x), mul(tensor.Exp.Of(x), tensor.Neg.Of(ops.ELU.Of(tensor.Neg.Of(x)))), ops.ELU.Of(x))
+	})
 	unary("Tan", func(_ *call, x *tensor.Tensor) *tensor.Tensor { return div(ops.Sin.Of(x), ops.Cos.Of(x)) })
 	unary("Not", func(_ *call, x *tensor.Tensor) *tensor.Tensor { return tensor.Equal.Of(x, zero) })
 	define("IsNaN", func(c *call) *value { return combined(boolType, tensor.NotEqual.Of, c.input(0), c.input(0)) })
@@ -177,11 +180,15 @@ func init() {
 	define("Div", func(c *call) *value { return whole(combined(c.input(0).kind, fusedQuotient, c.input(0), c.input(1))) })
 	define("Pow", func(c *call) *value { return whole(combined(c.input(0).kind, power, c.input(0), c.input(1))) })
 	define("Mod", func(c *call) *value {
-		rounded := ops.Floor.Of
-		if c.flag("fmod", false) {
-			rounded = func(in ...*tensor.Tensor) *tensor.Tensor { return truncated(in[0]) }
-		}
-		return combined(c.input(0).kind, func(in ...*tensor.Tensor) *tensor.Tensor { return sub(in[0], mul(rounded(div(in...)), in[1])) }, c.input(0), c.input(1))
+		return combined(c.input(0).kind, func(in ...*tensor.Tensor) *tensor.Tensor {
+			x, y := in[0], in[1]
+			times := truncated(div(x, y))
+			rest := where(times, sub(x, mul(times, y)), x) // which has the sign of x
+			if c.flag("fmod", false) {
+				return rest
+			}
+			return where(tensor.Less.Of(mul(tensor.Sign.Of(rest), y), zero), add(rest, y), rest)
+		}, c.input(0), c.input(1))
 	})
 }
 

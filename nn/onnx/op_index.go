@@ -10,12 +10,12 @@ import (
 func init() {
 	define("Concat", func(c *call) *value {
 		c.spend(len(c.in))
-		dim := c.any(0).dim(c.int("axis", 0))
+		dim := c.int("axis", 0)
 		parts := slices.DeleteFunc(slices.Clone(c.in), func(v *value) bool { return v == nil || v.t == nil })
 		if len(parts) == 0 {
 			return c.any(0)
 		}
-		return c.joined(dim, parts...)
+		return c.joined(parts[0].dim(dim), parts...)
 	})
 	operators["Split"] = split
 	define("Slice", slice)
@@ -167,19 +167,19 @@ func pad(c *call) *value {
 	}
 	pads := sameLength("pads", c.integers(1, "pads"), 2*len(dims))
 	for i, dim := range dims {
-		size, before, after := x.sizes[dim], pads[i], pads[len(dims)+i]
+		before, after := pads[i], pads[len(dims)+i]
 		if mode == "constant" || before <= 0 && after <= 0 {
 			x = x.padded(dim, before, after, with)
 			continue
 		}
-		c.afford(product([]int{max(0, before+size+after)}))
+		x = x.padded(dim, min(0, before), min(0, after), nil)
+		size, before, after := x.sizes[dim], max(0, before), max(0, after)
+		c.afford(product([]int{before + size + after}))
 		var indices []int
 		for at := -before; at < size+after; at++ {
 			indices = append(indices, extended(mode, at, size))
 		}
-		if x = x.taken(dim, indices); x.t == nil {
-			tensor.Failf("%w", errEmpty)
-		}
+		x = x.taken(dim, indices)
 	}
 	return x
 }

@@ -12,17 +12,19 @@ import (
 func init() {
 	define("MatMul", func(c *call) *value { return c.product(c.ranked(0, 1), c.ranked(1, 1)) })
 	define("Gemm", func(c *call) *value {
-		var factors [2]*value
-		for i, name := range []string{"transA", "transB"} {
-			factors[i] = c.input(i)
-			sameLength("axes", factors[i].sizes, 2)
-			if c.flag(name, false) {
-				factors[i] = factors[i].swapped()
-			}
+		a, b := c.ranked(0, 1), c.input(1)
+		sameLength("axes", b.sizes, 2)
+		if c.flag("transA", false) && a.rank() > 1 {
+			a = a.swapped()
 		}
-		y := c.product(factors[0], factors[1])
+		if c.flag("transB", false) {
+			b = b.swapped()
+		}
+		y := c.product(a, b)
 		y = y.like(scaled(y.t, c.float("alpha", 1)))
-		if beta := c.float("beta", 1); c.has(2) && beta != 1 {
+		if beta := c.float("beta", 1); beta == 0 {
+			return y
+		} else if c.has(2) && beta != 1 {
 			return c.sum(y, c.input(2).like(scaled(c.input(2).t, beta)))
 		} else if c.has(2) {
 			return c.sum(y, c.input(2))
@@ -68,9 +70,9 @@ func (c *call) product(a, b *value) *value {
 	return y
 }
 
-// swapped is a matrix's transpose, and still the same weight.
+// swapped is v with its last two dimensions exchanged, and still the same weight.
 func (v *value) swapped() *value {
-	turned := v.transposed(1, 0)
+	turned := v.transposed(append(upTo(v.rank()-2), v.rank()-1, v.rank()-2)...)
 	turned.weight = v.weight
 	return turned
 }

@@ -74,13 +74,13 @@ func (c *call) newSizes(x *value, dims []int) (scales []float64, sizes []int) {
 
 // source is the place in the input that an index of the output reads.
 func (r resampling) source(index int) float64 {
-	at, last, length := float64(index), float64(r.from-1), r.scale*float64(r.from)
+	at, last, length := float64(index), float64(r.from-1), float64(r.to)
 	centre := (at+0.5)/r.scale - 0.5
 	switch {
 	case r.coordinates == "asymmetric":
 		return at / r.scale
 	case r.coordinates == "half_pixel_symmetric":
-		return centre + float64(r.from)/2*(1-float64(r.to)/length)
+		return centre + float64(r.from)/2*(1-length/(r.scale*float64(r.from)))
 	case r.coordinates == "tf_crop_and_resize" && length == 1:
 		return (r.region[0] + r.region[1]) / 2 * last
 	case r.coordinates == "tf_crop_and_resize":

@@ -60,7 +60,8 @@ func init() {
 	define("DepthToSpace", depthToSpace)
 	define("SpaceToDepth", func(c *call) *value {
 		s, b := sameLength("axes", c.input(0).sizes, 4), max(1, c.int("blocksize", 0))
-		blocks := c.input(0).reshaped(s[0], s[1], s[2]/b, b, s[3]/b, b).transposed(0, 3, 5, 1, 2, 4)
+		order := map[string][]int{"DCR": {0, 3, 5, 1, 2, 4}, "CRD": {0, 1, 3, 5, 2, 4}}[c.choice("mode", "DCR", "CRD")]
+		blocks := c.input(0).reshaped(s[0], s[1], s[2]/b, b, s[3]/b, b).transposed(order...)
 		return blocks.reshaped(s[0], s[1]*b*b, s[2]/b, s[3]/b).asMap()
 	})
 }

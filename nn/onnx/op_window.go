@@ -2,7 +2,6 @@ package onnx
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"loupe/internal/ceil"
@@ -160,7 +159,7 @@ func (c *call) poolWindow(x *value) (w tensor.Window, overhang []int) {
 // pooled counts padding as 0 in a mean. It pads first where a pool may not.
 func (c *call) pooled(x *value, w tensor.Window, mean bool) *value {
 	c.unfolding(x, w, 0)
-	w, with := slices.Clone(w), number(math.Inf(-1))
+	w, with := slices.Clone(w), minusInfinity
 	if mean {
 		with = nil
 	}
@@ -178,7 +177,9 @@ func average(c *call) *value {
 	y, counted, outside := c.pooled(x, w, true), slices.Clone(x.sizes), slices.Clone(w)
 	counted[0], counted[1] = 1, 1
 	for i, s := range w {
-		if countsPadding {
+		if countsPadding && overhang[i] > 0 && s.Dilation > 1 {
+			tensor.Failf("%w: dilation with ceil_mode and count_include_pad, on which versions of ONNX differ", errSetting)
+		} else if countsPadding {
 			counted[2+i] += s.Before + s.After - overhang[i]
 			outside[i].Before, outside[i].After = 0, overhang[i]
 		}

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 
@@ -130,6 +131,9 @@ func (p *parser) name(f field) string {
 }
 
 func parse(data []byte) *modelProto {
+	if bytes.HasPrefix(data, []byte("version https://git-lfs")) {
+		tensor.Failf("this is a Git LFS pointer, not the model; fetch that with `git lfs pull`")
+	}
 	p, m := new(parser), new(modelProto)
 	p.each(data, func(f field) {
 		switch f.number {

@@ -82,8 +82,8 @@ func (taken namer) fresh(name, ending string) string {
 	return name + ending
 }
 
-// sites names the live placeholders that are worth it, in the order that they run. The last value that a call of a module
-// makes is that module's site, and the innermost module has first claim. Other layers are named by their module and their op.
+// sites names the live placeholders that are worth it, in the order that they run. A layer that is no module's
+// output is named by its module and its op.
 func (tr *translation) sites(live map[*tensor.Tensor]bool, taken namer) (all []site) {
 	var steps []*call
 	for _, c := range tr.steps {
@@ -91,19 +91,7 @@ func (tr *translation) sites(live map[*tensor.Tensor]bool, taken namer) (all []s
 			c.result, steps = c.results[i], append(steps, c)
 		}
 	}
-	names, maker := map[*tensor.Tensor]string{}, map[*tensor.Tensor]int{}
-	for i, c := range steps {
-		t := c.result.t
-		if _, made := maker[t]; !made {
-			maker[t] = i
-		}
-		for depth, module := range slices.Backward(c.modules) {
-			ends := i+1 == len(steps) || !within(steps[i+1], module, depth)
-			if ends && names[t] == "" && within(steps[maker[t]], module, depth) {
-				names[t] = module
-			}
-		}
-	}
+	names, maker := moduleOutputs(steps)
 	for i, c := range steps {
 		t := c.result.t
 		if op, _ := t.Origin(); maker[t] != i || op == nil {
@@ -124,6 +112,36 @@ func (tr *translation) sites(live map[*tensor.Tensor]bool, taken namer) (all []s
 		all = append(all, site{name, t})
 	}
 	return all
+}
+
+var callNumber = regexp.MustCompile(`_\d+$`)
+
+// moduleOutputs names each value after a module whose call ends with it, and finds the step that made it. The
+// innermost module has first claim, unless it has been called before, as the one ReLU of a ResNet's block has.
+func moduleOutputs(steps []*call) (names map[*tensor.Tensor]string, maker map[*tensor.Tensor]int) {
+	names, maker = map[*tensor.Tensor]string{}, map[*tensor.Tensor]int{}
+	called, again := map[string]bool{}, map[*tensor.Tensor]bool{}
+	for i, c := range steps {
+		t := c.result.t
+		if _, made := maker[t]; !made {
+			maker[t] = i
+		}
+		for depth, module := range slices.Backward(c.modules) {
+			if i+1 < len(steps) && within(steps[i+1], module, depth) || !within(steps[maker[t]], module, depth) {
+				continue
+			}
+			repeats := called[module] || called[callNumber.ReplaceAllString(module, "")]
+			if names[t] == "" || again[t] && !repeats {
+				names[t], again[t] = module, repeats
+			}
+			called[module] = true
+		}
+		// The older exporter folds a batch norm into the convolution before it, whose own output is then nowhere.
+		if c.op == "Conv" && c.has(2) && strings.HasPrefix(c.in[2].weight, "onnx::Conv") && names[t] != "" {
+			names[t] += "_bn"
+		}
+	}
+	return names, maker
 }
 
 func within(c *call, module string, depth int) bool {

@@ -13,7 +13,7 @@ import (
 
 // Limits of a translation.
 const (
-	mostOpset = 26
+	mostOpset = 29
 	maxValues = 1 << 28 // in one tensor
 	maxFolded = 1 << 30 // in all the constants that loading computes
 	maxTried  = 1 << 35 // in a trial
@@ -82,6 +82,7 @@ type translation struct {
 	batched      bool
 	values       map[string]*value
 	initializers map[string]*tensorProto
+	sizes        map[string][]int // of values, even those that have been dropped
 	// weights has the constants that are to be trained, and steps the nodes so far.
 	weights map[*tensor.Tensor]weight
 	steps   []*call
@@ -90,8 +91,11 @@ type translation struct {
 }
 
 func (f *file) begin(inputs map[string]*value, l layout) *translation {
-	tr := &translation{source: f.source, opset: f.opset, resizable: l.resizable(), first: inputs[l.inputs[0].name], maps: map[string]bool{},
+	tr := &translation{source: f.source, opset: f.opset, resizable: l.resizable(), first: inputs[l.inputs[0].name], maps: map[string]bool{}, sizes: map[string][]int{},
 		values: maps.Clone(inputs), initializers: map[string]*tensorProto{}, weights: map[*tensor.Tensor]weight{}}
+	for name, v := range inputs {
+		tr.sizes[name] = v.sizes
+	}
 	tr.symbolic = tr.first.varies()
 	tr.batched = tr.symbolic && l.batch > 1
 	if tr.batched && !l.dynamic {
@@ -177,7 +181,7 @@ func (tr *translation) node(n *nodeProto) {
 		} else if i >= len(results) {
 			tensor.Failf("%w: its output number %d", errSetting, i)
 		}
-		tr.values[name] = c.noted(results[i], name)
+		tr.values[name], tr.sizes[name] = c.noted(results[i], name), results[i].sizes
 		c.results = append(c.results, tr.values[name])
 	}
 	if tr.symbolic {

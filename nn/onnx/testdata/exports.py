@@ -18,21 +18,44 @@ from networks import build
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-WAYS = {name: ["script", "dynamo"] for name in "nature impala-bytes gaussian resnet18 mobile".split()}
-WAYS |= {name: ["script", "dynamo", "script-1", "dynamo-4"] for name in "impala convlstm gru encoder".split()}
-WAYS["reader"] = ["script", "dynamo-1"]  # the newer exporter cannot give its LSTM a dynamic batch
+DYNAMIC = ("script", "dynamo")
+WAYS: dict[str, tuple[str, ...]] = dict.fromkeys(
+    ["nature", "impala-bytes", "gaussian", "resnet18", "mobile"], DYNAMIC
+)
+WAYS |= dict.fromkeys(
+    ["impala", "convlstm", "gru", "encoder"], (*DYNAMIC, "script-1", "dynamo-4")
+)
+# The newer exporter cannot give this one's LSTM a dynamic batch.
+WAYS["reader"] = ("script", "dynamo-1")
 
 
-def record(model: nn.Module, inputs: dict[str, Tensor], names: list[str], module: str, path: Path) -> None:
+def record(
+    model: nn.Module,
+    inputs: dict[str, Tensor],
+    names: list[str],
+    module: str,
+    path: Path,
+) -> None:
     seen: list[Tensor] = []
-    hook = model.get_submodule(module).register_forward_hook(lambda _m, _i, out: seen.append(out))
+    hook = model.get_submodule(module).register_forward_hook(
+        lambda _m, _i, out: seen.append(out)
+    )
     results: Any = model(**inputs)
     hook.remove()
     outputs = dict(zip(names, [results] if isinstance(results, Tensor) else results))
     seeds = {name: torch.randn(value.shape) for name, value in outputs.items()}
-    (gradient,) = torch.autograd.grad([(outputs[name] * seeds[name]).sum() for name in names], seen[0])
+    (gradient,) = torch.autograd.grad(
+        [(outputs[name] * seeds[name]).sum() for name in names], seen[0]
+    )
     groups = {"in": inputs, "out": outputs, "seed": seeds, "grad": {module: gradient}}
-    save_file({f"{g}/{k}": v.detach().float().contiguous() for g, group in groups.items() for k, v in group.items()}, path)
+    save_file(
+        {
+            f"{g}/{k}": v.detach().float().contiguous()
+            for g, group in groups.items()
+            for k, v in group.items()
+        },
+        path,
+    )
 
 
 def export(name: str, how: str, folder: Path) -> None:
@@ -54,11 +77,25 @@ def minilm(folder: Path) -> None:
     from transformers import AutoModel, AutoTokenizer
 
     source = "sentence-transformers/all-MiniLM-L6-v2"
-    texts = ["The mouse runs to the top right corner, wherever the cheese is.", "A short one.", "Is it going for the gem?"]
-    inputs = dict(AutoTokenizer.from_pretrained(source)(texts, padding=True, return_tensors="pt"))
+    texts = [
+        "The mouse runs to the top right corner, wherever the cheese is.",
+        "A short one.",
+        "Is it going for the gem?",
+    ]
+    inputs = dict(
+        AutoTokenizer.from_pretrained(source)(texts, padding=True, return_tensors="pt")
+    )
     model = AutoModel.from_pretrained(source, return_dict=False).eval()
-    record(model, inputs, ["last_hidden_state"], "encoder.layer.2.intermediate.dense", folder / "minilm.safetensors")
-    (folder / "minilm.published.onnx").symlink_to(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    record(
+        model,
+        inputs,
+        ["last_hidden_state"],
+        "encoder.layer.2.intermediate.dense",
+        folder / "minilm.safetensors",
+    )
+    (folder / "minilm.published.onnx").symlink_to(
+        hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    )
 
 
 if __name__ == "__main__":
@@ -71,6 +108,7 @@ if __name__ == "__main__":
         if network == "minilm":
             minilm(into)
             continue
-        record(*build(network, 3), into / f"{network}.safetensors")
+        model, inputs, outputs, module = build(network, 3)
+        record(model, inputs, outputs, module, into / f"{network}.safetensors")
         for way in WAYS[network]:
             export(network, way, into)

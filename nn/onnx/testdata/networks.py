@@ -12,8 +12,17 @@ class NatureCNN(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        convs = [nn.Conv2d(4, 32, 8, 4), nn.ReLU(), nn.Conv2d(32, 64, 4, 2), nn.ReLU(), nn.Conv2d(64, 64, 3), nn.ReLU()]
-        self.network = nn.Sequential(*convs, nn.Flatten(), nn.Linear(3136, 512), nn.ReLU())
+        convs = [
+            nn.Conv2d(4, 32, 8, 4),
+            nn.ReLU(),
+            nn.Conv2d(32, 64, 4, 2),
+            nn.ReLU(),
+            nn.Conv2d(64, 64, 3),
+            nn.ReLU(),
+        ]
+        self.network = nn.Sequential(
+            *convs, nn.Flatten(), nn.Linear(3136, 512), nn.ReLU()
+        )
         self.actor, self.critic = nn.Linear(512, 6), nn.Linear(512, 1)
 
     def forward(self, observation: Tensor) -> Any:
@@ -24,7 +33,10 @@ class NatureCNN(nn.Module):
 class Residual(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.conv1, self.conv2 = nn.Conv2d(channels, channels, 3, padding=1), nn.Conv2d(channels, channels, 3, padding=1)
+        self.conv1, self.conv2 = (
+            nn.Conv2d(channels, channels, 3, padding=1),
+            nn.Conv2d(channels, channels, 3, padding=1),
+        )
 
     def forward(self, x: Tensor) -> Any:
         return x + self.conv2(F.relu(self.conv1(F.relu(x))))
@@ -33,7 +45,11 @@ class Residual(nn.Module):
 class Stage(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.conv, self.res1, self.res2 = nn.Conv2d(inputs, outputs, 3, padding=1), Residual(outputs), Residual(outputs)
+        self.conv, self.res1, self.res2 = (
+            nn.Conv2d(inputs, outputs, 3, padding=1),
+            Residual(outputs),
+            Residual(outputs),
+        )
 
     def forward(self, x: Tensor) -> Any:
         return self.res2(self.res1(F.max_pool2d(self.conv(x), 3, 2, 1)))
@@ -43,7 +59,11 @@ class Impala(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.blocks = nn.Sequential(Stage(3, 16), Stage(16, 32), Stage(32, 32))
-        self.fc, self.actor, self.critic = nn.Linear(2048, 256), nn.Linear(256, 15), nn.Linear(256, 1)
+        self.fc, self.actor, self.critic = (
+            nn.Linear(2048, 256),
+            nn.Linear(256, 15),
+            nn.Linear(256, 1),
+        )
 
     def forward(self, observation: Tensor) -> Any:
         x = F.relu(self.blocks(observation))
@@ -63,7 +83,10 @@ class ConvLSTM(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.encoder, self.gates = nn.Conv2d(3, 32, 3, padding=1), nn.Conv2d(64, 128, 3, padding=1)
+        self.encoder, self.gates = (
+            nn.Conv2d(3, 32, 3, padding=1),
+            nn.Conv2d(64, 128, 3, padding=1),
+        )
         self.head = nn.Linear(3200, 5)
 
     def forward(self, observation: Tensor, h: Tensor, c: Tensor) -> Any:
@@ -91,12 +114,21 @@ class Reader(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.embed, self.lstm = nn.Embedding(20, 8), nn.LSTM(8, 6, 2, batch_first=True, bidirectional=True)
-        self.gru, self.cell, self.head = nn.GRUCell(12, 5), nn.LSTMCell(5, 4), nn.Linear(4, 3)
+        self.embed, self.lstm = (
+            nn.Embedding(20, 8),
+            nn.LSTM(8, 6, 2, batch_first=True, bidirectional=True),
+        )
+        self.gru, self.cell, self.head = (
+            nn.GRUCell(12, 5),
+            nn.LSTMCell(5, 4),
+            nn.Linear(4, 3),
+        )
 
     def forward(self, tokens: Tensor) -> Any:
         x, (h, _) = self.lstm(self.embed(tokens))
-        return self.head(self.cell(self.gru(x[:, -1] + torch.cat([h[0], h[3]], 1)))[0]).log_softmax(-1)
+        return self.head(
+            self.cell(self.gru(x[:, -1] + torch.cat([h[0], h[3]], 1)))[0]
+        ).log_softmax(-1)
 
 
 class Gaussian(nn.Module):
@@ -116,36 +148,65 @@ class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         stride = outputs // inputs
-        self.conv1, self.bn1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs)
-        self.conv2, self.bn2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False), nn.BatchNorm2d(outputs)
+        self.conv1, self.bn1 = (
+            nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False),
+            nn.BatchNorm2d(outputs),
+        )
+        self.conv2, self.bn2 = (
+            nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False),
+            nn.BatchNorm2d(outputs),
+        )
         self.relu = nn.ReLU(inplace=True)
-        shortcut = [nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs)]
+        shortcut = [
+            nn.Conv2d(inputs, outputs, 1, stride, bias=False),
+            nn.BatchNorm2d(outputs),
+        ]
         self.downsample = nn.Sequential(*shortcut[: 2 * (stride - 1)])
 
     def forward(self, x: Tensor) -> Any:
-        return self.relu(self.bn2(self.conv2(self.relu(self.bn1(self.conv1(x))))) + self.downsample(x))
+        return self.relu(
+            self.bn2(self.conv2(self.relu(self.bn1(self.conv1(x)))))
+            + self.downsample(x)
+        )
 
 
 class ResNet18(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.conv1, self.bn1, self.maxpool = nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64), nn.MaxPool2d(3, 2, 1)
+        self.conv1, self.bn1, self.maxpool = (
+            nn.Conv2d(3, 64, 7, 2, 3, bias=False),
+            nn.BatchNorm2d(64),
+            nn.MaxPool2d(3, 2, 1),
+        )
         self.layer1, self.layer2, self.layer3, self.layer4 = (
-            nn.Sequential(Block(max(64, n // 2), n), Block(n, n)) for n in (64, 128, 256, 512)
+            nn.Sequential(Block(max(64, n // 2), n), Block(n, n))
+            for n in (64, 128, 256, 512)
         )
         self.avgpool, self.fc = nn.AdaptiveAvgPool2d(1), nn.Linear(512, 1000)
 
     def forward(self, image: Tensor) -> Any:
         x = self.maxpool(F.relu(self.bn1(self.conv1(image))))
-        return self.fc(torch.flatten(self.avgpool(self.layer4(self.layer3(self.layer2(self.layer1(x))))), 1))
+        return self.fc(
+            torch.flatten(
+                self.avgpool(self.layer4(self.layer3(self.layer2(self.layer1(x))))), 1
+            )
+        )
 
 
 class Encoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.embed, self.positions = nn.Embedding(1000, 256), nn.Parameter(torch.randn(1, 128, 256))
-        layer = nn.TransformerEncoderLayer(256, 4, 1024, activation="gelu", batch_first=True)
-        self.encoder, self.head = nn.TransformerEncoder(layer, 4, enable_nested_tensor=False), nn.Linear(256, 10)
+        self.embed, self.positions = (
+            nn.Embedding(1000, 256),
+            nn.Parameter(torch.randn(1, 128, 256)),
+        )
+        layer = nn.TransformerEncoderLayer(
+            256, 4, 1024, activation="gelu", batch_first=True
+        )
+        self.encoder, self.head = (
+            nn.TransformerEncoder(layer, 4, enable_nested_tensor=False),
+            nn.Linear(256, 10),
+        )
 
     def forward(self, tokens: Tensor) -> Any:
         x = self.embed(tokens) + self.positions[:, : tokens.size(1)]
@@ -157,14 +218,31 @@ class Mobile(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.stem = nn.Sequential(nn.Conv2d(3, 8, 3, 2, 1, padding_mode="reflect"), nn.GroupNorm(2, 8), nn.Hardswish())
-        self.depthwise = nn.Sequential(nn.Conv2d(8, 8, 3, padding=2, dilation=2, groups=8), nn.ReLU6(), nn.AvgPool2d(2))
-        self.excite = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Conv2d(8, 8, 1), nn.SiLU())
-        self.up = nn.Sequential(nn.ConvTranspose2d(8, 8, 4, 2, 1), nn.PReLU(8), nn.BatchNorm2d(8), nn.PixelShuffle(2))
+        self.stem = nn.Sequential(
+            nn.Conv2d(3, 8, 3, 2, 1, padding_mode="reflect"),
+            nn.GroupNorm(2, 8),
+            nn.Hardswish(),
+        )
+        self.depthwise = nn.Sequential(
+            nn.Conv2d(8, 8, 3, padding=2, dilation=2, groups=8),
+            nn.ReLU6(),
+            nn.AvgPool2d(2),
+        )
+        self.excite = nn.Sequential(
+            nn.AdaptiveAvgPool2d(1), nn.Conv2d(8, 8, 1), nn.SiLU()
+        )
+        self.up = nn.Sequential(
+            nn.ConvTranspose2d(8, 8, 4, 2, 1),
+            nn.PReLU(8),
+            nn.BatchNorm2d(8),
+            nn.PixelShuffle(2),
+        )
 
     def forward(self, image: Tensor) -> Any:
         x = self.depthwise(self.stem(image))
-        return F.interpolate(self.up(x * self.excite(x)), scale_factor=1.5, mode="bilinear")
+        return F.interpolate(
+            self.up(x * self.excite(x)), scale_factor=1.5, mode="bilinear"
+        )
 
 
 def build(name: str, batch: int) -> tuple[nn.Module, dict[str, Tensor], list[str], str]:
@@ -177,18 +255,63 @@ def build(name: str, batch: int) -> tuple[nn.Module, dict[str, Tensor], list[str
     def whole(below: int, *shape: int) -> Tensor:
         return torch.randint(below, (batch, *shape))
 
-    policy, state = ["logits", "value"], {"h": noise(32, 10, 10), "c": noise(32, 10, 10)}
-    padded = (1 + whole(999, 64)) * (torch.arange(64) < 64 - 9 * (torch.arange(batch)[:, None] % 4))
+    policy, state = (
+        ["logits", "value"],
+        {"h": noise(32, 10, 10), "c": noise(32, 10, 10)},
+    )
+    padded = (1 + whole(999, 64)) * (
+        torch.arange(64) < 64 - 9 * (torch.arange(batch)[:, None] % 4)
+    )
     kind, inputs, outputs, module = {
-        "nature": (NatureCNN, {"observation": whole(256, 4, 84, 84).float()}, policy, "network.2"),
-        "impala": (Impala, {"observation": whole(256, 3, 64, 64) / 255}, policy, "blocks.1.res1"),
-        "impala-bytes": (ImpalaOfBytes, {"observation": whole(256, 64, 64, 3).byte()}, policy, "blocks.1.conv"),
-        "convlstm": (ConvLSTM, {"observation": noise(3, 10, 10), **state}, ["logits", "next_h", "next_c"], "encoder"),
-        "gru": (GRUAgent, {"observation": noise(16, 64), "h": noise(256)}, ["logits", "next_h"], "encoder.0"),
+        "nature": (
+            NatureCNN,
+            {"observation": whole(256, 4, 84, 84).float()},
+            policy,
+            "network.2",
+        ),
+        "impala": (
+            Impala,
+            {"observation": whole(256, 3, 64, 64) / 255},
+            policy,
+            "blocks.1.res1",
+        ),
+        "impala-bytes": (
+            ImpalaOfBytes,
+            {"observation": whole(256, 64, 64, 3).byte()},
+            policy,
+            "blocks.1.conv",
+        ),
+        "convlstm": (
+            ConvLSTM,
+            {"observation": noise(3, 10, 10), **state},
+            ["logits", "next_h", "next_c"],
+            "encoder",
+        ),
+        "gru": (
+            GRUAgent,
+            {"observation": noise(16, 64), "h": noise(256)},
+            ["logits", "next_h"],
+            "encoder.0",
+        ),
         "reader": (Reader, {"tokens": whole(20, 5)}, ["y"], "embed"),
-        "gaussian": (Gaussian, {"observation": noise(3)}, ["mean", "log_std"], "actor_mean.1"),
-        "resnet18": (ResNet18, {"image": noise(3, 224, 224)}, ["logits"], "layer4.0.relu"),
-        "encoder": (Encoder, {"tokens": padded}, ["logits"], "encoder.layers.1.linear1"),
+        "gaussian": (
+            Gaussian,
+            {"observation": noise(3)},
+            ["mean", "log_std"],
+            "actor_mean.1",
+        ),
+        "resnet18": (
+            ResNet18,
+            {"image": noise(3, 224, 224)},
+            ["logits"],
+            "layer4.0.relu",
+        ),
+        "encoder": (
+            Encoder,
+            {"tokens": padded},
+            ["logits"],
+            "encoder.layers.1.linear1",
+        ),
         "mobile": (Mobile, {"image": noise(3, 16, 16)}, ["y"], "depthwise.0"),
     }[name]
     torch.manual_seed(2)

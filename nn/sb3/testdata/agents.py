@@ -156,7 +156,8 @@ def invented(folder: Path) -> None:
             ("bag", spaces.MultiBinary(3)),
         ]
     )
-    small, cnn = {"net_arch": [8]}, {"features_extractor_kwargs": {"features_dim": 16}}
+    small: dict[str, Any] = {"net_arch": [8]}
+    cnn: dict[str, Any] = {"features_extractor_kwargs": {"features_dim": 16}}
     add = partial(invent, folder)
     add("ppo", PPO, "MlpPolicy", vector, three)
     add(
