@@ -123,7 +123,7 @@ func tableOf(name string) table {
 		columns: []string{"Case", "loupe", "Against", "Which is", "Result", "Target", "Verdict", "GFLOP/s (of limit)", "Difference"},
 		widths:  []int{24, 12, 11, 28, 22, 13, 7, 18, 0},
 	}
-	for prefix, block := range map[string]string{"gpt2": "language", "lm-": "transformers", "avx2-lm-": "transformers", "nature": "vision", "resnet18": "vision", "sae": "autoencoders", "features": "methods", "ppo": "methods", "trustbreak": "methods"} {
+	for prefix, block := range map[string]string{"gpt2": "language", "lm-": "transformers", "avx2-lm-": "transformers", "nature": "vision", "onnx": "onnx", "resnet18": "vision", "sae": "autoencoders", "features": "methods", "ppo": "methods", "trustbreak": "methods"} {
 		if strings.HasPrefix(name, prefix) {
 			t.name = block
 		}
