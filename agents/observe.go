@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"loupe/envs"
+	"loupe/envs/photo"
 	"loupe/nn"
 	"loupe/nn/tensor"
 )
@@ -39,7 +40,7 @@ func feedsOf(policy *nn.Model, fields []envs.Field) ([]feed, error) {
 
 // takesShares reports whether a policy's pixels run from 0 to 1, as nn.impala's do. Any other gets an observation as it is.
 func takesShares(policy *nn.Model, s envs.State) bool {
-	return policy.Agent() == nil && policy.ReadsFrames() && (envs.IsFrame(s) || policy.Inputs()[0].Name == "image")
+	return policy.Agent() == nil && policy.ReadsFrames() && s.Game() != photo.Family && (envs.IsFrame(s) || policy.Inputs()[0].Name == "image")
 }
 
 // axesOf lists an input's axes in the order of a field's values. They match by name if they can, and else by order, or as a picture's with its channels last.

@@ -8,6 +8,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"loupe/agents"
+	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/internal/suggest"
 	"loupe/nn"
@@ -45,8 +46,12 @@ var (
 
 // scanSample converts the options mazes and mouse, or environment and n.
 func (c *call) scanSample(policy *nn.Model, targets []string) probes.Sample {
+	if c.given("images") {
+		return c.imageSample()
+	}
+	c.refuse("without images", "labels")
 	if c.given("mazes") == c.given("environment") {
-		c.fail("give either mazes or an environment")
+		c.fail("give either mazes, an environment or images")
 	}
 	if c.given("mazes") {
 		c.refuse("with mazes", "n", "played")
@@ -113,6 +118,8 @@ Intervals are 95% bootstraps over held-out mazes.`,
 					{"models", someSubjects, required, "what to probe"},
 					{"mazes", someLevels, nil, "each must hold every target"},
 					probedWorld, probedLevels, probedPlay,
+					{"images", oneOrMore[envs.State](aLevelOrFrame), nil, "in place of those, what policy:images gave, or any frames"},
+					{"labels", mapOf[[]float64]("a table of name = list of numbers", oneOrMore[float64](aNumber)), nil, "the targets in images, each with a number for each image"},
 					{"targets", different(someStrings), nil, `objects, "mouse", or "control" for a random square that nothing marks; by default the cheese. ` +
 						`In an environment, goals that have a move, traits that are numbers, or "control"; by default its first goal`},
 					{"sites", someStrings, nil, "names or patterns; by default the residual stream and the last hidden layer"},

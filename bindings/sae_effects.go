@@ -19,7 +19,7 @@ var (
 			first = list.RawGetInt(1)
 		}
 		if first.Type() == lua.LTUserData {
-			return oneOrMore[envs.State](aState).convert(r, v)
+			return oneOrMore[envs.State](aLevelOrFrame).convert(r, v)
 		}
 		return someTexts.convert(r, v)
 	}}

@@ -106,7 +106,12 @@ func (c *call) classifierInput(model any, name string, context int) []sae.Exampl
 	case plays == reads:
 		c.fail("%s: a policy needs levels, and a language model needs texts", name)
 	case plays:
-		return each(states, func(s envs.State) sae.Example { return sae.Example{State: stateToLua(s).(envs.State)} })
+		return each(states, func(s envs.State) sae.Example {
+			if copied, changes := stateToLua(s).(envs.State); changes {
+				s = copied
+			}
+			return sae.Example{State: s}
+		})
 	case given.(passages).ids != nil:
 		return each(given.(passages).ids, func(ids []int) sae.Example { return sae.Example{Tokens: ids} })
 	}

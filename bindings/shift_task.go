@@ -2,10 +2,15 @@ package bindings
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 
 	"loupe/data"
+	"loupe/envs"
+	"loupe/envs/photo"
+	"loupe/nn"
 	"loupe/nn/language"
 	"loupe/report"
 	"loupe/sae"
@@ -37,9 +42,10 @@ func taskFunctions() []function {
 		},
 		{
 			name: "shift.task",
-			options: []param{
-				{"data", either("a dataset, or what data.read takes", aDataset, aString), required, "a row for each text"},
-				{"model", anyModel, required, "a language model, for its tokenizer"},
+			options: append([]param{
+				{"data", either("a dataset, or what data.read takes", aDataset, aString), required, "a row for each text or image"},
+				{"model", anyModel, required, "a language model, for its tokenizer, or a network of images"},
+				{"image", aString, "image", "for a network of images, the column of their files' paths, which start from the table's folder"},
 				{"text", aString, "text", "the column of texts"},
 				{"intended", aString, required, "the column of the label to learn"},
 				{"spurious", aString, required, "the column of the label to ignore"},
@@ -48,10 +54,10 @@ func taskFunctions() []function {
 				{"split", aString, nil, `a column of train and test; by default "split", if there is one. With "none", three rows in ten are held out`},
 				{"group", aString, nil, `a column whose equal rows stay on one side, as copies do, or "none"; by default "group", if there is one`},
 				{"context", whole(2, largestWhole), shift.DefaultContext, "cuts texts to this many tokens"},
-				{"most", whole(10, largestWhole), shift.DefaultMost, "the most rows in each cell of each split"},
+				{"most", whole(10, largestWhole), nil, "the most rows in each cell of each split; by default 12,000 texts or 250 images"},
 				{"seed", aSeed, 0, "picks the rows, where there is a choice"},
-			},
-			doc:     "Makes a task of a table of texts with two labels. Its notes count every row that is left out.",
+			}, imageOptions...),
+			doc:     "Makes a task of a table of texts or images with two labels. Its notes count every row that is left out.",
 			returns: "a task",
 			example: `local file = io.open(report.path("reviews.csv"), "w")
 file:write("text,mood,topic\n")
@@ -68,18 +74,41 @@ print(shift.task{ data = report.path("reviews.csv"), model = nn.transformer{}, i
 
 func taskOfTable(c *call) any {
 	lm, reads := get[any](c, "model").(*language.Model)
+	column, others := "text", append(names(imageOptions), "image")
+	var recipe *photo.Recipe
 	if !reads {
-		c.fail("a table of texts needs a language model, and not a policy")
+		column, others, recipe = "image", []string{"text", "context"}, c.recipeFor(get[*nn.Model](c, "model"))
 	}
-	o := shift.TableOptions{Text: c.text("text"), Intended: c.text("intended"), Spurious: c.text("spurious"),
+	c.refuse("with this kind of model", others...)
+	o := shift.TableOptions{Text: c.text(column), Intended: c.text("intended"), Spurious: c.text("spurious"),
 		IntendedValues: c.texts("intended_values"), SpuriousValues: c.texts("spurious_values"),
 		Split: c.text("split"), Group: c.text("group"), Context: c.int("context"), Most: c.int("most"), Seed: c.seed()}
 	table, ok := get[any](c, "data").(*data.Table)
 	if !ok {
 		table = c.readData(c.text("data"), []string{o.Text, o.Intended, o.Spurious})
 	}
-	t, err := shift.FromTable(table, lm, o)
-	return c.result(&task{t, lm}, err)
+	if reads {
+		t, err := shift.FromTable(table, lm, o)
+		return c.result(&task{t, lm}, err)
+	}
+	t, err := shift.FromImages(table, func(files []string) ([]envs.State, error) { return c.readImages(recipe, c.besideTable(table, files)) }, o)
+	return c.result(&task{Task: t}, err)
+}
+
+// besideTable gives the paths of some files that a table names.
+func (c *call) besideTable(table *data.Table, files []string) []string {
+	folder := table.Source
+	if info, err := os.Stat(folder); err != nil || !info.IsDir() {
+		folder = filepath.Dir(folder)
+	}
+	return each(files, func(path string) string {
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(folder, path)
+		}
+		path, err := c.resolve(path, reading)
+		c.check(err)
+		return path
+	})
 }
 
 func accuraciesToLua(s shift.Score) record {
@@ -90,7 +119,7 @@ func accuraciesToLua(s shift.Score) record {
 func (c *call) taskFor(k *classifier) *task {
 	t := c.self.(*task)
 	if lm, _ := k.model.(*language.Model); (lm == nil) != (t.lm == nil) {
-		c.fail("a policy needs a task of mazes, and a language model one of texts")
+		c.fail("a policy needs a task of mazes or images, and a language model one of texts")
 	} else if lm != nil && lm.Tokenizer != t.lm.Tokenizer && !reflect.DeepEqual(lm.Tokenizer.Files(), t.lm.Tokenizer.Files()) {
 		c.fail("the task was made for a model with another tokenizer")
 	}

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"image"
 	"image/color"
+	"slices"
+
+	"golang.org/x/image/draw"
 )
 
 // Field is one array of an observation.
@@ -123,4 +126,29 @@ func PictureOf(s State) *image.RGBA {
 		picture.SetRGBA(i%FrameSide, i/FrameSide, color.RGBA{rgb[3*i], rgb[3*i+1], rgb[3*i+2], 255})
 	}
 	return picture
+}
+
+// Resized is a picture at another size.
+func Resized(picture *image.RGBA, size image.Point) *image.RGBA {
+	out := image.NewRGBA(image.Rect(0, 0, max(size.X, 1), max(size.Y, 1)))
+	draw.BiLinear.Scale(out, out.Rect, picture, picture.Rect, draw.Src, nil)
+	return out
+}
+
+// RenderPicture is the Render of a [Pictured] state.
+func RenderPicture(s Pictured, rgb []byte) {
+	frame := Resized(s.Picture(), image.Pt(FrameSide, FrameSide))
+	for i := range FrameSide * FrameSide {
+		copy(rgb[3*i:][:3], frame.Pix[4*i:])
+	}
+}
+
+// DrawFrame is the Draw of a state that has only its Render.
+func DrawFrame(s State, into *DrawList) {
+	rgb, picture := make([]byte, FrameBytes), &Picture{Width: FrameSide, Height: FrameSide}
+	s.Render(rgb)
+	for pixel := range slices.Chunk(rgb, 3) {
+		picture.Texels = append(picture.Texels, [4]uint8{pixel[0], pixel[1], pixel[2], 255})
+	}
+	*into = DrawList{Blits: append(into.Blits[:0], Blit{Picture: picture, X1: FrameSide, Y1: FrameSide, UX: 1 << 16, VY: 1 << 16})}
 }

@@ -8,6 +8,7 @@ import (
 
 	"loupe/envs"
 	"loupe/envs/maze"
+	"loupe/envs/photo"
 	"loupe/internal/parallel"
 	"loupe/internal/seeded"
 	"loupe/nn"
@@ -143,6 +144,9 @@ func (v *Survey) explainActions(ctx context.Context, m *nn.Model, p *Profile) er
 func ActionName(s envs.State, action int) string {
 	if s.Game() == maze.Family {
 		return envs.MoveOf(action).String()
+	}
+	if s.Game() == photo.Family {
+		return fmt.Sprint("class ", action)
 	}
 	return fmt.Sprint("action ", action)
 }

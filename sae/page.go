@@ -175,11 +175,15 @@ func (v *Survey) crop(c Context) (picture []byte, share Brief) {
 	if v.across == 0 {
 		return encodePNG(envs.PictureOf(c.State)), 0
 	}
-	frame := Frame(c.State)
-	cell := max(1, envs.FrameSide/v.across)
-	margin := max(8, cell)
+	frame := envs.PictureOf(c.State)
+	if frame.Rect.Dx() != frame.Rect.Dy() || frame.Rect.Dx() < envs.FrameSide {
+		frame = Frame(c.State)
+	}
+	side := frame.Rect.Dx()
+	cell := max(1, side/v.across)
+	margin := max(side/8, cell)
 	part := image.NewRGBA(image.Rect(0, 0, cell+2*margin, cell+2*margin))
-	corner := image.Pt(c.Position%v.across, c.Position/v.across).Mul(envs.FrameSide).Div(v.across)
+	corner := image.Pt(c.Position%v.across, c.Position/v.across).Mul(side).Div(v.across)
 	draw.Draw(part, part.Rect, frame, corner.Sub(image.Pt(margin, margin)), draw.Src)
 	return encodePNG(part), Brief(cell) / Brief(part.Rect.Dx())
 }

@@ -8,13 +8,14 @@ local p = params{
   model = { "", "by default the policy cheese, or with data distilbert/distilgpt2" },
   data = { "", "a CSV, TSV, JSON or Parquet file, a folder or a Hugging Face data set; by default mazes" },
   text = { "text", "its column of texts" },
+  image = { "", "in place of that, its column of image files, for a model of ImageNet's kind" },
   intended = { "", "its column of the label to learn" },
   spurious = { "", "its column of the label to ignore" },
   intended_values = { {}, "two of that label's values; by default the first and the last, in sorted order" },
   spurious_values = { {}, "the two that go with those in training; by default likewise" },
   split = { "", "a column of train and test, or none for a random split; by default split, if there is one" },
   group = { "", "a column whose equal rows stay on one side, or none; by default group, if there is one" },
-  n = { 0, "the most rows for each pair of labels, in each split; 0 is 12,000 texts or 250 mazes", min = 0, quick = 10 },
+  n = { 0, "the most rows for each pair of labels, in each split; 0 is 12,000 texts or 250 pictures", min = 0, quick = 10 },
   context = { 128, "cuts texts to this many tokens", min = 2 },
   judge = { "", "terminal, a bundled judge, marks (.csv), words (.txt) or a function (.lua); by default one for the task" },
   words = { "", "a bundled judge or a .txt file, for token deletion; by default the judge's, or else the task's" },
@@ -37,20 +38,24 @@ local p = params{
 
 local function given(value) return value ~= "" and value ~= 0 and (type(value) ~= "table" or #value > 0) and value or nil end
 
-local texts = given(p.data) ~= nil
-if texts ~= (given(p.intended) ~= nil) or texts ~= (given(p.spurious) ~= nil) then
-  error("data, intended and spurious go together: a table of texts, and its two columns of labels", 0)
+local tabled = given(p.data) ~= nil
+if tabled ~= (given(p.intended) ~= nil) or tabled ~= (given(p.spurious) ~= nil) then
+  error("data, intended and spurious go together: a table of texts or images, and its two columns of labels", 0)
+elseif given(p.image) and not (tabled and given(p.model)) then
+  error("image needs data, and a model that reads images", 0)
 end
+local texts = tabled and not given(p.image)
 local usual = texts
   and { model = "distilbert/distilgpt2", penalty = 300, k = 16, tokens = 131072, top = 1000, earlier = 120, errors = "shared" }
   or { model = "cheese", penalty = 10, k = 3, tokens = 1572864, top = 600, errors = "kept" }
 local function chosen(name) return given(p[name]) or usual[name] end
 
 local model = nn.load(chosen("model"))
-local task = not texts and shift.mazes{ n = given(p.n), seed = p.seed } or shift.task{
-  data = p.data, model = model, text = p.text, intended = p.intended, spurious = p.spurious,
+local task = not tabled and shift.mazes{ n = given(p.n), seed = p.seed } or shift.task{
+  data = p.data, model = model, text = texts and p.text or nil, image = given(p.image),
+  intended = p.intended, spurious = p.spurious,
   intended_values = given(p.intended_values), spurious_values = given(p.spurious_values),
-  split = given(p.split), group = given(p.group), most = given(p.n), context = p.context, seed = p.seed,
+  split = given(p.split), group = given(p.group), most = given(p.n), context = texts and p.context or nil, seed = p.seed,
 }
 local judge = shift.judge(given(p.judge) or task.judge or report.attended() and "terminal" or "none")
 local words = texts and (given(p.words) or judge.has_words and judge or task.judge) or nil
@@ -118,8 +123,9 @@ report.table{
 print()
 
 local function points(e) return ("%.1f [%.1f, %.1f]"):format(100 * e.value, 100 * e.low, 100 * e.high) end
+local rival = by_key.deletion or by_key.original
 report.text(("SHIFT with retraining leads random ablation with retraining by %s points, and the row '%s' by %s."):format(
-  points(by_key.random_retrained.lead), by_key.deletion.name, points(by_key.deletion.lead)))
+  points(by_key.random_retrained.lead), rival.name, points(rival.lead)))
 if by_key.retrained.closed then
   report.text(("It closes %s per cent of the gap from the original to the oracle."):format(points(by_key.retrained.closed)))
   metric("gap_closed", by_key.retrained.closed.value)

@@ -59,3 +59,12 @@ case{ "monitor:read", "frames", 1, 50, function(n)
   end
   return function() return monitor:read(frames) end
 end }
+
+case{ "policy:images", "images", 1, 32, function(n)
+  local net, files = nn.impala{}, {}
+  for i = 1, n do
+    files[i] = report.path(("level%d.png"):format(i))
+    envs.procgen{ seed = i }:frame():save(files[i])
+  end
+  return function() return net:images(files) end
+end }

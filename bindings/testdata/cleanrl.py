@@ -91,7 +91,7 @@ for kind in (Discrete, QNetwork, Continuous, Recurrent):
     torch.manual_seed(1)
     agent, world = kind(), gym.make(kind.world)
     for weight in agent.parameters():  # so that its actions depend on what it sees
-        weight *= 0 if weight.ndim == 1 else 1 if kind is Continuous else 4
+        weight.mul_(0 if weight.ndim == 1 else 1 if kind is Continuous else 4)
     state = [torch.zeros(1, 1, 8)] * 2 if kind is Recurrent else []
     inputs = (torch.tensor(world.reset(seed=0)[0])[None], *state)
     path, names = (

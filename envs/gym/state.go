@@ -10,8 +10,6 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/image/draw"
-
 	"loupe/envs"
 )
 
@@ -167,16 +165,10 @@ func (s *State) Picture() *image.RGBA {
 		}
 		s.picture = picture
 		if size := picture.Rect.Size(); max(size.X, size.Y) > mostSide {
-			s.picture = resized(picture, size.Mul(mostSide).Div(max(size.X, size.Y)))
+			s.picture = envs.Resized(picture, size.Mul(mostSide).Div(max(size.X, size.Y)))
 		}
 	})
 	return s.picture
-}
-
-func resized(picture *image.RGBA, size image.Point) *image.RGBA {
-	out := image.NewRGBA(image.Rect(0, 0, max(size.X, 1), max(size.Y, 1)))
-	draw.BiLinear.Scale(out, out.Rect, picture, picture.Rect, draw.Src, nil)
-	return out
 }
 
 // paint makes a picture, given each colour of each pixel.
@@ -251,19 +243,7 @@ func (s *State) inGrey() *image.RGBA {
 }
 
 // Render implements envs.State.
-func (s *State) Render(rgb []byte) {
-	frame := resized(s.Picture(), image.Pt(envs.FrameSide, envs.FrameSide))
-	for i := range envs.FrameSide * envs.FrameSide {
-		copy(rgb[3*i:][:3], frame.Pix[4*i:])
-	}
-}
+func (s *State) Render(rgb []byte) { envs.RenderPicture(s, rgb) }
 
 // Draw implements envs.State.
-func (s *State) Draw(into *envs.DrawList) {
-	rgb, picture := make([]byte, envs.FrameBytes), &envs.Picture{Width: envs.FrameSide, Height: envs.FrameSide}
-	s.Render(rgb)
-	for pixel := range slices.Chunk(rgb, 3) {
-		picture.Texels = append(picture.Texels, [4]uint8{pixel[0], pixel[1], pixel[2], 255})
-	}
-	*into = envs.DrawList{Blits: append(into.Blits[:0], envs.Blit{Picture: picture, X1: envs.FrameSide, Y1: envs.FrameSide, UX: 1 << 16, VY: 1 << 16})}
-}
+func (s *State) Draw(into *envs.DrawList) { envs.DrawFrame(s, into) }

@@ -54,6 +54,7 @@ type comparer struct {
 // Compare scores SHIFT beside every row of Marks et al.'s table, token deletion, and SHIFT
 // without the embedding site. The oracle and the skylines are left out if the task has too
 // few training examples whose labels disagree, and the concept bottleneck if it has no concepts.
+// Images have none, and no part that can be deleted.
 func (t *Task) Compare(ctx context.Context, o Comparison) ([]Row, error) {
 	c := &comparer{Comparison: o, ctx: ctx, task: t}
 	if o.Progress != nil {
@@ -64,8 +65,10 @@ func (t *Task) Compare(ctx context.Context, o Comparison) ([]Row, error) {
 		later, site = "Later sites", o.Set.SAEs[0].Site
 	}
 	c.row("original", "Original", 0, func() ([]float64, error) { return c.test(o.Original, nil) })
-	c.row("cbp", "Concept bottleneck", 0, c.bottleneck)
-	c.deletions()
+	if o.LM != nil || t.ofMazes() {
+		c.row("cbp", "Concept bottleneck", 0, c.bottleneck)
+		c.deletions()
+	}
 	c.ablation("random", "random_retrained", "Random", randomFeatures(o.Set, len(o.Marked), o.Seed), o.SharedError)
 	if o.SharedError {
 		c.ablation("error_kept", "error_kept_retrained", "Error kept", o.Marked, false)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"loupe/data"
+	"loupe/envs"
 	"loupe/internal/pick"
 	"loupe/internal/seeded"
 	"loupe/internal/split"
@@ -34,6 +35,7 @@ const (
 	None           = "none"
 	DefaultContext = 128
 	DefaultMost    = 12_000
+	DefaultImages  = 250
 )
 
 const (
@@ -52,6 +54,23 @@ type sorter struct {
 
 // FromTable makes a task of texts. Its notes count every row that is left out.
 func FromTable(table *data.Table, lm *language.Model, o TableOptions) (*Task, error) {
+	return fromTable(table, o, contextOf(lm, o.Context), func(texts []string) ([]sae.Example, int, error) { return Tokenize(lm, texts, o.Context) })
+}
+
+// FromImages is FromTable where the column Text names image files, which read gives. Most is by default DefaultImages.
+func FromImages(table *data.Table, read func(names []string) ([]envs.State, error), o TableOptions) (*Task, error) {
+	o.Most = cmp.Or(o.Most, DefaultImages)
+	return fromTable(table, o, 0, func(names []string) (examples []sae.Example, _ int, _ error) {
+		images, err := read(names)
+		for _, image := range images {
+			examples = append(examples, sae.Example{State: image})
+		}
+		return examples, 0, err
+	})
+}
+
+// fromTable gets examples from read, which also counts those that it has cut to the context.
+func fromTable(table *data.Table, o TableOptions, context int, read func(cells []string) ([]sae.Example, int, error)) (*Task, error) {
 	if strings.EqualFold(o.Intended, o.Spurious) {
 		return nil, fmt.Errorf("the intended and the spurious label are both the column %q", o.Intended)
 	}
@@ -87,7 +106,7 @@ func FromTable(table *data.Table, lm *language.Model, o TableOptions) (*Task, er
 			rng.Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
 			kept := min(len(rows), cmp.Or(o.Most, DefaultMost))
 			over, rows = over+len(rows)-kept, rows[:kept]
-			examples, cut, err := Tokenize(lm, pick.At(texts, rows), o.Context)
+			examples, cut, err := read(pick.At(texts, rows))
 			if empty := (emptyText{}); errors.As(err, &empty) {
 				return nil, fmt.Errorf("%s: the text has no token to read", table.Place(rows[empty.index]))
 			} else if err != nil {
@@ -100,8 +119,8 @@ func FromTable(table *data.Table, lm *language.Model, o TableOptions) (*Task, er
 		}
 	}
 	s.note(over, "Left out %d rows of cells that have over %d.", cmp.Or(o.Most, DefaultMost))
-	s.note(long, "Cut %d texts to their first %d tokens.", contextOf(lm, o.Context))
-	s.note(t.dropCopies(), "Left out %d training rows whose tokens are then those of a test row.")
+	s.note(long, "Cut %d texts to their first %d tokens.", context)
+	s.note(t.dropCopies(), "Left out %d training rows whose %s are then those of a test row.", map[bool]string{true: "tokens", false: "pixels"}[context > 0])
 	err = t.check()
 	if n := groups.Count(test); err == nil && n < split.Fewest {
 		err = fmt.Errorf("the test rows are of %d groups, and an interval needs %d", n, split.Fewest)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"loupe/envs/maze"
 	"loupe/internal/pick"
 	"loupe/nn/language"
 	"loupe/sae"
@@ -98,11 +99,18 @@ func (t *Task) check() error {
 	return nil
 }
 
+func (t *Task) ofMazes() bool {
+	_, is := t.Train[0][0][0].State.(*maze.Level)
+	return is
+}
+
 // FittingJudge names the bundled judge that was written for the task, if any. A list of words needs more
 // than a column's name: most training texts must have a word that it takes to be relevant.
 func (t *Task) FittingJudge(lm *language.Model) string {
-	if t.Train[0][0][0].State != nil {
+	if t.ofMazes() {
 		return "floor"
+	} else if lm == nil {
+		return ""
 	}
 	name := t.judgeByName()
 	judge, err := Bundled(name)

@@ -145,7 +145,7 @@ def invent(folder: Path, name: str, algorithm: Any, policy: str, observations: g
 def invented(folder: Path) -> None:
     vector, image = spaces.Box(3, 9, (5,)), spaces.Box(0, 255, (36, 40, 3), np.uint8)
     bounded, three = (
-        spaces.Box(np.float32([-1, 0]), np.float32([0.5, 3])),
+        spaces.Box(np.array([-1, 0], np.float32), np.array([0.5, 3], np.float32)),
         spaces.Discrete(3),
     )
     mixed = spaces.Dict(

@@ -1,0 +1,75 @@
+package bindings
+
+import (
+	"encoding/json"
+	"math"
+	"os"
+	"os/exec"
+	"slices"
+	"testing"
+
+	"loupe/internal/example"
+)
+
+func TestGymCleanRLsAgentsPlayThroughONNX(t *testing.T) {
+	_, run := withGym(t)
+	folder := t.TempDir()
+	cmd := exec.Command(example.Gymnasium(t), "-B", "testdata/cleanrl.py", folder)
+	cmd.Stderr = os.Stderr
+	var returns map[string][]float64
+	if out, err := cmd.Output(); err != nil || json.Unmarshal(out, &returns) != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	for name, how := range map[string][2]string{"Discrete": {"CartPole-v1"}, "QNetwork": {"CartPole-v1"}, "Continuous": {"Pendulum-v1"},
+		"Recurrent": {"CartPole-v1", `state = { h = "next_h", c = "next_c" }`}} {
+		ours := run(`local agent, world = nn.load(%q, { %s }), envs.gym{ id = %q, workers = 1 }
+			for seed = 1, 6 do
+				got[seed] = nn.tensor(agents.record{ policy = agent, environment = world, levels = { seed }, n = 1, greedy = true }.reward):sum()
+			end`,
+			folder+"/"+name+".onnx", how[1], how[0])
+		if !slices.EqualFunc(ours, returns[name], func(a, b float64) bool { return math.Abs(a-b) <= 1e-3*math.Abs(b) }) || slices.Min(ours) == slices.Max(ours) {
+			t.Errorf("%s earns %v, and in Python %v", name, ours, returns[name])
+		}
+	}
+}
+
+func TestLoadOptionsReachTheirFormats(t *testing.T) {
+	run(t, refuses+`
+local agent = "../nn/sb3/testdata/lstm/agent.zip"
+assert(#nn.load(agent):sites("observation*") == 2 and #nn.load(agent, { normalize = false }):sites("observation*") == 1)
+refuses("takes no sizes or state", nn.load, agent, { sizes = { batch = 2 } })
+refuses("a path, or false", nn.load, agent, { normalize = true })`)
+}
+
+func TestImageFilesReachProbesAutoencodersAndShift(t *testing.T) {
+	run(t, refuses+`
+local net = nn.define(function(inputs)
+  return { logits = inputs.image:conv("conv", 8):relu("relu"):maxpool("pool"):mean{ "y", "x" }:linear("head", 2) }
+end, { inputs = { image = { channel = 3, y = 64, x = 64 } }, seed = 1 })
+local task, rows, files, labels = shift.mazes{ n = 40 }, { "file,floor,half" }, {}, {}
+local mazes, cheese = task:ambiguous()
+for i, maze in ipairs(mazes) do
+  files[i], labels[i] = report.path(i .. ".png"), cheese[i] and 1 or 0
+  maze:frame():save(files[i], { scale = 1 })
+  table.insert(rows, ("%d.png,%d,%d"):format(i, labels[i], i % 2))
+end
+
+local plain = net:images(files[1], { mean = 0, std = 1, crop = 1 })
+local function seen(input) return select(2, net:run(input, { cache = "image" })).image end
+assert((seen(plain) - mazes[1]:frame():tensor()):abs():max() < 1e-6)
+assert(math.abs((seen(net:images(files[1], { crop = 1 })) - (seen(plain) - 0.485) / 0.229):at{ channel = 0 }:mean()) < 1e-5)
+refuses("mean has 2 values", net.images, net, files, { mean = { 0, 0 } })
+
+local images = net:images(files)
+local scan = probes.scan{ models = net, images = images, labels = { floor = labels }, sites = "pool_out", baselines = false }
+assert(scan:scores{}[1].value > 0.5, tostring(scan))
+assert(sae.train{ model = net, site = "pool_out", data = images, features = 16, k = 4, tokens = 40000 }:evaluate().fvu.value < 0.5)
+
+local file = io.open(report.path("images.csv"), "w")
+file:write(table.concat(rows, "\n"))
+file:close()
+local pictured = shift.task{ data = report.path("images.csv"), model = net, image = "file", intended = "floor", spurious = "half" }
+local examples, truths = pictured:ambiguous()
+local classifier = shift.classifier{ model = net, data = examples, labels = truths, site = "pool_out", penalty = 1 }
+assert(pictured:score(classifier).intended.value > 0.8 and not pictured.judge)`)
+}
