@@ -49,15 +49,23 @@ func newLogistic(d *design, y response, validateFrom int) *logistic {
 	return l
 }
 
-func (l *logistic) choose(ctx context.Context) []float64 {
-	fits, held := map[float64][]float32{}, l.z.Rows-l.validateFrom
-	best := ladder{unit: 1, lowest: -3, first: 0, top: 5}.choose(func(p float64) float64 {
-		l.start = l.minimise(ctx, l.start, l.validateFrom, p, roughly)
-		fits[p] = l.start
-		return l.at(l.start, l.validateFrom, l.z.Rows, 0).value / float64(held) / math.Ln2
+// tunePenalty chooses a classifier's. fit goes on from start, and gives weights and their held-out loss. start ends as the best fit.
+func tunePenalty[W any](start *W, fit func(penalty float64) (W, float64)) float64 {
+	fits := map[float64]W{}
+	best := ladder{unit: 1, lowest: -3, first: 0, top: 5}.choose(func(p float64) (loss float64) {
+		*start, loss = fit(p)
+		fits[p] = *start
+		return loss
 	})
-	l.start = fits[best]
-	return []float64{best}
+	*start = fits[best]
+	return best
+}
+
+func (l *logistic) choose(ctx context.Context) []float64 {
+	return []float64{tunePenalty(&l.start, func(p float64) ([]float32, float64) {
+		w := l.minimise(ctx, l.start, l.validateFrom, p, roughly)
+		return w, l.at(w, l.validateFrom, l.z.Rows, 0).value / float64(l.z.Rows-l.validateFrom) / math.Ln2
+	})}
 }
 
 func (l *logistic) fit(ctx context.Context, penalties []float64) ([]head, error) {

@@ -58,14 +58,14 @@ const maxBlocks = 4096
 func newBootstrap(groups int, seed uint64) bootstrap {
 	blocks := min(groups, maxBlocks)
 	counts := nn.NewMatrix(1+stats.Resamples, blocks)
-	b, rng := bootstrap{&counts}, seeded.Spread(seed, resampleStream)
+	b := bootstrap{&counts}
 	for i := range blocks {
 		b.counts.Data[i] = 1
 	}
-	for draw := 1; draw <= stats.Resamples; draw++ {
-		row := b.counts.Row(draw)
-		for range blocks {
-			row[stats.Below(uint64(blocks), rng.Uint64())]++
+	for draw, picked := range stats.Resampled(blocks, seeded.Spread(seed, resampleStream)) {
+		row := b.counts.Row(1 + draw)
+		for _, block := range picked {
+			row[block]++
 		}
 	}
 	return b

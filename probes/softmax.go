@@ -43,14 +43,10 @@ func classCounts(class []int, classes int) []int {
 }
 
 func (s *softmax) choose(ctx context.Context) []float64 {
-	fits, held := map[float64][]float64{}, s.z.Rows-s.validateFrom
-	best := ladder{unit: 1, lowest: -3, first: 0, top: 5}.choose(func(p float64) float64 {
-		s.start = s.minimise(ctx, s.start, s.validateFrom, p, roughly)
-		fits[p] = s.start
-		logits := s.logits(s.start, s.z.Rows)
-		return s.loss(logits, s.validateFrom, s.z.Rows) / float64(held) / math.Log(float64(s.classes))
+	best := tunePenalty(&s.start, func(p float64) ([]float64, float64) {
+		w := s.minimise(ctx, s.start, s.validateFrom, p, roughly)
+		return w, s.loss(s.logits(w, s.z.Rows), s.validateFrom, s.z.Rows) / float64(s.z.Rows-s.validateFrom) / math.Log(float64(s.classes))
 	})
-	s.start = fits[best]
 	return slices.Repeat([]float64{best}, s.classes)
 }
 

@@ -53,21 +53,19 @@ func WeightedAUROC(scores []float64, positive []bool) func(counts []float64) flo
 }
 
 func aurocDraws(scores []float64, positive []bool, groups [][]int, seed uint64) (value float64, draws []float64) {
-	area, counts := WeightedAUROC(scores, positive), slices.Repeat([]float64{1}, len(scores))
+	area, counts := WeightedAUROC(scores, positive), make([]float64, len(scores))
 	if groups == nil {
 		for row := range scores {
 			groups = append(groups, []int{row})
 		}
 	}
-	value, rng := area(counts), seeded.Rand(seed, 0xa0c)
-	for range Resamples {
+	return Draws(len(groups), seeded.Source(seed, 0xa0c), func(picked []int) float64 {
 		clear(counts)
-		for range groups {
-			for _, row := range groups[rng.IntN(len(groups))] {
+		for _, group := range picked {
+			for _, row := range groups[group] {
 				counts[row]++
 			}
 		}
-		draws = append(draws, area(counts))
-	}
-	return value, draws
+		return area(counts)
+	})
 }

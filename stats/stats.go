@@ -3,6 +3,7 @@ package stats
 
 import (
 	"fmt"
+	"iter"
 	"math"
 	"math/bits"
 	"math/rand/v2"
@@ -33,64 +34,72 @@ func Percentile(value float64, draws []float64) Estimate {
 // Resamples is how many a bootstrap draws.
 const Resamples = 1000
 
-// Bootstrap estimates a statistic of n independent items, which it is given by index.
-// A value that is not finite is its own interval.
-func Bootstrap(n int, rng *rand.Rand, statistic func(picked []int) float64) Estimate {
-	picked, draws := make([]int, n), make([]float64, Resamples)
-	for i := range picked {
-		picked[i] = i
-	}
-	value := statistic(picked)
-	if !Finite(value) {
-		return Estimate{value, value, value}
-	}
-	for d := range draws {
-		for i := range picked {
-			picked[i] = rng.IntN(n)
+// Resampled yields each resample of n independent items, as their indices. It reuses the list.
+// Every bootstrap draws by it.
+func Resampled(n int, source rand.Source) iter.Seq2[int, []int] {
+	return func(yield func(int, []int) bool) {
+		picked := make([]int, n)
+		for draw := range Resamples {
+			pick(picked, source)
+			if !yield(draw, picked) {
+				return
+			}
 		}
-		draws[d] = statistic(picked)
 	}
-	return Percentile(value, draws)
 }
 
-// Mean estimates the mean of independent values. It draws as Bootstrap does, but from
-// the generator itself: calls through rand.Rand would take most of its time.
+// pick fills a list with random indices into itself. Calls through the interface would take most of a mean's time.
+func pick(picked []int, source rand.Source) {
+	n := uint64(len(picked))
+	if pcg, ok := source.(*rand.PCG); ok {
+		for i := range picked {
+			picked[i] = below(n, pcg.Uint64())
+		}
+		return
+	}
+	for i := range picked {
+		picked[i] = below(n, source.Uint64())
+	}
+}
+
+// Draws gives a statistic of n independent items, which it is given by index, and then that of each resample.
+// A value that is not finite has no draws.
+func Draws(n int, source rand.Source, statistic func(picked []int) float64) (value float64, draws []float64) {
+	all := make([]int, n)
+	for i := range all {
+		all[i] = i
+	}
+	if value = statistic(all); !Finite(value) {
+		return value, nil
+	}
+	for _, picked := range Resampled(n, source) {
+		draws = append(draws, statistic(picked))
+	}
+	return value, draws
+}
+
+// Bootstrap estimates such a statistic.
+func Bootstrap(n int, source rand.Source, statistic func(picked []int) float64) Estimate {
+	return Percentile(Draws(n, source, statistic))
+}
+
+// Mean estimates the mean of independent values.
 func Mean(values []float64, seed uint64) Estimate {
-	n, source, draws := uint64(len(values)), seeded.Source(seed, 0xb007), make([]float64, Resamples)
-	var total float64
-	for _, v := range values {
-		total += v
-	}
-	value := total / float64(n)
-	if !Finite(value) {
-		return Estimate{value, value, value}
-	}
-	for d := range draws {
-		draws[d] = resampledSum(values, source) / float64(n)
-	}
-	return Percentile(value, draws)
+	return Bootstrap(len(values), seeded.Source(seed, 0xb007), func(picked []int) float64 { return sumAt(values, picked) / float64(len(values)) })
 }
 
-func resampledSum(values []float64, source *rand.PCG) (sum float64) {
-	n := uint64(len(values))
-	for range n {
-		sum += values[Below(n, source.Uint64())]
-	}
-	return sum
-}
-
-// Below is the number under n that rand.Uint64N makes of some random bits, but for a bias of n/2⁶⁴.
-func Below(n, random uint64) uint64 {
+// below is the number under n that rand.Uint64N makes of some random bits, but for a bias of n/2⁶⁴.
+func below(n, random uint64) int {
 	if n&(n-1) == 0 {
-		return random & (n - 1)
+		return int(random & (n - 1))
 	}
 	high, _ := bits.Mul64(random, n)
-	return high
+	return int(high)
 }
 
 // Ratio estimates one total over another, resampling their terms in pairs.
-func Ratio(over, under []float64, rng *rand.Rand) Estimate {
-	return Bootstrap(len(over), rng, func(picked []int) float64 { return sumAt(over, picked) / sumAt(under, picked) })
+func Ratio(over, under []float64, source rand.Source) Estimate {
+	return Bootstrap(len(over), source, func(picked []int) float64 { return sumAt(over, picked) / sumAt(under, picked) })
 }
 
 func sumAt(values []float64, picked []int) (sum float64) {

@@ -23,6 +23,19 @@ func TestShareMatchesBinomialIntervals(t *testing.T) {
 	}
 }
 
+func TestResamplesAreThoseOfMathRand(t *testing.T) {
+	for _, n := range []int{1, 7, 64} {
+		rng := rand.New(rand.NewPCG(1, 2))
+		for draw, picked := range Resampled(n, rand.NewPCG(1, 2)) {
+			for _, i := range picked {
+				if want := rng.IntN(n); i != want {
+					t.Fatalf("draw %d of %d items has %d, want %d", draw, n, i, want)
+				}
+			}
+		}
+	}
+}
+
 func TestMeanDrawsAsBootstrapDoes(t *testing.T) {
 	for _, n := range []int{1, 7, 64} {
 		values := make([]float64, n)

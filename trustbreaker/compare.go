@@ -90,14 +90,9 @@ func (s *Standing) sum(random []*Result, seed uint64) {
 			}
 			return float64(total) / float64(max(breaks, atLeast))
 		}
-		return bootstrap(n, seed, func(picked []int) float64 { return perBreak(s.Runs, picked, 0) }),
-			bootstrap(n, seed, func(picked []int) float64 { return perBreak(random, picked, 1) / perBreak(s.Runs, picked, 0) })
+		return stats.Bootstrap(n, seeded.Rand(seed, 0), func(picked []int) float64 { return perBreak(s.Runs, picked, 0) }),
+			stats.Bootstrap(n, seeded.Rand(seed, 0), func(picked []int) float64 { return perBreak(random, picked, 1) / perBreak(s.Runs, picked, 0) })
 	}
 	s.Calls, s.Speedup = estimates(func(c Cost) int { return c.Calls })
 	s.Passes, s.PassSpeedup = estimates(func(c Cost) int { return c.Passes + c.Looks })
-}
-
-// bootstrap gives a statistic of n runs, which it is given by index, and its interval.
-func bootstrap(n int, seed uint64, statistic func(picked []int) float64) stats.Estimate {
-	return stats.Bootstrap(n, seeded.Rand(seed, 0), statistic)
 }

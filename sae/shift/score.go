@@ -67,12 +67,11 @@ func (t *Task) score(logits []float64) Score {
 			next++
 		}
 	}
-	rng := seeded.Rand(0, 0x7363)
 	draws, spurious, worst := make([]float64, stats.Resamples), make([]float64, stats.Resamples), make([]float64, stats.Resamples)
-	for d := range stats.Resamples {
+	for d, picked := range stats.Resampled(len(groups), seeded.Source(0, 0x7363)) {
 		var sum tally
-		for range groups {
-			for c, cell := range groups[rng.IntN(len(groups))] {
+		for _, group := range picked {
+			for c, cell := range groups[group] {
 				sum[c].all, sum[c].right = sum[c].all+cell.all, sum[c].right+cell.right
 			}
 		}
