@@ -52,6 +52,9 @@ func (s *sequence) eachGroup(n *graph.Node, parts int, visit func(h *head, part 
 		h.sequence, h.first, h.last, h.text, h.share = s, first, n, group/groups, n.Shape.W/groups
 		h.index, h.origin, h.lone = group%groups*h.share, nil, false
 		h.keys, h.past = s.Ends[h.text], s.Ends[h.text]-s.Starts[h.text+1]+s.Starts[h.text]
+		if h.keys-h.past == 1 && first.Kind == graph.Scores && n.Kind == graph.Mix {
+			fetch(h.set, h.remembered(first.In[1]), h.remembered(n.In[1]))
+		}
 		if first.Kind == graph.Scores {
 			h.keysT = h.centredKeys(0, first.Factor)
 		}

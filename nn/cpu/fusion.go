@@ -141,6 +141,8 @@ func (s *sequence) place(t *step) {
 type tile struct {
 	values []Matrix
 	room   []scratch
+	// fetched is the node and the first row of the last input to a dense layer. Other threads may have written it.
+	fetched [2]int
 }
 
 var tiles = sync.Pool{New: func() any { return new(tile) }}
@@ -206,6 +208,11 @@ func (s *sequence) runTile(f *fusion, width, top, bottom, left, right int) {
 		out := t.out.View(top, bottom, left, right)
 		if out.Data == nil || t.rounded {
 			out = MatrixOf(own.room[i].floats(out.Rows*out.Cols), out.Rows, out.Cols)
+		}
+		if t.Kind == graph.Dense && own.fetched != [2]int{t.In[0].ID, top} {
+			own.fetched = [2]int{t.In[0].ID, top}
+			x := in[0]
+			fetch(s.set, x.View(0, x.Rows/2, 0, x.Cols), x.View(x.Rows/2, x.Rows, 0, x.Cols))
 		}
 		s.forward(t, out, in[0], in[1], top, left)
 		own.values[i] = out

@@ -61,6 +61,12 @@ func (m Matrix) lines() kernel.Operand {
 	return kernel.Operand{Data: m.Data, Step: [4]int{2: m.RowStride}}
 }
 
+// fetch starts to bring the first rows of two matrices of one size into the cache. That is quicker than to wait for each line in turn.
+func fetch(set kernel.Set, a, b Matrix) {
+	const most = 1 << 15 // values
+	set.Run(kernel.Fetch, &kernel.Call{N: [3]int{1, 1, min(a.Rows, most/a.Cols)}, Width: a.Cols - a.Cols%kernel.Align, X: [4]kernel.Operand{1: a.lines(), 2: b.lines()}})
+}
+
 func copyStrided(dst []float32, to int, src []float32, from, n int) {
 	for i := range n {
 		dst[i*to] = src[i*from]

@@ -21,7 +21,7 @@ func TestPackedMatricesMultiplyAsPlainOnesDo(t *testing.T) {
 	}
 	for _, set := range kernel.Sets {
 		for format := kernel.Float32; format <= kernel.BothBFloat16 && SetKernels(set) == nil; format++ {
-			for i, shape := range [][]int{{70, 422}, {403, 34}, {6, 5}, {402, 390}} {
+			for i, shape := range [][]int{{70, 422}, {403, 34}, {6, 5}, {402, 390}, {1100, 70}} {
 				plain := &graph.Param{Shape: shape, Data: draw(shape[0]*shape[1], format)}
 				p, e := &graph.Param{Shape: shape}, New(new(graph.Graph))
 				err := Pack(p, Packing{format, i%2 == 1, i < 2}, func(dst []float32, first int) error { copy(dst, plain.Data[first:]); return nil })

@@ -196,11 +196,19 @@ func (p *panels) tile(c, a Matrix, left int, bias []float32) {
 	c.CopyFrom(wider.View(0, c.Rows, 0, c.Cols))
 }
 
+// run is how many terms a product sums at a time. It decides the bits, and only pairs have none to share with float32's.
+func (p *panels) run() int {
+	if p.format == kernel.BothBFloat16 {
+		return 1024
+	}
+	return panelTerms
+}
+
 // wholeTile is tile for whole panels, and their part of the bias.
 func (p *panels) wholeTile(c, a Matrix, left int, bias []float32) {
 	product := kernel.Product{M: c.Rows, N: p.panel, Panel: p.panel, Format: p.format}
-	for term := 0; term < p.terms; term += panelTerms {
-		product.K = min(panelTerms, p.terms-term)
+	for term := 0; term < p.terms; term += p.run() {
+		product.K = min(p.run(), p.terms-term)
 		product.A = kernel.Operand{Data: a.Data[term/(p.terms/a.Cols):], Row: a.RowStride, Col: 1}
 		for column := 0; column < c.Cols; column += p.panel {
 			product.B = kernel.Operand{Data: p.data[p.at(left+column, term):], Row: p.panel}
@@ -222,11 +230,11 @@ func (p *panels) ahead(c Matrix, column, term int) int {
 	case c.Rows <= p.set.Tiles()[0].Rows: // one pass reads them all, as fast as they come
 		return 1024
 	case c.Cols == p.panel:
-		return p.at(0, panelTerms)
+		return p.at(0, min(p.run(), p.terms))
 	case column+p.panel < c.Cols:
 		return p.at(p.panel, 0)
-	case term+panelTerms < p.terms:
-		return p.at(-column, panelTerms)
+	case term+p.run() < p.terms:
+		return p.at(-column, p.run())
 	}
 	return p.at(p.panel, -term) // the start of the next tile
 }
