@@ -120,8 +120,7 @@ func internalIn(file *ast.File) (found []string) {
 
 func TestTheGoAPINamesNoInternalType(t *testing.T) {
 	eachSource(t, func(name string, file *ast.File) {
-		from, _, _ := strings.Cut(name, "/")
-		if strings.Contains(name, "internal/") || file.Name.Name == "main" || from == "bindings" { // which serves only the workbench
+		if strings.Contains(name, "internal/") || file.Name.Name == "main" {
 			return
 		}
 		for _, found := range internalIn(file) {

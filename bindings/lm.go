@@ -205,6 +205,14 @@ func tokenMethods() []function {
 			},
 		},
 		{
+			name:    "lm:pair",
+			args:    []param{{"first", aString, required, "such as a premise or a question"}, {"second", aString, required, "what is to be read beside it"}},
+			doc:     "Joins two texts with an encoder's separator. In BERT, what follows a text's first separator is its second segment.",
+			returns: "a string",
+			example: aSmallModel + `print(pcall(lm.pair, lm, "A cat sleeps.", "It is awake.")) -- only an encoder has a separator`,
+			run:     func(c *call) any { return c.result(c.lm().Pair(c.text("first"), c.text("second"))) },
+		},
+		{
 			name:    "lm:token",
 			args:    []param{{"text", aString, required, "with its leading space, if it has one"}},
 			doc:     "Gives the id of a word that is one token in running text. Any other is an error.",

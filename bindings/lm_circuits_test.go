@@ -7,6 +7,7 @@ import (
 
 	"loupe/nn/hub"
 	"loupe/nn/language"
+	"loupe/nn/models"
 )
 
 const nearly = `
@@ -138,7 +139,7 @@ func TestAnalysesOfGPT2MatchTransformerLens(t *testing.T) {
 	if os.Getenv("LOUPE_DOWNLOADS") == "" {
 		t.Skip("it needs a download: set LOUPE_DOWNLOADS=1")
 	}
-	dir, err := language.Fetch(t.Context(), "openai-community/gpt2", hub.New(os.Getenv), nil)
+	dir, err := language.Fetch(t.Context(), "openai-community/gpt2", hub.New(os.Getenv), models.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

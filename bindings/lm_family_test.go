@@ -77,3 +77,19 @@ func TestEncodersClassifyAndDoNotGenerate(t *testing.T) {
 		local again = nn.load(report.path("vit"))
 		assert((again:run(again:images("../nn/language/testdata/picture.png")).logits - vit:run(images).logits):norm() == 0)`)
 }
+
+func TestAnUnknownKeyIsRefusedUnlessItIsIgnored(t *testing.T) {
+	dir := withTokenizer(t, "llama")
+	path := filepath.Join(dir, "config.json")
+	config, err := os.ReadFile(path)
+	if err == nil {
+		err = os.WriteFile(path, append([]byte(`{"loops": 2,`), config[1:]...), 0o666)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	run(t, `local folder = "`+dir+`"
+		local ok, message = pcall(nn.load, folder)
+		assert(not ok and message:find('"loops" may change the result'), message)
+		assert(nn.load(folder, { ignore = "loops" }).family == "llama")`)
+}

@@ -2,10 +2,12 @@ package bindings
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
+	"loupe/bindings/interp"
 	"loupe/nn/formats"
 	"loupe/nn/language"
 	"loupe/nn/models"
@@ -26,10 +28,7 @@ func (r *Runtime) loadAdapted(dir string, o models.Options) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if path, _, err := r.locate(name); err == nil && holdsAdapter(path) {
-		return nil, fmt.Errorf("the adapter's base model, %.200q, is an adapter too", name)
-	}
-	loaded, err := r.loadModel(name, o, formats.Options{})
+	loaded, err := r.loadWith(name, o, formats.Options{}, func(string) (any, error) { return nil, errors.New("it is an adapter too") })
 	if err != nil {
 		return nil, fmt.Errorf("the adapter's base model, %.200q, did not load (%w): load that yourself, and call lm:adapt", name, err)
 	}
@@ -40,6 +39,27 @@ func (r *Runtime) loadAdapted(dir string, o models.Options) (any, error) {
 	adapted, err := base.LoadAdapter(dir)
 	return base.View(adapted), err
 }
+
+func (r *Runtime) fetchAdapter(repo string) (string, error) {
+	client, finish := r.hub()
+	defer finish()
+	dir, err := language.FetchAdapter(interp.Context(r.state), repo, client)
+	if err != nil {
+		return "", err
+	}
+	return r.resolve(dir, reading)
+}
+
+// anAdapter converts to a folder.
+var anAdapter = mapped(kind{"a folder, or a Hugging Face name", aString.convert}, func(r *Runtime, name string) (any, error) {
+	path, local, err := r.locate(name)
+	if repo, remote := language.HubName(name); err == nil && !local && remote {
+		return r.fetchAdapter(repo)
+	} else if err == nil && !local {
+		return r.resolve(name, reading)
+	}
+	return path, err
+})
 
 func adapterMethods() []function {
 	return []function{
@@ -60,7 +80,7 @@ func adapterMethods() []function {
 			},
 		},
 		{
-			name: "lm:adapt", args: []param{{"folder", aPath(reading), required, "that PEFT or lm:save wrote"}},
+			name: "lm:adapt", args: []param{{"folder", anAdapter, required, "that PEFT or lm:save wrote"}},
 			doc:     `Gives a view with a saved LoRA adapter. It shares the model's weights. What the adapter adds to each layer is a site, "lora." and the layer's name.`,
 			returns: "an lm",
 			example: aSmallModel + "lm:lora{}:save(report.path(\"adapter\"))\nprint(lm:adapt(report.path(\"adapter\")):sites(\"lora.*\")[1])",

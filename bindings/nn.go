@@ -1,6 +1,7 @@
 package bindings
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"loupe/bindings/interp"
 	"loupe/nn"
 	"loupe/nn/formats"
+	"loupe/nn/hub"
 	"loupe/nn/language"
 	"loupe/nn/models"
 	"loupe/nn/tensor"
@@ -34,13 +36,18 @@ var (
 
 // loadModel takes a bundled name or a file for a policy, and a folder or a Hugging Face name for a language model.
 func (r *Runtime) loadModel(name string, o models.Options, foreign formats.Options) (any, error) {
+	return r.loadWith(name, o, foreign, func(adapter string) (any, error) { return r.loadAdapted(adapter, o) })
+}
+
+// loadWith is loadModel, which passes the folder of an adapter on.
+func (r *Runtime) loadWith(name string, o models.Options, foreign formats.Options, adapted func(dir string) (any, error)) (any, error) {
 	path, local, err := r.locate(name)
 	if err != nil {
 		return nil, err
 	}
 	if info, err := os.Stat(path); local && err == nil && info.IsDir() {
 		if holdsAdapter(path) {
-			return r.loadAdapted(path, o)
+			return adapted(path)
 		}
 		return language.Open(path, name, o)
 	}
@@ -53,8 +60,16 @@ func (r *Runtime) loadModel(name string, o models.Options, foreign formats.Optio
 		return policy, err
 	}
 	client, finish := r.hub()
-	defer finish()
-	if path, err = language.Fetch(interp.Context(r.state), repo, client, o.Family); err != nil {
+	path, err = language.Fetch(interp.Context(r.state), repo, client, o)
+	finish()
+	if errors.Is(err, hub.ErrNoFile) {
+		if dir, other := r.fetchAdapter(repo); other == nil {
+			return adapted(dir)
+		} else if !errors.Is(other, hub.ErrNoFile) {
+			err = other
+		}
+	}
+	if err != nil {
 		return nil, err
 	} else if path, err = r.resolve(path, reading); err != nil {
 		return nil, err
@@ -71,15 +86,17 @@ A site is a named activation. Where sites are asked for, a pattern may stand for
 				name: "nn.load",
 				args: []param{{"name", aString, required, `"cheese", "gem", "top-right", "no-gem", "heist", a PyTorch, safetensors, ONNX or Stable-Baselines3 file, a language model's or a LoRA adapter's folder, or a Hugging Face name such as "distilbert/distilgpt2", perhaps with @revision`}},
 				options: append(slices.Concat(settingOptions, formatOptions), familyOption,
+					param{"ignore", someStrings, nil, "keys of a transformer's config.json that loupe does not know, and that have no effect"},
 					param{"precision", oneOf("float32", "bfloat16"), "float32", "of a transformer's products; bfloat16 rounds its matrices, and is faster on a CPU with AVX-512 BF16"}),
 				doc:     "Loads a policy or a language model. No code in its files is run. Downloads go to Hugging Face's own cache.",
 				returns: "a policy, or an lm",
 				example: `print(nn.load("cheese"))`,
 				run: func(c *call) any {
-					m, err := c.loadModel(c.text("name"), models.Options{Family: get[models.Family](c, "family"), BFloat16: c.text("precision") == "bfloat16"}, c.formatOptions())
+					o := models.Options{Family: get[models.Family](c, "family"), BFloat16: c.text("precision") == "bfloat16", Ignore: c.texts("ignore")}
+					m, err := c.loadModel(c.text("name"), o, c.formatOptions())
 					c.check(err)
-					if policy, ok := m.(*nn.Model); ok && (c.given("family") || c.text("precision") != "float32") {
-						c.fail("%s is not a transformer's folder, so it has no family, and runs in float32", c.text("name"))
+					if policy, ok := m.(*nn.Model); ok && (c.given("family") || c.given("ignore") || c.text("precision") != "float32") {
+						c.fail("%s is not a transformer's folder, so it has no family or config.json, and runs in float32", c.text("name"))
 					} else if ok {
 						c.overrideSetting(policy)
 					} else if slices.ContainsFunc(names(settingOptions), c.given) {

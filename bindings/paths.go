@@ -106,7 +106,7 @@ func (r *Runtime) keep(path string) error {
 }
 
 // KeepReplaced puts a file that a run in folder is about to replace on its shelf, and says so.
-func KeepReplaced(shelf *runs.Shelf, folder, path string, notes io.Writer) error {
+func KeepReplaced(shelf *Shelf, folder, path string, notes io.Writer) error {
 	kept, err := shelf.Keep(folder, path)
 	if err != nil {
 		return fmt.Errorf("the file that is there cannot be kept: %w", err)

@@ -19,11 +19,11 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"loupe/bindings/api"
 	"loupe/bindings/interp"
 	"loupe/envs/gym"
 	"loupe/internal/files"
 	"loupe/internal/runs"
-	"loupe/internal/sandbox"
 	"loupe/nn"
 	"loupe/nn/language"
 	"loupe/nn/tensor"
@@ -39,14 +39,24 @@ type Host struct {
 	Getenv   func(string) string // for bindings; Lua has it only outside a sandbox
 	Folder   string              // the run's; if empty, a fresh one under runs/, named after Name
 	Name     string
-	Sandbox  *sandbox.Sandbox // nil trusts the code
-	Shelf    *runs.Shelf      // for the files that the run replaces; nil is a fresh one
-	Modules  string           // a folder that require searches first
-	Bundled  bool             // the script is loupe's own
-	Replay   bool             // the arguments come from a record, so they grant no paths
-	Record   bool             // keep a Trace
-	Quick    bool             // parameters default to their quick values
+	Sandbox  *api.Sandbox // nil trusts the code
+	Shelf    *Shelf       // for the files that the run replaces; nil is a fresh one
+	Modules  string       // a folder that require searches first
+	Bundled  bool         // the script is loupe's own
+	Replay   bool         // the arguments come from a record, so they grant no paths
+	Record   bool         // keep a Trace
+	Quick    bool         // parameters default to their quick values
 }
+
+// These are parts of a run's record.
+type (
+	// Shelf keeps the files that a run replaces.
+	Shelf = runs.Shelf
+	// File is one that a run has read.
+	File = runs.File
+	// Reliance is what else its result depends on.
+	Reliance = runs.Reliance
+)
 
 // Ballast is the bytes of heap that a Runtime reserves and never uses.
 const Ballast = 32 << 20
@@ -86,7 +96,7 @@ type Runtime struct {
 func New(host Host) *Runtime {
 	r := &Runtime{host: host, modules: describe(), ballast: make([]byte, Ballast),
 		described: map[lua.LValue]any{}, builtins: map[lua.LValue]string{}, metatables: map[reflect.Type]*lua.LTable{}}
-	r.host.Shelf = cmp.Or(host.Shelf, new(runs.Shelf))
+	r.host.Shelf = cmp.Or(host.Shelf, new(Shelf))
 	r.keeper = files.Watch(r.keep)
 	o := interp.Options{Stdin: host.In, Stdout: r.guarded(host.Out), Stderr: r.guarded(host.Err), Open: r.open,
 		Getenv: r.getenv, Starting: func() { r.noteUnknown("a program") }, Confined: host.Sandbox != nil, Modules: host.Modules,

@@ -51,7 +51,7 @@ func autoencoderClass() class {
 			fieldOf("width", "the length of the vectors that it reads", func(s *autoencoder) any { return s.Width() }),
 			fieldOf("features", "how many it has", func(s *autoencoder) any { return s.Features() }),
 			fieldOf("model", "the model that it is attached to, or nil", func(s *autoencoder) any { return s.model }),
-			fieldOf("reads_text", "whether that is a language model", func(s *autoencoder) any { return s.model != nil && network(s.model).Transformer() != nil }),
+			fieldOf("reads_text", "whether that is a language model", func(s *autoencoder) any { return s.model != nil && s.ReadsPositions(network(s.model)) }),
 			fieldOf("trained_on", "the name of the model that its file records, or nil", func(s *autoencoder) any { return orNil(s.Model) }),
 			fieldOf("labels", "a table of feature = label", func(s *autoencoder) any {
 				labels := &lua.LTable{Metatable: lua.LNil}
@@ -181,7 +181,7 @@ func autoencoderEdits() []function {
 			example: aSmallAutoencoder + "print(s.model:run(envs.mazes{ n = 2 }, { hooks = { [s.site] = s:" + name + example + " } }).value)",
 			run: func(c *call) any {
 				s, sp := c.attached(), sae.Splice{Changes: map[int]sae.Change{}, NoError: !c.flag("error"), Where: nn.Where{}}
-				if sp.NoError && !c.given("position") && network(s.model).Transformer() != nil {
+				if sp.NoError && !c.given("position") && s.ReadsPositions(network(s.model)) {
 					sp.Where[nn.After] = []int{0} // autoencoders do not learn a text's first token, so replacing it ruins the run
 				}
 				for _, axis := range names(where) {

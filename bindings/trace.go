@@ -20,9 +20,9 @@ const (
 
 // Trace is what a run has read, written and shown. It stays empty unless Host.Record is set.
 type Trace struct {
-	Inputs  []runs.File // as they were when first read
+	Inputs  []File // as they were when first read
 	Outputs []string
-	runs.Reliance
+	Reliance
 	Seeds map[string][]int
 	Parts []report.Part
 
@@ -96,7 +96,7 @@ func (r *Runtime) getenv(name string) string {
 }
 
 // Relied is the Reliance, without the absent files that the run went on to make.
-func (t *Trace) Relied() runs.Reliance {
+func (t *Trace) Relied() Reliance {
 	relied := t.Reliance
 	relied.Absent = slices.DeleteFunc(slices.Clone(t.Absent), func(path string) bool { return t.wrote(files.Absolute(path)) && exists(path) })
 	return relied

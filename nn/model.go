@@ -146,7 +146,12 @@ type Site struct {
 	Name  string
 	Axes  []string
 	Shape []int
+
+	open bool
 }
+
+// Open reports whether each example has its own number of positions there, of which Shape has the most.
+func (s Site) Open() bool { return s.open }
 
 func (s Site) String() string { return s.Name + " " + tensor.Describe(s.Axes, s.Shape) }
 
@@ -157,7 +162,7 @@ func (m *Model) siteOf(n *graph.Node) Site {
 	return siteOf(n)
 }
 
-func siteOf(n *graph.Node) Site { return Site{n.Site, n.Dims.Axes, n.Dims.Sizes} }
+func siteOf(n *graph.Node) Site { return Site{Name: n.Site, Axes: n.Dims.Axes, Shape: n.Dims.Sizes} }
 
 func sitesOf(nodes []*graph.Node) []string {
 	names := make([]string, len(nodes))

@@ -129,6 +129,20 @@ func (p *textPass) counts() []int {
 func (p *textPass) examples() (first, n int) { return p.first, len(p.Ends) }
 func (p *textPass) tokens() []int            { return p.lengths[p.first:][:len(p.Ends)] }
 
+// segments has 0 for each token up to a text's first separator, and 1 for each after it.
+func (p *textPass) segments() (segments []float32) {
+	for _, text := range p.texts[p.first:][:len(p.Ends)] {
+		segment := float32(0)
+		for _, id := range text {
+			segments = append(segments, segment)
+			if id == p.text.Separator {
+				segment = 1
+			}
+		}
+	}
+	return segments
+}
+
 func (p *textPass) job() (*graph.Job, error) {
 	job := &graph.Job{N: p.Starts[len(p.Ends)], Texts: &p.Texts, Sites: make([]graph.Use, len(p.graph.Nodes))}
 	ids, positions := &job.Sites[p.graph.Inputs[0].ID].Given, &job.Sites[p.graph.Inputs[1].ID].Given
@@ -140,6 +154,9 @@ func (p *textPass) job() (*graph.Job, error) {
 				*ids = append(*ids, float32(text[len(text)+k]))
 			}
 		}
+	}
+	if len(p.graph.Inputs) > 2 && p.texts != nil {
+		job.Sites[p.graph.Inputs[2].ID].Given = p.segments()
 	}
 	for id, n := range p.graph.Nodes {
 		u := &job.Sites[id]

@@ -12,15 +12,15 @@ import (
 func (m *Model) textSite(n *graph.Node, length int) Site {
 	switch {
 	case n.Paired():
-		return Site{n.Site, []string{"head", "query", "key"}, []int{n.Shape.W, length, length}}
+		return Site{n.Site, []string{"head", "query", "key"}, []int{n.Shape.W, length, length}, true}
 	case !n.Shape.Flat():
-		return Site{n.Site, []string{"position", "head", "feature"}, []int{length, n.Shape.W, n.Shape.C}}
+		return Site{n.Site, []string{"position", "head", "feature"}, []int{length, n.Shape.W, n.Shape.C}, true}
 	case n.Narrow && m.text.Pooled:
-		return Site{"logits", []string{m.text.Axis}, []int{n.Shape.C}}
+		return Site{"logits", []string{m.text.Axis}, []int{n.Shape.C}, false}
 	case n.Narrow:
-		return Site{"logits", []string{"position", m.text.Axis}, []int{length, n.Shape.C}}
+		return Site{"logits", []string{"position", m.text.Axis}, []int{length, n.Shape.C}, true}
 	}
-	return Site{n.Site, []string{"position", "feature"}, []int{length, n.Shape.C}}
+	return Site{n.Site, []string{"position", "feature"}, []int{length, n.Shape.C}, true}
 }
 
 // offset is where a text's values start among those of n.

@@ -24,6 +24,14 @@ func (m *Model) ReadsText() bool { return m.text != nil }
 // Transformer describes a language model. It is nil for a policy.
 func (m *Model) Transformer() *models.Transformer { return m.text }
 
+// Traits are those of a transformer. Any other model has none.
+func (m *Model) Traits() (none models.Traits) {
+	if m.text == nil {
+		return none
+	}
+	return m.text.Traits
+}
+
 // Bare is m without a view's hooks.
 func (m *Model) Bare() *Model { return &Model{network: m.network} }
 

@@ -2,7 +2,6 @@ package sae
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -69,7 +68,7 @@ func (s *SAE) On(m *nn.Model) (*SAE, error) {
 
 // FitsModel refuses an autoencoder that On would change.
 func (s *SAE) FitsModel(m *nn.Model) error {
-	if !m.ReadsText() || s.origin == (origin{}) {
+	if s.origin == (origin{}) {
 		return nil
 	}
 	on, fold, err := s.settled(m)
@@ -79,9 +78,9 @@ func (s *SAE) FitsModel(m *nn.Model) error {
 	return err
 }
 
-// settled is a copy with the site and the centring that are right for a language model. With fold, its biases are still to be moved.
+// settled is a copy with the site and the centring that are right for a model. With fold, its biases are still to be moved.
 func (s *SAE) settled(m *nn.Model) (_ *SAE, fold bool, _ error) {
-	on, o, traits := new(*s), s.origin, m.Transformer()
+	on, o, traits := new(*s), s.origin, m.Traits()
 	on.origin, on.asLoaded = origin{}, s
 	if o.name != "" {
 		on.Site = siteIn(o.name, hasSite(m))
@@ -104,9 +103,7 @@ func (s *SAE) settled(m *nn.Model) (_ *SAE, fold bool, _ error) {
 
 // unfold makes an autoencoder of values, or their mixtures, out of one that learnt them without their bias.
 func (s *SAE) unfold(m *nn.Model, withNorm bool) error {
-	if m.Transformer() == nil {
-		return errors.New("only a transformer has value biases to fold")
-	} else if s.Norm != "" || s.Centre || s.Skip.Rows > 0 {
+	if s.Norm != "" || s.Centre || s.Skip.Rows > 0 {
 		return fmt.Errorf("it learnt %s with fold_value_biases, which loupe does not support together with normalised activations", s.Site)
 	} else if _, err := s.readerFor(m); err != nil {
 		return err
@@ -138,7 +135,7 @@ func valueBias(m *nn.Model, p Place, withNorm bool) ([]float32, error) {
 	hooks := []nn.Hook{{Site: "blocks." + block + ".ln1.hook_normalized", Edit: nn.Zero(nil)}}
 	if !hasSite(m)(hooks[0].Site) { // attention reads the residual stream as it is
 		hooks[0].Site = "blocks." + block + ".hook_resid_pre"
-	} else if !withNorm && !m.Transformer().RMSNorm { // an RMS norm has no bias
+	} else if !withNorm && !m.Traits().RMSNorm { // an RMS norm has no bias
 		bias, err := m.Weight("blocks." + block + ".attn.b_V")
 		if err == nil {
 			bias, err = bias.Rename("inner", "feature")

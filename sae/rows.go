@@ -63,6 +63,12 @@ func (s *SAE) readerFor(m *nn.Model) (reader, error) {
 	return r, err
 }
 
+// ReadsPositions reports whether its site in a model has each example's own number of positions, as texts give it.
+func (s *SAE) ReadsPositions(m *nn.Model) bool {
+	r, err := readerOf(m, s.Place)
+	return err == nil && r.site.Open()
+}
+
 func (r reader) size(axis string) int {
 	if i := slices.Index(r.site.Axes, axis); i >= 0 {
 		return r.site.Shape[i]

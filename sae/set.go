@@ -220,7 +220,9 @@ func (s *Set) Ablate(features []Node, sharing ...string) (hooks []nn.Hook, err e
 }
 
 // SparesFirst reports whether a text's first token has no nodes.
-func (s *Set) SparesFirst() bool { return s.Model.ReadsText() && !s.FirstToken }
+func (s *Set) SparesFirst() bool {
+	return !s.FirstToken && len(s.SAEs) > 0 && s.SAEs[0].ReadsPositions(s.Model)
+}
 
 // Survey is SAE.Survey for features of many sites, from one run of the model. It gives
 // a survey for each site that has any of them, and ignores error nodes and o.Features.

@@ -72,6 +72,11 @@ case{ "lm:save", peer = true, function() return lm:save(report.path("saved")) en
 case{ "lm:shape, sites and token", function() return lm:shape(site), lm:sites(), lm:token("the") end }
 case{ "nn.transformer", peer = true, function() return nn.transformer{} end }
 
+case{ "lm:pair", "words", 2, 200, function(n)
+  local bert, text = nn.load("distilbert/distilbert-base-uncased-finetuned-sst-2-english"), ("word "):rep(n / 2)
+  return function() return bert:pair(text, text) end
+end }
+
 local small = nn.transformer{}
 case{ "lm:chat", "messages", 1, 20, function(n)
   local messages = {}

@@ -11,12 +11,15 @@ import (
 	"loupe/nn/hub"
 )
 
+// Sandbox says which paths a script may use.
+type Sandbox = sandbox.Sandbox
+
 // AssetsVariable names Procgen's sprites when no option does.
 const AssetsVariable = "LOUPE_PROCGEN_ASSETS"
 
 // Gate decides which of the paths that a script names it may use.
 type Gate struct {
-	Sandbox *sandbox.Sandbox // nil trusts the script
+	Sandbox *Sandbox // nil trusts the script
 	Getenv  func(string) string
 	Replay  bool // the arguments come from a record, so they grant no paths
 }
@@ -31,8 +34,8 @@ func (g Gate) Expand(path string) string {
 
 // NewSandbox grants what every script may read: the model cache, and the sprites
 // that the environment names.
-func NewSandbox(getenv func(string) string) *sandbox.Sandbox {
-	s := new(sandbox.Sandbox)
+func NewSandbox(getenv func(string) string) *Sandbox {
+	s := new(Sandbox)
 	for _, folder := range []string{hub.CacheDir(getenv), getenv(AssetsVariable)} {
 		if folder != "" {
 			s.Allow(folder, false)

@@ -13,7 +13,7 @@ func BenchmarkLoadAndRun(b *testing.B) {
 	if os.Getenv("LOUPE_DOWNLOADS") == "" {
 		b.Skip("it needs a download: set LOUPE_DOWNLOADS=1")
 	}
-	dir := must(Fetch(b.Context(), "distilbert/distilgpt2", hub.New(os.Getenv), nil))
+	dir := must(Fetch(b.Context(), "distilbert/distilgpt2", hub.New(os.Getenv), models.Options{}))
 	for b.Loop() {
 		must(must(Open(dir, "", models.Options{})).Run(b.Context(), nn.Tokens([][]int{{15496}}), nn.RunOptions{}))
 	}

@@ -50,7 +50,7 @@ func Load(ctx context.Context, name string, client *hub.Client) (*Model, error) 
 	if !ok {
 		return nil, fmt.Errorf("%q is neither a folder nor a Hugging Face name, such as distilbert/distilgpt2", name)
 	}
-	dir, err := Fetch(ctx, repo, client, nil)
+	dir, err := Fetch(ctx, repo, client, models.Options{})
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func Load(ctx context.Context, name string, client *hub.Client) (*Model, error) 
 
 // Fetch downloads what Open needs, and gives its folder. It refuses an
 // unsupported model before its weights come.
-func Fetch(ctx context.Context, name string, client *hub.Client, family models.Family) (string, error) {
+func Fetch(ctx context.Context, name string, client *hub.Client, o models.Options) (string, error) {
 	repo, err := client.Open(name, hub.Model)
 	if err != nil {
 		return "", err
@@ -67,7 +67,7 @@ func Fetch(ctx context.Context, name string, client *hub.Client, family models.F
 	if _, err := repo.File(ctx, "config.json"); err != nil {
 		return "", err
 	}
-	t, err := models.Read(repo.Dir(), family)
+	t, err := models.Read(repo.Dir(), o)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
@@ -79,6 +79,25 @@ func Fetch(ctx context.Context, name string, client *hub.Client, family models.F
 		return "", err
 	}
 	return repo.Dir(), fetchWeights(ctx, repo)
+}
+
+// FetchAdapter downloads a PEFT adapter, and gives its folder. It refuses an unsupported one before its weights come.
+// Only a repository that is no adapter gives hub.ErrNoFile.
+func FetchAdapter(ctx context.Context, name string, client *hub.Client) (string, error) {
+	repo, err := client.Open(name, hub.Model)
+	if err != nil {
+		return "", err
+	}
+	if _, err := repo.File(ctx, models.AdapterConfig); err != nil {
+		return "", err
+	}
+	if _, _, err := models.ReadAdapter(repo.Dir()); err != nil {
+		return "", fmt.Errorf("%s: %w", name, err)
+	}
+	if _, err = repo.File(ctx, models.AdapterWeights); errors.Is(err, hub.ErrNoFile) {
+		return "", fmt.Errorf("%s is an adapter, but %s is not to be had", name, models.AdapterWeights)
+	}
+	return repo.Dir(), err
 }
 
 func fetchPreprocessor(ctx context.Context, repo *hub.Repo) error {
@@ -167,7 +186,7 @@ func (l idList) MarshalJSON() ([]byte, error) {
 
 // Open reads the folder that transformers saves a model and its tokenizer in.
 func Open(dir, name string, o models.Options) (*Model, error) {
-	t, err := models.Read(dir, o.Family)
+	t, err := models.Read(dir, o)
 	if err != nil {
 		return nil, err
 	}
@@ -203,6 +222,9 @@ func Open(dir, name string, o models.Options) (*Model, error) {
 func assemble(network *nn.Model, tok *tokenizer.Tokenizer, name string, own marks) *Model {
 	config := network.Transformer()
 	m := &Model{Model: network, Tokenizer: tok, Name: name, BOS: -1}
+	if tok.Segments {
+		config.Separator = tok.Closing
+	}
 	usable := func(ids ...int) []int {
 		return slices.DeleteFunc(ids, func(id int) bool { return id >= config.Vocabulary || tok.Piece(id) == "" })
 	}

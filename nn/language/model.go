@@ -89,6 +89,21 @@ func (m *Model) Started(ids []int, bos bool) ([]int, error) {
 	return ids, nil
 }
 
+// Pair joins two texts into one that an encoder reads as transformers has it read them.
+func (m *Model) Pair(first, second string) (string, error) {
+	t := m.Tokenizer
+	if t.Between == 0 || m.Transformer().Causal() {
+		return "", errors.New("this model's tokenizer has no form for a pair of texts: join them yourself")
+	} else if second == "" {
+		return "", errors.New("the second text of a pair is empty")
+	}
+	separator := t.Piece(t.Closing)
+	if strings.Contains(first, separator) || strings.HasSuffix(second, separator) {
+		return "", fmt.Errorf("a text of the pair holds %s, which would end it early", separator)
+	}
+	return first + strings.Repeat(separator, t.Between) + second, nil
+}
+
 // checkCausal refuses a model that does not predict the next token.
 func (m *Model) checkCausal() error {
 	if !m.Transformer().Causal() {

@@ -75,7 +75,7 @@ func saved(t *testing.T, name string, o models.Options) *Model {
 		if os.Getenv("LOUPE_DOWNLOADS") == "" {
 			t.Skip("it needs a download: set LOUPE_DOWNLOADS=1")
 		}
-		dir = must(Fetch(t.Context(), name, hub.New(os.Getenv), nil))
+		dir = must(Fetch(t.Context(), name, hub.New(os.Getenv), o))
 	} else if name != "vit" { // the others have no tokenizer
 		return &Model{Model: must(nn.OpenTransformer(dir, o))}
 	}

@@ -1,5 +1,7 @@
 package models
 
+import "loupe/nn/graph"
+
 func bert(b *Builder) {
 	x, norm := bertEncoder(b, "bert", 0)
 	unmask := func() Node {
@@ -29,7 +31,6 @@ func roberta(b *Builder) {
 	})
 }
 
-// bertEncoder reads each text as one segment, of type 0.
 func bertEncoder(b *Builder, prefix string, unusedPositions int) (Node, Norm) {
 	b.Sizes()
 	b.Bidirectional, b.Context = true, checkSize("max_position_embeddings", b.Context-unusedPositions, mostSize)
@@ -41,7 +42,14 @@ func bertEncoder(b *Builder, prefix string, unusedPositions int) (Node, Norm) {
 
 	x := b.Embed(embeddings+"word_embeddings", 1)
 	types := b.declare(embeddings+"token_type_embeddings.weight", b.Size(2, "type_vocab_size"), b.Width)
-	x = b.Add(x, b.Site("hook_token_type_embed", b.lookup(types, b.Scale(b.positions, 0), 1)))
+	var segments Node
+	if types.Shape[0] > 1 && prefix == "bert" { // RoBERTa parts a pair by its tokens alone
+		segments = b.Graph.Token(graph.Input, graph.Shape{C: 1}, graph.Settings{})
+		b.Graph.Inputs = append(b.Graph.Inputs, segments)
+	} else {
+		segments = b.Scale(b.positions, 0)
+	}
+	x = b.Add(x, b.Site("hook_token_type_embed", b.lookup(types, segments, 1)))
 	x = b.Add(x, b.Positions(embeddings+"position_embeddings.weight", unusedPositions))
 	x = b.Norm(norm, "ln_embed", embeddings+"LayerNorm", x)
 	return b.postNormBlocks(prefix+".encoder.layer", x, norm, attention, "attention.output.LayerNorm", mlp, "output.LayerNorm"), norm

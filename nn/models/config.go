@@ -113,26 +113,33 @@ func (c *Config) checkCommon() {
 }
 
 var (
-	// structural matches the words of a key that may shape a model. harmless ones only train, cache or report.
-	structural = regexp.MustCompile(`(^|_)(rope|rotary|alibi|attention|attn|qk|qkv|norm|layernorm|bias|window|softcapping|cap|scale|scaling|scalar|multiplier|` +
-		`experts?|moe|act|activation|heads?|layers?|clip|residual|parallel|sinks?|embeddings?|positions?|logits?|mlp)($|_)`)
-	harmless = regexp.MustCompile(`drop|^_|^output_|^summary_|^init|_loss_|attn_implementation|flash|^reorder_and_upcast_attn$|^chunk_size`)
+	// harmless matches the keys that only train, cache, report or say where a model came from.
+	harmless = regexp.MustCompile(`drop|^_|^output_|^summary_|^init|_loss_|attn_implementation|flash|^reorder_and_upcast_attn$|^chunk_size|` +
+		`_token_(id|index)$|version|dtype$|^unsloth|_by$|name$|seed$|^(author|licen[cs]e|description|comment|notes?)$`)
+	// idle are the other keys that transformers writes or once wrote, and that do not change a model's outputs.
+	idle = strings.Fields(`model_type architectures auto_map custom_pipelines id2label label2id num_labels problem_type finetuning_task task_specific_params
+		tokenizer_class prefix return_dict torchscript use_cache cache_implementation gradient_checkpointing pretraining_tp is_llama_config
+		transformers.js_config tie_weights_ n_ctx n_special predict_special_tokens vision_config mm_tokens_per_image encoder_stride
+		pooler_act pooler_output_size directionality pooler_fc_size pooler_num_attention_heads pooler_num_fc_layers pooler_size_per_head pooler_type
+		sinusoidal_pos_embds max_length min_length max_new_tokens do_sample early_stopping num_beams num_beam_groups diversity_penalty temperature top_k
+		top_p typical_p repetition_penalty length_penalty no_repeat_ngram_size encoder_no_repeat_ngram_size num_return_sequences
+		bad_words_ids suppress_tokens begin_suppress_tokens eos_token_ids`)
 	// borrowed are the keys of one family that files of another often carry. In transformers' classes they have no effect.
-	borrowed = strings.Fields(`head_dim num_key_value_heads hidden_act hidden_activation activation_function rms_norm_eps layer_norm_eps layer_norm_epsilon
+	borrowed = strings.Fields(`intermediate_size head_dim num_key_value_heads hidden_act hidden_activation activation_function rms_norm_eps layer_norm_eps layer_norm_epsilon
 		attention_bias mlp_bias use_parallel_residual sliding_window use_sliding_window max_window_layers sliding_window_size layer_types
 		attn_logit_softcapping final_logit_softcapping rope_theta rope_scaling rope_parameters partial_rotary_factor original_max_position_embeddings
 		tie_word_embeddings classifier_activation`)
 )
 
-// checkUnread refuses a key that nothing has read, if it is set and may change the result.
+// checkUnread refuses a key that is set and that nothing has read, unless it is known not to change the result.
 func (c *Config) checkUnread(custom bool) {
 	for _, key := range slices.Sorted(maps.Keys(c.file)) {
 		off := c.file[key] == nil || c.file[key] == false
-		if c.read[key] || off || !structural.MatchString(key) || harmless.MatchString(key) || !custom && slices.Contains(borrowed, key) {
+		if c.read[key] || off || harmless.MatchString(key) || slices.Contains(idle, key) || !custom && slices.Contains(borrowed, key) {
 			continue
 		} else if custom {
-			tensor.Failf("the key %.60q may change the result, and the family does not read it: do so with b:setting", key)
+			tensor.Failf("the key %.60q may change the result, and the family does not read it: do so with b:setting, or if it has no effect, give it in nn.load's option ignore", key)
 		}
-		tensor.Failf("the key %.60q may change the result, and loupe does not know it: if it has no effect, delete it", key)
+		tensor.Failf("the key %.60q may change the result, and loupe does not know it: if it has no effect, give it in nn.load's option ignore", key)
 	}
 }

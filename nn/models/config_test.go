@@ -23,6 +23,8 @@ func TestSettingsThatWouldChangeTheResultAreRefused(t *testing.T) {
 		`"quantization_config": {"bits": 4}`:                         "quantization_config",
 		`"rope_scaling": {"type": "proportional"}`:                   "proportional",
 		`"rope_scaling": {"mrope_section": [1]}`:                     "mrope_section",
+		`"loops": 2`:                                                 "loops",
+		`"mixing": "gated"`:                                          "mixing",
 		`"attention_sinks": 4`:                                       "attention_sinks",
 		`"layer_types": ["linear_attention"], "model_type": "qwen3"`: "linear_attention",
 		`"num_key_value_heads": "two"`:                               "num_key_value_heads",

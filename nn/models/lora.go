@@ -20,7 +20,7 @@ import (
 // The files of a PEFT adapter, and what starts the names of its weights.
 const (
 	AdapterConfig  = "adapter_config.json"
-	adapterWeights = "adapter_model.safetensors"
+	AdapterWeights = "adapter_model.safetensors"
 	peftPrefix     = "base_model.model."
 )
 
@@ -148,7 +148,7 @@ func (t *Transformer) LoadAdapter(dir string) (*Transformer, error) {
 	if err != nil {
 		return nil, err
 	}
-	f, err := checkpoint.Read(filepath.Join(dir, adapterWeights))
+	f, err := checkpoint.Read(filepath.Join(dir, AdapterWeights))
 	if err != nil {
 		return nil, err
 	}
@@ -190,7 +190,7 @@ func (t *Transformer) SaveAdapter(dir, base string) error {
 		"peft_type": "LORA", "base_model_name_or_path": base, "target_modules": modules, "r": rank, "rank_pattern": others,
 		"lora_alpha": t.LoRA.Alpha, "use_rslora": t.LoRA.Stabilised, "fan_in_fan_out": slices.ContainsFunc(t.Graph.Nodes, func(n Node) bool { return n.InByOut }),
 	}, "", "  ")
-	if err := checkpoint.Write(filepath.Join(dir, adapterWeights), f, false); err != nil {
+	if err := checkpoint.Write(filepath.Join(dir, AdapterWeights), f, false); err != nil {
 		return err
 	}
 	return files.Write(filepath.Join(dir, AdapterConfig), config)

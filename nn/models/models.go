@@ -40,7 +40,7 @@ type Outline struct {
 type Transformer struct {
 	Outline
 	*Config
-	// Graph's inputs are each token's id, or a patch's pixels, and its position. Its weights have no Data.
+	// Graph's inputs are each token's id, or a patch's pixels, its position and, if it has segments, that. Its weights have no Data.
 	Graph *graph.Graph
 	// Axis is the last of the logits: "token", "label" or, for a model with no head, "feature".
 	Axis   string
@@ -54,8 +54,10 @@ type Transformer struct {
 	// Image is the input of a model of images, and is zero for one of texts.
 	Image Image
 
-	// RMSNorm says that the residual stream's norms do not centre it, and ScaledEmbedding that tokens' vectors are multiplied.
-	RMSNorm, ScaledEmbedding bool
+	// Separator, unless it is -1, is the token after which a text is in its second segment.
+	Separator int
+
+	Traits
 
 	// Embedding and Unembedding name those weights. If Tied, the graph has only the first.
 	Embedding, Unembedding string
@@ -72,13 +74,19 @@ type Transformer struct {
 	rounded bool // to bfloat16
 }
 
+// Traits decide how other tools' activations differ from a model's own.
+type Traits struct {
+	// RMSNorm says that the residual stream's norms do not centre it, and ScaledEmbedding that tokens' vectors are multiplied.
+	RMSNorm, ScaledEmbedding bool
+}
+
 // Image is cut into square patches, which follow one empty token row by row.
 type Image struct{ Channels, Side, Patch int }
 
 // Describe lays out the model of a config.json. A nil family is the one that the file names.
 func Describe(c *Config, family Family) (*Transformer, error) {
 	return tensor.Try(func() *Transformer {
-		b := &Builder{Transformer: &Transformer{Config: c, Graph: new(graph.Graph), Axis: "token", Saved: map[string][]int{}, custom: family != nil}, named: map[string]bool{}}
+		b := &Builder{Transformer: &Transformer{Config: c, Graph: new(graph.Graph), Axis: "token", Separator: -1, Saved: map[string][]int{}, custom: family != nil}, named: map[string]bool{}}
 		if b.Family = Setting(c, "", "model_type"); b.Family == "" {
 			tensor.Failf("it has no model_type, so it is not a language model's")
 		}

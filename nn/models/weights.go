@@ -17,8 +17,8 @@ import (
 
 const headName = "lm_head.weight"
 
-// Read describes the model in a folder, without its weights. A nil family is the one that config.json names.
-func Read(dir string, family Family) (*Transformer, error) {
+// Read describes the model in a folder, without its weights.
+func Read(dir string, o Options) (*Transformer, error) {
 	data, err := files.ReadText(filepath.Join(dir, "config.json"))
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a language model's folder: %w", dir, err)
@@ -27,7 +27,8 @@ func Read(dir string, family Family) (*Transformer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("config.json: %w", err)
 	}
-	t, err := Describe(c, family)
+	c.Ignore(o.Ignore...)
+	t, err := Describe(c, o.Family)
 	if err != nil {
 		return nil, fmt.Errorf("config.json: %w", err)
 	}
@@ -40,11 +41,13 @@ type Options struct {
 	Family Family
 	// BFloat16 rounds the matrices to that, and where the processor can, what they multiply too.
 	BFloat16 bool
+	// Ignore lists keys of config.json that loupe does not know, and that have no effect.
+	Ignore []string
 }
 
 // Load reads a folder that transformers saved. It refuses weights for which finite is false.
 func Load(dir string, o Options, finite func([]float32) bool) (*Transformer, error) {
-	t, err := Read(dir, o.Family)
+	t, err := Read(dir, o)
 	if err != nil {
 		return nil, err
 	}

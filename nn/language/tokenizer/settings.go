@@ -103,10 +103,11 @@ func (s *settings) addSpecial(name string, value gjson.Result) {
 // build for themselves. A file of another kind than its class keeps its own.
 func (s settings) asTransformersDoes(d *document) {
 	byteLevel := slices.ContainsFunc(d.PreTokenizer.flat(), func(s *step) bool { return s.Type == "ByteLevel" })
-	between := &step{Type: "BertProcessing", Cls: [2]any{s.named["cls_token"]}, Sep: [2]any{s.named["sep_token"]}}
+	between := &step{Type: "RobertaProcessing", Cls: [2]any{s.named["cls_token"]}, Sep: [2]any{s.named["sep_token"]}}
 	switch {
 	case s.Class == "BertTokenizer" && d.Model.Prefix != "":
 		d.Normalizer = &step{Type: "BertNormalizer", Lowercase: s.Lowercase, Chinese: s.Chinese, StripAccents: s.StripAccents}
+		between.Type = "BertProcessing"
 		d.PreTokenizer, d.PostProcessor = &step{Type: "BertPreTokenizer"}, between
 	case s.Class == "XLMRobertaTokenizer" && d.vocabulary.IsArray():
 		d.Normalizer = &step{Type: "Sequence", Normalizers: slices.DeleteFunc(d.Normalizer.flat(), func(s *step) bool { return s.Type != "Precompiled" })}

@@ -37,7 +37,13 @@ type step struct {
 
 	Cls, Sep      [2]any // a token's text and id
 	Single        []struct{ SpecialToken *struct{ ID string } }
+	Pair          []struct{ SpecialToken, Sequence *templateItem }
 	SpecialTokens map[string]struct{ IDs []int } `json:"special_tokens"`
+}
+
+type templateItem struct {
+	ID   string
+	Type int `json:"type_id"`
 }
 
 // flat opens sequences.
@@ -206,6 +212,10 @@ func (t *Tokenizer) readTemplate(steps []*step) error {
 			if t.BOS, t.Closing, t.AddsBOS = t.addedID(first), t.addedID(last), true; min(t.BOS, t.Closing) < 0 {
 				return fmt.Errorf("it puts texts between %.40q and %.40q, which are not both special tokens", first, last)
 			}
+			t.Between, t.Segments = 2, false
+			if s.Type == "BertProcessing" {
+				t.Between, t.Segments = 1, true
+			}
 		default:
 			return fmt.Errorf("the post_processor %q is not supported", s.Type)
 		}
@@ -220,10 +230,27 @@ func (t *Tokenizer) readTemplate(steps []*step) error {
 				t.BOS, t.AddsBOS = ids[0], true
 			default:
 				t.Closing = ids[0]
+				t.readPair(s, item.SpecialToken.ID)
 			}
 		}
 	}
 	return nil
+}
+
+// readPair takes a template for pairs if it has BERT's form or RoBERTa's.
+func (t *Tokenizer) readPair(s *step, closing string) {
+	var form strings.Builder
+	for _, item := range s.Pair[min(1, len(s.Pair)):] {
+		if item.Sequence != nil {
+			fmt.Fprint(&form, item.Sequence.ID, item.Sequence.Type)
+		} else if item.SpecialToken != nil && item.SpecialToken.ID == closing {
+			fmt.Fprint(&form, "|", item.SpecialToken.Type)
+		} else {
+			return
+		}
+	}
+	t.Between = map[string]int{"A0|0B1|1": 1, "A0|0B0|0": 1, "A0|0|0B0|0": 2}[form.String()]
+	t.Segments = form.String() == "A0|0B1|1"
 }
 
 // addedID is the id of an added token, or -1.

@@ -22,6 +22,9 @@ type Tokenizer struct {
 	AddsBOS bool
 	// Closing is the token that they then ask for after it, or -1.
 	Closing int
+	// Between is how many of those part a pair of texts, or 0 if the files have no such form. With Segments, the second has the type 1.
+	Between  int
+	Segments bool
 
 	raw, normalised matcher
 	normalisers     []func(span) span
