@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"time"
 )
 
@@ -57,9 +58,21 @@ func (b *bench) sanitize() ([]row, error) {
 			return nil, err
 		}
 	}
-	const others = "|Optimisers|SamePixels"
-	tools := [][2]string{{"memcheck", "Ops" + others}, {"racecheck", "Ops///fused" + others}, {"synccheck", "Ops///fused" + others}}
-	return gather(len(tools), func(i int) (row, error) {
-		return b.passes(", "+tools[i][0], tools[i][1], sanitizer, "--tool", tools[i][0], "--error-exitcode", "1")
+	tools := []string{"memcheck", "racecheck", "synccheck"}
+	return gather(len(tools)*len(sanitized), func(i int) (row, error) {
+		tool, group := tools[i%len(tools)], sanitized[i/len(tools)]
+		tests := group.tests
+		if tool == "memcheck" { // which is quick enough for every mode of the op table
+			tests = strings.Replace(tests, "///fused", "", 1)
+		}
+		return b.passes(", "+group.name+", "+tool, tests, sanitizer, "--tool", tool, "--error-exitcode", "1")
 	})
+}
+
+// sanitized lists the tests that launch each family of kernels at small sizes.
+var sanitized = []struct{ name, tests string }{
+	{"ops", "^TestOps$///fused|Optimisers|SamePixels"},
+	{"convolutions", "EveryTiling|AFirstLayer"},
+	{"language", "LanguageModelsMatch|ACacheOnTheDevice|FineTuningMatches|LayersOfEachType"},
+	{"tensors", "TheWholeTable|LongChains|TheKernelsOfTopK"},
 }
