@@ -17,7 +17,7 @@ func (r room) tensor(shape tensor.Shape) *tensor.Tensor {
 	return tensor.Must(tensor.From(r(shape.Len()), shape.Axes, shape.Sizes))
 }
 
-// Compute implements graph.Computer, for the ops of attention and of dense layers along any axis.
+// Compute implements graph.Computer, for dense layers along any axis, the ops of attention, and copies.
 func (e *Engine) Compute(n *graph.Node, in []*tensor.Tensor, lend func(values int) []float32) *tensor.Tensor {
 	switch op := n.Op.(type) {
 	case ops.Linear:
@@ -37,6 +37,19 @@ func (e *Engine) Compute(n *graph.Node, in []*tensor.Tensor, lend func(values in
 				e.set.Run(kernel.Softmax, &kernel.Call{N: [3]int{1, 1, x.Rows}, Width: x.Cols, X: [4]kernel.Operand{out.lines(), x.lines()}})
 			})
 		}
+	case tensor.ConcatAlong:
+		out, from := room(lend).tensor(batchOf(n, in)), 0
+		for _, part := range in {
+			tensor.Do(tensor.Slice{Axis: op.Axis, From: from, To: from + part.Size(op.Axis)}, out).Write(part)
+			from += part.Size(op.Axis)
+		}
+		return out
+	case tensor.StackAlong:
+		out := room(lend).tensor(batchOf(n, in))
+		for i, part := range in {
+			tensor.Do(tensor.Select{Axis: op.Axis, Index: i}, out).Write(part)
+		}
+		return out
 	case tensor.Merge:
 		if _, view := in[0].Merged(op.Axes...); !view {
 			merged := op.Shape(in)
@@ -46,6 +59,12 @@ func (e *Engine) Compute(n *graph.Node, in []*tensor.Tensor, lend func(values in
 		}
 	}
 	return nil
+}
+
+// batchOf is the shape in memory of n's value, for the batch that one of its inputs has.
+func batchOf(n *graph.Node, in []*tensor.Tensor) tensor.Shape {
+	size := in[slices.IndexFunc(n.In, func(x *graph.Node) bool { return !x.Static })].Size(graph.Batch)
+	return tensor.Shape{Axes: append([]string{graph.Batch}, n.Stored.Axes...), Sizes: append([]int{size}, n.Stored.Sizes...)}
 }
 
 // rowsOf presents x as a matrix with an axis along its rows, and gives its other axes in the order of those. It copies x only if it must.

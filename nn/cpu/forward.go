@@ -51,7 +51,7 @@ func (c *compiler) compileForward(s graph.Step, steps []graph.Step, flows []bool
 // given loads a node's value. An image that only convolutions read stays thin.
 func (c *compiler) given(n *graph.Node, steps []graph.Step) *value {
 	pixel := padded(n.Shape.C)
-	if n.Kind == graph.Input && !n.Shape.Flat() && n.Shape.C <= 4 && !slices.ContainsFunc(steps, func(s graph.Step) bool {
+	if (n.Kind == graph.Input || n.Kind == graph.General) && !n.Shape.Flat() && n.Shape.C <= 4 && !slices.ContainsFunc(steps, func(s graph.Step) bool {
 		return s.Skip == n || s.In == n && (s.Kind != graph.Conv && s.Kind != graph.WideConv || s.Rectify)
 	}) {
 		pixel = n.Shape.C

@@ -112,7 +112,7 @@ func (v *evaluation) inScratch(n *Node, in []*tensor.Tensor) {
 	v.values[n.ID] = value
 	if own {
 		v.letGo(n)
-	} else if len(v.readers[n.ID]) > 1 || len(v.job.Sites[n.ID].Edits) > 0 {
+	} else if len(v.readers[n.ID]) > 1 || v.wanted(n) || len(v.job.Sites[n.ID].Edits) > 0 {
 		v.settle(n)
 	}
 	v.finish(n, value)
