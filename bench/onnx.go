@@ -36,7 +36,7 @@ func init() {
 	export("onnx-encoder", "encoder", 64, 1, "")
 	export("onnx-minilm", "minilm", 16, 1, "")
 	export("onnx-ablate-impala", "impala", 64, 5, "blocks.1.res1")
-	export("onnx-ablate-resnet18", "resnet18", 4, 5, "layer2.1")
+	export("onnx-ablate-resnet18", "resnet18", 16, 5, "layer2.1")
 	export("onnx-ablate-encoder", "encoder", 8, 5, "encoder.layers.2.linear1")
 }
 

@@ -9,6 +9,7 @@ import (
 	"loupe/audit"
 	"loupe/envs"
 	"loupe/nn"
+	"loupe/nn/formats"
 )
 
 func init() { register(auditPart) }
@@ -128,7 +129,7 @@ func (c *call) zooMembers() []audit.Suspect {
 		path := filepath.Join(folder, s.Name)
 		_, err := os.Stat(path)
 		c.check(err)
-		suspects[i].Load = func() (*nn.Model, error) { return nn.Load(path) }
+		suspects[i].Load = func() (*nn.Model, error) { return formats.Load(path, c.gated(formats.Options{})) }
 	}
 	return suspects
 }

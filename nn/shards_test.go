@@ -19,7 +19,7 @@ func TestShardsGiveWhatWholeTensorsDo(t *testing.T) {
 	x = tensor.Do(tensor.Rename{From: "channel", To: "feature"}, ops.Merge(tensor.Do(tensor.Slice{Axis: "y", To: 2}, x), "position", "y", "x"))
 	normed := layer("norm").Norm(x, ops.Normalise{Axes: []string{"feature"}, Centred: true, Epsilon: 1e-5}, "feature")
 	x = d.Site("stream", tensor.Add.Of(x, layer("attention").Attention(normed, 4, ops.Pattern{Axis: "position", Feature: "feature"}, nil)))
-	scores := tensor.Do(tensor.SoftmaxAlong{Axis: "key"}, ops.Dot(x, tensor.Do(tensor.Rename{From: "position", To: "key"}, normed), "feature"))
+	scores := tensor.Do(tensor.SoftmaxAlong{Axis: "key"}, ops.Dot(ops.Label(x, "feature", "query"), ops.Label(normed, "feature", "key"), "feature"))
 	y := layer("gru").GRU(ops.Attend(scores, x, "position"), nn.Recurrence{Axis: "feature", Size: 48, Along: "position"})
 	m := tensor.Must(d.Model(map[string]*nn.Tensor{"y": y}, 1))
 

@@ -27,7 +27,7 @@ type Image struct {
 	pixels []byte // by row, column and channel
 }
 
-// Read reads a PNG, JPEG, GIF, BMP or WebP file, to the same values as torchvision's Resize, CenterCrop and Normalize give.
+// Read reads a PNG, JPEG, GIF, BMP or WebP file, and resizes and crops it to the same bytes as torchvision does.
 func (r *Recipe) Read(path string) (*Image, error) {
 	p, err := picture.Read(path)
 	if err != nil {

@@ -181,6 +181,15 @@ func TestEverySizeOfInputSharesTheWeights(t *testing.T) {
 	}
 }
 
+func TestWhatIsComputedForEachPositionIsNoWeight(t *testing.T) {
+	m := loaded(t, Options{}, takes("x", "batch", "length"), gives("y"), weights("rotary.frequency", 1), indices("zero", 0), indices("one", 1),
+		node("length = Shape x", setting("start", 1)), node("count = Range zero length one"), node("places = Cast count", setting("to", 1)),
+		node("angles = Mul places rotary.frequency"), node("y = Mul x angles"))
+	if y := run(t, m, nn.RunOptions{}, ramped(1, 3)).Outputs["y"].Floats(); m.NumParams() > 0 || y[2] != ramp(3)[2]*2*ramp(1)[0] {
+		t.Errorf("it has %d weights, and gives %v", m.NumParams(), y)
+	}
+}
+
 func TestAnInputMayBeState(t *testing.T) {
 	plain, carrying := loaded(t, Options{}, recurrent...), loaded(t, Options{State: map[string]string{"h": "next"}}, recurrent...)
 	x, h := ramped(2, 1, 3), tensor.New([]string{"a", "b", "c"}, []int{2, 1, 2})

@@ -205,6 +205,9 @@ func (c *call) afford(values int) {
 	}
 }
 
+// moves are the ops that leave a weight a weight, whatever sizes they are given.
+var moves = strings.Fields("Cast Concat Expand Flatten Identity Reshape Slice Squeeze Tile Transpose Unsqueeze")
+
 // noted is a result, with where it came from if it is a constant.
 func (c *call) noted(result *value, name string) *value {
 	v := *result
@@ -221,6 +224,9 @@ func (c *call) noted(result *value, name string) *value {
 		if v.weight == "" && v.kind.isFloat() {
 			v.weight = in.weight
 		}
+	}
+	if v.sized && !slices.Contains(moves, c.op) { // such as the angles that rotate each position
+		v.weight = ""
 	}
 	if c.op == "Identity" && v.weight != "" { // torch stores equal weights once
 		v.weight = name
