@@ -35,11 +35,23 @@ func needDouble(t *testing.T) string {
 // mustFail runs tests in a process of their own, and checks how they fail.
 func mustFail(t *testing.T, tests, want string, env ...string) {
 	t.Helper()
-	needDouble(t)
-	cmd := exec.Command(os.Args[0], "-test.failfast", "-test.run", tests)
-	cmd.Env = append(os.Environ(), env...)
-	if out, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(out), want) {
+	if out, err := apart(t, tests, env...); err == nil || !strings.Contains(string(out), want) {
 		t.Errorf("want a failure that says %q, got %v:\n%s", want, err, out)
+	}
+}
+
+func apart(t *testing.T, tests string, env ...string) ([]byte, error) {
+	t.Helper()
+	needDouble(t)
+	cmd := exec.Command(os.Args[0], "-test.failfast", "-test.v", "-test.run", tests)
+	cmd.Env = append(os.Environ(), env...)
+	return cmd.CombinedOutput()
+}
+
+func TestKernelsMayOverlapOnAnH100(t *testing.T) {
+	out, err := apart(t, "GeneratingMatches|AskOnlyFor", "DOUBLE_CHIP=90", "DOUBLE_DRIVER=13000")
+	if err != nil || strings.Count(string(out), "--- PASS") != 2 {
+		t.Errorf("%v\n%s", err, out)
 	}
 }
 

@@ -20,6 +20,7 @@ struct CUfunc_st {
   void (*call)(const Slot *);
   std::vector<size_t> sizes;
   unsigned maxThreads = 1024, maxShared = 48 << 10;
+  bool awaits;
 };
 struct CUgraph_st {
   Work work;
@@ -189,6 +190,9 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
   }
   *function = &state().kernels[name];
   NEED(sizes == (*function)->sizes && bytes <= paramLimit, INVALID_PTX);
+  at = module->ptx.find(head);
+  size_t await = module->ptx.find("griddepcontrol.wait", at);
+  (*function)->awaits = await < module->ptx.find(".entry ", at + 1) && module->ptx[await - 2] != ':';
   (*function)->maxThreads = numberAfter(head, ".maxntid ", 1024);
   return CUDA_SUCCESS;
 }
@@ -213,6 +217,13 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridX, unsigned gridY, unsigned g
     state().failed |= ++state().launches == setting("DOUBLE_FAIL_AFTER", 0);
     runGrid(f->call, slots.data(), {gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes);
   });
+}
+
+// A kernel that may start early must wait for the last one itself. Here they still run in turn.
+CUresult cuLaunchKernelEx(const CUlaunchConfig *c, CUfunction f, void **params, void **extra) {
+  NEED(c->numAttrs == 1 && c->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, INVALID_VALUE);
+  NEED(f->awaits && setting("DOUBLE_CHIP", 86) >= 90 && (!c->hStream->capture || setting("DOUBLE_DRIVER", 12000) >= 12030), NOT_SUPPORTED);
+  return cuLaunchKernel(f, c->gridDimX, c->gridDimY, c->gridDimZ, c->blockDimX, c->blockDimY, c->blockDimZ, c->sharedMemBytes, c->hStream, params, extra);
 }
 
 CUresult cuMemGetInfo(size_t *free, size_t *total) {
