@@ -123,6 +123,7 @@ func (d *dictionary) TopK(b graph.TopKBatch) (sums graph.TopKSums, done bool) {
 		halfX, norms, limits, scores := s.alloc(rows*d.Stride/2), s.alloc(rows), s.alloc(4), s.alloc(rows*d.scored()/2)
 		s.launch("dictionary_rows", grid{x: 1 + ceil.Div(rows, threads/32), shared: 16}, x, halfX, norms, s.address(b.Rows), rows, d.Width, quads,
 			s.address(b.Centre), b.Scale, limits, s.address(d.lengths), bias, d.Features)
+		s.flush() // the rest is the same for every batch, wherever that lies
 		encoder := layer{weights: view{at: s.address(d.halfEncoder), row: d.Stride, half: true}, outs: d.scored(), ins: d.Stride,
 			bias: bias, halfBias: s.address(d.halfBias), float16: true}
 		done = s.blasLayer(view{at: scores, row: d.scored(), half: true}, encoder, view{at: halfX, row: d.Stride, half: true}, rows, false)

@@ -74,7 +74,7 @@ func (p *pool) reap() {
 		if dead {
 			p.put(o.at)
 		} else {
-			p.survived += p.sizes[o.at]
+			p.survived += worth(p.sizes[o.at])
 		}
 		return dead
 	})

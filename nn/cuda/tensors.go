@@ -55,11 +55,14 @@ func (s *session) collectBefore(floats int) {
 		runtime.GC()
 		p.reap()
 	}
-	p.uncollected += size
+	p.uncollected += worth(size)
 }
 
 // uncollectedFloats is how much garbage may wait, or as much as the last collection left if that is more.
 var uncollectedFloats = 1 << 28
+
+// worth is a buffer's size, for deciding when to collect. A small one counts for more, as the driver is as slow to make it.
+func worth(floats int) int { return max(floats, uncollectedFloats>>12) }
 
 // Upload implements tensor.Device.
 func (d *Device) Upload(values []float32) tensor.Block {

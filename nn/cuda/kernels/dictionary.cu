@@ -120,16 +120,23 @@ KERNEL(dictionary_choose, CHOOSERS_BOUNDS, Entry *code, int k, const uint4 *scor
   // If the candidates are too many, they are taken again a window at a time, beside the best so far.
   float least = *bound, top = fmaxf(parts[0], parts[1]);
   int kept = 0;
+  auto enlist = [&](int octet) {
+    unpack(score, scores[octet]);
+    UNROLL for (int j = 0; j < 8; j++) {
+      int slot = (score[j] >= least || overflows) && 8 * octet + j < features ? atomicAdd(found, 1) : ROOM;
+      if (slot < ROOM) list[slot] = {8 * octet + j, score[j]};
+    }
+  };
   for (int first = 0, window = octets; first < octets;) {
-    for (int i = first + threadIdx.x; i < min(first + window, octets) && (top >= least || overflows || window < octets); i += CHOOSERS) {
-      unpack(score, scores[i]);
-      float most = score[0];
-      UNROLL for (int j = 1; j < 8; j++) most = fmaxf(most, score[j]);
-      if (most < least && !overflows) continue;
-      UNROLL for (int j = 0; j < 8; j++) {
-        int slot = (score[j] >= least || overflows) && 8 * i + j < features ? atomicAdd(found, 1) : ROOM;
-        if (slot < ROOM) list[slot] = {8 * i + j, score[j]};
+    for (int i = first + threadIdx.x; window < octets && i < min(first + window, octets); i += CHOOSERS) enlist(i);
+    for (int i = threadIdx.x; window == octets && (top >= least || overflows) && i < octets; i += 6 * CHOOSERS) { // with the loads under way together
+      unsigned passing = 0;
+      UNROLL for (int j = 0; j < 6; j++) {
+        unpack(score, scores[min(i + j * CHOOSERS, octets - 1)]);
+        float most = fmaxf(fmaxf(fmaxf(score[0], score[1]), fmaxf(score[2], score[3])), fmaxf(fmaxf(score[4], score[5]), fmaxf(score[6], score[7])));
+        passing |= ((most >= least || overflows) && i + j * CHOOSERS < octets) << j;
       }
+      for (; passing; passing &= passing - 1) enlist(i + __popc((passing - 1) & ~passing) * CHOOSERS);
     }
     __syncthreads();
     int count = *found;
