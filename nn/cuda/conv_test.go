@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"testing"
 
 	"loupe/nn/graph"
+	"loupe/nn/ops"
 	"loupe/nn/optest"
+	"loupe/nn/tensor"
 )
 
 func residualUnit(g *graph.Graph, x *graph.Node) {
@@ -41,8 +44,8 @@ var tilings = []optest.Case{
 	{Input: graph.Shape{C: 8, H: 7, W: 17}, N: 3},
 	{Input: graph.Shape{C: 16, H: 27, W: 9}, N: 2},
 	{Input: graph.Shape{C: 24, H: 6, W: 18}, N: 3},
-	{Input: graph.Shape{C: 32, H: 13, W: 9}, N: 4},
-	{Input: graph.Shape{C: 64, H: 7, W: 7}, N: 5},
+	{Input: graph.Shape{C: 32, H: 13, W: 9}, N: 2},
+	{Input: graph.Shape{C: 64, H: 9, W: 5}, N: 4},
 }
 
 // TF32 holds small whole numbers exactly, so with those it must match the
@@ -55,7 +58,11 @@ func TestEveryTilingInBothPrecisions(t *testing.T) {
 			x[i] = float32(math.Round(by * float64(v)))
 		}
 	}
-	for _, c := range tilings {
+	cases := tilings
+	if os.Getenv("DOUBLE_DIR") == "" { // the double would take too long
+		cases = append(cases, optest.Case{Input: graph.Shape{C: 128, H: 9, W: 13}, N: 1})
+	}
+	for _, c := range cases {
 		t.Run(fmt.Sprint(c.Input), func(t *testing.T) {
 			c.Build = residualUnit
 			g := c.Graph(rng)
@@ -76,6 +83,65 @@ func TestEveryTilingInBothPrecisions(t *testing.T) {
 			round(job.Sites[len(g.Nodes)-1].Seed, 2)
 			must(t, run(true))
 		})
+	}
+}
+
+// The op table allows 2e-5, which a product of 16 bits would pass.
+func TestTheDefaultIsGoodToAMillionth(t *testing.T) {
+	d, rng := open(t), rand.New(rand.NewPCG(17, 0))
+	set(t, &d.tf32, false)
+	for _, ins := range []int{63, 64} {
+		c := optest.Case{Input: graph.Shape{C: ins, H: 5, W: 5}, N: 1, Build: func(g *graph.Graph, x *graph.Node) { g.Conv("conv", x, 16) }}
+		g := c.Graph(rng)
+		job := plainJob(c, g, rng, false)
+		must(t, d.NewBackend(g).Run(t.Context(), job))
+		var difference, size float64
+		for i := range 9 * 16 { // the pixels whose windows have no padding
+			y, x, k := i/16/3, i/16%3, i%16
+			want := float64(g.Params[1].Data[k])
+			for term, w := range g.Params[0].Data[k*ins*9:][:ins*9] {
+				want += float64(w) * float64(job.Sites[0].Given[((y+term%9/3)*5+x+term%3)*ins+term/9])
+			}
+			difference = math.Hypot(difference, float64(job.Sites[1].Keep[((y+1)*5+x+1)*16+k])-want)
+			size = math.Hypot(size, want)
+		}
+		t.Logf("%d channels: %.2g", ins, difference/size)
+		if !(difference < 1.2e-6*size) {
+			t.Errorf("with %d channels, the error is %g of the result", ins, difference/size)
+		}
+	}
+}
+
+func TestAResNetTrainsOnTheDeviceAndKeepsItsStatistics(t *testing.T) {
+	rng := rand.New(rand.NewPCG(18, 0))
+	c := optest.Case{Input: graph.Shape{C: 3, H: 9, W: 9}, N: 2, Build: func(g *graph.Graph, x *graph.Node) {
+		x = g.Apply(ops.Conv{Axis: "channel", Window: ops.Square(5, 2, 2), Groups: 1}, []*graph.Node{x}, g.Declare("conv", 4, 3, 5, 5))
+		weight, bias, mean, variance := g.Declare("weight", 4), g.Declare("bias", 4), g.Declare("mean", 4), g.Declare("variance", 4)
+		mean.Fixed, variance.Fixed, variance.Start = true, true, new(float32(1))
+		x = g.Apply(ops.BatchNorm{Axis: "channel", Epsilon: 1e-5}, []*graph.Node{x}, weight, bias, mean, variance)
+		x = g.Apply(ops.Pool{Window: ops.Square(2, 2, 0)}, []*graph.Node{x})
+		g.Apply(tensor.Reduce{How: tensor.Mean, Axes: []string{"y", "x"}}, []*graph.Node{x})
+	}}
+	g := c.Graph(rng)
+	engine, whole := graph.NewExecutor(g, open(t).NewBackend(g)).Resident()
+	if !whole {
+		t.Fatal("some of the network is left to the host")
+	}
+	var before [][]float32
+	for _, p := range g.Params {
+		before = append(before, slices.Clone(p.Data))
+	}
+	stepper, err := engine.NewStepper(make([]bool, len(g.Params)))
+	must(t, err)
+	job, update := plainJob(c, g, rng, false), graph.Adam(1, 0.1, 1e-8)
+	job.Weights, update.Keep = [][]float32{}, 0.9
+	must(t, engine.Run(t.Context(), job))
+	must(t, stepper.Step(nil, update))
+	must(t, engine.Fetch())
+	for id, p := range g.Params {
+		if kept := slices.Equal(p.Data, before[id]); kept != p.Fixed {
+			t.Errorf("%s went from %v to %v", p.Name, before[id][:4], p.Data[:4])
+		}
 	}
 }
 

@@ -22,6 +22,8 @@ INLINE void copyWordAsync(float *to, const float *from, bool valid) {
 INLINE void copyAhead(float *to, const float *from, bool valid) {
   asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(inShared(to)), "l"(from), "r"(valid ? 16 : 0) : "memory");
 }
+
+INLINE void prefetch(const float *at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
 #else
 // Unrolled, these kernels would take the host long to compile, and run no faster.
 #undef UNROLL
@@ -29,6 +31,7 @@ INLINE void copyAhead(float *to, const float *from, bool valid) {
 INLINE float larger(float a, float b) { return a > b || a != a ? a : b; }
 INLINE void copyWordAsync(float *to, const float *from, bool valid) { *to = valid ? *from : 0; }
 INLINE void copyAhead(float *to, const float *from, bool valid) { copyAsync(to, from, valid); }
+INLINE void prefetch(const float *) {}
 #endif
 
 // BOTH_PRECISIONS has a macro define a kernel, and its twin whose name ends in _tf32.
@@ -96,14 +99,4 @@ template <bool EXACT> INLINE void multiply(int pass, float (&sum)[4], float (&pa
 
 template <bool EXACT> INLINE void settle(float (&sum)[4], const float (&part)[4]) {
   UNROLL for (int i = 0; i < 4 * EXACT; i++) sum[i] += part[i];
-}
-
-// Patch is where one starts: a part of a map, 8 pixels wide, that a warp works on.
-struct Patch {
-  int example, top, left;
-};
-
-INLINE Patch patchAt(unsigned index, int height, int width, int rows) {
-  unsigned across = (width + 7) / 8, down = (height + rows - 1) / rows;
-  return {int(index / across / down), int(index / across % down * rows), int(index % across * 8)};
 }

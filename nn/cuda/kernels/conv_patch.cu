@@ -1,5 +1,5 @@
 // 3x3 convolutions of stride 1, and their input gradients, for channels in multiples of 8.
-#include "conv.h"
+#include "conv_patch.h"
 
 // A staged row of a patch has 10 pixels of 8 channels.
 #define LINE 80
@@ -28,23 +28,20 @@ INLINE void addTaps(float (&sum)[ROWS][TILES][4], const float *weights, const fl
   }
 }
 
-// convolve is out = gate(conv(max(in, floor)) + bias, mask) + skip.
-//
-// A warp has a patch of ROWS rows, and TILES times 16 output channels. So many teams of warps, each with
-// other channels, share a block's patches. While 8 input channels are multiplied, the next 8 arrive.
-template <int TILES, int ROWS, bool EXACT>
-INLINE void convolve(float *__restrict__ out, const float *in, const float *weights, const float *__restrict__ bias, const float *__restrict__ mask,
-                     const float *__restrict__ skip, float floor, int n, int height, int width, int ins, int outs, unsigned teams) {
+// convolve gives a warp a patch of ROWS rows, and TILES times 16 output channels. So many teams of warps, each
+// with other channels, share a block's patches. While 8 input channels are multiplied, the next 8 arrive.
+template <int TILES, int ROWS, bool EXACT> INLINE void convolve(const Conv &c, unsigned teams) {
+  int n = c.n, height = c.height, width = c.width, ins = c.ins;
   constexpr int WORDS = FRAGMENT * (1 + EXACT), TEAM = 9 * TILES * WORDS, PATCH = (ROWS + 2) * LINE;
   unsigned lane = threadIdx.x % 32, team = threadIdx.x / 32 % teams, slot = threadIdx.x / 32 / teams, slots = blockDim.x / 32 / teams;
-  unsigned slabs = (outs + 16 * TILES - 1) / (16 * TILES) / teams, tile = (blockIdx.x % slabs * teams + team) * TILES;
+  unsigned slabs = (c.outs + 16 * TILES - 1) / (16 * TILES) / teams, tile = (blockIdx.x % slabs * teams + team) * TILES;
   Patch p = patchAt(blockIdx.x / slabs * slots + slot, height, width, ROWS);
   int chunks = ins / 8, stage = teams * TEAM + slots * PATCH;
   float *myWeights = shared() + team * TEAM + 4 * lane, *myPixels = shared() + teams * TEAM + slot * PATCH;
 
   int column = p.left - 1 + lane / 2, rows = p.example < n && within(column, width) ? height : 0;
-  in += (((Size)p.example * height + p.top - 1 + team) * width + column) * ins + lane % 2 * 4;
-  weights += ((Size)tile * 9 + slot) * chunks * 2 * FRAGMENT + 4 * lane;
+  const float *in = c.in + (((Size)p.example * height + p.top - 1 + team) * width + column) * ins + lane % 2 * 4;
+  const float *weights = c.weights + ((Size)tile * 9 + slot) * chunks * 2 * FRAGMENT + 4 * lane;
   auto fetch = [&](int chunk) {
     const float *from = in + 8 * chunk;
     float *to = myPixels + chunk % 2 * stage + 4 * lane;
@@ -63,61 +60,21 @@ INLINE void convolve(float *__restrict__ out, const float *in, const float *weig
     if (chunk >= 0) {
       awaitCopies<1>();
       __syncthreads();
-      if (p.example < n) addTaps<TILES, ROWS, EXACT>(sum, myWeights + chunk % 2 * stage, myPixels + chunk % 2 * stage + 2 * lane, floor);
+      if (p.example < n) addTaps<TILES, ROWS, EXACT>(sum, myWeights + chunk % 2 * stage, myPixels + chunk % 2 * stage + 2 * lane, c.floor);
     }
     if (chunk + 2 < chunks) {
       if (chunk >= 0) __syncthreads();
       fetch(chunk + 2);
     }
     commitCopies();
+    if (chunk == chunks - 3) expect<ROWS>(c, p, 16 * tile, 16 * TILES);
   }
 
-  // The loads of BATCH rows are in flight together.
-  constexpr int BATCH = ROWS < 8 / TILES ? ROWS : 8 / TILES;
-  int channel = 16 * tile + lane / 4 * 2, x = p.left + lane % 4 * 2;
-  Size first = (((Size)p.example * height + p.top) * width + x) * outs + channel;
-  int left[TILES][2]; // how many rows to write
-  float2 biases[TILES];
-  UNROLL for (int m = 0; m < TILES; m++) {
-    bool real = p.example < n && channel + 16 * m < outs;
-    biases[m] = bias && real ? *(const float2 *)(bias + channel + 16 * m) : float2{};
-    UNROLL for (int i = 0; i < 2; i++) left[m][i] = real && x + i < width ? height - p.top : 0;
-  }
-  UNROLL for (int top = 0; top < ROWS; top += BATCH) {
-    constexpr int COUNT = BATCH * TILES * 2;
-    float2 v[COUNT];
-    Size at[COUNT];
-    bool real[COUNT];
-    UNROLL for (int i = 0; i < COUNT; i++) {
-      int y = top + i / 2 / TILES, m = i / 2 % TILES;
-      v[i] = {sum[y][m][i % 2] + biases[m].x, sum[y][m][2 + i % 2] + biases[m].y};
-      at[i] = first + (y * width + i % 2) * outs + 16 * m;
-      real[i] = y < left[m][i % 2];
-    }
-    if (mask) {
-      UNROLL for (int i = 0; i < COUNT; i++) {
-        float2 by = real[i] ? *(const float2 *)(mask + at[i]) : float2{};
-        v[i] = {gate(v[i].x, by.x), gate(v[i].y, by.y)};
-      }
-    }
-    if (skip) {
-      UNROLL for (int i = 0; i < COUNT; i++) {
-        float2 more = real[i] ? *(const float2 *)(skip + at[i]) : float2{};
-        v[i] = {v[i].x + more.x, v[i].y + more.y};
-      }
-    }
-    UNROLL for (int i = 0; i < COUNT; i++) {
-      if (real[i]) *(float2 *)(out + at[i]) = v[i];
-    }
-  }
+  finish<TILES, ROWS>(c, sum, p, 16 * tile);
 }
 
-#define CONVOLVE(name, exact, tiles, rows, blocks)                                                                                      \
-  KERNEL(name, BOUNDS(128, blocks), float *__restrict__ out, const float *in, const float *weights, const float *__restrict__ bias,     \
-         const float *__restrict__ mask, const float *__restrict__ skip, int rectify, int n, int height, int width, int ins, int outs,  \
-         int teams) {                                                                                                                   \
-    convolve<tiles, rows, exact>(out, in, weights, bias, mask, skip, floorOf(rectify), n, height, width, ins, outs, teams);             \
-  }
+#define CONVOLVE(name, exact, tiles, rows, blocks) \
+  KERNEL(name, BOUNDS(128, blocks), CONV_PARAMS, int teams) { convolve<tiles, rows, exact>(CONV, teams); }
 
 // A name gives a warp's channels and rows.
 BOTH_PRECISIONS(CONVOLVE, conv_16x4, 1, 4, 4)

@@ -1,5 +1,5 @@
 // The gradients of the weights of conv_patch.cu's convolutions.
-#include "conv.h"
+#include "conv_patch.h"
 
 // A plane is 16 channels of a patch of 8 rows: gradients, or inputs with their border.
 // PITCH puts the pixels that a warp reads together in different banks.

@@ -135,12 +135,12 @@ INLINE void slide(float *out, const float *in, const float *weights, const float
   }
 }
 
-#define SLIDE(name, exact, blocks)                                                                                                        \
-  KERNEL(name, BOUNDS(THREADS, blocks), float *__restrict__ out, const float *in, const float *weights, const float *bias,               \
-         const float *__restrict__ mask, const float *__restrict__ skip, int rectify, WINDOW_PARAMS, int outHeight, int outWidth, int outs, int outRows, int outCols,     \
-         int outBeforeY, int outBeforeX, int teams, int slabs) {                                                                          \
-    slide<exact>(out, in, weights, bias, mask, skip, floorOf(rectify), WINDOW,                                                            \
-                 {outHeight, outWidth, outs, outRows, outCols, outBeforeY, outBeforeX}, teams, slabs);                                    \
+#define SLIDE(name, exact, blocks)                                                                                                \
+  KERNEL(name, BOUNDS(THREADS, blocks), float *__restrict__ out, const float *in, const float *weights, const float *bias,        \
+         const float *__restrict__ mask, const float *__restrict__ skip, int rectify, WINDOW_PARAMS, int outHeight, int outWidth, \
+         int outs, int outRows, int outCols, int outBeforeY, int outBeforeX, int teams, int slabs) {                              \
+    slide<exact>(out, in, weights, bias, mask, skip, floorOf(rectify), WINDOW,                                                    \
+                 {outHeight, outWidth, outs, outRows, outCols, outBeforeY, outBeforeX}, teams, slabs);                            \
   }
 
 BOTH_PRECISIONS(SLIDE, conv_window, 2)
@@ -215,9 +215,9 @@ template <bool EXACT> INLINE void sumPlaces(float *partial, const float *in, con
   }
 }
 
-#define SUM_PLACES(name, exact, blocks)                                                                             \
+#define SUM_PLACES(name, exact, blocks)                                                                                             \
   KERNEL(name, BOUNDS(THREADS, blocks), float *partial, const float *in, const float *grad, int rectify, WINDOW_PARAMS, int outs) { \
-    sumPlaces<exact>(partial, in, grad, floorOf(rectify), WINDOW, outs);                                            \
+    sumPlaces<exact>(partial, in, grad, floorOf(rectify), WINDOW, outs);                                                            \
   }
 
 BOTH_PRECISIONS(SUM_PLACES, conv_window_weights, 2)
