@@ -163,6 +163,9 @@ func (p *plan) run(ctx context.Context, s *session, count, size int) {
 		}
 	})
 	p.weights.collect(s, p.job.Weights, grads)
+	if p.past != nil && s.err == nil {
+		p.past.chosen, p.past.choosing = p.past.choosing, p.past.chosen
+	}
 }
 
 // callLoss has the examples up to end seeded, unless they are already.

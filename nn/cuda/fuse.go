@@ -74,7 +74,7 @@ func (p *plan) mayRound(n *graph.Node) bool {
 }
 
 func (p *plan) onlyRounded(n *graph.Node) bool {
-	return p.mayRound(n) && p.rounders[n.ID] == p.readers[n.ID]
+	return p.mayRound(n) && p.readers[n.ID] > 0 && p.rounders[n.ID] == p.readers[n.ID]
 }
 
 // isNorm reports whether the steps begin with the three of a norm, of which only the last need have a value.

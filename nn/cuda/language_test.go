@@ -27,7 +27,7 @@ var configs = map[string]string{
 	"qwen3": `"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 80, "hidden_size": 16, "intermediate_size": 24,
 		"max_position_embeddings": 400`,
 	"gemma2": `"num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 144, "hidden_size": 16, "intermediate_size": 24,
-		"max_position_embeddings": 400, "sliding_window": 20, "attn_logit_softcapping": 5, "final_logit_softcapping": 9, "query_pre_attn_scalar": 100`,
+		"max_position_embeddings": 400, "sliding_window": 20, "attn_logit_softcapping": 5, "final_logit_softcapping": 9, "query_pre_attn_scalar": 100, "vocab_size": 264`,
 	"qwen3_moe": `"num_hidden_layers": 1, "num_attention_heads": 1, "num_key_value_heads": 1, "head_dim": 8, "hidden_size": 16, "moe_intermediate_size": 8,
 		"intermediate_size": 8, "max_position_embeddings": 400, "num_experts": 4, "num_experts_per_tok": 2, "norm_topk_prob": true`,
 }
@@ -172,7 +172,7 @@ func generate(t *testing.T, m *language.Model, texts [][]int, o language.Generat
 }
 
 func TestGeneratingMatchesTheProcessor(t *testing.T) {
-	for _, family := range []string{"gpt2", "qwen3"} {
+	for _, family := range []string{"gpt2", "qwen3", "gemma2"} {
 		dir, texts := saved(t, family, nil), randomTexts(vocabulary, 3, 9)
 		agree(t, 0, func() [][]float32 {
 			m := load(t, dir, false)
@@ -206,6 +206,31 @@ func TestACacheOnTheDeviceGivesTheLogitsOfWholeTexts(t *testing.T) {
 			return [][]float32{r.Logits.Floats()}
 		})
 	}
+}
+
+func TestScoresMatchTheProcessor(t *testing.T) {
+	keepAll(t)
+	dir, texts := saved(t, "gpt2", nil), randomTexts(vocabulary, 6, 1, 9)
+	agree(t, 1e-5, func() [][]float32 {
+		parts := language.Wholes(texts)
+		parts[2].From, parts[2].To = 3, 7
+		scores, err := load(t, dir, false).Score(t.Context(), parts, language.Options{})
+		check(t, err)
+		return [][]float32{slices.Concat(scores...)}
+	})
+}
+
+// With a cap, the logits are the last of a chain that nothing reads but the choice. They must not be rounded on the way.
+func TestGreedyChoicesSeeEveryBit(t *testing.T) {
+	set := func(p *nn.Param) {
+		for i := 16; strings.HasSuffix(p.Name, "embed_tokens.weight") && i < len(p.Data); i++ {
+			p.Data[i] = p.Data[i%16] * (1 + float32(i/16%7)*1e-4)
+		}
+	}
+	dir := saved(t, "gemma2", set)
+	agree(t, 0, func() [][]float32 {
+		return [][]float32{generate(t, load(t, dir, false), randomTexts(256, 3), language.GenerateOptions{Tokens: 2})}
+	})
 }
 
 func sweepHeads(t *testing.T, m *nn.Model, texts [][]int) []*nn.Result {
@@ -280,7 +305,7 @@ func TestLanguageModelsAskOnlyForWhatTheyNeed(t *testing.T) {
 	}
 	steps := cost(t, func() { generate(t, m, texts, language.GenerateOptions{Tokens: 8}) })
 	within("steps of generation", steps, 8, cuda.Counts{Launches: layers*perLayer + 10, Uploaded: 512, Downloaded: 4 * len(texts), Waits: 1})
-	if steps.Replays < 5 {
+	if steps.Replays < 4 {
 		t.Errorf("only %d steps of generation were replayed", steps.Replays)
 	}
 	within("sweep", cost(t, func() { sweepHeads(t, m.Model, texts) }), 1, cuda.Counts{Launches: 75, Uploaded: 10_000})

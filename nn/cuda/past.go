@@ -18,8 +18,8 @@ type past struct {
 	// offsets has by node the floats, for each row, of the nodes before it.
 	offsets map[int]int
 	rounded bool
-	// chosen has the likeliest token after each text.
-	chosen ptr
+	// chosen has the likeliest token after each text, as of the last job. A job writes to choosing, as it may have to start again.
+	chosen, choosing ptr
 }
 
 func (p *past) rows() int { return p.bases[len(p.bases)-1] }
@@ -59,8 +59,9 @@ func (p *plan) preparePast(s *session) {
 	for _, n := range remembered {
 		grown.offsets[n.ID], floats = floats, floats+n.Shape.Len()/(1+bit(grown.halves(n)))
 	}
-	grown.at = s.alloc(floats*grown.rows() + len(t.Ends))
+	grown.at = s.alloc(floats*grown.rows() + 2*len(t.Ends))
 	grown.chosen = grown.at.plus(floats * grown.rows())
+	grown.choosing = grown.chosen.plus(len(t.Ends))
 	if s.err != nil {
 		return
 	}
@@ -113,7 +114,7 @@ func (c *chunk) remember(n *graph.Node) {
 
 // choose notes each text's likeliest token, and starts it on its way to the host without waiting for it.
 func (c *chunk) choose(logits *graph.Node) {
-	rows, width, chosen := c.rows(logits), logits.Shape.C, c.past.chosen.plus(c.firstText)
+	rows, width, chosen := c.rows(logits), logits.Shape.C, c.past.choosing.plus(c.firstText)
 	blocks := min(64, ceil.Div(width, 4*threads))
 	best, expected := c.alloc(2*rows*blocks), c.expects
 	c.launch("likeliest", grid{x: blocks, y: rows, shared: 16}, best, c.value(logits), null, width)

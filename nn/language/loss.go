@@ -41,6 +41,11 @@ func (m *Model) CrossEntropy(ctx context.Context, parts []Part, grads nn.Gradien
 	return Sum(losses), n, err
 }
 
+// logProbs gives that of one token in each row.
+func logProbs(logits, ids *nn.Tensor) *nn.Tensor {
+	return tensor.Do(tensor.Gather{Axis: "token"}, tensor.Do(tensor.SoftmaxAlong{Axis: "token", Log: true}, logits), ids)
+}
+
 // crossEntropyOnDevice is the same in tensor ops, so that the logits stay where they are.
 func (m *Model) crossEntropyOnDevice(ctx context.Context, texts [][]int, targets []int, n int, grads nn.Gradients) (sum float64, err error) {
 	ids, counted := tensor.New([]string{"row"}, []int{len(targets)}), tensor.New([]string{"row"}, []int{len(targets)})
@@ -50,8 +55,7 @@ func (m *Model) crossEntropyOnDevice(ctx context.Context, texts [][]int, targets
 		}
 	}
 	mean := nn.MetricOf(func(r *nn.Result) (*nn.Tensor, error) {
-		logs := tensor.Do(tensor.Gather{Axis: "token"}, tensor.Do(tensor.SoftmaxAlong{Axis: "token", Log: true}, r.Logits), ids)
-		total := tensor.Sum.Of(tensor.Mul.Of(logs, counted), "row")
+		total := tensor.Sum.Of(tensor.Mul.Of(logProbs(r.Logits, ids), counted), "row")
 		sum = -float64(total.Detach().Floats()[0])
 		return tensor.Mul.Of(total, tensor.Scalar(-1/float32(n))), nil
 	})

@@ -20,7 +20,7 @@ type Options struct {
 
 // eachText streams texts through the network, in bounded memory. visit gets a
 // text's index, and the row of the packed result that it starts at.
-func (m *Model) eachText(ctx context.Context, parts []Part, run nn.RunOptions, o Options, chunk func(r *nn.Result) (visit func(text, row int))) error {
+func (m *Model) eachText(ctx context.Context, parts []Part, run nn.RunOptions, o Options, chunk func(first int, r *nn.Result) (visit func(text, row int))) error {
 	texts := make([][]int, len(parts))
 	for i, p := range parts {
 		texts[i] = p.Tokens
@@ -30,7 +30,11 @@ func (m *Model) eachText(ctx context.Context, parts []Part, run nn.RunOptions, o
 	}
 	run.Hooks, run.Packed = o.Hooks, true
 	return m.Stream(ctx, nn.Tokens(texts), run, func(first int, r *nn.Result) error {
-		starts, visit := []int{0}, chunk(r)
+		starts := []int{0}
+		visit, err := tensor.Try(func() func(text, row int) { return chunk(first, r) })
+		if err != nil {
+			return err
+		}
 		for i, n := range r.Lengths {
 			if run.Spans != nil {
 				n = run.Spans[first+i][1] - run.Spans[first+i][0]
@@ -57,7 +61,11 @@ func (m *Model) Score(ctx context.Context, parts []Part, o Options) ([][]float32
 		from := max(p.From, 1) - 1
 		spans[i] = [2]int{from, max(p.To-1, from+1)}
 	}
-	return scores, m.eachText(ctx, parts, nn.RunOptions{Spans: spans}, o, func(r *nn.Result) func(text, row int) {
+	return scores, m.eachText(ctx, parts, nn.RunOptions{Spans: spans}, o, func(first int, r *nn.Result) func(text, row int) {
+		if r.Logits.Device() != nil {
+			all := scoresOnDevice(r.Logits, parts[first:][:len(r.Lengths)], spans[first:])
+			return func(text, row int) { scores[text] = all[row:][:max(0, parts[text].To-max(parts[text].From, 1))] }
+		}
 		all := r.Logits.Floats()
 		return func(text, row int) {
 			p := parts[text]
@@ -69,6 +77,17 @@ func (m *Model) Score(ctx context.Context, parts []Part, o Options) ([][]float32
 			})
 		}
 	})
+}
+
+// scoresOnDevice gives that of the token after each position of the spans, so that the logits stay where they are.
+func scoresOnDevice(logits *nn.Tensor, parts []Part, spans [][2]int) []float32 {
+	var ids []float32
+	for i, p := range parts {
+		for at := spans[i][0]; at < spans[i][1]; at++ {
+			ids = append(ids, float32(p.Tokens[min(at+1, len(p.Tokens)-1)]))
+		}
+	}
+	return logProbs(logits, tensor.FlatOf(ids).Vector("row")).Floats()
 }
 
 // LogProbs is Score for whole texts.
@@ -134,7 +153,7 @@ func (m *Model) Pool(ctx context.Context, parts []Part, patterns []string, o Opt
 		}
 		pooled[site.Name] = tensor.New(axes, shape)
 	}
-	return pooled, m.eachText(ctx, parts, nn.RunOptions{Cache: patterns, NoOutputs: true}, o, func(r *nn.Result) func(text, row int) {
+	return pooled, m.eachText(ctx, parts, nn.RunOptions{Cache: patterns, NoOutputs: true}, o, func(_ int, r *nn.Result) func(text, row int) {
 		rows := map[string][]float32{}
 		for name, t := range r.Cache {
 			rows[name] = t.Floats()
