@@ -45,7 +45,7 @@ func (s *saved) statistics(path string, o Options) map[string]statistics {
 	found := beside(path, o.Admit)
 	switch {
 	case found == "" && need == surely:
-		tensor.Failf("it was trained under VecNormalize, and there is no vecnormalize.pkl beside it: %s", howToSay)
+		tensor.Failf("it was trained under VecNormalize, and no vecnormalize.pkl beside it can be read: %s", howToSay)
 	case found == "":
 		note("%s does not show whether it was trained under VecNormalize, and is taken to need no statistics. To settle that, %s.", path, howToSay)
 		return nil
