@@ -3,6 +3,7 @@
 package cuda
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -247,5 +248,21 @@ func TestTensorsThatAreGarbageGiveBackTheirMemory(t *testing.T) {
 	}
 	if grown := d.pool.total - before; grown > most {
 		t.Errorf("the pool grew by %d floats, and %d would do", grown, most)
+	}
+}
+
+func TestATensorThatDoesNotFitIsAnErrorAndNoMore(t *testing.T) {
+	d := open(t)
+	x, y := tensor.Range("a", 2000).To(d), tensor.Range("b", 2000).To(d)
+	leave(t, d, 4)
+	if d.Holds(x.Len() * y.Len()) {
+		t.Error("the device claims to hold 16 MB")
+	}
+	if _, err := tensor.Try(func() []float32 { return tensor.Mul.Of(x, y).Floats() }); !errors.As(err, new(shortage)) {
+		t.Errorf("the outer product gave %v", err)
+	}
+	part := tensor.Do(tensor.Slice{Axis: "b", To: 3}, y)
+	if sum := tensor.Mul.Of(x, part).Total(tensor.Sum); sum != 3*1999*1000 {
+		t.Errorf("the next op gave %g", sum)
 	}
 }
