@@ -55,7 +55,7 @@ func (r *resident) pairs(visit func(device tensor.Flat, host []float32)) {
 		for f, n := range counts {
 			floats[f] = float32(n)
 		}
-		visit([]tensor.Flat{r.Dictionary.Silent, r.Dictionary.Idle}[i], floats)
+		visit([]tensor.Flat{r.Silent, r.Idle}[i], floats)
 		for f, n := range floats {
 			counts[f] = int32(n)
 		}
@@ -92,7 +92,7 @@ const (
 
 // parts views an array that is laid out as the weights are.
 func (r *resident) parts(all tensor.Flat) []*nn.Tensor {
-	n, w := r.Dictionary.Features, r.weights
+	n, w := r.Features, r.weights
 	vector := func(axis string, host []float32) *nn.Tensor {
 		return all.Current().From(len(w.all)-cap(host)).Slice(0, len(host)).Vector(axis)
 	}
@@ -108,7 +108,7 @@ func (r *resident) parts(all tensor.Flat) []*nn.Tensor {
 
 // gradient is the Trainer's, for rows that have not been normalised.
 func (r *resident) gradient(x *nn.Tensor) (reading Reading, square float64) {
-	rows, features := x.Size("row"), float64(r.Dictionary.Features)
+	rows, features := x.Size("row"), float64(r.Features)
 	if r.rows.Len() != rows*r.Stride {
 		r.rows, r.left = tensor.NewFlat(r.device, rows*r.Stride), tensor.NewFlat(r.device, rows*r.Stride)
 	}
@@ -145,7 +145,7 @@ func (r *resident) denseGradient(raw *nn.Tensor, window int) (sums graph.TopKSum
 		pre := tensor.Add.Of(product, w[encoderBiasPart])
 		active := r.active(pre, product, w)
 		counts := tensor.Sum.Of(tensor.Greater.Of(active.Detach(), number(0)), "row")
-		silent := r.Dictionary.Silent.Current().Vector("feature")
+		silent := r.Silent.Current().Vector("feature")
 		silent.Write(tensor.Where.Of(counts, number(0), tensor.Add.Of(silent, number(1))))
 		sums.Entries, sums.Dead = valueOf(summed(counts)), valueOf(summed(tensor.AtLeast.Of(silent, number(float32(window)))))
 		active, loss := r.penalised(active, pre, x, w, r.penalty(float64(sums.Entries)/float64(rows)))
@@ -235,7 +235,7 @@ func (r *resident) penalised(active, pre, x *nn.Tensor, w []*nn.Tensor, penalty 
 // addAux adds the gradient of AuxK, as auxGradient defines it, and gives the squared norm of the whole.
 func (r *resident) addAux(rows, window int) float64 {
 	take := tensor.Take{Axis: "feature"}
-	for f, steps := range r.Dictionary.Silent.Current().Floats() {
+	for f, steps := range r.Silent.Current().Floats() {
 		if int(steps) >= window {
 			take.Indices = append(take.Indices, f)
 		}

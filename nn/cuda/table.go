@@ -97,7 +97,8 @@ func (d *Device) stackOf(t *tensor.Tensor, batch, rows, cols []string) matrices 
 	step, batchFits := t.Merged(batch...)
 	row, rowsFit := t.Merged(rows...)
 	col, colsFit := t.Merged(cols...)
-	if !batchFits || !rowsFit || !colsFit || !(col == 1 && row >= m.cols || row == 1 && col >= m.rows) {
+	contiguous := col == 1 && row >= m.cols || row == 1 && col >= m.rows
+	if !batchFits || !rowsFit || !colsFit || !contiguous {
 		return matrices{m, tensor.Do(tensor.Permute{Axes: slices.Concat(batch, rows, cols)}, t).Flat()}
 	}
 	if len(batch) > 0 {

@@ -80,9 +80,10 @@ func (op Reduce) onDevice(shape Shape, t *Tensor) *Tensor {
 		return Div.Of(Sum.Of(t, op.Axes...), Count(t, op.Axes...))
 	}
 	out, lengths := t.arrange(BlankOn(t.Device(), shape)), t.ragged
-	if op.How == Max {
+	switch op.How {
+	case Max:
 		t = t.paddedWith(minusInfinity)
-	} else if op.How == Min {
+	case Min:
 		t = t.paddedWith(-minusInfinity)
 	}
 	p := newProgram(out, t).copying(t)
