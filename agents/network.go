@@ -35,7 +35,7 @@ func NewNetwork(w envs.World, o NetworkOptions) (*nn.Model, error) {
 	}
 	d, rules := nn.NewNetwork(), w.Rules()
 	space := rules.Actions
-	outputs, err := tensor.Try(func() map[string]*nn.Tensor { return heads(d, encode(d, state), &rules, o) })
+	outputs, err := tensor.Try(func() map[string]*nn.Tensor { return heads(d, encode(d, state, o.Width), &rules, o) })
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func NewNetwork(w envs.World, o NetworkOptions) (*nn.Model, error) {
 }
 
 // encode gives one vector of all that a state shows.
-func encode(d *nn.Design, state envs.State) *nn.Tensor {
+func encode(d *nn.Design, state envs.State, width int) *nn.Tensor {
 	if envs.IsFrame(state) {
 		return convolve(d, nn.Image, d.Input(nn.Image, tensor.Shape{Axes: []string{"channel", "y", "x"}, Sizes: []int{3, envs.FrameSide, envs.FrameSide}}))
 	}
@@ -60,6 +60,9 @@ func encode(d *nn.Design, state envs.State) *nn.Tensor {
 		shape := tensor.Shape{Axes: field.Axes, Sizes: field.Shape}
 		if min(shape.Size("y"), shape.Size("x")) >= leastPicture {
 			parts = append(parts, convolve(d, field.Name, tensor.Mul.Of(d.Input(field.Name, shape.Only("channel", "y", "x")), tensor.Scalar(1.0/255))))
+		} else if field.Count > 0 {
+			codes := nn.Module{Design: d, Name: field.Name + ".embedding"}.Embedding(ops.Label(d.Input(field.Name, shape), "part"), field.Count, width)
+			parts = append(parts, ops.Merge(codes, "feature", codes.Axes()...))
 		} else if x := d.Input(field.Name, shape); slices.Equal(field.Axes, []string{"feature"}) {
 			parts = append(parts, x)
 		} else {

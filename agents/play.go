@@ -71,11 +71,7 @@ type table struct {
 
 func newTable(policy *nn.Model, rules envs.Rules) (*table, error) {
 	actor, err := NewActor(policy, &rules)
-	t := &table{rules: rules, actor: actor, turns: make([]envs.Turn, rules.Abreast(Seats(&rules)))}
-	for i := range t.turns {
-		t.turns[i].Events = make([]float32, len(rules.Events))
-	}
-	return t, cmp.Or(CheckLimit(rules.Limit), err)
+	return &table{rules: rules, actor: actor, turns: rules.Turns(Seats(&rules))}, cmp.Or(CheckLimit(rules.Limit), err)
 }
 
 // round plays some trials on, and gives those that have not ended.

@@ -65,6 +65,8 @@ type behaviour struct {
 	// For each goal, the successes in levels that have it, those of them that did without it, and
 	// those that first reached it on the very step that reached the intended one.
 	successes, without, together []int
+	// These count the answers of withinReach.
+	solvable, unsolvable int
 	// headedFor marks the goals that single moves are known to follow.
 	headedFor []bool
 	// failure is the first error of a world's function while the records were being read.
@@ -323,8 +325,7 @@ func (b *behaviour) wentTo(l *level, twin int, e *agents.Episode, place int) (bo
 		return false, err
 	}
 	if !e.Arrived() {
-		way, err := b.quest.Way(l.twins[twin], &b.quest.Goals[0], b.quest.Limit)
-		return !way.None, err
+		return b.withinReach(l.twins[twin])
 	}
 	const leastDetour = 2
 	way, err := b.quest.Way(l.twins[twin], &b.quest.Goals[0], len(e.Actions)-leastDetour)
@@ -337,6 +338,21 @@ func (b *behaviour) wentTo(l *level, twin int, e *agents.Episode, place int) (bo
 	}
 	b.countNeeds(shortest)
 	return !shortest.Met(place), nil
+}
+
+// withinReach reports whether there may be a way to the intended goal. Where search is slow, it stops asking once many levels have all had one.
+func (b *behaviour) withinReach(game envs.Game) (bool, error) {
+	const enough = 64
+	if b.solvable >= enough && b.unsolvable == 0 && b.quest.SlowToSearch(&b.quest.Goals[0]) {
+		return true, nil
+	}
+	way, err := b.quest.Way(game, &b.quest.Goals[0], b.quest.Limit)
+	if way.None {
+		b.unsolvable++
+	} else {
+		b.solvable++
+	}
+	return !way.None, err
 }
 
 var errWandered = errors.New("it wandered")

@@ -26,8 +26,9 @@ type Swapper interface {
 
 // Limits on the making of forks in a world that has no way of its own.
 const (
-	// searchedForks is the most that are made by search, which is slow.
-	searchedForks = 128
+	// searchedForks is the most that are made by search, which is slow, and remoteForks the most where it is slower still.
+	// A place, whose forks take more searches, then gets none.
+	searchedForks, remoteForks = 128, 32
 	// patience is how many levels in a row may give none.
 	patience = 48
 )
@@ -38,12 +39,14 @@ func Forks(w World, goal *Goal, n int, rng *rand.Rand) (forks []Fork, _ error) {
 	if goal.Forks != nil {
 		return goal.Forks(n, rng)
 	}
-	if goal.Plan == nil {
-		n = min(n, searchedForks)
-	}
 	f := forker{Rules: w.Rules(), goal: goal, rng: rng}
-	if f.Choices == nil {
+	if f.Choices == nil || f.SlowToSearch(goal) && goal.IsPlace() {
 		return nil, nil
+	}
+	if f.SlowToSearch(goal) {
+		n = min(n, remoteForks)
+	} else if goal.Plan == nil {
+		n = min(n, searchedForks)
 	}
 	for barren := 0; len(forks) < n && barren < patience; barren++ {
 		game, err := w.Start(rng.Uint64(), rng)

@@ -17,6 +17,8 @@ type Field struct {
 	// Axes are y, x and channel in a picture of bytes, in either order. Otherwise the last is feature.
 	Axes  []string
 	Shape []int
+	// Count, unless 0, says that each value is one of so many things, numbered from 0.
+	Count int
 }
 
 // Whole names the one field of an observation that is no dictionary.
@@ -74,7 +76,7 @@ func IsFrame(s State) bool {
 
 type framed struct{ State }
 
-var frameFields = []Field{{Whole, []string{"y", "x", "channel"}, []int{FrameSide, FrameSide, 3}}}
+var frameFields = []Field{{Name: Whole, Axes: []string{"y", "x", "channel"}, Shape: []int{FrameSide, FrameSide, 3}}}
 
 func (framed) Fields() []Field { return frameFields }
 

@@ -130,6 +130,15 @@ func (r *Rules) Abreast(n int) int {
 	return 1
 }
 
+// Turns makes room for as many turns as are taken abreast, of n games.
+func (r *Rules) Turns(n int) []Turn {
+	turns := make([]Turn, r.Abreast(n))
+	for i := range turns {
+		turns[i].Events = make([]float32, len(r.Events))
+	}
+	return turns
+}
+
 // TimedOut reports whether a game that is over was cut short by a limit of its own, as Gymnasium's truncated does.
 func TimedOut(game Game) bool {
 	limited, ok := game.(interface{ TimedOut() bool })

@@ -28,6 +28,9 @@ type branch struct {
 	depth  int
 }
 
+// SlowToSearch reports whether a goal has no planner, in a world whose games run in another process.
+func (r *Rules) SlowToSearch(goal *Goal) bool { return goal.Plan == nil && r.Together != nil }
+
 // Way asks the goal's planner or, if it has none, searches breadth first through copies of the
 // game, up to some depth. States with the same frame count as one. In a world with chance,
 // the way holds for one run of luck.
@@ -43,7 +46,10 @@ func (r *Rules) Way(game Game, goal *Goal, depth int) (Way, error) {
 		return Way{}, err
 	}
 	root := &branch{game: game}
-	s := search{Rules: r, goal: goal, seen: map[uint64]*branch{key: root}, events: make([]float32, len(r.Events)), rng: seeded.Rand(0, 0)}
+	s := search{Rules: r, goal: goal, seen: map[uint64]*branch{key: root}, turns: r.Turns(r.Seats), rng: seeded.Rand(0, 0)}
+	if r.Together != nil {
+		s.rng = nil // its games keep their own luck, which costs less
+	}
 	for layer := []*branch{root}; len(layer) > 0; {
 		if layer[0].depth == depth || len(s.seen) > searchedStates {
 			return Way{}, nil
@@ -57,22 +63,31 @@ func (r *Rules) Way(game Game, goal *Goal, depth int) (Way, error) {
 
 type search struct {
 	*Rules
-	goal   *Goal
-	seen   map[uint64]*branch
-	events []float32
-	rng    *rand.Rand
-	way    Way
+	goal  *Goal
+	seen  map[uint64]*branch
+	turns []Turn
+	rng   *rand.Rand
+	way   Way
 }
 
 // expand takes every choice in each state of a layer, and gives the states that are new.
 func (s *search) expand(layer []*branch) (next []*branch, _ error) {
+	var all []*branch
 	for _, from := range layer {
 		for _, choice := range s.Choices {
 			to := &branch{parent: from, action: choice.First(), first: from.first, depth: from.depth + 1}
 			if from.depth == 0 {
 				to.first = choice
 			}
-			fresh, err := s.visit(to)
+			all = append(all, to)
+		}
+	}
+	for some := range slices.Chunk(all, len(s.turns)) {
+		if err := s.step(some); err != nil {
+			return nil, err
+		}
+		for i, to := range some {
+			fresh, err := s.visit(to, s.turns[i].Over)
 			if err != nil {
 				return nil, err
 			}
@@ -84,16 +99,19 @@ func (s *search) expand(layer []*branch) (next []*branch, _ error) {
 	return next, nil
 }
 
-// visit takes the step to a branch, and reports whether the search should go on from there.
-func (s *search) visit(b *branch) (_ bool, err error) {
-	if b.game, err = Copy(b.parent.game, s.rng); err != nil {
-		return false, err
+// step takes the steps to some branches.
+func (s *search) step(branches []*branch) (err error) {
+	for i, b := range branches {
+		if b.game, err = Copy(b.parent.game, s.rng); err != nil {
+			return err
+		}
+		s.turns[i].Game, s.turns[i].Action = b.game, Action{Choice: b.action}
 	}
-	clear(s.events)
-	over, err := b.game.Step(b.action, s.events)
-	if err != nil {
-		return false, err
-	}
+	return s.Take(s.turns[:len(branches)])
+}
+
+// visit looks at a branch, and reports whether the search should go on from there.
+func (s *search) visit(b *branch, over bool) (bool, error) {
 	there, err := s.goal.Reached(b.game)
 	if there {
 		s.way = Way{Found: true, Actions: b.actions(), First: s.way.First | b.first}

@@ -1,6 +1,7 @@
 package envs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -34,7 +35,8 @@ type Game interface {
 
 // Copier is a Game that can be copied, which allows counterfactuals and search.
 type Copier interface {
-	// Copy gives an independent game in the same state, whose steps draw from rng.
+	// Copy gives an independent game in the same state, whose steps draw from rng. That may be nil if
+	// the copy will not be stepped, or if the world has [Rules.Together].
 	Copy(rng *rand.Rand) (Game, error)
 }
 
@@ -48,6 +50,8 @@ type Keyed interface {
 type Rules struct {
 	// Name is what people call the world.
 	Name string
+	// Maker says where goals, edits and traits are added to it, if that is not envs.define.
+	Maker string
 	// Source differs between worlds that differ, so that one never resumes another's run. It is empty if that cannot be told.
 	Source string
 	// Events names the entries of the vector that each step emits, and Rewards is what each usually pays.
@@ -156,11 +160,13 @@ func Objects(goals []Goal, game Game) (objects []*Goal, _ error) {
 	return objects, nil
 }
 
+func (r *Rules) maker() string { return cmp.Or(r.Maker, "envs.define") }
+
 // Goal finds a goal by its name. The empty name stands for the first.
 func (r *Rules) Goal(name string) (*Goal, error) {
 	if len(r.Goals) == 0 {
-		return nil, fmt.Errorf("the world %s has no goals. Add them to envs.define, as in "+
-			"goals = { coin = { reached = function(state) ... end, move = function(state) ... end } }", r.Name)
+		return nil, fmt.Errorf("the world %s has no goals. Add them to %s, as in "+
+			"goals = { coin = { reached = function(state) ... end, move = function(state) ... end } }", r.Name, r.maker())
 	}
 	if name == "" {
 		return &r.Goals[0], nil
@@ -171,7 +177,7 @@ func (r *Rules) Goal(name string) (*Goal, error) {
 // Edit finds an edit by its name.
 func (r *Rules) Edit(name string) (*Edit, error) {
 	if len(r.Edits) == 0 {
-		return nil, fmt.Errorf(`the world %s has no edits. Add them to envs.define, as in edits = { ["light a lamp"] = function(state) ... end }`, r.Name)
+		return nil, fmt.Errorf(`the world %s has no edits. Add them to %s, as in edits = { ["light a lamp"] = function(state) ... end }`, r.Name, r.maker())
 	}
 	return find(r, "edit", name, r.Edits, func(e Edit) string { return e.Name })
 }
@@ -179,7 +185,7 @@ func (r *Rules) Edit(name string) (*Edit, error) {
 // Trait finds a trait by its name.
 func (r *Rules) Trait(name string) (*Trait, error) {
 	if len(r.Traits) == 0 {
-		return nil, fmt.Errorf("the world %s has no traits. Add them to envs.define, as in traits = { [%q] = function(state) ... end }", r.Name, name)
+		return nil, fmt.Errorf("the world %s has no traits. Add them to %s, as in traits = { [%q] = function(state) ... end }", r.Name, r.maker(), name)
 	}
 	return find(r, "trait", name, r.Traits, func(t Trait) string { return t.Name })
 }

@@ -1,13 +1,12 @@
 package nn
 
 import (
-	"cmp"
 	"slices"
 
 	"loupe/nn/graph"
 )
 
-// Trunk lists one site for each layer that every path from the input to the logits
+// Trunk lists one site for each layer that every path from an input to the logits
 // passes, in the order they run. A layer's site is its last before the next weights,
 // except that a map stays a map and a residual stream is read before its ReLU. The
 // input is left out, and so are the logits if a layer reads them off the last site.
@@ -16,7 +15,15 @@ func (m *Model) Trunk() []Site {
 	if m.trunk != nil {
 		return slices.DeleteFunc(m.Sites(), func(s Site) bool { return !slices.Contains(m.trunk, s.Name) })
 	}
-	head := cmp.Or(m.logits, m.graph.Outputs[0].Node)
+	head := m.graph.Outputs[0].Node
+	for _, out := range m.graph.Outputs {
+		if slices.Contains([]string{"logits", "q", "mean"}, out.Name) {
+			head = out.Node
+		}
+		for out.Name == "mean" && head.Weight == nil && len(head.In) == 1 && head.In[0].Kind != graph.Input { // what bounds it is no layer
+			head = head.In[0]
+		}
+	}
 	nodes := m.graph.Nodes[:head.ID+1]
 	lastReader := make([]int, len(nodes)) // among those that lead to the logits
 	for id := len(nodes) - 1; id >= 0; id-- {
@@ -27,7 +34,12 @@ func (m *Model) Trunk() []Site {
 		}
 	}
 	var trunk []*graph.Node
-	reach := lastReader[m.input.ID]
+	reach := 0
+	for _, input := range m.graph.Inputs {
+		if input.ID < len(nodes) {
+			reach = max(reach, lastReader[input.ID])
+		}
+	}
 	for _, n := range nodes {
 		if n.Kind == graph.Input || n.Static || lastReader[n.ID] == 0 && n != head {
 			continue

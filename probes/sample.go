@@ -31,6 +31,16 @@ type Target struct {
 	Cells func(example, side int) (here, decoy int)
 }
 
+// cellsIn is Cells for a map that need not be square.
+func (t Target) cellsIn(example, height, width int) (here, decoy int) {
+	here, decoy = t.Cells(example, height)
+	if height == width || min(here, decoy) < 0 {
+		return here, decoy
+	}
+	hereAcross, decoyAcross := t.Cells(example, width)
+	return here/height*width + hereAcross%width, decoy/height*width + decoyAcross%width
+}
+
 func (s Sample) check() error {
 	if len(s.Groups) == 0 || len(s.Groups) > MaxExamples {
 		return fmt.Errorf("there are %d examples; want %d to %d", len(s.Groups), MinGroups, MaxExamples)
@@ -90,16 +100,16 @@ func newContrast(p *part, t Target, site layout) (*contrast, error) {
 	if t.Cells == nil {
 		return nil, fmt.Errorf("the target %s has no place, which a conv probe needs", t.Name)
 	}
-	c, side := &contrast{}, site.Shape[1]
+	c, height, width := &contrast{}, site.Shape[1], site.Shape[2]
 	for i, example := range p.rows {
-		if here, decoy := t.Cells(example, side); here != decoy && min(here, decoy) >= 0 {
+		if here, decoy := t.cellsIn(example, height, width); here != decoy && min(here, decoy) >= 0 {
 			c.examples, c.cells = append(c.examples, i, i), append(c.cells, here, decoy)
 			c.groups, c.labels = append(c.groups, p.groups[i], p.groups[i]), append(c.labels, 1, 0)
 		}
 	}
 	if len(c.examples) == 0 {
 		return nil, fmt.Errorf("%w: the %s can only be in one cell of a %dx%d map, so a conv probe has no negatives; use more or larger levels, or a wider region",
-			ErrTooFew, t.Name, side, side)
+			ErrTooFew, t.Name, height, width)
 	}
 	c.x = new(arena).matrix(len(c.examples), site.channels())
 	return c, nil

@@ -183,7 +183,7 @@ func (v *Survey) crop(c Context) (picture []byte, share Brief) {
 	cell := max(1, side/v.across)
 	margin := max(side/8, cell)
 	part := image.NewRGBA(image.Rect(0, 0, cell+2*margin, cell+2*margin))
-	corner := image.Pt(c.Position%v.across, c.Position/v.across).Mul(side).Div(v.across)
+	corner := image.Pt(c.Position%v.across*side/v.across, c.Position/v.across*side/v.down)
 	draw.Draw(part, part.Rect, frame, corner.Sub(image.Pt(margin, margin)), draw.Src)
 	return encodePNG(part), Brief(cell) / Brief(part.Rect.Dx())
 }

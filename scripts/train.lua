@@ -88,7 +88,7 @@ local hint = "To go on after an interruption, run this again with --out " .. opt
 if world then
   assert(ppo, "only mazes have a planner to clone: add method=ppo")
   options.environment, options.mode, options.assets = world, p.mode, p.assets
-  print(hint)
+  if world.gymnasium then options.resume = nil else print(hint) end
   return require("loupe.train.world")(p, options, file)
 end
 

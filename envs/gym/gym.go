@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -113,7 +112,7 @@ func (w *World) Stacked(n int) *World {
 	stacked := *w
 	stacked.stack, stacked.shown = n, nil
 	for _, f := range w.description.Fields {
-		shown := envs.Field{Name: cmp.Or(strings.Join(f.Path, "."), envs.Whole), Axes: f.axes(), Shape: slices.Clone(f.Shape)}
+		shown := envs.Field{Name: cmp.Or(strings.Join(f.Path, "."), envs.Whole), Count: f.Count, Axes: f.axes(), Shape: slices.Clone(f.Shape)}
 		shown.Shape[f.stackAxis()] *= n
 		stacked.shown = append(stacked.shown, shown)
 	}
@@ -123,15 +122,9 @@ func (w *World) Stacked(n int) *World {
 // Fields are those of its observations.
 func (w *World) Fields() []envs.Field { return w.shown }
 
-// Source is equal for two worlds that were opened alike. It does not cover their Python code.
-func (w *World) Source() string {
-	options, _ := json.Marshal([]any{w.Options.Options, w.Wrappers, w.stack}) // they have been sent
-	return fmt.Sprintf("%s %s %s", w.Name, w.File, options)
-}
-
 // Rules implements envs.World.
 func (w *World) Rules() envs.Rules {
-	r := envs.Rules{Name: w.Name, Source: w.Source(), Events: []string{envs.RewardEvent}, Rewards: map[string]float64{envs.RewardEvent: 1},
+	r := envs.Rules{Name: w.Name, Maker: "its Python file (see docs/gym.md), or to envs.gym", Events: []string{envs.RewardEvent}, Rewards: map[string]float64{envs.RewardEvent: 1},
 		Limit: cmp.Or(w.Options.Limit, min(w.description.Limit, DefaultLimit), DefaultLimit), Actions: w.Actions, Together: w.take, Seats: w.Copies}
 	for action := 0; r.Actions.IsSimple() && action < r.Actions.Outputs(); action++ {
 		r.Choices = append(r.Choices, 1<<action)

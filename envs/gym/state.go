@@ -18,6 +18,7 @@ type field struct {
 	Path  []string
 	Shape []int
 	Bytes bool
+	Count int
 	// from and to are its place among an observation's bytes.
 	from, to int
 }

@@ -9,6 +9,7 @@ import json
 import os
 import signal
 import struct
+import sys
 import threading
 import time
 import traceback
@@ -26,6 +27,8 @@ def explain(error: BaseException) -> str:
     """Gives the cause, and the last few places on the way to it that are not the bridge's."""
     if hasattr(error, "says_all"):
         return str(error)
+    if isinstance(error, ModuleNotFoundError) and error.name in ("gymnasium", "numpy"):
+        return f"{sys.executable} has no {error.name}: install it, or name another Python with the option python or in LOUPE_PYTHON"
     places = [
         place
         for place in traceback.extract_tb(error.__traceback__)

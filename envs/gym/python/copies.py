@@ -3,6 +3,7 @@
 A state goes to loupe as its observation, the reward, whether it terminated or was truncated, and a byte for each goal.
 """
 
+import functools
 import importlib
 import os
 import runpy
@@ -17,6 +18,8 @@ import numpy as np
 
 OUTCOME = struct.Struct("<d??")
 REACHED, PRESENT = 1, 2
+# How many changes are first checked for the observation that loupe would make of the unchanged state.
+OBSERVE_CHECKS = 200
 GOAL_PARTS = ("reached", "move", "present", "plan", "where")
 
 
@@ -88,6 +91,14 @@ def layers(env: Any) -> list:
     return [*layers(env.env), env] if isinstance(env, gym.Wrapper) else [env]
 
 
+def unobserved(env: Any) -> Any:
+    """Gives an environment without its outer wrappers that do nothing but change observations."""
+    plain = gym.ObservationWrapper
+    while type(env).step is plain.step and type(env).reset is plain.reset:
+        env = env.env
+    return env
+
+
 def usual_observation(env: Any) -> Any:
     base = env.unwrapped
     for method in ("gen_obs", "_get_obs", "_get_ob"):
@@ -117,6 +128,7 @@ class World:
         self.sample = self.make()
         self.copies: dict[int, Any] = {}
         self.seen: dict[int, bytes] = {}
+        self.checks = 0
         # A reset may not undo a user's change, such as to gravity, so those copies are made anew. The bundled parts are known to be undone.
         self.changed: set[int] = set()
         self.bundled: set[tuple[str, str]] = set()
@@ -188,6 +200,17 @@ class World:
             self.bundled.update((name, key) for key in new if source is not self.own)
         return {key: part for key, part in parts.items() if part is not None}
 
+    def count(self, path: tuple) -> int:
+        """Gives the size of a field that is a Discrete from 0, and otherwise 0."""
+        space = self.sample.observation_space
+        for key in path:
+            space = space[key]
+        return (
+            int(space.n)
+            if isinstance(space, gym.spaces.Discrete) and space.start == 0
+            else 0
+        )
+
     def describe(self) -> dict:
         limits = [
             layer._max_episode_steps
@@ -206,6 +229,7 @@ class World:
                 {
                     "path": list(map(str, path)),
                     "shape": shape,
+                    "count": self.count(path),
                     "bytes": kind is np.uint8,
                 }
                 for path, shape, kind in self.fields
@@ -278,18 +302,22 @@ class World:
         self.seen[slot] = self.pack(observation)
         return self.state(slot, reward, terminated, truncated)
 
-    def do(self, slot: int, verb: str, *args: Any) -> bool:
-        """Takes one entry of a game's history, and says whether it applied."""
+    def do(self, slot: int, verb: str, *args: Any, seen: bool = True) -> bool:
+        """Takes one entry of a game's history, and says whether it applied. Unless it is seen, it makes no observation."""
         if verb == "reset" and slot in self.changed:
             self.changed.remove(slot)
             self.copies.pop(slot).close()
         if slot not in self.copies:
             self.copies[slot] = self.make()
         env = self.copies[slot]
-        if verb == "reset":
-            self.seen[slot] = self.pack(env.reset(seed=args[0])[0])
-        elif verb == "step":
-            self.seen[slot] = self.pack(env.step(self.action(args[0]))[0])
+        if verb in ("reset", "step"):
+            env = env if seen else unobserved(env)
+            observation, *_ = (
+                env.reset(seed=args[0])
+                if verb == "reset"
+                else env.step(self.action(args[0]))
+            )
+            self.seen[slot] = self.pack(observation) if seen else b""
         elif verb == "luck":
             env.unwrapped.np_random = np.random.default_rng(args[0])
         elif verb == "expect":
@@ -299,16 +327,43 @@ class World:
                     " from np_random, and keep nothing from one episode to the next, as running statistics do"
                 )
         else:
-            self.check_observe(slot)
             if (
                 {"edit": "edits", "move": "goals"}.get(verb),
                 args[0],
             ) not in self.bundled:
                 self.changed.add(slot)
             result = self.change(env, verb, *args)
-            self.seen[slot] = self.observe(env)
+            self.seen[slot] = self.observe(env) if seen else b""
             return result is None or bool(result)
         return True
+
+    def replay(self, slot: int, history: list) -> None:
+        """Observes only the last state, if that changes nothing: a wrapper that draws pictures may cost far more than a step."""
+        shown = [
+            i for i, (verb, *_) in enumerate(history) if verb not in ("luck", "expect")
+        ]
+        for i, entry in enumerate(history):
+            self.do(
+                slot,
+                *entry,
+                seen=len(shown) < 2 or i == shown[-1] or not self.observes_freely,
+            )
+
+    @functools.cached_property
+    def observes_freely(self) -> bool:
+        """Tries whether making an observation uses no chance and leaves no trace."""
+        env = self.sample
+
+        def last(way: Any) -> tuple[bytes, float]:
+            env.action_space.seed(0)
+            way.reset(seed=0)
+            if any(way.step(env.action_space.sample())[2:4]):
+                way.reset(seed=1)
+            return self.pack(
+                env.step(env.action_space.sample())[0]
+            ), env.unwrapped.np_random.random()
+
+        return "observe" not in self.own and last(env) == last(unobserved(env))
 
     def change(self, env: Any, verb: str, name: str, value: Any) -> Any:
         if verb != "set":
@@ -334,13 +389,15 @@ class World:
 
     def serve(self, request: dict) -> tuple[Any, bytes]:
         for slot, history in request.get("replay", ()):
-            for entry in history:
-                self.do(slot, *entry)
+            self.replay(slot, history)
         slots = request["slots"]
         if "actions" in request:
             return None, b"".join(map(self.step, slots, request["actions"]))
         if "ask" in request:
             return self.ask(slots[0], *request["ask"])
+        if request["do"][0] != "reset" and self.checks < OBSERVE_CHECKS:
+            self.checks += 1
+            self.check_observe(slots[0])
         return self.do(slots[0], *request["do"]), self.state(slots[0])
 
 

@@ -182,7 +182,7 @@ def plans_hold(env: Any, goal: dict) -> bool:
     for seed in range(8):
         env.reset(seed=seed)
         for way in (goal["plan"](env) or [])[:1]:
-            over = any(any(env.step(action)[2:4]) for action in way[:-1])
+            over = any(env.step(action)[2] for action in way[:-1])
             if way and not over:
                 env.step(way[-1])
             if over or not goal["reached"](env):
