@@ -10,6 +10,7 @@ import (
 
 	"loupe/envs"
 	"loupe/nn"
+	"loupe/nn/tensor"
 )
 
 // Memory is what a policy carries into a step: each of its States in turn, in the order of their axes. Nil stands for zeros.
@@ -30,7 +31,7 @@ func MemoryLen(policy *nn.Model) (n int) {
 func Memories(policy *nn.Model, r *nn.Result) []Memory {
 	var all []Memory
 	for _, site := range policy.States() {
-		values := r.State[site.Name].Floats()
+		values := tensor.Must(r.State[site.Name].Permute(append([]string{"batch"}, site.Axes...)...)).Floats()
 		if all == nil {
 			all = make([]Memory, len(values)/lenOf(site))
 		}

@@ -26,7 +26,9 @@ func feedsOf(policy *nn.Model, fields []envs.Field) ([]feed, error) {
 		if len(inputs) == 1 && len(fields) == 1 {
 			at = 0
 		}
-		if at < 0 {
+		if at < 0 && len(inputs) > len(fields) {
+			return nil, fmt.Errorf(`the policy reads %v, but the world shows only %v. If some are a recurrent state, say so, as in nn.load(file, { state = { h = "next_h" } })`, inputs, fields)
+		} else if at < 0 {
 			return nil, fmt.Errorf("the policy reads %v, but the world shows %v: give the world the wrappers that the policy was trained with", inputs, fields)
 		}
 		axes, fits := axesOf(input, fields[at])

@@ -144,7 +144,7 @@ func (t *table) decide(ctx context.Context, seated []*Trial) ([]Chances, error) 
 	if err != nil {
 		return nil, err
 	}
-	r, err := policy.Run(ctx, in, nn.RunOptions{Cache: t.cache})
+	r, err := policy.Run(ctx, in, nn.RunOptions{Cache: t.cache, Without: []string{Value}})
 	if err == nil && t.seen != nil {
 		err = t.seen(seated, states, r)
 	}

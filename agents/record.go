@@ -48,8 +48,9 @@ type Tick struct {
 	Action        envs.Action
 	Reward        float64
 
-	// activations has the values of each site that is kept.
-	activations []float32
+	// activations has the values of each site that is kept, for some examples of which this is one.
+	activations [][]float32
+	example     int
 }
 
 // Ending is how an episode stands after its last step.
@@ -236,10 +237,12 @@ func (r *recorder) keep(trials []*Trial, states []envs.State, result *nn.Result)
 		values[k] = result.Cache[site.Name].Floats()
 	}
 	for i, trial := range trials {
-		tick := Tick{Episode: trial.number, Step: trial.steps, activations: make([]float32, 0, r.width)}
-		for _, all := range values {
-			size := len(all) / len(trials)
-			tick.activations = append(tick.activations, all[i*size:][:size]...)
+		tick := Tick{Episode: trial.number, Step: trial.steps, activations: values, example: i}
+		if r.Ticks != nil { // so that a few ticks do not keep every run
+			tick.activations, tick.example = nil, 0
+			for k, site := range r.sites {
+				tick.activations = append(tick.activations, slices.Clone(values[k][i*lenOf(site):][:lenOf(site)]))
+			}
 		}
 		if r.States {
 			tick.State = r.moment(trial, states[i])
@@ -265,17 +268,16 @@ func (r *recorder) recording() (_ *Recording, err error) {
 	if len(out.Ticks) == 0 {
 		return nil, fmt.Errorf("no episode was long enough to have any of the ticks %v", r.Ticks)
 	}
-	from := 0
-	for _, site := range r.sites {
+	for k, site := range r.sites {
 		size := lenOf(site)
 		values := tensor.AllocDirty(len(out.Ticks) * size)
-		for i := range out.Ticks {
-			copy(values[i*size:][:size], out.Ticks[i].activations[from:])
-		}
+		nn.Parallel(len(out.Ticks), func(i int) {
+			tick := &out.Ticks[i]
+			copy(values[i*size:][:size], tick.activations[k][tick.example*size:])
+		})
 		if out.Cache[site.Name], err = batchOf(values, site); err != nil {
 			return nil, err
 		}
-		from += size
 	}
 	for i := range out.Ticks {
 		out.Ticks[i].activations = nil

@@ -117,6 +117,9 @@ func (d *Design) Carry(state, next *Tensor) {
 	} else if !tensor.ShapeOf(state).Equal(tensor.ShapeOf(next)) {
 		tensor.Failf("the state %s has the shape %s, and its next value %s", d.nodes[state].Site, state.Describe(), next.Describe())
 	}
+	if !slices.Equal(state.Axes(), next.Axes()) { // so that both lie alike in memory
+		next = tensor.Do(tensor.Permute{Axes: state.Axes()}, next)
+	}
 	d.graph.States[i].Next = d.varying(next, "a state's next value")
 }
 

@@ -204,7 +204,9 @@ func (p pass) resultOf(value func(*graph.Node) *Tensor) *Result {
 	}
 	r.Outputs = make(map[string]*Tensor, len(p.graph.Outputs))
 	for _, out := range p.graph.Outputs {
-		r.Outputs[out.Name] = p.asOutput(out, value(out.Node))
+		if !slices.Contains(p.Without, out.Name) {
+			r.Outputs[out.Name] = p.asOutput(out, value(out.Node))
+		}
 	}
 	r.Logits, r.Value = r.Outputs["logits"], r.Outputs["value"]
 	if len(p.graph.States) > 0 {

@@ -64,7 +64,12 @@ func (m *Model) newRequest(o RunOptions) (r *request, err error) {
 	}
 	r.wanted = r.cached
 	if !o.NoOutputs {
-		r.wanted = slices.Concat(r.cached, m.heads())
+		r.wanted = slices.Clone(r.cached)
+		for i, head := range m.heads() {
+			if i >= len(m.graph.Outputs) || !slices.Contains(o.Without, m.graph.Outputs[i].Name) {
+				r.wanted = append(r.wanted, head)
+			}
+		}
 	}
 	for _, site := range slices.Sorted(maps.Keys(o.From)) {
 		node, err := m.resumed(site)

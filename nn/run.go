@@ -19,6 +19,8 @@ type RunOptions struct {
 	From map[string]*Tensor
 	// NoOutputs leaves out the outputs and the next state, so the run stops at its last site.
 	NoOutputs bool
+	// Without names outputs that are not wanted, so that what only they need is not computed.
+	Without []string
 	// State is that of an earlier Result. What it lacks starts as zeros.
 	State map[string]*Tensor
 	// Track has Run record itself on the caller's tensor.Tape. Gradients then pass from its result to

@@ -20,8 +20,8 @@ func (m *Model) Trunk() []Site {
 		if slices.Contains([]string{"logits", "q", "mean"}, out.Name) {
 			head = out.Node
 		}
-		for out.Name == "mean" && head.Weight == nil && len(head.In) == 1 && head.In[0].Kind != graph.Input { // what bounds it is no layer
-			head = head.In[0]
+		if out.Name == "mean" {
+			head = unbounded(head)
 		}
 	}
 	nodes := m.graph.Nodes[:head.ID+1]
@@ -58,4 +58,17 @@ func (m *Model) Trunk() []Site {
 		sites[i] = siteOf(n)
 	}
 	return sites
+}
+
+// unbounded goes back from a node, past what clips or scales it, to the layer that it comes from.
+func unbounded(node *graph.Node) *graph.Node {
+	n := node
+	for n.Weight == nil {
+		varying := slices.Compact(slices.DeleteFunc(slices.Clone(n.In), func(in *graph.Node) bool { return in.Static }))
+		if len(varying) == 0 {
+			return node
+		}
+		n = slices.MinFunc(varying, byID)
+	}
+	return n
 }

@@ -256,18 +256,9 @@ class World:
             )
         return packed
 
-    def state(
-        self,
-        slot: int,
-        reward: float = 0,
-        terminated: bool = False,
-        truncated: bool = False,
-    ) -> bytes:
-        state = self.seen[slot] + OUTCOME.pack(reward, terminated, truncated)
-        if not self.tests:
-            return state
+    def test_goals(self, slot: int) -> bytes:
         env = self.copies[slot]
-        return state + bytes(
+        return bytes(
             REACHED * bool(reached(env))
             + PRESENT * bool(present is None or present(env))
             for reached, present in self.tests
@@ -295,12 +286,23 @@ class World:
                 " innermost observation. Of the wrappers, only an ObservationWrapper is applied to it, so stack frames with the option stack"
             )
 
-    def step(self, slot: int, action: Any) -> bytes:
-        observation, reward, terminated, truncated, _ = self.copies[slot].step(
-            self.action(action)
+    def step(self, slots: list[int], actions: list) -> bytes:
+        copies, seen, convert, pack, parts = (
+            self.copies,
+            self.seen,
+            self.action,
+            self.pack,
+            [],
         )
-        self.seen[slot] = self.pack(observation)
-        return self.state(slot, reward, terminated, truncated)
+        for slot, action in zip(slots, actions):
+            observation, reward, terminated, truncated, _ = copies[slot].step(
+                convert(action)
+            )
+            seen[slot] = packed = pack(observation)
+            parts += [packed, OUTCOME.pack(reward, terminated, truncated)]
+            if self.tests:
+                parts.append(self.test_goals(slot))
+        return b"".join(parts)
 
     def do(self, slot: int, verb: str, *args: Any, seen: bool = True) -> bool:
         """Takes one entry of a game's history, and says whether it applied. Unless it is seen, it makes no observation."""
@@ -392,13 +394,16 @@ class World:
             self.replay(slot, history)
         slots = request["slots"]
         if "actions" in request:
-            return None, b"".join(map(self.step, slots, request["actions"]))
+            return None, self.step(slots, request["actions"])
         if "ask" in request:
             return self.ask(slots[0], *request["ask"])
         if request["do"][0] != "reset" and self.checks < OBSERVE_CHECKS:
             self.checks += 1
             self.check_observe(slots[0])
-        return self.do(slots[0], *request["do"]), self.state(slots[0])
+        applied = self.do(slots[0], *request["do"])
+        return applied, self.seen[slots[0]] + OUTCOME.pack(
+            0, False, False
+        ) + self.test_goals(slots[0])
 
 
 def attribute(env: Any, path: str) -> tuple[Any, str]:
