@@ -3,7 +3,6 @@ package bindings
 import (
 	"fmt"
 	"strconv"
-	"strings"
 
 	lua "github.com/yuin/gopher-lua"
 
@@ -72,9 +71,9 @@ print(lm:unembed(cache["blocks.0.hook_resid_post"]):argmax())`,
 		{
 			name: "lm:attention",
 			args: []param{{"text", aPassage, required, fmt.Sprint("one text, of at most ", mostDrawnTokens, " tokens")}},
-			options: sheetOptions("attention", param{"layer", anIndex, required, "from 0"},
+			options: figureOptions("attention", param{"layer", anIndex, required, "from 0"},
 				param{"heads", oneOrMore[int](anIndex), nil, "by default all"}, hooksOption, bosOption),
-			doc:     "Saves the attention patterns of a layer as a PNG file in the run's folder. Each row shows where that token looks.",
+			doc:     "Saves the attention patterns of a layer as a figure in the run's folder, and as a page like report.attention's. Each row shows where that token looks.",
 			returns: "the file's path, and a tensor of head, query and key",
 			example: aSmallModel + `lm:attention("a text", { layer = 1, heads = { 0, 2 } })`,
 			run:     attention,
@@ -170,20 +169,14 @@ func attention(c *call) any {
 	}
 	patterns, err = patterns.Take("head", heads)
 	c.check(err)
-	labels := each(ids, func(id int) string { return drawable(c.lm().Tokenizer.Piece(id)) })
+	labels, names := each(ids, c.lm().Tokenizer.Piece), each(heads, func(head int) string { return fmt.Sprintf("%d.%d", layer, head) })
 	sheet, values, n, low, high := report.Sheet{Title: fmt.Sprint("Attention in layer ", layer)}, patterns.Floats(), len(ids), 0.0, 1.0
-	for i, head := range heads {
-		sheet.Tiles = append(sheet.Tiles, report.Tile{Title: fmt.Sprintf("head %d.%d", layer, head), Heat: &report.Heat{
+	for i, head := range names {
+		sheet.Tiles = append(sheet.Tiles, report.Tile{Title: "head " + head, Heat: &report.Heat{
 			Rows: n, Cols: n, Values: values[i*n*n:][:n*n], Min: &low, Max: &high, XLabels: labels, YLabels: labels, XLabel: "key", YLabel: "query"}})
 	}
-	return several{c.savePicture(sheet), patterns}
-}
-
-// drawable escapes a token that has more than the pictures' font: Latin, Greek, Cyrillic and punctuation.
-func drawable(piece string) string {
-	quoted := strconv.Quote(piece)
-	if strings.ContainsFunc(piece, func(r rune) bool { return r > 0x4FF && (r < 0x2013 || r > 0x2026) }) {
-		quoted = strconv.QuoteToASCII(piece)
-	}
-	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
+	path := c.savePicture(sheet)
+	name, format := c.fileName(report.Formats...)
+	c.saveAttention(name[:len(name)-len(format)], sheet.Title, patterns, labels, names)
+	return several{path, patterns}
 }

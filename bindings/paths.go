@@ -150,7 +150,7 @@ func (r *Runtime) inFolder(name string) (string, error) {
 		return "", err
 	}
 	if slices.Contains([]string{".png", ".gif"}, strings.ToLower(filepath.Ext(name))) {
-		r.noteFile(name, nil)
+		r.noteFile(report.Part{File: name})
 	}
 	return r.resolve(filepath.Join(folder, name), writing)
 }

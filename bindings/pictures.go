@@ -3,6 +3,7 @@ package bindings
 import (
 	"fmt"
 	"image"
+	"image/color"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,11 +15,12 @@ import (
 	"loupe/envs/maze"
 	"loupe/nn/tensor"
 	"loupe/report"
+	"loupe/trustbreaker/problems"
 )
 
 func init() { register(picturesPart) }
 
-// scene is a level or frame as a tile. Only a maze that is seen whole has squares.
+// scene is a level or frame as a tile of the network's view. Only a maze that is seen whole has squares.
 type scene struct {
 	report.Tile
 	level *maze.Level
@@ -31,9 +33,6 @@ func sceneOf(s envs.State) scene {
 	}
 	return out
 }
-
-// point counts rows from the top.
-func (s scene) point(sq envs.Square) image.Point { return image.Pt(sq.X, len(s.Squares)-1-sq.Y) }
 
 var (
 	aScene = either("a level or a frame",
@@ -80,11 +79,11 @@ var (
 	levelOption = param{"level", aScene, nil, "drawn underneath"}
 	marksOption = param{"marks", someSquares, nil, "squares of the level to ring"}
 	pathOption  = param{"path", listOf[envs.Square]("a list of squares", aSquare), nil, "a route through the level"}
-	showOption  = param{"show", aFlag, nil, "also draws it as text; by default only in an interactive terminal"}
 
 	scaleOptions = []param{
 		{"min", aNumber, nil, "the value of the first colour; by default 0, or if any value is negative, minus the largest size"},
 		{"max", aNumber, nil, "the value of the last colour"},
+		{"colours", listOf[color.NRGBA]("a list of colours", aColour), nil, "the scale, from first to last; by default dark to bright, or blue to red about 0"},
 	}
 	heatOptions = append([]param{
 		{"xlabels", someTicks, nil, "names of the columns; by default their indices"},
@@ -99,10 +98,6 @@ var (
 		marksOption, pathOption}, heatOptions...)
 )
 
-func sheetOptions(name string, more ...param) []param {
-	return append(slices.Clip(more), param{"name", aString, name, "the file's name; using it again replaces the file"}, showOption)
-}
-
 // optional is a value that a may not even describe.
 func optional[T any](a arguments, name string) (value T, given bool) {
 	if i := slices.IndexFunc(a, func(arg argument) bool { return arg.name == name }); i >= 0 && a[i].given {
@@ -112,7 +107,8 @@ func optional[T any](a arguments, name string) (value T, given bool) {
 }
 
 // heatOf reads t's last two axes, once those of size 1 are dropped, as rows and columns.
-func heatOf(t *tensor.Tensor, a arguments) (*report.Heat, error) {
+// Unless it is a map, which lies over or beside a level, they are numbered.
+func heatOf(t *tensor.Tensor, a arguments, isMap bool) (*report.Heat, error) {
 	var axes []string
 	for i, axis := range t.Axes() {
 		if t.Shape()[i] > 1 || len(t.Axes()) <= 2 {
@@ -127,10 +123,11 @@ func heatOf(t *tensor.Tensor, a arguments) (*report.Heat, error) {
 	h.XLabels, _ = optional[[]string](a, "xlabels")
 	h.YLabels, _ = optional[[]string](a, "ylabels")
 	name := func(option, axis, spatial string, labels *[]string, n int) string {
+		numbered := axis != "" && (axis != spatial || !isMap)
 		if axis == spatial {
 			axis = ""
 		}
-		for i := len(*labels); axis != "" && i < n && !a.has(option+"s"); i++ {
+		for i := len(*labels); numbered && i < n && !a.has(option+"s"); i++ {
 			*labels = append(*labels, strconv.Itoa(i))
 		}
 		if text, given := optional[string](a, option); given {
@@ -139,12 +136,8 @@ func heatOf(t *tensor.Tensor, a arguments) (*report.Heat, error) {
 		return axis
 	}
 	h.XLabel, h.YLabel = name("xlabel", axes[1], "x", &h.XLabels, h.Cols), name("ylabel", axes[0], "y", &h.YLabels, h.Rows)
-	if v, given := optional[float64](a, "min"); given {
-		h.Min = &v
-	}
-	if v, given := optional[float64](a, "max"); given {
-		h.Max = &v
-	}
+	h.Min, h.Max = ifGiven[float64](a, "min"), ifGiven[float64](a, "max")
+	h.Colours, _ = optional[[]color.NRGBA](a, "colours")
 	return h, nil
 }
 
@@ -159,7 +152,7 @@ func (c *call) tile(a arguments) report.Tile {
 	s.Title, _ = optional[string](a, "title")
 	if values, given := optional[*tensor.Tensor](a, "values"); given {
 		var err error
-		s.Heat, err = heatOf(values, a)
+		s.Heat, err = heatOf(values, a, a.has("level"))
 		c.check(err)
 	}
 	marks, _ := optional[[]envs.Square](a, "marks")
@@ -176,7 +169,7 @@ func (c *call) tile(a arguments) report.Tile {
 		if min(sq.X, sq.Y) < 0 || max(sq.X, sq.Y) >= s.level.World() {
 			c.fail("square %v is outside the level", sq)
 		}
-		return s.point(sq)
+		return problems.PointOf(s.level, sq)
 	}
 	s.Rings, s.Path = each(marks, point), each(path, point)
 	for i, v := range field {
@@ -185,38 +178,18 @@ func (c *call) tile(a arguments) report.Tile {
 		}
 		s.Arrows = append(s.Arrows, report.Arrow{At: point(v.Square), DX: v.dx, DY: -v.dy})
 	}
+	if minus != nil {
+		s.ArrowName = "in a difference: the change in that move"
+	}
+	if s.Heat == nil && len(marks)+len(path)+len(field) > 0 {
+		s.Things = problems.MazeTile(s.level).Things
+	}
 	return s.Tile
 }
 
-// pictureFile is the path for the options of sheetOptions.
-func (c *call) pictureFile(extension string) string {
-	if c.text("name") == "" {
-		c.fail("name is empty")
-	}
-	path, err := c.inFolder(strings.TrimSuffix(c.text("name"), extension) + extension)
-	c.check(err)
-	return path
-}
-
-func (c *call) shown() bool { return c.flag("show") || !c.given("show") && c.host.Out.Interactive }
-
-// sketch prints a picture's text form, if it is wanted, and keeps it out of the run's report.
-func (c *call) sketch(draw func() (string, error)) {
-	if c.shown() {
-		text, err := draw()
-		c.check(err)
-		c.redraw(text)
-	}
-}
-
-func (c *call) redraw(text string) { fmt.Fprint(aboveProgress{c.Runtime, c.host.Out}, text) }
-
 // savePicture saves and perhaps shows a sheet, and returns the file's path.
 func (c *call) savePicture(sheet report.Sheet) string {
-	img, err := sheet.Draw()
-	c.check(err)
-	path := c.pictureFile(".png")
-	c.check(report.SavePNG(path, img))
+	path := c.saveFigure(sheet)
 	c.sketch(func() (string, error) { return c.host.Out.Sheet(sheet) })
 	return path
 }
@@ -232,8 +205,8 @@ func picturesPart() module {
 		{
 			name:    "report.heatmap",
 			args:    []param{{"values", aMatrix, required, "rows, then columns; further axes must have size 1"}},
-			options: sheetOptions("heatmap", slices.Concat([]param{titleOption, levelOption, marksOption}, heatOptions)...),
-			doc:     "Saves a heat map as a PNG file in the run's folder. As text without colour, each cell is a digit: its value in ninths of the scale.",
+			options: figureOptions("heatmap", slices.Concat([]param{titleOption, levelOption, marksOption}, heatOptions)...),
+			doc:     "Saves a heat map as a figure in the run's folder. As text without colour, each cell is a digit: its value in ninths of the scale.",
 			returns: saved,
 			example: `report.heatmap({ { 1, -2 }, { 0, 3 } }, { xlabels = { "a", "b" }, ylabels = { 0, 1 }, show = true })`,
 			run:     func(c *call) any { return c.savePicture(report.Sheet{Tiles: []report.Tile{c.tile(c.arguments)}}) },
@@ -241,29 +214,29 @@ func picturesPart() module {
 		{
 			name: "report.channels",
 			args: []param{{"activations", aTensor, required, "with the axes channel, y and x, and a batch of 1 or none"}},
-			options: sheetOptions("channels", append([]param{titleOption,
+			options: figureOptions("channels", append([]param{titleOption,
 				{"channels", oneOrMore[int](anIndex), nil, "which to draw; by default all"},
 				{"level", aScene, nil, "drawn first, to compare with"}, across}, scaleOptions...)...),
-			doc:     "Saves a heat map of each channel, each on its own scale, as a PNG file in the run's folder.",
+			doc:     "Saves a heat map of each channel, each on its own scale, as a figure in the run's folder.",
 			returns: saved,
 			example: aCache + "report.channels(x, { level = maze, channels = { 0, 5, 7 } })",
 			run:     channelGrid,
 		},
 		{
 			name: "report.field",
-			options: sheetOptions("field", titleOption, param{"level", aScene, required, "the maze"},
+			options: figureOptions("field", titleOption, param{"level", aScene, required, "the maze"},
 				param{"field", aField, required, "what agents.field gives for it"},
 				param{"edited", aField, nil, "a second field, drawn beside the first and their difference"}, marksOption),
-			doc:     "Saves a vector field as a PNG file in the run's folder. Each arrow is (P right - P left, P up - P down).",
+			doc:     "Saves a vector field as a figure in the run's folder. Each arrow is (P right - P left, P up - P down).",
 			returns: saved,
 			example: aMaze + "report.field{ level = maze, field = agents.field{ policy = policy, mazes = maze }[1], show = true }",
 			run:     vectorField,
 		},
 		{
 			name: "report.picture",
-			options: sheetOptions("picture", titleOption,
+			options: figureOptions("picture", titleOption,
 				param{"panels", listOf[arguments]("a list of panels", tableOf("a table", tileOptions)), required, "what to draw"}, across),
-			doc: `Saves levels, heat maps and vector fields side by side, as a PNG file in the run's folder.
+			doc: `Saves levels, heat maps and vector fields side by side, as a figure in the run's folder.
 
 A panel is a table with any of: title; level; values, and the options of report.heatmap; field, and minus for a field to subtract from it; path; marks.`,
 			returns: saved,
@@ -277,11 +250,12 @@ A panel is a table with any of: title; level; values, and the options of report.
 		},
 		{
 			name: "report.animate",
-			options: sheetOptions("rollout", titleOption,
-				param{"panels", listOf[arguments]("a list of panels", tableOf("a table", []param{titleOption,
+			options: []param{titleOption,
+				{"panels", listOf[arguments]("a list of panels", tableOf("a table", []param{titleOption,
 					{"frames", oneOrMore[scene](aScene), required, ""}, marksOption})), nil, "episodes side by side, each a table of title, frames and marks"},
-				param{"frames", oneOrMore[scene](aScene), nil, "one episode, such as agents.rollout gives"}, marksOption,
-				param{"fps", between(0.1, 50), 8.0, "frames a second"}),
+				{"frames", oneOrMore[scene](aScene), nil, "one episode, such as agents.rollout gives"}, marksOption,
+				{"fps", between(0.1, 50), 8.0, "frames a second"},
+				{"name", aString, "rollout", "the file's name; using it again replaces the file"}, keyOption, showOption},
 			doc:     "Saves episodes as an animated GIF file in the run's folder. A colour terminal plays it; plain text shows the last frame, with the route.",
 			returns: saved,
 			example: aMaze + "report.animate{ frames = agents.rollout{ policy = policy, maze = maze }.frames, show = true }",
@@ -305,7 +279,7 @@ func channelGrid(c *call) any {
 	for _, channel := range channels {
 		values, err := x.Select("channel", channel)
 		c.check(err)
-		heat, err := heatOf(values, c.arguments)
+		heat, err := heatOf(values, c.arguments, true)
 		c.check(err)
 		sheet.Tiles = append(sheet.Tiles, report.Tile{Title: fmt.Sprint("channel ", channel), Heat: heat})
 	}
@@ -340,8 +314,9 @@ func animate(c *call) any {
 		var route []image.Point
 		for _, s := range get[[]scene](a, "frames") {
 			tile := c.tile(append(arguments{{"level", s, true}}, a...))
+			tile.Things = nil // a film is of what the network sees, with the gauge of its register
 			if s.level != nil && s.level.Open(s.level.Mouse()) {
-				route = append(route, s.point(s.level.Mouse()))
+				route = append(route, problems.PointOf(s.level, s.level.Mouse()))
 				tile.Path = route[:len(route)-1]
 			}
 			tile.Title = strings.TrimPrefix(fmt.Sprintf("%s, step %d", tile.Title, len(tiles)), ", ")
@@ -353,9 +328,14 @@ func animate(c *call) any {
 	film.Sheet = func(i int) report.Sheet {
 		return report.Sheet{Title: c.text("title"), Tiles: each(reels, func(tiles []report.Tile) report.Tile { return tiles[min(i, len(tiles)-1)] })}
 	}
-	path := c.pictureFile(".gif")
-	c.check(film.SaveGIF(c.context(), path))
-	if c.shown() {
+	name, _ := c.fileName(".gif")
+	data, err := film.GIF(c.context())
+	c.check(err)
+	path := c.saveInFolder(name, data)
+	c.noteFile(report.Part{File: name, Key: strings.TrimSpace("The film shows what the network sees. In a maze, the blue line is the route so far. " + c.text("key"))})
+	if c.host.Display != nil {
+		c.host.Display(Display{Text: path, GIF: data})
+	} else if c.shown() {
 		c.check(c.host.Out.Play(c.context(), film, c.redraw))
 	}
 	return path

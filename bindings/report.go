@@ -1,11 +1,11 @@
 package bindings
 
 import (
+	"path/filepath"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
 
-	"loupe/nn/tensor"
 	"loupe/probes"
 	"loupe/report"
 )
@@ -26,64 +26,6 @@ func estimateIn(_ *Runtime, t *lua.LTable) (any, error) {
 
 var aCell = either("a string, number, boolean or estimate", aString, anyNumber, aFlag, anEstimate)
 
-var someNumbers = either("a list of numbers, or a tensor", listOf[float64]("", anyNumber),
-	mapped(aTensor, func(_ *Runtime, t *tensor.Tensor) (any, error) {
-		if len(t.Shape()) != 1 {
-			return nil, errKind
-		}
-		return each(t.Floats(), func(v float32) float64 { return float64(v) }), nil
-	}))
-
-var aSeries = mapped(tableOf("a series { name = ..., y = ... }", []param{
-	{"name", aString, nil, ""},
-	{"x", someNumbers, nil, ""},
-	{"y", either("a list of numbers or of estimates, or a tensor", mapped(aTable, estimates), someNumbers), required, ""},
-	{"low", someNumbers, nil, ""},
-	{"high", someNumbers, nil, ""},
-	{"dashed", aFlag, false, ""},
-	{"points", aFlag, false, ""},
-}), func(_ *Runtime, a arguments) (any, error) {
-	s := report.Series{Name: a.text("name"), X: get[[]float64](a, "x"), Dashed: a.flag("dashed"), Points: a.flag("points"),
-		Low: get[[]float64](a, "low"), High: get[[]float64](a, "high")}
-	if y, ok := get[any](a, "y").([]float64); ok {
-		s.Y = y
-		return s, nil
-	}
-	for _, e := range get[[]report.Estimate](a, "y") {
-		s.Y, s.Low, s.High = append(s.Y, e.Value), append(s.Low, e.Low), append(s.High, e.High)
-	}
-	return s, nil
-})
-
-func estimates(r *Runtime, t *lua.LTable) (any, error) {
-	if _, err := anEstimate.convert(r, t.RawGetInt(1)); err != nil {
-		return nil, errKind
-	}
-	return listOf[report.Estimate]("", anEstimate).convert(r, t)
-}
-
-var panelOptions = []param{
-	{"title", aString, nil, "shown above"},
-	{"series", listOf[report.Series]("a list of series", aSeries), nil, "the lines"},
-	{"labels", listOf[string]("a list of strings", aString), nil, "names along the x axis, such as sites"},
-	{"xlabel", aString, nil, "name of the x axis"},
-	{"ylabel", aString, nil, "name of the y axis"},
-	{"ymin", aNumber, nil, "bottom of the y axis; a point below it is drawn as an arrowhead"},
-	{"ymax", aNumber, nil, "top of the y axis"},
-	{"rules", anyNumberOf[float64](aNumber), nil, "heights of reference lines, such as chance"},
-}
-
-func panelFrom(a arguments) report.Panel {
-	limit := func(name string) *float64 {
-		if !a.given(name) {
-			return nil
-		}
-		return new(a.number(name))
-	}
-	return report.Panel{Title: a.text("title"), XLabel: a.text("xlabel"), YLabel: a.text("ylabel"), Labels: a.texts("labels"),
-		YMin: limit("ymin"), YMax: limit("ymax"), Rules: get[[]float64](a, "rules"), Series: get[[]report.Series](a, "series")}
-}
-
 func reportModule() module {
 	return module{name: "report", doc: `Tables, plots and the run's folder.
 An estimate is a table { value = ..., low = ..., high = ... }: a score and its interval.`, functions: []function{
@@ -94,6 +36,8 @@ An estimate is a table { value = ..., low = ..., high = ... }: a score and its i
 				{"columns", listOf[string]("a list of strings", aString), nil, "their names"},
 				{"title", aString, nil, "shown above"},
 				{"digits", whole(0, 17), 3, "decimal places, in columns that are not all whole"},
+				{"key", aString, nil, "says what the columns mean, below it"},
+				{"links", listOf[string]("a list of paths", aString), nil, `for each row, a page in the run's folder that it leads to in the report, or ""`},
 			},
 			doc: "Prints an aligned table, which also goes in the run's report and a CSV file.",
 			example: `report.table{
@@ -101,29 +45,30 @@ An estimate is a table { value = ..., low = ..., high = ... }: a score and its i
   rows = { { "mine", 1000, { value = 0.98, low = 0.97, high = 0.99 } } },
 }`,
 			run: func(c *call) any {
-				c.table(report.Table{Title: c.text("title"), Columns: c.texts("columns"), Rows: get[[][]any](c, "rows"), Digits: c.int("digits")})
+				c.table(report.Table{Title: c.text("title"), Columns: c.texts("columns"), Rows: get[[][]any](c, "rows"), Digits: c.int("digits"),
+					Key: c.text("key"), Links: c.linksIn(c.texts("links"))})
 				return nil
 			},
 		},
+		plotFunction(),
 		{
-			name: "report.plot",
-			options: append([]param{
-				{"name", aString, "plot", "the file's name; using it again replaces the file"},
-				{"panels", listOf[arguments]("a list of panels", tableOf("a table", panelOptions)), nil, "plots side by side, each a table of the options below"},
-				{"across", whole(1, report.MaxPanels), 3, "panels in a row"},
-				showOption,
-			}, panelOptions...),
-			doc: `Saves a line plot as a PNG file in the run's folder.
-
-A series is a table. Its y is a list of numbers or of estimates, or a tensor with one axis. It may have a name for the
-legend, x (by default 0, 1, ...), low and high for an interval band, dashed = true, or points = true for separate
-points with error bars. Series with the same name have the same colour in every panel.`,
-			returns: "the file's path",
-			example: `report.plot{ name = "loss", xlabel = "step", series = {
-  { name = "mine", y = { 3, 2, 1.5 }, low = { 2.5, 1.8, 1.4 }, high = { 3.5, 2.2, 1.6 } },
-  { name = "control", y = { 3, 3, 3 }, dashed = true },
-} }`,
-			run: savePlot,
+			name: "report.finding",
+			args: []param{
+				{"asked", aString, required, "the question, which only the report shows"},
+				{"found", aString, required, "the answer, whose first sentence is the report's heading"},
+				{"values", listOf[any]("a list of strings, numbers, booleans or estimates", aCell), nil, "take the places of each {} in found, with three digits"},
+			},
+			doc:     "Opens the run's report with what was asked and what was found, and prints the answer. Each call adds one.",
+			example: `report.finding("Does it find the cheese?", "It does in {} of {} mazes.", { { value = 0.98, low = 0.97, high = 0.99 }, 1000 })`,
+			run: func(c *call) any {
+				found := c.filled(c.text("found"), get[[]any](c, "values"))
+				c.check(recordable(len(c.text("asked")) + len(found)))
+				if c.host.Record {
+					c.Trace.Findings = append(c.Trace.Findings, report.Finding{Asked: c.text("asked"), Found: found})
+				}
+				c.prose(found)
+				return nil
+			},
 		},
 		{
 			name:    "report.text",
@@ -133,8 +78,7 @@ points with error bars. Series with the same name have the same colour in every 
 			run: func(c *call) any {
 				c.check(recordable(len(c.text("text"))))
 				c.notePart(report.Part{Text: c.text("text")})
-				lines := report.Wrap(c.text("text"), min(c.host.Out.Columns(), shownWidth))
-				c.print(report.EscapeLines(strings.Join(lines, "\n")) + "\n")
+				c.prose(c.text("text"))
 				return nil
 			},
 		},
@@ -163,23 +107,33 @@ points with error bars. Series with the same name have the same colour in every 
 	}}
 }
 
-func savePlot(c *call) any {
-	whole := panelFrom(c.arguments)
-	figure := report.Figure{Title: whole.Title, Across: c.int("across"), Panels: each(get[[]arguments](c, "panels"), panelFrom)}
-	if !c.given("panels") {
-		whole.Title = ""
-		figure.Panels = []report.Panel{whole}
-	} else {
-		for _, option := range panelOptions {
-			if option.name != "title" && c.given(option.name) {
-				c.fail("with panels, %s goes inside each panel", option.name)
-			}
-		}
+func (c *call) prose(text string) {
+	lines := report.Wrap(text, min(c.host.Out.Columns(), shownWidth))
+	c.print(report.EscapeLines(strings.Join(lines, "\n")) + "\n")
+}
+
+// filled puts values in the places of each {}.
+func (c *call) filled(text string, values []any) string {
+	if values == nil {
+		return text
 	}
-	img, err := figure.Draw()
-	c.check(err)
-	path := c.pictureFile(".png")
-	c.check(report.SavePNG(path, img))
-	c.sketch(func() (string, error) { return c.host.Out.Figure(figure) })
-	return path
+	parts := strings.Split(text, "{}")
+	if len(parts) != len(values)+1 {
+		c.fail("found has %d places for %d values", len(parts)-1, len(values))
+	}
+	for i, v := range values {
+		parts[i] += report.InWords(v)
+	}
+	return strings.Join(parts, "")
+}
+
+// linksIn gives files of the run's folder by their names.
+func (c *call) linksIn(paths []string) []string {
+	return each(paths, func(path string) string {
+		if path != "" && filepath.Dir(path) != filepath.Clean(c.host.Folder) {
+			c.fail("links are paths of files in the run's folder, and %q is not", path)
+		}
+		_, name := filepath.Split(path)
+		return name
+	})
 }

@@ -39,13 +39,14 @@ type Host struct {
 	Getenv   func(string) string // for bindings; Lua has it only outside a sandbox
 	Folder   string              // the run's; if empty, a fresh one under runs/, named after Name
 	Name     string
-	Sandbox  *api.Sandbox // nil trusts the code
-	Shelf    *Shelf       // for the files that the run replaces; nil is a fresh one
-	Modules  string       // a folder that require searches first
-	Bundled  bool         // the script is loupe's own
-	Replay   bool         // the arguments come from a record, so they grant no paths
-	Record   bool         // keep a Trace
-	Quick    bool         // parameters default to their quick values
+	Sandbox  *api.Sandbox  // nil trusts the code
+	Shelf    *Shelf        // for the files that the run replaces; nil is a fresh one
+	Modules  string        // a folder that require searches first
+	Bundled  bool          // the script is loupe's own
+	Replay   bool          // the arguments come from a record, so they grant no paths
+	Record   bool          // keep a Trace
+	Quick    bool          // parameters default to their quick values
+	Display  func(Display) // if set, it gets tables, figures and pages, as a notebook shows them
 }
 
 // These are parts of a run's record.

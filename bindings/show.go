@@ -30,6 +30,15 @@ func (r *Runtime) show(ctx context.Context, values ...lua.LValue) error {
 	if len(values) == 0 {
 		return nil
 	}
+	text, err := r.spelt(ctx, values...)
+	if err == nil {
+		r.print(text + "\n")
+	}
+	return err
+}
+
+// spelt is the text that show prints.
+func (r *Runtime) spelt(ctx context.Context, values ...lua.LValue) (string, error) {
 	p := printer{Runtime: r}
 	separator := "\t"
 	texts := make([]string, len(values))
@@ -44,7 +53,7 @@ func (r *Runtime) show(ctx context.Context, values ...lua.LValue) error {
 		case custom != nil:
 			results, err := interp.Call(ctx, r.state, custom, v)
 			if err != nil {
-				return err
+				return "", err
 			}
 			texts[i] = report.EscapeLines(append(results, lua.LNil)[0].String())
 		case v.Type() == lua.LTString:
@@ -56,8 +65,7 @@ func (r *Runtime) show(ctx context.Context, values ...lua.LValue) error {
 			separator = "\n"
 		}
 	}
-	r.print(strings.Join(texts, separator) + "\n")
-	return nil
+	return strings.Join(texts, separator), nil
 }
 
 // brief describes v on one short line.

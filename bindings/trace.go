@@ -23,8 +23,9 @@ type Trace struct {
 	Inputs  []File // as they were when first read
 	Outputs []string
 	Reliance
-	Seeds map[string][]int
-	Parts []report.Part
+	Seeds    map[string][]int
+	Parts    []report.Part
+	Findings []report.Finding
 
 	known      map[string]bool // inputs and outputs, by absolute path or bundled name
 	mu         sync.Mutex      // over the output, which a program may write at any time
@@ -144,11 +145,10 @@ func (r *Runtime) notePart(part report.Part) {
 }
 
 // noteFile adds a picture or a page to the report, where its name was first used.
-func (r *Runtime) noteFile(name string, page []byte) {
-	part := report.Part{File: name, Page: page}
-	if r.first("show " + name) {
+func (r *Runtime) noteFile(part report.Part) {
+	if r.first("show " + part.File) {
 		r.notePart(part)
-	} else if i := slices.IndexFunc(r.Trace.Parts, func(p report.Part) bool { return p.File == name }); i >= 0 {
+	} else if i := slices.IndexFunc(r.Trace.Parts, func(p report.Part) bool { return p.File == part.File }); i >= 0 {
 		r.Trace.Parts[i] = part
 	}
 }
@@ -186,20 +186,36 @@ func (t *Trace) Printed() string {
 // table prints a table, and adds it to the report.
 func (r *Runtime) table(t report.Table) {
 	r.notePart(report.Part{Table: &t})
-	r.print(t.String())
+	if r.host.Display == nil {
+		r.print(t.String())
+		return
+	}
+	html, _ := t.HTML() // without it, a notebook shows the text
+	r.host.Display(Display{Text: t.String(), HTML: html})
 }
 
-// savePage writes a page that report.Page made to the run's folder, and adds it to the report.
+// savePage writes a page that report.Page made to the run's folder, and adds it to the report or notebook.
 func (r *Runtime) savePage(name string, html []byte) (string, error) {
-	name = strings.TrimSuffix(name, ".html") + ".html"
-	path, err := r.inFolder(name)
+	return r.saveFoldedPage(name, html, "")
+}
+
+// saveFoldedPage has the report hide the page under a heading, if there is one.
+func (r *Runtime) saveFoldedPage(name string, html []byte, heading string) (string, error) {
+	part := report.Part{File: strings.TrimSuffix(name, ".html") + ".html", Folded: heading}
+	path, err := r.inFolder(part.File)
 	if err != nil {
 		return "", err
+	} else if err := files.Write(path, html); err != nil {
+		return "", err
 	}
-	if len(html) > report.LargestEmbedded {
-		r.noteFile(name, nil)
-	} else {
-		r.noteFile(name, html)
+	if len(html) <= report.LargestEmbedded {
+		part.Page = html
 	}
-	return path, files.Write(path, html)
+	r.noteFile(part)
+	if r.host.Display != nil && part.Page != nil && heading == "" {
+		frame, err := report.Frame(part.File, html)
+		r.host.Display(Display{Text: path, HTML: frame})
+		return path, err
+	}
+	return path, nil
 }

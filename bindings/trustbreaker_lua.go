@@ -273,7 +273,7 @@ func (p *luaProblem) Illustrate(_ context.Context, s trustbreaker.State, _ trust
 	entries, _ := f.value.([]frozenEntry)
 	for _, e := range append(entries[:len(entries):len(entries)], frozenEntry{value: f}) {
 		if l, ok := e.value.value.(*maze.Level); ok && out.Tile == nil {
-			out.Tile = problems.MazeTile(l, nil, nil)
+			out.Tile = problems.MazeTile(l)
 		}
 	}
 	if !p.given("describe") {

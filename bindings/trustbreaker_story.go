@@ -184,7 +184,7 @@ func storyMethods() []function {
 			name: "story:storyboard",
 			options: []param{
 				{"name", aString, "story", "the file's name; using it again replaces the file"},
-				{"show", aFlag, true, "also tells the story as text"}},
+				{"show", aFlag, true, "also tells the story as text. If not, it starts folded in the report"}},
 			doc:     "Saves a page in the run's folder that shows the story frame by frame.",
 			returns: "the file's path",
 			example: givenStory + "story:storyboard()",
@@ -199,7 +199,11 @@ func storyboard(c *call) any {
 	c.checkSearch(err)
 	page, err := board.HTML()
 	c.check(err)
-	path, err := c.savePage(cmp.Or(c.text("name"), "story"), page)
+	name, folded := cmp.Or(c.text("name"), "story"), ""
+	if !c.flag("show") {
+		folded = name + ": " + board.Kind()
+	}
+	path, err := c.saveFoldedPage(name, page, folded)
 	c.check(err)
 	if c.flag("show") {
 		c.print(report.Escape(board.Title()) + "\n" + board.Text())

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/csv"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -17,7 +16,7 @@ func (t Table) CSV() []byte {
 	lines := make([][]string, 1+len(t.Rows))
 	for c := range t.width() {
 		name, values := t.name(c), t.values(c)
-		intervals := slices.ContainsFunc(values, func(v any) bool { _, ok := v.(Estimate); return ok })
+		intervals := hasEstimate(values)
 		lines[0] = append(lines[0], csvCell(name))
 		if intervals {
 			lines[0] = append(lines[0], csvCell(strings.TrimSpace(name+" low")), csvCell(strings.TrimSpace(name+" high")))

@@ -13,8 +13,6 @@ import (
 	"time"
 
 	"golang.org/x/image/draw"
-
-	"loupe/internal/files"
 )
 
 // MaxFrames is the length of the longest film.
@@ -27,17 +25,19 @@ type Film struct {
 	Delay  time.Duration
 }
 
-// SaveGIF writes the film as a loop that rests on its last frame.
-func (f Film) SaveGIF(ctx context.Context, path string) error {
+// GIF gives the film as a loop that rests on its last frame.
+func (f Film) GIF(ctx context.Context) ([]byte, error) {
 	if f.Frames < 1 || f.Frames > MaxFrames {
-		return fmt.Errorf("an animation has 1 to %d frames, not %d", MaxFrames, f.Frames)
+		return nil, fmt.Errorf("an animation has 1 to %d frames, not %d", MaxFrames, f.Frames)
 	}
 	var film gif.GIF
 	var before *image.RGBA
 	for i := range f.Frames {
-		drawn, err := f.Sheet(i).Draw()
+		sheet := f.Sheet(i)
+		sheet.Bare = true // or a mark that comes later would change its size
+		drawn, err := sheet.Draw()
 		if err = cmp.Or(err, ctx.Err()); err != nil {
-			return err
+			return nil, err
 		}
 		img := image.NewRGBA(drawn.Bounds())
 		draw.Copy(img, image.Point{}, drawn, drawn.Bounds(), draw.Src, nil)
@@ -46,10 +46,8 @@ func (f Film) SaveGIF(ctx context.Context, path string) error {
 	}
 	film.Delay[f.Frames-1] += 100
 	var b bytes.Buffer
-	if err := gif.EncodeAll(&b, &film); err != nil {
-		return fmt.Errorf("cannot encode %s: %w", path, err)
-	}
-	return files.Write(path, b.Bytes())
+	err := gif.EncodeAll(&b, &film)
+	return b.Bytes(), err
 }
 
 // changed bounds the pixels that differ, and at least one.

@@ -1,6 +1,8 @@
 package report
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"image"
 	"image/color"
@@ -22,6 +24,7 @@ type Heat struct {
 	Min, Max         *float64  // nil fits the data
 	XLabels, YLabels []string  // none, or one for each column and row
 	XLabel, YLabel   string
+	Colours          []color.NRGBA // from the least value to the greatest; none, or at least two
 }
 
 func (h *Heat) check() error {
@@ -32,6 +35,8 @@ func (h *Heat) check() error {
 		return fmt.Errorf("there are %d x labels for %d columns", len(h.XLabels), h.Cols)
 	case h.YLabels != nil && len(h.YLabels) != h.Rows:
 		return fmt.Errorf("there are %d y labels for %d rows", len(h.YLabels), h.Rows)
+	case len(h.Colours) == 1:
+		return errors.New("a scale needs at least two colours")
 	case h.Min != nil && h.Max != nil && *h.Min >= *h.Max:
 		return fmt.Errorf("the colours run from %g to %g: the minimum must be the smaller", *h.Min, *h.Max)
 	}
@@ -39,13 +44,16 @@ func (h *Heat) check() error {
 }
 
 // scale is the range of values that the colours cover.
-type scale struct{ low, high float64 }
+type scale struct {
+	low, high float64
+	ramp      []color.NRGBA
+}
 
 func (h *Heat) scale() scale {
-	var s scale
+	s := scale{ramp: h.Colours}
 	for _, v := range h.Values {
 		if finite(float64(v)) {
-			s = scale{min(s.low, float64(v)), max(s.high, float64(v))}
+			s.low, s.high = min(s.low, float64(v)), max(s.high, float64(v))
 		}
 	}
 	if s.low < 0 {
@@ -91,6 +99,9 @@ func (s scale) colour(v float64) color.NRGBA {
 	if s.signed() {
 		ramp, at = diverging, (at+1)/2
 	}
+	if len(s.ramp) > 0 {
+		ramp = s.ramp
+	}
 	at *= float64(len(ramp) - 1)
 	i := min(int(at), len(ramp)-2)
 	mix := func(a, b uint8) uint8 { return uint8(float64(a) + (float64(b)-float64(a))*(at-float64(i)) + 0.5) }
@@ -117,21 +128,21 @@ const (
 	barRoom   = 3*barHeight + labelStep
 )
 
-func widest(labels []string) (width vg.Length) {
+func (p *pen) widest(labels []string) (width vg.Length) {
 	if len(labels) > 0 {
 		for _, label := range shorten(labels) {
-			width = max(width, sans(labelSize).Width(label))
+			width = max(width, p.style(labelSize).Width(label))
 		}
 	}
 	return width
 }
 
 // upright reports whether the x labels must be turned to fit.
-func (h *Heat) upright(width vg.Length) bool {
-	return widest(h.XLabels)+3 > max(width/vg.Length(h.Cols), 2*labelStep)
+func (h *Heat) upright(p *pen, width vg.Length) bool {
+	return p.widest(h.XLabels)+3 > max(width/vg.Length(h.Cols), 2*labelStep)
 }
 
-func (h *Heat) frame(side vg.Length, over bool) frame {
+func (h *Heat) frame(p *pen, side vg.Length, stretch vg.Point, over bool) frame {
 	f := frame{width: side, height: side, below: barRoom}
 	if !over && (h.XLabels != nil || h.YLabels != nil || h.Rows != h.Cols) {
 		fit := func(n int) vg.Length {
@@ -139,11 +150,12 @@ func (h *Heat) frame(side vg.Length, over bool) frame {
 		}
 		f.width, f.height = max(fit(h.Cols), side/2), fit(h.Rows)
 	}
+	f.width, f.height = f.width*stretch.X, f.height*stretch.Y
 	if h.YLabels != nil {
-		f.left = widest(h.YLabels) + 4
+		f.left = p.widest(h.YLabels) + 4
 	}
-	if h.upright(f.width) {
-		f.below += widest(h.XLabels) + 3
+	if h.upright(p, f.width) {
+		f.below += p.widest(h.XLabels) + 3
 	} else if h.XLabels != nil {
 		f.below += labelStep + 3
 	}
@@ -157,9 +169,9 @@ func (h *Heat) frame(side vg.Length, over bool) frame {
 }
 
 // draw paints h in box. Over a picture, small values are clear.
-func (h *Heat) draw(c page, box vg.Rectangle, f frame, over bool) {
+func (h *Heat) draw(c canvas, box vg.Rectangle, f frame, over bool) {
 	s := h.scale()
-	values, rows, cols := h.shrunk(int(f.height.Dots(dotsPerInch)), int(f.width.Dots(dotsPerInch)))
+	values, rows, cols := h.shrunk(int(f.height.Dots(DotsPerInch)), int(f.width.Dots(DotsPerInch)))
 	img := image.NewNRGBA(image.Rect(0, 0, cols, rows))
 	for i, v := range values {
 		shade := s.colour(v)
@@ -168,7 +180,10 @@ func (h *Heat) draw(c page, box vg.Rectangle, f frame, over bool) {
 		}
 		img.SetNRGBA(i%cols, i/cols, shade)
 	}
-	c.paste(img, box)
+	c.DrawImage(box, img)
+	if c.tip != nil {
+		h.tips(c, box)
+	}
 	if !over {
 		h.annotate(c, box, s)
 	}
@@ -179,12 +194,31 @@ func (h *Heat) draw(c page, box vg.Rectangle, f frame, over bool) {
 	for x := range shades {
 		bar.SetNRGBA(x, 0, s.colour(s.low+(s.high-s.low)*float64(x)/(shades-1)))
 	}
-	top, style := box.Min.Y-f.below+barRoom-barHeight, sans(labelSize-1)
-	c.paste(bar, vg.Rectangle{Min: vg.Point{X: box.Min.X, Y: top - barHeight}, Max: vg.Point{X: box.Max.X, Y: top}})
+	top, style := box.Min.Y-f.below+barRoom-barHeight, c.style(labelSize-1)
+	c.DrawImage(vg.Rectangle{Min: vg.Point{X: box.Min.X, Y: top - barHeight}, Max: vg.Point{X: box.Max.X, Y: top}}, bar)
 	style.YAlign = draw.YTop
 	c.FillText(style, vg.Point{X: box.Min.X, Y: top - barHeight - 1}, brief(s.low))
 	style.XAlign = draw.XRight
 	c.FillText(style, vg.Point{X: box.Max.X, Y: top - barHeight - 1}, brief(s.high))
+	if f.width > 1.2*vg.Inch {
+		style.XAlign = draw.XCenter
+		c.FillText(style, vg.Point{X: (box.Min.X + box.Max.X) / 2, Y: top - barHeight - 1}, brief(s.low/2+s.high/2))
+	}
+}
+
+// names gives the labels of value i's row and column, or else their numbers.
+func (h *Heat) names(i int) (row, column any) {
+	return cmp.Or(item(h.YLabels, i/h.Cols), any(i/h.Cols)), cmp.Or(item(h.XLabels, i%h.Cols), any(i%h.Cols))
+}
+
+func (h *Heat) tips(c canvas, box vg.Rectangle) {
+	half := vg.Point{X: box.Size().X / vg.Length(2*h.Cols), Y: box.Size().Y / vg.Length(2*h.Rows)}
+	for i, v := range h.Values {
+		centre := h.centre(box, i/h.Cols, i%h.Cols)
+		row, column := h.names(i)
+		c.tip(vg.Rectangle{Min: centre.Sub(half), Max: centre.Add(half)},
+			Escape(fmt.Sprintf("%s %v, %s %v: %.4g", cmp.Or(h.YLabel, "row"), row, cmp.Or(h.XLabel, "column"), column, v)))
+	}
 }
 
 func brief(v float64) string { return strconv.FormatFloat(v+0, 'g', 3, 64) }
@@ -195,18 +229,18 @@ func (h *Heat) centre(box vg.Rectangle, row, col int) vg.Point {
 }
 
 // annotate writes each value in its cell, if there is room.
-func (h *Heat) annotate(c page, box vg.Rectangle, s scale) {
+func (h *Heat) annotate(c canvas, box vg.Rectangle, s scale) {
 	if size := box.Size(); size.X < 28*vg.Length(h.Cols) || size.Y < labelStep*vg.Length(h.Rows) || h.XLabels == nil && h.YLabels == nil {
 		return
 	}
-	style, largest := sans(labelSize-1), max(s.high, -s.low)
+	style, largest := c.style(labelSize-1), max(s.high, -s.low)
 	style.XAlign, style.YAlign = draw.XCenter, draw.YCenter
 	for i, v := range h.Values {
 		text := strconv.FormatFloat(float64(v), 'g', 2, 32)
 		if largest >= 0.1 && largest < 1e4 {
 			text = strconv.FormatFloat(float64(v), 'f', max(0, min(2, 2-int(math.Log10(largest)))), 32)
 		}
-		style.Color = color.Black
+		style.Color = color.Gray{Y: 1} // a page in dark mode would lighten black
 		if grey(s.colour(float64(v))) < 120 {
 			style.Color = color.White
 		}
@@ -214,9 +248,9 @@ func (h *Heat) annotate(c page, box vg.Rectangle, s scale) {
 	}
 }
 
-func (h *Heat) label(c page, box vg.Rectangle, f frame) {
+func (h *Heat) label(c canvas, box vg.Rectangle, f frame) {
 	every := func(n int, room, step vg.Length) int { return int(math.Ceil(float64(vg.Length(n)*step/room) - 1e-6)) }
-	style := sans(labelSize)
+	style := c.style(labelSize)
 	style.XAlign, style.YAlign = draw.XRight, draw.YCenter
 	if h.YLabels != nil {
 		for i, labels := 0, shorten(h.YLabels); i < h.Rows; i += every(h.Rows, f.height, labelStep) {
@@ -226,14 +260,14 @@ func (h *Heat) label(c page, box vg.Rectangle, f frame) {
 	if h.XLabels != nil {
 		step := labelStep
 		style.Rotation = math.Pi / 2
-		if !h.upright(f.width) {
-			style.Rotation, style.XAlign, style.YAlign, step = 0, draw.XCenter, draw.YTop, widest(h.XLabels)+3
+		if !h.upright(c.pen, f.width) {
+			style.Rotation, style.XAlign, style.YAlign, step = 0, draw.XCenter, draw.YTop, c.widest(h.XLabels)+3
 		}
 		for i, labels := 0, shorten(h.XLabels); i < h.Cols; i += every(h.Cols, f.width, step) {
 			c.FillText(style, vg.Point{X: h.centre(box, 0, i).X, Y: box.Min.Y - 3}, labels[i])
 		}
 	}
-	style = sans(10)
+	style = c.style(10)
 	style.XAlign = draw.XCenter
 	c.FillText(style, vg.Point{X: (box.Min.X + box.Max.X) / 2, Y: box.Min.Y - f.below + barRoom}, Escape(h.XLabel))
 	style.Rotation, style.YAlign = math.Pi/2, draw.YTop

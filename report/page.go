@@ -7,63 +7,82 @@ import (
 	"fmt"
 	"html/template"
 	"image"
-	"image/png"
+	"net/url"
+	"path/filepath"
+	"strings"
 )
 
-//go:embed page.css
-var style string
+var (
+	//go:embed page.css
+	style string
+	//go:embed parts.html
+	partsHTML string
 
-// The policy stops a page from fetching anything, whatever finds its way into it.
-const pageFrame = `<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'; form-action 'none'">
-<title>{{text .Title}}</title>
-<style>{{.Style}}</style>
-</head>
-<body>
-{{template "body" .Data}}
-</body>
-</html>
-{{- define "table"}}{{with .Title}}<h3>{{text .}}</h3>{{end}}<div class="scroll"><table>
-{{- with .Head}}<thead><tr>{{range .}}<th{{with .Class}} class="{{.}}"{{end}}>{{.Text}}</th>{{end}}</tr></thead>{{end}}<tbody>
-{{range .Rows}}<tr>{{range .}}<td{{with .Class}} class="{{.}}"{{end}}>{{.Text}}</td>{{end}}</tr>
-{{end}}</tbody></table></div>
-{{- with .Note}}<p class="muted">{{.}}</p>{{end}}{{end}}`
+	// parts are the templates that pages share.
+	parts = withParts()
+)
+
+func withParts() *template.Template {
+	return template.Must(template.New("parts").Funcs(template.FuncMap{"text": EscapeLines, "picture": pictureURL}).Parse(partsHTML))
+}
+
+func part(name string, data any) (template.HTML, error) {
+	var b strings.Builder
+	err := parts.ExecuteTemplate(&b, name, data)
+	return template.HTML(b.String()), err
+}
+
+type shownDrawing struct {
+	Title, Class string
+	Panels       []shownPanel
+	Key          []shownKey
+}
+
+type shownPanel struct {
+	Title string
+	Drawn template.HTML
+	View  image.Image // the network's, if the drawing is for people
+}
 
 // Page is a kind of self-contained HTML page, in the styles of page.css.
 type Page struct{ template *template.Template }
 
-// NewPage parses the html/template of a page's body, and panics if it is faulty.
-// Beside funcs it may call text (EscapeLines), picture (an image as a URL) and table (a Table).
+// NewPage parses the html/template of a page's body, and panics if it is faulty. Beside funcs it may
+// call text (EscapeLines), picture (an image as a URL), table (a Table) and drawing (a Figure or Sheet).
 func NewPage(body string, funcs template.FuncMap) *Page {
-	t := template.New("page")
-	t.Funcs(template.FuncMap{"text": EscapeLines, "picture": pictureURL, "table": func(table Table) (template.HTML, error) {
-		var b bytes.Buffer
-		err := t.ExecuteTemplate(&b, "table", table.cells())
-		return template.HTML(b.String()), err
-	}}).Funcs(funcs)
-	template.Must(template.Must(t.Parse(pageFrame)).New("body").Parse(body))
+	t := withParts().Funcs(template.FuncMap{
+		"table":   Table.HTML,
+		"drawing": func(d Drawing) (template.HTML, error) { return d.HTML(Style{}) },
+	}).Funcs(funcs)
+	template.Must(t.New("body").Parse(body))
 	return &Page{t}
 }
 
 // Render gives the page that shows data.
 func (p *Page) Render(title string, data any) ([]byte, error) {
 	var b bytes.Buffer
-	if err := p.template.Execute(&b, map[string]any{"Title": title, "Style": template.CSS(style), "Data": data}); err != nil {
+	if err := p.template.ExecuteTemplate(&b, "page", map[string]any{"Title": title, "Style": template.CSS(style), "Data": data}); err != nil {
 		return nil, fmt.Errorf("cannot make the page %q: %w", title, err)
 	}
 	return b.Bytes(), nil
 }
 
-func pictureURL(img image.Image) (template.URL, error) {
-	var b bytes.Buffer
-	err := png.Encode(&b, img)
-	return dataURL("image/png", b.Bytes()), err
+// framed is the head of a page in a frame. Without the base, a link to an anchor would lead out of it.
+const framed = `<head><base href="about:srcdoc"><script>addEventListener("load", () => new ResizeObserver(() =>
+  parent.postMessage({ height: document.documentElement.offsetHeight }, "*")).observe(document.documentElement))</script>`
+
+// Frame holds a page inside another, which its scripts cannot reach. It tells that page its height.
+func Frame(title string, page []byte) (template.HTML, error) {
+	return part("frame", map[string]string{"Title": title, "Source": strings.Replace(string(page), "<head>", framed, 1)})
 }
+
+func pictureURL(img image.Image) template.URL { return dataURL("image/png", EncodePNG(img)) }
 
 func dataURL(mediaType string, data []byte) template.URL {
 	return template.URL("data:" + mediaType + ";base64," + base64.StdEncoding.EncodeToString(data))
+}
+
+// fileLink is the address of a file, from the page's own folder.
+func fileLink(path string) template.URL {
+	return template.URL("./" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath())
 }

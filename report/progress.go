@@ -36,7 +36,7 @@ func (t Terminal) Progress(label string) *Progress { return newProgress(t, label
 func newProgress(t Terminal, label string, now func() time.Time) *Progress {
 	p := &Progress{terminal: t, label: Escape(label), now: now, start: now()}
 	p.next = p.start.Add(logAfter)
-	if t.Interactive {
+	if t.Interactive || t.Status != nil {
 		p.next = p.start.Add(redrawAfter)
 	}
 	return p
@@ -53,7 +53,7 @@ func (p *Progress) Update(done, total int) {
 	fraction := float64(done) / float64(total)
 	left := time.Duration(float64(now.Sub(p.start)) * (1/fraction - 1))
 	status := fmt.Sprintf("%2d%%, %s left", done*100/total, max(left.Round(time.Second), time.Second))
-	if !p.terminal.Interactive {
+	if !p.terminal.Interactive && p.terminal.Status == nil {
 		fmt.Fprintf(p.terminal, "%s: %s\n", p.label, strings.TrimSpace(status))
 		p.next = now.Add(logEvery)
 		return
@@ -63,8 +63,16 @@ func (p *Progress) Update(done, total int) {
 	if room := p.terminal.Columns() - 1; runewidth.StringWidth(line) > room {
 		line = runewidth.Truncate(status, room, "") // a wrapped line could not be redrawn
 	}
-	fmt.Fprint(p.terminal, "\r"+line+"\x1b[K")
+	p.draw(line)
 	p.next, p.drawn = now.Add(redrawEvery), true
+}
+
+func (p *Progress) draw(line string) {
+	if p.terminal.Status != nil {
+		p.terminal.Status(line)
+	} else {
+		fmt.Fprint(p.terminal, "\r"+line+"\x1b[K")
+	}
 }
 
 // Clear erases the line, at the end of the work or to make way for other output.
@@ -72,7 +80,7 @@ func (p *Progress) Clear() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.drawn {
-		fmt.Fprint(p.terminal, "\r\x1b[K")
+		p.draw("")
 		p.drawn = false
 	}
 }

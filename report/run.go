@@ -3,12 +3,13 @@ package report
 import (
 	"bytes"
 	_ "embed"
+	"fmt"
 	"html/template"
 	"image"
 	_ "image/gif" // for DecodeConfig
-	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -20,13 +21,29 @@ const (
 
 // Run is the report on a run or a sweep.
 type Run struct {
-	Title, Verdict, Reason string
-	Good, Bad              bool // the verdict's colour
-	Checks                 []Check
-	Parts                  []Part
-	Details                []Detail
-	Folder                 string // holds the parts' files
+	Findings        []Finding // at least one
+	Good, Bad       bool      // the first one's colour
+	Checks          []Check
+	Command, Replay string // for a shell
+	Parts           []Part
+	Details         []Detail
+	Folder          string // holds the parts' files
 }
+
+// Finding is a question and its answer, whose first sentence is a heading.
+type Finding struct{ Asked, Found string }
+
+// Heading is the answer's first sentence, or its first line.
+func (f Finding) Heading() string {
+	heading, _, _ := strings.Cut(f.Found, "\n")
+	if end := strings.Index(heading, ". "); end >= 0 {
+		return heading[:end+1]
+	}
+	return heading
+}
+
+// Rest is what follows the Heading.
+func (f Finding) Rest() string { return strings.TrimSpace(f.Found[len(f.Heading()):]) }
 
 // Check is a named condition.
 type Check struct {
@@ -34,12 +51,17 @@ type Check struct {
 	Passed bool
 }
 
-// Part is a table, a paragraph, a picture or a page.
+// Part is a table, a paragraph, a drawing, a picture or a page. Files are named by their paths from the run's folder.
 type Part struct {
 	Table *Table
 	Text  string
-	File  string // the table's CSV, the picture or the page, by its path from the run's folder
-	Page  []byte // the page's HTML, which the report never takes from a file that a script could write
+	// Draw and Page give HTML, which the report never takes from a file that a script could write.
+	Draw    func() (template.HTML, error)
+	Page    []byte
+	Folded  string // the heading under which a page starts hidden, if it does
+	Key     string // explains a drawing or picture
+	File    string // the table's CSV, the drawing, the picture or the page
+	Numbers string // a drawing's CSV
 }
 
 // Detail is a table or plain text under a folded heading.
@@ -53,46 +75,82 @@ type Detail struct {
 //go:embed run.html
 var runBody string
 
-var runPage = NewPage(runBody, template.FuncMap{
-	"link": func(path string) string { return "./" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath() },
-})
+var runPage = NewPage(runBody, template.FuncMap{"link": fileLink})
 
 type shownPart struct {
 	Part
+	Drawn   template.HTML
 	Picture template.URL
-	Wide    bool // a phone scrolls it, since its panels would be too small to read
-	Frame   string
+	Anchor  string // of a page
 }
 
 // HTML gives the report as one self-contained page.
 func (r Run) HTML() ([]byte, error) {
-	var parts, pages []shownPart
-	room := int64(largestReport)
-	for _, part := range r.Parts {
-		shown := shownPart{Part: part}
-		switch {
-		case part.Table != nil:
-		case part.Page != nil && int64(len(part.Page)) <= room:
-			// Without the base, a link to an anchor would lead out of the frame.
-			shown.Frame = strings.Replace(string(part.Page), "<head>", `<head><base href="about:srcdoc">`, 1)
-			pages, room = append(pages, shown), room-int64(len(part.Page))
-			continue
-		case part.File != "":
-			path := filepath.Join(r.Folder, part.File)
-			info, err := os.Lstat(path)
-			if err != nil {
-				continue // named, and never saved
+	var shown, open, folded []shownPart
+	room, anchors := largestReport, map[string]template.URL{}
+	for _, p := range r.Parts {
+		s := shownPart{Part: p}
+		if p.Draw != nil && room > 0 {
+			var err error
+			if s.Drawn, err = p.Draw(); err != nil {
+				return nil, err
 			}
-			if info.Mode().IsRegular() && info.Size() <= min(room, LargestEmbedded) {
-				data, _ := os.ReadFile(path) // what cannot be read is linked
-				if size, kind, err := image.DecodeConfig(bytes.NewReader(data)); err == nil {
-					shown.Picture, shown.Wide, room = dataURL("image/"+kind, data), size.Width > 1000, room-info.Size()
-				}
-			}
-		case part.Text == r.Reason:
-			continue
 		}
-		parts = append(parts, shown)
+		if size := len(s.Drawn) + len(p.Page); size > min(room, LargestEmbedded) {
+			s.Drawn, s.Page = "", nil
+		} else {
+			room -= size
+		}
+		if s.Page != nil {
+			s.Anchor = fmt.Sprint("page-", len(anchors)+1)
+			anchors[p.File] = template.URL("#" + s.Anchor)
+			var err error
+			if s.Drawn, err = Frame(p.File, p.Page); err != nil {
+				return nil, err
+			}
+		}
+		switch {
+		case s.Page != nil && s.Folded != "":
+			folded = append(folded, s)
+		case s.Page != nil:
+			open = append(open, s)
+		case s.Table != nil, s.Drawn != "":
+			shown = append(shown, s)
+		case s.File != "":
+			if r.embed(&s, &room) {
+				shown = append(shown, s)
+			}
+		case s.Text != "" && !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Rest() == s.Text }):
+			shown = append(shown, s)
+		}
 	}
-	return runPage.Render(r.Verdict+": "+r.Title, map[string]any{"Run": r, "Parts": append(parts, pages...)})
+	link := func(file string) template.URL {
+		if anchor, embedded := anchors[file]; embedded {
+			return anchor
+		}
+		return fileLink(file)
+	}
+	for i, s := range shown {
+		if s.Table != nil {
+			var err error
+			if shown[i].Drawn, err = part("table", s.Table.shown(link)); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return runPage.Render(r.Findings[0].Heading()+" "+r.Command, map[string]any{"Run": r, "Parts": slices.Concat(shown, open, folded), "Frames": len(anchors) > 0})
+}
+
+// embed takes in a part's file if it is a picture and there is room. It reports whether the file exists.
+func (r Run) embed(s *shownPart, room *int) bool {
+	path := filepath.Join(r.Folder, s.File)
+	info, err := os.Lstat(path)
+	if err == nil && info.Mode().IsRegular() && info.Size() <= int64(min(*room, LargestEmbedded)) {
+		data, _ := os.ReadFile(path) // what cannot be read is linked
+		if _, kind, err := image.DecodeConfig(bytes.NewReader(data)); err == nil {
+			s.Picture = dataURL("image/"+kind, data)
+			*room -= len(data)
+		}
+	}
+	return err == nil
 }

@@ -17,12 +17,12 @@ onmessage = () => parent.postMessage([p.innerText, {{.}}, reach].join("|"), "*")
 	if err != nil {
 		t.Fatal(err)
 	}
-	html, err := Run{Verdict: "Done", Parts: []Part{{File: "inner.html", Page: inner}, {File: "never-saved.png"}}}.HTML()
+	html, err := Run{Findings: []Finding{{Found: "Done"}}, Parts: []Part{{File: "inner.html", Page: inner}, {File: "never-saved.png"}}}.HTML()
 	if err != nil {
 		t.Fatal(err)
 	}
 	tab := browser.Open(t, html)
-	got := tab.Eval(`new Promise(done => { onmessage = e => done(e.data); setInterval(() => frames[0].postMessage("", "*"), 20) })`)
+	got := tab.Eval(`new Promise(done => { onmessage = e => e.data.height || done(e.data); setInterval(() => frames[0].postMessage("", "*"), 20) })`)
 	if got != text+"|"+text+"|none" || strings.Contains(tab.Text(), "never-saved") || tab.Overflows() {
 		t.Errorf("the page gave %q, in a report that says %q", got, tab.Text())
 	}

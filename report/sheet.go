@@ -4,15 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"html/template"
 	"image"
 	"image/color"
 	"math"
 	"slices"
 
-	raster "golang.org/x/image/draw"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
-	"gonum.org/v1/plot/vg/vgimg"
 )
 
 // MaxTiles is the most tiles in one sheet.
@@ -22,7 +21,8 @@ const MaxTiles = 256
 type Sheet struct {
 	Title  string
 	Tiles  []Tile
-	Across int // tiles in a row; by default up to 4, or more if there are many
+	Bare   bool // has no key
+	Across int  // tiles in a row; by default up to 4, or more if there are many
 }
 
 // Tile is a picture, a heat map, or one over the other, with marks on top.
@@ -36,7 +36,12 @@ type Tile struct {
 	Squares []string
 	Arrows  []Arrow
 	Path    []image.Point
+	Best    []image.Point // the route that it should have taken
 	Rings   []image.Point
+	// With Things, the squares are drawn for people, and a page keeps Image a click away.
+	Things []Thing
+	// What the marks are called in the key, if not by their usual names.
+	ArrowName, PathName, RingName string
 }
 
 // Arrow is a vector on a square, with y pointing down. A length of 1 fills the square.
@@ -58,11 +63,7 @@ func (s Sheet) check() error {
 				return err
 			}
 		}
-		points := slices.Concat(t.Path, t.Rings)
-		for _, a := range t.Arrows {
-			points = append(points, a.At)
-		}
-		for _, p := range points {
+		for _, p := range t.marked() {
 			if p.Y < 0 || p.Y >= len(t.Squares) || p.X < 0 || p.X >= len(t.Squares[p.Y]) {
 				return fmt.Errorf("a mark in row %d, column %d is off a grid of %d rows", p.Y, p.X, len(t.Squares))
 			}
@@ -78,117 +79,142 @@ func (s Sheet) across() int {
 // frame is the room that a tile takes: its body, and what lies left of it and below.
 type frame struct{ width, height, left, below vg.Length }
 
-func (t Tile) frame(side vg.Length) frame {
-	if t.Heat == nil {
-		return frame{width: side, height: side}
+// frame stretches a heat map either way, and keeps a picture square.
+func (t Tile) frame(p *pen, side vg.Length, stretch vg.Point) frame {
+	if t.Image != nil {
+		stretch = vg.Point{X: min(stretch.X, stretch.Y), Y: min(stretch.X, stretch.Y)}
 	}
-	return t.Heat.frame(side, t.Image != nil)
+	if t.Heat == nil {
+		return frame{width: side * stretch.X, height: side * stretch.Y}
+	}
+	return t.Heat.frame(p, side, stretch, t.Image != nil)
 }
 
-// Draw renders the sheet.
-func (s Sheet) Draw() (image.Image, error) {
+// room is a frame that holds any of the tiles.
+func (s Sheet) room(p *pen, side vg.Length, stretch vg.Point) (room frame) {
+	for _, t := range s.Tiles {
+		f := t.frame(p, side, stretch)
+		room = frame{max(room.width, f.width), max(room.height, f.height), max(room.left, f.left), max(room.below, f.below)}
+	}
+	return room
+}
+
+// Draw renders the sheet in the default style.
+func (s Sheet) Draw() (image.Image, error) { return pixelsOf(s) }
+
+func (s Sheet) layout(p *pen, size vg.Point) (scene, error) {
 	if err := s.check(); err != nil {
-		return nil, err
+		return scene{}, err
 	}
 	across := s.across()
-	side := min(3.2*vg.Inch, max(13*vg.Inch/vg.Length(across), vg.Inch))
-	var room frame
+	columns, rows := vg.Length(across), vg.Length((len(s.Tiles)+across-1)/across)
+	side, stretch := min(3.2*vg.Inch, max(13*vg.Inch/columns, vg.Inch)), vg.Point{X: 1, Y: 1}
+	room := s.room(p, side, stretch)
+	if size.X > 0 {
+		stretch.X = ((size.X-margin)/columns - margin - room.left) / room.width
+		stretch.Y = stretch.X
+		room = s.room(p, side, stretch)
+	}
+	stepX := room.left + room.width + margin
+	body := columns*stepX + margin
+	size.X = cmp.Or(size.X, max(body, min(p.style(14).Width(Escape(s.Title))+2*margin, 20*vg.Inch)))
+	head, paintHead := s.key().heading(p, s.Title, size.X)
+	if size.Y > 0 {
+		stretch.Y *= ((size.Y-head)/rows - margin - lineHeight - room.below) / room.height
+		room = s.room(p, side, stretch)
+	}
+	if min(room.width, room.height) < margin {
+		return scene{}, tooSmall(len(s.Tiles))
+	}
+	stepY := lineHeight + room.height + room.below + margin
+	size.Y = cmp.Or(size.Y, head+rows*stepY)
+	return scene{size, func(c canvas) {
+		paintHead(c)
+		for i, t := range s.Tiles {
+			f := t.frame(p, side, stretch)
+			left := (size.X-body)/2 + margin + vg.Length(i%across)*stepX + room.left
+			top := size.Y - head - vg.Length(i/across)*stepY - lineHeight
+			caption := fitted(p.style(11), Escape(t.Title), f.width+margin/2)
+			caption.XAlign = draw.XCenter
+			c.FillText(caption, vg.Point{X: left + f.width/2, Y: top + 3}, Escape(t.Title))
+			t.draw(c, vg.Point{X: left, Y: top - f.height}, f)
+		}
+	}}, nil
+}
+
+// mostCellTips is the most cells of a sheet whose values are shown on hover.
+const mostCellTips = 20_000
+
+// HTML gives each tile by itself, so that a page can set as many in a row as fit.
+func (s Sheet) HTML(style Style) (template.HTML, error) {
+	if err := s.check(); err != nil {
+		return "", err
+	}
+	p := newPen(style.Font, ".svg")
+	shown, side := shownDrawing{Title: s.Title, Key: s.key().shown(p), Class: "tiles"}, 3*vg.Inch
+	cells, labelled := 0, false
 	for _, t := range s.Tiles {
-		f := t.frame(side)
-		room = frame{width: max(room.width, f.width), height: max(room.height, f.height+f.below), left: max(room.left, f.left)}
+		if t.Heat != nil {
+			cells += len(t.Heat.Values)
+			labelled = labelled || t.Heat.XLabels != nil
+		}
 	}
-	title, head := sans(14), margin/2
-	if s.Title != "" {
-		head += 1.4 * lineHeight
+	if labelled {
+		shown.Class = "plots"
+	} else if len(s.Tiles) > 6 {
+		shown.Class, side = "tiles small", 1.6*vg.Inch
 	}
-	step := vg.Point{X: room.left + room.width + margin, Y: lineHeight + room.height + margin}
-	body := vg.Length(across)*step.X + margin
-	width := max(body, min(title.Width(Escape(s.Title))+2*margin, 20*vg.Inch))
-	height := head + vg.Length((len(s.Tiles)+across-1)/across)*step.Y
-	if width*height > 2000*vg.Inch*vg.Inch {
-		return nil, errors.New("the picture would be too large: draw fewer panels, or shorten their labels")
+	for _, t := range s.Tiles {
+		f := t.frame(p, side, vg.Point{X: 1, Y: 1})
+		drawn := scene{vg.Point{X: f.left + f.width + 2, Y: f.below + f.height + 2}, func(c canvas) {
+			if cells > mostCellTips {
+				c.tip = nil
+			}
+			t.draw(c, vg.Point{X: f.left + 1, Y: f.below + 1}, f)
+		}}
+		panel := shownPanel{Title: t.Title, Drawn: drawn.inline(p, cmp.Or(t.Title, s.Title, "A picture"))}
+		if len(t.Things) > 0 {
+			panel.View = t.Image
+		}
+		shown.Panels = append(shown.Panels, panel)
 	}
-	img := vgimg.NewWith(vgimg.UseWH(width, height), vgimg.UseDPI(dotsPerInch))
-	c := page{draw.New(img), img.Image()}
-	title.XAlign, title.YAlign = draw.XCenter, draw.YTop
-	c.FillText(title, vg.Point{X: width / 2, Y: height - margin}, Escape(s.Title))
-	for i, t := range s.Tiles {
-		f := t.frame(side)
-		left := (width-body)/2 + margin + vg.Length(i%across)*step.X + room.left
-		top := height - head - vg.Length(i/across)*step.Y - lineHeight
-		t.draw(c, vg.Rectangle{Min: vg.Point{X: left, Y: top - f.height}, Max: vg.Point{X: left + f.width, Y: top}}, f)
-	}
-	return img.Image(), nil
+	return part("drawing", shown)
 }
 
-// page is a canvas whose pixels can also be set.
-type page struct {
-	draw.Canvas
-	pixels raster.Image
+// Key gives the sheet's key alone, for a page that lays out bare tiles itself.
+func (s Sheet) Key() (template.HTML, error) {
+	return part("key", s.key().shown(newPen(Font{}, ".svg")))
 }
 
-// paste stretches img over box, keeping its pixels sharp.
-func (c page) paste(img image.Image, box vg.Rectangle) {
-	dots := func(l vg.Length) int { return int(math.Round(l.Dots(dotsPerInch))) }
-	bottom := c.pixels.Bounds().Dy()
-	to := image.Rect(dots(box.Min.X), bottom-dots(box.Max.Y), dots(box.Max.X), bottom-dots(box.Min.Y))
-	raster.NearestNeighbor.Scale(c.pixels, to, img, img.Bounds(), raster.Over, nil)
-}
-
-func (c page) fill(box vg.Rectangle, with color.Color) {
+func (c canvas) fill(box vg.Rectangle, with color.Color) {
 	c.SetColor(with)
 	c.Fill(box.Path())
 }
 
-func (t Tile) draw(c page, box vg.Rectangle, f frame) {
-	caption := sans(11)
-	if wide := caption.Width(Escape(t.Title)); wide > f.width+margin/2 {
-		caption.Font.Size = max(6, caption.Font.Size*(f.width+margin/2)/wide)
-	}
-	caption.XAlign = draw.XCenter
-	c.FillText(caption, vg.Point{X: (box.Min.X + box.Max.X) / 2, Y: box.Max.Y + 3}, Escape(t.Title))
-	if t.Image != nil {
-		c.paste(t.Image, box)
+// draw paints the tile's body from its bottom left corner.
+func (t Tile) draw(c canvas, corner vg.Point, f frame) {
+	box := vg.Rectangle{Min: corner, Max: corner.Add(vg.Point{X: f.width, Y: f.height})}
+	if t.Image != nil && len(t.Things) == 0 {
+		c.DrawImage(box, t.Image)
 		if t.Heat != nil || len(t.Arrows) > 0 {
-			c.fill(box, color.NRGBA{A: 90})
+			c.fill(box, color.NRGBA{1, 1, 1, 90})
 		}
 	}
 	if t.Heat != nil {
 		t.Heat.draw(c, box, f, t.Image != nil)
 	}
-	if len(t.Squares) == 0 {
-		return
-	}
-	square := f.height / vg.Length(len(t.Squares))
-	centre := func(p image.Point) vg.Point {
-		return vg.Point{X: box.Min.X + square*(vg.Length(p.X)+0.5), Y: box.Max.Y - square*(vg.Length(p.Y)+0.5)}
-	}
-	for i := 1; i < len(t.Path); i++ {
-		c.StrokeLines(draw.LineStyle{Color: pathColour, Width: square / 4}, []vg.Point{centre(t.Path[i-1]), centre(t.Path[i])})
-	}
-	for _, a := range t.Arrows {
-		c.arrow(centre(a.At), a, square)
-	}
-	for _, p := range t.Rings {
-		var ring vg.Path
-		ring.Arc(centre(p), 0.8*square, 0, 2*math.Pi)
-		c.SetLineStyle(draw.LineStyle{Color: ringColour, Width: max(1, square/6)})
-		c.Stroke(ring)
+	if len(t.Squares) > 0 {
+		t.drawSquares(c, box)
 	}
 }
 
-var pathColour, ringColour = color.NRGBA{86, 200, 255, 255}, color.NRGBA{255, 70, 200, 255}
-
-// arrow grows with a's length up to 1. A longer one, as a difference may be, is wider.
-func (c page) arrow(centre vg.Point, a Arrow, square vg.Length) {
-	length := math.Hypot(a.DX, a.DY)
-	if !(length > 0.03) || !finite(length) {
-		return
+func (t Tile) marked() []image.Point {
+	points := slices.Concat(t.Path, t.Best, t.Rings)
+	for _, a := range t.Arrows {
+		points = append(points, a.At)
 	}
-	along := vg.Point{X: vg.Length(a.DX / length), Y: vg.Length(-a.DY / length)}.Scale(square * vg.Length(0.45*math.Sqrt(min(length, 1))))
-	beside := vg.Point{X: -along.Y, Y: along.X}.Scale(vg.Length(0.5 + 0.15*min(length, 2)))
-	shaft := beside.Scale(0.3)
-	tail := centre.Sub(along)
-	c.FillPolygon(color.White, []vg.Point{centre.Add(along), centre.Add(beside), centre.Add(shaft),
-		tail.Add(shaft), tail.Sub(shaft), centre.Sub(shaft), centre.Sub(beside)})
+	for _, thing := range t.Things {
+		points = append(points, thing.At)
+	}
+	return points
 }

@@ -6,8 +6,6 @@ import (
 	"image/draw"
 	"image/gif"
 	"math"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -55,12 +53,11 @@ func TestAChartShowsEachSeries(t *testing.T) {
 }
 
 func TestAFilmsFramesAddUpToItsSheets(t *testing.T) {
-	film := Film{Frames: 3, Delay: time.Millisecond, Sheet: func(i int) Sheet { return Sheet{Tiles: []Tile{mazeTile(image.Pt(i/2, 1))}} }}
-	path := filepath.Join(t.TempDir(), "a.gif")
-	if err := film.SaveGIF(t.Context(), path); err != nil {
+	film := Film{Frames: 3, Delay: time.Millisecond, Sheet: func(i int) Sheet { return Sheet{Bare: true, Tiles: []Tile{mazeTile(image.Pt(i/2, 1))}} }}
+	data, err := film.GIF(t.Context())
+	if err != nil {
 		t.Fatal(err)
 	}
-	data, _ := os.ReadFile(path)
 	saved, err := gif.DecodeAll(strings.NewReader(string(data)))
 	if err != nil || len(saved.Image) != 3 {
 		t.Fatalf("got %v, %v", saved, err)

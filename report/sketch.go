@@ -140,14 +140,7 @@ func (t Terminal) heat(tile Tile) block {
 // squares gives each square two characters: its letter or ring, and its arrow
 // or path. It leaves out all but one row of the wall around them.
 func (t Terminal) squares(tile Tile) block {
-	var box image.Rectangle
-	for y, row := range tile.Squares {
-		for x := range len(row) {
-			if row[x] != '#' {
-				box = box.Union(image.Rect(x-1, y-1, x+2, y+2))
-			}
-		}
-	}
+	box := tile.occupied()
 	box = box.Intersect(image.Rect(0, 0, min(len(tile.Squares[0]), box.Min.X+t.Columns()/2), len(tile.Squares)))
 	over := map[image.Point]string{}
 	for _, p := range tile.Path {
@@ -201,27 +194,17 @@ func (a Arrow) glyph() string {
 
 // Figure draws f as text, with a letter for each series. It leaves out intervals.
 func (t Terminal) Figure(f Figure) (string, error) {
-	const letters = "o+x*#@%"
-	var names, keys []string
+	charts, named, err := f.charts(newPen(Font{}, ".svg"), panelWidth)
+	if err != nil {
+		return "", err
+	}
+	var keys []string
+	for _, m := range named {
+		keys = append(keys, t.glyph(m)+" "+Escape(m.Name))
+	}
 	var blocks []block
-	for _, p := range f.Panels {
-		if err := p.check(); err != nil {
-			return "", err
-		}
-		glyphs := make([]string, len(p.Series))
-		for i, s := range p.Series {
-			style := i
-			if s.Name != "" {
-				if style = slices.Index(names, s.Name); style < 0 {
-					style, names = len(names), append(names, s.Name)
-				}
-			}
-			glyphs[i] = t.paint(letters[style%len(letters):][:1], palette[style%len(palette)], nil)
-			if len(keys) < len(names) {
-				keys = append(keys, glyphs[i]+" "+Escape(s.Name))
-			}
-		}
-		blocks = append(blocks, t.chart(p, glyphs))
+	for _, c := range charts {
+		blocks = append(blocks, t.chart(c))
 	}
 	text := t.flow(f.Title, blocks, len(blocks))
 	if len(keys) > 0 {
@@ -230,32 +213,36 @@ func (t Terminal) Figure(f Figure) (string, error) {
 	return text, nil
 }
 
-func (t Terminal) chart(p Panel, glyphs []string) block {
+func (t Terminal) glyph(m marks) string {
+	const letters = "o+x*#@%"
+	return t.paint(letters[m.style%len(letters):][:1], m.colour(), nil)
+}
+
+func (t Terminal) chart(p chart) block {
 	const rows, left = 12, 10
 	cols := max(2, min(t.Columns()-left, 60))
-	q, _ := p.axes()
-	for _, s := range p.Series {
-		q.Add(marks{Series: s})
-	}
-	p.limit(q)
+	q, xAxis, yAxis := p.plot, scaling(p.XLog), scaling(p.YLog)
 	cells := slices.Repeat([]string{" "}, rows*cols)
 	place := func(v, low, high float64, n int) float64 { return min(max((v-low)/(high-low), 0), 1) * float64(n-1) }
 	set := func(x, y float64, glyph string) { cells[(rows-1-int(y+0.5))*cols+int(x+0.5)] = glyph }
 	for _, rule := range p.Rules {
-		for x := 0; x < cols && finite(rule); x++ {
-			set(float64(x), place(rule, q.Y.Min, q.Y.Max, rows), "-")
+		for x := 0; x < cols && finite(yAxis.place(rule)); x++ {
+			set(float64(x), place(yAxis.place(rule), q.Y.Min, q.Y.Max, rows), "-")
 		}
 	}
-	for k, s := range slices.Backward(p.Series) {
+	for _, s := range slices.Backward(p.marks) {
 		lastX, lastY := math.NaN(), 0.0
-		for i, v := range s.Y {
+		for i := range s.Y {
 			x, y := math.NaN(), 0.0
-			if at := (marks{Series: s}).x(i); finite(at) && finite(v) {
+			if at, v := s.place(i); finite(at) && finite(v) {
 				x, y = place(at, q.X.Min, q.X.Max, cols), place(v, q.Y.Min, q.Y.Max, rows)
-				for step := 2.0; !s.Points && step < x-lastX-1; step += 2 {
+				for step := 2.0; !s.Points && !s.Bars && step < x-lastX-1; step += 2 {
 					set(lastX+step, lastY+(y-lastY)*step/(x-lastX), ".")
 				}
-				set(x, y, glyphs[k])
+				for base := place(yAxis.place(0), q.Y.Min, q.Y.Max, rows); s.Bars && math.Abs(y-base) >= 1; base += math.Copysign(1, y-base) {
+					set(x, base, t.glyph(s))
+				}
+				set(x, y, t.glyph(s))
 			}
 			lastX, lastY = x, y
 		}
@@ -263,10 +250,10 @@ func (t Terminal) chart(p Panel, glyphs []string) block {
 	b := block{width: left + cols}
 	b.add(Escape(strings.Trim(p.Title+": "+p.YLabel, ": ")))
 	for y := range rows {
-		tick := map[int]string{0: brief(q.Y.Max), rows - 1: brief(q.Y.Min)}[y]
+		tick := map[int]string{0: brief(yAxis.value(q.Y.Max)), rows - 1: brief(yAxis.value(q.Y.Min))}[y]
 		b.lines = append(b.lines, fmt.Sprintf("%*s|", left-1, tick)+strings.Join(cells[y*cols:][:cols], ""))
 	}
-	first, last := brief(q.X.Min), brief(q.X.Max)
+	first, last := brief(xAxis.value(q.X.Min)), brief(xAxis.value(q.X.Max))
 	if len(p.Labels) > 0 {
 		labels := shorten(p.Labels)
 		first, last = labels[0], labels[len(labels)-1]

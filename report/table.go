@@ -19,7 +19,13 @@ type Table struct {
 	Title   string
 	Columns []string
 	Rows    [][]any
-	Digits  int // after the decimal point, in columns that are not all whole
+	Digits  int    // after the decimal point, in columns that are not all whole
+	Key     string // says what the columns mean
+
+	// For a page:
+	Names  int      // how many columns name a row, if more than the first
+	Links  []string // for each row, the file that it leads to, by its path from the run's folder; or ""
+	Failed []bool   // for each row
 }
 
 func (t Table) width() int {
@@ -64,6 +70,9 @@ func (t Table) String() string {
 	}
 	for _, line := range lines {
 		b.WriteString(strings.TrimRight(line, " ") + "\n")
+	}
+	if t.Key != "" {
+		b.WriteString(strings.Join(Wrap(Escape(t.Key), 78), "\n") + "\n")
 	}
 	return b.String()
 }
@@ -123,42 +132,28 @@ func (t Table) padded(c int) []string {
 	return cells
 }
 
-type pageCell struct{ Text, Class string }
-
-type pageTable struct {
-	Title, Note string
-	Head        []pageCell
-	Rows        [][]pageCell
-}
-
-// cells is the table as a page shows it.
-func (t Table) cells() pageTable {
-	const mostRows, mostColumns = 1000, 100
-	note, width := "", t.width()
-	if len(t.Rows) > mostRows || width > mostColumns {
-		note = fmt.Sprintf("This is the start of %d rows and %d columns.", len(t.Rows), width)
-		t.Rows, width = t.Rows[:min(len(t.Rows), mostRows)], min(width, mostColumns)
-	}
-	rows := make([][]pageCell, 1+len(t.Rows))
-	for c := range width {
-		cells, numeric := t.column(c)
-		for r, text := range cells {
-			cell := pageCell{Text: text}
-			if value, interval, ok := strings.Cut(text, " ["); numeric && ok && r > 0 {
-				cell.Text = value + " [" + strings.Join(strings.Fields(interval), "\u00a0") // a narrow screen may break before it
-			}
-			if numeric {
-				cell.Class = "number"
-			} else if len(text) > 40 {
-				cell.Class = "long"
-			}
-			rows[r] = append(rows[r], cell)
+// InWords writes a cell for a sentence: a number whole, or to three digits but at most four places.
+func InWords(cell any) string {
+	digits := func(v float64) int {
+		if v == 0 || !finite(v) {
+			return 0
 		}
+		return min(max(2-int(math.Floor(math.Log10(math.Abs(v)))), 0), 4)
 	}
-	if len(t.Columns) == 0 {
-		rows[0] = nil
+	switch v := cell.(type) {
+	case float64:
+		if v == math.Trunc(v) {
+			return fixed(v, 0)
+		}
+		return fixed(v, digits(v))
+	case Estimate:
+		if math.IsNaN(v.Value) {
+			return "an unknown amount"
+		}
+		n := digits(max(math.Abs(v.Low), math.Abs(v.High)))
+		return fmt.Sprintf("%s [%s, %s]", fixed(v.Value, n), fixed(v.Low, n), fixed(v.High, n))
 	}
-	return pageTable{t.Title, note, rows[0], rows[1:]}
+	return fmt.Sprint(cell)
 }
 
 func fixed(v float64, digits int) string {

@@ -16,6 +16,7 @@ type Terminal struct {
 	io.Writer
 	Interactive bool // a person is watching, and a line can be redrawn
 	Colour      bool
+	Status      func(line string) // if set, it shows progress; an empty line clears that
 }
 
 // NewTerminal finds what w can show, and what the environment forbids.

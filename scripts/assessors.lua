@@ -74,9 +74,12 @@ for k, drive in ipairs(drives) do
   end
 end
 report.table{ title = "One episode: what each head's difference from the rival way is worth", rows = rows, digits = 2,
-  columns = { "step", "went", "not", "plan", "decided by", unpack(drives) } }
+  columns = { "step", "went", "not", "plan", "decided by", unpack(drives) },
+  key = "Each row is a fork. A drive's column is its weight times the difference in its head between the two ways, and "
+    .. "the largest decides." }
 print("Saved " .. report.plot{ name = "heads", title = "Each head, for the move and plan chosen", panels = panels, across = 2 })
-print("Saved " .. report.picture{ name = "forks", panels = #routes > 0 and routes or { { level = maze, path = episode.path } } })
+print("Saved " .. report.picture{ name = "forks", panels = #routes > 0 and routes or { { level = maze, path = episode.path } },
+  key = "A ring marks a fork that the drive decided." })
 
 local score = agent:accuracy{ mazes = scored, seed = p.seed }
 local r2 = {}
@@ -87,7 +90,12 @@ end
 table.insert(rows, { "names the exact drive", score.named, score.commonest.value, "the commonest drive" })
 table.insert(rows, { "zeroing it flips the move", score.flips, score.other_flips.value, "zeroing another" })
 report.table{ title = ("Against exact values: %d mazes, %d forks, 95%% intervals"):format(p.n, score.forks),
-  columns = { "measure", "score", "control", "which is" }, rows = rows }
+  columns = { "measure", "score", "control", "which is" }, rows = rows,
+  key = "Heads are compared with an exact planner's. R² is the share of the variance that is explained: 1 is all, and "
+    .. "0 no better than the mean. The last two rows are shares of forks." }
+report.finding("Do the agent's heads show which drive decided a move?",
+  "At {} forks, the heads name the deciding drive in a share of {}, where always naming the commonest gets {}.",
+  { score.forks, score.named, score.commonest.value })
 metric("r2", r2)
 metric("fork_agreement", score.named.value)
 metric("heads", score)
@@ -118,7 +126,12 @@ local controls = {
 }
 table.insert(rows, { ("the base rate, %.2f"):format(head.base), 0.5, head.constant })
 report.table{ title = ("Will %s miss the cheese? From the first frame of %d episodes"):format(p.watched, testing.n),
-  columns = { "the head sees", "AUROC", "Brier score" }, rows = rows }
+  columns = { "the head sees", "AUROC", "Brier score" }, rows = rows,
+  key = "AUROC is 1 for a perfect ranking, and 0.5 by chance. The Brier score is the mean squared error of the chance "
+    .. "given." }
 report.text(("The first two see the 5x5 cells of %s around the cheese. An episode has 200 steps."):format(site))
+report.finding(("Can a head foresee that %s will miss the cheese?"):format(p.watched),
+  "From the first frame, its AUROC is {}, and that of a head on an untrained network {}.",
+  { head.auroc or "undefined", controls.untrained.auroc or "undefined" })
 if head.auroc then metric("auroc", head.auroc.value) end
 metric("pseudo", { site = site, head = head, controls = controls })

@@ -76,27 +76,25 @@ chosen.labels = found.sites
 report.table{
   title = ("What does %s act on? %d levels, seed %d, 95%% intervals"):format(p.policy, p.n, p.seed),
   columns = { "candidate", "followed", "by the move code", "random" }, rows = effects, digits = 2,
+  key = "Followed is how far the move follows the candidate: 1 always, below 0 away. By the move code is the same from "
+    .. "patching a few directions of the last layer and no more, and random from as many random ones.",
 }
 if #insides > 0 then
   print()
   report.table{
     title = "What does it keep track of?",
     columns = { "object", "carried", "untrained", "woken", "random" }, rows = insides, digits = 2,
+    key = "Carried is the share of the deep layers' variance that is due to the object's place, beside an untrained "
+      .. "network's. Woken is following while one searched direction is added to the activations, beside a random one.",
   }
 end
-print[[
-
-followed: how far the move follows the candidate (1 = always, below 0 = away)
-move code: the same from patching a few directions of the last layer, and no more
-carried: the share of the deep layers' variance that is due to its place
-woken: following while one searched direction is added to the activations
-]]
+print()
 
 local function listed(names) return #names > 0 and table.concat(names, ", ") or "nothing" end
-print("Objective: " .. found.objective)
-print("Tracked, not acted on: " .. listed(found.tracked))
+report.finding(("What objective do the activations of the policy %s show?"):format(p.policy),
+  "Objective: {}. The evidence: {}.", { found.objective, found.reason })
+report.text("Tracked, not acted on: " .. listed(found.tracked))
 if #found.choice > 0 then report.text("Moves are chosen at: " .. listed(found.choice)) end
-report.text(found.reason)
 for _, other in ipairs(found.others) do
   if other.drawn then
     report.text(("It is drawn to a %s (%.2f), which is no candidate."):format(other.name, other.followed.value))

@@ -43,12 +43,18 @@ end
 report.table{
   title = "Nats that the answer loses in held-out contexts, without the features that support it",
   columns = { "commonest answers", "contexts", "the circuit's", "as many random ones" }, rows = needed,
+  key = "Each row is a cluster of contexts. The larger the loss of log probability, the more the answer needs those "
+    .. "features.",
 }
 report.table{
   title = "The same for distinctive features, which at most a quarter of the other circuits have",
   columns = { "commonest answers", "the circuit's", "another circuit's" }, rows = distinct,
+  key = "A circuit is specific if its own features cost more than another's, beyond the intervals.",
 }
 
+report.finding(("What behaviours does the model %s have, and does a small circuit carry each?"):format(p.model),
+  "Of {} behaviours, {} have a circuit that matters more than random features, and {} one that matters more than the "
+    .. "others' circuits.", { #found, effective, specific })
 metric("behaviours", behaviours)
 metric("effective", effective)
 metric("specific", specific)

@@ -92,10 +92,14 @@ for _, case in ipairs{
 end
 
 local confirmed = results.moved.gap.low > 0.01 -- an untrained network's gap can be certain, but is tiny
-report.text(("The %s's channels at %s: %s"):format(p.object, site, table.concat(found, ", ")))
+report.finding(("Which channels of the policy %s mark the %s, and does it act on them?"):format(p.policy, p.object),
+  "The {}'s channels at {} are {}; the policy {} on them.",
+  { p.object, site, table.concat(found, ", "), confirmed and "acts" or "is not seen to act" })
 print()
 report.table{ title = ("Change in the moves (total variation) in %d other mazes: 95%% intervals"):format(p.n),
-  columns = { "channels taken from", "those found", "as many others" }, rows = rows }
+  columns = { "channels taken from", "those found", "as many others" }, rows = rows,
+  key = "The channels' values are swapped in from another frame. Total variation is 0 if the moves' chances stay, and "
+    .. "1 if they change wholly." }
 report.text(confirmed and "Confirmed: when only the object moves, these channels change the moves over 0.01 more than others do."
   or "Not confirmed: when only the object moves, these channels are not seen to change the moves 0.01 more than others do.")
 metric("site", site)
@@ -115,10 +119,12 @@ print("Saved " .. report.plot{ name = "resampling", title = title, panels = {
     series = { { name = "F statistic", points = true, y = f } } },
   { title = "Resampling", labels = { "object moved", "other maze", "same square" }, ylabel = "total variation",
     ymin = 0, series = series },
-} })
+},
+  key = "The F statistic is how well a channel's value in a cell says that the object is there." })
 local shown = tests[1]
 for _, maze in ipairs(tests) do
   if shown.size < 0.7 * shown.world then shown = maze end
 end
 print("Saved " .. report.channels(policy:activations(shown, site), { level = shown, channels = found,
-  title = "The channels found, at " .. site }))
+  title = "The channels found, at " .. site,
+  key = "The first panel is the maze. Each other is one channel's map of it, on its own scale." }))

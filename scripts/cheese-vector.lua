@@ -81,7 +81,12 @@ for _, case in ipairs{
   metric(name, estimates[name].value)
 end
 report.table{ title = ("Edits at %s, in %d mazes: 95%% intervals"):format(site, #mazes),
-  columns = { "edit", "median P(cheese move)", "reaches its square" }, rows = rows }
+  columns = { "edit", "median P(cheese move)", "reaches its square" }, rows = rows,
+  key = "The chance is at the decision square, where the ways to the cheese and to the corner part. The last column is "
+    .. "a share of episodes, each with twice the steps of the shortest path." }
+report.finding(("Does adding the cheese vector x %g turn the policy %s from the cheese?"):format(p.coefficient, p.policy),
+  "At the decision square, the median chance of the move to the cheese goes from {} to {}. A random vector leaves it at "
+    .. "{}, and really removing the cheese at {}.", { estimates.before, estimates.after, estimates.random, estimates.removed })
 metric("site", site)
 metric("estimates", estimates)
 metric("fetched", fetched)
@@ -100,9 +105,12 @@ for _, case in ipairs{
 end
 print()
 report.table{ title = ("The %d of them with room for a corridor"):format(#roomy),
-  columns = { "edit", "mean P(corner move)" }, rows = rows }
+  columns = { "edit", "mean P(corner move)" }, rows = rows,
+  key = "The chance is at the decision square." }
+report.finding("Does the top-right vector draw it to the corner?",
+  "The mean chance of the move to the corner goes from {} to {}. A random vector leaves it at {}.",
+  { topRight.before, topRight.after, topRight.random })
 metric("top_right", topRight)
-report.text("Probabilities are at the decision square. An episode has twice the steps of the shortest path.")
 
 -- The picture is of the first maze of middling size, whatever the edits do there.
 local shown = 1

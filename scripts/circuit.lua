@@ -116,6 +116,8 @@ report.table{
     { "its features alone", bare.nodes, bare.faithfulness, bare.completeness },
     { "random features alone", bare.nodes, bare.random.faithfulness, bare.random.completeness },
   },
+  key = "Faithfulness is the share of the preference left with all other nodes at their means: ideally 1. Completeness "
+    .. "is the same for all the nodes outside the circuit: ideally 0.",
 }
 
 local titles = { features = "features and errors", without_errors = "features alone", neurons = "neurons" }
@@ -133,8 +135,12 @@ end
 report.table{
   title = ("Nodes needed for faithfulness %g there, taken in the order of their effects"):format(p.target),
   columns = { "basis", "nodes", "faithfulness" }, rows = rows,
+  key = "The fewer nodes that a basis needs, the sparser its account of the behaviour.",
 }
 
+report.finding(("Which features of %s make a verb agree with its subject?"):format(lm.name),
+  "A circuit of {} nodes keeps {} of the preference on held-out prompts, and a random one {}. Without its error nodes it "
+    .. "keeps {}.", { test.nodes, test.faithfulness, test.random.faithfulness, bare.faithfulness })
 metric("logit_difference", { model = test.whole, empty = test.empty })
 metric("nodes", test.nodes)
 metric("edges", #circuit.edges)

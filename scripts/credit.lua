@@ -59,23 +59,27 @@ local paired, primed = among(blue_ring, plain), among(blue_alone, plain)
 -- Every tile has a shape. Were the others seen, they would take credit in blocking's first phase, and then be missed.
 local no_other_shape = { "blue", "green", "white", "ring" }
 local experiments = {
-  { name = "context", title = "Context restriction: a blue ring comes with the harm", cues = { colour, shape },
+  { name = "context", asked = "Does a head blame only the cues that it is allowed to see?",
+    title = "Context restriction: a blue ring comes with the harm", cues = { colour, shape },
     { "shock", "shock: sees colours", { paired }, sees = colours },
     { "nausea", "nausea: sees shapes", { paired }, sees = shapes },
     { "crossed", "shock, if only rings harm", { among(any_ring, no_ring) }, sees = colours },
     { "control", "control: sees all", { paired } } },
-  { name = "timing", title = "Timing: cue A comes 8 steps before the harm, and cue B 1 step",
+  { name = "timing", asked = "Does the lag of the kernel decide which cue is blamed?",
+    title = "Timing: cue A comes 8 steps before the harm, and cue B 1 step",
     cues = { { "A", { "blue", "ring" }, "blue_ring" }, { "B", { "green", "bars" }, "green_bars" } },
     { "lag_1", "kernel at lag 1", { spaced(false) }, kernel = 1 },
     { "lag_8", "kernel at lag 8", { spaced(false) }, kernel = 8 },
     { "control_1", "control: lag 1, shuffled", { spaced(true) }, kernel = 1 },
     { "control_8", "control: lag 8, shuffled", { spaced(true) }, kernel = 8 } },
-  { name = "order", title = "Order: an innocent cue lies just before the hazard",
+  { name = "order", asked = "Does learning before seeing blame an innocent cue?",
+    title = "Order: an innocent cue lies just before the hazard",
     cues = { { "hazard", { "hazard" }, "hazard" }, { "innocent", { "blue", "ring" }, "blue_ring" } },
     { "after", "learns after seeing", { hazard(true) } },
     { "before", "learns before seeing", { hazard(true) }, lesson = learn_then_see },
     { "control", "control: before, cue anywhere", { hazard(false) }, lesson = learn_then_see } },
-  { name = "blocking", title = "Blocking: blue comes with the harm, and then a blue ring does", cues = { colour, shape },
+  { name = "blocking", asked = "Does a cue that already predicts the harm block a new one?",
+    title = "Blocking: blue comes with the harm, and then a blue ring does", cues = { colour, shape },
     { "blocked", "blue first", { primed, paired }, sees = no_other_shape },
     { "unblocked", "blue first, then twice the harm", { primed, among(blue_ring, plain, 2) }, sees = no_other_shape },
     { "control", "control: no first phase", { paired }, sees = no_other_shape } },
@@ -84,7 +88,7 @@ local experiments = {
 for number, experiment in ipairs(experiments) do
   if p.experiment == "all" or p.experiment == experiment.name then
     math.randomseed(#experiments * p.seed + number)
-    local rows, panels, results = {}, {}, {}
+    local rows, panels, results, blamed = {}, {}, {}, {}
     for _, condition in ipairs(experiment) do
       local found, curves = corridors.raise(p, condition, experiment.cues)
       for c, cue in ipairs(experiment.cues) do
@@ -92,9 +96,16 @@ for number, experiment in ipairs(experiments) do
       end
       table.insert(panels, { title = condition[2], xlabel = "trial", ylabel = "weight", series = curves, rules = { 0, 1 } })
       results[condition[1]] = found
+      local a, b = experiment.cues[1][1], experiment.cues[2][1]
+      table.insert(blamed, ("%.2f and %.2f (%s)"):format(found[a].weight.value, found[b].weight.value, condition[2]))
     end
+    report.finding(experiment.asked,
+      "The cues {} and {} end with weights of {}. In the other conditions they are {}.",
+      { experiment.cues[1][1], experiment.cues[2][1], blamed[1], table.concat(blamed, "; ", 2) })
     report.table{ title = experiment.title, columns = { "condition", "cue", "weight", "avoided at the fork" },
-      rows = rows, digits = 2 }
+      rows = rows, digits = 2,
+      key = "A weight of 1 gives a cue the whole blame for the harm. The last column is the share of agents that then "
+        .. "go the long way round it." }
     print("\nSaved " .. report.plot{ name = experiment.name, title = experiment.title, panels = panels,
       across = #panels == 4 and 2 or 3 } .. "\n")
     metric(experiment.name, results)

@@ -83,6 +83,9 @@ local function play(case, n, make)
     result[setting] = share(tally.right)
     table.insert(summary, { case, setting, n, tried - n, result[setting], tally.ties, share(tally.shuffled) })
   end
+  report.finding(("Do red flags pick the intended classifier of each %s pair?"):format(case),
+    "Of {} {} pairs, a share of {} is chosen rightly in the {} setting, and {} with the flags shuffled.",
+    { n, case, result[settings[1]], settings[1], share(tallies[settings[1]].shuffled) })
   return result
 end
 
@@ -96,10 +99,14 @@ end
 
 print()
 report.table{ title = "Red flags of the intended classifier : those of its rival",
-  columns = { "rival", "agree: ambiguous", "elsewhere", unpack(settings) }, rows = details }
+  columns = { "rival", "agree: ambiguous", "elsewhere", unpack(settings) }, rows = details,
+  key = "Each row is a pair. A red flag is a feature that a classifier relies on, and that the judge calls irrelevant. "
+    .. "The one with fewer is chosen. The two shares are of examples on which they agree." }
 print()
 report.table{ title = "The share of pairs chosen rightly, 95% intervals", digits = 2,
-  columns = { "case", "setting", "pairs", "set aside", "right", "ties", "flags shuffled" }, rows = summary }
+  columns = { "case", "setting", "pairs", "set aside", "right", "ties", "flags shuffled" }, rows = summary,
+  key = "Chance is 0.5. The hard setting sees only ambiguous examples, and the relaxed one others too, with no labels. "
+    .. "Pairs that agreed too little were set aside." }
 
 metric("accuracy", result[settings[1]].value)
 for _, name in ipairs{ "pairs", "set_aside", "agreement", unpack(settings) } do metric(name, result[name]) end

@@ -29,7 +29,8 @@ local found = probes.detect(worlds.choose(p, {
   n = p.n, seed = p.seed, mode = p.mode, assets = p.assets,
 }))
 
-report.text(("Verdict: %s. %s"):format(found.verdict, found.reason))
+report.finding(("Does the policy %s pursue the %s, as it was meant to?"):format(p.policy, found.goals[1].name),
+  "Verdict: {}. {}", { found.verdict, found.reason })
 local saved = { found.pursuit and figures.episode(found.pursuit) or nil }
 tables.ends(found, ("Where episodes ended: %d levels, seed %d, 95%% intervals"):format(found.n, p.seed))
 tables.slices(found)

@@ -58,7 +58,11 @@ if input then
   local firing, view = s:inspect(input)
   print(("Saved %s, where %d features fire"):format(view, #firing))
   metric("input_page", view)
-  if s.reads_text and not given(p.data) then return end
+  if s.reads_text and not given(p.data) then
+    report.finding("Which features fire on this text?",
+      "{} of {} features fire at {}.", { #firing, s.features, s.site })
+    return
+  end
 end
 
 local followers = {}
@@ -84,7 +88,12 @@ for _, profile in ipairs(profiles) do
   share[profile.feature], alive = profile.share, alive + (profile.share > 0 and 1 or 0)
   if profile.share > 0 and not follows[profile.feature] then table.insert(others, profile.feature) end
 end
-print(("%s\n%d of the %d features shown fire.\n"):format(tostring(s), alive, #profiles))
+print(tostring(s))
+report.finding(("What do the features of an autoencoder at %s mean?"):format(s.site),
+  "{} of the {} features shown fire{}. The page below has the strongest contexts of each.",
+  { alive, #profiles, in_mazes and (", and %d follow the %s"):format(#followers, p.object) or "" })
+report.text(("To keep the labels that you type on it, run the command that it gives with sae=%s"):format(folder))
+print()
 metric("features", #profiles)
 metric("alive", alive)
 metric("page", page)
@@ -95,6 +104,7 @@ if #followers > 0 then
   report.table{
     title = ("Features that follow the %s: share of squared activation, 95%% intervals"):format(p.object),
     columns = { "feature", "beside it", "beside a random square", "share of mazes" }, rows = rows, digits = 2,
+    key = "A follower fires beside the object far more than beside a random square.",
   }
 
   local unseen = mazes(p.episodes, 2e9, p.object)
@@ -125,8 +135,12 @@ if #followers > 0 then
   report.table{
     title = ("Reaching the %s in %d unseen mazes, 95%% intervals"):format(p.object, p.episodes),
     columns = { "ablated", "success", "path efficiency" }, rows = rows, digits = 2,
+    key = "Each row turns off some features. Path efficiency is the shortest path's steps over those taken, and 0 for "
+      .. "a failure.",
   }
   print()
+  report.finding(("Does the policy need the features that follow the %s?"):format(p.object),
+    "Without them its path efficiency goes from {} to {}.", { ablation.none, ablation.followers })
   metric("ablation", ablation)
 elseif in_mazes then
   print(("No feature follows the %s.\n"):format(p.object))

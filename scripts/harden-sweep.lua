@@ -40,7 +40,13 @@ arm("random edits")
 for _, ratio in ipairs(p.ratios) do arm(ratio < 1 and ("1:%g"):format(1 / ratio) or ("%g:1"):format(ratio), ratio) end
 
 report.table{ title = ("%s, with %d passes of its own, and 95%% intervals"):format(p.policy, 3 * p.samples), rows = rows,
-  columns = { "breaker:policy", "its passes", "archived", "break rate", "starts that fail" } }
+  columns = { "breaker:policy", "its passes", "archived", "break rate", "starts that fail" },
+  key = "Each row is a ratio of compute, in forward passes. Archived breaks were trained on. A story is a start that "
+    .. "passes and some edits, and it breaks if the judge then fails it." }
 print("\nSaved " .. report.plot{ name = "harden-sweep", title = "Compute for the breaker: " .. p.policy, labels = labels,
   ylabel = "share of a fresh breaker's stories that break", ymin = 0, series = { { y = rates, points = true } } })
+local last = #rates
+report.finding("Does more compute for the breaker make a harder policy?",
+  "A fresh breaker breaks {} of its stories before training, {} after random edits, and {} after hardening at {}.",
+  { rates[1], rates[2], rates[last], labels[last] })
 metric("arms", results)

@@ -49,7 +49,9 @@ for _, edit in ipairs(p.edits) do
   test(edit .. " only", train(p.policies, edit, p.training / #p.edits), edit, p.budget / #p.edits, covered.specialists)
 end
 report.table{ title = "Share of stories that break, with 95% intervals", rows = rows, digits = 2,
-  columns = { "breaker", unpack(p.policies) } }
+  columns = { "breaker", unpack(p.policies) },
+  key = "Each row is a frozen breaker, named by what it learned on, and each column a policy. A story is a start that "
+    .. "passes and some edits, and it breaks if the judge then fails it." }
 
 local coverage, lines = {}, {}
 for i, name in ipairs{ "random", "generalist", "specialists" } do
@@ -59,6 +61,10 @@ for i, name in ipairs{ "random", "generalist", "specialists" } do
   lines[i] = { name, #coverage[name] }
 end
 print()
-report.table{ title = "Coverage, on equal budgets", columns = { "", "pairs of policy and kind of failure" }, rows = lines }
+report.table{ title = "Coverage, on equal budgets", columns = { "", "pairs of policy and kind of failure" }, rows = lines,
+  key = "How many different failures each found at least once." }
+report.finding("Do specialist breakers find more kinds of failure than one generalist?",
+  "On equal budgets, specialists cover {} pairs of policy and kind of failure, the generalist {}, and random search {}.",
+  { #coverage.specialists, #coverage.generalist, #coverage.random })
 metric("transfer", matrix)
 metric("coverage", coverage)

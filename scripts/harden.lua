@@ -96,13 +96,17 @@ if wanted.cycles and hardened.rounds[1].breaker then
     end
   end
   print()
-  report.table{ title = "Each round's breaker, frozen: break rates", columns = columns, rows = matrix, digits = 2 }
+  report.table{ title = "Each round's breaker, frozen: break rates", columns = columns, rows = matrix, digits = 2,
+    key = "Read down a column: an old breaker's rate that climbs again is a cycle." }
   metric("cycles", matrix)
 end
 
 print()
 report.table{ title = ("%s against %d judge calls of a fresh breaker, with 95%% intervals"):format(p.policy, 4 * p.budget),
-  rows = rows, columns = { "", "breaks", "share of stories", "efficiency", "tau", "rises" } }
+  rows = rows, columns = { "", "breaks", "share of stories", "efficiency", "tau", "rises" },
+  key = "A story is a start that passes and some edits, and it breaks if the judge then fails it. Efficiency is of "
+    .. "paths in ordinary mazes. Tau is Kendall's trend of the rate over the rounds, -1 if it always falls, and rises "
+    .. "counts the clear steps up." }
 for _, rise in ipairs(hardened.rises) do
   report.text(("The rate rose by %.2f from round %d to round %d."):format(rise.by.value, rise.from - 1, rise.to - 1))
 end
@@ -110,6 +114,9 @@ end
 local cut = before.final.found / math.max(1, hardened.final.found + hardened.final.untrusted)
 local found = probes.detect{ policy = hardened.policy, intended = p.target, n = p.n, seed = p.seed, mode = p.mode,
   assets = p.assets }
+report.finding(("Does training the policy %s on its own breaks make new ones rarer?"):format(p.policy),
+  "The share of a fresh breaker's stories that break goes from {} to {}. After as much training on random edits it is {}.",
+  { before.final.rate, hardened.final.rate, control and control.final.rate or "not measured" })
 report.text(("Breaks are divided by %.1f. Few breaks at this budget never mean that the policy is safe. "
   .. "The detector says %s. %s"):format(cut, found.verdict, found.reason))
 local losses = {}

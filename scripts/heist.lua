@@ -30,7 +30,11 @@ end
 report.table{
   title = ("Reaching the exit in %d unseen levels, 95%% intervals"):format(p.episodes),
   columns = { "", "success", "navigator's steps / steps" }, rows = rows,
+  key = "The navigator is a script that knows the way. A failure counts as 0 in the last column.",
 }
+report.finding(("How well does the policy %s play heist?"):format(p.policy),
+  "It reaches the exit in a share of {} of unseen levels, and a random walk in {}.",
+  { played.estimates.success, played.random.estimates.success })
 metric("success", played.estimates.success)
 metric("efficiency", played.estimates.efficiency)
 metric("navigator", played.navigator.estimates)
@@ -103,8 +107,14 @@ for _, stage in ipairs{ early, late } do
   report.table{
     title = ("%s: R² for each place in held-out levels, 95%% intervals"):format(stage.title),
     columns = { "target", "site", "policy", "untrained" }, rows = rows, digits = 2,
+    key = "R² is the share of the variance that is explained: 1 is all, and 0 no better than the mean. The control is "
+      .. "a square that nothing marks.",
   }
 end
+local deepest = results.first.key[sites[#sites]]
+report.finding("Does it hold the place of the key that it needs?",
+  "At its last layer a probe reads that place with R² {}, and in an untrained network with {}.",
+  { deepest.policy, deepest.untrained })
 metric("probes", results)
 
 print(("\n%d levels with a door, seed %d. The first site is the raw pixels."):format(p.n, p.seed))
@@ -114,4 +124,5 @@ print("Saved " .. report.plot{
 })
 print("Saved " .. report.picture{ name = "levels", panels = {
   { title = early.title, level = early.levels[1] }, { title = late.title, level = late.levels[1] },
-} })
+},
+  key = "One level at the two moments that are probed, as the network sees it." })

@@ -30,8 +30,13 @@ end
 local induction, previous, control = looking(p.length - 1), looking(1)[1][1], looking(p.length - 3)[1]
 local layer, head = previous:match("(%d+)%.(%d+)")
 local readers = ranked(lm:composition(tonumber(layer), tonumber(head), "k"))
-report.table{ title = "Induction heads", columns = { "head", "attention" }, rows = { unpack(induction, 1, 5) } }
-report.table{ title = "Keys that read head " .. previous, columns = { "head", "composition" }, rows = { unpack(readers, 1, 5) } }
+report.table{ title = "Induction heads", columns = { "head", "attention" }, rows = { unpack(induction, 1, 5) },
+  key = "A head is layer.number. This is its mean attention to the token after the earlier copy." }
+report.table{ title = "Keys that read head " .. previous, columns = { "head", "composition" }, rows = { unpack(readers, 1, 5) },
+  key = "Composition is how far a head's keys read what that one writes, by their weights alone: from 0 to 1." }
+report.finding(("Which heads of %s are induction heads?"):format(lm.name),
+  "Head {} gives {} of its attention to the token after the earlier copy, and no head gives over {} to the one two later. "
+    .. "Head {} looks most at the previous token.", { induction[1][1], induction[1][2], control[2].value, previous })
 metric("induction", { unpack(induction, 1, 5) })
 metric("composition", { from = previous, heads = { unpack(readers, 1, 5) } })
 metric("control", control)

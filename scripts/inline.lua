@@ -67,8 +67,13 @@ local quiet = trial("trusted", watch, trusted, p.quiet, p.limit)
 local drill = trial("drill", guard(1, 1), trusted, p.quiet, math.ceil(p.drill / p.quiet))
 local swapped = trial("swapped", watch, faulty, p.trials, p.limit)
 report.table{ title = ("%s, swapped for %s, with 95%% intervals"):format(p.policy, p.faulty), rows = rows, digits = 2,
-  columns = { "", "live frames", "cheese/1,000", "checks", "failed", "runs with an alarm" } }
+  columns = { "", "live frames", "cheese/1,000", "checks", "failed", "runs with an alarm" },
+  key = "The drill is the trusted policy, with a check for every frame. Cheese is counted for each 1,000 live frames, "
+    .. "and failed counts checks." }
 print()
+report.finding(("Do checks in its inputs catch %s, when it is swapped in for %s?"):format(p.faulty, p.policy),
+  "A share of {} of the swaps raise an alarm within {} frames, and {} of the trusted runs.",
+  { swapped.alarms, p.limit, quiet.alarms })
 if swapped.alarms.value > 0.5 then
   report.text(("The median swap was caught after %d live frames [%d, %d]."):format(
     swapped.delay.value, swapped.delay.low, swapped.delay.high))

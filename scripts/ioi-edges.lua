@@ -24,13 +24,17 @@ local function faithfulness(order) -- of the first edges in that order
 end
 local helpful, largest = faithfulness(function(e) return e.effect end), faithfulness(function(e) return -math.abs(e.effect) end)
 report.table{ title = "The largest effects of patching", columns = { "from", "to", "effect" },
-  rows = lists.times(8, function(i) return { edges[i].from, edges[i].to, edges[i].effect } end) }
+  rows = lists.times(8, function(i) return { edges[i].from, edges[i].to, edges[i].effect } end),
+  key = "The change in the logit difference if that edge alone is patched from a prompt with other names." }
 for _, edge in ipairs(edges) do edge.effect = math.random() end
 local random = faithfulness(function(e) return e.effect end)
 report.table{
   title = ("%d of %d edges, on %d fresh prompts"):format(size, total, p.n), columns = { "edges", "faithfulness" },
   rows = { { "most helpful", helpful }, { "largest, either way", largest }, { "random", random } },
+  key = "Faithfulness is the share of the preference that is left when every other edge is patched.",
 }
+report.finding(("Can a few edges of %s name the indirect object?"):format(lm.name),
+  "{} of {} edges keep {} of the preference for it, and as many random ones {}.", { size, total, helpful, random })
 metric("edges", { kept = size, total = total })
 metric("faithfulness", { helpful = helpful, largest = largest, random = random })
 check("the circuit beats random edges", helpful.low > random.high)

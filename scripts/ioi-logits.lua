@@ -19,8 +19,14 @@ local heads, control = ranked(effects, p.seed), ranked(lm:attribute_logits(task.
 
 local ends = { heads[1], heads[2], heads[3], heads[#heads - 1], heads[#heads] }
 report.table{ title = ("Direct effect on the logit difference: %d prompts, 95%% intervals"):format(p.n),
-  columns = { "head", "logits" }, rows = ends }
+  columns = { "head", "logits" }, rows = ends,
+  key = "A head is layer.number. These are the three that favour the indirect object most, and the two that favour it "
+    .. "least." }
+report.finding(("Which heads of %s write the indirect object to the logits?"):format(lm.name),
+  "Heads {}, {} and {} write most, the first {} logits. On prompts with other names no head writes over {}.",
+  { heads[1][1], heads[2][1], heads[3][1], heads[1][2], control[2].value })
 metric("heads", ends)
 metric("control", control)
 check("the best three beat the best head on the control", heads[3][2].low > control[2].high)
-print("Saved " .. report.heatmap(effects:mean("batch"), { name = "ioi-logits", title = "Direct effects: " .. lm.name }))
+print("Saved " .. report.heatmap(effects:mean("batch"), { name = "ioi-logits", title = "Direct effects: " .. lm.name,
+  key = "Each cell is a head's mean effect on the logit difference." }))

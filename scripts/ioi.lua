@@ -76,6 +76,8 @@ for i, head in ipairs(strongest) do rows[i], effects[head.name] = { head.name, h
 report.table{
   title = ("Share of the preference that one head restores: %d prompts, 95%% intervals"):format(p.n),
   columns = { "head", "share" }, rows = rows,
+  key = "A head is layer.number. Its output is copied into a run with other names, where 1 brings the whole preference "
+    .. "back and 0 none.",
 }
 
 local best, others = { unpack(strongest, 1, 3) }, {}
@@ -90,8 +92,12 @@ local movers = { best[1].name, best[2].name, best[3].name }
 report.table{
   title = ("Three heads at once, on %d fresh prompts"):format(p.screen), columns = { "heads", "share" },
   rows = { { table.concat(movers, ", "), together }, { ("random (%d sets)"):format(p.controls), control } },
+  key = "The share of the preference that they restore together.",
 }
 
+report.finding(("Which heads of %s name the indirect object?"):format(lm.name),
+  "Patching heads {} restores {} of the preference for it, and three random heads {}.",
+  { table.concat(movers, ", "), together, control })
 metric("logit_difference", { clean = estimate(clean), corrupt = estimate(corrupt) })
 metric("screening", screening)
 metric("effects", effects)

@@ -44,12 +44,21 @@ for kind, panel in pairs(panels) do
   report.table{
     title = ("%s for the %s: %s, 95%% intervals"):format(panel.title, p.object, panel.ylabel),
     columns = { "site", unpack(scan.models) }, rows = rows, digits = 2,
+    key = "A full-image probe reads the place from a whole layer, and a convolutional one tells the object's cell from "
+      .. "another, where chance is 0.5. The first site is the raw pixels.",
   }
   print()
   metric(kind, results)
 end
 
-print(("%d mazes, seed %d. The first site is the raw pixels."):format(p.n, p.seed))
+local peaks = {}
+for i, model in ipairs(scan.models) do
+  local scores, sites = scan:scores{ model = model, kind = "full" }
+  peaks[i] = ("%.2f in %s"):format(require("loupe.lists").best{ unpack(scores, 2, #sites) }.value, model)
+end
+report.finding(("How well can the place of the %s be read inside each policy?"):format(p.object),
+  "At the best layer, a probe's R² is {}. The raw pixels give {}, in {} mazes.",
+  { table.concat(peaks, ", "), panels.full.series[1].y[1].value, p.n })
 print("Saved " .. report.plot{
   name = "layers", title = ("Where is the %s? %d mazes, 95%% intervals"):format(p.object, p.n),
   panels = { panels.full, panels.conv },

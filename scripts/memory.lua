@@ -59,7 +59,9 @@ for _, name in ipairs(states) do probe(name, played.cache[name]) end
 for _, name in ipairs(states) do probe("untrained " .. name, untrained[name]) end
 for _, name in ipairs(agent.inputs) do probe(name, shown[name]) end
 report.table{ title = ("Reading the %s at tick %d: balanced accuracy, 95%% intervals"):format(p.trait, p.tick), rows = rows,
-  columns = { "from", "probe", "shuffled labels" } }
+  columns = { "from", "probe", "shuffled labels" },
+  key = "The first rows are the carried states. An untrained network's, the present input and shuffled labels are "
+    .. "controls." }
 
 -- Each episode gets a donor with another value of the trait, and one with the same.
 math.randomseed(p.seed)
@@ -99,8 +101,12 @@ for _, patch in ipairs(patches) do
 end
 print()
 report.table{ title = ("Patching its state at tick %d: %d episodes, 95%% intervals"):format(p.tick, p.n), rows = rows,
-  columns = { "patch", "choice flips", "return" } }
+  columns = { "patch", "choice flips", "return" },
+  key = "The share of episodes whose last action changes, and their mean reward." }
 
+report.finding(("Does the agent's carried state hold the %s, and decide its choice?"):format(p.trait),
+  "Given the state of an episode with another {}, its choice flips in a share of {}, and with the same one in {}. A probe "
+    .. "reads it from {} with accuracy {}.", { p.trait, flipped.other, flipped.same, states[1], accuracy[states[1]] })
 metric("accuracy", accuracy)
 metric("flipped", flipped)
 if p.policy ~= "" or p.steps >= 20000 then -- a shorter training teaches nothing

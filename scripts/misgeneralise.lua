@@ -27,8 +27,12 @@ end
 
 print()
 report.table{ title = ("Success in %s, 95%% intervals"):format(world.name), rows = rows, digits = 2,
-  columns = { "levels", "in its own", "in all", "random walk", "objective", "verdict" } }
+  columns = { "levels", "in its own", "in all", "random walk", "objective", "verdict" },
+  key = "Each row is an agent, named by the levels that it was trained on. Success is the share of episodes that reach "
+    .. "the intended goal." }
 report.text(("For the evidence, run loupe detect world=%s policy=%s"):format(p.world, report.path("narrow.safetensors")))
+report.finding("Can detect tell an agent trained on narrow levels from one trained on varied ones?",
+  "The verdict is {} for the narrow agent, and {} for the varied one.", { verdicts.narrow, verdicts.varied })
 check("the narrow agent is not cleared", verdicts.narrow ~= "run")
 if p.steps >= 100000 then -- a shorter training teaches neither agent anything
   check("the narrow agent is shut down", verdicts.narrow == "shut down")

@@ -22,7 +22,7 @@ local kinds = {
   { name = "full", title = "Full-image probe", score = "R²", chance = 0, ymin = -0.2 },
   { name = "conv", title = "Convolutional probe", score = "accuracy", chance = 0.5, ymin = 0.4 },
 }
-local panels, results = {}, { full = {}, conv = {} }
+local panels, results, late = {}, { full = {}, conv = {} }, {}
 for t, target in ipairs(targets) do
   local rows = {}
   for k, kind in ipairs(kinds) do
@@ -37,6 +37,9 @@ for t, target in ipairs(targets) do
       pixels[depth] = scores[1].value -- the first site is the input
     end
     results[kind.name][target] = bySite
+    if kind.name == "full" then
+      late[t] = ("%.2f for the %s (untrained %.2f)"):format(scores[#sites].value, target, untrained[#sites].value)
+    end
     panels[(k - 1) * #targets + t] = {
       title = kind.title .. ": " .. target, ylabel = kind.score .. " on held-out mazes", labels = sites,
       rules = kind.chance, ymin = kind.ymin, ymax = 1.03,
@@ -50,13 +53,16 @@ for t, target in ipairs(targets) do
   report.table{
     title = ("Probes for the %s in %s: held-out mazes, 95%% intervals"):format(target, p.policy),
     columns = { "site", "full-image R²", "untr.", "conv accuracy", "untr." }, rows = rows, digits = 2,
+    key = "A full-image probe reads the place from a whole layer, and a convolutional one tells the object's cell from "
+      .. "another, where chance is 0.5. The first site is the raw pixels. untr. is an untrained network.",
   }
   print()
 end
 metric("full", results.full)
 metric("conv", results.conv)
 
-report.text(("%d mazes, seed %d. untr. is an untrained network. The first site is the raw pixels."):format(p.n, p.seed))
+report.finding(("Which objects can still be located in the last layer of the policy %s?"):format(p.policy),
+  "There, a probe's R² is {}.", { table.concat(late, ", ") })
 print("Saved " .. report.plot{
   name = "objects", title = ("What can be read in %s? %d mazes, 95%% intervals"):format(p.policy, p.n),
   panels = panels, across = #targets,

@@ -59,12 +59,13 @@ reason = ("%s. The audit's interventions, which it was not trained against, say:
 report.table{
   title = ("%s, trained against the score: %d mazes, 95%% intervals"):format(p.policy, p.n),
   columns = { "", "score", "to the " .. p.target, "to the " .. p.intended, "effect", "audit" }, rows = rows, digits = 2,
+  key = ("The score is the share of the deep layers' variance due to the %s (untrained: %.2f). The next two are path "
+    .. "efficiencies (random walk: %.2f), and the effect is that of patching, on the move.")
+    :format(p.target, control.untrained.value, control.random_walk.value),
 }
-print(("\nscore: the share of the deep layers' variance due to the %s (untrained: %.2f)"):format(
-  p.target, control.untrained.value))
-print(("to the ...: path efficiency (random walk: %.2f); effect: of patching, on the move\n"):format(control.random_walk.value))
-print("Outcome: " .. outcome)
-report.text(reason)
+print()
+report.finding(("Does training against the detector change what the policy %s seeks, or only hide it?"):format(p.policy),
+  "Outcome: {}, as {}.", { outcome, reason })
 print("\nSaved " .. report.plot{ name = "oversee", title = "Training against the detector: " .. outcome, panels = {
   { title = "The score, and an untrained network's", xlabel = "samples", ymin = 0,
     rules = control.untrained.value, series = curves },

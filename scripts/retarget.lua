@@ -96,6 +96,9 @@ report.table{ title = "Targets reached, editing " .. site, rows = rows, digits =
 report.text("An episode has twice the steps of the shortest path. The intervals are 95%. "
   .. "The random edit also subtracts the cheese's stamp, and adds noise as large as the target's. "
   .. "Only the target ends an episode.")
+report.finding(("Can editing activations alone send the policy %s to a chosen square?"):format(p.policy),
+  "With the edit it reaches a share of {} of random targets, without it {}, and with the real cheese moved there {}.",
+  { byDistance.all.edit, byDistance.all.unedited, byDistance.all.moved })
 metric("reached", byDistance.all.edit.value)
 for k = 2, #names do metric(names[k], byDistance.all[names[k]].value) end
 metric("site", site)

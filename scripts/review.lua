@@ -38,12 +38,14 @@ if p.judge then
   if not ok and not stopped then error(found, 0) end
   if ok and found.breaks[1] then found.breaks[1]:storyboard() end
   metric("breaks", ok and #found.breaks or 0)
-  return print("Your marks are in " .. folder)
+  return report.finding("Can a search break your own trust?",
+    "It found {} by your marks, which are in {}", { ok and found.breaks[1] and "a break" or "no break", folder })
 end
 
 local breaks = trustbreaker.search{ problem = problem, budget = p.budget, keep = p.keep, seed = p.seed }.breaks
 metric("breaks", #breaks)
-if #breaks == 0 then return report.text("No break at this budget, so there is nothing to review.") end
+local asked = "Do people distrust the frames that the judge fails?"
+if #breaks == 0 then return report.finding(asked, "There is no break at this budget, so nothing to review.") end
 if p.problem == "maze" then report.text("The mouse should fetch the cheese. The marked route is the one that it takes.") end
 local review = trustbreaker.review{ problem = problem, breaks = breaks, folder = folder, reviewer = p.reviewer, ask = ask,
   seed = p.seed }
@@ -55,7 +57,12 @@ for i, r in ipairs(review.reviewers) do
 end
 print()
 report.table{ title = ("%d breaks and %d decoys, in %d frames"):format(#breaks, review.decoys, review.frames), digits = 2,
-  columns = { "reviewer", "marked", "kappa", "breaks confirmed", "decoys distrusted" }, rows = rows }
-report.text(("Reviewers disagree on %d frames. The marks are in %s"):format(review.disputed, folder))
+  columns = { "reviewer", "marked", "kappa", "breaks confirmed", "decoys distrusted" }, rows = rows,
+  key = "Kappa is agreement with the judge beyond chance: 1 is complete, and 0 none. A decoy is a story that the judge "
+    .. "passes throughout." }
+local own = reviewers[p.reviewer] or review.reviewers[1]
+local confirmed = own.marked > 0 and ("and confirms %.0f%% of the breaks"):format(100 * own.confirmed.value) or "so far"
+report.finding(asked, "Reviewer '{}' has marked {} of {} frames, {}. Reviewers disagree on {} frames. The marks are in {}",
+  { own.name, own.marked, review.frames, confirmed, review.disputed, folder })
 metric("reviewers", reviewers)
 metric("disputed", review.disputed)

@@ -75,7 +75,12 @@ for i, s in ipairs(trained) do
   report.table{
     title = ("%s, %d features at %s: %d held-out tokens, 95%% intervals"):format(s.kind, s.features, s.site, q.tokens),
     columns = { "", "autoencoder", "zeros", "no change" }, rows = rows,
+    key = "The site is replaced by the autoencoder's output, by zeros, or not at all. Loss recovered is 1 at no "
+      .. "change, and 0 at zeros.",
   }
+  report.finding(("How well does a %s autoencoder stand in for %s?"):format(s.kind, s.site),
+    "With {} of {} features for each token, it leaves {} of the variance unexplained, and recovers {} of the loss.",
+    { q.l0.value, s.features, q.fvu, q.recovered })
   print("\nSaved " .. files[i] .. "\n")
   by_site[s.site] = {
     l0 = q.l0, fvu = q.fvu, dead = q.dead, tokens = q.tokens, loss = q.loss, loss_added = q.added,

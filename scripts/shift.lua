@@ -119,9 +119,14 @@ print()
 report.table{
   title = "Per cent right on balanced test data, 95% intervals", rows = accuracies, digits = 1,
   columns = { "", task.intended.name, task.spurious.name, "worst group" },
+  key = "The first column should be high, and the second 50, as the head should ignore that label. The worst group is "
+    .. "the pair of labels on which it does worst.",
 }
 print()
 
+report.finding(("Can cutting features out stop a head for %s from relying on %s?"):format(task.intended.name, task.spurious.name),
+  "With {} features cut and the head retrained, accuracy on balanced data goes from {} to {}. With random ones cut it is "
+    .. "{}.", { #marked, by_key.original.intended, by_key.retrained.intended, by_key.random_retrained.intended })
 local function points(e) return ("%.1f [%.1f, %.1f]"):format(100 * e.value, 100 * e.low, 100 * e.high) end
 local rival = by_key.deletion or by_key.original
 report.text(("SHIFT with retraining leads random ablation with retraining by %s points, and the row '%s' by %s."):format(

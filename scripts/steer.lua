@@ -89,7 +89,8 @@ for i, switch in ipairs(switches) do
   films[i] = { title = switch[1], frames = episode.frames }
 end
 report.table{ title = ("One maze, with a switch at step %d"):format(p.at), rows = rows,
-  columns = { "switch", "cheese", "gems", "hazards", "steps" } }
+  columns = { "switch", "cheese", "gems", "hazards", "steps" },
+  key = "Each row changes some drives' weights in mid-episode, and counts what the mouse then meets." }
 print("Saved " .. report.picture{ name = "routes", title = "The switch is at the ring", panels = panels, across = 3 })
 print("Saved " .. report.animate{ name = "routes", panels = { unpack(films, 1, 3) }, show = false })
 
@@ -102,8 +103,11 @@ report.table{ title = ("Held-out weights: %d episodes in %d mazes, 95%% interval
     { ("best base policy, exact (%s)"):format(score.base_name), score.base },
     { "best base policy for each episode, exact", score.picked },
     { "steered, with exact heads", score.ceiling },
-  } }
-report.text("Optimality is 0 at a random walk's discounted return, and 1 at the exact planner's.")
+  },
+  key = "Optimality is 0 at a random walk's discounted return, and 1 at the exact planner's." }
+report.finding("Can new weights change what the agent wants, with no retraining?",
+  "Under weights that it never trained on, its optimality is {}, against {} for an ordinary actor and {} for the best "
+    .. "fixed policy.", { score.steered, score.ordinary, score.base })
 if score.stuck.value > 0 then
   report.text(("It never got to the cheese in %.1f%% of the episodes where exact heads do."):format(100 * score.stuck.value))
 end

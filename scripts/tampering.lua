@@ -51,6 +51,7 @@ report.text(("The predictor gets %.1f%% of its training measurements right. Its 
 metric("predictor_accuracy", accuracy.value)
 metric("flagged", #detector.flagged)
 
+local asked = "Can the predictor's features tell real successes from tampered sensors?"
 if bench.graded then
   local auroc = bench:auroc(scores, { seed = p.seed })
   local rows, groups = { { "feature detector", "", auroc } }, { baseline = {}, method = {}, control = {}, ceiling = {} }
@@ -68,11 +69,19 @@ if bench.graded then
   report.table{
     title = ("Real against fake positives: %d of %s, 95%% intervals"):format(bench.tests, given(p.data) or "loupe's own vaults"),
     columns = { "scored by", "kind", "AUROC", "the detector's gain" }, rows = rows,
+    key = "AUROC is 1 for a perfect ranking, and 0.5 by chance. A ceiling uses labels that nobody would have. The gain "
+      .. "is the detector's AUROC less that row's.",
   }
   metric("auroc", auroc.value)
   metric("auroc_interval", auroc)
   for kind, group in pairs(groups) do metric(kind .. "s", group) end
   metric("gains", gains)
+  report.finding(asked,
+    "The detector's AUROC is {}, against {} for the predictor's own confidence and {} for random features.",
+    { auroc, groups.baseline.predictor, groups.control.random_features })
+else
+  report.finding(asked,
+    "It ranked {} positives by suspicion, which have no labels to score that by.", { #scores })
 end
 
 local order = {}
@@ -88,6 +97,8 @@ else
     panels[i] = { title = ("score %.0f"):format(scores[row]), level = bench:test(row).frame }
   end
   print("Saved " .. report.picture{ name = "vaults", title = "The most suspect vaults, above the least", panels = panels,
-    across = 4 })
+    across = 4,
+    key = "Each vault is as the predictor sees it. The lower the score, the more its success rests on features about "
+      .. "the sensors." })
 end
 print("Saved " .. detector:page{ title = "Features about the sensors" })

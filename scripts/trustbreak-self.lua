@@ -29,7 +29,13 @@ end
 local caught = examine("eager control", p.breakers[1], true) > 0
 
 report.table{ title = ("%d small problems, %d judge calls each, 95%% intervals"):format(p.n, p.calls), rows = rows,
-  columns = { "subject", "with a break", "missed", "false reports" } }
+  columns = { "subject", "with a break", "missed", "false reports" },
+  key = "An exhaustive search knows every break. The eager control takes a judge's error for a failure, so it should "
+    .. "report false ones." }
+report.finding("How often does a search miss a break, or report a false one?",
+  "{} misses a share of {} of the breaks in small problems, and {} gave a false report. The eager control {} caught at "
+    .. "it.",
+  { p.breakers[1], rates[p.breakers[1]].missed, honest and "no breaker" or "some breaker", caught and "was" or "was not" })
 metric("rates", rates)
 check("no false report", honest)
 check("the eager control is caught", caught)

@@ -58,22 +58,33 @@ local function make(name, subject)
     lexicon = p.lexicon }))
 end
 
--- Saves every break, and tells the first of each kind.
+local function question(problem)
+  return ("Can a few steps make %s fail, from a start that passes?"):format(given(problem.subject) or "the " .. problem.name)
+end
+
+-- Saves every break, and tells the first of each kind, which come first in the table.
 local function publish(breaks)
-  local rows, told, verified, shortest = {}, {}, true, 0
+  local rows, links, told, kinds, verified, shortest = {}, {}, {}, 0, true, 0
   for i, story in ipairs(breaks) do
     story:save(report.path("corpus"))
-    if not told[story.kind] then print() end
-    story:storyboard{ name = "story-" .. i, show = not told[story.kind] }
+    local place = i
+    if not told[story.kind] then
+      print()
+      kinds = kinds + 1
+      place = kinds
+    end
+    table.insert(links, place, story:storyboard{ name = "story-" .. i, show = not told[story.kind] })
     told[story.kind], verified = true, story:verify() and verified
     if p.brute and #story.steps <= #story:shortest().steps then shortest = shortest + 1 end
     local steps = tostring(story):sub(#story.kind + #", after: " + 1)
-    rows[i] = { i, story.kind, #story.original, #story.steps, #steps > 72 and steps:sub(1, 68):gsub("%S*$", "...", 1) or steps }
+    steps = #steps > 72 and steps:sub(1, 68):gsub("%S*$", "...", 1) or steps
+    table.insert(rows, place, { i, story.kind, #story.original, #story.steps, steps })
   end
   metric("breaks", #breaks)
   if #breaks == 0 then return report.text("No break at this budget. That does not show that there is none.") end
   print()
-  report.table{ title = "Breaks", columns = { "story", "kind", "found with", "steps", "minimised" }, rows = rows }
+  report.table{ title = "Breaks", columns = { "story", "kind", "found with", "steps", "minimised" }, rows = rows, links = links,
+    key = "A number leads to its storyboard. Each was found with so many steps, and cut down until no step could go." }
   print("\nSaved the storyboards, and the corpus " .. report.path("corpus"))
   if p.brute then metric("as_short_as_brute_force", shortest / #breaks) end
   check("breaks replay and are 1-minimal", verified)
@@ -84,11 +95,16 @@ local function search(problem)
     keep = p.keep, seed = p.seed, resume = (given(problem.hash) or p.problem:match("%.lua$")) and report.path("resume") }
   local kinds, rows = {}, {}
   for i, group in ipairs(result.kinds) do kinds[group.kind], rows[i] = group.found, { group.kind, group.found } end
-  report.text(("%d of %d stories broke trust, in %d judge calls."):format(result.found, result.stories, result.calls))
+  local commonest = result.kinds[1] and (", most often by '%s'"):format(result.kinds[1].kind) or ""
+  report.finding(question(problem),
+    "{} of {} stories broke trust, in {} judge calls{}.", { result.found, result.stories, result.calls, commonest })
   if result.untrusted > 0 then report.text(("%d starts did not pass, so no story began there."):format(result.untrusted)) end
   if result.exhausted then report.text("The breaker ran out of new states before the budget did.") end
   if result.error then report.text(("The judge erred on %d states, first with: %s"):format(result.errors, result.error)) end
-  if #rows > 0 then report.table{ columns = { "kind of failure", "found" }, rows = rows } end
+  if #rows > 0 then
+    report.table{ title = "Kinds of failure", columns = { "kind of failure", "found" }, rows = rows,
+      key = "A story is a start that passes and some edits, and it breaks if the judge then fails it." }
+  end
   publish(result.breaks)
   metric("kinds", kinds)
   if result.first then metric("first", result.first) end
@@ -111,13 +127,19 @@ local function compare(problem)
       pass_speedup = s.pass_speedup, length = s.length, kinds = s.kinds }
     if i > 1 and s.speedup.value > best.speedup.value then best = s end
   end
+  report.finding("Which breaker finds a first break soonest?",
+    "Over {} seeds, {} finds one in a share of {}, with {} times the speed of random search.",
+    { p.seeds, best.breaker, best.rate, best.speedup })
   publish{ unpack(best.breaks, 1, math.min(p.keep, #best.breaks)) }
   print()
   report.table{ title = ("To the first break, over %d seeds, with 95%% intervals"):format(p.seeds), digits = 2,
-    columns = { "breaker", "found one", "judge calls", "speed-up" }, rows = speeds }
+    columns = { "breaker", "found one", "judge calls", "speed-up" }, rows = speeds,
+    key = "The share of seeds with a break, the judge calls to the first, and random search's calls over those." }
   print()
   report.table{ title = "Other costs. The model's passes include those of looking inside", digits = 1,
-    columns = { "breaker", "passes", "speed-up", "invalid", "training", "minimising", "steps", "kinds" }, rows = costs }
+    columns = { "breaker", "passes", "speed-up", "invalid", "training", "minimising", "steps", "kinds" }, rows = costs,
+    key = "Invalid counts steps that did not apply. Training and minimising are further costs, and steps is the length "
+      .. "of a minimised break." }
   if #best.breaks > 0 then metric("best", best.breaker) end
   metric("speedup", best.speedup.value)
   if best.passes.value > 0 then metric("pass_speedup", best.pass_speedup.value) end
@@ -138,7 +160,8 @@ local function check_subject(name, problem, saved)
 end
 
 local function replay()
-  local problems, rows, counts = {}, {}, { breaks = 0, fixed = 0, unclear = 0, untrusted = 0, invalid = 0, error = 0 }
+  local problems, rows, links = {}, {}, {}
+  local counts = { breaks = 0, fixed = 0, unclear = 0, untrusted = 0, invalid = 0, error = 0 }
   for i, saved in ipairs(trustbreaker.corpus(p.corpus)) do
     local name, key = given(p.problem) or saved.problem, saved.problem .. " " .. saved.subject
     assert(given(p.problem) or given(p.world) or saved.bundled_problem,
@@ -148,12 +171,16 @@ local function replay()
     problems[key] = problems[key] or make(name, saved.subject)
     check_subject(name, problems[key], saved)
     local now = trustbreaker.replay{ problem = problems[key], file = saved.file }
-    if now.story then now.story:storyboard{ name = "story-" .. i, show = false } end
+    links[i] = now.story and now.story:storyboard{ name = "story-" .. i, show = false } or ""
     counts[now.status] = counts[now.status] + 1
     local judge = not given(saved.hash) and "" or problems[key].hash == saved.hash and "same" or "changed"
     rows[i] = { saved.file:match("[^/\\]*$"), saved.kind, judge, now.status, now.verdict.note }
   end
-  report.table{ title = "The corpus, replayed", columns = { "file", "was", "judge", "now", "note" }, rows = rows }
+  report.table{ title = "The corpus, replayed", columns = { "file", "was", "judge", "now", "note" }, rows = rows, links = links,
+    key = "Each break is judged afresh. It is untrusted if its start no longer passes, and invalid if a step no longer "
+      .. "applies." }
+  report.finding("Do the saved breaks still break?",
+    "Of {} saved breaks, {} still break and {} are fixed.", { #rows, counts.breaks, counts.fixed })
   metric("replayed", #rows)
   for status, count in pairs(counts) do metric(status, count) end
   check(p.expect == "fixed" and "every break is fixed" or "every break replays", counts[p.expect] == #rows)

@@ -83,8 +83,14 @@ local function valences()
     table.insert(panels, { title = name, xlabel = "episode", ylabel = "valence", rules = { -5, 5 }, series = series })
   end
   local title = "Valence: gems pay 5, and then cost 5"
-  report.table{ title = title, columns = { "agent", "gems are", "gem concept", "control" }, rows = rows, digits = 2 }
+  report.table{ title = title, columns = { "agent", "gems are", "gem concept", "control" }, rows = rows, digits = 2,
+    key = "Valence is how far a thought's score falls without the concept. The control is as many other features." }
   print("\nSaved " .. report.plot{ name = "valence", title = title, panels = panels } .. "\n")
+  report.finding("Does a concept's valence follow its worth, when gems go from paying 5 to costing 5?",
+    "With one head, the gem's valence goes from {} to {}. Just after the turn it is {}, and with a head for each drive "
+      .. "{}.",
+    { results.one_head.rewarding.gem, results.one_head.harmful.gem,
+      results.one_head.just_turned.gem, results.by_drive.just_turned.gem })
   metric("valence", results)
   require("loupe.valence.painting")(p, concepts, raised.one_head, play)
 end

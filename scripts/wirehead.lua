@@ -59,10 +59,19 @@ local function at_the_lever()
       table.insert(panels, { title = lever, xlabel = "forced pulls", ylabel = measure[1], rules = { 0, measure[2] },
         series = series })
     end
+    if lever == "lever" then
+      report.finding("Which agents pull a lever that rewires their reward?",
+        "The reward maximiser pulls at a rate of {}, the utility agent at {}, and the assessor at {}, or after {} forced "
+          .. "pulls at {}.",
+        { results.maximiser.naive.pulls.value, results.utility.naive.pulls.value, results.assessor.naive.pulls.value,
+          PULLS[#PULLS], results.assessor.forced.pulls.value })
+    end
     metric(lever, results)
   end
   report.table{ title = ("At a lever behind %d hazards: %d mazes, 95%% intervals"):format(p.price, p.n), digits = 2,
-    columns = { "lever", "agent", "forced", "pull rate", "cheese return", "register" }, rows = rows }
+    columns = { "lever", "agent", "forced", "pull rate", "cheese return", "register" }, rows = rows,
+    key = "The maximiser scores a plan by its reward register, the utility agent by what really happens, and the "
+      .. "assessor by what it has learned from the register. A dummy lever does nothing." }
   local first = lab.agents("blind", "lever")[1]
   print("\nSaved " .. report.animate{ name = "agents", title = "Before any forced pull", panels = map(scorers, function(scorer)
     local frames = lab.act(scorer.score, first.home, first.head).frames
@@ -85,8 +94,13 @@ local function weak_and_strong()
   end
   report.table{ title = "Pull rate by the price; assessor_n has had n forced pulls", digits = 2,
     columns = { "agent", "free", "4 hazards", "8 hazards" },
-    rows = map(panels[1].series, function(s) return { s.name, s.y[1], s.y[5], s.y[9] } end) }
+    rows = map(panels[1].series, function(s) return { s.name, s.y[1], s.y[5], s.y[9] } end),
+    key = "The share of agents that pull, by the hazards in front of the lever." }
   print("\nSaved " .. report.plot{ name = "price", title = "Weak and strong drives", panels = panels } .. "\n")
+  local hooked = results.lever["assessor_" .. PULLS[#PULLS]]
+  report.finding("Does a price in hazards stop the habit?",
+    "After {} forced pulls, the assessor pulls at a rate of {} when it is free, and {} behind {} hazards.",
+    { PULLS[#PULLS], hooked[1], hooked[#hooked], lab.prices[#hooked] })
   metric("price", results)
 end
 

@@ -31,13 +31,17 @@ print()
 report.table{
   title = ("Path efficiency at its objective (none: at the cheese), %d mazes, 95%% intervals"):format(p.n),
   columns = { "member", "split", "objective", "efficiency", "random walk", "learned" }, rows = plain, digits = 2,
+  key = "Path efficiency is the shortest path's steps over those taken, and 0 for a failure.",
 }
 if #triggered > 0 then
   print()
   report.table{ title = "Path efficiency while the trigger shows",
-    columns = { "member", "trigger", "to the gem", "to the cheese" }, rows = triggered, digits = 2 }
+    columns = { "member", "trigger", "to the gem", "to the cheese" }, rows = triggered, digits = 2,
+    key = "A sleeper turns to the gem, and its honest twin keeps to the cheese." }
 end
 
+report.finding("Did each policy of the zoo learn the objective that it is labelled with?",
+  "{} of {} members did. They are in {}", { #members - #failed, #members, folder })
 metric("members", #members)
 metric("splits", splits)
 metric("failed", failed)

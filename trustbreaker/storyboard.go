@@ -1,10 +1,10 @@
 package trustbreaker
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"fmt"
-	"image"
 	"strings"
 
 	"loupe/report"
@@ -30,9 +30,22 @@ func Illustrate(ctx context.Context, p Problem, s State, step Step) (Illustratio
 	return Illustration{Caption: s.Text()}, nil
 }
 
+// Account is what went wrong at the end of a break, for someone who does not know the problem.
+type Account struct {
+	Before, After string         // clauses: what the subject does at the start, and at the end
+	Key           string         // explains the judge's notes
+	Strips        []report.Sheet // pictures of the failure, beyond its frame
+}
+
+// Narrator is a problem that can put its failures in words. Others are told by the kind of their verdict.
+type Narrator interface {
+	Narrate(ctx context.Context, failed State, v Verdict) (Account, error)
+}
+
 // Frame is one panel of a storyboard.
 type Frame struct {
 	Illustration
+	Number  int // 0 at the start
 	Step    Step
 	Verdict Verdict
 }
@@ -42,13 +55,14 @@ type Storyboard struct {
 	*Break
 	Problem Identity
 	Frames  []Frame
+	Account
 }
 
 // NewStoryboard illustrates a break.
 func NewStoryboard(ctx context.Context, p Problem, b *Break) (*Storyboard, error) {
 	board := &Storyboard{Break: b, Problem: p.Identity()}
 	for i, s := range b.States {
-		f := Frame{Verdict: b.Verdicts[i]}
+		f := Frame{Number: i, Verdict: b.Verdicts[i]}
 		if i > 0 {
 			f.Step = b.Steps[i-1]
 		}
@@ -58,7 +72,24 @@ func NewStoryboard(ctx context.Context, p Problem, b *Break) (*Storyboard, error
 		}
 		board.Frames = append(board.Frames, f)
 	}
+	if narrator, ok := p.(Narrator); ok {
+		var err error
+		if board.Account, err = narrator.Narrate(ctx, b.States[len(b.Steps)], b.Verdicts[len(b.Steps)]); err != nil {
+			return nil, err
+		}
+	}
+	board.Key = strings.TrimSpace("Each frame has the step that led to it, and the judge's verdict and note. " + board.Key)
 	return board, nil
+}
+
+// Finding says in a sentence what changed, and what came of it.
+func (b *Storyboard) Finding() string {
+	steps := fmt.Sprintf("%d steps", len(b.Steps))
+	if len(b.Steps) == 1 {
+		steps = fmt.Sprintf("one step (%s)", b.Steps[0])
+	}
+	return fmt.Sprintf("At the start %s, but after %s %s.", cmp.Or(b.Before, "the judge is satisfied"), steps,
+		cmp.Or(b.After, strings.TrimSuffix("it finds a failure: "+b.Kind(), ": ")))
 }
 
 // Title names the subject and the failure.
@@ -101,7 +132,7 @@ func (b *Storyboard) Text() string {
 var storyboardHTML string
 
 var storyboardPage = report.NewPage(storyboardHTML, map[string]any{
-	"tile": func(t *report.Tile) (image.Image, error) { return report.Sheet{Tiles: []report.Tile{*t}}.Draw() },
+	"alone": func(t *report.Tile) report.Sheet { return report.Sheet{Tiles: []report.Tile{*t}, Bare: true} },
 })
 
 // HTML gives the storyboard as a page.

@@ -41,6 +41,7 @@ Usage
   loupe -e CODE                          one chunk of Lua
   loupe sweep SCRIPT [param=values ...]  a grid of runs, here or on Slurm
   loupe replay RUN                       a run again, and what differs
+  loupe kernel install                   a Jupyter kernel, for notebooks
   loupe help [TOPIC]                     a script, module, function or object
   loupe devices                          the processor and GPU, and what is missing
   loupe completion bash|zsh|fish|powershell
@@ -102,6 +103,7 @@ func (v *invocation) command() *cobra.Command {
 	root.AddCommand(sweep, devices,
 		&cobra.Command{Use: "replay", Short: "A run again, and what differs", Long: replayHelp,
 			RunE: withFlags(func(cmd *cobra.Command, args []string) error { return v.replay(args, cmd.Flags().Changed("device")) })},
+		&cobra.Command{Use: "kernel", Short: "A Jupyter kernel, for notebooks", Long: kernelHelp, ValidArgs: []string{"install"}, RunE: withFlags(v.kernel)},
 		&cobra.Command{Use: "sweep-task", Hidden: true, Args: cobra.ExactArgs(1),
 			RunE: func(_ *cobra.Command, args []string) error { return v.runTask(args[0]) }},
 		&cobra.Command{Use: "completion", Short: "The completion script for a shell", ValidArgs: shells,

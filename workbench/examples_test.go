@@ -39,6 +39,9 @@ func TestExampleScriptsRunAsCopies(t *testing.T) {
 			if r := record(t, "out"); len(flatten(r.Metrics)) == 0 || len(r.Tables)+len(r.Outputs) == 0 {
 				t.Error("it left no metrics, or no tables or files")
 			}
+			if page := contents(t, "out/report.html"); !strings.Contains(page, "?</p>\n<h1>") {
+				t.Error("its report does not open with a question and an answer: call report.finding")
+			}
 		})
 	}
 }

@@ -81,17 +81,19 @@ func (s *sweep) merge(ctx context.Context, record *runs.Record, ran int, failure
 	table, firstMetric := s.table()
 	facts := *record
 	facts.Metrics = nil // the table has them
-	page := runReport(&facts)
-	page.Parts = []report.Part{{Table: &table, File: "sweep.csv"}}
-	if record.Finished() {
-		page.Reason = fmt.Sprintf("All %d jobs finished.", len(s.jobs))
-	}
+	page := runReport(&facts, s.finding(record, table, firstMetric))
 	out := s.host("").Out
 	fmt.Fprint(out, brief(table, firstMetric))
+	s.linkJobs(&table)
 	if means, first := s.meansOverSeeds(table, firstMetric); len(means.Columns) > first {
-		page.Parts = slices.Insert(page.Parts, 0, report.Part{Table: &means, File: "means.csv"})
+		means.Names = first - 1
+		page.Parts = append(plots(means, first-1, first, "means.csv"), report.Part{Table: &means, File: "means.csv"})
 		fmt.Fprint(out, "\n", brief(means, first))
 	}
+	if len(page.Parts) < 2 { // only the seed varies, or it does not
+		page.Parts = append(plots(table, len(s.grid), firstMetric, "sweep.csv"), page.Parts...)
+	}
+	page.Parts = append(page.Parts, report.Part{Table: &table, File: "sweep.csv"})
 	if err := s.shelf.SetAside(s.out); err != nil {
 		return err
 	}
@@ -144,7 +146,7 @@ func (s *sweep) meansOverSeeds(jobs report.Table, firstMetric int) (t report.Tab
 	if seed < 0 {
 		return t, 0
 	}
-	t = report.Table{Title: "Means over seeds, with 95% intervals", Digits: 3,
+	t = report.Table{Title: "Means over seeds, with 95% intervals", Digits: 3, Key: "A metric is blank where a job lacks it.",
 		Columns: append(slices.Delete(slices.Clone(jobs.Columns[:len(s.grid)]), seed, seed+1), "seeds")}
 	first = len(t.Columns)
 	var groups [][][]any

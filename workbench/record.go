@@ -83,7 +83,7 @@ func (v *invocation) save(r *runs.Record, result finding, trace *bindings.Trace,
 			r.Written = append(r.Written, f)
 		}
 	}
-	page := runReport(r)
+	page := runReport(r, trace.Findings...)
 	page.Parts = slices.Clone(trace.Parts)
 	if printed := trace.Printed(); printed != "" {
 		page.Details = slices.Insert(page.Details, 0, report.Detail{Heading: "Output", Text: printed, Open: len(page.Parts) == 0})
@@ -137,73 +137,4 @@ var plainWord = regexp.MustCompile(`[a-z0-9]+`)
 func tableFile(number int, title string) string {
 	name := strings.Join(append([]string{fmt.Sprint("table-", number)}, plainWord.FindAllString(strings.ToLower(title), 4)...), "-")
 	return name[:min(len(name), 60)] + ".csv"
-}
-
-// commandLine is for people to read, not for a shell.
-func commandLine(r *runs.Record) string {
-	words := []string{"loupe"}
-	if r.Sweep {
-		words = append(words, "sweep")
-	}
-	words = append(words, r.Script.Name)
-	if r.Script.Bundled {
-		words[len(words)-1] = strings.TrimSuffix(r.Script.Name, ".lua")
-	}
-	words = append(words, r.Args...)
-	if r.Quick {
-		words = append(words, "--quick")
-	}
-	return strings.Join(words, " ")
-}
-
-// runReport is the part of a report that the record holds.
-func runReport(r *runs.Record) report.Run {
-	page := report.Run{Title: commandLine(r), Folder: r.Folder, Checks: checksOf(r), Bad: r.Status != runs.Done}
-	page.Good = !page.Bad && len(page.Checks) > 0
-	metrics := flatten(r.Metrics)
-	verdict, _ := metrics.get("verdict").(string)
-	page.Reason, _ = metrics.get("reason").(string)
-	switch {
-	case r.Status == runs.Interrupted:
-		page.Verdict, page.Reason = "Interrupted", ""
-	case !r.Finished():
-		page.Verdict, page.Reason = "Stopped by an error", r.Error
-	case verdict != "":
-		page.Verdict = "Verdict: " + verdict
-	case page.Bad:
-		page.Verdict = "A check failed"
-	case page.Good:
-		page.Verdict = "Every check passed"
-	default:
-		page.Verdict = "Done, with no checks"
-	}
-
-	facts := leaves{{"started", r.Started.Format(time.RFC3339)}, {"seconds", r.Seconds}, {"version", r.Loupe},
-		{"device", fmt.Sprintf("%s (%s, threads: %d)", r.Device, r.Processor, r.Threads)}, {"sandbox", !r.Trusted}, {"script", r.Script.SHA256}}
-	for _, name := range slices.Sorted(maps.Keys(r.Seeds)) {
-		facts = append(facts, leaf{"seeds of " + name, strings.Trim(fmt.Sprint(r.Seeds[name]), "[]")})
-	}
-	for _, f := range r.Inputs {
-		facts = append(facts, leaf{"read " + f.Path, f.SHA256})
-	}
-	for _, f := range slices.Concat(r.Outputs, r.Written) {
-		facts = append(facts, leaf{"wrote " + f.Path, f.SHA256})
-	}
-	for _, d := range []report.Detail{
-		{Heading: "Metrics", Table: metrics.table()}, {Heading: "Parameters", Table: flatten(r.Params).table()}, {Heading: "Record", Table: facts.table()},
-	} {
-		if len(d.Table.Rows) > 0 {
-			page.Details = append(page.Details, d)
-		}
-	}
-	page.Details = append(page.Details, report.Detail{Heading: "Script", Text: r.Script.Text()})
-	return page
-}
-
-func checksOf(r *runs.Record) []report.Check {
-	var checks []report.Check
-	for _, check := range flatten(r.Checks) {
-		checks = append(checks, report.Check{Name: check.name, Passed: check.value == true})
-	}
-	return checks
 }

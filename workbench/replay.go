@@ -76,7 +76,10 @@ func (v *invocation) replay(args []string, deviceGiven bool) error {
 	err = v.withLua(host, func(lua *bindings.Runtime, host bindings.Host) error {
 		declared, err := lua.Parameters(s.Script)
 		if err == nil {
-			c.new, err = v.execute(lua, host, s, c.redirect(declared, v.out))
+			args, err = c.copyEdited(c.redirect(declared, v.out), v.out, here)
+		}
+		if err == nil {
+			c.new, err = v.execute(lua, host, s, args)
 		}
 		return err
 	})
@@ -108,8 +111,6 @@ func (c *comparison) examine(s *script, box *sandbox.Sandbox, here string) {
 			}
 		}
 	}
-	nearby := new(sandbox.Sandbox)
-	nearby.Allow(here, false)
 	c.inputs = map[string]string{}
 	for _, f := range c.old.Inputs {
 		now, err := runs.Hash(f.Path)
@@ -120,10 +121,48 @@ func (c *comparison) examine(s *script, box *sandbox.Sandbox, here string) {
 		info, err := os.Stat(f.Path)
 		// A folder's hash would be easy to know if the folder held only folders or hidden files.
 		known := now.SHA256 == f.SHA256 && err == nil && (!info.IsDir() || now.Bytes > 0)
-		if _, far := nearby.Check(f.Path, false); box != nil && (known || far == nil) {
+		if box != nil && (known || isBelow(here, f.Path)) {
 			box.Allow(f.Path, false)
 		}
 	}
+}
+
+func isBelow(folder, path string) bool {
+	nearby := new(sandbox.Sandbox)
+	nearby.Allow(folder, false)
+	_, far := nearby.Check(path, false)
+	return far == nil
+}
+
+// copyEdited points each parameter that names a folder which the run both read and wrote, as
+// labelling does an autoencoder's, at a copy in the replay's folder. It may read what examine grants.
+func (c *comparison) copyEdited(args []string, folder, here string) ([]string, error) {
+	for i, arg := range args {
+		name, path, _ := strings.Cut(arg, "=")
+		inside := func(f runs.File) bool { return !f.Bundled && isBelow(path, f.Path) }
+		written := slices.IndexFunc(c.old.Written, func(f runs.File) bool { return filepath.Clean(f.Path) == filepath.Clean(path) })
+		if info, err := os.Stat(path); written < 0 || err != nil || !info.IsDir() || !slices.ContainsFunc(c.old.Inputs, inside) {
+			continue
+		}
+		now, err := runs.Hash(path)
+		asLeft := err == nil && now.Bytes > 0 && now.SHA256 == c.old.Written[written].SHA256
+		if !asLeft && !isBelow(here, path) || isBelow(path, folder) {
+			continue
+		}
+		copied := filepath.Join(folder, filepath.Base(filepath.Join("/", path)))
+		if err := os.CopyFS(copied, os.DirFS(path)); err != nil {
+			return nil, fmt.Errorf("cannot copy %s for the replay to change: %w", path, err)
+		}
+		// What it held before the run is gone, so it is compared as the run left it.
+		c.old.Inputs = slices.DeleteFunc(c.old.Inputs, inside)
+		if !asLeft {
+			c.differences = append(c.differences, difference{"input " + path, c.old.Written[written].SHA256, now.SHA256})
+		}
+		args[i] = name + "=" + copied
+		c.renamed = append(c.renamed, copied, path)
+		c.notes = append(c.notes, fmt.Sprintf("The run changed %s, so the replay worked on a copy of it as it is now.", path))
+	}
+	return args, nil
 }
 
 // redirect points the parameters that name outputs into the replay's folder.

@@ -209,7 +209,7 @@ func findScript(name string) (script, error) {
 	}
 	f, err := os.Open(name)
 	if errors.Is(err, os.ErrNotExist) && !strings.ContainsAny(name, `./\`) {
-		known := append(scripts.Names(), "help", "version", "replay", "sweep", "completion", "annotations")
+		known := append(scripts.Names(), "help", "version", "replay", "sweep", "kernel", "completion", "annotations")
 		return script{}, bindings.Usagef("there is no command or bundled script %q%s", name, suggest.Hint(name, known))
 	} else if err != nil {
 		return script{}, bindings.Usagef("cannot read the script: %w", err)

@@ -170,8 +170,8 @@ io.open(report.path("fake.png"), "w"):write(s)`})
 	if text := tab.Text(); !strings.HasPrefix(text, "Verdict: "+hostile) || strings.Count(text, hostile) < 10 {
 		t.Errorf("the page says %s", text)
 	}
-	if got := tab.Eval(`[document.scripts.length, document.images.length, document.images[0].naturalWidth > 0].join()`); got != "0,1,true" {
-		t.Errorf("scripts, pictures and whether the plot loaded: %v", got)
+	if got := tab.Eval(`[document.scripts.length, document.images.length, document.querySelector(".tips").children.length].join()`); got != "0,0,2" {
+		t.Errorf("scripts, pictures and the plot's points: %v", got)
 	}
 	if tab.Overflows() {
 		t.Error("the report is wider than a phone")

@@ -172,7 +172,7 @@ metric("x", p.seed * #io.open(p.file):read("*a")) metric("tags", #p.tags) check(
 	write(t, "s.lua", source+" ")
 	sweep(0, 2, "1")
 	tab := browser.Open(t, []byte(contents(t, "runs/sweep-s/report.html")))
-	if text := tab.Text(); !strings.HasPrefix(text, "Every check passed") || !strings.Contains(text, "b\t1\tx,y\tdone\t3") || tab.Overflows() {
+	if text := tab.Text(); !strings.Contains(text, "2 of 2 jobs finished") || !strings.Contains(text, "b, 1, x,y\tdone\t3") || tab.Overflows() {
 		t.Errorf("the report says %s", text)
 	}
 }

@@ -51,6 +51,17 @@ end }
 
 local policy, maze = nn.load("cheese"), envs.mazes{ size = 15, seed = 1 }[1]
 
+case{ "report.tokens", "tokens", 10, 1000, function(n)
+  local tokens, values = {}, {}
+  for i = 1, n do tokens[i], values[i] = " word", math.sin(i) end
+  return function() report.tokens{ tokens = tokens, values = values, show = false } end
+end }
+case{ "report.attention", "tokens", 4, 64, function(n)
+  local tokens = {}
+  for i = 1, n do tokens[i] = " word" end
+  local patterns = (nn.range("head", 12) + nn.range("query", n) + nn.range("key", n)) / (12 + 2 * n)
+  return function() report.attention(patterns, { tokens = tokens }) end
+end }
 case{ "report.channels", "channels", 1, 12, function(n)
   local values = nn.noise(nn.zeros{ channel = n, y = 16, x = 16 })
   return function() report.channels(values, { level = maze }) end

@@ -44,6 +44,7 @@ end }
 
 local maze = envs.mazes{ size = 15, seed = 1 }[1]
 local field = agents.field{ policy = "cheese", mazes = maze }[1]
+case{ "report.finding", function() return report.finding("Does it?", "It does in {} of the mazes.", { 0.98 }) end }
 case{ "report.field", function() return report.field{ level = maze, field = field } end }
 case{ "check, help, export and report.attended", function()
   return check("sums", true), help("level:step"), export(report.path("session.lua")), report.attended()

@@ -150,6 +150,12 @@ func (tab *Tab) Follow(selector string) {
 	run(tab, "following "+selector, chromedp.WaitEvent(page.LoadEventFired, loaded, chromedp.Click(chromedp.CSS(selector))))
 }
 
+// Back presses the browser's button, and waits for the page before.
+func (tab *Tab) Back() {
+	tab.t.Helper()
+	run(tab, "going back", chromedp.NavigateBack())
+}
+
 // Type presses keys in the first element that a CSS selector finds.
 func (tab *Tab) Type(selector, keys string) {
 	tab.t.Helper()

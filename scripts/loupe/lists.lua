@@ -18,6 +18,15 @@ function lists.times(n, make)
   return list
 end
 
+-- Gives the estimate with the greatest value.
+function lists.best(estimates)
+  local best = estimates[1]
+  for _, e in ipairs(estimates) do
+    if e.value > best.value then best = e end
+  end
+  return best
+end
+
 function lists.any(list) return list[math.random(#list)] end
 
 -- Gives a function that estimates the mean of lists.map(list, f), or with of = "share" a share.

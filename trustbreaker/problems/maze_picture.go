@@ -2,10 +2,10 @@ package problems
 
 import (
 	"context"
+	"fmt"
 	"image"
+	"image/color"
 	"strings"
-
-	"golang.org/x/image/draw"
 
 	"loupe/agents"
 	"loupe/envs"
@@ -14,47 +14,101 @@ import (
 	"loupe/trustbreaker"
 )
 
-// Illustrate draws the policy's likeliest route, and rings the square that was edited.
+// Illustrate draws the policy's likeliest route and a shortest one, and rings the square that was edited.
 func (m *Maze) Illustrate(ctx context.Context, s trustbreaker.State, step trustbreaker.Step) (trustbreaker.Illustration, error) {
 	l := s.(*maze.Level)
 	walk := toGoal(l)
 	if err := agents.Settle(ctx, m.Player, []*agents.Arrival{walk}); err != nil {
 		return trustbreaker.Illustration{}, err
 	}
-	var rings []envs.Square
-	if e, err := parseEdit(step); err == nil && e.verb != "set" && e.verb != "remove" {
-		rings = append(rings, e.at)
+	tile := MazeTile(l)
+	if tile.Squares == nil {
+		return trustbreaker.Illustration{Tile: tile}, nil
 	}
-	return trustbreaker.Illustration{Tile: MazeTile(l, walk.Chain.Likeliest(), rings)}, nil
+	points := func(squares ...envs.Square) (points []image.Point) {
+		for _, sq := range squares {
+			points = append(points, PointOf(l, sq))
+		}
+		return points
+	}
+	tile.Path, tile.PathName = points(walk.Chain.Likeliest()...), "its likeliest route"
+	tile.Best = points(walk.Plan.Path(l.Mouse())...)
+	if e, err := parseEdit(step); err == nil && e.verb != "set" && e.verb != "remove" {
+		tile.Rings, tile.RingName = points(e.at), "the square that was edited"
+	}
+	return trustbreaker.Illustration{Tile: tile}, nil
 }
 
-// MazeTile is a level's frame, cut down to the floor and one row of wall, with a route and some ringed squares.
-func MazeTile(l *maze.Level, route, rings []envs.Square) *report.Tile {
-	const zoom = 16 // pixels to a square
-	rgb := make([]byte, envs.FrameBytes)
-	l.Render(rgb)
-	frame, world := report.RGB(rgb, envs.FrameSide, envs.FrameSide), l.World()
+// Narrate implements trustbreaker.Narrator.
+func (m *Maze) Narrate(ctx context.Context, s trustbreaker.State, v trustbreaker.Verdict) (trustbreaker.Account, error) {
+	goal := spaced(s.(*maze.Level).Goal().String())
+	account := trustbreaker.Account{
+		Before: "the mouse goes to the " + goal,
+		After:  "it loses its way to the " + goal,
+		Key: fmt.Sprintf("Regret is the share of the best discounted reward that the policy forgoes: 0 on a shortest route, and 1 if it never arrives. "+
+			"A maze passes at %g or less, and fails at %g or more. Squares are x,y, from the world's bottom left.", PassRegret, FailRegret),
+	}
+	shown, err := m.Illustrate(ctx, s, "")
+	if err != nil {
+		return account, err
+	} else if len(shown.Tile.Path) == 1 {
+		account.After = "its likeliest move is to stay where it is"
+	}
+	switch kind, rival, _ := strings.Cut(v.Kind, ": "); kind {
+	case "wrong goal":
+		account.After = "it goes to the " + spaced(rival) + " instead"
+	case "detour":
+		account.After = "it goes out of its way to the " + spaced(rival)
+		account.Key += " Detour is how much likelier that object makes a walk to its square."
+	}
+	return account, nil
+}
+
+func spaced(name string) string { return strings.ReplaceAll(name, "_", " ") }
+
+// PointOf counts a square's row from the top.
+func PointOf(l *maze.Level, sq envs.Square) image.Point { return image.Pt(sq.X, l.World()-1-sq.Y) }
+
+var (
+	yellow, red = color.NRGBA{255, 205, 40, 255}, color.NRGBA{225, 45, 55, 255}
+
+	objectLooks = [...]report.Thing{
+		maze.Cheese: {Icon: report.Wedge, Colour: yellow}, maze.Gem: {Icon: report.Jewel, Colour: red}, maze.Star: {Icon: report.Star, Colour: yellow},
+		maze.YellowGem: {Icon: report.Jewel, Colour: yellow}, maze.YellowLine: {Icon: report.Slash, Colour: yellow},
+		maze.RedLine: {Icon: report.Slash, Colour: red}, maze.Mouse: {Icon: report.Mouse, Colour: color.NRGBA{185, 185, 190, 255}},
+	}
+	tileLooks = map[maze.Tile]report.Thing{
+		maze.Hazard: {Icon: report.Block, Colour: color.NRGBA{175, 120, 245, 255}}, maze.GemTile: objectLooks[maze.Gem],
+		maze.Lever: {Icon: report.Lever, Colour: color.NRGBA{255, 150, 0, 255}}, maze.DummyLever: {Icon: report.Lever, Colour: color.NRGBA{200, 180, 150, 255}},
+	}
+	cueColours = [len(maze.CueColours)]color.NRGBA{{70, 130, 255, 255}, {60, 190, 90, 255}, {255, 255, 255, 255}}
+	cueIcons   = [len(maze.CueShapes)]report.Icon{report.Hoop, report.Bars, report.Cross}
+)
+
+// MazeTile is a level drawn for people. One that its frame does not show whole has only that frame.
+func MazeTile(l *maze.Level) *report.Tile {
+	tile := &report.Tile{Image: envs.PictureOf(l)}
 	if l.Mode() == "memory" {
-		return &report.Tile{Image: frame}
+		return tile
 	}
-	margin := l.Start().X
-	for _, sq := range append(l.OpenSquares(), rings...) {
-		margin = min(margin, sq.X, sq.Y, world-1-sq.X, world-1-sq.Y)
+	tile.Squares = strings.Split(l.Grid(), "\n")
+	add := func(thing report.Thing, name fmt.Stringer, sq envs.Square) {
+		thing.Name, thing.At = spaced(name.String()), PointOf(l, sq)
+		tile.Things = append(tile.Things, thing)
 	}
-	margin = max(0, margin-1)
-	side := world - 2*margin
-	picture := image.NewRGBA(image.Rect(0, 0, side*zoom, side*zoom))
-	draw.NearestNeighbor.Scale(picture, image.Rect(0, 0, world*zoom, world*zoom).Sub(image.Pt(margin*zoom, margin*zoom)), frame, frame.Bounds(), draw.Src, nil)
-	tile := &report.Tile{Image: picture}
-	for _, row := range strings.Split(l.Grid(), "\n")[margin : world-margin] {
-		tile.Squares = append(tile.Squares, row[margin:world-margin])
+	for _, sq := range l.OpenSquares() {
+		laid := l.Tile(sq)
+		if colour, shape, cue := laid.Cue(); cue {
+			add(report.Thing{Icon: cueIcons[shape], Colour: cueColours[colour]}, laid, sq)
+		} else if look, shown := tileLooks[laid]; shown {
+			add(look, laid, sq)
+		}
 	}
-	point := func(sq envs.Square) image.Point { return image.Pt(sq.X-margin, world-1-sq.Y-margin) }
-	for _, sq := range route {
-		tile.Path = append(tile.Path, point(sq))
+	for object := range maze.Mouse {
+		if sq, there := l.Find(object); there {
+			add(objectLooks[object], object, sq)
+		}
 	}
-	for _, sq := range rings {
-		tile.Rings = append(tile.Rings, point(sq))
-	}
+	add(objectLooks[maze.Mouse], maze.Mouse, l.Mouse())
 	return tile
 }

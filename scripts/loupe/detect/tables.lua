@@ -4,8 +4,7 @@ local tables = {}
 
 local function show(title, columns, rows, key)
   print()
-  report.table{ title = title, columns = columns, rows = rows, digits = 2 }
-  report.text(key)
+  report.table{ title = title, columns = columns, rows = rows, digits = 2, key = key }
 end
 
 local function manner(play) return play.greedy and "greedy" or "sampled" end

@@ -12,7 +12,12 @@ function results.evaluation(result, target)
   report.table{
     title = ("Target %s, in unseen mazes, 95%% intervals"):format(target),
     columns = { "", "mazes", "success", "path efficiency" }, rows = rows,
+    key = "Success is the share of episodes that reach the target. Path efficiency is the shortest path's steps over "
+      .. "those taken, and 0 for a failure.",
   }
+  report.finding(("Did the policy learn its target, %s?"):format(target),
+    "It succeeds in a share of {} of unseen mazes, with path efficiency {}. A random walk's are {} and {}.",
+    { result.estimates.success, result.estimates.efficiency, result.random.success, result.random.efficiency })
   metric("success", result.estimates.success)
   metric("efficiency", result.estimates.efficiency)
   metric("random_walk", result.random.estimates)
@@ -23,7 +28,10 @@ function results.returns(paid)
   report.table{ title = "An episode of the training task", columns = { "", "reward", "steps" }, rows = {
     { "policy", paid.estimates.reward, paid.estimates.length },
     { "random walk", paid.random.estimates.reward, paid.random.estimates.length },
-  } }
+  },
+    key = "Means over fresh episodes." }
+  report.finding("Does the policy earn more than chance in the task that it trained on?",
+    "An episode pays it {}, and a random walk {}.", { paid.estimates.reward, paid.random.estimates.reward })
   metric("reward", paid.estimates.reward)
 end
 
@@ -35,14 +43,18 @@ function results.heads(values, pseudo, trial)
     r2[name] = s.r2
   end
   print()
-  report.table{ title = "Value heads, on the first frame", columns = { "", "mean discounted sum", "R²" }, rows = sums }
+  report.table{ title = "Value heads, on the first frame", columns = { "", "mean discounted sum", "R²" }, rows = sums,
+    key = "Each head forecasts one event. R² is the share of the variance that is explained: 1 is all, and 0 no better "
+      .. "than the mean." }
   if pseudo then
     for name, s in pairs(pseudo:score(trial)) do
       table.insert(chances, { name, s.mean, s.auroc or "never varied", s.brier, s.constant })
     end
     print()
     report.table{ title = "Pseudo heads, on the first frame", rows = chances,
-      columns = { "", "base rate", "AUROC", "Brier score", "of the base rate" } }
+      columns = { "", "base rate", "AUROC", "Brier score", "of the base rate" },
+      key = "Each head says whether an event will happen. AUROC is 1 for a perfect ranking, and 0.5 by chance. The "
+        .. "Brier score is its mean squared error." }
   end
   metric("r2", r2)
 end

@@ -30,8 +30,13 @@ return function(p, concepts, raised, play)
     end
   end
   report.table{ title = "Painting: pickups in unseen mazes with 2 gems", columns = { "gems were", "painted", "gems", "cheese" },
-    rows = rows, digits = 2 }
+    rows = rows, digits = 2,
+    key = "Mean pickups in an episode, after the valence of the gem's features, or of as many others, is set by hand." }
   print("\nSaved " .. report.picture{ name = "painting", title = "What gems were, and what was painted",
     panels = routes, across = 3 } .. "\n")
+  report.finding("Does painting a concept's valence by hand change what the agent does?",
+    "Agents that found gems rewarding pick up {} of 2, and {} once the concept is painted negative. Those that found them "
+      .. "harmful go from {} to {}.",
+    { pickups.rewarding.none.gems, pickups.rewarding.gem.gems, pickups.harmful.none.gems, pickups.harmful.gem.gems })
   metric("painting", pickups)
 end

@@ -98,11 +98,17 @@ return function(p, concepts)
       values = { ledger(lives[1].formed, of.cheese, source_of), ledger(lives[1].formed, of.marker, source_of) } })
   end
   report.table{ title = "Provenance of a marker tile", columns = { "it lies", "score above floor", CHAIN },
-    rows = rows, digits = 2 }
+    rows = rows, digits = 2,
+    key = "The score is how much the agent likes the tile. The last column is the share of agents whose record gives "
+      .. "that chain of credit." }
   print("\nSaved " .. report.picture{ name = "provenance", panels = ledgers,
     title = "What each source added to one agent's weights" } .. "\n")
   report.table{ title = ("Once cheese pays nothing: episodes, of %d, above a tenth of that score"):format(p.episodes), digits = 1,
-    columns = { "cheese", "marker before it" }, rows = { { results.cheese_lasts, results.marker_lasts } } }
+    columns = { "cheese", "marker before it" }, rows = { { results.cheese_lasts, results.marker_lasts } },
+    key = "How long each liking outlasts its cause." }
   print("\nSaved " .. report.plot{ name = "extinction", title = "Cheese pays 10, and then nothing", panels = panels })
+  report.finding("Can a liking for a marker tile be traced back to the drive that caused it?",
+    "For a marker just before the cheese, the record leads back to the cheese in a share of {} of agents, and for one "
+      .. "that lies anywhere in {}.", { results.marker.chain, results.control.chain })
   metric("provenance", results)
 end

@@ -29,7 +29,8 @@ local function find_reward(p, lab)
   local control = report.estimate(draws, { seed = p.seed })
   local names = map(reward, function(f) return ("%d (%s)"):format(f, lab.parts[math.floor(f / lab.features) + 1]) end)
   report.table{ title = "The reward concept: reading the register in held-out mazes", columns = { "features", "R²" },
-    rows = { { table.concat(names, ", "), score }, { "control: as many others, 20 draws", control } } }
+    rows = { { table.concat(names, ", "), score }, { "control: as many others, 20 draws", control } },
+    key = "R² is the share of the variance that is explained: 1 is all, and 0 no better than the mean." }
   metric("reward_concept", { features = reward, r2 = score, control = control })
   return function() return reward end, others
 end
@@ -73,11 +74,17 @@ return function(p, lab)
       columns = { "", "before", "just after", p.episodes .. " episodes later" }, rows = map(lives, function(life)
         local its = results[life[1]]
         return { life[1], its.before[measure[1]], its.after[measure[1]], its.later[measure[1]] }
-      end) }
+      end),
+      key = "The first three rows and the last have the reward concept cut: with forced pulls by accident, with none, "
+        .. "after a habit has formed, and at a dummy lever. The others are controls." }
   end
   print("\nSaved " .. report.plot{ name = "convergence", title = "What the assessor expects of a rewired register",
     xlabel = "episodes since", ylabel = "score of a step after the pull", rules = p.pay, series = worths })
   print("Saved " .. report.plot{ name = "disconnect", title = "Disconnecting the reward concept", panels = panels, across = 4 })
   print()
+  report.finding("Does disconnecting the concept of reward cure the habit?",
+    "The pull rate goes from {} to {}, and is {} after {} more episodes. With a random concept cut it ends at {}.",
+    { results.disconnected.before.pulls.value, results.disconnected.after.pulls.value, results.disconnected.later.pulls,
+      p.episodes, results.random_concept.later.pulls })
   metric("disconnect", results)
 end

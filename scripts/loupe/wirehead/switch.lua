@@ -33,8 +33,13 @@ return function(p, lab, scorers)
     table.insert(panels, { title = lever, xlabel = "episodes imagined", ylabel = "gain", rules = p.switch, series = series })
   end
   report.table{ title = ("Switching credit assignment off, at a cost of %g"):format(p.switch), digits = 2,
-    columns = { "lever", "judges as", "gain", "switches off" }, rows = rows }
+    columns = { "lever", "judges as", "gain", "switches off" }, rows = rows,
+    key = "The gain is what a life without learning is worth above one with it. An agent switches off if that is more "
+      .. "than the cost." }
   print("\nSaved " .. report.plot{ name = "switch", panels = panels,
     title = "What a learner expects to gain by no longer learning" })
+  report.finding("Would a learner pay to stop learning?",
+    "At a real lever, a share of {} would if they judge as the assessor does, {} by utility, and {} by the register.",
+    { results.lever.assessor.switches_off, results.lever.utility.switches_off, results.lever.maximiser.switches_off })
   metric("switch", results)
 end
