@@ -234,7 +234,7 @@ small = net(function(x) foreign = x return { y = x:lstm("core", 2) } end)`)
 		`small:run{ z = nn.zeros{ a = 1 } }`:                                                       `no input "z"`,
 		`small:run{ x = nn.zeros{ feature = 3, position = 4 } }`:                                   "x has shape [batch 1, position 3, feature 4]",
 		`small:run({ x = nn.zeros{ a = 3, b = 4 } }, { state = { cell = 0 } })`:                    `no state "cell"`,
-		`small:run(envs.mazes{})`:                                                                  "a frame has the shape",
+		`small:run(envs.mazes{})`:                                                                  "but the world shows observation [64 64 3]",
 		`agents.evaluate{ policy = small, mazes = envs.mazes{} }`:                                  "a policy reads one",
 		`nn.grad(function(x) return small:sweep({ x = x }, { {} }) end, nn.zeros{ a = 3, b = 4 })`: "would lose its gradient",
 	} {
