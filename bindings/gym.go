@@ -88,7 +88,7 @@ func fromPython(value any) any {
 	case []any:
 		return each(v, fromPython)
 	case map[string]any:
-		return dictionary(sortedByName(v, fromPython))
+		return sortedByName(v, fromPython)
 	}
 	return value
 }
