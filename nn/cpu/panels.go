@@ -228,7 +228,7 @@ func (p *panels) wholeTile(c, a Matrix, left int, bias []float32) {
 func (p *panels) ahead(c Matrix, column, term int) int {
 	switch {
 	case c.Rows <= p.set.Tiles()[0].Rows: // one pass reads them all, as fast as they come
-		return 1024
+		return 4096
 	case c.Cols == p.panel:
 		return p.at(0, min(p.run(), p.terms))
 	case column+p.panel < c.Cols:
