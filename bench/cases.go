@@ -73,8 +73,8 @@ type match struct {
 	flops     float64
 	tolerance float64
 	avx2      bool
-	// limit, if set, is a task that runs in the same race, and that the cost of loupe's work is set against.
-	// A share of its best rate, if that is set too, meets the target as well.
+	// limit is the task that the cost of loupe's work is set against, by default floatLimit.
+	// A share of its rate, if that is set too, meets the target as well.
 	limit string
 	share float64
 }
@@ -98,27 +98,19 @@ func (m match) run(b *bench) ([]row, error) {
 	} else if err := checkHeld(m.avx2, ours[0], peer); err != nil {
 		return nil, err
 	}
-	if bare := b.fill(job{Task: m.limit}); m.limit != "" {
-		err = ours.hire(workerCommand(bare, m.avx2), bare)
-	} else {
-		err = b.measureLimit(m.avx2)
-	}
+	limit, err := b.limit(cmp.Or(m.limit, floatLimit), m.avx2)
 	if err != nil {
 		return nil, err
 	}
-	rates, err := b.race(append([]*side{peer}, ours...)...)
+	rates, err := b.race(peer, ours[0])
 	if err != nil {
 		return nil, err
 	}
-	r := row{
+	return []row{{
 		ours: perSecond(rates[1]), theirs: perSecond(rates[0]), peer: peer.Label, result: rates[1].over(rates[0]), target: m.target,
-		flops: cmp.Or(m.flops, ours[0].Cost) * rates[1].median(), limit: b.limits[m.avx2], share: m.share, bytes: m.limit == memoryLimit,
+		flops: cmp.Or(m.flops, ours[0].Cost) * rates[1].median(), limit: limit, share: m.share, bytes: m.limit == memoryLimit,
 		difference: difference(ours[0].Outputs, peer.Outputs), tolerance: m.tolerance,
-	}
-	if m.limit != "" {
-		r.limit = slices.Max(rates[2])
-	}
-	return []row{r}, nil
+	}}, nil
 }
 
 func canHoldToAVX2() bool {
@@ -181,7 +173,8 @@ func (d duel) run(b *bench) ([]row, error) {
 	if j.Task == "train" {
 		j.N, tolerance, flops = peer.Batch, gradientTolerance, 3*flops
 	}
-	if err := b.measureLimit(d.avx2); err != nil {
+	limit, err := b.limit(floatLimit, d.avx2)
+	if err != nil {
 		return nil, err
 	}
 	var ours team
@@ -207,7 +200,7 @@ func (d duel) run(b *bench) ([]row, error) {
 		rows = append(rows, row{
 			name: []string{"", ", from Lua"}[i], ours: perSecond(rates[i]), theirs: perSecond(theirs),
 			peer: fmt.Sprintf("%s, batch %d", peer.Label, peer.Batch), result: rates[i].over(theirs), target: d.target,
-			flops: flops * rates[i].median(), limit: b.limits[d.avx2],
+			flops: flops * rates[i].median(), limit: limit,
 			difference: difference(s.Outputs, peer.Outputs), tolerance: tolerance,
 		})
 	}
@@ -275,25 +268,6 @@ func (b *bench) raceJobs(jobs ...job) ([]sample, error) {
 		}
 	}
 	return b.race(ours...)
-}
-
-// measureLimit records the best rate of the bare micro-kernel, once.
-func (b *bench) measureLimit(avx2 bool) error {
-	if b.limits[avx2] > 0 {
-		return nil
-	}
-	var ours team
-	defer ours.close()
-	j := b.fill(job{Task: floatLimit})
-	if err := ours.hire(workerCommand(j, avx2), j); err != nil {
-		return err
-	}
-	rates, err := b.race(ours...)
-	if err != nil {
-		return err
-	}
-	b.limits[avx2] = slices.Max(rates[0])
-	return nil
 }
 
 func (b *bench) threadGain() ([]row, error) {

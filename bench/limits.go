@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 
 	"loupe/nn"
@@ -60,4 +61,22 @@ func readMemory(j job) (work, error) {
 		values.Total(tensor.Sum)
 		return nil
 	}}, nil
+}
+
+// limit gives the best rate of such a task in this run. Each call adds many short rounds, since a busy moment must not lower it.
+func (b *bench) limit(task string, avx2 bool) (float64, error) {
+	const rounds, round = 20, 0.02 // seconds
+	var bare team
+	defer bare.close()
+	j, key := b.fill(job{Task: task}), fmt.Sprint(task, avx2)
+	if err := bare.hire(workerCommand(j, avx2), j); err != nil {
+		return 0, err
+	}
+	times, err := bare[0].warm(round)
+	for i := 0; err == nil && i < rounds; i++ {
+		var took float64
+		took, err = bare[0].seconds(times)
+		b.limits[key] = max(b.limits[key], float64(bare[0].Items)*float64(times)/took)
+	}
+	return b.limits[key], err
 }

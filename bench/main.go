@@ -39,8 +39,8 @@ type bench struct {
 	root, cache, dir string // the repository, what outlives a run, and what does not
 	versions         string
 	peer             *side
-	peerRuns         string           // its script, and whether it is held to AVX2
-	limits           map[bool]float64 // FLOP/s, by whether held to AVX2
+	peerRuns         string             // its script, and whether it is held to AVX2
+	limits           map[string]float64 // see limit
 	report           report
 	proof            proof
 }
@@ -129,7 +129,7 @@ func (b *bench) run(pattern, markdown string) error {
 		return fmt.Errorf("run it inside loupe's repository: %w", err)
 	}
 	b.root = strings.TrimSpace(string(root))
-	b.cache, b.limits = filepath.Join(b.root, ".cache"), map[bool]float64{}
+	b.cache, b.limits = filepath.Join(b.root, ".cache"), map[string]float64{}
 	if err := os.MkdirAll(b.cache, 0o755); err != nil {
 		return err
 	}

@@ -207,11 +207,14 @@ func (p *panels) run() int {
 // wholeTile is tile for whole panels, and their part of the bias.
 func (p *panels) wholeTile(c, a Matrix, left int, bias []float32) {
 	product := kernel.Product{M: c.Rows, N: p.panel, Panel: p.panel, Format: p.format}
+	if c.Rows == 1 {
+		product.N = c.Cols
+	}
 	for term := 0; term < p.terms; term += p.run() {
 		product.K = min(p.run(), p.terms-term)
 		product.A = kernel.Operand{Data: a.Data[term/(p.terms/a.Cols):], Row: a.RowStride, Col: 1}
-		for column := 0; column < c.Cols; column += p.panel {
-			product.B = kernel.Operand{Data: p.data[p.at(left+column, term):], Row: p.panel}
+		for column := 0; column < c.Cols; column += product.N {
+			product.B = kernel.Operand{Data: p.data[p.at(left+column, term):], Row: p.panel, Col: p.at(p.panel, 0)}
 			product.Ahead = p.ahead(c, column, term)
 			product.C = kernel.Operand{Data: c.Data[column:], Row: c.RowStride}
 			if term > 0 {
@@ -228,7 +231,7 @@ func (p *panels) wholeTile(c, a Matrix, left int, bias []float32) {
 func (p *panels) ahead(c Matrix, column, term int) int {
 	switch {
 	case c.Rows <= p.set.Tiles()[0].Rows: // one pass reads them all, as fast as they come
-		return 4096
+		return 64 * p.panel
 	case c.Cols == p.panel:
 		return p.at(0, min(p.run(), p.terms))
 	case column+p.panel < c.Cols:

@@ -179,8 +179,10 @@ func avx2(kernel int, c *Call) {
 	case 85:
 		avx2SubtractDoubles(c)
 	case 86:
-		avx2Pair(c)
+		avx2TwoPanelProduct(c)
 	case 87:
+		avx2Pair(c)
+	case 88:
 		avx2PairProduct(c)
 	}
 }
@@ -442,6 +444,9 @@ func avx2Clip(c *Call)
 
 //go:noescape
 func avx2SubtractDoubles(c *Call)
+
+//go:noescape
+func avx2TwoPanelProduct(c *Call)
 
 //go:noescape
 func avx2Pair(c *Call)

@@ -239,26 +239,28 @@ func avx512(kernel int, c *Call) {
 	case 115:
 		avx512SubtractDoubles(c)
 	case 116:
-		avx512Pair(c)
+		avx512TwoPanelProduct(c)
 	case 117:
-		avx512PairProduct(c)
+		avx512Pair(c)
 	case 118:
-		avx512OwnProducts(c)
+		avx512PairProduct(c)
 	case 119:
-		avx512FoldedProduct(c)
+		avx512OwnProducts(c)
 	case 120:
-		avx512Round(c)
+		avx512FoldedProduct(c)
 	case 121:
-		avx512BothBFloat16Product1x64(c)
+		avx512Round(c)
 	case 122:
-		avx512BothBFloat16Product2x64(c)
+		avx512BothBFloat16Product1x64(c)
 	case 123:
-		avx512BothBFloat16Product3x64(c)
+		avx512BothBFloat16Product2x64(c)
 	case 124:
-		avx512BothBFloat16Product4x64(c)
+		avx512BothBFloat16Product3x64(c)
 	case 125:
-		avx512BothBFloat16Product5x64(c)
+		avx512BothBFloat16Product4x64(c)
 	case 126:
+		avx512BothBFloat16Product5x64(c)
+	case 127:
 		avx512BothBFloat16Product6x64(c)
 	}
 }
@@ -610,6 +612,9 @@ func avx512Clip(c *Call)
 
 //go:noescape
 func avx512SubtractDoubles(c *Call)
+
+//go:noescape
+func avx512TwoPanelProduct(c *Call)
 
 //go:noescape
 func avx512Pair(c *Call)

@@ -25439,6 +25439,215 @@ l6:
 	VZEROUPPER
 	RET
 
+// func avx512TwoPanelProduct(c *Call)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512TwoPanelProduct(SB), $272-8
+	MOVQ         c+0(FP), AX
+	MOVQ         128(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         136(AX), DI
+	SHLQ         $0x02, DI
+	MOVQ         200(AX), R8
+	SHLQ         $0x02, R8
+	MOVQ         168(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, (SP)
+	MOVQ         240(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8(SP)
+	MOVQ         56(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 16(SP)
+	MOVQ         272(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 24(SP)
+	MOVQ         208(AX), R9
+	SHLQ         $0x02, R9
+	MOVQ         376(AX), R11
+	MOVQ         $0x00000000ffff0000, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Z5
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 32(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 40(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 48(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 56(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 64(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 72(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 80(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 88(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 96(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 104(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 112(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 120(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 128(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 136(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 144(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 152(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 160(SP)
+	MOVQ 128(SP), CX
+	MOVQ CX, 168(SP)
+	MOVQ 136(SP), CX
+	MOVQ CX, 176(SP)
+	MOVQ 144(SP), CX
+	MOVQ CX, 184(SP)
+	MOVQ 152(SP), CX
+	MOVQ CX, 192(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 200(SP)
+	MOVQ 184(SP), R10
+	ADDQ 368(AX), R10
+	MOVQ 168(SP), CX
+	MOVQ CX, 208(SP)
+	MOVQ 176(SP), CX
+	MOVQ CX, 216(SP)
+	MOVQ 184(SP), CX
+	MOVQ CX, 224(SP)
+	MOVQ 192(SP), CX
+	MOVQ CX, 232(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 240(SP)
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   216(SP), CX
+	MOVQ   CX, 248(SP)
+	MOVQ   224(SP), CX
+	MOVQ   CX, 256(SP)
+	MOVQ   360(AX), CX
+
+l4:
+	MOVQ CX, 264(SP)
+	MOVQ 248(SP), BX
+	MOVQ 256(SP), SI
+	MOVQ 24(AX), CX
+
+l5:
+	VMOVUPS      (SI), Z2
+	VPSLLD       $0x10, Z2, Z2
+	VMOVUPS      (SI)(R9*1), Z3
+	VPSLLD       $0x10, Z3, Z3
+	PREFETCHT1   (R10)
+	PREFETCHT1   (R10)(R9*1)
+	ADDQ         R11, R10
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	ADDQ         DI, BX
+	VANDPS       (SI), Z5, Z2
+	VANDPS       (SI)(R9*1), Z5, Z3
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	ADDQ         DI, BX
+	ADDQ         R8, SI
+	SUBQ         $0x01, CX
+	JG           l5
+	MOVQ         248(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 248(SP)
+	MOVQ         256(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 256(SP)
+	MOVQ         264(SP), CX
+	SUBQ         $0x01, CX
+	JG           l4
+	MOVQ         232(SP), CX
+	TESTQ        CX, CX
+	JZ           l6
+	MOVQ         232(SP), SI
+	VMOVUPS      (SI), Z4
+	VADDPS       Z4, Z0, Z0
+	VMOVUPS      64(SI), Z4
+	VADDPS       Z4, Z1, Z1
+	ADDQ         24(SP), SI
+
+l6:
+	MOVQ    208(SP), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	ADDQ    16(SP), SI
+	MOVQ    208(SP), CX
+	ADDQ    48(SP), CX
+	MOVQ    CX, 208(SP)
+	MOVQ    216(SP), CX
+	ADDQ    72(SP), CX
+	MOVQ    CX, 216(SP)
+	MOVQ    224(SP), CX
+	ADDQ    96(SP), CX
+	MOVQ    CX, 224(SP)
+	MOVQ    232(SP), CX
+	ADDQ    120(SP), CX
+	MOVQ    CX, 232(SP)
+	MOVQ    240(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    168(SP), CX
+	ADDQ    40(SP), CX
+	MOVQ    CX, 168(SP)
+	MOVQ    176(SP), CX
+	ADDQ    64(SP), CX
+	MOVQ    CX, 176(SP)
+	MOVQ    184(SP), CX
+	ADDQ    88(SP), CX
+	MOVQ    CX, 184(SP)
+	MOVQ    192(SP), CX
+	ADDQ    112(SP), CX
+	MOVQ    CX, 192(SP)
+	MOVQ    200(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    128(SP), CX
+	ADDQ    32(SP), CX
+	MOVQ    CX, 128(SP)
+	MOVQ    136(SP), CX
+	ADDQ    56(SP), CX
+	MOVQ    CX, 136(SP)
+	MOVQ    144(SP), CX
+	ADDQ    80(SP), CX
+	MOVQ    CX, 144(SP)
+	MOVQ    152(SP), CX
+	ADDQ    104(SP), CX
+	MOVQ    CX, 152(SP)
+	MOVQ    160(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
 // func avx512Pair(c *Call)
 // Requires: AVX, AVX512F
 TEXT ·avx512Pair(SB), $0-8

@@ -77,6 +77,12 @@ func (s Set) halfProduct(f Format, rows int, c *Call) {
 	switch {
 	case s == Go:
 		twinHalfProduct(f, c, rows)
+	case f == BFloat16 && rows == 1 && tiles[s][0].Cols == Align && c.N[1]%2 == 0: // one panel's few sums would wait for each other
+		c.N[1], c.X[2].Col = c.N[1]/2, c.X[2].Step[1]
+		for i := range c.X {
+			c.X[i].Step[1] *= 2
+		}
+		s.special(twoPanelKernel, c)
 	case f == BothBFloat16:
 		s.special(bothProductKernel+rows-1, c)
 	default:

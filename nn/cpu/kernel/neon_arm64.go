@@ -178,6 +178,8 @@ func neon(kernel int, c *Call) {
 		neonClip(c)
 	case 85:
 		neonSubtractDoubles(c)
+	case 86:
+		neonTwoPanelProduct(c)
 	}
 }
 
@@ -438,3 +440,6 @@ func neonClip(c *Call)
 
 //go:noescape
 func neonSubtractDoubles(c *Call)
+
+//go:noescape
+func neonTwoPanelProduct(c *Call)

@@ -63,6 +63,7 @@ const (
 	dotsKernel
 	clipKernel
 	subtractKernel
+	twoPanelKernel
 	pairKernel // from here, only on x86
 	pairProductKernel
 	ownProductsKernel // from here, only with AVX-512

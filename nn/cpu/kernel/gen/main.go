@@ -88,6 +88,7 @@ func generate(set kernel.Set, arch string, m machine) error {
 	emit("Dots", dots)
 	emit("Clip", clip)
 	emit("SubtractDoubles", func(f *function) { subtractDoubles(f, set) })
+	emit("TwoPanelProduct", func(f *function) { panelProduct(f, 1, kernel.Align, 2, kernel.BFloat16) })
 	if x, ok := m.(*x86); ok {
 		emit("Pair", func(f *function) { pair(f, x) })
 		emit("PairProduct", func(f *function) { pairProduct(f, x, set.Tiles()[0]) })

@@ -10,7 +10,12 @@ import (
 // product keeps a rows x cols block of X[0] in registers while it sums over
 // X[1] times X[2], and then adds X[3] if there is one.
 func product(f *function, rows, cols int, format kernel.Format) {
-	wide := cols / f.lanes()
+	panelProduct(f, rows, cols, 1, format)
+}
+
+// panelProduct is product for one panel of X[2] or, in a format of 16 bits, for two that lie its Col apart.
+func panelProduct(f *function, rows, cols, panels int, format kernel.Format) {
+	wide := panels * cols / f.lanes()
 	var next vec
 	take := func(n int) (regs []vec) {
 		for range n {
@@ -36,6 +41,12 @@ func product(f *function, rows, cols int, format kernel.Format) {
 	segment := cursor{1: f.bytesOf(&layout.X[1].Step[3]), 2: f.bytesOf(&layout.X[2].Step[3])}
 	outRow, addRow := f.bytesOf(&layout.X[0].Row), f.bytesOf(&layout.X[3].Row)
 	move := func(r, by gpr) { f.address(r, addr{base: r, index: by, scale: 1}) }
+
+	var apart gpr
+	if panels > 1 {
+		apart = f.register()
+		f.loadBytesOf(apart, &layout.X[2].Col)
+	}
 
 	// A block one vector wide is limited by its loads, and has none to spare.
 	var ahead, aheadStep gpr
@@ -71,11 +82,15 @@ func product(f *function, rows, cols int, format kernel.Format) {
 				if steps == 1 {
 					f.load(v, lane(b, j))
 				} else {
-					f.loadHalves(v, at(b, format.Index(term, j*f.lanes(), cols)*2&^3), format, term == 1, mask)
+					column := j * f.lanes()
+					from := addr{base: b, index: apart, scale: column / cols, offset: format.Index(term, column%cols, cols) * 2 &^ 3}
+					f.loadHalves(v, from, format, term == 1, mask)
 				}
 			}
 			if wide > 1 && term == 0 {
-				f.prefetch(at(ahead, 0))
+				for panel := range panels {
+					f.prefetch(addr{base: ahead, index: apart, scale: panel})
+				}
 				for line := 1; rows == 1 && line < cols/kernel.Align; line++ { // a lone row has one pass in which to fetch the whole panel
 					f.prefetch(at(ahead, 4*kernel.Align*line))
 				}
