@@ -206,11 +206,16 @@ func AttributeEdges(ctx context.Context, m *nn.Model, t Task, steps int, progres
 		progress(step+1, steps)
 	}
 	c := w.between(baseline, clean)
-	for i, p := range w.ports {
-		effects := nn.NewMatrix(p.reach, len(p.names))
-		nn.MatMul(effects, c.View(0, p.reach, 0, c.Cols), nn.MatrixOf(slopes[i].atInput(readers[i]).Floats(), len(p.names), tokens*m.Transformer().Width).T())
+	var room []float32
+	for first, end := 0, 0; first < len(w.ports); first = end { // ports of one reach share a pass over the changes
+		reach, names := w.ports[first].reach, []string{}
+		for room = room[:0]; end < len(w.ports) && w.ports[end].reach == reach; end++ {
+			names, room = append(names, w.ports[end].names...), append(room, slopes[end].atInput(readers[end]).Floats()...)
+		}
+		effects := nn.NewMatrix(reach, len(names))
+		nn.MatMul(effects, c.View(0, reach, 0, c.Cols), nn.MatrixOf(room, len(names), tokens*m.Transformer().Width).T())
 		for k, effect := range effects.Data {
-			edges = append(edges, Edge{w.senders[k/len(p.names)], p.names[k%len(p.names)], float64(effect) / float64(steps*examples)})
+			edges = append(edges, Edge{w.senders[k/len(names)], names[k%len(names)], float64(effect) / float64(steps*examples)})
 		}
 	}
 	slices.SortStableFunc(edges, func(a, b Edge) int { return cmp.Compare(math.Abs(b.Effect), math.Abs(a.Effect)) })
