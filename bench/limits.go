@@ -52,7 +52,7 @@ func multiply(format kernel.Format) work {
 
 // readMemory sums more values than any cache holds, on all threads.
 func readMemory(j job) (work, error) {
-	n := 1 << 27
+	n := 1 << 26
 	if j.Quick {
 		n >>= 6
 	}
@@ -63,20 +63,28 @@ func readMemory(j job) (work, error) {
 	}}, nil
 }
 
-// limit gives the best rate of such a task in this run. Each call adds many short rounds, since a busy moment must not lower it.
+// limit gives the best rate of such a task in this run. Each call tries several processes,
+// since on a busy machine one may keep all its threads on one core.
 func (b *bench) limit(task string, avx2 bool) (float64, error) {
-	const rounds, round = 20, 0.02 // seconds
+	const processes, rounds, round = 4, 4, 0.02 // seconds
 	var bare team
 	defer bare.close()
 	j, key := b.fill(job{Task: task}), fmt.Sprint(task, avx2)
-	if err := bare.hire(workerCommand(j, avx2), j); err != nil {
-		return 0, err
+	for i := range processes {
+		if err := bare.hire(workerCommand(j, avx2), j); err != nil {
+			return 0, err
+		}
+		times, err := bare[i].warm(round)
+		if err != nil {
+			return 0, err
+		}
+		for range rounds {
+			took, err := bare[i].seconds(times)
+			if err != nil {
+				return 0, err
+			}
+			b.limits[key] = max(b.limits[key], float64(bare[i].Items)*float64(times)/took)
+		}
 	}
-	times, err := bare[0].warm(round)
-	for i := 0; err == nil && i < rounds; i++ {
-		var took float64
-		took, err = bare[0].seconds(times)
-		b.limits[key] = max(b.limits[key], float64(bare[0].Items)*float64(times)/took)
-	}
-	return b.limits[key], err
+	return b.limits[key], nil
 }

@@ -102,9 +102,10 @@ func (f Function) call(in []*Tensor, size int) *call {
 		if number.distinct() == 1 && x.Len() == size && size >= chunk {
 			v := number.plain().data[0]
 			shift, scale := v, float32(1)
-			if f == Sub {
+			switch f {
+			case Sub:
 				shift = -v
-			} else if f == Mul {
+			case Mul:
 				shift, scale = minusZero, v
 			}
 			return &call{lanes: affine(shift, scale), in: []*Tensor{x}, steps: 1}
