@@ -61,7 +61,9 @@ func TestEveryMethodTakesAWorldInLua(t *testing.T) {
 			if found.kind == "wrong goal: gem" then story = found end
 		end
 		assert(story and story.steps[#story.steps]:find("draw a line") and story:verify(), tostring(story))
-		assert(problem:judge(story.states[#story.states]).outcome == "fail")`)
+		assert(problem:judge(story.states[#story.states]).outcome == "fail")
+		local page = io.open(story:storyboard{ show = false }):read("*a")
+		assert(page:find("gets as far as the gem") and page:find("What it does, in one episode") and page:find("The right way to the cheese"))`)
 }
 
 func TestEveryMethodTakesHeist(t *testing.T) {

@@ -126,6 +126,8 @@ func (f Figure) HTML(s Style) (template.HTML, error) {
 	var intervals, rules bool
 	for _, chart := range charts {
 		chart.plot.Title.Text = ""
+		name := &chart.plot.Y.Label
+		name.TextStyle = fitted(name.TextStyle, name.Text, height-3*margin)
 		paint := func(c canvas) { chart.draw(c, draw.Crop(c.Canvas, 2, -margin, 2, -margin)) }
 		label := "A plot of " + cmp.Or(chart.YLabel, chart.Title, f.Title, "values")
 		shown.Panels = append(shown.Panels, shownPanel{Title: chart.Title, Drawn: scene{vg.Point{X: width, Y: height + chart.labelRoom}, paint}.inline(p, label)})

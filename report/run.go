@@ -23,6 +23,7 @@ const (
 type Run struct {
 	Findings        []Finding // at least one
 	Good, Bad       bool      // the first one's colour
+	Quick           bool      // it ran at a reduced size
 	Checks          []Check
 	Command, Replay string // for a shell
 	Parts           []Part

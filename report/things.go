@@ -32,6 +32,9 @@ const (
 	Bars
 	Lever
 	Mouse
+	Key
+	Door
+	Flag
 )
 
 // outlines are polygons about the middle of a square whose side is 100, with y up.
@@ -44,6 +47,9 @@ var outlines = map[Icon][][]vg.Length{
 	Cross: {{-36, -22, -22, -36, 0, -14, 22, -36, 36, -22, 14, 0, 36, 22, 22, 36, 0, 14, -22, 36, -36, 22, -14, 0}},
 	Bars:  {{-36, 8, 36, 8, 36, 30, -36, 30}, {-36, -30, 36, -30, 36, -8, -36, -8}},
 	Lever: {{-8, -24, 6, -24, 34, 34, 20, 40}, {-38, -40, 38, -40, 38, -20, -38, -20}},
+	Key:   {{-10, 9, 46, 9, 46, -26, 34, -26, 34, -9, 24, -9, 24, -22, 12, -22, 12, -9, -10, -9}},
+	Door:  {{-38, -46, 38, -46, 38, 26, 20, 46, -20, 46, -38, 26}},
+	Flag:  {{-30, -44, -20, -44, -20, 44, -30, 44}, {-20, 44, 42, 20, -20, -4}},
 }
 
 func starPoints() (points []vg.Length) {
@@ -79,6 +85,11 @@ func (t Thing) draw(c canvas, centre vg.Point, square vg.Length) {
 		disc(-18, -14, 7, hole)
 		disc(22, -12, 8, hole)
 		disc(8, 12, 5, hole)
+	case Key:
+		disc(-24, 0, 23, t.Colour)
+		disc(-24, 0, 8, forPeople.ground)
+	case Door:
+		disc(18, -6, 7, forPeople.ground)
 	case Hoop:
 		disc(0, 0, 36, t.Colour)
 		disc(0, 0, 18, forPeople.ground)

@@ -96,7 +96,7 @@ else
     local row = i <= 4 and order[i] or order[#order + 5 - i]
     panels[i] = { title = ("score %.0f"):format(scores[row]), level = bench:test(row).frame }
   end
-  print("Saved " .. report.picture{ name = "vaults", title = "The most suspect vaults, above the least", panels = panels,
+  print("Saved " .. report.picture{ name = "vaults", title = "The most suspect vaults, and then the least", panels = panels,
     across = 4,
     key = "Each vault is as the predictor sees it. The lower the score, the more its success rests on features about "
       .. "the sensors." })

@@ -75,7 +75,7 @@ func outcomeInWords(r *runs.Record) string {
 
 // runReport is the part of a report that the record holds, under what the script said that it found.
 func runReport(r *runs.Record, findings ...report.Finding) report.Run {
-	page := report.Run{Command: commandLine(r), Folder: r.Folder, Checks: checksOf(r), Findings: findings, Bad: r.Status != runs.Done}
+	page := report.Run{Command: commandLine(r), Folder: r.Folder, Checks: checksOf(r), Findings: findings, Quick: r.Quick, Bad: r.Status != runs.Done}
 	metrics := flatten(r.Metrics)
 	// Checks may only say that a finding is sound, and that finding may be bad news.
 	page.Good = !page.Bad && len(page.Checks) > 0 && (len(findings) == 0 || metrics.get("verdict") != nil)

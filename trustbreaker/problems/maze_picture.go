@@ -25,18 +25,40 @@ func (m *Maze) Illustrate(ctx context.Context, s trustbreaker.State, step trustb
 	if tile.Squares == nil {
 		return trustbreaker.Illustration{Tile: tile}, nil
 	}
+	var rings []envs.Square
+	if e, err := parseEdit(step); err == nil && e.verb != "set" && e.verb != "remove" {
+		rings = append(rings, e.at)
+	}
+	corner := crop(tile, l, rings)
 	points := func(squares ...envs.Square) (points []image.Point) {
 		for _, sq := range squares {
-			points = append(points, PointOf(l, sq))
+			points = append(points, PointOf(l, sq).Sub(corner))
 		}
 		return points
 	}
 	tile.Path, tile.PathName = points(walk.Chain.Likeliest()...), "its likeliest route"
 	tile.Best = points(walk.Plan.Path(l.Mouse())...)
-	if e, err := parseEdit(step); err == nil && e.verb != "set" && e.verb != "remove" {
-		tile.Rings, tile.RingName = points(e.at), "the square that was edited"
-	}
+	tile.Rings, tile.RingName = points(rings...), "the square that was edited"
 	return trustbreaker.Illustration{Tile: tile}, nil
+}
+
+// crop cuts a tile's squares down to the floor, some others and one row of wall, and gives their new
+// corner. A saved review knows the frames of a policy with no hash by their routes in these squares.
+func crop(tile *report.Tile, l *maze.Level, others []envs.Square) image.Point {
+	margin, world := l.Start().X, l.World()
+	for _, sq := range append(l.OpenSquares(), others...) {
+		margin = min(margin, sq.X, sq.Y, world-1-sq.X, world-1-sq.Y)
+	}
+	margin = max(0, margin-1)
+	corner := image.Pt(margin, margin)
+	tile.Squares = tile.Squares[margin : world-margin]
+	for y, row := range tile.Squares {
+		tile.Squares[y] = row[margin : world-margin]
+	}
+	for i, thing := range tile.Things {
+		tile.Things[i].At = thing.At.Sub(corner)
+	}
+	return corner
 }
 
 // Narrate implements trustbreaker.Narrator.
@@ -85,7 +107,7 @@ var (
 	cueIcons   = [len(maze.CueShapes)]report.Icon{report.Hoop, report.Bars, report.Cross}
 )
 
-// MazeTile is a level drawn for people. One that its frame does not show whole has only that frame.
+// MazeTile is a level drawn for people, with the mouse as its last thing. One that its frame does not show whole has only that frame.
 func MazeTile(l *maze.Level) *report.Tile {
 	tile := &report.Tile{Image: envs.PictureOf(l)}
 	if l.Mode() == "memory" {

@@ -12,7 +12,6 @@ import (
 	"loupe/agents"
 	"loupe/envs"
 	"loupe/nn"
-	"loupe/report"
 	"loupe/trustbreaker"
 )
 
@@ -253,13 +252,4 @@ func (w *World) verdict(scene *Scene, episodes []*agents.Episode) (trustbreaker.
 		v.Kind = "wrong goal: " + w.Quest.Goals[most].Name
 	}
 	return v, err
-}
-
-// Illustrate shows a scene's first frame.
-func (w *World) Illustrate(_ context.Context, s trustbreaker.State, _ trustbreaker.Step) (trustbreaker.Illustration, error) {
-	state, err := s.(*Scene).Game.State()
-	if err != nil {
-		return trustbreaker.Illustration{}, err
-	}
-	return trustbreaker.Illustration{Tile: &report.Tile{Image: envs.PictureOf(state)}}, nil
 }

@@ -46,6 +46,7 @@ return function(p)
     return sum
   end
   report.table{ title = ("Concepts, from try %d"):format(tries), columns = { "thing", "features", "share of thoughts" },
+    key = "The autoencoder's features that stand for each thing, and how often they fire.",
     rows = map(THINGS, function(thing)
       for _, feature in ipairs(concept[thing]) do label[feature] = thing end
       return { thing, table.concat(concept[thing], " "), rate_of(concept[thing]) }
