@@ -40,6 +40,9 @@ func (t Table) shown(link func(file string) template.URL) shownTable {
 	for c := range width {
 		cells, numeric := t.column(c)
 		for r, text := range cells {
+			if number, ok := item(t.cellsOf(r-1), c).(float64); ok && c < t.Names {
+				text = csvCell(number) // in full, or rates such as 1e-4 and 3e-4 would look alike
+			}
 			if c == 0 {
 				rows[r].Name = text
 			} else if c < t.Names {
@@ -60,6 +63,14 @@ func (t Table) shown(link func(file string) template.URL) shownTable {
 		shown.Head = &rows[0]
 	}
 	return shown
+}
+
+// cellsOf is nil for the head, which is row -1.
+func (t Table) cellsOf(row int) []any {
+	if row < 0 {
+		return nil
+	}
+	return t.Rows[row]
 }
 
 func hasEstimate(cells []any) bool {

@@ -118,12 +118,12 @@ func TestPageOfABreak(t *testing.T) {
 
 func TestPageOfASweep(t *testing.T) {
 	inFolderForPages(t, `-- Doubles.
-local p = params{ x = { 1, "" }, kind = { "a", "" } }
+local p = params{ x = { 1.0, "" }, kind = { "a", "" } }
 for i = 1, 20 do metric("twice" .. i, 2 * p.x) end
 check("small", p.x < 3)`)
-	expect(t, exitCheckFailed, "sweep", "s.lua", "x=1,3", "kind=a,b", "--out=out")
+	expect(t, exitCheckFailed, "sweep", "s.lua", "x=0.0001,3", "kind=a,b", "--out=out")
 	atBothWidths(t, "out/report.html", func(tab *browser.Tab) {
-		says(t, tab, "How does the result depend on x and kind?", "4 of 4 jobs finished, and 2 failed a check; twice1 runs from 2 (x=1 kind=a) to 6", "Metrics against x", "kind=b")
+		says(t, tab, "How does the result depend on x and kind?", "4 of 4 jobs finished, and 2 failed a check; twice1 runs from 0.0002 (x=0.0001 kind=a) to 6", "Metrics against x", "0.0001, a", "kind=b")
 		evaluates(t, tab, `[...document.querySelectorAll("tr.failed th")].map(th => th.innerText).join(";")`, "3, a;3, b")
 		evaluates(t, tab, `(box => (box.scrollLeft = 500, box.scrollLeft > 0 && box.querySelector("tbody th").getBoundingClientRect().left >= 0))(document.querySelector(".scroll"))`, true)
 		checked(tab)

@@ -17,13 +17,18 @@ report.table{ title = "Heads", columns = { "head", "effect" }, rows = { { "10.1"
 
 with tempfile.TemporaryDirectory() as folder:
     run = Path(folder)
-    done = subprocess.run(["loupe", "-e", SCRIPT, "--json", "--out", run], stdout=subprocess.PIPE, check=True)
+    done = subprocess.run(
+        ["loupe", "-e", SCRIPT, "--json", "--out", run],
+        stdout=subprocess.PIPE,
+        check=True,
+    )
     result = json.loads(done.stdout)
 
     with np.load(run / "arrays.npz") as arrays:
         scores = arrays["scores"]
     heads = pd.DataFrame(result["metrics"]["heads"])  # JSON keeps text as text
-    table = pd.read_csv(run / "table-1-heads.csv", dtype={"head": str})  # without dtype, 10.10 would become 10.1
+    # Without dtype, head 10.10 would become the number 10.1.
+    table = pd.read_csv(run / "table-1-heads.csv", dtype={"head": str})
 
 assert scores.tolist() == [[0.25, 0.5], [0.75, 1]]
 assert list(heads["head"]) == list(table["head"]) == ["10.1", "10.10"]

@@ -21,17 +21,31 @@ class Kernel(jupyter_kernel_test.KernelTests):
     file_extension = ".lua"
     code_hello_world = 'print("hello, world")'
     code_stderr = 'io.stderr:write("oops")'
-    completion_samples = [{"text": "report.heat", "matches": ["heatmap"]}]
-    complete_code_samples = ["1", "x = 1\nx + 1", "for i = 1, 2 do end"]
-    incomplete_code_samples = ["for i = 1, 2 do", "report.plot{", "1 +"]
-    invalid_code_samples = ["x = = 1"]
+    completion_samples = ({"text": "report.heat", "matches": ["heatmap"]},)
+    complete_code_samples = (
+        "1",
+        "x = 1\nx + 1",
+        "for i = 1, 2 do end",
+    )
+    incomplete_code_samples = (
+        "for i = 1, 2 do",
+        "report.plot{",
+        "1 +",
+    )
+    invalid_code_samples = ("x = = 1",)
     code_generate_error = 'error("oops")'
-    code_execute_result = [{"code": "6 * 7", "result": "42"}, {"code": "local x = 2\nx + 1", "result": "3"}]
-    code_display_data = [
+    code_execute_result = (
+        {"code": "6 * 7", "result": "42"},
+        {"code": "local x = 2\nx + 1", "result": "3"},
+    )
+    code_display_data = (
         {"code": "report.table{ rows = { { 1 } } }", "mime": "text/html"},
-        {"code": "report.plot{ series = { { y = { 1, 2 } } } }", "mime": "image/svg+xml"},
+        {
+            "code": "report.plot{ series = { { y = { 1, 2 } } } }",
+            "mime": "image/svg+xml",
+        },
         {"code": "report.heatmap{ { 1, 2 } }", "mime": "image/png"},
-    ]
+    )
     supported_history_operations = ("tail",)
     code_inspect_sample = "nn.load"
 
@@ -49,21 +63,29 @@ class Kernel(jupyter_kernel_test.KernelTests):
         self.kc.execute('local during = 2 print("looping") while true do end')
         self.await_output("stream")
         self.km.interrupt_kernel()
-        self.assertEqual(self.get_non_kernel_info_reply(30)["content"]["evalue"], "interrupted")
+        self.assertEqual(
+            self.get_non_kernel_info_reply(30)["content"]["evalue"], "interrupted"
+        )
         self.assertEqual(self.value("before + during"), "3")
 
     def test_long_work_shows_progress_and_can_be_interrupted(self) -> None:
         self.flush_channels()
-        self.kc.execute('agents.record{ policy = "cheese", n = 20000, size = 25, ticks = 0 }')
+        self.kc.execute(
+            'agents.record{ policy = "cheese", n = 20000, size = 25, ticks = 0 }'
+        )
         self.assertIn("left", self.await_output("display_data")["data"]["text/plain"])
         self.km.interrupt_kernel()
-        self.assertEqual(self.get_non_kernel_info_reply(30)["content"]["evalue"], "interrupted")
+        self.assertEqual(
+            self.get_non_kernel_info_reply(30)["content"]["evalue"], "interrupted"
+        )
         self.assertEqual(self.await_output("error")["evalue"], "interrupted")
 
     def test_an_error_aborts_the_cells_behind_it(self) -> None:
         self.kc.execute("for i = 1, 1e7 do end error('first')")
         self.kc.execute("ran = true")
-        statuses = [self.get_non_kernel_info_reply(30)["content"]["status"] for _ in range(2)]
+        statuses = [
+            self.get_non_kernel_info_reply(30)["content"]["status"] for _ in range(2)
+        ]
         self.assertEqual(statuses, ["error", "aborted"])
         self.assertEqual(self.value("ran"), "nil")
 
@@ -94,13 +116,22 @@ class Notebooks(unittest.TestCase):
         notebook = nbformat.read(NOTEBOOKS / name, as_version=4)
         nbclient.execute(notebook, timeout=300)
         nbformat.validate(notebook)
-        return {kind for cell in notebook.cells for out in cell.get("outputs", []) for kind in out.get("data", {})}
+        return {
+            kind
+            for cell in notebook.cells
+            for out in cell.get("outputs", [])
+            for kind in out.get("data", {})
+        }
 
     def test_maze(self) -> None:
-        self.assertLessEqual({"text/html", "image/svg+xml", "image/png"}, self.shown("maze.ipynb"))
+        self.assertLessEqual(
+            {"text/html", "image/svg+xml", "image/png"}, self.shown("maze.ipynb")
+        )
 
     def test_language(self) -> None:
-        self.assertLessEqual({"text/html", "image/svg+xml"}, self.shown("language.ipynb"))
+        self.assertLessEqual(
+            {"text/html", "image/svg+xml"}, self.shown("language.ipynb")
+        )
 
 
 if __name__ == "__main__":
