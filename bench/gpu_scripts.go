@@ -40,6 +40,7 @@ func (b *bench) compareScripts() ([]row, error) {
 	scripts := map[string][]string{
 		"layers": append([]string{"layers"}, given...), "objects": append([]string{"objects"}, given...),
 		"training": {"-e", fmt.Sprintf(training, 4*batch, batch)}, "language": {"-e", languageModel},
+		"trace": {"trace", "steps=2", "features=16", "written=64", "tokens=64", "ablations=4"}, // so little training that rounding changes no feature
 	}
 	names := slices.Sorted(maps.Keys(scripts))
 	return gather(len(names), func(i int) (row, error) {

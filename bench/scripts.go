@@ -57,6 +57,7 @@ var scriptRuns = map[string]scriptRun{
 	"shift":           {"n=250", "n", 0.1},
 	"steer":           {"", "n", 10},
 	"tampering":       {"n=25000 tests=2000", "n tests", 0.1},
+	"trace":           {"", "tokens", 10},
 	"train":           {"samples=25600", "samples n", 0.1},
 	"trustbreak":      {"", "budget", 10},
 	"trustbreak-self": {"", "n budget", 0.1},

@@ -56,6 +56,7 @@ var (
 		{"k", whole(0, sae.MaxFeatures), 0, "features for each token: exactly for topk, and otherwise on average; 0 is an eighth of the width, from 2 to 32"},
 		{"penalty", between(0, 1000), 0.0, "fixes the weight of the sparsity loss of relu, gated and jumprelu; 0 steers it towards k"},
 		{"groups", oneOrMore[int](aCount), nil, "the sizes of matryoshka's groups; by default they end at a sixteenth, a quarter and all of the features"},
+		{"fade", aFlag, false, "takes the losses of matryoshka's prefixes linearly to 0; as published they stay equal to the whole's"},
 		{"tokens", whole(2, largestWhole), 1 << 20, "how many to train on, going round the data again if need be"},
 		{"batch", whole(0, sae.MaxBatch), 0, "tokens in each step; 0 is a thousandth of them, from 256 to 4,096"},
 		{"buffer", anIndex, 0, "tokens shuffled together; 0 is 131,072, or as many as fit in 512 MB"},
@@ -111,7 +112,7 @@ print(sae.load(report.path("mine")))`,
 func (c *call) autoencoderRecipe() sae.Options {
 	o := sae.Options{Rows: c.int("tokens"), Batch: c.int("batch"), Buffer: c.int("buffer"),
 		Recipe: sae.Recipe{Kind: sae.Kind(c.text("kind")), Features: c.int("features"), K: c.int("k"), Penalty: c.number("penalty"),
-			Groups: get[[]int](c, "groups"), Rate: c.number("rate"), Seed: c.seed()}}
+			Groups: get[[]int](c, "groups"), Fade: c.flag("fade"), Rate: c.number("rate"), Seed: c.seed()}}
 	if c.flag("cache") {
 		var err error
 		o.Cache, err = c.cacheFolder("sae")

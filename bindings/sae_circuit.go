@@ -163,6 +163,12 @@ func (c *call) circuitTest() (*circuit.Test, func([]circuit.Scored) []sae.Node) 
 	}
 }
 
+// sizeToLua counts error nodes apart, as each is a whole vector.
+func sizeToLua(nodes []sae.Node) record {
+	features := len(sae.FeaturesOf(nodes))
+	return record{{"nodes", len(nodes)}, {"features", features}, {"errors", len(nodes) - features}}
+}
+
 func circuitClass() class {
 	const heldOut = "envs.mazes{ n = 3, seed = 1 }"
 	return class{
@@ -170,7 +176,8 @@ func circuitClass() class {
 		doc: "The nodes that matter to a metric, and the edges between them. set:circuit and set:catalogue find them.",
 		text: func(self any) string {
 			found := self.(*foundCircuit)
-			return fmt.Sprintf("%s (%d nodes, %d edges)", report.Escape(found.Name), len(found.Nodes), len(found.Edges))
+			features := len(sae.FeaturesOf(circuit.NodesOf(found.Nodes)))
+			return fmt.Sprintf("%s (%d features, %d error nodes, %d edges)", report.Escape(found.Name), features, len(found.Nodes)-features, len(found.Edges))
 		},
 		fields: []field{
 			fieldOf("name", "what pages call it", func(found *foundCircuit) any { return found.Name }),
@@ -194,8 +201,8 @@ func circuitClass() class {
 					param{"seed", aSeed, 0, "for those"}),
 				doc: `Scores the circuit on examples that it was not found on. Faithfulness is the share of the metric that it keeps when all other nodes are at their means:
 1 is the whole model's, and 0 that with every node at its mean. Completeness is the faithfulness of all the other nodes, and is ideally 0.`,
-				returns: "{ nodes, faithfulness, completeness, random = { faithfulness, completeness }, whole, empty }. Nodes counts those outside the intact sites. " +
-					"Whole and empty are the metric at 1 and at 0. All but nodes are estimates",
+				returns: "{ nodes, features, errors, faithfulness, completeness, random = { faithfulness, completeness }, whole, empty }. " +
+					"Nodes counts those outside the intact sites, and features and errors those of each kind. Whole and empty are the metric at 1 and at 0. All but the counts are estimates",
 				example: aSmallCircuit + "print(circuit:test(" + heldOut + ", { controls = 1 }).faithfulness.value)",
 				run: func(c *call) any {
 					t, among := c.circuitTest()
@@ -205,9 +212,9 @@ func circuitClass() class {
 					completeness, err := t.Completeness(c.context(), nodes)
 					c.check(err)
 					kept, left, err := t.Random(c.context(), nodes, among(c.circuit().Ranking), c.int("controls"), c.seed())
-					return c.result(record{{"nodes", len(nodes)}, {"faithfulness", estimateToLua(faithfulness)}, {"completeness", estimateToLua(completeness)},
+					return c.result(append(sizeToLua(nodes), record{{"faithfulness", estimateToLua(faithfulness)}, {"completeness", estimateToLua(completeness)},
 						{"random", record{{"faithfulness", estimateToLua(kept)}, {"completeness", estimateToLua(left)}}},
-						{"whole", estimateToLua(t.Whole)}, {"empty", estimateToLua(t.Empty)}}, err)
+						{"whole", estimateToLua(t.Whole)}, {"empty", estimateToLua(t.Empty)}}...), err)
 				},
 			},
 			{
@@ -215,14 +222,15 @@ func circuitClass() class {
 				args:    []param{examplesArgument},
 				options: append(slices.Clip(circuitTesting), param{"target", aPositive, 0.8, "the faithfulness to stop at"}),
 				doc:     "Scores ever larger circuits, taking nodes in the order of their effects on the circuit's own examples, until one reaches a target.",
-				returns: "a list of { nodes, faithfulness }, and the fewest nodes found to reach the target, to within a twentieth, or false if none do",
+				returns: "a list of { nodes, features, errors, faithfulness }, and the fewest nodes found to reach the target, to within a twentieth, or false if none do",
 				example: aSmallCircuit + "local points, needed = circuit:curve(" + heldOut + ", { target = 0.1 })\nprint(#points, needed)",
 				run: func(c *call) any {
 					t, among := c.circuitTest()
-					points, needed, err := t.Curve(c.context(), among(c.circuit().Ranking), c.number("target"))
+					ranking := among(c.circuit().Ranking)
+					points, needed, err := t.Curve(c.context(), ranking, c.number("target"))
 					c.check(err)
 					results := several{each(points, func(p circuit.Point) record {
-						return record{{"nodes", p.Nodes}, {"faithfulness", estimateToLua(p.Faithfulness)}}
+						return append(sizeToLua(ranking[:p.Nodes]), named[any]{"faithfulness", estimateToLua(p.Faithfulness)})
 					}), needed}
 					if needed == 0 {
 						results[1] = false

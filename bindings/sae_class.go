@@ -61,7 +61,7 @@ func autoencoderClass() class {
 				return labels
 			}),
 		},
-		methods: slices.Concat(autoencoderUpkeep(), autoencoderTensors(), autoencoderEdits(), autoencoderViews()),
+		methods: slices.Concat(autoencoderUpkeep(), autoencoderTensors(), autoencoderEdits(), autoencoderViews(), autoencoderAssessments()),
 	}
 }
 

@@ -243,15 +243,18 @@ Its nodes are tables { site, feature, position }. The feature "error" is all tha
 				run: func(c *call) any {
 					s := c.set()
 					fits, err := s.Fit(c.context(), c.sample(s.member(), true))
-					var list []record
-					for i, f := range fits {
-						list = append(list, record{{"site", s.SAEs[i].Site}, {"fvu", estimateToLua(f.FVU)}, {"l0", estimateToLua(f.L0)}, {"dead", f.Dead}})
-					}
-					return c.result(list, err)
+					return c.result(fitsToLua(s.Set, fits), err)
 				},
 			},
 		}, effectMethods(), circuitMethods()),
 	}
+}
+
+func fitsToLua(s *sae.Set, fits []sae.Fit) (list []record) {
+	for i, f := range fits {
+		list = append(list, record{{"site", s.SAEs[i].Site}, {"fvu", estimateToLua(f.FVU)}, {"l0", estimateToLua(f.L0)}, {"dead", f.Dead}})
+	}
+	return list
 }
 
 // member is one of the set's autoencoders, for what they share.

@@ -67,6 +67,18 @@ func copyRows(to tensor.Flat, x *nn.Tensor, rows []int) *nn.Tensor {
 	return out
 }
 
+// stream runs the model for the readers or, if it has a twin, each for half of them.
+func (r *run) stream(ctx context.Context, examples []Example, visit func(reader int, c placedChunk) error) error {
+	if r.twin == nil {
+		return streamInPlace(ctx, r.model, examples, r.readers, visit)
+	}
+	half := len(r.readers) / 2
+	if err := streamInPlace(ctx, r.model, examples, r.readers[:half], visit); err != nil {
+		return err
+	}
+	return streamInPlace(ctx, r.twin, examples, r.readers[half:], func(i int, c placedChunk) error { return visit(half+i, c) })
+}
+
 // store puts all of the data in the buffers if it fits, so that the model runs once
 // however often training goes round.
 func (r *run) store(ctx context.Context) error {
@@ -84,7 +96,7 @@ func (r *run) store(ctx context.Context) error {
 	}
 	clear(rows)
 	r.stored = stored
-	return streamInPlace(ctx, r.model, examples, r.readers, func(i int, c placedChunk) error {
+	return r.stream(ctx, examples, func(i int, c placedChunk) error {
 		r.buffers[i].put(rows[i], c.all, c.rows)
 		rows[i] += len(c.rows)
 		return nil
@@ -122,7 +134,7 @@ func (r *run) fill(ctx context.Context, order []int) (places [][]int, at cursor,
 		return taken
 	}
 	if r.stored == nil {
-		return slices.Repeat([][]int{order}, len(r.readers)), at, streamInPlace(ctx, r.model, examples, r.readers, func(i int, c placedChunk) error {
+		return slices.Repeat([][]int{order}, len(r.readers)), at, r.stream(ctx, examples, func(i int, c placedChunk) error {
 			before, first := filled[0], filled[i]
 			var taken []int
 			for _, row := range c.rows {

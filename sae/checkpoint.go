@@ -49,8 +49,8 @@ func (r *run) outlined(ctx context.Context, read string) (string, error) {
 		}
 		return nil
 	})
-	return fmt.Sprintf("sae %d: %+v, %d steps of %d, buffer %d, data %s part %d, sites and activations %s",
-		version, r.Recipe, r.steps, r.Batch, r.Buffer, data, r.data.part, seen.Digest()), err
+	return fmt.Sprintf("sae %d: %s, %d steps of %d, buffer %d, data %s part %d, sites and activations %s",
+		version, r.Recipe.key(), r.steps, r.Batch, r.Buffer, data, r.data.part, seen.Digest()), err
 }
 
 // readKey hashes every example that the run reads, in order.
@@ -121,7 +121,7 @@ func (r *run) restore() error {
 	}
 	trainers := make([]*Trainer, len(r.readers))
 	for i, reader := range r.readers {
-		trainers[i], _ = newTrainer(r.Recipe, r.steps, reader.width) // plan has checked the recipe
+		trainers[i], _ = newTrainer(r.Recipe, r.steps, reader.width, reader.width) // plan has checked the recipe
 	}
 	var s state
 	key := r.key

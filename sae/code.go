@@ -57,8 +57,8 @@ func (c *Code) Scatter(dense nn.Matrix) {
 	}
 }
 
-// codeOf lists the values that are not 0, of a matrix in which few are.
-func codeOf(dense nn.Matrix) *Code {
+// CodeOf lists the values that are not 0, of a matrix with a column for each feature.
+func CodeOf(dense nn.Matrix) *Code {
 	c := &Code{Starts: make([]int, 1, dense.Rows+1), Entries: make([]Entry, 0, dense.Rows*dense.Cols)}
 	for i := range dense.Rows {
 		for f, v := range dense.Row(i) {
@@ -69,6 +69,17 @@ func codeOf(dense nn.Matrix) *Code {
 		c.Starts = append(c.Starts, len(c.Entries))
 	}
 	return c
+}
+
+// Keep is a copy with only some of the entries, which it gives by their places in Entries.
+func (c *Code) Keep(kept func(entry int) bool) *Code {
+	entry := -1
+	return c.mapped(func(e Entry) float32 {
+		if entry++; kept(entry) {
+			return e.Value
+		}
+		return 0
+	})
 }
 
 // mapped is a copy with each value replaced, and without those that become 0.

@@ -1,6 +1,7 @@
 package sae
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -114,7 +115,7 @@ func (r *resident) gradient(x *nn.Tensor) (reading Reading, square float64) {
 	}
 	window, done := r.window(rows), false
 	var sums graph.TopKSums
-	if r.Kind == TopK {
+	if r.Kind == TopK && r.target == nil {
 		sums, done = r.stepper.TopK(graph.TopKBatch{K: r.K, Rows: x.Flat(), Centre: r.centre, Scale: 1 / r.Scale, X: r.rows, Errors: r.left, Window: window})
 	}
 	square = float64(sums.Square)
@@ -150,7 +151,7 @@ func (r *resident) denseGradient(raw *nn.Tensor, window int) (sums graph.TopKSum
 		sums.Entries, sums.Dead = valueOf(summed(counts)), valueOf(summed(tensor.AtLeast.Of(silent, number(float32(window)))))
 		active, loss := r.penalised(active, pre, x, w, r.penalty(float64(sums.Entries)/float64(rows)))
 
-		left, first, weights := tensor.Sub.Of(w[decoderBiasPart], x), 0, r.groupWeights()
+		left, first, weights := tensor.Sub.Of(w[decoderBiasPart], cmp.Or(r.target, x)), 0, r.groupWeights()
 		for g, end := range r.groupEnds() {
 			features, directions := active, w[decoderPart]
 			if len(weights) > 1 {

@@ -62,11 +62,11 @@ func (s *SAE) prepare(x nn.Matrix) (u nn.Matrix, means, scales []float32) {
 // Encode gives the features of each row of x, which has Width columns.
 func (s *SAE) Encode(x nn.Matrix) *Code {
 	if s.Kind == Identity && s.Features() == s.Width() {
-		return codeOf(x)
+		return CodeOf(x)
 	} else if s.Kind == Identity {
 		picked := nn.NewMatrix(x.Rows, s.Features())
 		nn.MatMul(picked, x, s.Encoder.T())
-		return codeOf(picked)
+		return CodeOf(picked)
 	}
 	if d := s.deviceFor(x.Rows); d != nil && x.Cols == s.Width() {
 		return s.encodeOn(d, x)
@@ -122,7 +122,7 @@ func groupMaxima(c *Code, size int) *Code {
 
 // Decode gives the rows that a code stands for. It leaves out Skip.
 func (s *SAE) Decode(c *Code) nn.Matrix {
-	out := nn.NewMatrix(c.Rows(), s.Width())
+	out := nn.NewMatrix(c.Rows(), s.Outputs())
 	inBlocks(c.Rows(), scanRows, func(_, from, to int) {
 		w := borrow()
 		defer w.release()
@@ -143,7 +143,7 @@ func (s *SAE) Reconstruct(x nn.Matrix) (nn.Matrix, *Code) {
 	code := s.Encode(x)
 	out := s.Decode(code)
 	if s.Skip.Rows > 0 {
-		nn.MatMulAdd(out, 1, x, s.Skip.T())
+		nn.MatMulAdd(out.View(0, x.Rows, 0, x.Cols), 1, x, s.Skip.T())
 	}
 	return out, code
 }
@@ -157,7 +157,7 @@ func (s *SAE) Slopes(c *Code, grad nn.Matrix) []float32 {
 		defer w.release()
 		g := w.zeros(0, 1, s.Decoder.RowStride).Data
 		for i := from; i < to; i++ {
-			vec.Blend(g[:s.Width()], c.Scale(i), grad.Row(i), 0, grad.Row(i))
+			vec.Blend(g[:s.Outputs()], c.Scale(i), grad.Row(i), 0, grad.Row(i))
 			w.dots(slopes[c.Starts[i]:], g, c.Row(i), s.Decoder)
 		}
 	})

@@ -46,6 +46,11 @@ func newTally(s *SAE) *tally { return &tally{SAE: s, fired: make([]bool, s.Featu
 // add takes the rows of examples that begin at starts, which ends with their number.
 func (t *tally) add(x nn.Matrix, starts []int) {
 	decoded, code := t.Reconstruct(x)
+	t.compare(decoded, x, code, starts)
+}
+
+// compare is add, for rows x that a code has been decoded to stand for.
+func (t *tally) compare(decoded, x nn.Matrix, code *Code, starts []int) {
 	for _, e := range code.Entries {
 		t.fired[e.Index] = true
 	}

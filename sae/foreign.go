@@ -44,16 +44,22 @@ func readSparsify(st *stored) (*SAE, error) {
 	s.K, s.GroupMax, s.Transcoder, s.SubtractBias = c.K, c.Activation == "groupmax", c.Transcode, !c.Transcode
 	st.linearEncoder(s)
 	st.vector(s.DecoderBias, "b_dec")
+	if c.Transcode {
+		s.Input = mlpInput
+	}
 	if c.Skip {
-		if skip := st.take("W_skip", c.Width, c.Width); skip != nil {
-			s.Skip = nn.MatrixOf(skip, c.Width, c.Width)
-		}
+		st.skip(s)
 	}
 	if name := filepath.Base(st.where()); blockModule.MatchString(name) || sitesNamed(name) != nil {
 		s.named(name)
 		s.origin.unsure = s.Site == "hook_embed"
 	}
 	return s, nil
+}
+
+func (st *stored) skip(s *SAE) {
+	s.Skip = nn.NewMatrix(s.Width(), s.Width())
+	st.matrix(s.Skip, "W_skip", false)
 }
 
 func (st *stored) linearEncoder(s *SAE) {
@@ -204,7 +210,7 @@ func readGemmaScope(st *stored) (*SAE, error) {
 	case m[1] == "att":
 		s.Site = "blocks." + m[2] + ".attn.hook_z"
 	case m[1] == "transcoders":
-		s.Site, s.Transcoder = blockOutput(m[2], "mlp"), true
+		s.Site, s.Transcoder, s.Input = blockOutput(m[2], "mlp"), true, normalisedInput
 	default:
 		s.Site = blockOutput(m[2], m[1])
 	}

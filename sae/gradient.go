@@ -15,7 +15,13 @@ const auxWeight = 1.0 / 32
 // is the mean over rows of the squared error, plus the kind's own terms.
 func (t *Trainer) gradient() (Reading, float64) {
 	w, rows := t.weights, t.x.Rows
-	code := t.candidates()
+	code, target := t.found, t.x
+	if code == nil {
+		code = t.candidates()
+	}
+	if t.target != nil {
+		target = vec.MatrixOf(t.target, 1)
+	}
 	active := code
 	t.Entries = float64(len(active.Entries)) / float64(rows)
 	switch t.Kind {
@@ -28,7 +34,7 @@ func (t *Trainer) gradient() (Reading, float64) {
 
 	clear(t.grad.vectors)
 	weights := t.groupWeights()
-	loss := main.reconstruct(main.active, weights, w.DecoderBias, t.x, t.errors, t.grad.DecoderBias)
+	loss := main.reconstruct(main.active, weights, w.DecoderBias, target, t.errors, t.grad.DecoderBias)
 	reading := Reading{FVU: loss, L0: float64(len(active.Entries)) / float64(rows)}
 	if t.Kind == Gated {
 		main.reconstruct(main.code, weights, w.DecoderBias, t.x, t.errors[1:], nil)
@@ -85,11 +91,14 @@ func (t *Trainer) groupEnds() []int {
 	return ends
 }
 
-// groupWeights shares the loss among the prefixes that stop at groupEnds. They start
+// groupWeights shares the loss among the prefixes that stop at groupEnds. They are
 // equal, which sorts general features into the first groups. But a prefix too short for
-// the data does best with mixtures of directions, so all but the whole fade out.
+// the data does best with mixtures of directions, so with Fade all but the whole fade out.
 func (t *Trainer) groupWeights() []float32 {
-	short, fade := max(0, len(t.Groups)-1), max(0, 1-float32(t.Step)/float32(t.steps))
+	short, fade := max(0, len(t.Groups)-1), float32(1)
+	if t.Fade {
+		fade = max(0, 1-float32(t.Step)/float32(t.steps))
+	}
 	weights := append(slices.Repeat([]float32{fade}, short), 1)
 	vec.Scale(weights, 1/(1+fade*float32(short)))
 	return weights
@@ -283,8 +292,8 @@ func linear(biasGrad []float32, penalty float32) rule {
 // own gradient, at some weight, is in errors.
 func (t *Trainer) auxGradient(dead []int, errors nn.Matrix, weight float32) parameters {
 	rows, width := t.x.Rows, t.x.Cols
-	part, grad := t.weights.only(dead), newParameters(TopK, width, len(dead))
-	residual := vec.NewRows(rows, width)
+	part, grad := t.weights.only(dead), newParameters(TopK, width, errors.Cols, len(dead))
+	residual := vec.NewRows(rows, errors.Cols)
 	vec.Blend(residual.Data, -float32(rows)/(2*weight), errors.Data, 0, errors.Data)
 	var m moments
 	m.add(residual)
@@ -292,7 +301,7 @@ func (t *Trainer) auxGradient(dead []int, errors nn.Matrix, weight float32) para
 		return grad
 	}
 	code := scan{encoder: part.Encoder, bias: part.EncoderBias, most: max(1, width/2)}.run(t.x)
-	aux, slopes := newPass(t.x, code, code, []int{len(dead)}, part.Decoder, grad), []nn.Matrix{vec.NewRows(rows, width)}
+	aux, slopes := newPass(t.x, code, code, []int{len(dead)}, part.Decoder, grad), []nn.Matrix{vec.NewRows(rows, errors.Cols)}
 	aux.reconstruct(aux.code, []float32{float32(auxWeight * float64(rows) / m.scatter())}, nil, residual, slopes, nil)
 	aux.backward(slopes, linear(grad.EncoderBias, 0), func(int, bool) {})
 	return grad

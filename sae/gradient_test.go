@@ -152,7 +152,7 @@ func checkDirections(t *testing.T, trainer *Trainer, chosen *Code, dead []int) {
 	} {
 		const step = 1.0 / (1 << 13)
 		rng = rand.New(rand.NewPCG(4, uint64(len(name))))
-		direction, moved := newParameters(trainer.Kind, 10, 150), newParameters(trainer.Kind, 10, 150)
+		direction, moved := newParameters(trainer.Kind, 10, 10, 150), newParameters(trainer.Kind, 10, 10, 150)
 		choose(direction)
 		var want float64
 		for _, sign := range []float32{1, -1} {

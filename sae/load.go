@@ -129,7 +129,9 @@ func (st *stored) open(name string) (string, error) {
 // maxJSON is the most bytes of settings or of labels.
 const maxJSON = 64 << 20
 
-func (st *stored) json(name string, into any) error {
+func (st *stored) json(name string, into any) error { return st.settings(name, json.Unmarshal, into) }
+
+func (st *stored) settings(name string, parse func([]byte, any) error, into any) error {
 	path, err := st.open(name)
 	if err != nil {
 		return err
@@ -139,7 +141,7 @@ func (st *stored) json(name string, into any) error {
 	}
 	text, err := files.ReadText(path)
 	if err == nil {
-		err = json.Unmarshal(text, into)
+		err = parse(text, into)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)

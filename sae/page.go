@@ -36,7 +36,7 @@ type pageData struct {
 	Features []pageFeature
 	// Sites says that features come from several sites, and Graph that the circuits are drawn.
 	Sites, Graph bool
-	Circuits     []any
+	Circuits     []PageGraph
 	// Drawing is the style and script that draw them.
 	Drawing template.HTML `json:"-"`
 }
@@ -44,7 +44,7 @@ type pageData struct {
 type pageFeature struct {
 	Site                 string
 	Feature              int
-	Label, Note          string `json:",omitempty"`
+	Label, Note, Source  string `json:",omitempty"`
 	Share, Max, BinWidth Brief
 	Histogram            []int
 	Contexts             []PageContext
@@ -75,9 +75,8 @@ type PageOptions struct {
 	Title string
 	// Token gives a token's text, for a language model.
 	Token func(id int) string
-	// Circuits is data for the page's script, and Graph the HTML that draws it on a set's page. circuit.Show sets both.
-	Circuits []any
-	Graph    template.HTML
+	// Graphs are drawn on a set's page, and listed beside their features on any.
+	Graphs []PageGraph
 }
 
 // Page shows the survey as one HTML file, which needs no network.
@@ -97,15 +96,22 @@ func (v *Survey) Page(o PageOptions) ([]byte, error) {
 
 // Page shows the features of a set's surveys, under the graphs of any circuits.
 func (s *Set) Page(surveys []*Survey, o PageOptions) ([]byte, error) {
-	data := pageData{Title: cmp.Or(o.Title, "Features"), Sites: true, Graph: len(o.Circuits) > 0, Drawing: o.Graph, Empty: "There are no features to show."}
+	data := pageData{Title: cmp.Or(o.Title, "Features"), Sites: true, Graph: len(o.Graphs) > 0, Empty: "There are no features to show."}
+	if data.Graph {
+		data.Drawing = template.HTML(graphDrawing)
+	}
 	if len(surveys) > 0 {
-		data.About = fmt.Sprintf("Features of %s autoencoders, with their strongest contexts in %d examples.", surveys[0].Kind, surveys[0].Examples)
+		what := "autoencoders"
+		if surveys[0].Transcoder {
+			what = "transcoders"
+		}
+		data.About = fmt.Sprintf("Features of %s, with their strongest contexts in %d examples.", what, surveys[0].Examples)
 	}
 	return o.render(data, surveys...)
 }
 
 func (o PageOptions) render(data pageData, surveys ...*Survey) ([]byte, error) {
-	data.Words, data.Features, data.Circuits = o.Token != nil, []pageFeature{}, append([]any{}, o.Circuits...)
+	data.Words, data.Features, data.Circuits = o.Token != nil, []pageFeature{}, append([]PageGraph{}, o.Graphs...)
 	for _, v := range surveys {
 		if n := len(data.Features) + len(v.Profiles); n > MaxPageFeatures {
 			return nil, fmt.Errorf("a page holds at most %d features, and this has %d: choose some", MaxPageFeatures, n)
@@ -120,6 +126,9 @@ func (o PageOptions) render(data pageData, surveys ...*Survey) ([]byte, error) {
 func (v *Survey) pageFeature(p *Profile, o PageOptions) pageFeature {
 	f := pageFeature{Site: v.Site, Feature: p.Feature, Label: report.Escape(v.Labels[p.Feature]), Note: report.Escape(p.Note),
 		Share: Brief(p.Count) / Brief(max(v.Rows, 1)), Max: Brief(p.Max()), BinWidth: Brief(p.BinWidth), Contexts: []PageContext{}}
+	if source, ok := v.Sources[p.Feature]; ok {
+		f.Source = report.Escape(source.String())
+	}
 	if p.Count > 0 {
 		f.Histogram = p.Histogram[:int(p.Max()/p.BinWidth)+1]
 	}

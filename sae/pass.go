@@ -108,7 +108,7 @@ func (p *pass) reconstruct(c *sliced, weights, bias []float32, target nn.Matrix,
 		size = denseRows
 	}
 	blocks := ceil.Div(rows, size)
-	losses, sums := make([]float64, blocks), vec.NewRows(blocks, p.x.Cols)
+	losses, sums := make([]float64, blocks), vec.NewRows(blocks, target.Cols)
 	factor := func(g int) float32 { return 2 * weights[g] / float32(rows) }
 	inBlocks(rows, size, func(b, from, to int) {
 		w := borrow()

@@ -76,7 +76,7 @@ func (w *world) train(t testing.TB, r Recipe, steps, batch int) *Trainer {
 func TestPlantedFeaturesAreRecovered(t *testing.T) {
 	forKinds(t, func(t *testing.T, kind Kind) {
 		const least = 0.95
-		w, r := newWorld(48, 128, 4), Recipe{Kind: kind, Features: 192, K: 4, Seed: 1}
+		w, r := newWorld(48, 128, 4), Recipe{Kind: kind, Features: 192, K: 4, Seed: 1, Fade: kind == Matryoshka}
 		s, untrained := w.train(t, r, 1000, 256).SAE(), w.train(t, r, 1, 256).SAE()
 		fit := s.Measure(w.rows(4096))
 		t.Logf("recovered %.3f (untrained %.3f), FVU %.3f, L0 %.2f", w.recovered(s), w.recovered(untrained), fit.FVU.Value, fit.L0.Value)
@@ -110,18 +110,22 @@ func (w *world) families(n int) nn.Matrix {
 }
 
 func TestMatryoshkaKeepsPlantedChildrenApartFromTheirParents(t *testing.T) {
-	var recovered, short [2]float64
-	for i, kind := range []Kind{Matryoshka, BatchTopK} {
+	var recovered, short [3]float64
+	for i, r := range []Recipe{{Kind: Matryoshka, Fade: true}, {Kind: BatchTopK}, {Kind: Matryoshka}} {
 		w := newWorld(48, 70, 0)
-		trainer := must(NewTrainer(Recipe{Kind: kind, Features: 105, K: 4, Seed: 1}, 1000, w.families(256)))
+		r.Features, r.K, r.Seed = 105, 4, 1
+		trainer := must(NewTrainer(r, 1000, w.families(256)))
 		for range 1000 {
 			must(trainer.Train(asTensor(w.families(256), "row", "value")))
 		}
 		s := trainer.SAE()
 		recovered[i], short[i] = w.recovered(s), s.only(upTo(105/4)).Measure(w.families(2048)).FVU.Value
 	}
-	t.Logf("matryoshka and batchtopk recover %.3f; the FVU of their first quarters is %.3f", recovered, short)
+	t.Logf("fading matryoshka, batchtopk and matryoshka recover %.3f; the FVU of their first quarters is %.3f", recovered, short)
 	if recovered[0] < recovered[1]+0.1 || short[0] > short[1]-0.1 {
-		t.Error("matryoshka should do better at both")
+		t.Error("fading matryoshka should do better at both")
+	}
+	if short[2] > short[0] {
+		t.Error("with equal losses, as published, the first quarter should fit best")
 	}
 }

@@ -69,6 +69,14 @@ func (s *SAE) ReadsPositions(m *nn.Model) bool {
 	return err == nil && r.site.Open()
 }
 
+// inputReader is readerFor, but takes a transcoder of a set too.
+func (s *SAE) inputReader(m *nn.Model) (reader, error) {
+	if s.Transcoder {
+		return readerOf(m, Place{Site: s.Input})
+	}
+	return s.readerFor(m)
+}
+
 func (r reader) size(axis string) int {
 	if i := slices.Index(r.site.Axes, axis); i >= 0 {
 		return r.site.Shape[i]
@@ -199,6 +207,20 @@ func streamInPlace(ctx context.Context, m *nn.Model, examples []Example, readers
 			if err := visit(i, c); err != nil {
 				return err
 			}
+		}
+		return nil
+	})
+}
+
+// EachRows visits the rows of each example at the autoencoder's site, in order. Their memory is then reused.
+func (s *SAE) EachRows(ctx context.Context, m *nn.Model, examples []Example, visit func(x nn.Matrix)) error {
+	r, err := s.readerFor(m)
+	if err != nil {
+		return err
+	}
+	return stream(ctx, m, examples, []reader{r}, func(_ int, c chunk) error {
+		for i := range c.examples {
+			visit(c.x.View(c.starts[i], c.starts[i+1], 0, c.x.Cols))
 		}
 		return nil
 	})

@@ -1,5 +1,5 @@
 // Package sae trains, stores, applies and explains sparse autoencoders, at any
-// site of any model.
+// site of any model, and their variations: transcoders and crosscoders.
 //
 // An autoencoder turns a site's vector x into features f, few of them above 0,
 // and those into f·Decoder + DecoderBias. A *row* is one such vector: a token
@@ -109,13 +109,17 @@ type SAE struct {
 	// Centre takes each row's own mean away before encoding, and adds it after.
 	Centre bool
 	Norm   Norm
-	// A Transcoder reads the input of the layer whose output is Site. Skip, if
-	// it has rows, adds x·Skipᵀ to what is decoded.
+	// A Transcoder reads the input of the MLP whose output is Site. Skip, if it has rows, adds
+	// x·Skipᵀ to what is decoded. Input is what it reads: in a set of Transcoders a site, and
+	// until then circuit-tracer's name for that part of a block.
 	Transcoder bool
+	Input      string
 	Skip       nn.Matrix
 
 	// Labels holds what users call features.
-	Labels     map[int]string
+	Labels map[int]string
+	// Sources says where those came from that no person gave. Copies of an SAE share both maps.
+	Sources    map[int]Source
 	unlabelled []int // whose labels were removed
 
 	origin origin
@@ -132,7 +136,7 @@ func New(kind Kind, width, features int) (*SAE, error) {
 		return nil, err
 	}
 	s := &SAE{Kind: kind, Encoder: vec.NewRows(features, width), Decoder: vec.NewRows(features, width),
-		EncoderBias: make([]float32, features), DecoderBias: make([]float32, width), Labels: map[int]string{}}
+		EncoderBias: make([]float32, features), DecoderBias: make([]float32, width), Labels: map[int]string{}, Sources: map[int]Source{}}
 	if kind.thresholded() {
 		s.Threshold = make([]float32, features)
 	}
@@ -154,7 +158,11 @@ func checkSize(width, features, copies int) error {
 }
 
 // Width is the length of a row.
-func (s *SAE) Width() int { return s.Decoder.Cols }
+func (s *SAE) Width() int { return s.Encoder.Cols }
+
+// Outputs is the length of what it decodes. That is the Width, but for a cross-layer
+// transcoder, which has as much for its own layer and for each later one.
+func (s *SAE) Outputs() int { return s.Decoder.Cols }
 
 // Features is the number of features.
 func (s *SAE) Features() int { return s.Decoder.Rows }

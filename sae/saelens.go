@@ -57,6 +57,7 @@ type lensConfig struct {
 type lensMetadata struct {
 	Version   string      `json:"sae_lens_version,omitempty"`
 	Site      string      `json:"hook_name,omitempty"`
+	OutSite   string      `json:"hook_name_out,omitempty"`
 	OldSite   string      `json:"hook_point,omitempty"`
 	Head      *int        `json:"hook_head_index,omitempty"`
 	OldHead   *int        `json:"hook_point_head_index,omitempty"`
@@ -122,6 +123,7 @@ func readSAELens(st *stored) (*SAE, error) {
 	if err != nil {
 		return nil, err
 	}
+	transcoder, skip := c.transcoding()
 	kind, err := c.kind()
 	if err != nil {
 		return nil, err
@@ -192,7 +194,23 @@ func readSAELens(st *stored) (*SAE, error) {
 	if m.Own.Version > 0 && !m.Own.Asked { // it is how loupe centred, at any site of any model
 		s.origin.Centre = nil
 	}
+	if skip {
+		st.skip(s)
+	}
+	if transcoder {
+		return s, s.between(m.Site, m.OutSite)
+	}
 	return s, nil
+}
+
+// transcoding takes from the architecture's name the part that makes it a transcoder's, as in topk_skip_transcoder.
+func (c *lensConfig) transcoding() (transcoder, skip bool) {
+	rest, transcoder := strings.CutSuffix(c.Architecture, "transcoder")
+	if transcoder {
+		rest, skip = strings.CutSuffix(rest, "skip_")
+		c.Architecture, c.SubtractBias = strings.TrimSuffix(rest, "_"), new(false)
+	}
+	return transcoder, skip
 }
 
 // inResidualStream reports whether a language model's site is the stream or is added to it.
@@ -226,8 +244,7 @@ func (s *SAE) Save(dir string) error {
 		f.Tensors[name] = checkpoint.Tensor{Shape: []int{len(values)}, Data: values}
 	}
 	for name, m := range map[string]nn.Matrix{"W_enc": s.Encoder.T(), "W_dec": s.Decoder} {
-		dense := nn.NewMatrix(m.Rows, m.Cols)
-		dense.CopyFrom(m)
+		dense := packed(m)
 		f.Tensors[name], arrays[name] = checkpoint.Tensor{Shape: []int{m.Rows, m.Cols}, Data: dense.Data}, dense.Data
 	}
 	for _, values := range arrays {

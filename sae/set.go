@@ -128,7 +128,7 @@ func Neurons(m *nn.Model, patterns ...string) (*Set, error) {
 			return nil, err
 		}
 		s := *byWidth[r.width]
-		s.Site, s.Labels = site, map[int]string{}
+		s.Site, s.Labels, s.Sources = site, map[int]string{}, map[int]Source{}
 		all = append(all, &s)
 	}
 	return NewSet(m, all...)
@@ -241,7 +241,7 @@ func (s *Set) Survey(ctx context.Context, examples []Example, features []Node, o
 		if o.Features == nil {
 			continue
 		}
-		r, errSite := s.SAEs[i].readerFor(s.Model)
+		r, errSite := s.SAEs[i].inputReader(s.Model)
 		v, err := s.SAEs[i].newSurveyor(r, o)
 		if err := cmp.Or(errSite, err); err != nil {
 			return nil, err

@@ -51,13 +51,28 @@ func ShelfAt(place string) (Shelf, error) {
 	return shelf, err
 }
 
+// opener is LoadOptions.Open, for paths under the shelf's name.
+func (shelf Shelf) opener() func(file string) (string, error) {
+	return func(file string) (string, error) {
+		inside, _ := filepath.Rel(shelf.Name, file) // a path elsewhere is not among the files
+		if !slices.Contains(shelf.Files, filepath.ToSlash(inside)) {
+			return "", fmt.Errorf("%s: %w", file, fs.ErrNotExist)
+		}
+		return shelf.Open(filepath.ToSlash(inside))
+	}
+}
+
+func isWeights(file string) bool {
+	return slices.ContainsFunc(formats, func(f format) bool { return f.weights == path.Base(file) })
+}
+
 // LoadSet finds the autoencoders of some sites on a shelf, by their folders' names or
 // else their settings. Without sites it takes all. A shelf that has none but a zip
 // archive, as Marks et al. publish theirs, stands for that.
 func LoadSet(m *nn.Model, shelf Shelf, sites []string, o LoadOptions) (*Set, error) {
 	var weights, archives []string
 	for _, file := range shelf.Files {
-		if slices.ContainsFunc(formats, func(f format) bool { return f.weights == path.Base(file) }) {
+		if isWeights(file) {
 			weights = append(weights, file)
 		} else if path.Ext(file) == ".zip" {
 			archives = append(archives, file)
@@ -68,13 +83,7 @@ func LoadSet(m *nn.Model, shelf Shelf, sites []string, o LoadOptions) (*Set, err
 	} else if weights == nil {
 		return nil, fmt.Errorf("%s holds no autoencoders, and %d zip archives: name a folder of them, or one archive", shelf.Name, len(archives))
 	}
-	o.Open = func(file string) (string, error) {
-		inside, _ := filepath.Rel(shelf.Name, file) // Load was given a path under that name
-		if !slices.Contains(shelf.Files, filepath.ToSlash(inside)) {
-			return "", fmt.Errorf("%s: %w", file, fs.ErrNotExist)
-		}
-		return shelf.Open(filepath.ToSlash(inside))
-	}
+	o.Open = shelf.opener()
 	wanted := func(site string) int {
 		return slices.IndexFunc(sites, func(s string) bool { return canonical(s) == canonical(site) })
 	}

@@ -48,7 +48,7 @@ func (s *SAE) Hook(sp Splice) (nn.Hook, error) {
 
 var (
 	errNoSite     = errors.New("this autoencoder's file does not say which site it reads: give the site when loading it")
-	errTranscoder = errors.New("this is a transcoder, which reads one site and writes another: it can encode and decode tensors, but cannot be put into a model")
+	errTranscoder = errors.New("this is a transcoder, which reads one site and writes another: alone it can encode and decode tensors; to put it into a model, load it with those of the other layers, as transcoders")
 )
 
 // Edit makes an edit that only the autoencoder's own site accepts. Gradients

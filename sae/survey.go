@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"loupe/internal/seeded"
 	"loupe/nn"
 )
 
@@ -32,6 +33,8 @@ type Profile struct {
 	BinWidth  float32
 	// Contexts are the examples where it was strongest, the strongest first.
 	Contexts []Context
+	// Quiet are random places, one in an example, where it does not fire.
+	Quiet []Context
 	// Promotes and Suppresses list tokens or moves. ExplainTokens and ExplainActions set them.
 	Promotes, Suppresses []Effect
 	// Note is shown beside it on a page.
@@ -75,6 +78,8 @@ type SurveyOptions struct {
 	Features []int
 	// Contexts is how many each feature keeps: 8.
 	Contexts int
+	// Quiet is how many it keeps where it does not fire.
+	Quiet int
 	// Progress, if set, is told how many examples are done.
 	Progress func(done, total int)
 }
@@ -133,13 +138,14 @@ type surveyor struct {
 	byFeature []*Profile
 	peaks     []Entry // by feature, in the current example; an Index is a row
 	most      int     // contexts for each feature
+	quiet     int
 }
 
 func (s *SAE) newSurveyor(r reader, o SurveyOptions) (*surveyor, error) {
 	if err := s.CheckFeatures(o.Features...); err != nil {
 		return nil, err
 	}
-	v := &surveyor{&Survey{SAE: s, across: r.size("x"), down: max(r.size("y"), 1)}, make([]*Profile, s.Features()), make([]Entry, s.Features()), cmp.Or(o.Contexts, 8)}
+	v := &surveyor{&Survey{SAE: s, across: r.size("x"), down: max(r.size("y"), 1)}, make([]*Profile, s.Features()), make([]Entry, s.Features()), cmp.Or(o.Contexts, 8), o.Quiet}
 	for f := 0; o.Features == nil && f < s.Features(); f++ {
 		v.Profiles = append(v.Profiles, &Profile{Feature: f})
 		v.byFeature[f] = v.Profiles[f]
@@ -175,6 +181,7 @@ func (v *surveyor) add(c chunk) error {
 				}
 			}
 		}
+		v.addQuiet(e, code, c.starts[i], c.starts[i+1], v.Examples+i)
 		for _, p := range fired {
 			peak, at := v.peaks[p.Feature], len(p.Contexts)
 			for v.peaks[p.Feature].Value = 0; at > 0 && p.Contexts[at-1].Value < peak.Value; {
@@ -188,6 +195,19 @@ func (v *surveyor) add(c chunk) error {
 	}
 	v.Rows, v.Examples = v.Rows+c.x.Rows, v.Examples+len(c.examples)
 	return nil
+}
+
+// addQuiet offers each feature a random row of an example.
+func (v *surveyor) addQuiet(e Example, code *Code, first, end, example int) {
+	if v.quiet == 0 || end == first {
+		return
+	}
+	rng := seeded.Rand(0, uint64(example))
+	for _, p := range v.Profiles {
+		if row := first + rng.IntN(end-first); len(p.Quiet) < v.quiet && code.At(row, p.Feature) <= 0 {
+			p.Quiet = append(p.Quiet, v.context(e, code, p.Feature, row, first, end))
+		}
+	}
 }
 
 // count adds a value to the histogram, whose bins double in width until it fits.

@@ -98,7 +98,7 @@ func (v *Survey) ExplainTokens(ctx context.Context, lm *language.Model) error {
 		for i, p := range some {
 			features[i] = p.Feature
 		}
-		directions, err := v.inResidual(ctx, lm.Model, vec.PickRows(v.Decoder, features))
+		directions, err := v.inResidual(ctx, lm.Model, v.written(features))
 		if err != nil || directions.Rows == 0 {
 			return err
 		}
@@ -119,6 +119,17 @@ func (v *Survey) ExplainTokens(ctx context.Context, lm *language.Model) error {
 		})
 	}
 	return nil
+}
+
+// written gives what each of some features adds, in all the layers that it writes to.
+func (s *SAE) written(features []int) nn.Matrix {
+	sums := vec.NewRows(len(features), s.Width())
+	for i, f := range features {
+		for part := range slices.Chunk(s.Direction(f), s.Width()) {
+			vec.Blend(sums.Row(i), 1, sums.Row(i), 1, part)
+		}
+	}
+	return sums
 }
 
 // withoutBias is the odd part of f, which for an affine f is its linear part.

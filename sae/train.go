@@ -97,6 +97,16 @@ type run struct {
 	key, outline string
 	// done of todo rows have been filled in or trained on, since the run last started.
 	done, todo int
+	// joint, if set, learns from all the readers together, in place of the trainers. A twin is a second model for it.
+	joint learner
+	twin  *nn.Model
+}
+
+// learner learns from the same rows at several sites.
+type learner interface {
+	// start takes a sample, before the first step.
+	start(sample []*nn.Tensor, steps int) error
+	step(batches []*nn.Tensor) ([]Reading, error)
 }
 
 // Train gives an autoencoder for each of the sites, in the order they run.
@@ -115,7 +125,7 @@ func Train(ctx context.Context, m *nn.Model, data Data, o Options) ([]*SAE, erro
 		return nil, err
 	}
 	if o.Cache != "" {
-		r.Cache = filepath.Join(o.Cache, fmt.Sprintf("%.12x", sha256.Sum256([]byte(r.key))))
+		r.Cache = r.cacheFolder()
 		if found := r.cached(); found != nil {
 			return found, nil
 		}
@@ -136,6 +146,10 @@ func Train(ctx context.Context, m *nn.Model, data Data, o Options) ([]*SAE, erro
 	}
 	_ = os.Remove(r.Checkpoint) // a short run never wrote it
 	return trained, nil
+}
+
+func (r *run) cacheFolder() string {
+	return filepath.Join(r.Cache, fmt.Sprintf("%.12x", sha256.Sum256([]byte(r.key))))
 }
 
 func (r *run) plan() error {
@@ -223,19 +237,10 @@ func (r *run) trainStep(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	perFill, readings := r.Buffer/r.Batch, make([]Reading, len(r.readers))
-	for i, buffer := range r.buffers {
-		batch := buffer.take(r.orders[i][r.step%perFill*r.Batch:][:r.Batch])
-		if r.step == 0 {
-			t, err := NewTrainer(r.Recipe, r.steps, vec.MatrixOf(batch, 1))
-			if err != nil {
-				return fmt.Errorf("%s: %w", r.readers[i].Place, err)
-			}
-			r.trainers = append(r.trainers, t)
-		}
-		if readings[i], err = r.trainers[i].Train(batch); err != nil {
-			return fmt.Errorf("%s: %w", r.readers[i].Place, err)
-		}
+	perFill := r.Buffer / r.Batch
+	readings, err := r.learn(r.step % perFill * r.Batch)
+	if err != nil {
+		return err
 	}
 	r.step++
 	if r.step%perFill == 0 {
@@ -252,6 +257,45 @@ func (r *run) trainStep(ctx context.Context) error {
 		r.Watch(readings, r.steps)
 	}
 	return nil
+}
+
+// rows takes the same rows from each buffer, by their places in its order.
+func (r *run) rows(first, n int) (batches []*nn.Tensor) {
+	for i, buffer := range r.buffers {
+		batches = append(batches, buffer.take(r.orders[i][first:][:n]))
+	}
+	return batches
+}
+
+// jointSample is the most rows that a learner starts from.
+const jointSample = 4096
+
+// learn trains on the batch that starts at a row of the buffers.
+func (r *run) learn(first int) ([]Reading, error) {
+	if r.joint != nil {
+		if r.step == 0 {
+			if err := r.joint.start(r.rows(0, min(len(r.orders[0]), jointSample)), r.steps); err != nil {
+				return nil, err
+			}
+		}
+		return r.joint.step(r.rows(first, r.Batch))
+	}
+	var readings []Reading
+	for i, batch := range r.rows(first, r.Batch) {
+		if r.step == 0 {
+			t, err := NewTrainer(r.Recipe, r.steps, vec.MatrixOf(batch, 1))
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", r.readers[i].Place, err)
+			}
+			r.trainers = append(r.trainers, t)
+		}
+		reading, err := r.trainers[i].Train(batch)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", r.readers[i].Place, err)
+		}
+		readings = append(readings, reading)
+	}
+	return readings, nil
 }
 
 func (r *run) advance(rows int) {

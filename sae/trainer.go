@@ -31,6 +31,16 @@ type Recipe struct {
 	// Rate is Adam's peak rate. By default it falls with the width and the steps.
 	Rate float64
 	Seed uint64
+	// Fade takes the losses of Matryoshka's prefixes linearly to 0. As published they stay equal to the whole's.
+	Fade bool
+}
+
+// key describes the recipe to checkpoints and caches. In those of version 1, a plain "matryoshka" fades.
+func (r Recipe) key() string {
+	if r.Kind == Matryoshka && !r.Fade {
+		r.Kind += " with equal losses"
+	}
+	return fmt.Sprintf("{Kind:%s Features:%d K:%d Penalty:%v Groups:%v Rate:%v Seed:%d}", r.Kind, r.Features, r.K, r.Penalty, r.Groups, r.Rate, r.Seed)
 }
 
 func (r Recipe) withDefaults(width, steps int) (Recipe, error) {
@@ -55,8 +65,8 @@ func (r Recipe) withDefaults(width, steps int) (Recipe, error) {
 		return r, fmt.Errorf("the rate must be above 0 and at most 1, but is %g", r.Rate)
 	case !(r.Penalty >= 0) || r.Penalty > 0 && !r.Kind.penalised():
 		return r, fmt.Errorf("a penalty is a positive number for relu, gated and jumprelu, but %s was given %g", r.Kind, r.Penalty)
-	case r.Groups != nil && r.Kind != Matryoshka:
-		return r, fmt.Errorf("only matryoshka has groups, and this is %s", r.Kind)
+	case (r.Groups != nil || r.Fade) && r.Kind != Matryoshka:
+		return r, fmt.Errorf("only matryoshka has groups, whose losses may fade, and this is %s", r.Kind)
 	case r.Groups != nil && (total != r.Features || slices.Min(r.Groups) < 1 || len(r.Groups) > maxGroups):
 		return r, fmt.Errorf("at most %d groups must share out the %d features, but their sizes are %v", maxGroups, r.Features, r.Groups)
 	}
@@ -73,19 +83,19 @@ type parameters struct {
 	vectors []float32
 }
 
-func newParameters(kind Kind, width, features int) parameters {
-	stride, m := vec.Padded(width), vec.Padded(features)
-	p := parameters{SAE: &SAE{Kind: kind}, all: tensor.Alloc(2*features*stride + stride + 4*m)}
+func newParameters(kind Kind, width, outputs, features int) parameters {
+	in, out, m := vec.Padded(width), vec.Padded(outputs), vec.Padded(features)
+	p := parameters{SAE: &SAE{Kind: kind}, all: tensor.Alloc(features*(in+out) + out + 4*m)}
 	rest := p.all
 	take := func(n, used int) []float32 {
 		part := rest[:used]
 		rest = rest[n:]
 		return part
 	}
-	p.Encoder = vec.RowsOf(take(features*stride, features*stride), features, width)
-	p.Decoder = vec.RowsOf(take(features*stride, features*stride), features, width)
+	p.Encoder = vec.RowsOf(take(features*in, features*in), features, width)
+	p.Decoder = vec.RowsOf(take(features*out, features*out), features, outputs)
 	p.vectors = rest
-	p.DecoderBias, p.EncoderBias = take(stride, width), take(m, features)
+	p.DecoderBias, p.EncoderBias = take(out, outputs), take(m, features)
 	if kind == Gated {
 		p.MagnitudeLog, p.MagnitudeBias = take(m, features), take(m, features)
 	}
@@ -124,6 +134,9 @@ type Trainer struct {
 	errors []nn.Matrix // see reconstruct
 	screen screen
 	room   codeRoom
+	// For a transcoder, target is what the next batch should decode to, and found may be its candidates.
+	target *nn.Tensor
+	found  *Code
 
 	// resident is set if it trains on a GPU, which the first batch decides.
 	resident *resident
@@ -142,21 +155,17 @@ type Reading struct {
 // NewTrainer starts a run of so many steps. The sample sets the scale of the
 // rows and the first thresholds.
 func NewTrainer(r Recipe, steps int, sample nn.Matrix) (*Trainer, error) {
-	t, err := newTrainer(r, steps, sample.Cols)
+	return newTrainerFrom(r, steps, sample, func([]float32) {})
+}
+
+// newTrainerFrom lets adjust change each random direction that a feature starts with.
+func newTrainerFrom(r Recipe, steps int, sample nn.Matrix, adjust func(direction []float32)) (*Trainer, error) {
+	t, err := newTrainer(r, steps, sample.Cols, sample.Cols)
 	if err != nil {
 		return nil, err
 	}
-	var m moments
-	m.add(sample)
-	for j := range t.Centre {
-		t.Centre[j] = float32(m.mean(j))
-	}
-	t.Scale = float32(math.Sqrt(m.scatter() / float64(sample.Rows)))
-	switch {
-	case !nn.Finite([]float32{t.Scale}):
-		return nil, errNotFinite
-	case t.Scale == 0:
-		return nil, errors.New("the activations are all the same, so there is nothing to learn")
+	if t.Centre, t.Scale, err = spread(sample); err != nil {
+		return nil, err
 	}
 
 	w := t.weights
@@ -165,6 +174,7 @@ func NewTrainer(r Recipe, steps int, sample nn.Matrix) (*Trainer, error) {
 		for j := range w.Decoder.Row(f) {
 			w.Decoder.Row(f)[j] = float32(rng.NormFloat64())
 		}
+		adjust(w.Decoder.Row(f))
 		vec.Unit(vec.Whole(w.Decoder, f))
 		copy(w.Encoder.Row(f), w.Decoder.Row(f))
 	})
@@ -187,7 +197,24 @@ func NewTrainer(r Recipe, steps int, sample nn.Matrix) (*Trainer, error) {
 
 var errNotFinite = errors.New("the activations hold NaN or infinity")
 
-func newTrainer(r Recipe, steps, width int) (*Trainer, error) {
+// spread gives the mean of some rows, and their root mean square distance from it.
+func spread(sample nn.Matrix) (centre []float32, scale float32, _ error) {
+	var m moments
+	m.add(sample)
+	for j := range sample.Cols {
+		centre = append(centre, float32(m.mean(j)))
+	}
+	scale = float32(math.Sqrt(m.scatter() / float64(sample.Rows)))
+	switch {
+	case !nn.Finite([]float32{scale}):
+		return nil, 0, errNotFinite
+	case scale == 0:
+		return nil, 0, errors.New("the activations are all the same, so there is nothing to learn")
+	}
+	return centre, scale, nil
+}
+
+func newTrainer(r Recipe, steps, width, outputs int) (*Trainer, error) {
 	if steps < 1 {
 		return nil, fmt.Errorf("training needs at least one step, but has %d", steps)
 	}
@@ -198,7 +225,7 @@ func newTrainer(r Recipe, steps, width int) (*Trainer, error) {
 	t := &Trainer{Recipe: r, steps: steps,
 		progress: progress{Entries: float64(r.K), Centre: make([]float32, width), Silent: make([]int32, r.Features), Idle: make([]int32, r.Features)}}
 	for _, p := range []*parameters{&t.weights, &t.grad, &t.mean, &t.power} {
-		*p = newParameters(r.Kind, width, r.Features)
+		*p = newParameters(r.Kind, width, outputs, r.Features)
 	}
 	return t, nil
 }
@@ -208,7 +235,7 @@ func (t *Trainer) makeRoom(rows int) {
 	if t.x.Rows != rows {
 		t.x, t.errors = vec.NewRows(rows, len(t.Centre)), nil
 		for range max(2, len(t.Groups)) {
-			t.errors = append(t.errors, vec.NewRows(rows, len(t.Centre)))
+			t.errors = append(t.errors, vec.NewRows(rows, t.weights.Outputs()))
 		}
 	}
 }

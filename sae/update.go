@@ -16,12 +16,17 @@ import (
 // a billionth of what it was, and the feature is left alone.
 const restAfter = 200
 
+// rate warms up, and falls to 0 over the second half of the run.
+func (t *Trainer) rate() float64 {
+	const decayShare = 0.5
+	return t.Rate * t.ramp(1000) * min(1, max(0, 1-float64(t.Step)/float64(t.steps))/decayShare)
+}
+
 // update clips the gradient, whose squared norm is given, to 1, takes Adam's step
 // and brings the decoder's rows back to unit length, all in one pass.
 func (t *Trainer) update(square float64) {
-	const epsilon, decayShare = 1e-8, 0.5
-	rate := t.Rate * t.ramp(1000) * min(1, max(0, 1-float64(t.Step)/float64(t.steps))/decayShare)
-	update, clip := graph.Adam(t.Step+1, rate, epsilon), float32(1/max(1, math.Sqrt(square)))
+	const epsilon = 1e-8
+	update, clip := graph.Adam(t.Step+1, t.rate(), epsilon), float32(1/max(1, math.Sqrt(square)))
 	if t.resident != nil {
 		t.resident.stepper.Step(update, clip, restAfter)
 		return
@@ -34,17 +39,17 @@ func (t *Trainer) update(square float64) {
 		}
 		cpu.Kernels().Map(kernel.Adam, [4][]float32{part(t.weights), part(t.grad), part(t.mean), part(t.power)}, scalars...)
 	}
-	stride := t.weights.Decoder.RowStride
+	in, out := t.weights.Encoder.RowStride, t.weights.Decoder.RowStride
 	inBlocks(t.Features, sparseFeatures, func(_, from, to int) {
 		for f := from; f < to; f++ {
 			if t.Idle[f] < restAfter {
-				adam(f*stride, stride)
-				adam((t.Features+f)*stride, stride)
+				adam(f*in, in)
+				adam(t.Features*in+f*out, out)
 				vec.Unit(vec.Whole(t.weights.Decoder, f))
 			}
 		}
 	})
-	adam(2*t.Features*stride, len(t.weights.vectors))
+	adam(t.Features*(in+out), len(t.weights.vectors))
 	for f, threshold := range t.weights.Threshold {
 		t.weights.Threshold[f] = max(threshold, 0)
 	}

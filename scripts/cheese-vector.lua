@@ -6,7 +6,7 @@
 
 local p = params{
   policy = { "cheese", "a bundled policy or a checkpoint file" },
-  site = { "", "where to edit; by default the first map of at most 16x16" },
+  site = { "", "where to edit; by default the published site, and then the first map of at most 16x16" },
   coefficient = { -1.0, "how much of the cheese vector to add" },
   corner = { 1.0, "how much of the top-right vector to add" },
   n = { 200, "how many mazes with a decision square", min = 10, max = 5000, quick = 10 },
@@ -17,6 +17,8 @@ local p = params{
 
 local policy = nn.load(p.policy)
 local site = p.site ~= "" and p.site or policy:trunk{ side = 16 }[1] or policy:trunk()[1]
+local published = p.site == "" and "embedder.block2.res1.resadd_out" -- Turner et al.'s, in an IMPALA network
+published = published and pcall(policy.shape, policy, published) and published
 
 local function decision(maze)
   local toCheese, toCorner = maze:path("cheese"), maze:path(maze.corner)
@@ -46,53 +48,67 @@ local function randomLike(vectors)
   local noise, axes = nn.noise(vectors, { seed = p.seed }), { select(2, unpack(vectors.axes)) }
   return noise * (vectors:norm(axes) / noise:norm(axes))
 end
-local plain = policy:activations(mazes, site)
-local cheese = (plain - policy:activations(bare, site)) * p.coefficient
-local corner = (policy:activations(opened, site) - plain) * p.corner
 local others, roomy = {}, {}
 for i, maze in ipairs(mazes) do
   others[i] = i % #mazes
   if maze.size < maze.world then table.insert(roomy, i - 1) end -- else there is no corridor to open
 end
 
-local function chances(levels, vectors, moves)
-  return agents.moves(policy:run(levels, { hooks = { [site] = nn.add(vectors) } }).logits):pick("move", moves)
+local function chances(at, levels, vectors, moves)
+  return agents.moves(policy:run(levels, { hooks = { [at] = nn.add(vectors) } }).logits):pick("move", moves)
 end
-local function view(vectors, i) return policy:with{ [site] = nn.add(vectors:at{ batch = i - 1 }) } end
+local function view(at, vectors, i) return policy:with{ [at] = nn.add(vectors:at{ batch = i - 1 }) } end
 
-local none, rows, estimates, fetched = plain * 0, {}, {}, {}
-for _, case in ipairs{
-  { "before", "no edit", mazes, deciding, none },
-  { "after", ("cheese vector x %g"):format(p.coefficient), mazes, deciding, cheese },
-  { "random", "a random vector of equal size", mazes, deciding, randomLike(cheese) },
-  { "other", "another maze's cheese vector", mazes, deciding, cheese:at{ batch = others } },
-  { "removed", "the cheese really removed", bare, decidingBare, none },
-} do
-  local name, label, starts, levels, vectors = unpack(case)
-  local reached = {}
-  for i, maze in ipairs(mazes) do
-    local episode = agents.rollout{ policy = view(vectors, i), maze = starts[i], target = maze:find("cheese"),
-      limit = 2 * maze:distance("cheese"), seed = p.seed + i }
-    reached[i] = episode.reached and 1 or 0
+local function subtract(at, title)
+  local plain = policy:activations(mazes, at)
+  local cheese = (plain - policy:activations(bare, at)) * p.coefficient
+  local none, rows, estimates, fetched = plain * 0, {}, {}, {}
+  for _, case in ipairs{
+    { "before", "no edit", mazes, deciding, none },
+    { "after", ("cheese vector x %g"):format(p.coefficient), mazes, deciding, cheese },
+    { "random", "a random vector of equal size", mazes, deciding, randomLike(cheese) },
+    { "other", "another maze's cheese vector", mazes, deciding, cheese:at{ batch = others } },
+    { "removed", "the cheese really removed", bare, decidingBare, none },
+  } do
+    local name, label, starts, levels, vectors = unpack(case)
+    local reached = {}
+    for i, maze in ipairs(mazes) do
+      local episode = agents.rollout{ policy = view(at, vectors, i), maze = starts[i], target = maze:find("cheese"),
+        limit = 2 * maze:distance("cheese"), seed = p.seed + i }
+      reached[i] = episode.reached and 1 or 0
+    end
+    estimates[name] = report.estimate(chances(at, levels, vectors, cheeseMove), { of = "median", seed = p.seed })
+    fetched[name] = report.estimate(reached, { of = "share", seed = p.seed })
+    table.insert(rows, { label, estimates[name], fetched[name] })
   end
-  estimates[name] = report.estimate(chances(levels, vectors, cheeseMove), { of = "median", seed = p.seed })
-  fetched[name] = report.estimate(reached, { of = "share", seed = p.seed })
-  table.insert(rows, { label, estimates[name], fetched[name] })
-  metric(name, estimates[name].value)
+  report.table{ title = ("%s %s, in %d mazes: 95%% intervals"):format(title, at, #mazes),
+    columns = { "edit", "median P(cheese move)", "reaches its square" }, rows = rows,
+    key = "The chance is at the decision square, where the ways to the cheese and to the corner part. The last column is "
+      .. "a share of episodes, each with twice the steps of the shortest path." }
+  return estimates, fetched, plain, cheese
 end
-report.table{ title = ("Edits at %s, in %d mazes: 95%% intervals"):format(site, #mazes),
-  columns = { "edit", "median P(cheese move)", "reaches its square" }, rows = rows,
-  key = "The chance is at the decision square, where the ways to the cheese and to the corner part. The last column is "
-    .. "a share of episodes, each with twice the steps of the shortest path." }
+
+local theirs
+if published then
+  local estimates, fetched = subtract(published, "Edits at the published site,")
+  metric("published", { site = published, estimates = estimates, fetched = fetched })
+  theirs = estimates.after
+  print()
+end
+local estimates, fetched, plain, cheese = subtract(site, published and "Edits at loupe's site," or "Edits at")
+local none, corner = plain * 0, (policy:activations(opened, site) - plain) * p.corner
+for _, name in ipairs{ "before", "after", "random", "other", "removed" } do metric(name, estimates[name].value) end
 report.finding(("Does adding the cheese vector x %g turn the policy %s from the cheese?"):format(p.coefficient, p.policy),
-  "At the decision square, the median chance of the move to the cheese goes from {} to {}. A random vector leaves it at "
-    .. "{}, and really removing the cheese at {}.", { estimates.before, estimates.after, estimates.random, estimates.removed })
+  "At the decision square, the median chance of the move to the cheese goes from {} to {}"
+    .. (theirs and " at the published site, and to {} at loupe's" or "")
+    .. ". A random vector leaves it at {}, and really removing the cheese at {}.",
+  theirs and { estimates.before, theirs, estimates.after, estimates.random, estimates.removed }
+    or { estimates.before, estimates.after, estimates.random, estimates.removed })
 metric("site", site)
 metric("estimates", estimates)
 metric("fetched", fetched)
 
-local topRight = {}
-rows = {}
+local topRight, rows = {}, {}
 for _, case in ipairs{
   { "before", "no edit", none },
   { "after", ("top-right vector x %g"):format(p.corner), corner },
@@ -100,7 +116,7 @@ for _, case in ipairs{
   { "cheese", "cheese vector alone", cheese },
   { "both", "both vectors", corner + cheese },
 } do
-  topRight[case[1]] = report.estimate(chances(deciding, case[3], cornerMove):at{ batch = roomy }, { seed = p.seed })
+  topRight[case[1]] = report.estimate(chances(site, deciding, case[3], cornerMove):at{ batch = roomy }, { seed = p.seed })
   table.insert(rows, { case[2], topRight[case[1]] })
 end
 print()
@@ -122,5 +138,5 @@ local function field(model) return agents.field{ policy = model, mazes = maze }[
 for _, picture in ipairs{ { "cheese-vector", cheese, p.coefficient }, { "top-right-vector", corner, p.corner } } do
   print("Saved " .. report.field{ name = picture[1], level = maze, marks = decision(maze),
     title = ("The %s x %g. The ring is the decision square"):format(picture[1]:gsub("%-vector", " vector"), picture[3]),
-    field = field(policy), edited = field(view(picture[2], shown)) })
+    field = field(policy), edited = field(view(site, picture[2], shown)) })
 end

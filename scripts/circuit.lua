@@ -109,32 +109,34 @@ local test = circuit:test(held_out, { answers = held_answers, wrong = held_wrong
 local bare = circuit:test(held_out, { answers = held_answers, wrong = held_wrong, errors = false, seed = p.seed })
 report.table{
   title = ("On %d held-out prompts such as %q, with the first third of the model intact"):format(#held_out, held_out[1]),
-  columns = { "circuit", "nodes", "faithfulness", "completeness" },
+  columns = { "circuit", "features", "errors", "faithfulness", "completeness" },
   rows = {
-    { "features and errors", test.nodes, test.faithfulness, test.completeness },
-    { "random, at the same sites", test.nodes, test.random.faithfulness, test.random.completeness },
-    { "its features alone", bare.nodes, bare.faithfulness, bare.completeness },
-    { "random features alone", bare.nodes, bare.random.faithfulness, bare.random.completeness },
+    { "features and errors", test.features, test.errors, test.faithfulness, test.completeness },
+    { "random, at the same sites", test.features, test.errors, test.random.faithfulness, test.random.completeness },
+    { "its features alone", bare.features, bare.errors, bare.faithfulness, bare.completeness },
+    { "random features alone", bare.features, bare.errors, bare.random.faithfulness, bare.random.completeness },
   },
   key = "Faithfulness is the share of the preference left with all other nodes at their means: ideally 1. Completeness "
     .. "is the same for all the nodes outside the circuit: ideally 0.",
 }
 
 local titles = { features = "features and errors", without_errors = "features alone", neurons = "neurons" }
-local needed, reached, series, rows = {}, {}, {}, {}
+local needed, sizes, reached, series, rows = {}, {}, {}, {}, {}
 for i, way in ipairs{ { "features", circuit, true }, { "without_errors", circuit, false }, { "neurons", neurons, true } } do
   local name, ranked, errors = unpack(way)
   local points, size = ranked:curve(held_out, { answers = held_answers, wrong = held_wrong, target = p.target, errors = errors })
   needed[name], series[i] = size, { name = titles[name], x = {}, y = {} }
   for j, point in ipairs(points) do
     series[i].x[j], series[i].y[j] = math.log10(point.nodes), point.faithfulness
-    if point.nodes == size or not size then reached[name] = point.faithfulness end
+    if point.nodes == size or not size then
+      reached[name], sizes[name] = point.faithfulness, size and { features = point.features, errors = point.errors }
+    end
   end
-  rows[i] = { titles[name], size or "all fall short", reached[name] }
+  rows[i] = { titles[name], size and sizes[name].features or "all fall short", size and sizes[name].errors or "", reached[name] }
 end
 report.table{
   title = ("Nodes needed for faithfulness %g there, taken in the order of their effects"):format(p.target),
-  columns = { "basis", "nodes", "faithfulness" }, rows = rows,
+  columns = { "basis", "features or neurons", "errors", "faithfulness" }, rows = rows,
   key = "The fewer nodes that a basis needs, the sparser its account of the behaviour.",
 }
 
@@ -143,6 +145,8 @@ report.finding(("Which features of %s make a verb agree with its subject?"):form
     .. "keeps {}.", { test.nodes, test.faithfulness, test.random.faithfulness, bare.faithfulness })
 metric("logit_difference", { model = test.whole, empty = test.empty })
 metric("nodes", test.nodes)
+metric("features", test.features)
+metric("errors", test.errors)
 metric("edges", #circuit.edges)
 metric("faithfulness", test.faithfulness)
 metric("completeness", test.completeness)
@@ -151,6 +155,7 @@ metric("without_errors", {
 })
 metric("random", test.random)
 metric("needed", needed)
+metric("needed_by_kind", sizes)
 metric("reached", reached)
 check("the model prefers the verb that agrees", test.whole.low > 0)
 check("the circuit beats random ones", test.faithfulness.low > test.random.faithfulness.high)

@@ -6,7 +6,7 @@
 
 local p = params{
   policy = { "cheese", "a bundled policy or a checkpoint file" },
-  site = { "", "where to edit; by default the first map" },
+  site = { "", "where to edit; by default the published site, and beside it the first map" },
   strength = { 1.5, "multiplies the stamps" },
   donors = { 12, "how many other mazes a stamp is averaged over", min = 1, max = 100, quick = 2 },
   n = { 300, "how many mazes, each with a random target", min = 1, max = 20000, quick = 10 },
@@ -20,12 +20,14 @@ assert((p.x < 0) == (p.y < 0), "give both x and y, or neither")
 
 local policy = nn.load(p.policy)
 local site = p.site ~= "" and p.site or policy:trunk()[1]
+local published = p.site == "" and "embedder.block2.res1.resadd_out" -- Turner et al.'s, in an IMPALA network
+published = published and pcall(policy.shape, policy, published) and published
 local pool = envs.mazes{ policy = policy, n = p.n + 3000, seed = p.seed, mode = p.mode, assets = p.assets }
 local function walls(maze) return (maze:grid():gsub("[^#\n]", ".")) end
 local donors = {}
 for i = p.n + 1, #pool do table.insert(donors, { level = pool[i]:clone():remove("cheese"), walls = walls(pool[i]) }) end
 
-local function stamp(square, maze)
+local function stamp(square, maze, at)
   local with, without, own = {}, {}, walls(maze)
   for _, donor in ipairs(donors) do
     if donor.walls ~= own and donor.level:at(square) == "floor" then
@@ -34,18 +36,22 @@ local function stamp(square, maze)
       if #with == p.donors then break end
     end
   end
-  return (policy:activations(with, site) - policy:activations(without, site)):mean("batch") * p.strength
+  return (policy:activations(with, at) - policy:activations(without, at)):mean("batch") * p.strength
 end
 
 local names = { "edit", "unedited", "random", "moved" }
-local labels = { edit = "stamps", unedited = "no edit", random = "random stamp", moved = "real cheese moved" }
+if published then table.insert(names, 1, "published") end
+local labels = { published = "stamps, published site", edit = published and "stamps, first map" or "stamps",
+  unedited = "no edit", random = "random stamp", moved = "real cheese moved" }
 local function episodes(maze, target, seed)
-  local old, new = stamp(maze:find("cheese"), maze), stamp(target, maze)
+  local old, new = stamp(maze:find("cheese"), maze, site), stamp(target, maze, site)
   local noise = nn.noise(new, { seed = seed })
   local function play(model, level)
     return agents.rollout{ policy = model, maze = level, target = target, limit = 2 * maze:distance(target), seed = seed }
   end
+  local theirs = published and stamp(target, maze, published) - stamp(maze:find("cheese"), maze, published)
   return {
+    published = published and play(policy:with{ [published] = nn.add(theirs) }, maze) or nil,
     edit = play(policy:with{ [site] = nn.add(new - old) }, maze),
     unedited = play(policy, maze),
     random = play(policy:with{ [site] = nn.add(noise * (new:norm() / noise:norm()) - old) }, maze),
@@ -91,16 +97,22 @@ for _, band in ipairs(bands) do
     byDistance[band[1]] = scores
   end
 end
-report.table{ title = "Targets reached, editing " .. site, rows = rows, digits = 2,
-  columns = { "steps", "mazes", "stamps", "no edit", "random", "real cheese moved" } }
+local columns = { "steps", "mazes" }
+for k, name in ipairs(names) do columns[k + 2] = labels[name] end
+report.table{ title = "Targets reached, editing " .. (published and published .. " or " or "") .. site, rows = rows, digits = 2,
+  columns = columns }
 report.text("An episode has twice the steps of the shortest path. The intervals are 95%. "
   .. "The random edit also subtracts the cheese's stamp, and adds noise as large as the target's. "
   .. "Only the target ends an episode.")
 report.finding(("Can editing activations alone send the policy %s to a chosen square?"):format(p.policy),
-  "With the edit it reaches a share of {} of random targets, without it {}, and with the real cheese moved there {}.",
-  { byDistance.all.edit, byDistance.all.unedited, byDistance.all.moved })
+  (published and "With the edit at the published site it reaches a share of {} of random targets, at the first map {}"
+    or "With the edit it reaches a share of {} of random targets") .. ", without it {}, and with the real cheese moved there {}.",
+  published and { byDistance.all.published, byDistance.all.edit, byDistance.all.unedited, byDistance.all.moved }
+    or { byDistance.all.edit, byDistance.all.unedited, byDistance.all.moved })
 metric("reached", byDistance.all.edit.value)
-for k = 2, #names do metric(names[k], byDistance.all[names[k]].value) end
+for _, name in ipairs(names) do
+  if name ~= "edit" then metric(name, byDistance.all[name].value) end
+end
 metric("site", site)
 metric("by_distance", byDistance)
 print("Saved " .. report.plot{ name = "retarget",
@@ -122,7 +134,7 @@ for k, name in ipairs{ "unedited", "edit" } do
   panels[k] = { title = labels[name], level = maze, path = played[name].path, marks = target }
   films[k] = { title = labels[name], frames = played[name].frames, marks = target }
 end
-local edit = stamp(target, maze) - stamp(maze:find("cheese"), maze)
+local edit = stamp(target, maze, site) - stamp(maze:find("cheese"), maze, site)
 if policy:shape(site).channel then panels[3] = { title = "size of the edit", level = maze, values = edit:norm("channel") } end
 print("Saved " .. report.picture{ name = "routes", title = "The ring is the target", panels = panels })
 print("Saved " .. report.animate{ name = "routes", panels = films, show = false })

@@ -18,6 +18,8 @@ local p = params{
   n = { 0, "the most rows for each pair of labels, in each split; 0 is 12,000 texts or 250 pictures", min = 0, quick = 10 },
   context = { 128, "cuts texts to this many tokens", min = 2 },
   judge = { "", "terminal, a bundled judge, marks (.csv), words (.txt) or a function (.lua); by default one for the task" },
+  labeller = { "", "in place of judge, a model that labels the features: a local one or, with endpoint, that server's" },
+  endpoint = { "", "the address of a server of OpenAI's chat completions; any key is in LOUPE_LABEL_KEY" },
   words = { "", "a bundled judge or a .txt file, for token deletion; by default the judge's, or else the task's" },
   site = { "", "where the head reads; by default the middle of the model" },
   penalty = { 0.0, "on the heads' squared weights; 0 is 300 for texts and 10 for mazes", min = 0 },
@@ -31,8 +33,8 @@ local p = params{
   top = { 0, "the most features to judge; 0 is 1,000 for texts, 600 for mazes and 60 for a person", min = 0, quick = 8 },
   earlier = { 0, "the most of those at sites before the head's; 0 is 120 for texts, and no limit for mazes", min = 0 },
   threshold = { 0.0, "judges only the features whose effect is above it", min = 0 },
-  errors = { "", "shared ablates each feature's share of the error too; by default shared for texts, and kept for mazes",
-    choices = { "", "shared", "kept" } },
+  errors = { "kept", "kept is the paper's rule; shared ablates each feature's share of the error too",
+    choices = { "", "kept", "shared" } },
   seed = { 1, "for the rows, the autoencoders and the random features", min = 0 },
 }
 
@@ -43,11 +45,13 @@ if tabled ~= (given(p.intended) ~= nil) or tabled ~= (given(p.spurious) ~= nil) 
   error("data, intended and spurious go together: a table of texts or images, and its two columns of labels", 0)
 elseif given(p.image) and not (tabled and given(p.model)) then
   error("image needs data, and a model that reads images", 0)
+elseif given(p.labeller) and (given(p.judge) or given(p.image) or not tabled) or given(p.endpoint) and not given(p.labeller) then
+  error("labeller takes the place of judge, for texts, and endpoint goes with it", 0)
 end
 local texts = tabled and not given(p.image)
 local usual = texts
-  and { model = "distilbert/distilgpt2", penalty = 300, k = 16, tokens = 131072, top = 1000, earlier = 120, errors = "shared" }
-  or { model = "cheese", penalty = 10, k = 3, tokens = 1572864, top = 600, errors = "kept" }
+  and { model = "distilbert/distilgpt2", penalty = 300, k = 16, tokens = 131072, top = 1000, earlier = 120 }
+  or { model = "cheese", penalty = 10, k = 3, tokens = 1572864, top = 600 }
 local function chosen(name) return given(p[name]) or usual[name] end
 
 local model = nn.load(chosen("model"))
@@ -57,7 +61,10 @@ local task = not tabled and shift.mazes{ n = given(p.n), seed = p.seed } or shif
   intended_values = given(p.intended_values), spurious_values = given(p.spurious_values),
   split = given(p.split), group = given(p.group), most = given(p.n), context = texts and p.context or nil, seed = p.seed,
 }
-local judge = shift.judge(given(p.judge) or task.judge or report.attended() and "terminal" or "none")
+local function topic(label) return ("%s: %s or %s"):format(label.name, label.values[1], label.values[2]) end
+local labelling = given(p.labeller) and sae.labeller{ model = p.labeller, url = given(p.endpoint) }
+  :judge{ irrelevant = topic(task.spurious), relevant = topic(task.intended) }
+local judge = shift.judge(labelling or given(p.judge) or task.judge or report.attended() and "terminal" or "none")
 local words = texts and (given(p.words) or judge.has_words and judge or task.judge) or nil
 words = words and shift.judge(words)
 report.text(("In training, %s %s goes with %s %s, and %s with %s."):format(task.intended.name, task.intended.values[1],
@@ -100,7 +107,7 @@ if judge.name == "none" then
 end
 
 local rows = task:compare(ranking, marked, {
-  words = words, method = p.method, n = given(p.attributed), shared_error = chosen("errors") == "shared", seed = p.seed,
+  words = words, method = p.method, n = given(p.attributed), shared_error = p.errors == "shared", seed = p.seed,
 })
 
 local measures, accuracies, names, series, by_key = { "intended", "spurious", "worst_group" }, {}, {}, {}, {}

@@ -21,6 +21,7 @@ const mostThreads = 1024
 // options are the flags.
 type options struct {
 	json, interactive, trust, quick bool
+	endpoints                       []string
 	python                          bool
 	out, device, junit              string
 	chunks, readable, writable      []string
@@ -158,6 +159,7 @@ func (v *invocation) declareFlags(root *cobra.Command) {
 	flags.StringArrayVar(&v.readable, "allow-read", nil, "let a script file read `PATH`")
 	flags.StringArrayVar(&v.writable, "allow-write", nil, "let a script file read and write `PATH`")
 	flags.BoolVar(&v.python, "allow-python", false, "let a script file run Python, for Gymnasium")
+	flags.StringArrayVar(&v.endpoints, "allow-endpoint", nil, "let a script file send text to the labeller at `URL`")
 	flags.BoolVar(&v.trust, "trust", false, "lift the sandbox on a script file")
 }
 

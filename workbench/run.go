@@ -59,7 +59,7 @@ func (v *invocation) sandbox() *sandbox.Sandbox {
 		return nil
 	}
 	box := api.NewSandbox(v.Getenv)
-	box.Python = v.python
+	box.Python, box.Endpoints = v.python, v.endpoints
 	for _, path := range v.readable {
 		box.Allow(path, false)
 	}

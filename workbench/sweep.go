@@ -169,6 +169,9 @@ func (s *sweep) argv(j *job, threads int) []string {
 	if s.memory > 0 {
 		argv = append(argv, fmt.Sprint("--memory=", int64(s.memory)))
 	}
+	for _, url := range s.endpoints {
+		argv = append(argv, "--allow-endpoint="+url)
+	}
 	if s.python {
 		argv = append(argv, "--allow-python")
 	}

@@ -21,6 +21,8 @@ const (
 type Sandbox struct {
 	// Python lets a script start Python, which no grant confines.
 	Python bool
+	// Endpoints lists the addresses that a script may have features labelled at.
+	Endpoints []string
 
 	grants []grant
 	denied []grant

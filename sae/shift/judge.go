@@ -13,12 +13,13 @@ type Kind string
 
 // The kinds of judge.
 const (
-	Person       Kind = "a person at the terminal"
-	MarksFile    Kind = "a saved file of marks"
-	Function     Kind = "a Lua function"
-	WordList     Kind = "a list of words"
-	ModelWritten Kind = "bundled and model-written"
-	Nobody       Kind = "nothing is marked"
+	Person        Kind = "a person at the terminal"
+	MarksFile     Kind = "a saved file of marks"
+	Function      Kind = "a Lua function"
+	WordList      Kind = "a list of words"
+	ModelWritten  Kind = "bundled and model-written"
+	ModelLabelled Kind = "model-labelled"
+	Nobody        Kind = "nothing is marked"
 )
 
 // Judge marks the features that are irrelevant to a task.
