@@ -70,7 +70,7 @@ func (b *bench) onBothDevices(script []string) (row, error) {
 func (b *bench) gpuDetect() ([]row, error) {
 	script := []string{"detect", "policy=" + b.firstPolicy()}
 	if b.quick {
-		script = append(script, "n=100", "limit=2", "candidates=cheese", "size=5")
+		script = append(script, "n=100", "limit=2", "candidates=cheese")
 	}
 	if b.proof.side == loupeSide {
 		return b.timeAlone(script)
