@@ -14,6 +14,8 @@ linters:
     misspell:
       locale: UK
       mode: restricted
+      ignore-rules:
+        - serialization # a name in cuda.h
     revive:
       rules:
         - name: exported

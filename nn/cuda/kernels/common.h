@@ -27,21 +27,6 @@ typedef long long Size;
   Size i = (Size)blockIdx.x * THREADS + threadIdx.x;     \
   if (i >= (count)) return
 
-// Divisor divides by multiplying, for numerator * by < 2^31.
-struct Divisor {
-  int by;
-  unsigned magic;
-};
-
-INLINE Divisor divisor(int by) { return {by, 0x80000000u / by + 1}; }
-
-// peel divides i in place, and gives the remainder.
-INLINE int peel(int &i, Divisor d) {
-  int whole = (int)((unsigned long long)(unsigned)i * d.magic >> 31), rest = i - whole * d.by;
-  i = whole;
-  return rest;
-}
-
 // gate passes x unless by is 0 or less. So gate(x, x) is a ReLU that keeps NaN.
 INLINE float gate(float x, float by) { return by <= 0 ? 0 : x; }
 INLINE float4 gate(float4 x, float4 by) { return {gate(x.x, by.x), gate(x.y, by.y), gate(x.z, by.z), gate(x.w, by.w)}; }

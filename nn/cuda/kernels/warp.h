@@ -78,12 +78,6 @@ INLINE void commitCopies() { asm volatile("cp.async.commit_group;" ::: "memory")
 template <int PENDING> INLINE void awaitCopies() { asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory"); }
 #endif
 
-INLINE void mma(float &c0, float &c1, float &c2, float &c3, unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1) {
-  float c[4] = {c0, c1, c2, c3};
-  mmaTF32(c, {a0, a1, a2, a3}, b0, b1);
-  c0 = c[0], c1 = c[1], c2 = c[2], c3 = c[3];
-}
-
 INLINE float2 widenBF16(unsigned word) { return {__uint_as_float(word << 16), __uint_as_float(word & 0xffff0000)}; }
 
 // warpSum and warpMax give every lane the result of its group of so many, a power of two.
