@@ -228,7 +228,7 @@ small = net(function(x) foreign = x return { y = x:lstm("core", 2) } end)`)
 		`net(function(x) return { y = x:linear("a", 2, { shares = "b" }) } end)`:                   `no "b.weight"`,
 		`net(function(x) return { y = x:attention("a", 3) } end)`:                                  "3 heads",
 		`net(function(x) return { y = x:conv("a", 3) } end)`:                                       `no axis "y"`,
-		`net(function(x) return { state = x * 2 } end)`:                                            "may not be called state",
+		`net(function(x) return { state = x:lstm("core", 2) } end)`:                                "may not be called state",
 		`net(function(x) return {} end)`:                                                           "at least one input and one output",
 		`nn.weight("w", { a = 2 })`:                                                                "only inside",
 		`small:run{ z = nn.zeros{ a = 1 } }`:                                                       `no input "z"`,

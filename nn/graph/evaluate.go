@@ -228,13 +228,23 @@ func (v *evaluation) byTable(n *Node) {
 		v.inScratch(n, in)
 		return
 	case n.Op != nil:
-		v.finish(n, n.lifted(n.lift, in, rows))
+		v.finish(n, v.apply(n, in, rows))
 	case n.Static:
 		v.values[n.ID] = ops.Label(in[0], n.Dims.Axes...)
 	default:
 		v.finish(n, v.job.Texts.formula(n, in))
 	}
 	v.release(n)
+}
+
+// apply gives the value of a node's op. Where no gradient passes, it has the bits that a shard would, so that a hook function moves nothing else.
+func (v *evaluation) apply(n *Node, in []*tensor.Tensor, rows int) *tensor.Tensor {
+	if backend, computes := v.Backend.(Computer); computes && !n.Static && v.job.Texts == nil && !slices.ContainsFunc(in, (*tensor.Tensor).IsTracked) {
+		if value := backend.Compute(n, in, tensor.AllocDirty); value != nil {
+			return value
+		}
+	}
+	return n.lifted(n.lift, in, rows)
 }
 
 // finish takes a value through its edits and functions.
