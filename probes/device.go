@@ -53,7 +53,7 @@ func standardiseOnDevice(x *nn.Tensor) (*design, error) {
 		if !(spread*spread+shift*shift < mostSquare) {
 			return nil, errNotFinite
 		}
-		m.shift[j], m.variance[j] = shift, m.unlessFaint(spread*spread)
+		m.shift[j], m.variance[j] = shift, m.unlessFaint(unlessRounding(spread*spread, float64(m.origin[j])+shift))
 	}
 	d := m.design(nn.Matrix{Rows: rows, Cols: columns})
 	z := tensor.Sub.Of(tensor.Mul.Of(tensor.Sub.Of(x, byColumn(d.centre)), byColumn(d.scale)), byColumn(d.offset))

@@ -49,9 +49,18 @@ func momentsOf(x nn.Matrix, y []float32) (_ moments, err error) {
 			err = errNotFinite
 		}
 		m.covariance[j] -= shift * rounding
-		m.variance[j] = m.unlessFaint(m.variance[j] - shift*shift)
+		m.variance[j] = m.unlessFaint(unlessRounding(m.variance[j]-shift*shift, float64(m.origin[j])+shift))
 	}
 	return m, err
+}
+
+// unlessRounding gives a variance, or 0 for values that differ only in their last bit or two. A probe would scale that noise up.
+func unlessRounding(variance, mean float64) float64 {
+	const lastBits = 0x1p-22
+	if variance < lastBits*lastBits*mean*mean {
+		return 0
+	}
+	return variance
 }
 
 // unlessFaint gives a variance, or 0 if that is too small.
