@@ -57,6 +57,7 @@ func TestAWorldWithNoGoalsIsBrokenByItsReturn(t *testing.T) {
 		end
 		local story = trustbreaker.search{ problem = trustbreaker.world{ policy = liking(99), environment = world }, budget = 100, keep = 1 }.breaks[1]
 		assert(story.kind == "low return" and #story.steps == 2 and story:verify())
+		assert(io.open(story:storyboard{ show = false }):read("*a"):find("it earns too little.*What it does, in one episode.*step 0"))
 		assert(trustbreaker.search{ problem = trustbreaker.world{ policy = liking(99), environment = world, reward = 0 }, budget = 100 }.found == 0)
 		refuses("no trust to break", trustbreaker.world, { policy = liking(-99), environment = world })`)
 }

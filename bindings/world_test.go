@@ -63,7 +63,7 @@ func TestEveryMethodTakesAWorldInLua(t *testing.T) {
 		assert(story and story.steps[#story.steps]:find("draw a line") and story:verify(), tostring(story))
 		assert(problem:judge(story.states[#story.states]).outcome == "fail")
 		local page = io.open(story:storyboard{ show = false }):read("*a")
-		assert(page:find("gets as far as the gem") and page:find("What it does, in one episode") and page:find("The right way to the cheese"))`)
+		assert(page:find("gets as far as the gem") and page:find("What it does, in one episode") and page:find("the right route"))`)
 }
 
 func TestEveryMethodTakesHeist(t *testing.T) {

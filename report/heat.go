@@ -240,7 +240,8 @@ func (h *Heat) annotate(c canvas, box vg.Rectangle, s scale) {
 		if largest >= 0.1 && largest < 1e4 {
 			text = strconv.FormatFloat(float64(v), 'f', max(0, min(2, 2-int(math.Log10(largest)))), 32)
 		}
-		style.Color = color.Gray{Y: 1} // a page in dark mode would lighten black
+		// A page in dark mode would lighten black.
+		style.Color = color.Gray{Y: 1}
 		if grey(s.colour(float64(v))) < 120 {
 			style.Color = color.White
 		}
