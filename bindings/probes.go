@@ -46,10 +46,11 @@ var (
 
 // scanSample converts the options mazes and mouse, or environment and n.
 func (c *call) scanSample(policy *nn.Model, targets []string) probes.Sample {
-	if c.given("images") {
+	if c.has("images") { // probe:evaluate takes neither them nor labels
 		return c.imageSample()
+	} else if c.has("labels") {
+		c.refuse("without images", "labels")
 	}
-	c.refuse("without images", "labels")
 	if c.given("mazes") == c.given("environment") {
 		c.fail("give either mazes, an environment or images")
 	}
