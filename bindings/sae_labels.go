@@ -161,7 +161,7 @@ func labellerClass() class {
 				name: "labeller:label",
 				args: []param{
 					{"dictionary", aDictionary, required, "of a language model"},
-					{"features", either("a list of nodes, or an autoencoder's features", someFeatures, someNodes), required, "two or more"},
+					{"features", listOf[any]("a list of nodes, or an autoencoder's features", either("a node, or a feature's number", anIndex, aNode)), required, "two or more"},
 				},
 				options: append(textSampling(512), param{"contexts", whole(2, 50), 8, "how many the labeller sees of each feature; as many are held out"}),
 				doc: `Labels features from half of their strongest contexts. A label's score is the AUROC with which it picks the other half from as many places where the feature is silent.
@@ -213,13 +213,14 @@ func (c *call) setToLabel() (*autoencoderSet, []sae.Example) {
 
 func labelFeatures(c *call) any {
 	set, examples := c.setToLabel()
-	nodes, _ := get[any](c, "features").([]sae.Node)
-	if numbers, ok := get[any](c, "features").([]int); ok {
-		if len(set.SAEs) > 1 && len(numbers) > 0 {
+	nodes := each(get[[]any](c, "features"), func(given any) sae.Node {
+		if n, ok := given.(sae.Node); ok {
+			return n
+		} else if len(set.SAEs) > 1 {
 			c.fail("with several sites, each feature is { site = ..., feature = ... }")
 		}
-		nodes = each(numbers, func(f int) sae.Node { return sae.Node{Site: set.SAEs[0].Site, Feature: f} })
-	}
+		return sae.Node{Site: set.SAEs[0].Site, Feature: given.(int)}
+	})
 	update, finish := c.progress("labelling")
 	defer finish()
 	o := label.Options{Contexts: c.int("contexts"), Token: spelling(set.model), Seed: c.seed(), Progress: update}
