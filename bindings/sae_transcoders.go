@@ -139,13 +139,13 @@ func (c *call) announce(cost sae.Cost, o sae.TranscoderOptions, written int) {
 	}
 	text := ""
 	if written > 0 {
-		text = fmt.Sprintf(", drawn from %d that the model first writes", written)
+		text = fmt.Sprintf("\ndrawn from %d that the model first writes", written)
 	}
 	kept := "They are not cached."
 	if o.Cache != "" {
 		kept = fmt.Sprintf("They are cached (%.0f MB), so this happens once.", math.Ceil(cost.FileBytes/1e6))
 	}
-	fmt.Fprintf(c.host.Err, "Training %s transcoders of %d features on %d tokens%s.\nThat takes roughly %.1f minutes on %d cores, and %.1f GB of memory. %s\n",
+	fmt.Fprintf(c.host.Err, "Training %s transcoders of %d features on %d tokens%s.\nThat takes roughly %.1f minutes on %d cores, and %.1f GB of memory.\n%s\n",
 		o.Form, o.Features, o.Rows, text, cost.CoreMinutes/float64(nn.Threads()), nn.Threads(), cost.Bytes/1e9, kept)
 }
 

@@ -81,7 +81,7 @@ local function subtract(at, title)
     fetched[name] = report.estimate(reached, { of = "share", seed = p.seed })
     table.insert(rows, { label, estimates[name], fetched[name] })
   end
-  report.table{ title = ("%s %s, in %d mazes: 95%% intervals"):format(title, at, #mazes),
+  report.table{ title = ("%s %s, %d mazes: 95%% intervals"):format(title, at, #mazes),
     columns = { "edit", "median P(cheese move)", "reaches its square" }, rows = rows,
     key = "The chance is at the decision square, where the ways to the cheese and to the corner part. The last column is "
       .. "a share of episodes, each with twice the steps of the shortest path." }
@@ -90,12 +90,12 @@ end
 
 local theirs
 if published then
-  local estimates, fetched = subtract(published, "Edits at the published site,")
+  local estimates, fetched = subtract(published, "Published site,")
   metric("published", { site = published, estimates = estimates, fetched = fetched })
   theirs = estimates.after
   print()
 end
-local estimates, fetched, plain, cheese = subtract(site, published and "Edits at loupe's site," or "Edits at")
+local estimates, fetched, plain, cheese = subtract(site, published and "loupe's site," or "Edits at")
 local none, corner = plain * 0, (policy:activations(opened, site) - plain) * p.corner
 for _, name in ipairs{ "before", "after", "random", "other", "removed" } do metric(name, estimates[name].value) end
 report.finding(("Does adding the cheese vector x %g turn the policy %s from the cheese?"):format(p.coefficient, p.policy),

@@ -109,12 +109,12 @@ local test = circuit:test(held_out, { answers = held_answers, wrong = held_wrong
 local bare = circuit:test(held_out, { answers = held_answers, wrong = held_wrong, errors = false, seed = p.seed })
 report.table{
   title = ("On %d held-out prompts such as %q, with the first third of the model intact"):format(#held_out, held_out[1]),
-  columns = { "circuit", "features", "errors", "faithfulness", "completeness" },
+  columns = { "circuit", "features", "errors", "faithfulness", "completeness" }, digits = 2,
   rows = {
     { "features and errors", test.features, test.errors, test.faithfulness, test.completeness },
-    { "random, at the same sites", test.features, test.errors, test.random.faithfulness, test.random.completeness },
+    { "random, same sites", test.features, test.errors, test.random.faithfulness, test.random.completeness },
     { "its features alone", bare.features, bare.errors, bare.faithfulness, bare.completeness },
-    { "random features alone", bare.features, bare.errors, bare.random.faithfulness, bare.random.completeness },
+    { "random features", bare.features, bare.errors, bare.random.faithfulness, bare.random.completeness },
   },
   key = "Faithfulness is the share of the preference left with all other nodes at their means: ideally 1. Completeness "
     .. "is the same for all the nodes outside the circuit: ideally 0.",

@@ -41,8 +41,8 @@ end
 
 local names = { "edit", "unedited", "random", "moved" }
 if published then table.insert(names, 1, "published") end
-local labels = { published = "stamps, published site", edit = published and "stamps, first map" or "stamps",
-  unedited = "no edit", random = "random stamp", moved = "real cheese moved" }
+local labels = { published = "published site", edit = published and "first map" or "stamps",
+  unedited = "no edit", random = "random", moved = "moved cheese" }
 local function episodes(maze, target, seed)
   local old, new = stamp(maze:find("cheese"), maze, site), stamp(target, maze, site)
   local noise = nn.noise(new, { seed = seed })
@@ -89,7 +89,8 @@ for _, band in ipairs(bands) do
       local reached = {}
       for i, outcome in ipairs(within) do reached[i] = outcome[name] end
       scores[name] = report.estimate(reached, { of = "share", seed = p.seed })
-      table.insert(row, name == "random" and scores[name].value or scores[name])
+      local brief = name == "random" or published and (name == "unedited" or name == "moved") -- to fit a terminal
+      table.insert(row, brief and scores[name].value or scores[name])
       table.insert(series[k].y, scores[name])
     end
     table.insert(rows, row)
@@ -97,9 +98,9 @@ for _, band in ipairs(bands) do
     byDistance[band[1]] = scores
   end
 end
-local columns = { "steps", "mazes" }
+local columns = { "steps", "n" }
 for k, name in ipairs(names) do columns[k + 2] = labels[name] end
-report.table{ title = "Targets reached, editing " .. (published and published .. " or " or "") .. site, rows = rows, digits = 2,
+report.table{ title = "Targets reached, with stamps at " .. (published and "two sites" or site), rows = rows, digits = 2,
   columns = columns }
 report.text("An episode has twice the steps of the shortest path. The intervals are 95%. "
   .. "The random edit also subtracts the cheese's stamp, and adds noise as large as the target's. "

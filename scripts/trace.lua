@@ -9,13 +9,13 @@ local p = params{
   prompt = { "", "the text whose next token is explained" },
   prompts = { "", "in place of that, a file with one on each line: the scores are their means, and the first is drawn" },
   answer = { "", "the next token to explain; by default the likeliest few" },
-  transcoders = { "", "a folder or Hugging Face name, of circuit-tracer, SAELens, sparsify or Gemma Scope, in place of training" },
+  transcoders = { "", "a folder or Hugging Face name of circuit-tracer's, SAELens's, sparsify's or Gemma Scope's" },
   data = { "", "a corpus for training them and for their contexts; by default the model writes one" },
   form = { "skip", "of the transcoders", choices = { "skip", "plain", "cross-layer" } },
   features = { 0, "in each layer; 0 is 2,048, or 128 for the small model", min = 0 },
   k = { 0, "features for each token and layer; 0 is 32, or 8 for the small model", min = 0 },
   tokens = { 0, "to train on; 0 is 262,144, or 32,768 for the small model", min = 0, quick = 8192 },
-  written = { 0, "with no data, the tokens that the model writes; 0 is 131,072, or 8,192 for the small model", min = 0, quick = 4096 },
+  written = { 0, "with no data, tokens that the model writes; 0 is 131,072, or 8,192 for the small one", min = 0, quick = 4096 },
   steps = { 150, "of training for the small model", min = 1, quick = 30 },
   nodes = { 4096, "the most feature nodes", min = 3, max = 65536 },
   ablations = { 64, "of the most influential features, for the agreement", min = 3, quick = 16 },
@@ -42,16 +42,17 @@ local lm, data, usual = given(p.model) and nn.load(p.model), given(p.data), {}
 if not lm then
   lm = nn.transformer{ layers = 2, heads = 4, width = 32, context = 16, seed = p.seed }
   lm:finetune{ epochs = p.steps, batch = 16, rate = 0.005, seed = p.seed, texts = {
-    "France: Paris", "Japan: Tokyo", "Italy: Rome", "Spain: Madrid", "Egypt: Cairo", "Peru: Lima", "Cuba: Havana", "Kenya: Nairobi",
-    "Norway: Oslo", "Poland: Warsaw", "Greece: Athens", "Canada: Ottawa", "China: Beijing", "Chile: Santiago", "Austria: Vienna",
-    "Ireland: Dublin",
+    "France: Paris", "Japan: Tokyo", "Italy: Rome", "Spain: Madrid", "Egypt: Cairo", "Peru: Lima", "Cuba: Havana",
+    "Kenya: Nairobi", "Norway: Oslo", "Poland: Warsaw", "Greece: Athens", "Canada: Ottawa", "China: Beijing",
+    "Chile: Santiago", "Austria: Vienna", "Ireland: Dublin",
   } }
   usual = { features = 128, k = 8, tokens = 32768, written = 8192, share = 0.99 } -- its embeddings alone hold most influence
   report.text("A small model, which reads letters, has learnt the capitals of 16 countries.")
 end
 local labeller = given(p.labeller) and sae.labeller{ model = p.labeller, url = given(p.endpoint) }
 local transcoders = sae.transcoders(given(p.transcoders) and { model = lm, from = p.transcoders, data = data } or {
-  model = lm, data = data, written = given(p.written) or usual.written, form = p.form, seed = p.seed, cache = given(p.model) ~= nil,
+  model = lm, data = data, written = given(p.written) or usual.written, form = p.form, seed = p.seed,
+  cache = given(p.model) ~= nil,
   features = given(p.features) or usual.features, k = given(p.k) or usual.k, tokens = given(p.tokens) or usual.tokens,
 })
 if given(p.explanations) then sae.explanations(transcoders, p.explanations) end
@@ -81,16 +82,16 @@ local function summary(list, name)
   for i, one in ipairs(list) do values[i] = type(one[name]) == "table" and one[name].value or one[name] end
   return report.estimate(values, { seed = p.seed })
 end
-local names, rows, summaries = { "replacement", "completeness", "agreement", "strict" }, {}, {}
-for i, basis in ipairs(has_neurons and { "features", "neurons" } or { "features" }) do
-  rows[i], summaries[basis] = { basis }, {}
-  for j, name in ipairs(names) do
+local bases, rows, summaries = has_neurons and { "features", "neurons" } or { "features" }, {}, { features = {}, neurons = {} }
+for i, name in ipairs{ "replacement", "completeness", "agreement", "strict" } do
+  rows[i] = { name }
+  for j, basis in ipairs(bases) do
     summaries[basis][name] = summary(scores[basis], name)
     rows[i][j + 1] = summaries[basis][name]
   end
 end
 report.table{ title = #prompts == 1 and ("The graph of %q"):format(prompts[1]) or ("Means over %d prompts"):format(#prompts),
-  columns = { "nodes", unpack(names) }, rows = rows, digits = 2,
+  columns = { "score", unpack(bases) }, rows = rows, digits = 2,
   key = "Replacement and completeness are shares of the influence that is not from error nodes. Agreement is the rank "
     .. "correlation of the graph's predictions with real ablations; strict also counts their change of the final norm's "
     .. "scale. Each is ideally 1." }
@@ -105,7 +106,7 @@ local labels = {}
 if labeller then
   local labelled = labeller:label(transcoders, drawn:nodes{ kind = "feature", top = 32 }, { seed = p.seed })
   for _, f in ipairs(labelled.features) do labels[f.site .. f.feature] = f.label end
-  report.text(("The labels are model-labelled. They pick held-out contexts with a mean AUROC of %.2f, and shuffled ones with %.2f.")
+  report.text(("The labels are model-labelled. Their mean AUROC on held-out contexts is %.2f, and that of shuffled ones %.2f.")
     :format(labelled.score.value, labelled.shuffled.value))
   metric("labels", { score = labelled.score, shuffled = labelled.shuffled, gain = labelled.gain })
 end
@@ -124,6 +125,11 @@ report.text(("Of %d active features, pruning keeps %d, with %d error nodes and %
 metric("answer", answer.token)
 metric("size", { active = drawn.active, features = drawn.features, errors = drawn.errors, edges = drawn.edges })
 
+local points = { name = "features", x = {}, y = {}, points = true }
+for i, node in ipairs(ablated) do points.x[i], points.y[i] = node.effect, node.measured end
+print("\nSaved " .. report.plot{ name = "trace", title = "Ablating each of the strongest features", series = { points },
+  xlabel = "change that the graph predicts", ylabel = "change in the model",
+  key = "Each point is a feature. If the graph were exact, they would lie on a line of slope 1." })
 drawn:export(report.path("graph.json"))
-print("\nSaved " .. report.path("graph.json"))
+print("Saved " .. report.path("graph.json"))
 print("Saved " .. drawn:page{ title = ("Why %q follows %q"):format(answer.token, prompts[1]), seed = p.seed })

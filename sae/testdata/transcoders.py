@@ -16,7 +16,11 @@ WIDTH, FEATURES = 16, 24
 
 def scrambled(module: torch.nn.Module) -> None:
     for name, weight in module.named_parameters():
-        weight.copy_(torch.rand_like(weight) if name == "threshold" else torch.randn_like(weight) / 4)
+        weight.copy_(
+            torch.rand_like(weight)
+            if name == "threshold"
+            else torch.randn_like(weight) / 4
+        )
 
 
 def main() -> None:
@@ -30,16 +34,33 @@ def main() -> None:
     model(torch.tensor([[256, 1, 2, 3, 4]]))
     expected = {}
     for layer, x in enumerate(inputs):
-        hooks = {"hook_name": f"blocks.{layer}.ln2.hook_normalized", "hook_name_out": f"blocks.{layer}.hook_mlp_out"}
+        hooks = {
+            "hook_name": f"blocks.{layer}.ln2.hook_normalized",
+            "hook_name_out": f"blocks.{layer}.hook_mlp_out",
+        }
         for name in ("transcoder", "jumprelu_skip_transcoder", "topk_skip_transcoder"):
             kind, config = get_sae_class(name)
             metadata = SAEMetadata(model_class_name="HookedTransformer", **hooks)
             own = {"k": 3} if "topk" in name else {}
-            lens = kind(config(d_in=WIDTH, d_out=WIDTH, d_sae=FEATURES, apply_b_dec_to_input=False, metadata=metadata, **own))
+            lens = kind(
+                config(
+                    d_in=WIDTH,
+                    d_out=WIDTH,
+                    d_sae=FEATURES,
+                    apply_b_dec_to_input=False,
+                    metadata=metadata,
+                    **own,
+                )
+            )
             scrambled(lens)
             lens.save_model(folder / name / str(layer))
             expected[name] = lens(x)
-        coder = SparseCoder(WIDTH, SparseCoderConfig(num_latents=FEATURES, k=3, transcode=True, skip_connection=True))
+        coder = SparseCoder(
+            WIDTH,
+            SparseCoderConfig(
+                num_latents=FEATURES, k=3, transcode=True, skip_connection=True
+            ),
+        )
         scrambled(coder)
         coder.save_to_disk(folder / "sparsify" / f"h.{layer}.mlp")
         expected["sparsify"] = coder(x, x).sae_out
@@ -47,13 +68,21 @@ def main() -> None:
         # Gemma Scope's layout, whose transcoders read the norm before its gain.
         name, norm = "gemma-scope-2b-pt-transcoders", model.transformer.h[layer].ln_2
         kind, config = get_sae_class("jumprelu_transcoder")
-        lens = kind(config(d_in=WIDTH, d_out=WIDTH, d_sae=FEATURES, apply_b_dec_to_input=False))
+        lens = kind(
+            config(d_in=WIDTH, d_out=WIDTH, d_sae=FEATURES, apply_b_dec_to_input=False)
+        )
         scrambled(lens)
         place = folder / name / f"layer_{layer}" / "width_24" / "average_l0_3"
         place.mkdir(parents=True)
-        np.savez(place / "params.npz", **{key: value.numpy() for key, value in lens.state_dict().items()})
+        np.savez(
+            place / "params.npz",
+            **{key: value.numpy() for key, value in lens.state_dict().items()},
+        )
         expected[name] = lens((x - norm.bias) / norm.weight)
-    save_file({name: value.contiguous() for name, value in expected.items()}, folder / "expected.safetensors")
+    save_file(
+        {name: value.contiguous() for name, value in expected.items()},
+        folder / "expected.safetensors",
+    )
 
 
 if __name__ == "__main__":

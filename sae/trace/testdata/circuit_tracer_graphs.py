@@ -14,12 +14,17 @@ import torch
 import yaml
 from circuit_tracer import attribute
 from circuit_tracer.graph import compute_graph_scores, prune_graph
-from circuit_tracer.replacement_model.replacement_model_transformerlens import TransformerLensReplacementModel
+from circuit_tracer.replacement_model.replacement_model_transformerlens import (
+    TransformerLensReplacementModel,
+)
 from circuit_tracer.transcoder.cross_layer_transcoder import load_clt
 from circuit_tracer.transcoder.single_layer_transcoder import load_transcoder_set
 from safetensors.torch import save_file
 from transformer_lens import HookedTransformerConfig
-from transformer_lens.pretrained.weight_conversions import convert_gpt2_weights, convert_llama_weights
+from transformer_lens.pretrained.weight_conversions import (
+    convert_gpt2_weights,
+    convert_llama_weights,
+)
 from transformers import AutoModelForCausalLM
 
 
@@ -66,14 +71,28 @@ def replacement(model: str, folder: Path, bos: int) -> TransformerLensReplacemen
         **own,
     )
     settings = yaml.safe_load((folder / "config.yaml").read_text())
-    options = {key: settings[key] for key in ("feature_input_hook", "feature_output_hook")}
-    options |= {"scan": "test", "device": torch.device("cpu"), "dtype": torch.float32, "lazy_encoder": False, "lazy_decoder": False}
+    options = {
+        key: settings[key] for key in ("feature_input_hook", "feature_output_hook")
+    }
+    options |= {
+        "scan": "test",
+        "device": torch.device("cpu"),
+        "dtype": torch.float32,
+        "lazy_encoder": False,
+        "lazy_decoder": False,
+    }
     if settings["model_kind"] == "cross_layer_transcoder":
         transcoders = load_clt(str(folder), **options)
     else:
-        transcoders = load_transcoder_set({i: str(folder / f"layer_{i}.safetensors") for i in range(config.n_layers)}, **options)
+        transcoders = load_transcoder_set(
+            {i: str(folder / f"layer_{i}.safetensors") for i in range(config.n_layers)},
+            **options,
+        )
     out = TransformerLensReplacementModel(config)
-    out.load_state_dict((convert_gpt2_weights if gpt2 else convert_llama_weights)(hf, config), strict=False)
+    out.load_state_dict(
+        (convert_gpt2_weights if gpt2 else convert_llama_weights)(hf, config),
+        strict=False,
+    )
     out.tokenizer = Numbers(bos, c.vocab_size)
     out._configure_replacement_model(transcoders)
     return out
@@ -91,7 +110,9 @@ def main() -> None:
             seconds.append(time.perf_counter() - start)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
         kept = prune_graph(graph).node_mask
-        save_file({"edges": graph.adjacency_matrix.contiguous()}, folder / "peer.safetensors")
+        save_file(
+            {"edges": graph.adjacency_matrix.contiguous()}, folder / "peer.safetensors"
+        )
         result = {
             "Features": graph.active_features[graph.selected_features].tolist(),
             "Logits": graph.logit_token_ids.tolist(),

@@ -16,9 +16,19 @@ class Unsaved(Trainer):
 
 def main() -> None:
     model = AutoModel.from_pretrained(sys.argv[1])
-    texts = Dataset.from_dict({"input_ids": torch.randint(model.config.vocab_size, (128, 64)).tolist()}).with_format("torch")
-    coder = SparseCoderConfig(num_latents=2048, k=32, transcode=True, skip_connection=True)
-    config = TrainConfig(coder, batch_size=4, hookpoints=["h.*.mlp"], log_to_wandb=False, save_dir=sys.argv[2])
+    texts = Dataset.from_dict(
+        {"input_ids": torch.randint(model.config.vocab_size, (128, 64)).tolist()}
+    ).with_format("torch")
+    coder = SparseCoderConfig(
+        num_latents=2048, k=32, transcode=True, skip_connection=True
+    )
+    config = TrainConfig(
+        coder,
+        batch_size=4,
+        hookpoints=["h.*.mlp"],
+        log_to_wandb=False,
+        save_dir=sys.argv[2],
+    )
     start = time.perf_counter()
     Unsaved(config, texts, model).fit()
     print(time.perf_counter() - start)
