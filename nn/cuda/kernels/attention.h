@@ -36,7 +36,7 @@ INLINE Size offsetOf(const Lines &l, int line) { return (l.start + line / l.shar
 INLINE int positionOf(const Task &t, const Rule &r, int query) { return t.end - t.count + query / r.share; }
 // vectorOf numbers a query among those of all rows and heads.
 INLINE Size vectorOf(const Task &t, const Rule &r, int query) { return (Size)(t.start + query / r.share) * r.heads + blockIdx.y * r.share + query % r.share; }
-INLINE bool sees(const Rule &r, int position, int key) { return r.bidirectional || (key <= position && position - key < r.window); }
+INLINE bool sees(const Rule &r, int position, int key) { return r.bidirectional | ((unsigned)(position - key) < r.window); }
 
 // keysSeen is the range of keys that some of the queries from first up to end see.
 INLINE int2 keysSeen(const Task &t, const Rule &r, int first, int end) {
@@ -159,6 +159,9 @@ template <int D, int P> struct Tiles {
   UNROLL for (int i = 0; i < 4; i++)       \
   if (int r = i / 2, j = 8 * n + threadIdx.x % 4 * 2 + i % 2; r + j >= 0)
 
+// withConstant compiles f for each value, so that what the pairs of one query share is found once.
+template <class F> INLINE void withConstant(bool value, F f) { value ? f(true) : f(false); }
+
 // scoreOf gives the score of a product in x, and its slope in y.
 INLINE float2 scoreOf(const Rule &rule, float product) {
   if (!rule.cap) return {rule.factor * product, rule.factor};
@@ -235,7 +238,7 @@ template <int D, int P> INLINE void attendBack(View out, View q, View k, View v,
   int queries = t.count * rule.share;
   int2 range = keysSeen(t, rule, t.first, t.first + lines);
   if (byKeys) range = rule.bidirectional ? int2{0, queries} : int2{t.first * rule.share, min(t.end, t.first + lines + min(rule.window, t.end)) * rule.share};
-  float along[2] = {};
+  float along[2] = {}, scale = rule.cap ? 1 : rule.factor, inverseSquareCap = rule.cap ? 1 / (rule.cap * rule.cap) : 0;
   typename T::Sums sums = {};
   ROLLED for (int second = 0; second < 2; second++) T::stage(second ? ownSecond : own, lines, side(byKeys, second), t.first, rule.depth);
   ROLLED for (int first = range.x; first < range.y; first += T::STEP) {
@@ -247,17 +250,17 @@ template <int D, int P> INLINE void attendBack(View out, View q, View k, View v,
     typename T::Pairs s, back;
     T::dots(s, own, other, rule.depth);
     T::dots(back, ownSecond, otherSecond, pass == OF_VALUES ? 0 : rule.depth);
-    UNROLL for (int n = 0; n < T::STEP / 8; n++) {
-      UNROLL for (int i = 0; i < 4; i++) {
-        int line = mine + g + 8 * (i / 2), j = first + 8 * n + threadIdx.x % 4 * 2 + i % 2, query = byKeys ? j : line, key = byKeys ? line : j;
-        bool seen = query < queries && key < t.end && sees(rule, positionOf(t, rule, query), key);
+    if (rule.cap) EACH_PAIR(T) s[n][i] = scoreOf(rule, s[n][i]).x;
+    withConstant(byKeys, [&](bool byKeys) {
+      EACH_PAIR(T) {
+        int query = byKeys ? first + j : mine + g + 8 * r, key = byKeys ? mine + g + 8 * r : first + j;
+        bool seen = (query < queries) & (key < t.end) & sees(rule, positionOf(t, rule, query), key);
         const float *o = &odds[vectorOf(t, rule, min(query, queries - 1))].top;
-        float2 score = scoreOf(rule, s[n][i]);
-        float share = quickExp2((score.x - o[0]) * LOG2E) * o[1];
-        s[n][i] = !seen ? 0 : pass == OF_VALUES ? share : pass == ALONG ? share * back[n][i] : share * (back[n][i] - o[2]) * score.y;
-        along[i / 2] += s[n][i];
+        float score = s[n][i] * scale, slope = rule.factor * (1 - score * score * inverseSquareCap), share = quickExp2((score - o[0]) * LOG2E) * o[1];
+        float by = pass == OF_VALUES ? 1 : pass == ALONG ? back[n][i] : (back[n][i] - o[2]) * slope;
+        along[r] += s[n][i] = seen ? share * by : 0;
       }
-    }
+    });
     if (pass != ALONG) T::mix(sums, s, pass == OF_VALUES ? otherSecond : other, rule.depth);
   }
   if (pass != ALONG) return T::store(byKeys ? keysOf(out, t) : queriesOf(out, t, rule), mine, sums, {1, 1}, rule.depth);
@@ -304,11 +307,14 @@ template <int D> INLINE void mixByPattern(View out, const float *weights, int sp
   ROLLED for (int first = 0; first < other.count; first += T::STEP) {
     typename T::Pairs s;
     bool any = false;
-    EACH_PAIR(T) {
-      int query = byKeys ? first + j : mine + g + 8 * r, key = byKeys ? mine + g + 8 * r : first + j;
-      s[n][i] = query < queries && key < t.end ? weights[vectorOf(t, rule, query) * span + key] : 0;
-      any |= s[n][i] != 0;
-    }
+    withConstant(byKeys, [&](bool byKeys) {
+      EACH_PAIR(T) {
+        int query = byKeys ? first + j : mine + g + 8 * r, key = byKeys ? mine + g + 8 * r : first + j;
+        const float *row = weights + vectorOf(t, rule, query) * span;
+        s[n][i] = query < queries && key < t.end ? row[key] : 0;
+        any |= s[n][i] != 0;
+      }
+    });
     __syncthreads();
     T::stage((typename T::Tile)shared(), T::STEP, other, first, rule.depth);
     __syncthreads();
