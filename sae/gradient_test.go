@@ -54,7 +54,11 @@ func plainLoss(t *Trainer, w parameters, chosen *Code, dead []int) float64 {
 				}
 			}
 			_, square := left(w, x, w.DecoderBias, features)
-			loss += square * map[int][]float64{1: {1}, 3: {0.25, 0.25, 0.5}}[len(ends)][g] // half way through
+			if t.Fade {
+				loss += square * []float64{0.25, 0.25, 0.5}[g] // half way through
+			} else {
+				loss += square / float64(len(ends))
+			}
 		}
 		for _, gate := range gates {
 			if t.Kind == ReLU || t.Kind == Gated {
@@ -85,7 +89,7 @@ func plainLoss(t *Trainer, w parameters, chosen *Code, dead []int) float64 {
 
 // midway is a trainer with scrambled weights and a batch. Its last three features never fire.
 func midway(kind Kind, k int) *Trainer {
-	r := Recipe{Kind: kind, Features: 150, K: k}
+	r := Recipe{Kind: kind, Features: 150, K: k, Fade: kind == Matryoshka && k > 5} // so that both schedules are checked
 	if kind.penalised() {
 		r.Penalty = 0.05
 	}

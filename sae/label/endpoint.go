@@ -97,12 +97,12 @@ func (e *Endpoint) redacted(text string) string {
 func (e *Endpoint) ask(ctx context.Context, question string) (string, error) {
 	body, _ := json.Marshal(map[string]any{"model": e.model, "messages": []message{{"user", question}}}) // it holds only strings
 	for attempt := 1; ; attempt++ {
-		response, reply, err := e.post(ctx, body)
+		status, header, reply, err := e.post(ctx, body)
 		if err != nil {
 			return "", fmt.Errorf("%s: %s", e, e.redacted(err.Error()))
 		}
-		if busy := response.StatusCode == http.StatusTooManyRequests || response.StatusCode >= 500; busy && attempt < attempts {
-			seconds, err := strconv.Atoi(response.Header.Get("Retry-After"))
+		if busy := status == http.StatusTooManyRequests || status >= 500; busy && attempt < attempts {
+			seconds, err := strconv.Atoi(header.Get("Retry-After"))
 			if err != nil {
 				seconds = 1 << attempt
 			}
@@ -114,17 +114,17 @@ func (e *Endpoint) ask(ctx context.Context, question string) (string, error) {
 			}
 		}
 		var parsed struct{ Choices []struct{ Message message } }
-		if response.StatusCode != http.StatusOK || json.Unmarshal(reply, &parsed) != nil || len(parsed.Choices) == 0 {
-			return "", fmt.Errorf("%s gave status %d and no completion: %.300q", e, response.StatusCode, e.redacted(string(reply)))
+		if status != http.StatusOK || json.Unmarshal(reply, &parsed) != nil || len(parsed.Choices) == 0 {
+			return "", fmt.Errorf("%s gave status %d and no completion: %.300q", e, status, e.redacted(string(reply)))
 		}
 		return e.redacted(parsed.Choices[0].Message.Content), nil
 	}
 }
 
-func (e *Endpoint) post(ctx context.Context, body []byte) (*http.Response, []byte, error) {
+func (e *Endpoint) post(ctx context.Context, body []byte) (status int, header http.Header, reply []byte, _ error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.base.JoinPath("chat", "completions").String(), bytes.NewReader(body))
 	if err != nil {
-		return nil, nil, err
+		return 0, nil, nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	if e.key() != "" {
@@ -132,8 +132,8 @@ func (e *Endpoint) post(ctx context.Context, body []byte) (*http.Response, []byt
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		return nil, nil, err
+		return 0, nil, nil, err
 	}
-	reply, err := io.ReadAll(io.LimitReader(response.Body, maxReply))
-	return response, reply, errors.Join(err, response.Body.Close())
+	reply, err = io.ReadAll(io.LimitReader(response.Body, maxReply))
+	return response.StatusCode, response.Header, reply, errors.Join(err, response.Body.Close())
 }

@@ -38,7 +38,9 @@ func cut(x *nn.Tensor, axis string, from, to int) *nn.Tensor {
 	return tensor.Do(tensor.Slice{Axis: axis, From: from, To: to}, x)
 }
 
-func from(x *nn.Tensor, axis string, first int) *nn.Tensor { return cut(x, axis, first, x.Size(axis)) }
+func onwards(x *nn.Tensor, first int) *nn.Tensor {
+	return cut(x, "position", first, x.Size("position"))
+}
 
 func renamed(x *nn.Tensor, from, to string) *nn.Tensor {
 	return tensor.Do(tensor.Rename{From: from, To: to}, x)
@@ -117,7 +119,7 @@ func (r readers) each(x *nn.Tensor, first int, visit func(target int, bySource [
 
 // attend gives attention's output at the positions from first on, for an x that is zero outside its own, which start there.
 func (s stage) attend(x *nn.Tensor, first int) *nn.Tensor {
-	pattern := cut(from(s.pattern, "position", first), "key", first, first+x.Size("position"))
+	pattern := cut(onwards(s.pattern, first), "key", first, first+x.Size("position"))
 	values := ops.Dot(renamed(x, "position", "key"), s.value, "feature")
 	if x.Size("position") == 1 { // each head's output is then one vector, at some strength
 		return ops.Dot(pattern, ops.Dot(values, s.out, "inner"), "head", "key")
@@ -130,7 +132,7 @@ func (s stage) plusSkip(x, input *nn.Tensor, first int) *nn.Tensor {
 	if s.skip == nil {
 		return x
 	}
-	return tensor.Add.Of(x, tensor.Mul.Of(ops.Dot(renamed(input, "feature", "in"), s.skip, "in"), from(s.read, "position", first)))
+	return tensor.Add.Of(x, tensor.Mul.Of(ops.Dot(renamed(input, "feature", "in"), s.skip, "in"), onwards(s.read, first)))
 }
 
 // carrier has the stages, and the logits after them.
@@ -256,7 +258,7 @@ func (c carrier) carry(sources []int, position int) {
 		}
 		s.each(input, position, set(0))
 		if first := last - position; layer+2 == len(c.stages) { // only the last position goes on to the logits
-			x = s.plusSkip(from(x, "position", first), from(input, "position", first), last)
+			x = s.plusSkip(onwards(x, first), onwards(input, first), last)
 		} else {
 			x = s.plusSkip(x, input, position).Settle()
 		}

@@ -46,9 +46,10 @@ type Node struct {
 }
 
 func (n Node) String() string {
-	if n.Kind == Error {
+	switch n.Kind {
+	case Error:
 		return fmt.Sprintf("error %d@%d", n.Layer, n.Position)
-	} else if n.Kind == Feature {
+	case Feature:
 		return fmt.Sprintf("feature %d/%d@%d", n.Layer, n.Index, n.Position)
 	}
 	return fmt.Sprintf("%s %d@%d", n.Kind, n.Index, n.Position)
@@ -205,7 +206,7 @@ func (g *Graph) Prune(nodeShare, edgeShare float64) (p Pruned) {
 		}
 		changed = false
 		for i, n := range g.Nodes {
-			if kept[i] && (n.Kind == Feature && !(feeds[i] && fed[i]) || n.Kind == Error && !feeds[i]) {
+			if kept[i] && (n.Kind == Feature && (!feeds[i] || !fed[i]) || n.Kind == Error && !feeds[i]) {
 				kept[i], changed = false, true
 			}
 		}
