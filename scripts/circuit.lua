@@ -141,8 +141,9 @@ report.table{
 }
 
 report.finding(("Which features of %s make a verb agree with its subject?"):format(lm.name),
-  "A circuit of {} nodes keeps {} of the preference on held-out prompts, and a random one {}. Without its error nodes it "
-    .. "keeps {}.", { test.nodes, test.faithfulness, test.random.faithfulness, bare.faithfulness })
+  "A circuit of {} features and {} error nodes keeps {} of the preference on held-out prompts, and a random one {}. "
+    .. "Without its error nodes it keeps {}.",
+  { test.features, test.errors, test.faithfulness, test.random.faithfulness, bare.faithfulness })
 metric("logit_difference", { model = test.whole, empty = test.empty })
 metric("nodes", test.nodes)
 metric("features", test.features)
