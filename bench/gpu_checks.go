@@ -59,8 +59,8 @@ func (b *bench) sanitize() ([]row, error) {
 		}
 	}
 	tools := []string{"memcheck", "racecheck", "synccheck"}
-	return gather(len(tools)*len(sanitized), func(i int) (row, error) {
-		tool, group := tools[i%len(tools)], sanitized[i/len(tools)]
+	return gather(len(tools)*len(underSanitizer), func(i int) (row, error) {
+		tool, group := tools[i%len(tools)], underSanitizer[i/len(tools)]
 		tests := group.tests
 		if tool == "memcheck" { // which is quick enough for every mode of the op table
 			tests = strings.Replace(tests, "///fused", "", 1)
@@ -69,8 +69,8 @@ func (b *bench) sanitize() ([]row, error) {
 	})
 }
 
-// sanitized lists the tests that launch each family of kernels at small sizes.
-var sanitized = []struct{ name, tests string }{
+// underSanitizer lists the tests that launch each family of kernels at small sizes.
+var underSanitizer = []struct{ name, tests string }{
 	{"ops", "^TestOps$///fused|Optimisers|SamePixels"},
 	{"convolutions", "EveryTiling|AFirstLayer"},
 	{"language", "LanguageModelsMatch|ACacheOnTheDevice|FineTuningMatches|LayersOfEachType"},
