@@ -170,9 +170,8 @@ func graphTesting() []function {
 		{
 			name:    "graph:agreement",
 			options: []param{{"n", whole(3, 1<<16), 64, "how many features"}, {"seed", aSeed, 0, "for the interval"}},
-			doc: "Ablates the most influential features in the real model, one at a time and with nothing frozen, and compares the changes in the target with the graph's. " +
-				"As in the graph, the target is read at the prompt's own scale of the final norm, which acts as a temperature.",
-			returns: "their rank correlation as an estimate; a list of those nodes, each with the measured change; and the stricter correlation in which that scale moves too",
+			doc: "Ablates the most influential features in the real model, one at a time and with nothing frozen, and compares the changes in the target with the graph's.",
+			returns: "their rank correlation as an estimate; a list of those nodes, each with the measured change; and the correlation if the target is read at the prompt's own scale of the final norm, as in the graph",
 			example: aSmallGraph + "print(graph:agreement{ n = 8 }.value)",
 			run: func(c *call) any {
 				g := c.graph()
@@ -182,7 +181,7 @@ func graphTesting() []function {
 				for i := range nodes {
 					nodes[i] = append(nodes[i], named[any]{"measured", a.Measured[i]})
 				}
-				return several{estimateToLua(a.Estimate), nodes, estimateToLua(a.Strict)}
+				return several{estimateToLua(a.Estimate), nodes, estimateToLua(a.Rescaled)}
 			},
 		},
 		{

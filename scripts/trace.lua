@@ -59,9 +59,9 @@ if given(p.explanations) then sae.explanations(transcoders, p.explanations) end
 
 local scores, drawn, ablated = { features = {}, neurons = {} }, nil, nil
 local function score(basis, graph)
-  local agreement, nodes, strict = graph:agreement{ n = p.ablations, seed = p.seed }
+  local agreement, nodes, rescaled = graph:agreement{ n = p.ablations, seed = p.seed }
   table.insert(scores[basis],
-    { replacement = graph.replacement, completeness = graph.completeness, agreement = agreement, strict = strict })
+    { replacement = graph.replacement, completeness = graph.completeness, agreement = agreement, rescaled = rescaled })
   return nodes
 end
 local has_neurons = not pcall(lm.shape, lm, "blocks.0.mlp.hook_router_logits")
@@ -83,7 +83,7 @@ local function summary(list, name)
   return report.estimate(values, { seed = p.seed })
 end
 local bases, rows, summaries = has_neurons and { "features", "neurons" } or { "features" }, {}, { features = {}, neurons = {} }
-for i, name in ipairs{ "replacement", "completeness", "agreement", "strict" } do
+for i, name in ipairs{ "replacement", "completeness", "agreement", "rescaled" } do
   rows[i] = { name }
   for j, basis in ipairs(bases) do
     summaries[basis][name] = summary(scores[basis], name)
@@ -93,7 +93,7 @@ end
 report.table{ title = #prompts == 1 and ("The graph of %q"):format(prompts[1]) or ("Means over %d prompts"):format(#prompts),
   columns = { "score", unpack(bases) }, rows = rows, digits = 2,
   key = "Replacement and completeness are shares of the influence that is not from error nodes. Agreement is the rank "
-    .. "correlation of the graph's predictions with real ablations; strict also counts their change of the final norm's "
+    .. "correlation of the graph's predictions with real ablations; rescaled leaves out their change of the final norm's "
     .. "scale. Each is ideally 1." }
 for name, value in pairs(summaries.features) do metric(name, type(value) == "table" and value.value or value) end
 metric("estimates", summaries)

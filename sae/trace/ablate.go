@@ -40,12 +40,11 @@ func (g *Graph) Scale(nodes []int, factor float32) (hooks []nn.Hook, _ error) {
 type Agreement struct {
 	// Estimate is Spearman's correlation of Predicted with Measured. Its interval is from resampling the features.
 	stats.Estimate
-	// Strict is the same if the change in the final norm's scale counts too. That acts as a temperature on all the logits, and is no part of a graph.
-	Strict stats.Estimate
-	// Nodes are the features that were ablated, one at a time. Each has a change in the Target by the graph, and one by the model,
-	// which is read at the prompt's own final scale.
-	Nodes               []int
-	Predicted, Measured []float64
+	// Rescaled is the same if the logits are read at the prompt's own final norm scale. That acts as a temperature on them all, and is no part of a graph.
+	Rescaled stats.Estimate
+	// Nodes are the features that were ablated, one at a time. Each has a change in the Target by the graph, by the model, and by the model at that scale.
+	Nodes                              []int
+	Predicted, Measured, AtPromptScale []float64
 }
 
 // Agreement ablates each of the n most influential features in the real model.
@@ -69,18 +68,17 @@ func (g *Graph) Agreement(ctx context.Context, n int, seed uint64) (a Agreement,
 		return g.target(r).Total(tensor.Sum), r.Cache[finalScale].Total(tensor.Sum)
 	}
 	clean, cleanScale := read(results[0])
-	var rescaled []float64
 	for _, r := range results[1:] {
 		target, scale := read(r)
-		a.Measured, rescaled = append(a.Measured, target*scale/cleanScale-clean), append(rescaled, target-clean)
+		a.Measured, a.AtPromptScale = append(a.Measured, target-clean), append(a.AtPromptScale, target*scale/cleanScale-clean)
 	}
 	correlation := func(changes []float64) stats.Estimate {
 		return stats.Bootstrap(len(a.Nodes), seeded.Rand(seed, 0), func(picked []int) float64 {
 			return stat.Correlation(ranks(pick.At(a.Predicted, picked)), ranks(pick.At(changes, picked)), nil)
 		})
 	}
-	a.Estimate, a.Strict = correlation(a.Measured), correlation(rescaled)
-	if math.IsNaN(a.Value + a.Strict.Value) {
+	a.Estimate, a.Rescaled = correlation(a.Measured), correlation(a.AtPromptScale)
+	if math.IsNaN(a.Value + a.Rescaled.Value) {
 		return a, errors.New("agreement is undefined, as all the features have the same effect")
 	}
 	return a, nil

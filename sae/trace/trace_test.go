@@ -77,12 +77,12 @@ func TestAgreementIsPerfectWhereTheModelIsLinear(t *testing.T) {
 	a, checked := must(g.Agreement(ctx, 1000, 0)), 0
 	for i, node := range a.Nodes {
 		if n := g.Nodes[node]; n.Layer == 2 && a.Predicted[i] != 0 {
-			if checked++; math.Abs(a.Predicted[i]-a.Measured[i]) > 1e-5 {
-				t.Errorf("%s: predicted %g, and measured %g", n, a.Predicted[i], a.Measured[i])
+			if checked++; math.Abs(a.Predicted[i]-a.AtPromptScale[i]) > 1e-5 {
+				t.Errorf("%s: predicted %g, and measured %g", n, a.Predicted[i], a.AtPromptScale[i])
 			}
 		}
 	}
-	if checked == 0 || a.Value < 0.2 || a.Low > a.Value || a.Strict == a.Estimate {
+	if checked == 0 || a.Rescaled.Value < 0.2 || a.Low > a.Value || a.Rescaled == a.Estimate {
 		t.Errorf("%d features were checked, and agreement is %s", checked, a.Brief())
 	}
 	if got := ranks([]float64{5, 1, 5, 3}); !slices.Equal(got, []float64{3, 0.5, 3, 1.5}) {
