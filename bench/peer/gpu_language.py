@@ -123,12 +123,13 @@ def enter(job: Job) -> Contest:
         steer(model)
         contest.ways = {
             "generate": lambda: generator(model, ids, o["new"]),
+            # This goes before the graphs below, as capturing its own frees the cuBLAS workspaces that they use.
+            "generate, static cache, compiled": lambda: warmed(
+                generator(model, ids, o["new"], cache_implementation="static")
+            ),
             "greedy loop, graph": lambda: greedy_loop(twin(model), ids, o["new"]),
             "greedy loop, compiled, graph": lambda: greedy_loop(
                 compile_blocks(twin(model), lambda _, x: x.shape[1] == 1), ids, o["new"]
-            ),
-            "generate, static cache, compiled": lambda: warmed(
-                generator(model, ids, o["new"], cache_implementation="static")
             ),
         }
         return contest
