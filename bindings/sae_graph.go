@@ -170,7 +170,7 @@ func graphTesting() []function {
 		{
 			name:    "graph:agreement",
 			options: []param{{"n", whole(3, 1<<16), 64, "how many features"}, {"seed", aSeed, 0, "for the interval"}},
-			doc: "Ablates the most influential features in the real model, one at a time and with nothing frozen, and compares the changes in the target with the graph's.",
+			doc:     "Ablates the most influential features in the real model, one at a time and with nothing frozen, and compares the changes in the target with the graph's.",
 			returns: "their rank correlation as an estimate; a list of those nodes, each with the measured change; and the correlation if the target is read at the prompt's own scale of the final norm, as in the graph",
 			example: aSmallGraph + "print(graph:agreement{ n = 8 }.value)",
 			run: func(c *call) any {
