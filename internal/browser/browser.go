@@ -147,7 +147,13 @@ func (tab *Tab) Click(selector string) {
 func (tab *Tab) Follow(selector string) {
 	tab.t.Helper()
 	loaded := func(page.EventLoadEventFired) bool { return true }
-	run(tab, "following "+selector, chromedp.WaitEvent(page.LoadEventFired, loaded, chromedp.Click(chromedp.CSS(selector))))
+	// The mouse would miss a link that a loading frame has just moved.
+	click := chromedp.Evaluate[bool](fmt.Sprintf(`(link => {
+		if (!link.checkVisibility()) throw new Error("it is hidden");
+		setTimeout(() => link.click());
+		return true;
+	})(document.querySelector(%q))`, selector))
+	run(tab, "following "+selector, chromedp.WaitEvent(page.LoadEventFired, loaded, click))
 }
 
 // Back presses the browser's button, and waits for the page before.
