@@ -214,7 +214,7 @@ type contents struct {
 	Output bool
 }
 
-// history gives this session's last cells, and none of their output.
+// history gives the kernel's last cells, and none of their output.
 func (k *Kernel) history(asked contents) object {
 	lines := [][]any{}
 	if asked.Access != "tail" {
