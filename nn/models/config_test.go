@@ -20,16 +20,19 @@ func TestSettingsThatWouldChangeTheResultAreRefused(t *testing.T) {
 		`"architectures": ["LlamaModel"]`:                           "<nil>",
 		`"architectures": ["LlamaForSequenceClassification"]`:       "LlamaForSequenceClassification",
 
-		`"is_causal": false`:                                         "is_causal",
-		`"use_bidirectional_attention": true`:                        "use_bidirectional_attention",
-		`"per_layer_config": {"0": {"mlp_bias": true}}`:              "per_layer_config",
-		`"transformers_weights": "other.safetensors"`:                "transformers_weights",
-		`"quantization_config": {"bits": 4}`:                         "quantization_config",
-		`"rope_scaling": {"type": "proportional"}`:                   "proportional",
-		`"rope_scaling": {"mrope_section": [1]}`:                     "mrope_section",
-		`"loops": 2`:                                                 "loops",
-		`"mixing": "gated"`:                                          "mixing",
-		`"attention_sinks": 4`:                                       "attention_sinks",
+		`"is_causal": false`:                                                                       "is_causal",
+		`"use_bidirectional_attention": true`:                                                      "use_bidirectional_attention",
+		`"per_layer_config": {"0": {"mlp_bias": true}}`:                                            "per_layer_config",
+		`"transformers_weights": "other.safetensors"`:                                              "transformers_weights",
+		`"quantization_config": {"bits": 4}`:                                                       "quantization_config",
+		`"rope_scaling": {"type": "proportional"}`:                                                 "proportional",
+		`"rope_scaling": {"mrope_section": [1]}`:                                                   "mrope_section",
+		`"model_type": "gpt_neox", "head_dim": 4`:                                                  "head_dim",
+		`"model_type": "gpt_neox", "head_dim": 8`:                                                  "<nil>",
+		`"model_type": "qwen3_moe", "use_sliding_window": true, "layer_types": ["full_attention"]`: "layer_types",
+		`"loops": 2`:           "loops",
+		`"mixing": "gated"`:    "mixing",
+		`"attention_sinks": 4`: "attention_sinks",
 		`"layer_types": ["linear_attention"], "model_type": "qwen3"`: "linear_attention",
 		`"num_key_value_heads": "two"`:                               "num_key_value_heads",
 		`"rope_scaling": {"rope_type": "llama3"}`:                    "rope parameter",
@@ -70,5 +73,13 @@ func TestAnIgnoredKeyStaysSo(t *testing.T) {
 		if _, err := Describe(c.With("tie_word_embeddings", "false"), nil); err != nil {
 			t.Error(err)
 		}
+	}
+}
+
+func TestGemma3TurnsAllOfAHeadWhateverItsRopeSays(t *testing.T) {
+	m := tensor.Must(describe([]byte(`{"model_type": "gemma3_text", "vocab_size": 9, "num_hidden_layers": 1, "head_dim": 8,
+		"rope_parameters": {"sliding_attention": {"partial_rotary_factor": 0.5}}}`)))
+	if pairs := len(m.At("blocks.0.attn.hook_rot_q").Frequencies); pairs != 4 {
+		t.Errorf("%d pairs turn, want 4", pairs)
 	}
 }

@@ -30,6 +30,7 @@ func gemma3(b *Builder) {
 	maps.Copy(stretched, Setting[map[string]any](b.Config, nil, "rope_scaling"))
 	global := b.parseRope(stretched, b.Number("rope_theta", 1e6), 1)
 	local := b.parseRope(written["sliding_attention"], b.Number("rope_local_base_freq", 1e4), 1)
+	global.Rotated, local.Rotated = new(1.0), new(1.0)
 	period := b.Size(6, "sliding_window_pattern")
 	gemma(b, b.Limit("final_logit_softcapping", 0), func(layer int, a *Attention) {
 		slides := b.Slides(layer, (layer+1)%period != 0)

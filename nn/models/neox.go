@@ -1,9 +1,12 @@
 package models
 
+import "strconv"
+
 // neox is GPT-NeoX, the family of Pythia.
 func neox(b *Builder) {
 	b.Sizes()
 	b.NoBOS = true
+	b.Only("head_dim", strconv.Itoa(b.HeadWidth())) // transformers would take it for the rope alone
 	norm, biased := LayerNorm(b.Number("layer_norm_eps", 1e-5)), b.Flag("attention_bias", true)
 	attention := Attention{Fused: "attention.query_key_value", Interleaved: true, Out: "attention.dense", Bias: biased, OutBias: biased,
 		Rope: b.PartialRope(b.Number("rotary_emb_base", 1e4), b.Number("rotary_pct", 0.25))}

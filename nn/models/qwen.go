@@ -21,6 +21,9 @@ func qwen3(b *Builder) {
 // qwen3MoE has mixtures of experts in place of some or all of its MLPs.
 func qwen3MoE(b *Builder) {
 	b.Sizes()
+	if b.Flag("use_sliding_window", false) {
+		b.Only("layer_types", "null") // transformers would give every layer the window
+	}
 	mlp, step, dense := llamaMLP(b), b.Size(1, "decoder_sparse_step"), Setting[[]int](b.Config, nil, "mlp_only_layers")
 	experts := Experts{Router: "mlp.gate", Prefix: "mlp.experts", Renormalised: b.Flag("norm_topk_prob", false),
 		Count: Setting(b.Config, 128, "num_local_experts", "num_experts"), Top: b.Size(8, "num_experts_per_tok"),

@@ -348,3 +348,17 @@ func FuzzOps(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, op uint8, choices []byte) { loadAndRun(t, oneOp(op, choices)) })
 }
+
+func TestTheEarliestOpsetsKeepTheirDefaults(t *testing.T) {
+	early := func(parts ...[]byte) (*nn.Model, error) {
+		return Load(written(t, message(7, slices.Concat(append(parts, takes("x", 1, 3), gives("y"))...), 8, message(2, 3))), Options{})
+	}
+	if y := run(t, tensor.Must(early(node("y = Concat x x"))), nn.RunOptions{}, ramped(1, 3)).Outputs["y"]; !slices.Equal(y.Shape(), []int{1, 6}) {
+		t.Errorf("Concat gave the shape %s", y.Describe())
+	}
+	for _, trains := range []string{"y = Dropout x", "y = BatchNormalization x w w w w"} {
+		if _, err := early(weights("w", 3), node(trains)); !strings.Contains(fmt.Sprint(err), "before opset 7") {
+			t.Errorf("%s gave %v", trains, err)
+		}
+	}
+}

@@ -48,6 +48,7 @@ func init() {
 	})
 	define("Identity", func(c *call) *value { return c.any(0) })
 	operators["Dropout"] = func(c *call) []*value {
+		c.since(7) // before which it trained by default
 		c.ignore("ratio", "seed")
 		if firstOr(c.numbers(2, ""), 0) != 0 && firstOr(c.numbers(1, ""), 0.5) != 0 {
 			tensor.Failf("%w: dropout in training; call model.eval() before exporting it", errSetting)

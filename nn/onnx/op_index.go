@@ -11,7 +11,7 @@ import (
 func init() {
 	define("Concat", func(c *call) *value {
 		c.spend(len(c.in))
-		dim := c.int("axis", 0)
+		dim := c.int("axis", 1) // which is required since opset 4
 		parts := slices.DeleteFunc(slices.Clone(c.in), func(v *value) bool { return v == nil || v.t == nil })
 		if len(parts) == 0 {
 			return c.any(0)

@@ -8,6 +8,7 @@ import (
 
 func init() {
 	define("BatchNormalization", func(c *call) *value {
+		c.since(7) // before which it trained by default
 		c.ignore("momentum")
 		if c.flag("training_mode", false) || !c.flag("spatial", true) {
 			tensor.Failf("%w: a batch norm in training; call model.eval() before exporting it", errSetting)

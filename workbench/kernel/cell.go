@@ -94,6 +94,9 @@ func failure(err error) object {
 	return object{"ename": "Error", "evalue": lines[0], "traceback": lines}
 }
 
+// endOfInput is what a front end answers for Ctrl-D.
+const endOfInput = "\x04"
+
 // Read asks the notebook's user for a line. The input ends if the front end cannot ask.
 func (k *Kernel) Read(p []byte) (int, error) {
 	c := k.runningCell()
@@ -111,7 +114,7 @@ func (k *Kernel) Read(p []byte) (int, error) {
 			return 0, c.ctx.Err()
 		case r, open := <-k.inputs:
 			var answer struct{ Value string }
-			if !open || json.Unmarshal(r.content, &answer) != nil {
+			if !open || json.Unmarshal(r.content, &answer) != nil || answer.Value == endOfInput {
 				return 0, io.EOF
 			}
 			c.typed.Reset(answer.Value + "\n")

@@ -105,6 +105,13 @@ class Kernel(jupyter_kernel_test.KernelTests):
         self.get_non_kernel_info_reply(30)
         self.assertEqual(self.value("answer"), "cheese")
 
+    def test_ctrl_d_ends_the_input(self) -> None:
+        self.kc.execute("ended = io.read() == nil", allow_stdin=True)
+        self.kc.get_stdin_msg(timeout=30)
+        self.kc.input("\x04")
+        self.get_non_kernel_info_reply(30)
+        self.assertEqual(self.value("ended"), "true")
+
     def test_user_expressions_have_values_or_errors(self) -> None:
         self.kc.execute("x = 6", user_expressions={"good": "x * 7", "bad": "x()"})
         got = self.get_non_kernel_info_reply(30)["content"]["user_expressions"]
