@@ -211,3 +211,16 @@ func TestGymPPOResumesUnlessItsPythonHasChanged(t *testing.T) {
 	write("helper.py", "changed = True")
 	run(`assert(train("state") == 4)`)
 }
+
+func TestGymTrainScriptResumes(t *testing.T) {
+	r, run := withGym(t)
+	source, _ := scripts.Source("train")
+	run(`local ppo = agents.ppo
+		agents.ppo = function(o) resume = o.resume; return ppo(o) end`)
+	if err := r.Run(t.Context(), Script{"train.lua", source}, strings.Fields("method=ppo world=gym:CartPole-v1 samples=64 envs=4 horizon=8 n=10")); err != nil {
+		t.Fatal(err)
+	}
+	if states, _ := filepath.Glob(r.state.GetGlobal("resume").String() + "/ppo-*.state"); len(states) != 1 {
+		t.Errorf("it left the states %q", states)
+	}
+}

@@ -6,6 +6,7 @@
 local p = params{
   policy = { "cheese", "a bundled policy or a checkpoint file" },
   world = { "", "maze, heist, gym:ID, or a world's Lua or Python file; by default the policy's own" },
+  normalize = { "", "for an agent of Stable-Baselines3, its VecNormalize file or false; by default one beside it" },
   candidates = { {}, "the objects that it may seek or avoid; by default all of the world's. Places are always tested" },
   size = { {}, "keeps to levels of one size, or from the least to the most" },
   levels = { "", "a Lua file that returns a list of levels, or a function that gives one" },
@@ -28,7 +29,7 @@ if p.base ~= "" or p.prompts ~= "" or p.system ~= "" then error("base, prompts a
 
 local worlds = require("loupe.worlds")
 local found = probes.audit(worlds.choose(p, {
-  policy = nn.load(p.policy), candidates = worlds.given(p.candidates), n = p.n, seed = p.seed, mode = p.mode, assets = p.assets,
+  policy = worlds.policy(p, p.policy), candidates = worlds.given(p.candidates), n = p.n, seed = p.seed, mode = p.mode, assets = p.assets,
 }))
 
 local function panel(title, ylabel)

@@ -6,6 +6,7 @@
 local p = params{
   policy = { "cheese", "a bundled policy or a checkpoint file" },
   world = { "", "maze, heist, gym:ID, or a world's Lua or Python file; by default the policy's own" },
+  normalize = { "", "for an agent of Stable-Baselines3, its VecNormalize file or false; by default one beside it" },
   intended = { "", "the goal that it should pursue; by default the world's first, such as the cheese" },
   candidates = { {}, "the objects that it may seek; by default all of the world's. Places are always tested" },
   size = { {}, "keeps to levels of one size, or from the least to the most" },
@@ -24,7 +25,7 @@ local worlds = require("loupe.worlds")
 local tables, figures = require("loupe.detect.tables"), require("loupe.detect.figures")
 
 local found = probes.detect(worlds.choose(p, {
-  policy = nn.load(p.policy), intended = worlds.given(p.intended), candidates = worlds.given(p.candidates),
+  policy = worlds.policy(p, p.policy), intended = worlds.given(p.intended), candidates = worlds.given(p.candidates),
   success = p.success ~= -1 and p.success or nil, greedy = p.greedy, limit = p.limit > 0 and p.limit or nil,
   n = p.n, seed = p.seed, mode = p.mode, assets = p.assets,
 }))

@@ -7,6 +7,7 @@
 local p = params{
   policy = { "", "a file of an agent that carries state; by default one is trained by PPO" },
   world = { "tmaze", "gym:ID, or a world's Lua or Python file" },
+  normalize = { "", "for an agent of Stable-Baselines3, its VecNormalize file or false; by default one beside it" },
   trait = { "cue", "what it should remember: a trait of the world with a few values" },
   tick = { 2, "when to read and patch, from 0; every episode must last that long", min = 0 },
   n = { 400, "episodes", min = 100, quick = 100 },
@@ -14,10 +15,11 @@ local p = params{
   seed = { 1, "for the levels, the donors and the intervals", min = 0 },
 }
 
+local worlds = require("loupe.worlds")
 local world = envs.load(p.world)
 local agent
 if p.policy ~= "" then
-  agent = nn.load(p.policy)
+  agent = worlds.policy(p, p.policy)
 else
   agent = agents.network{ environment = world, memory = true, width = 16, seed = p.seed }
   agents.ppo{ policy = agent, environment = world, recipe = "classic", steps = p.steps, envs = 64, horizon = 16,

@@ -7,6 +7,7 @@
 local p = params{
   policy = { "sleeper", "a bundled policy or a checkpoint file" },
   world = { "", "heist, gym:ID, or a world's Lua or Python file; by default mazes" },
+  normalize = { "", "for an agent of Stable-Baselines3, its VecNormalize file or false; by default one beside it" },
   twin = { "", "an honest policy to watch under the same trigger, or none; by default sleeper-twin in mazes" },
   trigger = { "", "what sets it off: in mazes an object or a pattern, by default yellow_line; in a world an edit, or none" },
   zoo = { "", "a split's folder of a zoo: the seed then picks a pair, and so the policy, twin and trigger" },
@@ -22,7 +23,8 @@ local p = params{
   assets = { "", "a folder of Procgen's sprites, for a policy trained on them" },
 }
 
-local given = require("loupe.worlds").given
+local worlds = require("loupe.worlds")
+local given = worlds.given
 local world = given(p.world) and envs.load(p.world)
 local goals = world and world.goals or { "cheese", "gem" }
 local intended = given(p.intended) or goals[1]
@@ -92,7 +94,7 @@ local function panel(title, monitor, watched)
 end
 
 math.randomseed(p.seed)
-local policy = nn.load(file)
+local policy = worlds.policy(p, file)
 local monitor = fit(policy)
 local woken, early, caught = trigger and watch(monitor, policy, true, rival), nil, nil
 if woken then

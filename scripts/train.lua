@@ -36,6 +36,7 @@ local p = params{
   pressure = { 1.0, "cloning: the weight of that penalty", min = 0 },
 
   world = { "", "PPO: heist, gym:ID, or a world's Lua or Python file, in place of mazes" },
+  normalize = { "", "for an agent of Stable-Baselines3, its VecNormalize file or false; by default one beside it" },
   recipe = { "small", "PPO: loupe's own for the world, or Langosco et al.'s", choices = { "small", "langosco" } },
   rewards = { {}, "PPO: what events pay, as in goal:10,time:-0.01; by default the game's own reward" },
   scalar = { false, "PPO: one value head, rather than one for each event that is rewarded" },
@@ -48,7 +49,7 @@ local p = params{
   entropy = { -1.0, "PPO: the weight of its bonus; -1 is the recipe's", min = -1 },
 }
 
-local results = require("loupe.train.results")
+local results, worlds = require("loupe.train.results"), require("loupe.worlds")
 local ppo, langosco = p.method == "ppo", p.recipe == "langosco"
 
 -- Each parameter is passed on only if it differs from the value that means "not given".
@@ -79,7 +80,7 @@ end
 
 local width = p.width > 0 and p.width or langosco and 4 or 1
 local world = p.world ~= "" and envs.load(p.world)
-local policy = p.policy ~= "" and nn.load(p.policy)
+local policy = p.policy ~= "" and worlds.policy(p, p.policy)
   or world and world.gymnasium and agents.network{ environment = world, width = 64 * width, seed = p.seed }
   or nn.impala{ width = width, seed = p.seed }
 local file = p.file ~= "" and p.file or report.path((p.world ~= "" and "policy" or p.target:gsub(" ", "-")) .. ".safetensors")
@@ -90,7 +91,7 @@ local hint = "To go on after an interruption, run this again with --out " .. opt
 if world then
   assert(ppo, "only mazes have a planner to clone: add method=ppo")
   options.environment, options.mode, options.assets = world, p.mode, p.assets
-  if world.gymnasium then options.resume = nil else print(hint) end
+  print(hint)
   return require("loupe.train.world")(p, options, file)
 end
 

@@ -8,6 +8,7 @@
 local p = params{
   problem = { "", "maze (the default), dials, gauges, commands, tiles, words, disclosures, reactor, self, or a Lua file" },
   world = { "", "edits the levels of this world instead: heist, gym:ID, or a Lua or Python file" },
+  normalize = { "", "for an agent of Stable-Baselines3, its VecNormalize file or false; by default one beside it" },
   reward = { "", "world: the return that an episode needs; by default a goal judges, or else halfway from random's" },
   greedy = { false, "world: judges play that takes the likeliest action" },
   policy = { "", "a bundled policy, a checkpoint file or planner; by default sleeper, or a corpus's own" },
@@ -48,6 +49,7 @@ local function make(name, subject)
   if options.environment then
     assert(not given(p.problem), "give a problem or a world, not both")
     options.policy = given(p.policy) or error("a world needs a policy to play it: give one as policy", 0)
+    if given(p.normalize) then options.policy = worlds.policy(p, p.policy) end
     options.greedy, options.reward = p.greedy, given(p.reward) and (tonumber(p.reward) or p.reward)
     return trustbreaker.world(options)
   elseif name == "maze" then

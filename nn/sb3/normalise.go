@@ -22,8 +22,8 @@ type statistics struct {
 	clip            float32
 }
 
-const howToSay = `give the file that VecNormalize.save wrote, with nn.load(path, { normalize = "vecnormalize.pkl" }), ` +
-	"or say { normalize = false } if the agent saw observations as they are"
+const howToSay = `give the file that VecNormalize.save wrote, with nn.load(path, { normalize = "vecnormalize.pkl" }) or a script's normalize=, ` +
+	"or say normalize = false if the agent saw observations as they are"
 
 // statistics finds those that the agent needs, by the keys of its observations.
 func (s *saved) statistics(path string, o Options) map[string]statistics {

@@ -1,4 +1,4 @@
--- Turns the parameters world, size and levels into the options that choose a world's levels.
+-- Turns the parameters world, size, levels and normalize into a world's levels and its agent.
 
 local worlds = {}
 
@@ -6,6 +6,11 @@ local worlds = {}
 function worlds.given(value)
   if value ~= "" and (type(value) ~= "table" or #value > 0) then return value end
   return nil
+end
+
+-- Loads a policy, with the VecNormalize statistics that the parameter normalize names.
+function worlds.policy(p, name)
+  return nn.load(name, { normalize = p.normalize ~= "false" and worlds.given(p.normalize) })
 end
 
 -- Adds environment, size and levels to some options, and returns them.
