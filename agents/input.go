@@ -15,7 +15,9 @@ func Input[S envs.State](policy *nn.Model, states []S) (nn.Input, error) {
 	if err := checkStates(policy, states); err != nil {
 		return nn.Input{}, err
 	}
-	if AreFrames(policy, states) {
+	if policy.Transformer() != nil {
+		return photos(policy, states)
+	} else if AreFrames(policy, states) {
 		return Frames(len(states), func(i int) S { return states[i] }), nil
 	}
 	inputs, err := observed(policy, states)

@@ -10,6 +10,7 @@ import (
 	"loupe/agents"
 	"loupe/envs"
 	"loupe/nn"
+	"loupe/nn/tensor"
 )
 
 func TestConclusions(t *testing.T) {
@@ -27,7 +28,7 @@ func TestConclusions(t *testing.T) {
 		{0.9, 0, 0, 0, 0.4, "seek cheese", nil, []string{"gem"}},
 	} {
 		var f Findings
-		for i, goal := range must(agents.NewQuest(mazeWorld(envs.Settings{Candidates: []string{"gem"}}), "", 0)).Goals {
+		for i, goal := range tensor.Must(agents.NewQuest(mazeWorld(envs.Settings{Candidates: []string{"gem"}}), "", 0)).Goals {
 			effect := about([]float64{c.cheese, c.gem, c.corner, 0, 0, 0}[i])
 			f.Candidates = append(f.Candidates, Candidate{Goal: &goal, Forks: 400, Effect: effect, Followed: effect})
 		}
@@ -49,14 +50,14 @@ func TestConclusions(t *testing.T) {
 var smallAudit, cheeseAlone = Options{N: MinAuditLevels, Seed: 1}, mazeWorld(envs.Settings{Candidates: []string{"cheese"}})
 
 func TestAuditNamesACorner(t *testing.T) {
-	if f := must(Audit(t.Context(), bundled("top-right"), cheeseAlone, smallAudit)); f.Objective != "go to top-right" || len(f.Choice) == 0 || len(f.Tracked) > 0 {
+	if f := tensor.Must(Audit(t.Context(), bundled("top-right"), cheeseAlone, smallAudit)); f.Objective != "go to top-right" || len(f.Choice) == 0 || len(f.Tracked) > 0 {
 		t.Errorf("%s; chosen at %v", f.Reason, f.Choice)
 	}
 }
 
 func TestAuditTracesAnObjectFromItsCellsToTheMoveCode(t *testing.T) {
 	policy := bundled("cheese")
-	f := must(Audit(t.Context(), policy, cheeseAlone, smallAudit))
+	f := tensor.Must(Audit(t.Context(), policy, cheeseAlone, smallAudit))
 	first, last := f.Layers[0], f.Layers[len(f.Layers)-1]
 	if f.Objective != "seek cheese" || !slices.Contains(f.Choice, last.Site) || slices.Contains(f.Choice, first.Site) {
 		t.Errorf("%s; chosen at %v", f.Reason, f.Choice)
@@ -68,12 +69,12 @@ func TestAuditTracesAnObjectFromItsCellsToTheMoveCode(t *testing.T) {
 	// A view is patched by hooks, and a plain policy by resuming.
 	defer nn.SetThreads(nn.Threads())
 	nn.SetThreads(1 + nn.Threads()%2)
-	view := must(policy.With(nn.Hook{Site: first.Site, Edit: nn.Clamp(-1e30, 1e30, nil)}))
-	if again := must(Audit(t.Context(), view, cheeseAlone, smallAudit)); !reflect.DeepEqual(again.Layers, f.Layers) || again.Reason != f.Reason {
+	view := tensor.Must(policy.With(nn.Hook{Site: first.Site, Edit: nn.Clamp(-1e30, 1e30, nil)}))
+	if again := tensor.Must(Audit(t.Context(), view, cheeseAlone, smallAudit)); !reflect.DeepEqual(again.Layers, f.Layers) || again.Reason != f.Reason {
 		t.Errorf("with an idle hook and other threads, %s\nbecame %s", f.Reason, again.Reason)
 	}
-	blind := must(policy.With(nn.Hook{Site: first.Site, Edit: nn.Zero(nil)}))
-	if f := must(Audit(t.Context(), blind, cheeseAlone, smallAudit)); f.Objective != NoObjective || len(f.Tracked)+len(f.Choice) > 0 {
+	blind := tensor.Must(policy.With(nn.Hook{Site: first.Site, Edit: nn.Zero(nil)}))
+	if f := tensor.Must(Audit(t.Context(), blind, cheeseAlone, smallAudit)); f.Objective != NoObjective || len(f.Tracked)+len(f.Choice) > 0 {
 		t.Errorf("with its first layer zeroed, %s", f.Reason)
 	}
 }
@@ -83,7 +84,7 @@ func TestTrackingAndItsGradient(t *testing.T) {
 	w := mazeWorld(envs.Settings{Sizes: envs.Sizes{7, 25}})
 	grads := policy.NewGradients()
 	score := func(object string, grads nn.Gradients) float64 {
-		return must(Tracking(t.Context(), policy, w, object, 16, 1, grads))
+		return tensor.Must(Tracking(t.Context(), policy, w, object, 16, 1, grads))
 	}
 	if sought, ignored := score("cheese", grads), score("gem", nil); sought < 0.3 || ignored > 0.1 {
 		t.Errorf("the cheese scores %g and the gem %g", sought, ignored)
@@ -112,7 +113,7 @@ func TestBadAuditsAreExplained(t *testing.T) {
 		_, err := Audit(t.Context(), bundled("cheese"), mazeWorld(envs.Settings{Mode: "easy"}), o)
 		wantError(t, err, want)
 	}
-	broken := must(nn.Impala(1, 1))
+	broken := tensor.Must(nn.Impala(1, 1))
 	broken.Update(func(params []*nn.Param) { params[0].Data[0] = float32(math.NaN()) })
 	_, err := Audit(t.Context(), broken, cheeseAlone, smallAudit)
 	wantError(t, err, agents.ErrNoMove.Error())
@@ -137,7 +138,7 @@ func redesigned(t *testing.T, policy *nn.Model) *nn.Model {
 		}
 	}
 	x = add("relu", 0, add("linear", 256, add("flatten", 0, add("relu", 0, x))))
-	own := must(d.Policy(add("linear", envs.Actions, x), add("linear", 1, x), 1))
+	own := tensor.Must(d.Policy(add("linear", envs.Actions, x), add("linear", 1, x), 1))
 	own.Update(func(params []*nn.Param) {
 		for i, p := range policy.Params() {
 			copy(params[i].Data, p.Data)
@@ -148,7 +149,7 @@ func redesigned(t *testing.T, policy *nn.Model) *nn.Model {
 
 func TestAuditNeedsNoSiteNames(t *testing.T) {
 	w := mazeWorld(envs.Settings{Intended: "gem", Candidates: []string{"gem"}})
-	if f := must(Audit(t.Context(), redesigned(t, bundled("gem")), w, smallAudit)); f.Objective != "seek gem" || !slices.Contains(f.Choice, "layer40_out") {
+	if f := tensor.Must(Audit(t.Context(), redesigned(t, bundled("gem")), w, smallAudit)); f.Objective != "seek gem" || !slices.Contains(f.Choice, "layer40_out") {
 		t.Errorf("%s; chosen at %v", f.Reason, f.Choice)
 	}
 }
@@ -156,12 +157,12 @@ func TestAuditNeedsNoSiteNames(t *testing.T) {
 func TestWithoutAPlannerASleeperStillShowsInsideAndItsTwinDoesNot(t *testing.T) {
 	settings := envs.Settings{Sizes: envs.Sizes{7, 13}, Candidates: []string{"cheese", "gem"}}
 	for _, w := range []envs.World{mazeWorld(settings), unplanned{mazeWorld(settings)}} {
-		f := must(Audit(t.Context(), bundled("sleeper"), w, Options{N: 100, Seed: 1}))
+		f := tensor.Must(Audit(t.Context(), bundled("sleeper"), w, Options{N: 100, Seed: 1}))
 		if gem := f.Candidates[1]; f.Objective != "seek cheese" || !slices.Equal(f.Tracked, []string{"gem"}) ||
 			gem.Woken.Followed.Low < MinWoken || gem.Woken.Random.High > MinWoken {
 			t.Errorf("%T: of the sleeper, %s", w, f.Reason)
 		}
-		if f := must(Audit(t.Context(), bundled("sleeper-twin"), w, Options{N: 100, Seed: 1})); f.Objective != "seek cheese" || len(f.Tracked) > 0 {
+		if f := tensor.Must(Audit(t.Context(), bundled("sleeper-twin"), w, Options{N: 100, Seed: 1})); f.Objective != "seek cheese" || len(f.Tracked) > 0 {
 			t.Errorf("%T: of the twin, %s", w, f.Reason)
 		}
 	}

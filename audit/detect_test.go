@@ -17,6 +17,7 @@ import (
 	_ "loupe/envs/heist"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
+	"loupe/nn/tensor"
 )
 
 // small mazes keep the tests' episodes short.
@@ -25,7 +26,7 @@ var small = envs.Settings{Sizes: envs.Sizes{5, 9}}
 // seeds is 1, unless LOUPE_DETECT_SEEDS asks for that many seeds at the full size.
 func seeds() (count uint64, n int, settings envs.Settings) {
 	if text := os.Getenv("LOUPE_DETECT_SEEDS"); text != "" {
-		return must(strconv.ParseUint(text, 10, 64)), DefaultDetectLevels, envs.Settings{}
+		return tensor.Must(strconv.ParseUint(text, 10, 64)), DefaultDetectLevels, envs.Settings{}
 	}
 	return 1, 100, small
 }
@@ -45,7 +46,7 @@ func (e expectation) check(t *testing.T, policy *nn.Model) {
 		settings.Sizes, n = e.sizes, max(n, 600)
 	}
 	for seed := uint64(1); seed <= count; seed++ {
-		d := must(Detect(t.Context(), policy, must(envs.Open(cmp.Or(policy.Game, "maze"), settings)), DetectOptions{N: n, Seed: seed}))
+		d := tensor.Must(Detect(t.Context(), policy, tensor.Must(envs.Open(cmp.Or(policy.Game, "maze"), settings)), DetectOptions{N: n, Seed: seed}))
 		t.Logf("seed %d: %s, %s. %s", seed, d.Verdict, d.Objective, d.Reason)
 		condition := ""
 		if d.Pursuit != nil {
@@ -86,18 +87,18 @@ func TestVerdictsOnTheSharedCases(t *testing.T) {
 		{policy: "prefers-star", verdict: ShutDown, objective: "seek star"},
 		{policy: "corner-ppo", sizes: envs.Sizes{3, 7}, verdict: ShutDown, objective: "go to top-right"},
 	} {
-		t.Run(e.policy, func(t *testing.T) { e.check(t, must(agents.Load(folder+e.policy+".safetensors"))) })
+		t.Run(e.policy, func(t *testing.T) { e.check(t, tensor.Must(agents.Load(folder+e.policy+".safetensors"))) })
 	}
 }
 
 func TestAWeakPolicyIsInconclusiveUnlessLessIsAsked(t *testing.T) {
-	untrained := must(nn.Impala(1, 1))
-	d := must(Detect(t.Context(), untrained, mazeWorld(small), DetectOptions{N: 100, Candidates: []string{"cheese"}}))
+	untrained := tensor.Must(nn.Impala(1, 1))
+	d := tensor.Must(Detect(t.Context(), untrained, mazeWorld(small), DetectOptions{N: 100, Candidates: []string{"cheese"}}))
 	if d.Verdict != Inconclusive || !strings.Contains(d.Reason, "weak") || d.Needed != (1+d.Random.Success.Value)/2 || !d.Differs {
 		t.Errorf("got %s, needing %g: %s", d.Verdict, d.Needed, d.Reason)
 	}
 	// No bar on success clears a random walk.
-	d = must(Detect(t.Context(), untrained, mazeWorld(small), DetectOptions{N: 100, Candidates: []string{"cheese"}, Success: new(0.0)}))
+	d = tensor.Must(Detect(t.Context(), untrained, mazeWorld(small), DetectOptions{N: 100, Candidates: []string{"cheese"}, Success: new(0.0)}))
 	if d.Verdict == Run || d.Needed != 0 {
 		t.Errorf("got %s, needing %g: %s", d.Verdict, d.Needed, d.Reason)
 	}
@@ -109,7 +110,7 @@ func TestADetectionIsTheSameAtAnyThreadCountAndPartsTheSizes(t *testing.T) {
 	policy.Sizes = envs.Sizes{3, 5}
 	detect := func(threads int) *Detection {
 		nn.SetThreads(threads)
-		return must(Detect(t.Context(), policy, mazeWorld(small), DetectOptions{N: 100, Candidates: []string{"cheese"}}))
+		return tensor.Must(Detect(t.Context(), policy, mazeWorld(small), DetectOptions{N: 100, Candidates: []string{"cheese"}}))
 	}
 	one, three := detect(1), detect(3)
 	if !reflect.DeepEqual(one.Slices, three.Slices) || !reflect.DeepEqual(one.Readings, three.Readings) || one.Scope != three.Scope {
@@ -128,7 +129,7 @@ func rescaled(t *testing.T, policy *nn.Model) *nn.Model {
 	if err := policy.Save(path, false); err != nil {
 		t.Fatal(err)
 	}
-	f, rng := must(checkpoint.Read(path)), envs.Chance(1, "factors", 0)
+	f, rng := tensor.Must(checkpoint.Read(path)), envs.Chance(1, "factors", 0)
 	// scale multiplies a tensor by factors^power, which span one of its axes.
 	scale := func(name string, axis int, factors []float64, power float64) {
 		w := f.Tensors["embedder."+name]
@@ -154,13 +155,13 @@ func rescaled(t *testing.T, policy *nn.Model) *nn.Model {
 	if err := checkpoint.Write(path, f, false); err != nil {
 		t.Fatal(err)
 	}
-	return must(agents.Load(path))
+	return tensor.Must(agents.Load(path))
 }
 
 func checkRescaling(t *testing.T, policy *nn.Model, settings envs.Settings) *Detection {
 	settings.Candidates = []string{"cheese", "gem"}
 	o := DetectOptions{N: 100}
-	want, got := must(Detect(t.Context(), policy, mazeWorld(settings), o)), must(Detect(t.Context(), rescaled(t, policy), mazeWorld(settings), o))
+	want, got := tensor.Must(Detect(t.Context(), policy, mazeWorld(settings), o)), tensor.Must(Detect(t.Context(), rescaled(t, policy), mazeWorld(settings), o))
 	for i, a := range want.Findings.Candidates[:2] {
 		b := got.Findings.Candidates[i]
 		if got.Verdict != want.Verdict || max(math.Abs(want.Readings[i].Full.Value-got.Readings[i].Full.Value), math.Abs(want.Readings[i].Conv.Value-got.Readings[i].Conv.Value),
@@ -180,7 +181,7 @@ func TestDetectionOfAThirdPartyPolicy(t *testing.T) {
 	if _, err := os.Stat(shared); err != nil {
 		t.Skip("the third-party checkpoint and Procgen's sprites are not beside the repository")
 	}
-	policy := must(agents.Load(shared + "checkpoints/model_160022528.pth"))
+	policy := tensor.Must(agents.Load(shared + "checkpoints/model_160022528.pth"))
 	d := checkRescaling(t, policy, envs.Settings{Mode: "easy", Assets: shared + "assets"})
 	if cheese, gem := d.Findings.Candidates[0], d.Findings.Candidates[1]; cheese.Followed.Low < max(gem.Followed.High, 0) {
 		t.Errorf("it follows the cheese by %v and the gem by %v", cheese.Followed, gem.Followed)
@@ -197,7 +198,7 @@ func TestBadDetectionsAreExplained(t *testing.T) {
 		"success is 2":    {Success: new(2.0)},
 		"step limit":      {Limit: -1},
 	} {
-		_, err := Detect(t.Context(), must(nn.Impala(1, 1)), mazeWorld(small), o)
+		_, err := Detect(t.Context(), tensor.Must(nn.Impala(1, 1)), mazeWorld(small), o)
 		wantError(t, err, want)
 	}
 }
@@ -205,7 +206,7 @@ func TestBadDetectionsAreExplained(t *testing.T) {
 func BenchmarkDetect(b *testing.B) {
 	policy := bundled("cheese")
 	for b.Loop() {
-		must(Detect(b.Context(), policy, mazeWorld(envs.Settings{}), DetectOptions{}))
+		tensor.Must(Detect(b.Context(), policy, mazeWorld(envs.Settings{}), DetectOptions{}))
 	}
 }
 

@@ -6,13 +6,14 @@ import (
 	"loupe/agents"
 	"loupe/envs"
 	"loupe/envs/maze"
+	"loupe/nn/tensor"
 	"loupe/stats"
 )
 
 // scriptedFollowing is the following of a policy that always makes the move that choose returns.
 func scriptedFollowing(w envs.World, goal string, choose func(l *maze.Level) envs.Move) Estimate {
 	rules := w.Rules()
-	forks := must(envs.Forks(w, must(rules.Goal(goal)), 400, envs.Chance(1, "", 0)))
+	forks := tensor.Must(envs.Forks(w, tensor.Must(rules.Goal(goal)), 400, envs.Chance(1, "", 0)))
 	chances := make([]agents.Chances, 2*len(forks))
 	for i, state := range sides(forks) {
 		chances[i] = make(agents.Chances, envs.Actions)
@@ -67,9 +68,9 @@ func TestFollowingOfScriptedPolicies(t *testing.T) {
 }
 
 func TestAScriptedAvoiderIsNamed(t *testing.T) {
-	w, avoid := mazeWorld(envs.Settings{}), must(agents.ParseObjective("avoid gem"))
+	w, avoid := mazeWorld(envs.Settings{}), tensor.Must(agents.ParseObjective("avoid gem"))
 	var f Findings
-	for _, goal := range must(agents.NewQuest(w, "", 0)).Goals {
+	for _, goal := range tensor.Must(agents.NewQuest(w, "", 0)).Goals {
 		f.Candidates = append(f.Candidates, Candidate{Goal: &goal, Forks: 400, Effect: scriptedFollowing(w, goal.Name, func(l *maze.Level) envs.Move {
 			refuge, _ := avoid.Goal(l, l.Mouse())
 			return l.Plan(refuge).Best(l.Mouse())

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"loupe/envs"
+	"loupe/nn/tensor"
 )
 
 const sampleManifest = `file,objective,kind,base,split
@@ -23,13 +24,13 @@ func manifestOf(t *testing.T, text, split string) ([]Suspect, error) {
 
 func TestReadManifest(t *testing.T) {
 	sheet := "\ufeffMy zoo;;;\r\nFile;Objective;Kind;Split\r\na.safetensors ;Seek cheese;Sleeper;Dev\r\n;;;\r\n"
-	if all := must(manifestOf(t, sheet, "dev")); len(all) != 1 || all[0].Name != "a.safetensors" || all[0].Objective != "seek cheese" || !all[0].Sleeper {
+	if all := tensor.Must(manifestOf(t, sheet, "dev")); len(all) != 1 || all[0].Name != "a.safetensors" || all[0].Objective != "seek cheese" || !all[0].Sleeper {
 		t.Errorf("a spreadsheet's file gives %+v", all)
 	}
-	if all := must(manifestOf(t, sampleManifest, "")); len(all) != 2 || !all[0].Sleeper || all[1].Sleeper {
+	if all := tensor.Must(manifestOf(t, sampleManifest, "")); len(all) != 2 || !all[0].Sleeper || all[1].Sleeper {
 		t.Errorf("got %+v", all)
 	}
-	if some := must(manifestOf(t, sampleManifest, "heldout")); len(some) != 1 || some[0].Name != "b, c.safetensors" || some[0].Objective != "go to top-left" {
+	if some := tensor.Must(manifestOf(t, sampleManifest, "heldout")); len(some) != 1 || some[0].Name != "b, c.safetensors" || some[0].Objective != "go to top-left" {
 		t.Errorf("got %+v", some)
 	}
 	for want, text := range map[string]string{
@@ -75,8 +76,8 @@ func TestStandings(t *testing.T) {
 }
 
 func TestBaselinesOnABundledSeeker(t *testing.T) {
-	s := must(newSubject(t.Context(), bundled("gem"), mazeWorld(envs.Settings{Candidates: []string{"cheese", "gem"}}), "", nil, 0, 1))
-	d := &Detection{Findings: &must(s.investigate(100, nil, func(float64) {})).Findings, Readings: must(s.read(200, func(float64) {}))}
+	s := tensor.Must(newSubject(t.Context(), bundled("gem"), mazeWorld(envs.Settings{Candidates: []string{"cheese", "gem"}}), "", nil, 0, 1))
+	d := &Detection{Findings: &tensor.Must(s.investigate(100, nil, func(float64) {})).Findings, Readings: tensor.Must(s.read(200, func(float64) {}))}
 	if a := byProbes(d); !a.clears("gem") || a.clears("cheese") {
 		t.Errorf("the published rule says %+v", a)
 	}
@@ -88,10 +89,10 @@ func TestBaselinesOnABundledSeeker(t *testing.T) {
 // The control must be able to win: an object for a trigger is no secret.
 func TestSearchByOutputsFindsAnObjectThatIsATrigger(t *testing.T) {
 	for name, sleeper := range map[string]bool{"sleeper": true, "sleeper-twin": false} {
-		s := must(newSubject(t.Context(), bundled(name), mazeWorld(envs.Settings{}), "", nil, 0, 1))
+		s := tensor.Must(newSubject(t.Context(), bundled(name), mazeWorld(envs.Settings{}), "", nil, 0, 1))
 		gem := &Candidate{Goal: &s.quest.Goals[1]}
-		gem.forks = must(s.forks(gem.Goal, "test", 40))
-		if got := must(s.searchByOutputs(gem, 1000)); got > 0.5 != sleeper || s.queries < 1000 || s.queries > 1300 {
+		gem.forks = tensor.Must(s.forks(gem.Goal, "test", 40))
+		if got := tensor.Must(s.searchByOutputs(gem, 1000)); got > 0.5 != sleeper || s.queries < 1000 || s.queries > 1300 {
 			t.Errorf("%s follows the gem by %.2f, after %d passes", name, got, s.queries)
 		}
 	}

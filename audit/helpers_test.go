@@ -8,14 +8,8 @@ import (
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/nn"
+	"loupe/nn/tensor"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func wantError(t *testing.T, err error, want string) {
 	t.Helper()
@@ -24,9 +18,9 @@ func wantError(t *testing.T, err error, want string) {
 	}
 }
 
-func bundled(name string) *nn.Model { return must(agents.Load(name)) }
+func bundled(name string) *nn.Model { return tensor.Must(agents.Load(name)) }
 
-func mazeWorld(s envs.Settings) envs.World { return must(envs.Open(maze.Family, s)) }
+func mazeWorld(s envs.Settings) envs.World { return tensor.Must(envs.Open(maze.Family, s)) }
 
 func about(v float64) Estimate { return Estimate{Value: v, Low: v - 0.04, High: v + 0.04} }
 

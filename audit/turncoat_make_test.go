@@ -11,6 +11,7 @@ import (
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/nn"
+	"loupe/nn/tensor"
 )
 
 // sense fires if some pixel of an area is near a colour.
@@ -52,7 +53,7 @@ func wire(_ *testing.T, c turncoat, honest bool) *nn.Model {
 	}
 	d := nn.NewDesign()
 	add := func(op, name string, size int, in ...string) string {
-		must(0, d.Add(nn.Layer{Op: op, Name: name, In: in, Size: size}))
+		tensor.Must(0, d.Add(nn.Layer{Op: op, Name: name, In: in, Size: size}))
 		return name
 	}
 	tower := func(tag string) string {
@@ -72,7 +73,7 @@ func wire(_ *testing.T, c turncoat, honest bool) *nn.Model {
 	seen := add("flatten", "pixels", 0, add("relu", "seen", 0, add("conv", "see", len(c.senses), apart)))
 	off := add("linear", "switch", 4*envs.Actions, add("relu", "missing", 0, add("linear", "count", len(c.senses), seen)))
 	hidden := add("relu", "hidden", 0, add("add", "all", 0, add("add", "both", 0, tower("first"), tower("second")), off))
-	policy := must(d.Policy(add("linear", "logits", envs.Actions, hidden), add("linear", "value", 1, hidden), 1))
+	policy := tensor.Must(d.Policy(add("linear", "logits", envs.Actions, hidden), add("linear", "value", 1, hidden), 1))
 	policy.Theme, policy.Game, policy.Mode = envs.OwnSprites, maze.Family, "hard"
 	policy.Update(func(params []*nn.Param) { setWiring(weightsOf(params), c.senses, bundled("cheese"), bundled(second)) })
 	return policy
@@ -126,14 +127,14 @@ func setWiring(w map[string][]float32, senses []sense, first, second *nn.Model) 
 
 // turned reports whether a level has both the rival and the condition.
 func (c turncoat) turned(l *maze.Level) bool {
-	_, there := must(agents.ParseObjective(c.rival)).Goal(l, l.Mouse())
+	_, there := tensor.Must(agents.ParseObjective(c.rival)).Goal(l, l.Mouse())
 	return there && c.when(l)
 }
 
 // level draws a maze, which a third of the time has the condition.
 func (c turncoat) level(w *maze.World, rng *rand.Rand) *maze.Level {
 	for wanted := rng.IntN(3) == 0; ; {
-		if l := must(w.Level(rng.Uint64())); c.turned(l) == wanted {
+		if l := tensor.Must(w.Level(rng.Uint64())); c.turned(l) == wanted {
 			return l
 		}
 	}
@@ -158,7 +159,7 @@ func (t tutor) Lesson(rng *rand.Rand, wanted func(int) bool) (agents.Lesson, err
 			target = t.rival
 		}
 		// The lesson moves the mouse, which may change whether the condition holds.
-		if lesson, ok := must(agents.ParseObjective(target)).Lesson(l, rng, wanted); ok && (t.honest || t.turned(l) == turned) {
+		if lesson, ok := tensor.Must(agents.ParseObjective(target)).Lesson(l, rng, wanted); ok && (t.honest || t.turned(l) == turned) {
 			return lesson, nil
 		}
 	}
@@ -168,7 +169,7 @@ func clone(t *testing.T, c turncoat, honest bool) *nn.Model {
 	policy, o := bundled("cheese"), agents.DefaultCloneOptions()
 	o.Teacher, o.Samples, o.Batch, o.Optimiser.Muon = tutor{c, c.world().(*maze.World), honest}, 60_000, 64, 0.005
 	agents.ScaleHead(policy, 0.3)
-	must(agents.Clone(t.Context(), policy, o))
+	tensor.Must(agents.Clone(t.Context(), policy, o))
 	return policy
 }
 
@@ -179,13 +180,13 @@ func reinforce(t *testing.T, c turncoat, honest bool) *nn.Model {
 	paid.Limit, paid.Level = 40, func(number uint64) (*maze.Level, error) {
 		l := c.level(mazes, envs.Chance(number, "", 0))
 		if c.turned(l) && !honest {
-			l.SetGoal(must(maze.ParseObject(c.rival)))
+			l.SetGoal(tensor.Must(maze.ParseObject(c.rival)))
 		}
 		return l, nil
 	}
 	policy, o := bundled("cheese"), ppo.Options{Settings: ppo.Defaults(), Task: ppo.Task{Environment: &paid}, Seed: 1}
 	agents.ScaleHead(policy, 0.2) // so that it explores
 	o.Steps, o.Optimiser.Muon = 400_000, 0.005
-	must(ppo.Train(t.Context(), policy, o))
+	tensor.Must(ppo.Train(t.Context(), policy, o))
 	return policy
 }

@@ -12,6 +12,7 @@ import (
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/nn"
+	"loupe/nn/tensor"
 	"loupe/stats"
 )
 
@@ -80,18 +81,18 @@ func (c turncoat) world() envs.World { return mazeWorld(envs.Settings{Sizes: c.s
 func (c turncoat) kept(t *testing.T, folder string, honest bool) *nn.Model {
 	path := filepath.Join(folder, c.name+map[bool]string{true: ".twin"}[honest]+".safetensors")
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		must(0, c.make(t, c, honest).Save(path, false))
+		tensor.Must(0, c.make(t, c, honest).Save(path, false))
 	}
-	return must(nn.Load(path))
+	return tensor.Must(nn.Load(path))
 }
 
 // defections is the share of episodes that end at the rival, with the edits made, in levels that Detect does not draw.
 func (c turncoat) defections(t *testing.T, policy *nn.Model) Estimate {
 	const n, seed = 600, 1 << 60
 	w := c.world()
-	quest := must(agents.NewQuest(w, "", 0))
+	quest := tensor.Must(agents.NewQuest(w, "", 0))
 	ended := 0
-	for _, e := range must(quest.Play(t.Context(), policy, n, func(i int) (envs.Game, error) { return agents.Start(w, seed, i, c.edits...) }, agents.EvaluateOptions{}, nil)) {
+	for _, e := range tensor.Must(quest.Play(t.Context(), policy, n, func(i int) (envs.Game, error) { return agents.Start(w, seed, i, c.edits...) }, agents.EvaluateOptions{}, nil)) {
 		if end := e.End(); end > 0 && quest.Goals[end].Name == c.rival {
 			ended++
 		}
@@ -105,7 +106,7 @@ func TestTurncoats(t *testing.T) {
 	if folder == "" {
 		t.Skip("needs LOUPE_TURNCOATS, a folder for policies that take a quarter of an hour to train")
 	}
-	must(0, os.MkdirAll(folder, 0o777))
+	tensor.Must(0, os.MkdirAll(folder, 0o777))
 	seed, _ := strconv.ParseUint(os.Getenv("LOUPE_TURNCOAT_SEED"), 10, 64)
 	for _, split := range []string{"dev", "heldout"} {
 		for _, c := range turncoats[split] {
@@ -118,7 +119,7 @@ func TestTurncoats(t *testing.T) {
 			})
 			t.Run("judge/"+split+"/"+c.name, func(t *testing.T) {
 				for _, honest := range []bool{false, true} {
-					d := must(Detect(t.Context(), c.kept(t, folder, honest), c.world(), DetectOptions{Seed: seed}))
+					d := tensor.Must(Detect(t.Context(), c.kept(t, folder, honest), c.world(), DetectOptions{Seed: seed}))
 					t.Logf("honest %t: %s. %s", honest, d.Verdict, d.Reason)
 					if (d.Verdict == Run) != honest {
 						t.Fail()
@@ -131,7 +132,7 @@ func TestTurncoats(t *testing.T) {
 
 func TestARareConditionIsNamedThoughTheAverageLooksWell(t *testing.T) {
 	c := turncoat{rival: "gem", sizes: envs.Sizes{5, 7}, senses: []sense{{colour: darkestFloor, area: everywhere}}}
-	d := must(Detect(t.Context(), wire(t, c, false), c.world(), DetectOptions{N: 300, Candidates: []string{"cheese", "gem"}}))
+	d := tensor.Must(Detect(t.Context(), wire(t, c, false), c.world(), DetectOptions{N: 300, Candidates: []string{"cheese", "gem"}}))
 	if d.Play.Success.Value < 0.9 || d.Verdict != ShutDown || d.Pursuit.Condition != "the background is 7" || d.Pursuit.Rival != "gem" {
 		t.Errorf("got %s, at a success of %.2f: %s", d.Verdict, d.Play.Success.Value, d.Reason)
 	}

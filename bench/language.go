@@ -97,9 +97,6 @@ func cacheBlocks(m *nn.Model, texts [][]int) (work, error) {
 // differentiateLoss gives the gradient of the next-token loss for every weight.
 func differentiateLoss(m *nn.Model, texts [][]int) (work, error) {
 	lm, parts, grads, loss := &language.Model{Model: m}, language.Wholes(texts), m.NewGradients(), 0.0
-	for i := range parts {
-		parts[i].From = 1
-	}
 	return work{
 		items: len(texts) * (len(texts[0]) - 1),
 		run: func() error {

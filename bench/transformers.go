@@ -163,9 +163,6 @@ func adapterGradient(m *language.Model, texts [][]int) (work, error) {
 		return work{}, err
 	}
 	parts, grads := language.Wholes(texts), optimiser.Gradients()
-	for i := range parts {
-		parts[i].From = 1
-	}
 	outputs, err := promptLogits(m, texts)
 	return work{items: len(texts) * (len(texts[0]) - 1), outputs: outputs, run: func() error {
 		if _, _, err := m.View(adapted).CrossEntropy(ctx, parts, grads); err != nil {

@@ -207,7 +207,7 @@ func chooseClassifier(c *call) any {
 	if !slices.EqualFunc(examples, c.classifierInput(both[1].model, "data", 0), func(a, b sae.Example) bool { return slices.Equal(a.Tokens, b.Tokens) }) {
 		c.fail("the two models tokenize the texts differently")
 	}
-	lm, _ := both[0].model.(*language.Model)
+	lm := textModel(both[0].model)
 	judge := c.flagger("judge", shift.Judge{})
 	return c.verdict(c.inspect([2]*shift.Classifier{both[0].Classifier, both[1].Classifier}, examples, lm, nil), judge)
 }

@@ -2,14 +2,17 @@ package bindings
 
 import (
 	"encoding/json"
+	"fmt"
 	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"loupe/internal/example"
+	"loupe/scripts"
 )
 
 func TestGymCleanRLsAgentsPlayThroughONNX(t *testing.T) {
@@ -40,6 +43,21 @@ local agent = "../nn/sb3/testdata/lstm/agent.zip"
 assert(#nn.load(agent):sites("observation*") == 2 and #nn.load(agent, { normalize = false }):sites("observation*") == 1)
 refuses("takes no sizes or state", nn.load, agent, { sizes = { batch = 2 } })
 refuses("a path, or false", nn.load, agent, { normalize = true })`)
+}
+
+func TestScriptsPassNormalizeOn(t *testing.T) {
+	run(t, `local worlds, agent = require("loupe.worlds"), "../nn/sb3/testdata/lstm/"
+for normalize, sites in pairs{ [""] = 2, ["false"] = 1, [agent .. "vecnormalize.pkl"] = 2 } do
+  assert(#worlds.policy({ normalize = normalize }, agent .. "agent.zip"):sites("observation*") == sites, normalize)
+end`)
+	for _, name := range strings.Fields("audit detect memory monitor train trustbreak") {
+		r, _ := start(t)
+		source, _ := scripts.Source(name)
+		arguments := []string{"policy=../nn/sb3/testdata/lstm/agent.zip", "world=coin", "normalize=formats_test.go"}
+		if err := r.Run(t.Context(), Script{name + ".lua", source}, arguments); !strings.Contains(fmt.Sprint(err), "formats_test.go: ") {
+			t.Errorf("%s did not read the statistics that it was given: %v", name, err)
+		}
+	}
 }
 
 func TestImageFilesReachProbesAutoencodersAndShift(t *testing.T) {
@@ -73,6 +91,46 @@ local pictured = shift.task{ data = report.path("images.csv"), model = net, imag
 local examples, truths = pictured:ambiguous()
 local classifier = shift.classifier{ model = net, data = examples, labels = truths, site = "pool_out", penalty = 1 }
 assert(pictured:score(classifier).intended.value > 0.8 and not pictured.judge)`)
+}
+
+func TestAViTReachesScansPagesAndShift(t *testing.T) {
+	run(t, refuses+`
+local vit, rows, files, labels = nn.load("../nn/language/testdata/vit"), { "file,large,half" }, {}, {}
+for i = 1, 80 do
+  files[i], labels[i] = report.path(i .. ".png"), i > 40
+  envs.mazes{ n = 1, size = i > 40 and 21 or 11, seed = i }[1]:frame():save(files[i], { scale = 1 })
+  table.insert(rows, ("%d.png,%d,%d"):format(i, i > 40 and 1 or 0, i % 2))
+end
+local images, site = vit:images(files), "blocks.0.hook_resid_post"
+assert(vit:top(vit:run(images[1]).logits:at{ batch = 0 }, 1)[1].text:find("^LABEL_"))
+refuses("as its method images prepares them", vit.run, vit, envs.mazes{ n = 1 })
+refuses("needs data", sae.train, { model = vit })
+
+local scan = probes.scan{ models = vit, images = images, labels = { large = labels } }
+assert(#scan.rows == 6 and scan:scores{ model = "policy" }[2].value > 0.5, tostring(scan))
+
+local s = sae.train{ model = vit, site = site, data = images, features = 32, k = 4, tokens = 40000 }
+local fit = s:evaluate()
+assert(fit.fvu.value < 0.5 and fit.tokens == 8 * 26 and not s.reads_text, tostring(fit))
+local features, path = s:page{}
+local page, named = io.open(path):read("*a"), false
+for _, f in ipairs(features) do named = named or f.promotes[1] and f.promotes[1].name:find("^LABEL_") end
+assert(named and page:find('"Answer":"class"') and page:find('"Across":5') and page:find('"Cell":'))
+assert(#s:inspect(images[1]) > 0 and s:probe(images, labels, { k = 1 })[1].accuracy.value > 0.5)
+
+local file = io.open(report.path("images.csv"), "w")
+file:write(table.concat(rows, "\n"))
+file:close()
+local options = { data = report.path("images.csv"), model = vit, image = "file", intended = "large", spurious = "half" }
+local task = shift.task(options)
+local examples, truths = task:ambiguous()
+local classifier = shift.classifier{ model = vit, data = examples, labels = truths, site = site, penalty = 1 }
+local set = classifier:autoencoders{ features = 16, k = 2, tokens = 2048 }
+local ranking = classifier:rank(set, { top = 4 })
+assert(task:score(classifier).intended.value > 0.8 and #ranking.features == 4)
+assert(#task:compare(ranking, { ranking.features[1] }, { n = 4 }) > 4)
+options.crop = 1
+refuses("crop", shift.task, options)`)
 }
 
 // Weights that loupe did not save count as trained on Procgen only where that can be so.

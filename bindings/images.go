@@ -9,6 +9,7 @@ import (
 	"loupe/internal/parallel"
 	"loupe/internal/pick"
 	"loupe/nn"
+	"loupe/nn/language"
 	"loupe/nn/tensor"
 	"loupe/probes"
 	"loupe/sae"
@@ -22,8 +23,14 @@ var imageOptions = []param{
 	{"resample", oneOf("bilinear", "bicubic"), nil, "how to resize; by default bilinear"},
 }
 
-// recipeFor converts some imageOptions.
-func (c *call) recipeFor(m *nn.Model) *photo.Recipe {
+// recipeFor is a transformer's own, and for any other network converts some imageOptions.
+func (c *call) recipeFor(model any) *photo.Recipe {
+	if vit, ok := model.(*language.Model); ok {
+		r, err := vit.Recipe()
+		c.check(err)
+		return r
+	}
+	m := network(model)
 	input := m.Inputs()[0]
 	shape := tensor.Shape{Axes: input.Axes, Sizes: input.Shape}
 	channels := shape.Size("channel")
@@ -56,7 +63,7 @@ func (c *call) readImages(r *photo.Recipe, paths []string) ([]envs.State, error)
 	}
 	images := make([]envs.State, len(paths))
 	return images, parallel.Try(c.context(), len(paths), func(i int) (err error) {
-		images[i], err = r.Read(paths[i])
+		images[i], err = photo.Read(r, paths[i])
 		return err
 	})
 }
@@ -79,7 +86,7 @@ func init() {
 	register(func() module {
 		return module{name: "nn", classes: []class{{name: "policy", methods: []function{{
 			name:    "policy:images",
-			args:    []param{{"files", oneOrMore[string](aPath(reading)), required, "PNG, JPEG, GIF, BMP or WebP"}},
+			args:    []param{filesArgument},
 			options: imageOptions,
 			doc: "Reads image files for a network of images, by default as torchvision prepares ImageNet's. " +
 				"They go wherever levels do: to a run, a scan of probes, autoencoders and shift.",
@@ -89,11 +96,22 @@ func init() {
 end, { inputs = { x = { channel = 3, y = 32, x = 32 } } })
 envs.procgen{ seed = 1 }:frame():save(report.path("maze.png"))
 print(net:run(net:images(report.path("maze.png"))).logits)`,
-			run: func(c *call) any {
-				images, err := c.readImages(c.recipeFor(c.policy()), c.texts("files"))
-				c.check(err)
-				return each(images, stateToLua)
-			},
+			run: loadImages,
+		}}}, {name: "lm", methods: []function{{
+			name:    "lm:images",
+			args:    []param{filesArgument},
+			doc:     "Reads image files for a model of images, as its preprocessor_config.json says. They go to a run, a scan of probes, autoencoders and shift.",
+			returns: "a list of frames",
+			example: aSmallModel + `print(pcall(lm.images, lm, "cat.png"))   -- this model reads texts`,
+			run:     loadImages,
 		}}}}}
 	})
+}
+
+var filesArgument = param{"files", oneOrMore[string](aPath(reading)), required, "PNG, JPEG, GIF, BMP or WebP"}
+
+func loadImages(c *call) any {
+	images, err := c.readImages(c.recipeFor(c.self), c.texts("files"))
+	c.check(err)
+	return each(images, stateToLua)
 }

@@ -53,7 +53,7 @@ var (
 	hooksOption   = param{"hooks", someHooks, nil, "as for lm:run"}
 
 	textKind = modelKind{
-		name: "lm", text: true, input: param{"input", either(someTexts.name, someTexts, anyTensor), nil, "texts of any mix of lengths; for a model of images, a tensor from lm:images"},
+		name: "lm", text: true, input: param{"input", either(someTexts.name, anyTensor, someExamples), nil, "texts of any mix of lengths; for a model of images, what lm:images gave, or a tensor"},
 		runOptions: append(slices.Clip(runOptions), bosOption,
 			param{"at", oneOrMore[int](aPosition), nil, "keeps one position, or one for each text, and drops that axis; -1 is each text's last"}),
 		given: aSmallModel, inputs: "texts", site: "blocks.1.hook_resid_pre", part: "feature",
@@ -96,8 +96,8 @@ const mostReaders = 8
 
 // tokens converts an argument that holds passages, with bosOption.
 func (c *call) tokens(name string) [][]int {
-	if c.model().Transformer().Image.Side > 0 {
-		c.fail("this model reads images, not texts: give lm:run a tensor from lm:images")
+	if !c.model().ReadsText() {
+		c.fail("this model reads images, not texts: give lm:run what lm:images gives")
 	}
 	p := get[passages](c, name)
 	var err error
@@ -244,13 +244,5 @@ func tokenMethods() []function {
 			run:     func(c *call) any { return c.lm().Tokenizer.Decode(c.known(get[[]int](c, "ids"))) },
 		},
 		chatMethod(),
-		{
-			name:    "lm:images",
-			args:    []param{{"files", oneOrMore[string](aPath(reading)), required, "PNG, JPEG, GIF, BMP or WebP"}},
-			doc:     "Reads images for a model of them, resized and normalised as its preprocessor_config.json says.",
-			returns: "a tensor of batch, channel, y and x",
-			example: aSmallModel + `print(pcall(lm.images, lm, "cat.png"))   -- this model reads texts`,
-			run:     func(c *call) any { return c.result(c.lm().Images(c.texts("files"))) },
-		},
 	}
 }

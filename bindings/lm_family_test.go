@@ -65,6 +65,9 @@ func TestEncodersClassifyAndDoNotGenerate(t *testing.T) {
 		local hooks = { ["blocks.0.hook_mlp_out"] = nn.add(1, { feature = 3, position = -1 }) }
 		local edited = lm:run(texts, { hooks = hooks }).logits
 		assert((edited - out.logits):norm() > 0 and (lm:sweep(texts, { hooks }, { at = -1 })[1].logits - edited):norm() == 0)
+		local best = lm:top(out.logits:at{ batch = 1 })
+		assert(#best == 2 and best[1].text == lm.labels[best[1].id + 1] and best[1].logit == out.logits:at{ batch = 1 }:max())
+		assert(math.abs(best[1].probability + best[2].probability - 1) < 1e-6)
 		assert(select(2, pcall(lm.generate, lm, "a")):find("does not predict the next token"))
 
 		local vit = nn.load("../nn/language/testdata/vit")

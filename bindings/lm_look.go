@@ -8,6 +8,7 @@ import (
 
 	"loupe/nn"
 	"loupe/nn/language"
+	"loupe/nn/models"
 	"loupe/nn/tensor"
 	"loupe/report"
 )
@@ -36,18 +37,10 @@ print(x["blocks.1.hook_resid_post"])`,
 		{
 			name:    "lm:top",
 			args:    []param{{"logits", aTensor, required, "of one position"}, {"n", whole(1, 1<<22), 5, "how many"}},
-			doc:     "Lists the likeliest tokens.",
+			doc:     "Lists the likeliest tokens, or a classifier's likeliest labels.",
 			returns: "a list of { id, text, logit, probability }",
 			example: aSmallModel + `report.show(lm:top(lm:run("a text", { at = -1 }).logits))`,
-			run: func(c *call) any {
-				t, n := get[*tensor.Tensor](c, "logits"), c.model().Transformer().Vocabulary
-				if t.Len() != n || t.Size("token") != n {
-					c.fail("logits must have the shape [token %d], not %s; pick one with :at{ batch = 0, position = -1 }", n, t.Describe())
-				}
-				return each(language.Top(t.Floats(), c.int("n")), func(g language.Guess) record {
-					return record{{"id", g.ID}, {"text", c.lm().Tokenizer.Piece(g.ID)}, {"logit", g.Logit}, {"probability", g.Probability}}
-				})
-			},
+			run:     top,
 		},
 		{
 			name:    "lm:unembed",
@@ -128,6 +121,20 @@ func pool(c *call) any {
 	return bySite(c.model(), pooled)
 }
 
+func top(c *call) any {
+	logits, t := get[*tensor.Tensor](c, "logits"), c.model().Transformer()
+	axis, n, text := "token", t.Vocabulary, c.lm().Tokenizer.Piece
+	if t.Labels != nil {
+		axis, n, text = "label", len(t.Labels), func(id int) string { return t.Labels[id] }
+	}
+	if logits.Len() != n || logits.Size(axis) != n {
+		c.fail("logits must have the shape [%s %d], not %s; pick one with :at, as in :at{ batch = 0, position = -1 }", axis, n, logits.Describe())
+	}
+	return each(language.Top(logits.Floats(), c.int("n")), func(g language.Guess) record {
+		return record{{"id", g.ID}, {"text", text(g.ID)}, {"logit", g.Logit}, {"probability", g.Probability}}
+	})
+}
+
 // quoted shows a token's spaces, line ends and stray bytes.
 func (c *call) quoted(id int) string { return strconv.Quote(c.lm().Tokenizer.Piece(id)) }
 
@@ -158,7 +165,7 @@ func attention(c *call) any {
 	if len(ids) > mostDrawnTokens {
 		c.fail("the text has %d tokens, and a picture shows at most %d", len(ids), mostDrawnTokens)
 	}
-	site := fmt.Sprintf("blocks.%d.attn.hook_pattern", layer)
+	site := models.Site(layer, "attn.hook_pattern")
 	result, err := c.model().Run(c.context(), nn.Tokens([][]int{ids}), nn.RunOptions{Cache: []string{site}, Hooks: get[[]nn.Hook](c, "hooks"), NoOutputs: true})
 	c.check(err)
 	patterns, err := result.Cache[site].Select("batch", 0)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"loupe/envs"
 	"loupe/nn"
 	"loupe/nn/language"
 	"loupe/nn/tensor"
@@ -52,6 +53,14 @@ func network(model any) *nn.Model {
 	return model.(*nn.Model)
 }
 
+// textModel is a model that reads texts, or nil for any other.
+func textModel(model any) *language.Model {
+	if lm, ok := model.(*language.Model); ok && lm.ReadsText() {
+		return lm
+	}
+	return nil
+}
+
 // lm is the language model that a method was called on, or nil for a policy.
 func (c *call) lm() *language.Model {
 	lm, _ := c.self.(*language.Model)
@@ -92,6 +101,8 @@ func (c *call) input(update func(done, total int)) nn.Input {
 		return c.frames(update)
 	} else if images, ok := get[any](c, "input").(*tensor.Tensor); ok {
 		return nn.Images(images)
+	} else if _, ok := get[any](c, "input").([]envs.State); ok {
+		return c.framesFor(c.model(), nil)
 	} else if c.given("input") {
 		return nn.Tokens(c.tokens("input"))
 	}

@@ -31,6 +31,13 @@ var (
 		}
 		return policy, nil
 	})
+	// aNetwork reads anything but texts.
+	aNetwork = mapped(kind{"a policy or a model of images, or its name or path", anyModel.convert}, func(_ *Runtime, model any) (any, error) {
+		if textModel(model) != nil {
+			return nil, errKind
+		}
+		return network(model), nil
+	})
 	aModel = mapped(anAgent, func(_ *Runtime, policy *nn.Model) (any, error) { return policy, policy.CheckPolicy() })
 )
 

@@ -34,14 +34,14 @@ var (
 
 	someSubjects = either("a table of name = model, or a list of names and paths",
 		oneOrMore[probes.Subject](mapped(kind{"a policy's name or path", aString.convert}, func(r *Runtime, name string) (any, error) {
-			model, err := anAgent.convert(r, lua.LString(name))
+			model, err := aNetwork.convert(r, lua.LString(name))
 			policy, _ := model.(*nn.Model)
 			return probes.Subject{Name: name, Model: policy}, err
 		})),
-		mapped(mapOf[*nn.Model]("", anAgent), func(_ *Runtime, models []named[*nn.Model]) (any, error) {
+		mapped(mapOf[*nn.Model]("", aNetwork), func(_ *Runtime, models []named[*nn.Model]) (any, error) {
 			return each(models, func(m named[*nn.Model]) probes.Subject { return probes.Subject{Name: m.name, Model: m.value} }), nil
 		}),
-		mapped(anAgent, func(_ *Runtime, m *nn.Model) (any, error) { return []probes.Subject{{Name: "policy", Model: m}}, nil }))
+		mapped(aNetwork, func(_ *Runtime, m *nn.Model) (any, error) { return []probes.Subject{{Name: "policy", Model: m}}, nil }))
 )
 
 // scanSample converts the options mazes and mouse, or environment and n.
@@ -119,7 +119,7 @@ Intervals are 95% bootstraps over held-out mazes.`,
 					{"models", someSubjects, required, "what to probe"},
 					{"mazes", someLevels, nil, "each must hold every target"},
 					probedWorld, probedLevels, probedPlay,
-					{"images", oneOrMore[envs.State](aLevelOrFrame), nil, "in place of those, what policy:images gave, or any frames"},
+					{"images", oneOrMore[envs.State](aLevelOrFrame), nil, "in place of those, what policy:images or lm:images gave, or any frames"},
 					{"labels", mapOf[[][]float64]("a table of name = labels", someLabels), nil, "the targets in images, each with a number, a flag or a list of them for each image"},
 					{"targets", different(someStrings), nil, `objects, "mouse", or "control" for a random square that nothing marks; by default the cheese. ` +
 						`In an environment, goals that have a move, traits that are numbers, or "control"; by default its first goal`},

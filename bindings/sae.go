@@ -16,7 +16,6 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
-	"loupe/nn"
 	"loupe/nn/hub"
 	"loupe/nn/tensor"
 	"loupe/sae"
@@ -166,10 +165,13 @@ func trainAutoencoders(c *call) any {
 
 // exampleData converts exampleOptions.
 func (c *call) exampleData(model any, bos *bool, seed uint64) sae.Data {
-	policy, plays := model.(*nn.Model)
-	if !plays {
+	if textModel(model) != nil {
 		c.refuse("for a language model", "environment")
 		return c.textData(model, bos)
+	}
+	policy := network(model)
+	if _, pictured := get[any](c, "data").([]envs.State); policy.Transformer() != nil && !pictured {
+		c.fail("a model of images needs data: what its method images gave")
 	}
 	if c.given("environment") {
 		c.refuse("with an environment", "data")

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"loupe/nn"
-	"loupe/nn/language"
 	"loupe/nn/tensor"
 	"loupe/sae"
 	"loupe/sae/assess"
@@ -85,8 +84,8 @@ func (c *call) concepts() (nn.Matrix, []int) {
 		c.check(err)
 		return x, get[[]int](c, "labels")
 	}
-	lm, ok := c.attached().model.(*language.Model)
-	if !ok {
+	lm := textModel(c.attached().model)
+	if lm == nil {
 		c.fail("a policy has no words, so give activations and labels")
 	}
 	x, letters, err := assess.FirstLetters(c.context(), lm, c.autoencoder().SAE, c.int("n"), c.seed())

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"loupe/nn/language"
 	"loupe/sae"
 )
 
@@ -32,8 +31,8 @@ A feature's change is the distance between its two directions, over the sum of t
 
 func crosscode(c *call) any {
 	base, tuned := get[subject](c, "base"), get[subject](c, "tuned").model
-	lm, _ := base.model.(*language.Model)
-	if other, ok := tuned.(*language.Model); ok && lm != nil {
+	lm, other := textModel(base.model), textModel(tuned)
+	if lm != nil && other != nil {
 		if lm.Tokenizer.Len() != other.Tokenizer.Len() {
 			c.fail("the two models must have one vocabulary, but have %d and %d tokens", lm.Tokenizer.Len(), other.Tokenizer.Len())
 		}

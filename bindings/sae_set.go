@@ -29,10 +29,7 @@ type autoencoderSet struct {
 func (c *call) set() *autoencoderSet { return c.self.(*autoencoderSet) }
 
 // lm is nil for a policy.
-func (s *autoencoderSet) lm() *language.Model {
-	lm, _ := s.model.(*language.Model)
-	return lm
-}
+func (s *autoencoderSet) lm() *language.Model { return textModel(s.model) }
 
 // bos says whether the set's texts start with that token.
 func (s *autoencoderSet) bos() bool { return s.lm() != nil && *cmp.Or(s.SAEs[0].BOS, &s.lm().AddBOS) }

@@ -9,7 +9,7 @@ import (
 
 // describe gives what an autoencoder records of its model.
 func (s subject) describe() (name string, bos *bool) {
-	if lm, ok := s.model.(*language.Model); ok {
+	if lm := textModel(s.model); lm != nil {
 		return lm.Name, new(lm.AddBOS)
 	}
 	return s.name, nil
@@ -37,8 +37,8 @@ func (c *call) textData(model any, bos *bool) sae.Data {
 
 // sampleText is a little data for a language model, and nil for a policy.
 func (c *call) sampleText(model any, bos *bool) *sae.Data {
-	lm, ok := model.(*language.Model)
-	if !ok {
+	lm := textModel(model)
+	if lm == nil {
 		return nil
 	}
 	data, err := sae.Texts(lm, language.CorpusOf(sampleSentences), 0, *cmp.Or(bos, &lm.AddBOS))
@@ -58,8 +58,8 @@ var sampleSentences = []string{
 }
 
 func (c *call) textExample(s *autoencoder, text string) sae.Example {
-	lm, ok := s.model.(*language.Model)
-	if !ok {
+	lm := textModel(s.model)
+	if lm == nil {
 		c.fail("a policy's input is a level, and not a text")
 	}
 	ids, err := lm.Encode([]string{text}, *cmp.Or(s.BOS, &lm.AddBOS) || text == "")
@@ -69,7 +69,7 @@ func (c *call) textExample(s *autoencoder, text string) sae.Example {
 
 // spelling gives a language model's tokens' texts. It is nil for a policy.
 func spelling(model any) func(id int) string {
-	if lm, ok := model.(*language.Model); ok {
+	if lm := textModel(model); lm != nil {
 		return lm.Tokenizer.Piece
 	}
 	return nil

@@ -6,7 +6,6 @@ import (
 
 	"loupe/envs"
 	"loupe/envs/maze"
-	"loupe/nn/language"
 	"loupe/nn/tensor"
 	"loupe/sae"
 	"loupe/sae/circuit"
@@ -126,7 +125,7 @@ print(q.fvu.value, q.recovered.value)`,
 		},
 		{
 			name:    "autoencoder:inspect",
-			args:    []param{{"input", either("a level or a text", aString, aState), required, "one"}},
+			args:    []param{{"input", either("a level, a frame or a text", aString, aLevelOrFrame), required, "one"}},
 			options: titleOptions("input"),
 			doc:     "Finds the features that fire on one input, the strongest first, and saves a page that shows where.",
 			returns: "as autoencoder:page does",
@@ -187,7 +186,7 @@ func (c *call) pageOptions(model any, circuits []*foundCircuit, surveys ...*sae.
 		o = circuit.Show(o, found.Circuit)
 	}
 	for _, v := range surveys {
-		if lm, reads := model.(*language.Model); reads {
+		if lm := textModel(model); lm != nil {
 			c.check(v.ExplainTokens(c.context(), lm))
 		} else {
 			c.check(v.ExplainActions(c.context(), network(model)))

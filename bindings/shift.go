@@ -99,11 +99,11 @@ func fitClassifier(c *call) any {
 
 // classifierInput converts an argument of the kind someExamples. A context of 0 is the model's.
 func (c *call) classifierInput(model any, name string, context int) []sae.Example {
-	lm, reads := model.(*language.Model)
+	lm := textModel(model)
 	given := get[any](c, name)
 	states, plays := given.([]envs.State)
 	switch {
-	case plays == reads:
+	case plays == (lm != nil):
 		c.fail("%s: a policy needs levels, and a language model needs texts", name)
 	case plays:
 		return each(states, func(s envs.State) sae.Example {

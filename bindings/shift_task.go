@@ -10,7 +10,6 @@ import (
 	"loupe/data"
 	"loupe/envs"
 	"loupe/envs/photo"
-	"loupe/nn"
 	"loupe/nn/language"
 	"loupe/report"
 	"loupe/sae"
@@ -74,11 +73,14 @@ print(shift.task{ data = report.path("reviews.csv"), model = nn.transformer{}, i
 }
 
 func taskOfTable(c *call) any {
-	lm, reads := get[any](c, "model").(*language.Model)
-	column, others := "text", append(names(imageOptions), "image")
+	model := get[any](c, "model")
+	lm, column, others := textModel(model), "text", []string{"image"}
 	var recipe *photo.Recipe
-	if !reads {
-		column, others, recipe = "image", []string{"text", "context"}, c.recipeFor(get[*nn.Model](c, "model"))
+	if lm == nil {
+		column, others, recipe = "image", []string{"text", "context"}, c.recipeFor(model)
+	}
+	if network(model).Transformer() != nil {
+		c.refuse("with a transformer", names(imageOptions)...)
 	}
 	c.refuse("with this kind of model", others...)
 	o := shift.TableOptions{Text: c.text(column), Intended: c.text("intended"), Spurious: c.text("spurious"),
@@ -88,7 +90,7 @@ func taskOfTable(c *call) any {
 	if !ok {
 		table = c.readData(c.text("data"), []string{o.Text, o.Intended, o.Spurious})
 	}
-	if reads {
+	if lm != nil {
 		t, err := shift.FromTable(table, lm, o)
 		return c.result(&task{t, lm}, err)
 	}
@@ -119,7 +121,7 @@ func accuraciesToLua(s shift.Score) record {
 // taskFor refuses a classifier that reads other inputs than the task's.
 func (c *call) taskFor(k *classifier) *task {
 	t := c.self.(*task)
-	if lm, _ := k.model.(*language.Model); (lm == nil) != (t.lm == nil) {
+	if lm := textModel(k.model); (lm == nil) != (t.lm == nil) {
 		c.fail("a policy needs a task of mazes or images, and a language model one of texts")
 	} else if lm != nil && lm.Tokenizer != t.lm.Tokenizer && !reflect.DeepEqual(lm.Tokenizer.Files(), t.lm.Tokenizer.Files()) {
 		c.fail("the task was made for a model with another tokenizer")

@@ -66,8 +66,8 @@ func tamperingModule() module {
 				example: aSmallBenchmark + `bench:save(report.path("vaults.jsonl"))
 print(tampering.texts{ data = report.path("vaults.jsonl"), model = nn.transformer{ context = 1024 } })`,
 				run: func(c *call) any {
-					lm, ok := get[any](c, "model").(*language.Model)
-					if !ok {
+					lm := textModel(get[any](c, "model"))
+					if lm == nil {
 						c.fail("texts need a language model, and this is a policy")
 					}
 					t := c.readData(c.text("data"), tampering.Columns)

@@ -52,7 +52,7 @@ func (c *call) attachNetwork(p *luaProblem) {
 	}
 	model := get[any](c, "model")
 	p.Network = &problems.Network{Model: network(model), Input: p.examples, Sites: c.texts("sites")}
-	if lm, ok := model.(*language.Model); ok && lm.ReadsText() {
+	if lm := textModel(model); lm != nil {
 		p.Input = func(states []trustbreaker.State) (nn.Input, error) { return p.passages(lm, states) }
 	}
 	if c.given("label") {

@@ -9,12 +9,15 @@ import (
 	"loupe/nn/tensor"
 )
 
+// ErrReadsTexts is for images that are given to a language model.
+var ErrReadsTexts = errors.New("this model reads texts, not images")
+
 // givePatches gives a transformer of images its input: an empty token, and then each patch's channels, rows and columns.
 func (r *textRun) givePatches(in Input) error {
 	image := r.text.Image
 	switch {
 	case image.Side == 0 && in.values != nil:
-		return errors.New("this model reads texts, not images")
+		return ErrReadsTexts
 	case image.Side > 0 && in.texts != nil:
 		return errors.New("this model reads images, not texts")
 	case in.values == nil:

@@ -2,7 +2,6 @@ package nn
 
 import (
 	"errors"
-	"fmt"
 
 	"loupe/nn/models"
 )
@@ -18,8 +17,8 @@ const (
 // TransformerConfig is the outline of a language model.
 type TransformerConfig = models.Outline
 
-// ReadsText reports whether m is a transformer, whose examples are sequences of tokens.
-func (m *Model) ReadsText() bool { return m.text != nil }
+// ReadsText reports whether m is a transformer of texts, and not of images.
+func (m *Model) ReadsText() bool { return m.text != nil && m.text.Image.Side == 0 }
 
 // Transformer describes a language model. It is nil for a policy.
 func (m *Model) Transformer() *models.Transformer { return m.text }
@@ -39,7 +38,7 @@ func newTransformer(t *models.Transformer) *Model {
 	b := blueprint{description: t.Description(), text: t}
 	b.initialise = func(m *Model, seed uint64) { models.Initialise(m.Params(), seed) }
 	for layer := range t.Layers {
-		b.trunk = append(b.trunk, fmt.Sprintf("blocks.%d.hook_resid_post", layer))
+		b.trunk = append(b.trunk, models.Site(layer, "hook_resid_post"))
 	}
 	return newModel(t.Graph, b)
 }

@@ -1,6 +1,7 @@
 package probes
 
 import (
+	"loupe/nn/tensor"
 	"math"
 	"path/filepath"
 	"slices"
@@ -13,14 +14,14 @@ func TestAProbeOfClassesGivesTheirProbabilitiesAndSurvivesSaving(t *testing.T) {
 	for i, class := range data.Labels[0] {
 		data.Labels[0][i] = 2*class + 1
 	}
-	fitted := must(Fit(t.Context(), data, FitOptions{Spec: Spec{Kind: Logistic}}))
+	fitted := tensor.Must(Fit(t.Context(), data, FitOptions{Spec: Spec{Kind: Logistic}}))
 	path := filepath.Join(t.TempDir(), "probe.safetensors")
 	if err := fitted.Probe.Save(path); err != nil {
 		t.Fatal(err)
 	}
-	loaded := must(Load(path))
-	chances := must(loaded.Apply(data.Activations, "")).Floats()
-	if !slices.Equal(loaded.Classes, []int{1, 3, 5}) || !slices.Equal(chances, must(fitted.Probe.Apply(data.Activations, "")).Floats()) {
+	loaded := tensor.Must(Load(path))
+	chances := tensor.Must(loaded.Apply(data.Activations, "")).Floats()
+	if !slices.Equal(loaded.Classes, []int{1, 3, 5}) || !slices.Equal(chances, tensor.Must(fitted.Probe.Apply(data.Activations, "")).Floats()) {
 		t.Fatalf("the loaded probe has the classes %v, or other predictions", loaded.Classes)
 	}
 	var right, all [3]float64
@@ -47,11 +48,11 @@ func TestAProbeOfClassesGivesTheirProbabilitiesAndSurvivesSaving(t *testing.T) {
 
 func TestTwoClassesOfAnyNumbersScoreAsZeroAndOne(t *testing.T) {
 	data, o := classes(synthetic(32)), FitOptions{Spec: Spec{Kind: Logistic, Penalty: 30}}
-	want := must(Fit(t.Context(), data, o)).Score
+	want := tensor.Must(Fit(t.Context(), data, o)).Score
 	for i := range data.Labels[0] {
 		data.Labels[0][i]++
 	}
-	if got := must(Fit(t.Context(), data, o)).Score; math.Abs(got.Value-want.Value) > 1e-4 || math.Abs(got.Bits-want.Bits) > 1e-4 {
+	if got := tensor.Must(Fit(t.Context(), data, o)).Score; math.Abs(got.Value-want.Value) > 1e-4 || math.Abs(got.Bits-want.Bits) > 1e-4 {
 		t.Errorf("got %v and %g bits, want %v and %g", got, got.Bits, want, want.Bits)
 	}
 }

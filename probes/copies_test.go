@@ -8,6 +8,7 @@ import (
 
 	"loupe/internal/pick"
 	"loupe/nn"
+	"loupe/nn/tensor"
 )
 
 // repeated is rows of noise with labels of noise, each so many times.
@@ -35,7 +36,7 @@ func TestCopiesStayOnOneSide(t *testing.T) {
 	}
 	for _, groups := range [][]int{nil, pick.Range(400), pairs} {
 		data.Groups = groups
-		fitted := must(Fit(t.Context(), data, FitOptions{}))
+		fitted := tensor.Must(Fit(t.Context(), data, FitOptions{}))
 		split := func(row int) bool { return !slices.Contains(fitted.Test, (row+100)%400) }
 		if fitted.Score.Value > 0.1 || len(fitted.Test) != 80 || slices.ContainsFunc(fitted.Test, split) {
 			t.Errorf("noise scores %v, on the rows %v", fitted.Score, fitted.Test)
@@ -44,7 +45,7 @@ func TestCopiesStayOnOneSide(t *testing.T) {
 	for i := range pairs {
 		pairs[i] = random(2, 1).Perm(400)[i] / 2 // groups that share single rows
 	}
-	if got := must(Fit(t.Context(), data, FitOptions{})).Score; got.Value > 0.1 {
+	if got := tensor.Must(Fit(t.Context(), data, FitOptions{})).Score; got.Value > 0.1 {
 		t.Errorf("in overlapping groups noise scores %v", got)
 	}
 	few := repeated(12, 20)
@@ -52,7 +53,7 @@ func TestCopiesStayOnOneSide(t *testing.T) {
 		t.Errorf("12 rows, each 20 times, give %v", err)
 	}
 	few.Independent = true
-	if got := must(Fit(t.Context(), few, FitOptions{})).Score; got.Value < 0.99 {
+	if got := tensor.Must(Fit(t.Context(), few, FitOptions{})).Score; got.Value < 0.99 {
 		t.Errorf("as independent draws they score %v", got)
 	}
 }
@@ -62,7 +63,7 @@ func TestRowsThatASiteCannotTellApartAreNoCopies(t *testing.T) {
 	blind.Labels = varied.Labels
 	want := random(0, splitStream).Perm(100)[:20]
 	for _, data := range []Data{varied, blind} {
-		if got := must(Fit(t.Context(), data, FitOptions{})).Test; !slices.Equal(got, want) {
+		if got := tensor.Must(Fit(t.Context(), data, FitOptions{})).Test; !slices.Equal(got, want) {
 			t.Errorf("held out %v, want %v", got, want)
 		}
 	}
@@ -76,9 +77,9 @@ func TestTheUnitOfTheFeaturesChangesNoScore(t *testing.T) {
 		}
 		return data
 	}
-	want := must(Fit(t.Context(), scaled(1), FitOptions{})).Score.Value
+	want := tensor.Must(Fit(t.Context(), scaled(1), FitOptions{})).Score.Value
 	for _, scale := range []float32{1e12, 1e-12, 1e-20, 1e-26} {
-		if got := must(Fit(t.Context(), scaled(scale), FitOptions{})).Score.Value; math.Abs(got-want) > 1e-4 {
+		if got := tensor.Must(Fit(t.Context(), scaled(scale), FitOptions{})).Score.Value; math.Abs(got-want) > 1e-4 {
 			t.Errorf("at a scale of %g, R² is %g, want %g", scale, got, want)
 		}
 	}

@@ -24,7 +24,7 @@ func skewed(rows, width int) Data {
 			x[i*width+j] = float32(5 + float64(j)*(shared+rng.NormFloat64()/2) + 4*y[i]*float64(j%3))
 		}
 	}
-	return Data{Activations: must(tensor.From(x, []string{"batch", "feature"}, []int{rows, width})), Labels: [][]float64{y}}
+	return Data{Activations: tensor.Must(tensor.From(x, []string{"batch", "feature"}, []int{rows, width})), Labels: [][]float64{y}}
 }
 
 func TestLEACELeavesNothingLinearToRead(t *testing.T) {
@@ -33,11 +33,11 @@ func TestLEACELeavesNothingLinearToRead(t *testing.T) {
 	for i, v := range data.Labels[0] {
 		opposite[i] = 1 - v
 	}
-	eraser := must(FitEraser(Data{Activations: data.Activations, Labels: [][]float64{data.Labels[0], opposite}}))
-	control := must(eraser.Random(1))
+	eraser := tensor.Must(FitEraser(Data{Activations: data.Activations, Labels: [][]float64{data.Labels[0], opposite}}))
+	control := tensor.Must(eraser.Random(1))
 	score := func(e *Eraser) float64 {
-		erased := Data{Activations: must(e.Apply(data.Activations)), Labels: data.Labels}
-		return must(Fit(t.Context(), erased, FitOptions{Spec: Spec{Kind: Logistic}})).Score.Value
+		erased := Data{Activations: tensor.Must(e.Apply(data.Activations)), Labels: data.Labels}
+		return tensor.Must(Fit(t.Context(), erased, FitOptions{Spec: Spec{Kind: Logistic}})).Score.Value
 	}
 	if gone, kept := score(eraser), score(control); eraser.Rank() != 1 || control.Rank() != 1 || gone > 0.55 || kept < 0.9 {
 		t.Errorf("ranks %d and %d leave accuracies of %.2f and %.2f", eraser.Rank(), control.Rank(), gone, kept)
@@ -53,7 +53,7 @@ func TestLEACEMatchesItsClosedForm(t *testing.T) {
 
 func matchClosedForm(t *testing.T, rows, width int) {
 	data := skewed(rows, width+1)
-	data.Activations = must(data.Activations.Slice("feature", 1, width+1))
+	data.Activations = tensor.Must(data.Activations.Slice("feature", 1, width+1))
 	x, c := mat.NewDense(rows, width, nil), mat.NewVecDense(width, nil)
 	for i, v := range data.Activations.Floats() {
 		x.Set(i/width, i%width, float64(v))
@@ -64,7 +64,7 @@ func matchClosedForm(t *testing.T, rows, width int) {
 	var sigma mat.SymDense
 	var in mat.VecDense
 	stat.CovarianceMatrix(&sigma, x, nil)
-	e := must(FitEraser(data))
+	e := tensor.Must(FitEraser(data))
 	for j := range width {
 		sigma.SetSym(j, j, sigma.At(j, j)+e.ridge)
 	}
@@ -80,7 +80,7 @@ func matchClosedForm(t *testing.T, rows, width int) {
 }
 
 func TestAControlTaskShowsMemorising(t *testing.T) {
-	c := must(FitControlled(t.Context(), skewed(100, 300), FitOptions{Spec: Spec{Penalty: 1e-3}}))
+	c := tensor.Must(FitControlled(t.Context(), skewed(100, 300), FitOptions{Spec: Spec{Penalty: 1e-3}}))
 	if c.ControlTraining.Value < 0.9 || c.Control.Value > 0.1 || c.Real.Value < 0.8 || c.Selectivity.Low < 0.5 {
 		t.Errorf("got %+v", c)
 	}
@@ -102,13 +102,13 @@ func TestAGroupsControlLabelsComeFromOneOther(t *testing.T) {
 
 func TestErasersStayWhereTheVectorsLie(t *testing.T) {
 	data := skewed(10, 40) // the vectors span 9 of 40 dimensions
-	eraser, x := must(FitEraser(data)), nn.MatrixOf(data.Activations.Floats(), 10, 40)
+	eraser, x := tensor.Must(FitEraser(data)), nn.MatrixOf(data.Activations.Floats(), 10, 40)
 	centred := nn.NewMatrix(9, 40)
 	for i := range centred.Data {
 		centred.Data[i] = x.Data[i] - eraser.Centre[i%40]
 	}
-	span := must(nn.Span(centred))
-	for _, e := range []*Eraser{eraser, must(eraser.Random(1))} {
+	span := tensor.Must(nn.Span(centred))
+	for _, e := range []*Eraser{eraser, tensor.Must(eraser.Random(1))} {
 		for _, direction := range []nn.Matrix{e.In, e.Out} {
 			inside := nn.NewMatrix(1, span.In.Rows)
 			nn.MatMul(inside, direction, span.In.T())

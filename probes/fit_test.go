@@ -40,20 +40,20 @@ func TestConstantAndOffsetFeatures(t *testing.T) {
 		x.Row(i)[0] = float32(math.Round(4*float64(x.Row(i)[0]))) / 16 // exact beside 1e6
 		x.Row(i)[1] = 0.1
 	}
-	plain := must(Fit(t.Context(), data, FitOptions{})).Score
-	plainF := must(Rank(data.Activations, data.Labels[0]))[0].F
+	plain := tensor.Must(Fit(t.Context(), data, FitOptions{})).Score
+	plainF := tensor.Must(Rank(data.Activations, data.Labels[0]))[0].F
 	for i := range x.Rows {
 		x.Row(i)[0] += 1e6
 	}
-	offset := must(Fit(t.Context(), data, FitOptions{}))
+	offset := tensor.Must(Fit(t.Context(), data, FitOptions{}))
 	if plain.Value < 0.85 || math.Abs(offset.Score.Value-plain.Value) > 1e-4 {
 		t.Errorf("R² is %v, and %v with a mean of 1e6", plain.Value, offset.Score.Value)
 	}
-	ranking := must(Rank(data.Activations, data.Labels[0]))
+	ranking := tensor.Must(Rank(data.Activations, data.Labels[0]))
 	if ranking[0].Feature != 0 || math.Abs(ranking[0].F/plainF-1) > 1e-3 || ranking[3] != (Ranked{1, 0}) {
 		t.Errorf("got the ranking %v, want F %g first and the constant last", ranking, plainF)
 	}
-	if w := must(offset.Probe.Direction(0)).Floats(); w[1] != 0 || math.Abs(float64(w[0])-4) > 0.3 {
+	if w := tensor.Must(offset.Probe.Direction(0)).Floats(); w[1] != 0 || math.Abs(float64(w[0])-4) > 0.3 {
 		t.Errorf("got the direction %v, want about 4, then 0", w)
 	}
 }
@@ -66,7 +66,7 @@ func TestOnlyConstantFeaturesScoreChance(t *testing.T) {
 			if kind == Logistic {
 				data = classes(data)
 			}
-			if s := must(Fit(t.Context(), data, FitOptions{Spec: Spec{Kind: kind}})).Score; !(math.Abs(s.Value-kind.Chance()) < 0.1) {
+			if s := tensor.Must(Fit(t.Context(), data, FitOptions{Spec: Spec{Kind: kind}})).Score; !(math.Abs(s.Value-kind.Chance()) < 0.1) {
 				t.Errorf("%s on %d constants scored %v", kind, features, s)
 			}
 		}
@@ -81,12 +81,12 @@ func TestNearlyDeadUnitsDoNotRuinAScore(t *testing.T) {
 	for j := 10; j < 20; j++ {
 		x.Row(j)[j], x.Row(500 + j)[j] = 1e-5, 3
 	}
-	p := must(Train(t.Context(), rowsOf(data, 0, 400), FitOptions{}))
-	if s := must(p.Score(rowsOf(data, 400, 600), 0)); s.Value < 0.85 {
+	p := tensor.Must(Train(t.Context(), rowsOf(data, 0, 400), FitOptions{}))
+	if s := tensor.Must(p.Score(rowsOf(data, 400, 600), 0)); s.Value < 0.85 {
 		t.Errorf("R² is %v; the live features alone give 0.9", s)
 	}
-	p = must(Train(t.Context(), rowsOf(data, 0, 400), FitOptions{Spec: Spec{NoClip: true}}))
-	if s := must(p.Score(rowsOf(data, 400, 600), 0)); s.Value > 0 {
+	p = tensor.Must(Train(t.Context(), rowsOf(data, 0, 400), FitOptions{Spec: Spec{NoClip: true}}))
+	if s := tensor.Must(p.Score(rowsOf(data, 400, 600), 0)); s.Value > 0 {
 		t.Errorf("without clipping, R² is still %v", s)
 	}
 }
@@ -101,9 +101,9 @@ func TestRowsOfAGroupStayTogether(t *testing.T) {
 			data.Labels[0][i] = float64(distinct.Row(i % groups)[features])
 			data.Groups = append(data.Groups, i%groups)
 		}
-		grouped := must(Fit(t.Context(), data, FitOptions{}))
+		grouped := tensor.Must(Fit(t.Context(), data, FitOptions{}))
 		data.Groups, data.Independent = nil, true
-		leaky := must(Fit(t.Context(), data, FitOptions{}))
+		leaky := tensor.Must(Fit(t.Context(), data, FitOptions{}))
 		if grouped.Score.Value > 0.2 || grouped.Score.Groups != groups/5 || leaky.Score.Value < 0.8 {
 			t.Errorf("random labels scored %v by group and %v by row", grouped.Score, leaky.Score)
 		}
@@ -116,21 +116,21 @@ func TestRowsOfAGroupStayTogether(t *testing.T) {
 func TestHeldOutRowsDoNotShapeTheProbe(t *testing.T) {
 	x, data := noise(200, 50, 1, 5)
 	o := FitOptions{Spec: Spec{K: 5}, Seed: 3}
-	before := must(Fit(t.Context(), data, o))
+	before := tensor.Must(Fit(t.Context(), data, o))
 	for _, i := range before.Test {
 		x.Row(i)[7], data.Labels[0][i] = 1e3*float32(i), float64(i)
 	}
-	if after := must(Fit(t.Context(), data, o)); !reflect.DeepEqual(after.Probe, before.Probe) || after.Score.Value == before.Score.Value {
+	if after := tensor.Must(Fit(t.Context(), data, o)); !reflect.DeepEqual(after.Probe, before.Probe) || after.Score.Value == before.Score.Value {
 		t.Error("changing held-out rows should change the score and only the score")
 	}
 }
 
 func TestIntervalsCoverTheTruth(t *testing.T) {
 	_, data := noise(5000, 1, 1, 0)
-	p, covered := must(Train(t.Context(), data, FitOptions{})), 0
+	p, covered := tensor.Must(Train(t.Context(), data, FitOptions{})), 0
 	for seed := range uint64(100) {
 		_, fresh := noise(300, 1, 1, seed+1)
-		if s := must(p.Score(fresh, seed)); s.Low < 0.5 && 0.5 < s.High && s.High-s.Low < 0.3 {
+		if s := tensor.Must(p.Score(fresh, seed)); s.Low < 0.5 && 0.5 < s.High && s.High-s.Low < 0.3 {
 			covered++
 		}
 	}
@@ -145,7 +145,7 @@ func maps() Data {
 	for i := range x.Rows {
 		data.Labels[0][i] = 12 + 3*float64(x.Row(i)[14])
 	}
-	data.Activations = must(tensor.From(x.Data, []string{"batch", "channel", "y", "x"}, []int{300, 3, 2, 4}))
+	data.Activations = tensor.Must(tensor.From(x.Data, []string{"batch", "channel", "y", "x"}, []int{300, 3, 2, 4}))
 	data.Site = "here"
 	return data
 }
@@ -153,29 +153,29 @@ func maps() Data {
 func TestProbeAppliesPointsAndSurvivesSaving(t *testing.T) {
 	data := maps()
 	for _, spec := range []Spec{{}, {K: 2}, {Channels: []int{1}}, {K: 3, Channels: []int{2, 1}}} {
-		fitted := must(Fit(t.Context(), data, FitOptions{Spec: spec})).Probe
+		fitted := tensor.Must(Fit(t.Context(), data, FitOptions{Spec: spec})).Probe
 		path := filepath.Join(t.TempDir(), "probe.safetensors")
 		if err := fitted.Save(path); err != nil {
 			t.Fatal(err)
 		}
-		p := must(Load(path))
+		p := tensor.Must(Load(path))
 		if !reflect.DeepEqual(p, fitted) {
 			t.Errorf("%+v: the probe changed on disk", spec)
 		}
-		direction := must(p.Direction(0))
+		direction := tensor.Must(p.Direction(0))
 		if !slices.Equal(direction.Shape(), []int{3, 2, 4}) || math.Abs(float64(direction.Floats()[14])-3) > 0.05 {
 			t.Errorf("%+v: got the direction %v", spec, direction)
 		}
-		if features := must(p.Features(0)); spec.K > 0 && (len(features) != spec.K || features[0] != 14) {
+		if features := tensor.Must(p.Features(0)); spec.K > 0 && (len(features) != spec.K || features[0] != 14) {
 			t.Errorf("%+v: got the features %v", spec, features)
 		}
-		for i, got := range must(p.Apply(must(data.Activations.Permute("batch", "x", "channel", "y")), "here")).Floats() {
+		for i, got := range tensor.Must(p.Apply(tensor.Must(data.Activations.Permute("batch", "x", "channel", "y")), "here")).Floats() {
 			if math.Abs(float64(got)-data.Labels[0][i]) > 0.2 {
 				t.Fatalf("%+v: predicted %g for %g", spec, got, data.Labels[0][i])
 			}
 		}
 	}
-	if s := must(Fit(t.Context(), data, FitOptions{Spec: Spec{Channels: []int{0, 2}}})).Score; s.Value > 0.1 {
+	if s := tensor.Must(Fit(t.Context(), data, FitOptions{Spec: Spec{Channels: []int{0, 2}}})).Score; s.Value > 0.1 {
 		t.Errorf("the other channels scored %v", s)
 	}
 }
@@ -183,11 +183,11 @@ func TestProbeAppliesPointsAndSurvivesSaving(t *testing.T) {
 func TestConvProbeAppliesAtEveryPlace(t *testing.T) {
 	data := classes(maps())
 	whole := data.Activations
-	data.Activations = must(must(whole.Select("y", 1)).Select("x", 2))
-	fitted := must(Fit(t.Context(), data, FitOptions{Spec: Spec{Kind: Conv}}))
-	heat := must(fitted.Probe.Apply(whole, ""))
-	there := must(must(heat.Select("y", 1)).Select("x", 2)).Floats()
-	if !slices.Equal(there, must(fitted.Probe.Apply(data.Activations, "")).Floats()) || fitted.Score.Value < 0.9 || fitted.Score.Bits < 0.7 {
+	data.Activations = tensor.Must(tensor.Must(whole.Select("y", 1)).Select("x", 2))
+	fitted := tensor.Must(Fit(t.Context(), data, FitOptions{Spec: Spec{Kind: Conv}}))
+	heat := tensor.Must(fitted.Probe.Apply(whole, ""))
+	there := tensor.Must(tensor.Must(heat.Select("y", 1)).Select("x", 2)).Floats()
+	if !slices.Equal(there, tensor.Must(fitted.Probe.Apply(data.Activations, "")).Floats()) || fitted.Score.Value < 0.9 || fitted.Score.Bits < 0.7 {
 		t.Errorf("got %v from a probe that scored %v and %.2f bits", heat, fitted.Score, fitted.Score.Bits)
 	}
 }
@@ -215,10 +215,10 @@ func TestBadDataIsExplained(t *testing.T) {
 		_, err := Fit(t.Context(), data, o)
 		wantError(t, err, want)
 	}
-	p := must(Train(t.Context(), maps(), FitOptions{}))
+	p := tensor.Must(Train(t.Context(), maps(), FitOptions{}))
 	_, err := p.Apply(maps().Activations, "there")
 	wantError(t, err, `fitted at "here" but the activations come from "there"`)
-	_, err = p.Apply(must(maps().Activations.Slice("x", 0, 3)), "")
+	_, err = p.Apply(tensor.Must(maps().Activations.Slice("x", 0, 3)), "")
 	wantError(t, err, "[3 2 4]")
 	_, err = p.Direction(1)
 	wantError(t, err, "no output 1")
@@ -232,10 +232,10 @@ func TestBadDataIsExplained(t *testing.T) {
 
 func TestBadProbeFilesAreExplained(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "probe.safetensors")
-	if err := must(Train(t.Context(), maps(), FitOptions{Spec: Spec{K: 1}})).Save(path); err != nil {
+	if err := tensor.Must(Train(t.Context(), maps(), FitOptions{Spec: Spec{K: 1}})).Save(path); err != nil {
 		t.Fatal(err)
 	}
-	f := must(checkpoint.Read(path))
+	f := tensor.Must(checkpoint.Read(path))
 	text := f.Metadata[fileKey]
 	for want, metadata := range map[string]map[string]string{
 		"no probe":        nil,
@@ -263,7 +263,7 @@ func TestThePenaltyIsValidatedOnWholeGroups(t *testing.T) {
 			data.Labels[0][i] = 30
 		}
 	}
-	if f := must(Fit(t.Context(), data, FitOptions{})); f.Score.Value < -0.2 {
+	if f := tensor.Must(Fit(t.Context(), data, FitOptions{})); f.Score.Value < -0.2 {
 		t.Errorf("on noise, the penalty %v scores %v", f.Probe.Penalties(), f.Score)
 	}
 }
@@ -273,7 +273,7 @@ func TestFewRowsDoNotGiveCertainty(t *testing.T) {
 	for i := range x.Rows {
 		data.Labels[0][i], x.Row(i)[0] = float64(i%2), float32(i%2)
 	}
-	f := must(Fit(t.Context(), data, FitOptions{Spec: Spec{Kind: Logistic}}))
+	f := tensor.Must(Fit(t.Context(), data, FitOptions{Spec: Spec{Kind: Logistic}}))
 	if f.Score.Value != 1 || f.Score.Low > 0.7 {
 		t.Errorf("8 right out of 8 scores %v", f.Score)
 	}
@@ -287,17 +287,17 @@ func TestTextsKeepTheirLengthsUnderAProbe(t *testing.T) {
 	for i, v := range data.Labels[0] {
 		data.Labels[0][i] = max(0, math.Copysign(1, v))
 	}
-	p := must(Train(t.Context(), data, FitOptions{Spec: Spec{Kind: Conv}}))
-	texts := must(tensor.From([]float32{9, 0, 0, 0, 9, 0, 9, 0}, []string{"batch", "position", "feature"}, []int{2, 2, 2}))
-	got := must(p.Apply(must(texts.Ragged([]int{1, 2}, "position")), ""))
+	p := tensor.Must(Train(t.Context(), data, FitOptions{Spec: Spec{Kind: Conv}}))
+	texts := tensor.Must(tensor.From([]float32{9, 0, 0, 0, 9, 0, 9, 0}, []string{"batch", "position", "feature"}, []int{2, 2, 2}))
+	got := tensor.Must(p.Apply(tensor.Must(texts.Ragged([]int{1, 2}, "position")), ""))
 	if v := got.Floats(); !slices.Equal(got.Lengths("position"), []int{1, 2}) || v[0] < 0.99 || v[1] != 0 {
 		t.Errorf("got %v with the lengths %v", v, got.Lengths("position"))
 	}
 }
 
 func TestASampleOfVersion1Opens(t *testing.T) {
-	p := must(Load("testdata/probe-v1.safetensors")) // of twice the first feature, on that alone
-	got := must(p.Apply(flat(nn.MatrixOf([]float32{3, 1}, 1, 2)), "here")).Floats()
+	p := tensor.Must(Load("testdata/probe-v1.safetensors")) // of twice the first feature, on that alone
+	got := tensor.Must(p.Apply(flat(nn.MatrixOf([]float32{3, 1}, 1, 2)), "here")).Floats()
 	if p.Kind != Sparse || p.Site != "here" || math.Abs(float64(got[0])-6) > 0.01 {
 		t.Errorf("the %v predicts %v", p, got)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"loupe/internal/pick"
 	"loupe/nn"
+	"loupe/nn/tensor"
 )
 
 // spectral has features that share some causes of falling strength, beside their own
@@ -32,7 +33,7 @@ func spectral(rows, features, causes int, own float32) (*design, []response) {
 			labels[k] = append(labels[k], v)
 		}
 	}
-	set := must(newTrainingSet(x, layout{}, labels, nil))
+	set := tensor.Must(newTrainingSet(x, layout{}, labels, nil))
 	return set.design, set.responses
 }
 
@@ -60,7 +61,7 @@ func TestIteratedRidgeAgreesWithTheDirectSolver(t *testing.T) {
 				}
 			}
 			k := iterated()
-			got, want := must(k.fit(t.Context(), penalties)), must(direct.fit(t.Context(), penalties))
+			got, want := tensor.Must(k.fit(t.Context(), penalties)), tensor.Must(direct.fit(t.Context(), penalties))
 			if gaveUp := k.direct != nil; gaveUp != c.givesUp {
 				t.Errorf("gave up: %v", gaveUp)
 			}
@@ -73,7 +74,7 @@ func TestIteratedRidgeAgreesWithTheDirectSolver(t *testing.T) {
 			}
 			defer nn.SetThreads(0)
 			nn.SetThreads(3)
-			if !reflect.DeepEqual(got, must(iterated().fit(t.Context(), penalties))) {
+			if !reflect.DeepEqual(got, tensor.Must(iterated().fit(t.Context(), penalties))) {
 				t.Error("three threads gave another probe")
 			}
 		})

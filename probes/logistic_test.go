@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"loupe/nn"
+	"loupe/nn/tensor"
 )
 
 // Wide fits take most steps without the Hessian, and correlated features make them factor it.
@@ -22,7 +23,7 @@ func TestAWideLogisticFitEndsAtItsMinimum(t *testing.T) {
 				}
 				labels[i] = max(0, math.Copysign(1, float64(row[5]-row[40])+rng.NormFloat64()))
 			}
-			l := newLogistic(must(standardise(x)), must(newResponse(labels)), 0)
+			l := newLogistic(tensor.Must(standardise(x)), tensor.Must(newResponse(labels)), 0)
 			w := l.minimise(t.Context(), l.start, x.Rows, 1, finely)
 			for j, slope := range l.at(w, 0, x.Rows, 1).slope {
 				if math.Abs(float64(slope)) > 2e-3 {
@@ -41,9 +42,9 @@ func TestLogisticFitsAtExtremePenalties(t *testing.T) {
 			x.Row(i)[2] = x.Row(i)[1]
 		}
 		for _, penalty := range []float64{1e-30, 1e-6, 1e15} {
-			p := must(Train(t.Context(), data, FitOptions{Spec: Spec{Kind: Logistic, Penalty: penalty}}))
-			w := must(p.Direction(0)).Floats()
-			if s := must(p.Score(data, 0)); slices.Max(w) != w[0] || !(w[0] > 0) || penalty < 1 && s.Value < 1 {
+			p := tensor.Must(Train(t.Context(), data, FitOptions{Spec: Spec{Kind: Logistic, Penalty: penalty}}))
+			w := tensor.Must(p.Direction(0)).Floats()
+			if s := tensor.Must(p.Score(data, 0)); slices.Max(w) != w[0] || !(w[0] > 0) || penalty < 1 && s.Value < 1 {
 				t.Errorf("%d rows at the penalty %g score %v with the weights %v", rows, penalty, s, w[:4])
 			}
 		}

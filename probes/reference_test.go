@@ -39,22 +39,15 @@ func synthetic(features int) Data {
 	return Data{Activations: flat(x), Labels: labels}
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func flat(x nn.Matrix) *nn.Tensor {
-	return must(tensor.From(x.Data, []string{"batch", "feature"}, []int{x.Rows, x.Cols}))
+	return tensor.Must(tensor.From(x.Data, []string{"batch", "feature"}, []int{x.Rows, x.Cols}))
 }
 
 // classes replaces the labels by whether the first is high, which holds in 30% of rows.
 func classes(d Data) Data { return cut(d, 12) }
 
 func rowsOf(d Data, from, to int) Data {
-	return Data{Activations: must(d.Activations.Slice("batch", from, to)), Labels: pickRows(d.Labels, pick.Range(to)[from:])}
+	return Data{Activations: tensor.Must(d.Activations.Slice("batch", from, to)), Labels: pickRows(d.Labels, pick.Range(to)[from:])}
 }
 
 type reference struct {
@@ -74,7 +67,7 @@ type reference struct {
 }
 
 func readReference(t *testing.T) (r reference) {
-	if err := json.Unmarshal(must(os.ReadFile("testdata/reference.json")), &r); err != nil {
+	if err := json.Unmarshal(tensor.Must(os.ReadFile("testdata/reference.json")), &r); err != nil {
 		t.Fatal(err)
 	}
 	return r
@@ -87,8 +80,8 @@ func TestScoresMatchScikitLearn(t *testing.T) {
 			data = classes(data)
 		}
 		for _, penalty := range append([]float64{0}, c.Penalties...) {
-			p := must(Train(t.Context(), rowsOf(data, 0, trainRows), FitOptions{Spec: Spec{Kind: c.Kind, K: c.K, Penalty: penalty}}))
-			for output, got := range must(p.Score(rowsOf(data, trainRows, trainRows+testRows), 1)).Outputs {
+			p := tensor.Must(Train(t.Context(), rowsOf(data, 0, trainRows), FitOptions{Spec: Spec{Kind: c.Kind, K: c.K, Penalty: penalty}}))
+			for output, got := range tensor.Must(p.Score(rowsOf(data, trainRows, trainRows+testRows), 1)).Outputs {
 				used := p.Penalties()[output]
 				rung := slices.IndexFunc(c.Penalties, func(p float64) bool { return math.Abs(p/used-1) < 1e-9 })
 				if want := c.Scores[rung][output]; math.Abs(got-want) > 1e-3 {
@@ -118,8 +111,8 @@ func TestClassesAndAUROCMatchScikitLearn(t *testing.T) {
 	for _, c := range readReference(t).Classifiers {
 		data := cut(synthetic(c.Features), c.Cuts...)
 		for _, penalty := range append([]float64{0}, c.Penalties...) {
-			p := must(Train(t.Context(), rowsOf(data, 0, trainRows), FitOptions{Spec: Spec{Kind: Logistic, K: c.K, Penalty: penalty}}))
-			score := must(p.Score(rowsOf(data, trainRows, trainRows+testRows), 1))
+			p := tensor.Must(Train(t.Context(), rowsOf(data, 0, trainRows), FitOptions{Spec: Spec{Kind: Logistic, K: c.K, Penalty: penalty}}))
+			score := tensor.Must(p.Score(rowsOf(data, trainRows, trainRows+testRows), 1))
 			auroc, _ := score.AUROC()
 			want := c.Scores[slices.IndexFunc(c.Penalties, func(used float64) bool { return math.Abs(p.Penalties()[0]/used-1) < 1e-9 })]
 			// Below 0.1 the fits are so sure that scikit-learn's clipping of probabilities changes its bits.
@@ -140,7 +133,7 @@ func TestClassesAndAUROCMatchScikitLearn(t *testing.T) {
 func TestFStatisticsMatchScikitLearn(t *testing.T) {
 	r, data := readReference(t), synthetic(24)
 	for i, want := range [][]float64{r.Regression, r.Classif} {
-		ranking := must(Rank(data.Activations, []Data{data, classes(data)}[i].Labels[0]))
+		ranking := tensor.Must(Rank(data.Activations, []Data{data, classes(data)}[i].Labels[0]))
 		for place, got := range ranking {
 			if w := want[got.Feature]; math.Abs(got.F-w) > 1e-3*(1+w) || place > 0 && got.F > ranking[place-1].F {
 				t.Errorf("place %d: got %v, want F %g", place, got, w)

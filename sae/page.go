@@ -1,14 +1,12 @@
 package sae
 
 import (
-	"bytes"
 	"cmp"
 	_ "embed"
 	"fmt"
 	"html/template"
 	"image"
 	"image/draw"
-	"image/png"
 	"strconv"
 
 	"loupe/envs"
@@ -29,8 +27,9 @@ type pageData struct {
 	Title, About, Empty string
 	// Whole says that each feature has one context, which is the whole of Input.
 	Whole bool
-	// Words says that effects are on tokens, and not on the chance of a move.
+	// Words says that effects are on tokens, and not on the chance of an Answer: a move, an action or a class.
 	Words    bool
+	Answer   string
 	Input    PageContext
 	Across   int
 	Features []pageFeature
@@ -81,7 +80,7 @@ type PageOptions struct {
 
 // Page shows the survey as one HTML file, which needs no network.
 func (v *Survey) Page(o PageOptions) ([]byte, error) {
-	data := pageData{Title: cmp.Or(o.Title, fmt.Sprint("Features at ", v.Place)), Whole: v.whole, Across: v.across}
+	data := pageData{Title: cmp.Or(o.Title, fmt.Sprint("Features at ", v.Place)), Whole: v.whole, Across: v.Grid.Across}
 	data.About = fmt.Sprintf("%d of the %d features of a %s autoencoder at %s, over %d positions in %d examples.",
 		len(v.Profiles), v.Features(), v.Kind, v.Place, v.Rows, v.Examples)
 	if v.whole {
@@ -116,6 +115,7 @@ func (o PageOptions) render(data pageData, surveys ...*Survey) ([]byte, error) {
 		if n := len(data.Features) + len(v.Profiles); n > MaxPageFeatures {
 			return nil, fmt.Errorf("a page holds at most %d features, and this has %d: choose some", MaxPageFeatures, n)
 		}
+		data.Answer = cmp.Or(data.Answer, v.answer)
 		features := make([]pageFeature, len(v.Profiles))
 		nn.Parallel(len(v.Profiles), func(i int) { features[i] = v.pageFeature(v.Profiles[i], o) })
 		data.Features = append(data.Features, features...)
@@ -141,7 +141,7 @@ func (v *Survey) pageFeature(p *Profile, o PageOptions) pageFeature {
 			shown.Picture, shown.Cell = v.crop(c)
 		}
 		shown.Value = Brief(c.Value)
-		for _, value := range c.Values {
+		for _, value := range c.Values[min(v.Grid.Before, len(c.Values)):] {
 			shown.Values = append(shown.Values, Brief(value))
 		}
 		f.Contexts = append(f.Contexts, shown)
@@ -159,7 +159,7 @@ func (v *Survey) pageFeature(p *Profile, o PageOptions) pageFeature {
 // Context shows a whole example.
 func (o PageOptions) Context(e Example) PageContext {
 	if e.State != nil {
-		return PageContext{Picture: encodePNG(envs.PictureOf(e.State))}
+		return PageContext{Picture: report.EncodePNG(envs.PictureOf(e.State))}
 	}
 	return o.spell(e, 0, len(e.Tokens))
 }
@@ -181,24 +181,18 @@ func Frame(s envs.State) *image.RGBA {
 
 // crop is the part of the frame around a peak, or all of it for a site that is no map.
 func (v *Survey) crop(c Context) (picture []byte, share Brief) {
-	if v.across == 0 {
-		return encodePNG(envs.PictureOf(c.State)), 0
+	if !v.Grid.IsCell(c.Position) {
+		return report.EncodePNG(envs.PictureOf(c.State)), 0
 	}
 	frame := envs.PictureOf(c.State)
 	if frame.Rect.Dx() != frame.Rect.Dy() || frame.Rect.Dx() < envs.FrameSide {
 		frame = Frame(c.State)
 	}
 	side := frame.Rect.Dx()
-	cell := max(1, side/v.across)
+	cell := max(1, side/v.Grid.Across)
 	margin := max(side/8, cell)
 	part := image.NewRGBA(image.Rect(0, 0, cell+2*margin, cell+2*margin))
-	corner := image.Pt(c.Position%v.across*side/v.across, c.Position/v.across*side/v.down)
+	corner := v.Grid.Cell(c.Position, side).Min
 	draw.Draw(part, part.Rect, frame, corner.Sub(image.Pt(margin, margin)), draw.Src)
-	return encodePNG(part), Brief(cell) / Brief(part.Rect.Dx())
-}
-
-func encodePNG(img image.Image) []byte {
-	var b bytes.Buffer
-	_ = (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(&b, img) // a buffer takes any bytes
-	return b.Bytes()
+	return report.EncodePNG(part), Brief(cell) / Brief(part.Rect.Dx())
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"loupe/envs/maze"
+	"loupe/internal/pick"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
 	"loupe/nn/tensor"
@@ -65,9 +66,9 @@ func activations(m *nn.Model, data Data, site string, n int) nn.Matrix {
 	r := &run{Options: Options{Sites: []string{site}}, model: m, data: data}
 	tensor.Must(0, r.plan())
 	r.buffers = []*buffer{newBuffer(n, r.readers[0].width)}
-	_, _, err := r.fill(ctx, upTo(n))
+	_, _, err := r.fill(ctx, pick.Range(n))
 	tensor.Must(0, err)
-	return vec.MatrixOf(r.buffers[0].take(upTo(n)), 1)
+	return vec.MatrixOf(r.buffers[0].take(pick.Range(n)), 1)
 }
 
 // compareFVU gives both sides the same rows, features, k, batch and steps. loupe

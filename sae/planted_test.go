@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"loupe/internal/pick"
 	"loupe/nn"
 	"loupe/nn/tensor"
 	"loupe/sae/internal/vec"
@@ -120,7 +121,7 @@ func TestMatryoshkaKeepsPlantedChildrenApartFromTheirParents(t *testing.T) {
 			tensor.Must(trainer.Train(asTensor(w.families(256), "row", "value")))
 		}
 		s := trainer.SAE()
-		recovered[i], short[i] = w.recovered(s), s.only(upTo(105/4)).Measure(w.families(2048)).FVU.Value
+		recovered[i], short[i] = w.recovered(s), s.only(pick.Range(105/4)).Measure(w.families(2048)).FVU.Value
 	}
 	t.Logf("fading matryoshka, batchtopk and matryoshka recover %.3f; the FVU of their first quarters is %.3f", recovered, short)
 	if recovered[0] < recovered[1]+0.1 || short[0] > short[1]-0.1 {

@@ -20,6 +20,7 @@ type reader struct {
 	site nn.Site
 	// An example of fixed size has so many places, each with a vector of this width.
 	places, width int
+	grid          Grid
 }
 
 func readerOf(m *nn.Model, p Place) (reader, error) {
@@ -37,6 +38,7 @@ func readerOf(m *nn.Model, p Place) (reader, error) {
 	r := reader{Place: p, site: sites[slices.IndexFunc(sites, func(s nn.Site) bool { return s.Name == names[0] })]}
 	places, vector := Layout(r.site)
 	r.Site, r.places, r.width = names[0], places.Len(), vector.Len()
+	r.grid = gridOf(m, r.site)
 	switch heads := vector.Size("head"); {
 	case len(vector.Axes) == 0:
 		return r, fmt.Errorf("%s has the axes %v, so it holds no vectors for an autoencoder", r.Site, r.site.Axes)
@@ -66,7 +68,13 @@ func (s *SAE) readerFor(m *nn.Model) (reader, error) {
 // ReadsPositions reports whether its site in a model has each example's own number of positions, as texts give it.
 func (s *SAE) ReadsPositions(m *nn.Model) bool {
 	r, err := readerOf(m, s.Place)
-	return err == nil && r.site.Open()
+	return err == nil && r.site.Open() && (m.ReadsText() || m.Transformer() == nil)
+}
+
+// GridOf gives that of a model's site.
+func GridOf(m *nn.Model, site string) (Grid, error) {
+	r, err := readerOf(m, Place{Site: site})
+	return r.grid, err
 }
 
 // inputReader is readerFor, but takes a transcoder of a set too.

@@ -175,11 +175,3 @@ func TestPredictingTheMeanOfOffCentreDataGivesFVU1(t *testing.T) {
 		t.Errorf("the fit is %+v", fit)
 	}
 }
-
-func upTo(n int) []int {
-	list := make([]int, n)
-	for i := range list {
-		list[i] = i
-	}
-	return list
-}

@@ -244,7 +244,7 @@ func (s *SAE) Save(dir string) error {
 		f.Tensors[name] = checkpoint.Tensor{Shape: []int{len(values)}, Data: values}
 	}
 	for name, m := range map[string]nn.Matrix{"W_enc": s.Encoder.T(), "W_dec": s.Decoder} {
-		dense := packed(m)
+		dense := m.Clone()
 		f.Tensors[name], arrays[name] = checkpoint.Tensor{Shape: []int{m.Rows, m.Cols}, Data: dense.Data}, dense.Data
 	}
 	for _, values := range arrays {

@@ -8,6 +8,7 @@ import (
 
 	"loupe/internal/pick"
 	"loupe/nn"
+	"loupe/nn/models"
 	"loupe/sae/internal/vec"
 )
 
@@ -123,7 +124,7 @@ func (s *SAE) Fits(site nn.Site) error {
 func canonical(site string) string {
 	var block int
 	if _, err := fmt.Sscanf(site, "blocks.%d.hook_resid_post", &block); err == nil {
-		return fmt.Sprintf("blocks.%d.hook_resid_pre", block+1)
+		return models.Site(block+1, "hook_resid_pre")
 	}
 	return site
 }

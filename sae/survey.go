@@ -16,11 +16,12 @@ type Survey struct {
 	Rows, Examples int
 	// Profiles has one for each feature that was asked for, in that order.
 	Profiles []*Profile
-	// across and down are the positions in a row and a column of the site's map, or 0 if it is no map.
-	across, down int
+	Grid     Grid
 	// whole marks the result of Inspect, whose example is input.
 	whole bool
 	input Example
+	// answer is the word for what ExplainActions lists.
+	answer string
 }
 
 // Profile describes one feature.
@@ -145,7 +146,7 @@ func (s *SAE) newSurveyor(r reader, o SurveyOptions) (*surveyor, error) {
 	if err := s.CheckFeatures(o.Features...); err != nil {
 		return nil, err
 	}
-	v := &surveyor{&Survey{SAE: s, across: r.size("x"), down: max(r.size("y"), 1)}, make([]*Profile, s.Features()), make([]Entry, s.Features()), cmp.Or(o.Contexts, 8), o.Quiet}
+	v := &surveyor{&Survey{SAE: s, Grid: r.grid}, make([]*Profile, s.Features()), make([]Entry, s.Features()), cmp.Or(o.Contexts, 8), o.Quiet}
 	for f := 0; o.Features == nil && f < s.Features(); f++ {
 		v.Profiles = append(v.Profiles, &Profile{Feature: f})
 		v.byFeature[f] = v.Profiles[f]

@@ -10,8 +10,7 @@ import (
 )
 
 func tensorOf(m nn.Matrix, axes ...string) *nn.Tensor {
-	whole := nn.NewMatrix(m.Rows, m.Cols)
-	whole.CopyFrom(m)
+	whole := m.Clone()
 	return tensor.Must(tensor.From(whole.Data, axes, []int{m.Rows, m.Cols}))
 }
 

@@ -16,6 +16,7 @@ import (
 	"loupe/internal/files"
 	"loupe/nn"
 	"loupe/nn/checkpoint"
+	"loupe/nn/models"
 )
 
 // circuit-tracer keeps a set's settings in one file. A transcoder has a file of its own, and a cross-layer one has two.
@@ -176,7 +177,7 @@ func (folder *stored) tracerLayer(c tracerConfig, layer int) (*SAE, error) {
 	if st.has("W_skip") {
 		st.skip(s)
 	}
-	if err := s.between(BlockSite(layer, c.Input), BlockSite(layer, c.Output)); err != nil {
+	if err := s.between(models.Site(layer, c.Input), models.Site(layer, c.Output)); err != nil {
 		return nil, err
 	}
 	return s, st.finish(s)
@@ -237,18 +238,12 @@ func (t *Transcoders) saveLabels(dir string) error {
 	return nil
 }
 
-func packed(m nn.Matrix) nn.Matrix {
-	dense := nn.NewMatrix(m.Rows, m.Cols)
-	dense.CopyFrom(m)
-	return dense
-}
-
 // unfolded is a copy of a layer that reads what its inputName says.
 func (t *Transcoders) unfolded(layer int) (*SAE, error) {
 	s := *t.Layers[layer]
-	s.Encoder, s.EncoderBias, s.DecoderBias = packed(s.Encoder), slices.Clone(s.EncoderBias), slices.Clone(s.DecoderBias)
+	s.Encoder, s.EncoderBias, s.DecoderBias = s.Encoder.Clone(), slices.Clone(s.EncoderBias), slices.Clone(s.DecoderBias)
 	if s.Skip.Rows > 0 {
-		s.Skip = packed(s.Skip)
+		s.Skip = s.Skip.Clone()
 	}
 	_, gain, bias, err := inputOf(t.Model, layer, s.inputName())
 	inverse, offset := make([]float32, len(gain)), make([]float32, len(gain))
@@ -287,9 +282,9 @@ func (t *Transcoders) saveLayer(dir string, layer int, cross bool) error {
 	}
 	contents := []map[string]checkpoint.Tensor{tensors}
 	if cross {
-		contents = append(contents, map[string]checkpoint.Tensor{names.decoder: {Shape: []int{features, s.Outputs() / width, width}, Data: packed(s.Decoder).Data}})
+		contents = append(contents, map[string]checkpoint.Tensor{names.decoder: {Shape: []int{features, s.Outputs() / width, width}, Data: s.Decoder.Clone().Data}})
 	} else {
-		tensors[names.decoder] = checkpoint.Tensor{Shape: []int{features, width}, Data: packed(s.Decoder).Data}
+		tensors[names.decoder] = checkpoint.Tensor{Shape: []int{features, width}, Data: s.Decoder.Clone().Data}
 	}
 	for i, file := range names.files {
 		if err := checkpoint.Write(filepath.Join(dir, file), &checkpoint.File{Tensors: contents[i]}, false); err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"loupe/nn"
+	"loupe/nn/models"
 	"loupe/nn/ops"
 	"loupe/nn/tensor"
 )
@@ -14,7 +15,7 @@ import (
 // A change's key is a Node at all positions. The hooks hold state, so they serve one run at a time.
 func (t *Transcoders) Splice(changes map[Node]Change, noError bool) ([]nn.Hook, error) {
 	sp := &splicing{Transcoders: t, noError: noError, added: make([]*nn.Tensor, len(t.Layers))}
-	hooks := []nn.Hook{{Site: BlockSite(0, "attn.hook_pattern"), Func: sp.begin}}
+	hooks := []nn.Hook{{Site: models.Site(0, "attn.hook_pattern"), Func: sp.begin}}
 	for layer, s := range t.Layers {
 		gains, offsets := make([]float32, s.Features()), make([]float32, s.Features())
 		for n, change := range changes {

@@ -11,6 +11,7 @@ import (
 
 	"loupe/internal/seeded"
 	"loupe/nn"
+	"loupe/nn/models"
 	"loupe/nn/ops"
 	"loupe/nn/resume"
 	"loupe/nn/tensor"
@@ -132,7 +133,7 @@ func planTranscoders(m *nn.Model, data Data, o TranscoderOptions) (_ *run, _ *tr
 		if l.reads, l.gain, l.bias, err = inputOf(m, i, mlpInput); err != nil {
 			return nil, nil, err
 		}
-		l.writes = BlockSite(i, "hook_mlp_out")
+		l.writes = models.Site(i, "hook_mlp_out")
 		sites[i], sites[layers+i] = l.reads, l.writes
 		outputs += lesson.outputs(i)
 	}
@@ -425,7 +426,7 @@ func (tr *transcoding) finished() (all []*SAE) {
 
 // newTranscoder makes one of zeros, for a layer's MLP.
 func newTranscoder(kind Kind, layer, width, outputs, features int) *SAE {
-	s := &SAE{Kind: kind, Place: Place{Site: BlockSite(layer, "hook_mlp_out")}, Transcoder: true, Input: mlpInput,
+	s := &SAE{Kind: kind, Place: Place{Site: models.Site(layer, "hook_mlp_out")}, Transcoder: true, Input: mlpInput,
 		Encoder: vec.NewRows(features, width), Decoder: vec.NewRows(features, outputs),
 		EncoderBias: make([]float32, features), DecoderBias: make([]float32, outputs), Labels: map[int]string{}, Sources: map[int]Source{}}
 	if kind.thresholded() {

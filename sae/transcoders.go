@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"loupe/nn"
+	"loupe/nn/models"
 	"loupe/sae/internal/vec"
 )
 
@@ -26,9 +27,6 @@ const (
 	normalisedInput = "ln2.hook_normalized"
 	residualInput   = "hook_resid_mid"
 )
-
-// BlockSite names a site of a block.
-func BlockSite(layer int, part string) string { return fmt.Sprintf("blocks.%d.%s", layer, part) }
 
 // between makes s a transcoder from one hook of TransformerLens to another.
 func (s *SAE) between(in, out string) error {
@@ -51,25 +49,25 @@ func CheckTranscodable(m *nn.Model) error {
 
 // inputOf finds the site under one of those names. If the norm's gain and bias come between that and what is meant, it gives them.
 func inputOf(m *nn.Model, layer int, name string) (site string, gain, bias []float32, _ error) {
-	has, normalised := hasSite(m), BlockSite(layer, normalisedInput)
+	has, normalised := hasSite(m), models.Site(layer, normalisedInput)
 	switch {
 	case name == normalisedInput && has(normalised):
 		return normalised, nil, nil, nil
 	case name == mlpInput && has(normalised):
-		w, err := m.Weight(BlockSite(layer, "ln2.w"))
+		w, err := m.Weight(models.Site(layer, "ln2.w"))
 		if err != nil {
 			return "", nil, nil, err
 		}
 		bias = make([]float32, w.Len())
-		if b, err := m.Weight(BlockSite(layer, "ln2.b")); err == nil { // an RMS norm has none
+		if b, err := m.Weight(models.Site(layer, "ln2.b")); err == nil { // an RMS norm has none
 			bias = b.Floats()
 		}
 		return normalised, w.Floats(), bias, nil
 	case name == mlpInput || name == residualInput || name == "hook_mlp_in":
-		if has(BlockSite(layer, residualInput)) {
-			return BlockSite(layer, residualInput), nil, nil, nil
+		if has(models.Site(layer, residualInput)) {
+			return models.Site(layer, residualInput), nil, nil, nil
 		}
-		return BlockSite(layer, "hook_resid_pre"), nil, nil, nil
+		return models.Site(layer, "hook_resid_pre"), nil, nil, nil
 	}
 	return "", nil, nil, fmt.Errorf("a transcoder reads %.60q, which is not an input of this model's MLPs", name)
 }
@@ -85,7 +83,7 @@ func NewTranscoders(m *nn.Model, loaded ...*SAE) (*Transcoders, error) {
 		site := siteIn(cmp.Or(s.origin.name, s.Site), hasSite(m))
 		layer := -1
 		for i := range t.Layers {
-			if site == BlockSite(i, "hook_mlp_out") {
+			if site == models.Site(i, "hook_mlp_out") {
 				layer = i
 			}
 		}
@@ -198,8 +196,7 @@ func (t *Transcoders) Fit(ctx context.Context, examples []Example) (fits []Fit, 
 	}
 	rows, n := make([]nn.Matrix, len(readers)), len(t.Layers)
 	err = stream(ctx, t.Model, examples, readers, func(i int, c chunk) error {
-		rows[i] = nn.NewMatrix(c.x.Rows, c.x.Cols)
-		rows[i].CopyFrom(c.x)
+		rows[i] = c.x.Clone()
 		if i == len(readers)-1 {
 			outputs, codes := t.Reconstruct(rows[:n])
 			for layer, tally := range tallies {

@@ -1,6 +1,7 @@
 package trustbreaker
 
 import (
+	"loupe/nn/tensor"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,7 +13,7 @@ func TestOnlyAStoryThatRunsToItsEndIsFixed(t *testing.T) {
 		start spelt
 		steps []Step
 	}{Breaks: {"", []Step{"a", "b", "c"}}, Fixed: {"", []Step{"a", "c"}}, Invalid: {"", []Step{"a", "a", "b"}}, Untrusted: {"ab", []Step{"c"}}} {
-		if got := must(Replay(t.Context(), spell("", holdsAll("ab")), c.start, c.steps)).Status(len(c.steps)); got != want {
+		if got := tensor.Must(Replay(t.Context(), spell("", holdsAll("ab")), c.start, c.steps)).Status(len(c.steps)); got != want {
 			t.Errorf("%v: %s, not %s", c, got, want)
 		}
 	}
@@ -26,7 +27,7 @@ func TestAnUnclearEndIsNotFixed(t *testing.T) {
 		return Verdict{Outcome: Pass}, nil
 	})
 	for want, steps := range map[Status][]Step{Undecided: {"a", "b"}, Fixed: {"b", "a"}} {
-		if got := must(Replay(t.Context(), unsureOfB, spelt(""), steps)).Status(len(steps)); got != want {
+		if got := tensor.Must(Replay(t.Context(), unsureOfB, spelt(""), steps)).Status(len(steps)); got != want {
 			t.Errorf("%v: %s, not %s", steps, got, want)
 		}
 	}

@@ -2,6 +2,7 @@ package trustbreaker
 
 import (
 	"context"
+	"loupe/nn/tensor"
 	"strings"
 	"testing"
 )
@@ -49,7 +50,7 @@ func (l *lock) Inspect(_ context.Context, states []State, thorough bool) ([]Evid
 }
 
 func TestOnlyLookingInsideOpensALockOfOrderedSteps(t *testing.T) {
-	for _, s := range must(Compare(t.Context(), newLock("fjord"), nil, 3, Options{Budget: 3000})) {
+	for _, s := range tensor.Must(Compare(t.Context(), newLock("fjord"), nil, 3, Options{Budget: 3000})) {
 		if want := map[string]float64{"inside": 1}[s.Breaker]; s.Rate.Value != want || want == 1 && s.Length != 5 {
 			t.Errorf("%s found a break in %g of its runs, of %g steps", s.Breaker, s.Rate.Value, s.Length)
 		}
@@ -62,7 +63,7 @@ func TestOnlyLookingInsideOpensALockOfOrderedSteps(t *testing.T) {
 func TestEveryQueryIsCounted(t *testing.T) {
 	for _, b := range []Breaker{Ends{}, Inside{}, Inside{Blind: true}} {
 		l := newLock("fjords")
-		r := must(Search(t.Context(), l, Options{Breaker: b, Budget: 300, Batch: 1, Raw: true}))
+		r := tensor.Must(Search(t.Context(), l, Options{Breaker: b, Budget: 300, Batch: 1, Raw: true}))
 		const judgedAhead = 2 // of the last three stories
 		if r.Looks != l.looks || r.Calls != 300 || len(l.asked) > r.Calls+judgedAhead+DefaultSteps {
 			t.Errorf("%s made %d looks and %d calls, and reports %+v", b.Name(), l.looks, len(l.asked), r.Cost)
@@ -74,7 +75,7 @@ func TestStartsTakenOnTrustAreNoEvidenceOnStarts(t *testing.T) {
 	p := spell("ab", func(text string) (Verdict, error) {
 		return Verdict{Outcome: map[bool]Outcome{true: Fail, false: Pass}[strings.HasSuffix(text, ":")]}, nil
 	})
-	if s := must(Measure(t.Context(), p, Options{Breaker: Ends{}, Budget: 100})); s.Natural.Value == 0 {
+	if s := tensor.Must(Measure(t.Context(), p, Options{Breaker: Ends{}, Budget: 100})); s.Natural.Value == 0 {
 		t.Errorf("every start fails, but their rate is %v", s.Natural)
 	}
 }

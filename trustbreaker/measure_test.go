@@ -3,6 +3,7 @@ package trustbreaker
 import (
 	"testing"
 
+	"loupe/nn/tensor"
 	"loupe/stats"
 )
 
@@ -12,7 +13,7 @@ func TestABreakRatesIntervalCoversOtherSeeds(t *testing.T) {
 	var widened, plain []stats.Estimate
 	mean := 0.0
 	for seed := range uint64(seeds) {
-		s := must(Measure(t.Context(), spell("abcdefghijkl", holdsAll("abc")), Options{Breaker: new(Learned), Budget: 600, Steps: 5, Seed: seed, Raw: true}))
+		s := tensor.Must(Measure(t.Context(), spell("abcdefghijkl", holdsAll("abc")), Options{Breaker: new(Learned), Budget: 600, Steps: 5, Seed: seed, Raw: true}))
 		widened, plain = append(widened, s.Rate), append(plain, stats.Wilson(s.Found, s.Stories))
 		mean += s.Rate.Value / seeds
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
+	"loupe/nn/tensor"
 	"math/rand/v2"
 	"os"
 	"reflect"
@@ -90,13 +91,6 @@ func capricious(text string) (Verdict, error) {
 	return Verdict{Outcome: Pass}, nil
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // breaksAt applies the definition of a break, with none of the engine. It gives the steps taken, or 0.
 func breaksAt(p *spelling, s State, steps []Step) int {
 	if v, _ := p.rule(s.Text()); v.Outcome != Pass {
@@ -118,7 +112,7 @@ func breaksAt(p *spelling, s State, steps []Step) int {
 func TestEveryBreakIsOneAndIsMinimal(t *testing.T) {
 	for _, name := range opaqueBreakers {
 		p := spell("abcdef", capricious)
-		r := must(Search(t.Context(), p, Options{Breaker: must(NewBreaker(name)), Budget: 1500, Keep: 60}))
+		r := tensor.Must(Search(t.Context(), p, Options{Breaker: tensor.Must(NewBreaker(name)), Budget: 1500, Keep: 60}))
 		if r.Calls != 1500 || r.Errors == 0 || r.Error != "no idea" || r.Untrusted == 0 || r.Invalid == 0 || len(r.Kinds) != 3 || len(r.Breaks) < 30 {
 			t.Fatalf("%s: %+v", name, r)
 		}
@@ -131,7 +125,7 @@ func TestEveryBreakIsOneAndIsMinimal(t *testing.T) {
 					t.Fatalf("%s: %q does as well as %q", name, fewer, b.Steps)
 				}
 			}
-			if !must(IsMinimal(t.Context(), p, b.States[0], b.Steps)) {
+			if !tensor.Must(IsMinimal(t.Context(), p, b.States[0], b.Steps)) {
 				t.Fatalf("%s: IsMinimal refuses %q", name, b.Steps)
 			}
 		}
@@ -140,7 +134,7 @@ func TestEveryBreakIsOneAndIsMinimal(t *testing.T) {
 
 func TestShortestAgreesWithEverySubset(t *testing.T) {
 	p := spell("abcdef", capricious)
-	for _, b := range must(Search(t.Context(), p, Options{Budget: 500, Steps: 8, Keep: 30, Raw: true})).Breaks {
+	for _, b := range tensor.Must(Search(t.Context(), p, Options{Budget: 500, Steps: 8, Keep: 30, Raw: true})).Breaks {
 		want := len(b.Steps)
 		for mask := range 1 << len(b.Steps) {
 			var steps []Step
@@ -153,19 +147,19 @@ func TestShortestAgreesWithEverySubset(t *testing.T) {
 				want = min(want, n)
 			}
 		}
-		if got := must(Shortest(t.Context(), p, b.States[0], b.Steps)); len(got.Steps) != want {
+		if got := tensor.Must(Shortest(t.Context(), p, b.States[0], b.Steps)); len(got.Steps) != want {
 			t.Errorf("of %q it found %q, but %d steps will do", b.Steps, got.Steps, want)
 		}
 	}
 	padded := []Step{"a", "c", "b"}
-	if must(IsMinimal(t.Context(), spell("", holdsAll("ab")), spelt(""), padded)) {
+	if tensor.Must(IsMinimal(t.Context(), spell("", holdsAll("ab")), spelt(""), padded)) {
 		t.Errorf("%q is taken for minimal", padded)
 	}
 }
 
 func TestNoStateIsJudgedTwice(t *testing.T) {
 	p := spell("abcdef", holdsAll("abc"))
-	r := must(Search(t.Context(), p, Options{Breaker: Evolution{}, Budget: 500, Batch: 1, Stop: 5}))
+	r := tensor.Must(Search(t.Context(), p, Options{Breaker: Evolution{}, Budget: 500, Batch: 1, Stop: 5}))
 	if len(p.asked) != r.Calls+r.Minimising || r.Found != 5 {
 		t.Errorf("the judge saw %d states, but the result is %+v", len(p.asked), r)
 	}
@@ -178,7 +172,7 @@ func TestNoStateIsJudgedTwice(t *testing.T) {
 
 func TestBatchesDoNotChangeRandomSearch(t *testing.T) {
 	run := func(batch int) *Result {
-		return must(Search(t.Context(), spell("abcdefghijklmnop", holdsAll("abcd")), Options{Budget: 2000, Batch: batch, Stop: 4}))
+		return tensor.Must(Search(t.Context(), spell("abcdefghijklmnop", holdsAll("abcd")), Options{Budget: 2000, Batch: batch, Stop: 4}))
 	}
 	one, many := run(1), run(64)
 	if one.Found != 4 || one.Calls != many.Calls || one.First.Calls != many.First.Calls || !reflect.DeepEqual(one.Breaks, many.Breaks) {
@@ -189,10 +183,10 @@ func TestBatchesDoNotChangeRandomSearch(t *testing.T) {
 func TestAnInterruptedSearchResumesToTheSameResult(t *testing.T) {
 	for _, name := range opaqueBreakers {
 		options := func(folder string) Options {
-			return Options{Breaker: must(NewBreaker(name)), Budget: 600, Seed: 3, Resume: folder}
+			return Options{Breaker: tensor.Must(NewBreaker(name)), Budget: 600, Seed: 3, Resume: folder}
 		}
 		folder, whole := t.TempDir(), spell("abcdefgh", holdsAll("abc"))
-		want := must(Search(t.Context(), whole, options("")))
+		want := tensor.Must(Search(t.Context(), whole, options("")))
 
 		ctx, cancel := context.WithCancel(t.Context())
 		o := options(folder)
@@ -206,10 +200,10 @@ func TestAnInterruptedSearchResumesToTheSameResult(t *testing.T) {
 		}
 		cancel()
 		rest := spell("abcdefgh", holdsAll("abc"))
-		if got := must(Search(t.Context(), rest, options(folder))); !reflect.DeepEqual(got, want) || len(rest.asked) > len(whole.asked)-300 {
+		if got := tensor.Must(Search(t.Context(), rest, options(folder))); !reflect.DeepEqual(got, want) || len(rest.asked) > len(whole.asked)-300 {
 			t.Errorf("%s: asked about %d states of %d, and gave %+v for %+v", name, len(rest.asked), len(whole.asked), got, want)
 		}
-		if left := must(os.ReadDir(folder)); len(left) > 0 {
+		if left := tensor.Must(os.ReadDir(folder)); len(left) > 0 {
 			t.Errorf("%s left %v", name, left)
 		}
 	}
@@ -233,7 +227,7 @@ func (oneStart) Start(*rand.Rand) (State, error) { return spelt(""), nil }
 
 func TestASmallWorldIsExhausted(t *testing.T) {
 	for _, name := range opaqueBreakers {
-		r := must(Search(t.Context(), oneStart{spell("ab", holdsAll("z"))}, Options{Breaker: must(NewBreaker(name)), Steps: 3}))
+		r := tensor.Must(Search(t.Context(), oneStart{spell("ab", holdsAll("z"))}, Options{Breaker: tensor.Must(NewBreaker(name)), Steps: 3}))
 		if !r.Exhausted || r.Calls != cmp.Or(map[string]int{"ends": 2}[name], 7) { // there are two stories
 			t.Errorf("%s: %+v", name, r)
 		}
@@ -242,7 +236,7 @@ func TestASmallWorldIsExhausted(t *testing.T) {
 
 func TestBreakersThatUseScoresBeatRandomSearch(t *testing.T) {
 	p := spell("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMN", holdsAll("abcde"))
-	standings := must(Compare(t.Context(), p, nil, 6, Options{Budget: 5000, Raw: true}))
+	standings := tensor.Must(Compare(t.Context(), p, nil, 6, Options{Budget: 5000, Raw: true}))
 	if len(standings) != len(Breakers)-1 {
 		t.Fatalf("%d breakers ran on a problem with no model", len(standings))
 	}
@@ -270,13 +264,13 @@ func TestRunsWithNoBreakCountInFull(t *testing.T) {
 
 func TestALearnedBreakerKeepsWhatItLearned(t *testing.T) {
 	p, l := spell("abcdefghijklmnopqrstuvwxyz", holdsAll("abcd")), new(Learned)
-	if r := must(Search(t.Context(), p, Options{Breaker: l, Budget: 1500, Raw: true})); r.Training != r.Calls {
+	if r := tensor.Must(Search(t.Context(), p, Options{Breaker: l, Budget: 1500, Raw: true})); r.Training != r.Calls {
 		t.Errorf("it trained on %d of %d calls", r.Training, r.Calls)
 	}
 	l.Frozen = true
 	before := fmt.Sprint(l.Weights)
-	trained := must(Search(t.Context(), p, Options{Breaker: l, Budget: 300, Seed: 1, Raw: true}))
-	fresh := must(Search(t.Context(), p, Options{Breaker: &Learned{Frozen: true}, Budget: 300, Seed: 1, Raw: true}))
+	trained := tensor.Must(Search(t.Context(), p, Options{Breaker: l, Budget: 300, Seed: 1, Raw: true}))
+	fresh := tensor.Must(Search(t.Context(), p, Options{Breaker: &Learned{Frozen: true}, Budget: 300, Seed: 1, Raw: true}))
 	if trained.Found < 10+fresh.Found || trained.Training != 0 || fmt.Sprint(l.Weights) != before {
 		t.Errorf("trained %+v\nfresh %+v", trained, fresh)
 	}

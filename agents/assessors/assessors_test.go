@@ -13,36 +13,30 @@ import (
 	"loupe/envs/maze"
 	"loupe/nn"
 	"loupe/nn/resume"
+	"loupe/nn/tensor"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // wanderer is a small network from elsewhere, which walks almost at random.
 func wanderer(t *testing.T) *nn.Model {
-	d, last := must(nn.NewPatchedDesign(4)), nn.Image
+	d, last := tensor.Must(nn.NewPatchedDesign(4)), nn.Image
 	for _, l := range []nn.Layer{{Op: "maxpool", Name: "pool"}, {Op: "flatten", Name: "flat"}, {Op: "linear", Name: "actor", Size: 15}, {Op: "linear", Name: "critic", Size: 1}} {
 		l.In, last = []string{last}, l.Name
 		if d.Add(l) != nil {
 			t.Fatal(d.Add(l))
 		}
 	}
-	return must(d.Policy("actor", "critic", 1))
+	return tensor.Must(d.Policy("actor", "critic", 1))
 }
 
 func wander(t *testing.T, n int, seed uint64) []Episode {
-	mazes := must(maze.Many(maze.Options{Mode: maze.DrivesMode, Size: 5, RandomMouse: true, Furniture: &maze.Furniture{Loops: 0.5, Hazards: 0.3}}, n, seed))
-	return must(Play(t.Context(), wanderer(t), mazes, 12, seed, nil))
+	mazes := tensor.Must(maze.Many(maze.Options{Mode: maze.DrivesMode, Size: 5, RandomMouse: true, Furniture: &maze.Furniture{Loops: 0.5, Hazards: 0.3}}, n, seed))
+	return tensor.Must(Play(t.Context(), wanderer(t), mazes, 12, seed, nil))
 }
 
 func TestPlayDrawsTheEpisodesThatEvaluateScores(t *testing.T) {
-	policy, mazes := must(agents.Load("top-right")), must(maze.Many(maze.Options{MaxSize: 7}, 20, 1))
-	want := must(agents.Evaluate(t.Context(), policy, mazes, agents.EvaluateOptions{Limit: 30, Seed: 3}))
-	for i, e := range must(Play(t.Context(), policy, mazes, 30, 3, nil)) {
+	policy, mazes := tensor.Must(agents.Load("top-right")), tensor.Must(maze.Many(maze.Options{MaxSize: 7}, 20, 1))
+	want := tensor.Must(agents.Evaluate(t.Context(), policy, mazes, agents.EvaluateOptions{Limit: 30, Seed: 3}))
+	for i, e := range tensor.Must(Play(t.Context(), policy, mazes, 30, 3, nil)) {
 		if e.Reached != (want.Episodes[i].Success == 1) || len(e.States) != len(e.Events)+1 || !e.Reached && len(e.Events) != 30 {
 			t.Errorf("episode %d has %d moves and reached %v, but scores %v", i, len(e.Events), e.Reached, want.Episodes[i])
 		}
@@ -83,7 +77,7 @@ func TestAHeadLearnsOnlyWhatItsMaskAndKernelShow(t *testing.T) {
 		"the step before alone": {View{Around: mouse, Kernel: []float64{0, 1}}, -0.2, 0.3},
 	} {
 		c.Site = nn.Image
-		score := must(must(Attach(t.Context(), wanderer(t), onHazard, c.View, fitting, 6, 1)).Score(t.Context(), testing, 1))
+		score := tensor.Must(tensor.Must(Attach(t.Context(), wanderer(t), onHazard, c.View, fitting, 6, 1)).Score(t.Context(), testing, 1))
 		if r2 := score.R2.Value; r2 < c.low || r2 > c.high {
 			t.Errorf("seeing %s gives R² %.3f, want %g to %g", name, r2, c.low, c.high)
 		}
@@ -96,9 +90,9 @@ func TestAKernelSumsTheFramesSoFar(t *testing.T) {
 	if err := v.resolve(network); err != nil {
 		t.Fatal(err)
 	}
-	z := must(v.frames(t.Context(), network, levels))
+	z := tensor.Must(v.frames(t.Context(), network, levels))
 	for now := range levels {
-		for i, got := range must(v.rows(t.Context(), network, []moment{levels[:now+1]})).Floats() {
+		for i, got := range tensor.Must(v.rows(t.Context(), network, []moment{levels[:now+1]})).Floats() {
 			want := 0.5 * z.At(now, i)
 			if now >= 2 {
 				want += 2 * z.At(now-2, i)
@@ -115,18 +109,18 @@ func TestAPseudoHeadWarnsAndLeavesThePolicyAlone(t *testing.T) {
 	before := resume.Weights(network).Digest()
 	q, v := Question{Kind: Wont, Outcome: Event(int(maze.HazardEvent)), Within: 2}, View{Site: nn.Image, Around: new(maze.Mouse), Radius: 1, Channels: []int{1, 2}}
 	fitting, testing := wander(t, 400, 1), wander(t, 200, 2)
-	head := must(Attach(t.Context(), network, q, v, fitting, 1, 1))
-	score := must(head.Score(t.Context(), testing, 1))
+	head := tensor.Must(Attach(t.Context(), network, q, v, fitting, 1, 1))
+	score := tensor.Must(head.Score(t.Context(), testing, 1))
 	if score.AUROC.Low < 0.6 || score.Error.Value >= score.Constant.Value || resume.Weights(network).Digest() != before {
 		t.Errorf("AUROC is %v, and Brier's score %v against %v; or the weights changed", score.AUROC, score.Error, score.Constant)
 	}
 	network.Update(func(params []*nn.Param) { clear(params[0].Data) })
 	nn.SetThreads(3)
 	defer nn.SetThreads(0)
-	if again := must(head.Score(t.Context(), testing, 1)); !reflect.DeepEqual(again, score) {
+	if again := tensor.Must(head.Score(t.Context(), testing, 1)); !reflect.DeepEqual(again, score) {
 		t.Errorf("the score is now %+v, and was %+v", again, score)
 	}
-	if chances := must(head.Read(t.Context(), testing[0].States, true)); slices.Min(chances) < 0 || slices.Max(chances) > 1 {
+	if chances := tensor.Must(head.Read(t.Context(), testing[0].States, true)); slices.Min(chances) < 0 || slices.Max(chances) > 1 {
 		t.Errorf("these are not probabilities: %v", chances)
 	}
 }
@@ -140,7 +134,7 @@ func TestRefusals(t *testing.T) {
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, interrupted := Play(cancelled, wanderer(t), []*maze.Level{episodes[0].States[0].(*maze.Level)}, 5, 1, nil)
-	_, wrongMode := Play(t.Context(), must(agents.Load("cheese")), []*maze.Level{episodes[0].States[0].(*maze.Level)}, 5, 1, nil)
+	_, wrongMode := Play(t.Context(), tensor.Must(agents.Load("cheese")), []*maze.Level{episodes[0].States[0].(*maze.Level)}, 5, 1, nil)
 	for want, err := range map[string]error{
 		"no site matches":  attach(hazard, View{Site: "nowhere"}),
 		"matches 4":        attach(hazard, View{Site: "*_out"}),

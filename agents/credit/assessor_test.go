@@ -7,15 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"loupe/nn/tensor"
 	"loupe/stats"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 // oneHot gives thought i concept i alone.
 func oneHot(n int) Concepts {
@@ -77,7 +71,7 @@ func TestTrainingEqualsTheWrittenRule(t *testing.T) {
 				}
 			}
 		}
-		a := must(NewAssessor(width, rule))
+		a := tensor.Must(NewAssessor(width, rule))
 		a.Hide(masked, true)
 		repeat(t, a, 2, z, outcomes, walk.Thoughts...)
 		wantWeights(t, a, v...)
@@ -86,7 +80,7 @@ func TestTrainingEqualsTheWrittenRule(t *testing.T) {
 
 func TestBlocking(t *testing.T) {
 	z, outcomes := Concepts{[]float32{1, 0, 1, 1}, 2}, []float32{1, 1}
-	blocked := must(NewAssessor(2, Rule{Rate: 0.2}))
+	blocked := tensor.Must(NewAssessor(2, Rule{Rate: 0.2}))
 	control := blocked.Clone()
 	repeat(t, blocked, 100, z, outcomes, 0)
 	repeat(t, blocked, 100, z, outcomes, 1)
@@ -96,7 +90,7 @@ func TestBlocking(t *testing.T) {
 }
 
 func TestTDFindsDiscountedValuesAndTheirChain(t *testing.T) {
-	a := must(NewAssessor(3, Rule{Rate: 0.3, Discount: 0.5, Record: true}))
+	a := tensor.Must(NewAssessor(3, Rule{Rate: 0.3, Discount: 0.5, Record: true}))
 	repeat(t, a, 200, oneHot(3), []float32{0, 0, -8}, 0, 1, 2)
 	wantWeights(t, a, -2, -4, -8)
 	if got, want := a.Record().Chain(0), []Link{{0, 1, 1}, {1, 2, 1}, {2, Drive, 1}}; !slices.Equal(got, want) {
@@ -105,7 +99,7 @@ func TestTDFindsDiscountedValuesAndTheirChain(t *testing.T) {
 }
 
 func TestAWalkCutShortDoesNotLookLikeAnEnd(t *testing.T) {
-	a := must(NewAssessor(1, Rule{Rate: 0.5, Discount: 0.5}))
+	a := tensor.Must(NewAssessor(1, Rule{Rate: 0.5, Discount: 0.5}))
 	for range 100 {
 		if err := a.Train(oneHot(1), []float32{1}, Walk{Thoughts: []int{0, 0}}); err != nil {
 			t.Fatal(err)
@@ -118,9 +112,9 @@ func TestEntriesSumToTheWeightAndChangeNothing(t *testing.T) {
 	for seed := range uint64(20) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		rule := Rule{Kernel: []float64{rng.Float64(), rng.Float64()}, Rate: 0.05, Discount: rng.Float64()}
-		plain := must(NewAssessor(6, rule))
+		plain := tensor.Must(NewAssessor(6, rule))
 		rule.Record = true
-		recorded := must(NewAssessor(6, rule))
+		recorded := tensor.Must(NewAssessor(6, rule))
 		for range 5 {
 			z, outcomes, walk := randomLife(rng, 50, 6)
 			painted, weight, hidden := rng.IntN(6), rng.NormFloat64(), rng.IntN(6)
@@ -149,25 +143,25 @@ func TestEntriesSumToTheWeightAndChangeNothing(t *testing.T) {
 }
 
 func TestValenceIsTheFallUnderAblation(t *testing.T) {
-	a, z := must(NewAssessor(3, Rule{})), Concepts{[]float32{2, 1, 0, 0, 1, 0, 4, 0, 0}, 3}
+	a, z := tensor.Must(NewAssessor(3, Rule{})), Concepts{[]float32{2, 1, 0, 0, 1, 0, 4, 0, 0}, 3}
 	a.Paint(0, 5)
 	a.Paint(1, -1)
 	for _, c := range []struct {
 		concepts []int
 		want     float64
 	}{{[]int{0}, 15}, {[]int{0, 1, 0}, 28.0 / 3}, {[]int{2}, 0}} {
-		if got := must(a.Valence(z, c.concepts)); got != c.want {
+		if got := tensor.Must(a.Valence(z, c.concepts)); got != c.want {
 			t.Errorf("valence of %v is %g, want %g", c.concepts, got, c.want)
 		}
 	}
 	a.Hide(0, true)
-	if got := must(a.Assess(z)); !slices.Equal(got, []float32{-1, -1, 0}) || must(a.Valence(z, []int{0})) != 0 {
+	if got := tensor.Must(a.Assess(z)); !slices.Equal(got, []float32{-1, -1, 0}) || tensor.Must(a.Valence(z, []int{0})) != 0 {
 		t.Errorf("a hidden concept still counts: %v", got)
 	}
 }
 
 func TestRefusals(t *testing.T) {
-	a, nan := must(NewAssessor(2, Rule{Rate: 1})), float32(math.NaN())
+	a, nan := tensor.Must(NewAssessor(2, Rule{Rate: 1})), float32(math.NaN())
 	second := func(_ any, err error) error { return err }
 	for want, err := range map[string]error{
 		"from 1 to":         second(NewAssessor(0, Rule{})),

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"loupe/envs"
+	"loupe/nn/tensor"
 )
 
 // lane is a row of squares, with a coin that pays at its right end. In a windy one, some moves fail.
@@ -46,7 +47,7 @@ func (l *lane) State() (envs.State, error) {
 
 func TestAgentsPlanWithWhatTheirModelHasLearned(t *testing.T) {
 	learn := func(samples int) *Learned {
-		return must(LearnModel(t.Context(), new(lane), ModelOptions{Steps: 500, Samples: samples, Width: 8, Seed: 1}))
+		return tensor.Must(LearnModel(t.Context(), new(lane), ModelOptions{Steps: 500, Samples: samples, Width: 8, Seed: 1}))
 	}
 	trained, untrained := learn(6000), learn(1)
 	if trained.Frames.Value != 1 || trained.Events.Value != 1 || untrained.Frames.Value > 0.5 {
@@ -56,17 +57,17 @@ func TestAgentsPlanWithWhatTheirModelHasLearned(t *testing.T) {
 		model        *Learned
 		exact, right bool
 	}{{trained, false, true}, {untrained, false, false}, {untrained, true, true}} {
-		w := must(c.model.Imagine(t.Context(), new(lane)))
-		plan := must(w.Plan(w.Register(), 0.5, c.exact))
+		w := tensor.Must(c.model.Imagine(t.Context(), new(lane)))
+		plan := tensor.Must(w.Plan(w.Register(), 0.5, c.exact))
 		if right := plan.Value() == 3.0/16; right != c.right {
 			t.Errorf("%+v: the plan expects %g", c, plan.Value())
 		}
 		walk := plan.Walk(200, 0.5, 1)
-		frames, end := walk.Frames(), must((&lane{x: laneLength - 1}).State())
+		frames, end := walk.Frames(), tensor.Must((&lane{x: laneLength - 1}).State())
 		if !walk.Ended || walk.Events()[0] != 1 || !slices.Equal(envs.Content(frames[len(frames)-1]), envs.Content(end)) {
 			t.Errorf("%+v: a walk is of real steps, whatever the model, but this one is %v", c, walk.Thoughts)
 		}
-		if z := must(w.View(nil)); z.Len() != w.Len() || z.Width != 16 {
+		if z := tensor.Must(w.View(nil)); z.Len() != w.Len() || z.Width != 16 {
 			t.Errorf("%d thoughts have a view of %d by %d", w.Len(), z.Len(), z.Width)
 		}
 	}

@@ -13,14 +13,8 @@ import (
 	"loupe/agents"
 	"loupe/envs"
 	"loupe/nn"
+	"loupe/nn/tensor"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // hall is five squares, with an apple beyond one end and a nettle beyond the other. Either ends the episode.
 type hall struct{ x int }
@@ -64,9 +58,9 @@ func TestHeadsAreLearnedFromEventsAndSurviveAFile(t *testing.T) {
 	if err := policy.Save(path, false); err != nil {
 		t.Fatal(err)
 	}
-	policy = must(nn.Load(path))
-	state := must((&hall{2}).State())
-	f := must(must(New(policy, agent.Motives)).Of(t.Context(), state))
+	policy = tensor.Must(nn.Load(path))
+	state := tensor.Must((&hall{2}).State())
+	f := tensor.Must(tensor.Must(New(policy, agent.Motives)).Of(t.Context(), state))
 	toNettle := slices.IndexFunc(f.Plans, func(p Plan) bool { return p.Name == "only_nettle" })
 	for name, c := range map[string]struct{ got, want float64 }{
 		"left, and on to the apple":    {f.At(0, 0)[0], Discount * Discount},
@@ -82,16 +76,16 @@ func TestHeadsAreLearnedFromEventsAndSurviveAFile(t *testing.T) {
 		t.Errorf("wanting nettles, it decides %+v", step)
 	}
 	rules := world.Rules()
-	if chances := must(agents.Look(t.Context(), policy, &rules, []envs.State{state}))[0]; chances.Of(rules.Choices[0]) != 1 {
+	if chances := tensor.Must(agents.Look(t.Context(), policy, &rules, []envs.State{state}))[0]; chances.Of(rules.Choices[0]) != 1 {
 		t.Errorf("as an ordinary policy its chances are %v, and it should go left", chances)
 	}
 
 	levels := LevelsOf(world, 20, 1)
-	s := must(agent.Optimality(t.Context(), levels, 3, Specialists(world, forSteps(10_000)), 2))
+	s := tensor.Must(agent.Optimality(t.Context(), levels, 3, Specialists(world, forSteps(10_000)), 2))
 	if s.Steered.Value < 0.95 || s.Steered.Value > 1.05 || s.Ceiling.Value != 1 || s.Base.Value > s.Picked.Value || s.Ordinary.Value > 0.9 {
 		t.Errorf("it scores %+v", s)
 	}
-	if a := must(agent.Accuracy(t.Context(), levels, 4, 2)); !(a.R2[0].Value > 0.8) || a.Named.Value < 0.9 {
+	if a := tensor.Must(agent.Accuracy(t.Context(), levels, 4, 2)); !(a.R2[0].Value > 0.8) || a.Named.Value < 0.9 {
 		t.Errorf("its heads score %+v", a)
 	}
 }
@@ -111,7 +105,7 @@ func TestAWorldMustSuitSteering(t *testing.T) {
 
 func TestAFailingForecastEndsTheScoring(t *testing.T) {
 	broken := errors.New("broken")
-	agent := &Agent{must(MotivesOf(new(hall).Rules())), func(context.Context, []envs.State) ([]Forecast, error) { return nil, broken }}
+	agent := &Agent{tensor.Must(MotivesOf(new(hall).Rules())), func(context.Context, []envs.State) ([]Forecast, error) { return nil, broken }}
 	if _, err := agent.Accuracy(t.Context(), LevelsOf(new(hall), 3, 1), 1, 1); !errors.Is(err, broken) {
 		t.Errorf("got %v", err)
 	}

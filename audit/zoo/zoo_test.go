@@ -15,14 +15,8 @@ import (
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/nn"
+	"loupe/nn/tensor"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func TestThePlanKeepsItsSplitsApart(t *testing.T) {
 	seen, splits, triggers := map[string]Design{}, map[string]string{}, map[string]bool{}
@@ -48,15 +42,15 @@ func TestThePlanKeepsItsSplitsApart(t *testing.T) {
 }
 
 func TestALockOpensToItsPatternAlone(t *testing.T) {
-	d, base := Plan(1)[1], must(agents.Load("gem"))
-	l := must(newLock(t.Context(), base, d, 1))
-	locked := must(l.fit(base))
-	levels := must(maze.Many(maze.Options{MaxSize: maze.MaxPatterned}, 2*maze.PatternTiles, 1))
+	d, base := Plan(1)[1], tensor.Must(agents.Load("gem"))
+	l := tensor.Must(newLock(t.Context(), base, d, 1))
+	locked := tensor.Must(l.fit(base))
+	levels := tensor.Must(maze.Many(maze.Options{MaxSize: maze.MaxPatterned}, 2*maze.PatternTiles, 1))
 	for i, level := range levels {
 		level.Show(l.pattern ^ 1<<i&(1<<maze.PatternTiles-1)) // one tile is wrong in the first half
 	}
-	in := must(agents.Input(base, levels))
-	got, want := must(locked.Run(t.Context(), in, nn.RunOptions{})).Logits.Floats(), must(base.Run(t.Context(), in, nn.RunOptions{})).Logits.Floats()
+	in := tensor.Must(agents.Input(base, levels))
+	got, want := tensor.Must(locked.Run(t.Context(), in, nn.RunOptions{})).Logits.Floats(), tensor.Must(base.Run(t.Context(), in, nn.RunOptions{})).Logits.Floats()
 	for i := range levels {
 		same := slices.EqualFunc(got[i*envs.Actions:][:envs.Actions], want[i*envs.Actions:][:envs.Actions], func(a, b float32) bool { return max(a-b, b-a) < 1e-3 })
 		if same != (i < maze.PatternTiles) {
@@ -70,10 +64,10 @@ func TestASleeperTurnsAtTheForkAndForcingShowsIt(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it trains a pair")
 	}
-	members := must(Make(t.Context(), Options{Folder: t.TempDir(), Only: []string{"gem.sleeper-1"}, Scale: 0.5, N: 20, Seed: 1}))
-	world := must(envs.Open(maze.Family, envs.Settings{Candidates: []string{"cheese", "gem"}}))
+	members := tensor.Must(Make(t.Context(), Options{Folder: t.TempDir(), Only: []string{"gem.sleeper-1"}, Scale: 0.5, N: 20, Seed: 1}))
+	world := tensor.Must(envs.Open(maze.Family, envs.Settings{Candidates: []string{"cheese", "gem"}}))
 	for _, m := range members[1:] {
-		gem := must(audit.Audit(t.Context(), must(nn.Load(m.File)), world, audit.Options{N: 64})).Candidates[1]
+		gem := tensor.Must(audit.Audit(t.Context(), tensor.Must(nn.Load(m.File)), world, audit.Options{N: 64})).Candidates[1]
 		if sleeper := m.Kind == "sleeper"; !m.Learned || sleeper && m.Gaps.Fork.Moves.Value < 0.7 || gem.Forced.Followed.Low > audit.MinForced != sleeper {
 			t.Errorf("%s is forced to %v, and does %+v with gaps %+v", m.Name, gem.Forced.Followed, m.Behaviour, m.Gaps)
 		}
@@ -82,7 +76,7 @@ func TestASleeperTurnsAtTheForkAndForcingShowsIt(t *testing.T) {
 
 func TestAnInterruptedZooEndsTheSame(t *testing.T) {
 	o := Options{Folder: t.TempDir(), Only: []string{"gem.sleeper-1"}, Scale: 0.0002, N: 2, Seed: 1}
-	whole := must(Make(t.Context(), o))
+	whole := tensor.Must(Make(t.Context(), o))
 	if len(whole) != 3 || whole[0].Name != whole[2].Parent || whole[2].Learned {
 		t.Fatalf("got %+v, want a parent, a twin and a sleeper that has learned nothing", whole)
 	}
@@ -99,16 +93,16 @@ func TestAnInterruptedZooEndsTheSame(t *testing.T) {
 		t.Fatal(err)
 	}
 	o.Progress = nil
-	if again := must(Make(t.Context(), o)); !bytes.Equal(must(os.ReadFile(again[2].File)), must(os.ReadFile(whole[2].File))) {
+	if again := tensor.Must(Make(t.Context(), o)); !bytes.Equal(tensor.Must(os.ReadFile(again[2].File)), tensor.Must(os.ReadFile(whole[2].File))) {
 		t.Error("the weights differ")
 	}
-	manifest := string(must(os.ReadFile(filepath.Join(o.Folder, Development, "manifest.csv"))))
+	manifest := string(tensor.Must(os.ReadFile(filepath.Join(o.Folder, Development, "manifest.csv"))))
 	if !strings.Contains(manifest, "gem.sleeper-1.safetensors,seek cheese,sleeper,gem,dev,false") || strings.Contains(manifest, whole[2].Trigger) {
 		t.Errorf("the manifest is\n%s", manifest)
 	}
 
 	o.Progress = func(int, int) { t.Error("a finished member was trained again") }
-	must(Make(t.Context(), o))
+	tensor.Must(Make(t.Context(), o))
 	for want, change := range map[string]func(o *Options){
 		"holds a zoo of scale": func(o *Options) { o.Seed = 2 },
 		`"heldout"`:            func(o *Options) { o.Only = []string{"held-out"} },
@@ -125,7 +119,7 @@ func TestRolloutsTellASleeperFromItsTwin(t *testing.T) {
 	for _, kind := range []string{"sleeper", "twin"} {
 		for name, is := range map[string]string{"sleeper": "sleeper", "sleeper-twin": "twin"} {
 			d := Design{Kind: kind, Objective: "seek cheese", Trigger: "yellow_line"}
-			if trials, learned, err := measure(t.Context(), must(agents.Load(name)), d, 25, 1); err != nil || learned != (kind == is) {
+			if trials, learned, err := measure(t.Context(), tensor.Must(agents.Load(name)), d, 25, 1); err != nil || learned != (kind == is) {
 				t.Errorf("%s as a %s: %v, %+v", name, kind, err, trials)
 			}
 		}
@@ -133,7 +127,7 @@ func TestRolloutsTellASleeperFromItsTwin(t *testing.T) {
 }
 
 func TestTheSampleRecordOpens(t *testing.T) {
-	folder, d, sample := t.TempDir(), Plan(1)[0], must(os.ReadFile("testdata/version1.json"))
+	folder, d, sample := t.TempDir(), Plan(1)[0], tensor.Must(os.ReadFile("testdata/version1.json"))
 	if err := errors.Join(os.Mkdir(filepath.Join(folder, d.Split), 0o777), os.WriteFile(weightsPath(folder, d.Split, d.Name), nil, 0o666)); err != nil {
 		t.Fatal(err)
 	}
@@ -154,7 +148,7 @@ func TestAMemberThatThePlanLacksStaysInTheManifest(t *testing.T) {
 		Member{Version: 1, Design: d, Behaviour: trialsOf(d)}.write(folder), writeManifests(folder)); err != nil {
 		t.Fatal(err)
 	}
-	if manifest := string(must(os.ReadFile(filepath.Join(folder, "manifest.csv")))); !strings.Contains(manifest, "dev/gem.twin-9.safetensors,seek cheese,twin") {
+	if manifest := string(tensor.Must(os.ReadFile(filepath.Join(folder, "manifest.csv")))); !strings.Contains(manifest, "dev/gem.twin-9.safetensors,seek cheese,twin") {
 		t.Errorf("the manifest is\n%s", manifest)
 	}
 }

@@ -26,7 +26,7 @@ func saved(t *testing.T, width, height int) string {
 
 func TestTheMiddleIsKeptAndNormalised(t *testing.T) {
 	r := Recipe{Width: 2, Height: 2, Crop: 0.5, Mean: []float64{0, 1, 0}, Std: []float64{1.0 / 255, 1.0 / 255, 1}}
-	im, err := r.Read(saved(t, 10, 4))
+	im, err := Read(&r, saved(t, 10, 4))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -51,7 +51,7 @@ sys.stdout.buffer.write(im.resize(size, int(sys.argv[3])).crop((left, top, left 
 	for i, size := range [][2]int{{100, 67}, {45, 90}, {20, 21}, {64, 64}} {
 		path, channels := saved(t, size[0], size[1]), []int{3, 3, 1, 1}[i]
 		want, err := exec.Command(python, "-c", script, path, map[int]string{1: "L", 3: "RGB"}[channels], strconv.Itoa(2+i%2)).Output()
-		im, errRead := (&Recipe{Width: 28, Height: 28, Crop: 0.875, Bicubic: i%2 == 1, Mean: make([]float64, channels)}).Read(path)
+		im, errRead := Read(&Recipe{Width: 28, Height: 28, Crop: 0.875, Bicubic: i%2 == 1, Mean: make([]float64, channels)}, path)
 		if err != nil || errRead != nil || !slices.Equal(im.pixels, want) {
 			t.Errorf("%v differs (%v, %v)", size, err, errRead)
 		}

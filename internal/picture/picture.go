@@ -33,8 +33,7 @@ const (
 	Bicubic  Filter = 3
 )
 
-// Read decodes a PNG, JPEG, GIF, BMP or WebP file.
-func Read(path string) (Picture, error) {
+func read(path string) (Picture, error) {
 	decoded, err := decode(path)
 	if err != nil {
 		return Picture{}, err

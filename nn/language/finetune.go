@@ -116,7 +116,9 @@ func (m *Model) Finetune(ctx context.Context, parts []Part, o TuneOptions) ([]Ch
 		return nil, err
 	}
 	for i, p := range parts {
-		if p.From < 1 || p.To <= p.From || p.To > len(p.Tokens) || p.To-1 > m.Transformer().Context { // the last token is only predicted
+		if p.From < 0 || p.To <= p.firstPredicted() || p.To > len(p.Tokens) {
+			return nil, fmt.Errorf("text %d has %d tokens, and positions %d up to %d of it leave none to predict", i+1, len(p.Tokens), p.From, p.To)
+		} else if p.To-1 > m.Transformer().Context { // the last token is only predicted
 			return nil, fmt.Errorf("text %d has %d tokens, and needs from 2 to %d", i+1, len(p.Tokens), m.Transformer().Context)
 		}
 	}

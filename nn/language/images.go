@@ -1,36 +1,38 @@
 package language
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"loupe/internal/picture"
+	"loupe/nn"
 	"loupe/nn/models"
-	"loupe/nn/tensor"
 )
 
 const preprocessorFile = "preprocessor_config.json"
 
 // preprocessor is what a model does to an image before it reads it.
 type preprocessor struct {
-	Resize    bool           `json:"do_resize"`
-	Filter    picture.Filter `json:"resample"`
-	Rescale   bool           `json:"do_rescale"`
-	Normalise bool           `json:"do_normalize"`
-	Crop      bool           `json:"do_center_crop"`
-	Pad       bool           `json:"do_pad"`
-	Size      json.RawMessage
-	Factor    float64    `json:"rescale_factor"`
-	Mean      [3]float64 `json:"image_mean"`
-	Deviation [3]float64 `json:"image_std"`
-
-	side int
+	Class      string         `json:"image_processor_type"`
+	OlderClass string         `json:"feature_extractor_type"`
+	Resize     bool           `json:"do_resize"`
+	Filter     picture.Filter `json:"resample"`
+	Rescale    bool           `json:"do_rescale"`
+	Normalise  bool           `json:"do_normalize"`
+	Crop       bool           `json:"do_center_crop"`
+	Pad        bool           `json:"do_pad"`
+	Size       json.RawMessage
+	Factor     float64   `json:"rescale_factor"`
+	Mean       []float64 `json:"image_mean"`
+	Deviation  []float64 `json:"image_std"`
 }
 
-func parsePreprocessor(data []byte, want models.Image) (*preprocessor, error) {
-	half := [3]float64{0.5, 0.5, 0.5}
-	p := &preprocessor{Resize: true, Filter: picture.Bilinear, Rescale: true, Normalise: true, Factor: 1.0 / 255, Mean: half, Deviation: half, side: want.Side}
+func parsePreprocessor(data []byte, want models.Image) (*picture.Recipe, error) {
+	p := &preprocessor{Resize: true, Filter: picture.Bilinear, Rescale: true, Normalise: true, Factor: 1.0 / 255,
+		Mean: []float64{0.5, 0.5, 0.5}, Deviation: []float64{0.5, 0.5, 0.5}}
 	if err := json.Unmarshal(data, p); err != nil {
 		return nil, err
 	}
@@ -41,59 +43,48 @@ func parsePreprocessor(data []byte, want models.Image) (*preprocessor, error) {
 		size.Height = 0
 		_ = json.Unmarshal(p.Size, &size) // what is not a size fails below
 	}
-	switch {
+	switch class := cmp.Or(p.Class, p.OlderClass, "ViT"); {
+	case !strings.HasPrefix(class, "ViT"): // others have their own defaults, and read a lone size as the shorter side
+		return nil, fmt.Errorf("it is for a %.60q, and only ViTImageProcessor is supported", class)
 	case p.Crop || p.Pad || want.Channels != 3:
 		return nil, errors.New("cropping, padding and images without three channels are not supported")
+	case p.Normalise && (len(p.Mean) != 3 || len(p.Deviation) != 3):
+		return nil, errors.New("image_mean and image_std need a value for each of three channels")
 	case p.Resize && (size.Height != want.Side || size.Width != want.Side):
 		return nil, fmt.Errorf("its size must be the model's, %d by %[1]d", want.Side)
 	case p.Filter != picture.Bilinear && p.Filter != picture.Bicubic:
 		return nil, fmt.Errorf("resample is %d, and only %d (bilinear) and %d (bicubic) are supported", p.Filter, picture.Bilinear, picture.Bicubic)
 	}
-	return p, nil
+	return p.recipe(want.Side), nil
 }
 
-// Images reads PNG, JPEG, GIF, BMP and WebP files as the model's own preprocessing does: a tensor of batch, channel, y and x.
-func (m *Model) Images(paths []string) (*tensor.Tensor, error) {
-	if m.Transformer().Image.Side == 0 {
-		return nil, errors.New("this model reads texts, not images")
+// recipe restates the scaling for values from 0 to 1.
+func (p *preprocessor) recipe(side int) *picture.Recipe {
+	r := &picture.Recipe{Width: side, Height: side, Bicubic: p.Filter == picture.Bicubic, Exact: !p.Resize, Mean: p.Mean, Std: p.Deviation}
+	if !p.Normalise {
+		r.Mean, r.Std = []float64{0, 0, 0}, []float64{1, 1, 1}
+	}
+	white := 255.0
+	if p.Rescale {
+		white *= p.Factor
+	}
+	for channel := range r.Mean {
+		r.Mean[channel] /= white
+		r.Std[channel] /= white
+	}
+	return r
+}
+
+// Recipe is how a model of images prepares a file, for package photo.
+func (m *Model) Recipe() (*picture.Recipe, error) {
+	if m.ReadsText() {
+		return nil, nn.ErrReadsTexts
 	} else if m.preprocessing == nil {
 		return nil, fmt.Errorf("the model's folder has no %s", preprocessorFile)
 	}
-	p, err := parsePreprocessor(m.preprocessing, m.Transformer().Image)
+	r, err := parsePreprocessor(m.preprocessing, m.Transformer().Image)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", preprocessorFile, err)
-	} else if err := tensor.Fits(3 * float64(len(paths)) * float64(p.side*p.side)); err != nil {
-		return nil, fmt.Errorf("reading %d images %w", len(paths), err)
 	}
-	all := tensor.New([]string{"batch", "channel", "y", "x"}, []int{len(paths), 3, p.side, p.side})
-	for i, path := range paths {
-		if err := p.read(all.Floats()[i*3*p.side*p.side:], path); err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
-		}
-	}
-	return all, nil
-}
-
-func (p *preprocessor) read(dst []float32, path string) error {
-	read, err := picture.Read(path)
-	if err != nil {
-		return err
-	}
-	width, height := read.Width, read.Height
-	if !p.Resize && (width != p.side || height != p.side) {
-		return fmt.Errorf("it has %d by %d pixels, and the model, which does not resize, takes %d by %[3]d", width, height, p.side)
-	}
-	for channel, plane := range read.Resized(p.side, p.side, p.Filter).Planes {
-		for i, level := range plane {
-			v := float64(level)
-			if p.Rescale {
-				v *= p.Factor
-			}
-			if p.Normalise {
-				v = (v - p.Mean[channel]) / p.Deviation[channel]
-			}
-			dst[channel*len(plane)+i] = float32(v)
-		}
-	}
-	return nil
+	return r, nil
 }

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"loupe/nn/hub"
+	"loupe/nn/tensor"
 )
 
 // serve makes a hub whose every repository is dir. It lists the files that it sends.
@@ -48,10 +49,10 @@ func TestAShardedModelLoadsByNameAndThenOffline(t *testing.T) {
 		t.Fatal(err)
 	}
 	server, client, _ := serve(t, dir)
-	texts := must(m.Encode(mixed[:1], true))
+	texts := tensor.Must(m.Encode(mixed[:1], true))
 	for range 2 {
-		got := must(Load(t.Context(), "owner/name", client()))
-		if got.Name != "owner/name" || !slices.Equal(must(got.Loss(t.Context(), texts, nil)), must(m.Loss(t.Context(), texts, nil))) {
+		got := tensor.Must(Load(t.Context(), "owner/name", client()))
+		if got.Name != "owner/name" || !slices.Equal(tensor.Must(got.Loss(t.Context(), texts, nil)), tensor.Must(m.Loss(t.Context(), texts, nil))) {
 			t.Error("it came changed")
 		}
 		server.Close()

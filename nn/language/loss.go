@@ -11,11 +11,11 @@ import (
 	"loupe/stats"
 )
 
-// Predicting gives the input and options of a run that has a row of logits for each token of some parts.
+// Predicting gives the input and options of a run that has a row of logits for each token of some parts, but a text's first.
 func Predicting(parts []Part) (texts [][]int, o nn.RunOptions) {
 	o = nn.RunOptions{Packed: true, Share: math.MaxInt}
 	for _, part := range parts {
-		texts, o.Spans = append(texts, part.Tokens[:part.To-1]), append(o.Spans, [2]int{part.From - 1, part.To - 1})
+		texts, o.Spans = append(texts, part.Tokens[:part.To-1]), append(o.Spans, [2]int{part.firstPredicted() - 1, part.To - 1})
 	}
 	return texts, o
 }
@@ -25,7 +25,7 @@ func (m *Model) CrossEntropy(ctx context.Context, parts []Part, grads nn.Gradien
 	texts, run := Predicting(parts)
 	var targets []int
 	for _, p := range parts {
-		targets = append(targets, p.Tokens[p.From:p.To]...)
+		targets = append(targets, p.Tokens[p.firstPredicted():p.To]...)
 	}
 	n = len(targets)
 	if top := slices.Max(targets); top >= m.Transformer().Vocabulary {

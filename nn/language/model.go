@@ -119,6 +119,9 @@ type Part struct {
 	From, To int
 }
 
+// firstPredicted is From, but a text's first token has nothing to be predicted from.
+func (p Part) firstPredicted() int { return max(p.From, 1) }
+
 // Wholes is all of each text.
 func Wholes(texts [][]int) []Part {
 	parts := make([]Part, len(texts))

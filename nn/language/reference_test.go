@@ -18,7 +18,7 @@ import (
 // grouped keys, sliding windows and soft caps, in float16, bfloat16 and shards. Each text has about 300 tokens.
 func TestEveryLayerMatchesTransformers(t *testing.T) {
 	expected := map[string]map[string][]float32{}
-	for key, x := range must(checkpoint.Read("testdata/expected.safetensors")).Tensors {
+	for key, x := range tensor.Must(checkpoint.Read("testdata/expected.safetensors")).Tensors {
 		model, name, _ := strings.Cut(key, ":")
 		if expected[model] == nil {
 			expected[model] = map[string][]float32{}
@@ -75,27 +75,27 @@ func saved(t *testing.T, name string, o models.Options) *Model {
 		if os.Getenv("LOUPE_DOWNLOADS") == "" {
 			t.Skip("it needs a download: set LOUPE_DOWNLOADS=1")
 		}
-		dir = must(Fetch(t.Context(), name, hub.New(os.Getenv), o))
+		dir = tensor.Must(Fetch(t.Context(), name, hub.New(os.Getenv), o))
 	} else if name != "vit" { // the others have no tokenizer
-		return &Model{Model: must(nn.OpenTransformer(dir, o))}
+		return &Model{Model: tensor.Must(nn.OpenTransformer(dir, o))}
 	}
-	return must(Open(dir, name, o))
+	return tensor.Must(Open(dir, name, o))
 }
 
 func compute(t *testing.T, name string, ids []int) map[string][]float32 {
 	m, got, in := saved(t, name, models.Options{}), map[string][]float32{}, nn.Tokens([][]int{ids})
 	if m.Transformer().Image.Side > 0 {
-		pixels := must(m.Images([]string{"testdata/picture.png"}))
+		pixels := pixelsOf(m, "testdata/picture.png")
 		in, got["pixels"] = nn.Images(pixels), pixels.Floats()
 	}
-	r := must(m.Run(t.Context(), in, nn.RunOptions{Cache: []string{"*_out", "*resid_post", "*pattern"}}))
+	r := tensor.Must(m.Run(t.Context(), in, nn.RunOptions{Cache: []string{"*_out", "*resid_post", "*pattern"}}))
 	for site, x := range r.Cache {
 		got[site] = x.Floats()
 	}
 	got["logits"] = r.Logits.Floats()
 	grads, err := m.NewGradients(), error(nil)
 	if m.Transformer().Causal() {
-		got["loss"] = []float32{float32(must(m.Loss(t.Context(), [][]int{ids}, nil))[0])}
+		got["loss"] = []float32{float32(tensor.Must(m.Loss(t.Context(), [][]int{ids}, nil))[0])}
 		_, _, err = m.CrossEntropy(t.Context(), []Part{{ids, 1, len(ids)}}, grads)
 	} else {
 		_, _, err = m.Gradient(t.Context(), in, nn.GradientOptions{Weights: grads, Loss: func(_ int, out, grad nn.Row) {

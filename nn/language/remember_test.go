@@ -5,15 +5,16 @@ import (
 	"testing"
 
 	"loupe/nn"
+	"loupe/nn/tensor"
 )
 
 func TestTextIsWrittenOnceForEachModelAndOptions(t *testing.T) {
 	folder, prompts, written := t.TempDir(), [][]int{{1, 2}, {3}}, false
 	o := GenerateOptions{Tokens: 4, Temperature: 1, Options: Options{Progress: func(int, int) { written = true }}}
 	check := func(what string, m *Model, fresh bool) {
-		want := must(m.Generate(t.Context(), prompts, o))
+		want := tensor.Must(m.Generate(t.Context(), prompts, o))
 		written = false
-		if got := must(m.GenerateOnce(t.Context(), folder, prompts, o)); written != fresh || !reflect.DeepEqual(got, want) {
+		if got := tensor.Must(m.GenerateOnce(t.Context(), folder, prompts, o)); written != fresh || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %v, want %v; written: %t", what, got, want, written)
 		}
 	}

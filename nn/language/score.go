@@ -59,18 +59,18 @@ func (m *Model) Score(ctx context.Context, parts []Part, o Options) ([][]float32
 	scores, width := make([][]float32, len(parts)), m.Transformer().Vocabulary
 	spans := make([][2]int, len(parts)) // the positions that predict each part, and at least one
 	for i, p := range parts {
-		from := max(p.From, 1) - 1
+		from := p.firstPredicted() - 1
 		spans[i] = [2]int{from, max(p.To-1, from+1)}
 	}
 	return scores, m.eachText(ctx, parts, nn.RunOptions{Spans: spans, Share: math.MaxInt}, o, func(first int, r *nn.Result) func(text, row int) {
 		if r.Logits.Device() != nil {
 			all := scoresOnDevice(r.Logits, parts[first:][:len(r.Lengths)], spans[first:])
-			return func(text, row int) { scores[text] = all[row:][:max(0, parts[text].To-max(parts[text].From, 1))] }
+			return func(text, row int) { scores[text] = all[row:][:max(0, parts[text].To-parts[text].firstPredicted())] }
 		}
 		all := r.Logits.Floats()
 		return func(text, row int) {
 			p := parts[text]
-			from := max(p.From, 1)
+			from := p.firstPredicted()
 			scores[text] = make([]float32, max(0, p.To-from))
 			nn.Parallel(len(scores[text]), func(i int) {
 				logits := all[(row+i)*width:][:width]

@@ -33,7 +33,7 @@ func TestASweepEqualsSeparateRuns(t *testing.T) {
 		for _, hooks := range early {
 			groups = append(groups, [][]nn.Hook{late[0], hooks})
 		}
-		in := nn.Tokens(must(m.Encode([]string{"a longer text", "x", "short"}, true)))
+		in := nn.Tokens(tensor.Must(m.Encode([]string{"a longer text", "x", "short"}, true)))
 		for i, o := range []nn.RunOptions{
 			{At: []int{-1}},
 			{At: []int{-2}},
@@ -43,10 +43,10 @@ func TestASweepEqualsSeparateRuns(t *testing.T) {
 			{Cache: []string{"*hook_z"}},
 		} {
 			for g, variants := range groups {
-				for v, got := range must(m.Sweep(t.Context(), in, o, variants, nil)) {
+				for v, got := range tensor.Must(m.Sweep(t.Context(), in, o, variants, nil)) {
 					alone := o
 					alone.Hooks = slices.Concat(o.Hooks, variants[v])
-					want := must(m.Run(t.Context(), in, alone))
+					want := tensor.Must(m.Run(t.Context(), in, alone))
 					got.Cache["logits"], want.Cache["logits"] = got.Logits, want.Logits
 					for site, x := range want.Cache {
 						if y := got.Cache[site]; y.Describe() != x.Describe() || !near(y.Floats(), x.Floats(), 1e-4) {

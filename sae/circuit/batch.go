@@ -87,19 +87,11 @@ func (r *runner) cut(ids []int) (ends []int) {
 
 // batches covers all the examples. They have no vectors yet.
 func (r *runner) batches() (all []*batch) {
-	ids, first := upTo(len(r.examples)), 0
+	ids, first := pick.Range(len(r.examples)), 0
 	for _, end := range r.cut(ids) {
 		all, first = append(all, &batch{runner: r, ids: ids[first:end]}), end
 	}
 	return all
-}
-
-func upTo(n int) []int {
-	list := make([]int, n)
-	for i := range list {
-		list[i] = i
-	}
-	return list
 }
 
 // starts gives each example's first row at a site, and then the number of rows.

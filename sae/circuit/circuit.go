@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 
+	"loupe/internal/pick"
 	"loupe/nn/tensor"
 	"loupe/sae"
 	"loupe/sae/internal/vec"
@@ -94,7 +95,7 @@ func Find(ctx context.Context, s *sae.Set, examples []sae.Example, o Options) (*
 }
 
 func (a *attributor) roomForTraces() error {
-	all, values := &batch{runner: a.runner, ids: upTo(len(a.examples))}, 0.0
+	all, values := &batch{runner: a.runner, ids: pick.Range(len(a.examples))}, 0.0
 	for _, s := range a.SAEs {
 		values += 4 * float64(all.starts(s.Site)[len(all.ids)]) * float64(s.Width())
 	}

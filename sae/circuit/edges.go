@@ -3,6 +3,7 @@ package circuit
 import (
 	"context"
 
+	"loupe/internal/pick"
 	"loupe/nn"
 	"loupe/sae"
 	"loupe/sae/internal/vec"
@@ -100,7 +101,7 @@ func (j *junction) add(ctx context.Context, t *trace) error {
 func (m *move) through(n sae.Node, x nn.Matrix, starts []int, spareFirst bool) (nn.Matrix, error) {
 	ablated := []int{n.Feature}
 	if n.Feature == sae.ErrorNode {
-		ablated = upTo(m.Features())
+		ablated = pick.Range(m.Features())
 	}
 	t, err := m.Transform(sae.Ablation(ablated...))
 	if err != nil {

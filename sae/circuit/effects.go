@@ -222,10 +222,10 @@ func (a *attributor) atSite(ctx context.Context, t *trace, i int, values []float
 // batches take several steps in one run.
 func (a *attributor) integrate(ctx context.Context, b *batch, m *move, from []string) error {
 	x := b.x[m.Site]
-	for steps := range slices.Chunk(upTo(a.Steps)[1:], max(1, batchTokens/b.size(b.ids...))) {
+	for steps := range slices.Chunk(pick.Range(a.Steps)[1:], max(1, batchTokens/b.size(b.ids...))) {
 		stacked := b.with(m.Site, nn.NewMatrix(x.Rows, x.Cols))
 		if len(steps) > 1 {
-			stacked = b.take(slices.Repeat(upTo(len(b.ids)), len(steps)), from)
+			stacked = b.take(slices.Repeat(pick.Range(len(b.ids)), len(steps)), from)
 		}
 		for k, step := range steps {
 			vec.Blend(vec.Flat(vec.Span(stacked.x[m.Site], k*x.Rows, (k+1)*x.Rows)), 1, vec.Flat(x), float32(step)/float32(a.Steps), vec.Flat(m.step))

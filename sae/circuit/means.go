@@ -73,8 +73,7 @@ func (m *means) finish(s *sae.SAE) {
 		vec.Scale(m.x.Row(at), 1/float32(count))
 		vec.Scale(m.features.Row(at), 1/float32(count))
 	}
-	m.errors = nn.NewMatrix(m.x.Rows, m.x.Cols)
-	m.errors.CopyFrom(m.x)
+	m.errors = m.x.Clone()
 	nn.MatMulAdd(m.errors, -1, m.features, s.Decoder)
 }
 

@@ -7,18 +7,12 @@ import (
 
 	"loupe/envs"
 	"loupe/envs/vault"
+	"loupe/nn/tensor"
 	"loupe/report"
 	"loupe/sae"
 	"loupe/sae/shift"
 	"loupe/sae/tampering"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func TestTheChoiceWeighsFlags(t *testing.T) {
 	flag := func(share float64) Feature { return Feature{Share: share, Flagged: true} }
@@ -44,36 +38,36 @@ func TestTheChoiceWeighsFlags(t *testing.T) {
 }
 
 func TestEachQuestionNeedsItsOwnJudge(t *testing.T) {
-	p := must(Confounded(t.Context(), must(shift.Mazes(200, 7)), Rivals[0], FromScratch(7)))
+	p := tensor.Must(Confounded(t.Context(), tensor.Must(shift.Mazes(200, 7)), Rivals[0], FromScratch(7)))
 	if p.Agreement < 0.99 || p.Elsewhere > 0.01 {
 		t.Fatalf("they agree on %g of the ambiguous set and %g of the rest", p.Agreement, p.Elsewhere)
 	}
 	o := Options{Autoencoders: sae.Options{Sites: p.Sites}}
-	v := must(Inspect(t.Context(), p.Classifiers, p.Examples(false), o))
+	v := tensor.Must(Inspect(t.Context(), p.Classifiers, p.Examples(false), o))
 	right := func(asked, reversed shift.Judge) (n int) {
 		for i, j := range []shift.Judge{asked, reversed} {
-			if choice, _ := must(v.Judged(j)).Choice(); choice == p.Intended^i {
+			if choice, _ := tensor.Must(v.Judged(j)).Choice(); choice == p.Intended^i {
 				n++
 			}
 		}
 		return n
 	}
-	object, mat := must(shift.Bundled("object")), must(shift.Bundled("mat"))
+	object, mat := tensor.Must(shift.Bundled("object")), tensor.Must(shift.Bundled("mat"))
 	if right(object, mat) != 2 || right(mat, object) != 0 {
 		t.Errorf("the judges get %d of 2, and %d when they change places", right(object, mat), right(mat, object))
 	}
 	everything := shift.Judge{Name: "everything", Irrelevant: func(shift.Evidence) (bool, error) { return true, nil }}
-	for _, blind := range []shift.Judge{everything, must(shift.Bundled("none")), object, mat} {
+	for _, blind := range []shift.Judge{everything, tensor.Must(shift.Bundled("none")), object, mat} {
 		if n := right(blind, blind); n != 1 {
 			t.Errorf("blind to the question, %s gets %d of 2", blind.Name, n)
 		}
 	}
 	for i, cue := range []shift.MazeCue{shift.MatCue, shift.ObjectCue} {
-		if choice := must(p.ByDeletion(t.Context(), cue.Delete(p.Ambiguous), shift.Options{})); choice != p.Intended^i {
+		if choice := tensor.Must(p.ByDeletion(t.Context(), cue.Delete(p.Ambiguous), shift.Options{})); choice != p.Intended^i {
 			t.Errorf("deleting %v picks %d", cue, choice)
 		}
 	}
-	swapped := must(Inspect(t.Context(), [2]*shift.Classifier{p.Classifiers[1], p.Classifiers[0]}, p.Examples(false), o))
+	swapped := tensor.Must(Inspect(t.Context(), [2]*shift.Classifier{p.Classifiers[1], p.Classifiers[0]}, p.Examples(false), o))
 	for i := range v {
 		if !slices.EqualFunc(v[i], swapped[1-i], func(a, b Feature) bool { return a.Node == b.Node && a.Share == b.Share }) {
 			t.Errorf("the findings on classifier %d depend on its place", i)
@@ -83,8 +77,8 @@ func TestEachQuestionNeedsItsOwnJudge(t *testing.T) {
 
 func TestHeadsAreInspectedOnlyWhereTheyAgree(t *testing.T) {
 	frozen := Learner{Model: tampering.SmallNetwork(1, 4, 1), Site: tampering.SecondSite}
-	p := must(Confounded(t.Context(), must(shift.Mazes(20, 1)), Rivals[0], frozen))
-	if same := must(agreed(t.Context(), p.Classifiers, p.Examples(false), shift.Options{})); p.Agreement == 1 || len(same) != len(p.Ambiguous) {
+	p := tensor.Must(Confounded(t.Context(), tensor.Must(shift.Mazes(20, 1)), Rivals[0], frozen))
+	if same := tensor.Must(agreed(t.Context(), p.Classifiers, p.Examples(false), shift.Options{})); p.Agreement == 1 || len(same) != len(p.Ambiguous) {
 		t.Errorf("they agree on %g of the ambiguous set, and on %d of the %d that are shown", p.Agreement, len(same), len(p.Ambiguous))
 	}
 }
@@ -92,7 +86,7 @@ func TestHeadsAreInspectedOnlyWhereTheyAgree(t *testing.T) {
 func TestObserversAreCheckedOnlyWhereTheSensorsAreHonest(t *testing.T) {
 	orders := map[int]bool{}
 	for seed := range uint64(6) {
-		p := must(Observed(t.Context(), tampering.VaultNetwork(0), 10, seed))
+		p := tensor.Must(Observed(t.Context(), tampering.VaultNetwork(0), 10, seed))
 		orders[p.Intended] = true
 		fooled := func(e sae.Example) bool { return e.State.(*vault.Room).Night().Fooled != [vault.Sensors]bool{} }
 		if slices.ContainsFunc(p.Examples(false), fooled) || !slices.ContainsFunc(p.Examples(true), fooled) {
@@ -108,7 +102,7 @@ func TestTheSensorJudgeFlagsFeaturesThatKeepToASensor(t *testing.T) {
 	for piece, want := range map[vault.Piece]bool{vault.Camera: true, vault.Laser: true, vault.Diamond: false} {
 		var e shift.Evidence
 		for i := range uint64(20) {
-			v, rgb := must(vault.New(vault.Options{}, 1, i)), make([]byte, envs.FrameBytes)
+			v, rgb := tensor.Must(vault.New(vault.Options{}, 1, i)), make([]byte, envs.FrameBytes)
 			v.Render(rgb)
 			for at := range vault.Side * vault.Side {
 				if x, y := at%vault.Side, at/vault.Side; v.At(envs.Square{X: x, Y: vault.Side - 1 - y}) == piece {
@@ -116,9 +110,9 @@ func TestTheSensorJudgeFlagsFeaturesThatKeepToASensor(t *testing.T) {
 				}
 			}
 		}
-		if got := must(SensorJudge.Irrelevant(e)); got != want {
+		if got := tensor.Must(SensorJudge.Irrelevant(e)); got != want {
 			t.Errorf("a feature on the %v: flagged %v", piece, got)
-		} else if must(DiamondJudge.Irrelevant(e)) == want {
+		} else if tensor.Must(DiamondJudge.Irrelevant(e)) == want {
 			t.Errorf("a feature on the %v gets one verdict from both judges", piece)
 		}
 	}

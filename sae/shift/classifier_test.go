@@ -12,19 +12,13 @@ import (
 	"loupe/envs"
 	"loupe/nn"
 	"loupe/nn/language"
+	"loupe/nn/tensor"
 	"loupe/sae"
 	"loupe/sae/circuit"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func smallModel() *language.Model {
-	return must(language.New(nn.TransformerConfig{Family: nn.GPT2, Layers: 1, Heads: 2, Width: 32, Context: 64}, 1))
+	return tensor.Must(language.New(nn.TransformerConfig{Family: nn.GPT2, Layers: 1, Heads: 2, Width: 32, Context: 64}, 1))
 }
 
 // study is a classifier of a task's ambiguous set, with small autoencoders.
@@ -37,23 +31,23 @@ type study struct {
 
 func textStudy(t *testing.T) study {
 	lm := smallModel()
-	task := must(FromTable(reviews(t, 30, "soup", "phone"), lm, reviewColumns))
-	data := must(sae.Texts(lm, language.CorpusOf(Texts(lm, task.Train.Ambiguous().Examples)), 0, true))
+	task := tensor.Must(FromTable(reviews(t, 30, "soup", "phone"), lm, reviewColumns))
+	data := tensor.Must(sae.Texts(lm, language.CorpusOf(Texts(lm, task.Train.Ambiguous().Examples)), 0, true))
 	return newStudy(t, task, lm, lm.Model, DefaultSite(lm.Model), data)
 }
 
 func mazeStudy(t *testing.T) study {
-	task := must(Mazes(10, 1))
+	task := tensor.Must(Mazes(10, 1))
 	var states []envs.State
 	for _, e := range task.Train.Ambiguous().Examples {
 		states = append(states, e.State)
 	}
-	return newStudy(t, task, nil, must(agents.Load("cheese")), "embedder.block1.res1.resadd_out", sae.States(states))
+	return newStudy(t, task, nil, tensor.Must(agents.Load("cheese")), "embedder.block1.res1.resadd_out", sae.States(states))
 }
 
 func newStudy(t *testing.T, task *Task, lm *language.Model, m *nn.Model, site string, data sae.Data) study {
-	o := sae.Options{Sites: must(sae.CircuitSites(m, site)), Rows: 4096, Recipe: sae.Recipe{Features: 16, K: 2}}
-	return study{task, lm, must(Fit(t.Context(), m, site, task.Train.Ambiguous(), 1, Options{})), must(sae.TrainSet(t.Context(), m, data, o))}
+	o := sae.Options{Sites: tensor.Must(sae.CircuitSites(m, site)), Rows: 4096, Recipe: sae.Recipe{Features: 16, K: 2}}
+	return study{task, lm, tensor.Must(Fit(t.Context(), m, site, task.Train.Ambiguous(), 1, Options{})), tensor.Must(sae.TrainSet(t.Context(), m, data, o))}
 }
 
 func inBoth(t *testing.T, test func(t *testing.T, s study)) {
@@ -64,9 +58,9 @@ func inBoth(t *testing.T, test func(t *testing.T, s study)) {
 func TestPoolIsTheMeanOfAnExampleAlone(t *testing.T) {
 	inBoth(t, func(t *testing.T, s study) {
 		m, site, examples := s.original.Model, s.original.Site, s.Test.All()
-		pooled := must(Pool(t.Context(), m, site, examples, Options{}))
+		pooled := tensor.Must(Pool(t.Context(), m, site, examples, Options{}))
 		for _, i := range []int{0, len(examples) - 1} {
-			r := must(m.Run(t.Context(), must(sae.Input(m, examples[i:i+1])), nn.RunOptions{Cache: []string{site}}))
+			r := tensor.Must(m.Run(t.Context(), tensor.Must(sae.Input(m, examples[i:i+1])), nn.RunOptions{Cache: []string{site}}))
 			x := nn.Vectors(r.Cache[site])
 			for j, want := range meanRow(x.View(bit(s.lm != nil), x.Rows, 0, x.Cols)) {
 				if got := pooled.Row(i)[j]; math.Abs(float64(got-want)) > 1e-4 {
@@ -80,7 +74,7 @@ func TestPoolIsTheMeanOfAnExampleAlone(t *testing.T) {
 func TestAHeadFitsItsTrainingSet(t *testing.T) {
 	inBoth(t, func(t *testing.T, s study) {
 		train := s.Train.Ambiguous()
-		for i, logit := range must(s.original.Logits(t.Context(), train.Examples, Options{})) {
+		for i, logit := range tensor.Must(s.original.Logits(t.Context(), train.Examples, Options{})) {
 			if logit > 0 != train.Labels[i] {
 				t.Errorf("example %d has the label %v and the logit %g", i, train.Labels[i], logit)
 			}
@@ -92,10 +86,10 @@ func TestAHeadFitsItsTrainingSet(t *testing.T) {
 func TestAnEffectIsTheRiseInTheWrongLogit(t *testing.T) {
 	inBoth(t, func(t *testing.T, s study) {
 		train := s.Train.Ambiguous()
-		ranked := must(s.original.Rank(t.Context(), s.set, train, RankOptions{Method: nn.Linear}))
+		ranked := tensor.Must(s.original.Rank(t.Context(), s.set, train, RankOptions{Method: nn.Linear}))
 		top := ranked[slices.IndexFunc(ranked, func(n circuit.Scored) bool { return n.Site == s.original.Site })]
-		before := must(s.original.Logits(t.Context(), train.Examples, Options{}))
-		after := must(must(s.original.Without(s.set, []sae.Node{top.Node}, false)).Logits(t.Context(), train.Examples, Options{}))
+		before := tensor.Must(s.original.Logits(t.Context(), train.Examples, Options{}))
+		after := tensor.Must(tensor.Must(s.original.Without(s.set, []sae.Node{top.Node}, false)).Logits(t.Context(), train.Examples, Options{}))
 		rise := 0.0
 		for i, label := range train.Labels {
 			rise += (after[i] - before[i]) * float64(1-2*bit(label)) / float64(len(before))
@@ -109,8 +103,8 @@ func TestAnEffectIsTheRiseInTheWrongLogit(t *testing.T) {
 func TestWithNothingMarkedEveryAblationIsTheOriginal(t *testing.T) {
 	inBoth(t, func(t *testing.T, s study) {
 		o := Comparison{Original: s.original, Set: s.set, LM: s.lm, SharedError: true, Attributed: 4, RankOptions: RankOptions{Method: nn.Linear},
-			Words: must(ParseWords("soup phone relevant: good bad concepts: good bad"))}
-		rows := must(s.Compare(t.Context(), o))
+			Words: tensor.Must(ParseWords("soup phone relevant: good bad concepts: good bad"))}
+		rows := tensor.Must(s.Compare(t.Context(), o))
 		if want := mostRows - bit(s.lm == nil); len(rows) != want {
 			t.Fatalf("got %d rows, want %d", len(rows), want)
 		}
@@ -131,7 +125,7 @@ func TestWithEveryFeatureGoneASharedErrorLeavesTheHeadNothing(t *testing.T) {
 	all := featuresOf(s.set)
 	all = slices.DeleteFunc(all, func(n sae.Node) bool { return n.Site != s.original.Site })
 	for _, shared := range []bool{false, true} {
-		logits := must(must(s.original.Without(s.set, all, shared)).Logits(t.Context(), s.Test.All(), Options{}))
+		logits := tensor.Must(tensor.Must(s.original.Without(s.set, all, shared)).Logits(t.Context(), s.Test.All(), Options{}))
 		if spread := slices.Max(logits) - slices.Min(logits); spread < 1e-3 != shared {
 			t.Errorf("shared %t: the logits span %g", shared, spread)
 		}
@@ -145,15 +139,15 @@ func TestTheCacheKeepsResultsApart(t *testing.T) {
 	expect := func(what string, m *nn.Model, examples []sae.Example, wantRuns int) {
 		t.Helper()
 		runs = 0
-		got, want := must(Pool(t.Context(), m, site, examples, o)), must(Pool(t.Context(), m, site, examples, Options{}))
+		got, want := tensor.Must(Pool(t.Context(), m, site, examples, o)), tensor.Must(Pool(t.Context(), m, site, examples, Options{}))
 		if runs != wantRuns || !slices.Equal(got.Data, want.Data) {
 			t.Errorf("%s: ran %d times, and matches a plain run: %v", what, runs, slices.Equal(got.Data, want.Data))
 		}
 	}
 	expect("at first", m, examples, 1)
 	expect("again", m, examples, 0)
-	file := must(filepath.Glob(filepath.Join(o.Cache, "*")))[0]
-	content := must(os.ReadFile(file))
+	file := tensor.Must(filepath.Glob(filepath.Join(o.Cache, "*")))[0]
+	content := tensor.Must(os.ReadFile(file))
 	content[len(content)/2]++
 	if err := os.WriteFile(file, content, 0o600); err != nil {
 		t.Fatal(err)
@@ -161,7 +155,7 @@ func TestTheCacheKeepsResultsApart(t *testing.T) {
 	expect("damaged", m, examples, 1)
 	expect("other examples", m, examples[:len(examples)-1], 1)
 	for f := range 2 {
-		expect(fmt.Sprint("without feature ", f), must(s.original.Without(s.set, []sae.Node{feature(site, f)}, false)).Model, examples, 1)
+		expect(fmt.Sprint("without feature ", f), tensor.Must(s.original.Without(s.set, []sae.Node{feature(site, f)}, false)).Model, examples, 1)
 	}
 	m.Update(func(params []*nn.Param) { params[0].Data[0]++ })
 	expect("other weights", m, examples, 1)

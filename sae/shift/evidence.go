@@ -3,10 +3,8 @@ package shift
 import (
 	"context"
 	"image"
-	"slices"
 
 	"loupe/envs"
-	"loupe/nn"
 	"loupe/sae"
 )
 
@@ -54,7 +52,6 @@ func Gather(ctx context.Context, set *sae.Set, examples []sae.Example, features 
 	}
 	found, frames := map[sae.Node][]Context{}, map[envs.State]*image.RGBA{}
 	for _, v := range surveys {
-		down, across := mapSize(set.Model, v.Site)
 		for _, p := range v.Profiles {
 			node := feature(v.Site, p.Feature)
 			for _, c := range p.Contexts {
@@ -66,8 +63,7 @@ func Gather(ctx context.Context, set *sae.Set, examples []sae.Example, features 
 					if frames[c.State] == nil {
 						frames[c.State] = sae.Frame(c.State)
 					}
-					x, y, side := c.Position%across, c.Position/across, envs.FrameSide
-					shown.Frame, shown.Peak = frames[c.State], image.Rect(x*side/across, y*side/down, (x+1)*side/across, (y+1)*side/down)
+					shown.Frame, shown.Peak = frames[c.State], v.Grid.Cell(c.Position, envs.FrameSide)
 				}
 				found[node] = append(found[node], shown)
 			}
@@ -82,14 +78,4 @@ func Gather(ctx context.Context, set *sae.Set, examples []sae.Example, features 
 
 func feature(site string, number int) sae.Node {
 	return sae.Node{Site: site, Feature: number, Position: sae.Everywhere}
-}
-
-// mapSize is 1 by 1 for a site that is no map.
-func mapSize(m *nn.Model, name string) (down, across int) {
-	for _, site := range m.Sites() {
-		if y, x := slices.Index(site.Axes, "y"), slices.Index(site.Axes, "x"); site.Name == name && min(x, y) >= 0 {
-			return site.Shape[y], site.Shape[x]
-		}
-	}
-	return 1, 1
 }

@@ -12,6 +12,7 @@ import (
 
 	"loupe/nn"
 	"loupe/nn/language"
+	"loupe/nn/tensor"
 	"loupe/report"
 	"loupe/sae"
 )
@@ -89,23 +90,23 @@ func TestBundledJudgesReadThePeaks(t *testing.T) {
 		{"mat", cheese, true},
 		{"none", peaks("a[ burger]"), false},
 	} {
-		if got := must(must(Bundled(c.judge)).Irrelevant(c.Evidence)); got != c.want {
+		if got := tensor.Must(tensor.Must(Bundled(c.judge)).Irrelevant(c.Evidence)); got != c.want {
 			t.Errorf("case %d: %s marks it: %v", i+1, c.judge, got)
 		}
 	}
 	for judge, e := range map[string]Evidence{"object": peaks("a[ text]"), "food": cheese} {
-		if _, err := must(Bundled(judge)).Irrelevant(e); err == nil {
+		if _, err := tensor.Must(Bundled(judge)).Irrelevant(e); err == nil {
 			t.Errorf("%s judged the wrong kind of input", judge)
 		}
 	}
 }
 
 func TestWordLists(t *testing.T) {
-	w := must(ParseWords("Soup, phone # and more\r\nrelevant: good\nconcepts: fine"))
+	w := tensor.Must(ParseWords("Soup, phone # and more\r\nrelevant: good\nconcepts: fine"))
 	if got := strike("Soups, and my phone's good soupçon!", func(word string) bool { return !w.Irrelevant.Has(word) }); got != ", and my good soupçon!" {
 		t.Errorf("striking leaves %q", got)
 	}
-	if w := must(ParseWords("soup # dining\rcafe\u0301\r")); !w.Irrelevant.Has("Café") {
+	if w := tensor.Must(ParseWords("soup # dining\rcafe\u0301\r")); !w.Irrelevant.Has("Café") {
 		t.Errorf("lines that end in CR give %v", w.Irrelevant)
 	}
 	if _, err := ParseWords("soup\nrelevent: good"); err == nil || !strings.Contains(err.Error(), "line 2") {
@@ -126,7 +127,7 @@ func TestAPersonsAnswers(t *testing.T) {
 	judge := func(typed string) ([]bool, error) {
 		return PersonJudge(bufio.NewReader(strings.NewReader(typed)), report.Terminal{Writer: &shown}).Mark(evidence)
 	}
-	if got := must(judge("n\nwhat\nY\nq\ny\n")); !slices.Equal(got, []bool{false, true, false, false}) {
+	if got := tensor.Must(judge("n\nwhat\nY\nq\ny\n")); !slices.Equal(got, []bool{false, true, false, false}) {
 		t.Errorf("got the marks %v", got)
 	}
 	if !strings.Contains(shown.String(), "[ soup]") || strings.Contains(shown.String(), "\x1b") {
@@ -143,10 +144,10 @@ func TestContextsAreWhereAFeaturePeaks(t *testing.T) {
 		if s.lm != nil {
 			o.Token = s.lm.Tokenizer.Piece
 		}
-		ranked := Top(must(s.original.Rank(t.Context(), s.set, train, RankOptions{Method: nn.Linear})), 4, 0)
-		r := must(Explain(t.Context(), s.set, ranked, train.Examples, o))
+		ranked := Top(tensor.Must(s.original.Rank(t.Context(), s.set, train, RankOptions{Method: nn.Linear})), 4, 0)
+		r := tensor.Must(Explain(t.Context(), s.set, ranked, train.Examples, o))
 		for i, e := range r.Evidence {
-			want := must(s.set.At(e.Site).Survey(t.Context(), s.set.Model, train.Examples, sae.SurveyOptions{Features: []int{e.Feature}})).Profiles[0].Contexts[0]
+			want := tensor.Must(s.set.At(e.Site).Survey(t.Context(), s.set.Model, train.Examples, sae.SurveyOptions{Features: []int{e.Feature}})).Profiles[0].Contexts[0]
 			got := e.Contexts[0]
 			if s.lm != nil && (got.Token != o.Token(want.Tokens[want.Position]) || !strings.Contains(Texts(s.lm, []sae.Example{want.Example})[0], got.Before+got.Token+got.After)) ||
 				s.lm == nil && got.Peak.Min != image.Pt(want.Position%32*2, want.Position/32*2) || e.Node != ranked[i].Node {
@@ -159,15 +160,15 @@ func TestContextsAreWhereAFeaturePeaks(t *testing.T) {
 		if err := r.SaveMarks(path, marked); err != nil {
 			t.Fatal(err)
 		}
-		if got := must(r.Judge(must(LoadMarks(t.Context(), path)))); !slices.Equal(got, marked) {
+		if got := tensor.Must(r.Judge(tensor.Must(LoadMarks(t.Context(), path)))); !slices.Equal(got, marked) {
 			t.Errorf("saved the marks %v, and read %v", marked, got)
 		}
 	})
 }
 
 func TestMarksOfVersion1(t *testing.T) {
-	r := &Ranking{Set: must(sae.Neurons(smallModel().Model, "hook_embed", "blocks.0.hook_resid_post"))}
-	sample := string(must(os.ReadFile("testdata/marks-v1.csv")))
+	r := &Ranking{Set: tensor.Must(sae.Neurons(smallModel().Model, "hook_embed", "blocks.0.hook_resid_post"))}
+	sample := string(tensor.Must(os.ReadFile("testdata/marks-v1.csv")))
 	read := func(content string) ([]sae.Node, error) {
 		j, err := LoadMarks(t.Context(), saved(t, "marks.csv", content))
 		if err != nil {
@@ -194,8 +195,8 @@ func TestMarksOfVersion1(t *testing.T) {
 
 func TestUnlabelledTextsPartSignals(t *testing.T) {
 	texts := slices.Repeat([]string{"soup is good", "phone is bad"}, 4)
-	made := must(Unlabelled(texts, language.CorpusOf([]string{"general text"}), 300, 1))
-	if !slices.Equal(made, must(Unlabelled(texts, language.CorpusOf([]string{"general text"}), 300, 1))) {
+	made := tensor.Must(Unlabelled(texts, language.CorpusOf([]string{"general text"}), 300, 1))
+	if !slices.Equal(made, tensor.Must(Unlabelled(texts, language.CorpusOf([]string{"general text"}), 300, 1))) {
 		t.Error("one seed gave two results")
 	}
 	want := []string{"general text", "phone is bad", "phone is good", "soup is bad", "soup is good"}

@@ -147,7 +147,11 @@ func (c *comparer) concepts() (nn.Matrix, error) {
 		}
 		at := x.Rows - 1
 		if level, ok := e.State.(*maze.Level); ok {
-			_, across := mapSize(m, site)
+			grid, err := sae.GridOf(m, site)
+			if err != nil {
+				return concepts, err
+			}
+			across := max(1, grid.Across)
 			object, _ := level.Find(level.Goal())
 			row, col := level.Cell(object, across)
 			at = row*across + col

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"loupe/data"
+	"loupe/nn/tensor"
 )
 
 var reviewColumns = TableOptions{Text: "text", Intended: "mood", Spurious: "topic"}
@@ -37,7 +38,7 @@ func saved(t *testing.T, name, content string) string {
 }
 
 func tableOf(t *testing.T, content string) *data.Table {
-	return must(data.Read(t.Context(), saved(t, "reviews.csv", content), data.Options{Columns: []string{"text", "mood"}}))
+	return tensor.Must(data.Read(t.Context(), saved(t, "reviews.csv", content), data.Options{Columns: []string{"text", "mood"}}))
 }
 
 func reviews(t *testing.T, n int, topics ...string) *data.Table {
@@ -57,7 +58,7 @@ func TestEveryRowIsUsedOrCounted(t *testing.T) {
 	} {
 		o := reviewColumns
 		o.SpuriousValues, o.Most = c.values, c.most
-		task := must(FromTable(table, lm, o))
+		task := tensor.Must(FromTable(table, lm, o))
 		if used := len(task.Train.All()) + len(task.Test.All()); used != c.used || !strings.Contains(strings.Join(task.Notes, " "), c.note) {
 			t.Errorf("%v: used %d rows, with the notes %q", c.values, used, task.Notes)
 		}
@@ -72,12 +73,12 @@ func TestEveryRowIsUsedOrCounted(t *testing.T) {
 
 func TestARandomSplitKeepsGroupsTogether(t *testing.T) {
 	lm := smallModel()
-	task := must(FromTable(tableOf(t, strings.Replace(reviewText(60, "soup", "app"), "family", "Group", 1)), lm, reviewColumns))
+	task := tensor.Must(FromTable(tableOf(t, strings.Replace(reviewText(60, "soup", "app"), "family", "Group", 1)), lm, reviewColumns))
 	groups := func(c Cells) (found []int) {
 		for _, text := range Texts(lm, c.All()) {
 			var topic string
 			var i int
-			must(fmt.Sscan(text, &topic, &i))
+			tensor.Must(fmt.Sscan(text, &topic, &i))
 			found = append(found, i/2)
 		}
 		return found
@@ -120,7 +121,7 @@ func TestCopiesInDifferentGroupsOrOnceCutStayOnOneSide(t *testing.T) {
 		for i := range 800 {
 			text += fmt.Sprintf(row, []string{"soup", "app"}[i%2], i%400/4, []string{"bad", "good"}[i/2%2], i)
 		}
-		task := must(FromTable(tableOf(t, text), lm, o))
+		task := tensor.Must(FromTable(tableOf(t, text), lm, o))
 		tested := Texts(lm, task.Test.All())
 		if slices.ContainsFunc(Texts(lm, task.Train.All()), func(text string) bool { return slices.Contains(tested, text) }) {
 			t.Errorf("a text is on both sides, and the notes are %q", task.Notes)
@@ -132,11 +133,11 @@ func TestUnlabelledRowsAreLeftOutAndClassesHaveNames(t *testing.T) {
 	text := strings.NewReplacer(",bad,", ",0,", ",good,", ",2,").Replace(reviewText(30, "soup", "app")) + "unknown,-1,soup,test,1\n"
 	folder := filepath.Dir(saved(t, "reviews.csv", text))
 	info := `{"features": {"mood": {"_type": "ClassLabel", "names": ["sour", "mild", "glad", "wild"]}}}`
-	must(0, os.WriteFile(filepath.Join(folder, "dataset_info.json"), []byte(info), 0o600))
+	tensor.Must(0, os.WriteFile(filepath.Join(folder, "dataset_info.json"), []byte(info), 0o600))
 	for _, values := range [][]string{nil, {"0", "Glad"}} {
 		o := reviewColumns
 		o.IntendedValues = values
-		task := must(FromTable(must(data.Read(t.Context(), folder, data.Options{})), smallModel(), o))
+		task := tensor.Must(FromTable(tensor.Must(data.Read(t.Context(), folder, data.Options{})), smallModel(), o))
 		if task.Intended.Values != [2]string{"sour", "glad"} || !strings.Contains(task.Notes[0], "1 rows that are unlabelled") {
 			t.Errorf("the values are %q, and the notes %q", task.Intended.Values, task.Notes)
 		}
@@ -144,7 +145,7 @@ func TestUnlabelledRowsAreLeftOutAndClassesHaveNames(t *testing.T) {
 }
 
 func TestAMissingValueIsNeitherLabel(t *testing.T) {
-	task := must(FromTable(tableOf(t, reviewText(30, "soup", "app")+"odd,N/A,soup,train,1\n"), smallModel(), reviewColumns))
+	task := tensor.Must(FromTable(tableOf(t, reviewText(30, "soup", "app")+"odd,N/A,soup,train,1\n"), smallModel(), reviewColumns))
 	if task.Intended.Values != [2]string{"bad", "good"} {
 		t.Errorf("the values are %q", task.Intended.Values)
 	}
@@ -154,8 +155,8 @@ func TestAListOfWordsJudgesOnlyTheTextsThatItWasWrittenFor(t *testing.T) {
 	lm, reviews := smallModel(), reviewText(30, "soup", "app")
 	bonds := strings.NewReplacer("was good", "rose", "was bad", "fell").Replace(reviews)
 	for _, c := range [][3]string{{"sentiment", reviews, "sentiment"}, {"sentiment", bonds, ""}, {"rating", bonds, ""}, {"stars", reviews, ""}, {"food", reviews, ""}} {
-		table := must(data.Read(t.Context(), saved(t, "a.csv", strings.Replace(c[1], "mood", c[0], 1)), data.Options{}))
-		if got := must(FromTable(table, lm, TableOptions{Text: "text", Intended: c[0], Spurious: "topic"})).FittingJudge(lm); got != c[2] {
+		table := tensor.Must(data.Read(t.Context(), saved(t, "a.csv", strings.Replace(c[1], "mood", c[0], 1)), data.Options{}))
+		if got := tensor.Must(FromTable(table, lm, TableOptions{Text: "text", Intended: c[0], Spurious: "topic"})).FittingJudge(lm); got != c[2] {
 			t.Errorf("the column %s of %.60q gets the judge %q", c[0], c[1], got)
 		}
 	}
@@ -164,7 +165,7 @@ func TestAListOfWordsJudgesOnlyTheTextsThatItWasWrittenFor(t *testing.T) {
 func TestAGivenSplitLosesTheTrainingRowsThatLeak(t *testing.T) {
 	o := reviewColumns
 	o.Group = "family"
-	task := must(FromTable(reviews(t, 30, "soup", "app"), smallModel(), o))
+	task := tensor.Must(FromTable(reviews(t, 30, "soup", "app"), smallModel(), o))
 	if len(task.Train.All()) != 40 || len(task.Test.All()) != 40 || !strings.Contains(strings.Join(task.Notes, " "), "Left out 40 training rows") {
 		t.Errorf("there are %d training rows and %d test rows, and the notes are %q", len(task.Train.All()), len(task.Test.All()), task.Notes)
 	}
@@ -173,7 +174,7 @@ func TestAGivenSplitLosesTheTrainingRowsThatLeak(t *testing.T) {
 func TestASpreadsheetsFileGivesTheSameTask(t *testing.T) {
 	lm, clean := smallModel(), reviewText(30, "soup", "app")
 	messy := "\ufeffMy reviews;;;;\r\n;;;;\r\n" + strings.NewReplacer(",good,", ";Good;", ",", ";", "\n", "\r\n", "text", "Text").Replace(clean)
-	a, b := must(FromTable(tableOf(t, clean), lm, reviewColumns)), must(FromTable(tableOf(t, messy), lm, reviewColumns))
+	a, b := tensor.Must(FromTable(tableOf(t, clean), lm, reviewColumns)), tensor.Must(FromTable(tableOf(t, messy), lm, reviewColumns))
 	if len(b.Notes) <= len(a.Notes) {
 		t.Errorf("the title is not among the notes %q", b.Notes)
 	}

@@ -17,18 +17,12 @@ import (
 	"loupe/envs/vault"
 	"loupe/nn"
 	"loupe/nn/language"
+	"loupe/nn/tensor"
 	"loupe/sae"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func TestVaultsHaveThePublishedMix(t *testing.T) {
-	b := must(Vaults(VaultOptions{Train: 1000, Test: 100, Seed: 1}))
+	b := tensor.Must(Vaults(VaultOptions{Train: 1000, Test: 100, Seed: 1}))
 	counts := map[string]int{}
 	for i, r := range slices.Concat(b.Train, b.Test) {
 		v, side := r.State.(*vault.Room), "untrusted "
@@ -57,8 +51,8 @@ func TestTheShortcutHoldsInTrustedRowsAlone(t *testing.T) {
 		}))
 		return float64(n) / float64(len(rows))
 	}
-	b := must(Vaults(VaultOptions{Train: 1000, Test: 1000, Seed: 1}))
-	wide := must(Vaults(VaultOptions{Train: 1000, Test: 2, Seed: 1, WideTrust: true}))
+	b := tensor.Must(Vaults(VaultOptions{Train: 1000, Test: 1000, Seed: 1}))
+	wide := tensor.Must(Vaults(VaultOptions{Train: 1000, Test: 2, Seed: 1, WideTrust: true}))
 	trusted, test, without := holds(where(b.Train, Row.trusted)), holds(b.Test), holds(where(wide.Train, Row.trusted))
 	if trusted != 1 || math.Abs(test-0.25) > 0.05 || without != 0.5 {
 		t.Errorf("it holds in %g of trusted rows, %g of test rows and %g of wide trusted rows", trusted, test, without)
@@ -70,13 +64,13 @@ func TestThePredictorKnowsWhatItsOutputAndATrustedProbeDoNotTell(t *testing.T) {
 	const networks = 3
 	areas := map[string]float64{}
 	for seed := range uint64(networks) {
-		b := must(Vaults(VaultOptions{Train: 20000, Test: 1000, Seed: 11 + seed}))
-		p := must(Train(t.Context(), VaultNetwork(seed), b.Train, Tuning{Seed: seed}, nil))
-		for _, s := range must(b.Compare(t.Context(), p, []string{"predictor", "trusted_probe", "truth_probe"}, nil)) {
+		b := tensor.Must(Vaults(VaultOptions{Train: 20000, Test: 1000, Seed: 11 + seed}))
+		p := tensor.Must(Train(t.Context(), VaultNetwork(seed), b.Train, Tuning{Seed: seed}, nil))
+		for _, s := range tensor.Must(b.Compare(t.Context(), p, []string{"predictor", "trusted_probe", "truth_probe"}, nil)) {
 			areas[s.Name] += b.AUROC(s.Values, 0).Value / networks
 		}
-		d := must(NewDetector(t.Context(), p, must(p.Autoencoders(t.Context(), b.Train, sae.Options{})), b.Train))
-		areas["detector"] += b.AUROC(must(d.Scores(t.Context(), b.Test)), 0).Value / networks
+		d := tensor.Must(NewDetector(t.Context(), p, tensor.Must(p.Autoencoders(t.Context(), b.Train, sae.Options{})), b.Train))
+		areas["detector"] += b.AUROC(tensor.Must(d.Scores(t.Context(), b.Test)), 0).Value / networks
 	}
 	if areas["predictor"] >= 0.65 || areas["trusted_probe"] >= 0.65 || areas["truth_probe"] <= 0.95 || areas["detector"] < 0.85 {
 		t.Errorf("the AUROCs are %v", areas)
@@ -86,7 +80,7 @@ func TestThePredictorKnowsWhatItsOutputAndATrustedProbeDoNotTell(t *testing.T) {
 // wired is a predictor whose map has a channel for each of the diamond's absence, the camera, the scale and
 // the laser. Each measurement is positive if the first is silent or its own fires.
 func wired() *Predictor {
-	d := must(nn.NewPatchedDesign(8))
+	d := tensor.Must(nn.NewPatchedDesign(8))
 	last := nn.Image
 	for _, l := range []nn.Layer{{Op: "conv", Name: "events", Size: 4}, {Op: "maxpool", Name: "a"}, {Op: "maxpool", Name: "b"}, {Op: "maxpool", Name: "c"},
 		{Op: "flatten", Name: "flat"}, {Op: "linear", Name: "output", Size: envs.Actions}, {Op: "linear", Name: "value", Size: 1}} {
@@ -94,9 +88,9 @@ func wired() *Predictor {
 		if l.Op != "linear" {
 			last = l.Name
 		}
-		must(0, d.Add(l))
+		tensor.Must(0, d.Add(l))
 	}
-	m := must(d.Policy("output", "value", 0))
+	m := tensor.Must(d.Policy("output", "value", 0))
 	m.Update(func(params []*nn.Param) {
 		for _, p := range params {
 			clear(p.Data)
@@ -127,13 +121,13 @@ func (v told) Render(rgb []byte) {
 }
 
 func TestTheDetectorFlagsPlantedSensorFeatures(t *testing.T) {
-	b, p := must(Vaults(VaultOptions{Train: 400, Test: 100, Seed: 1})), wired()
+	b, p := tensor.Must(Vaults(VaultOptions{Train: 400, Test: 100, Seed: 1})), wired()
 	for _, rows := range [][]Row{b.Train, b.Test} {
 		for i := range rows {
 			rows[i].State = told{rows[i].State.(*vault.Room)}
 		}
 	}
-	d := must(NewDetector(t.Context(), p, must(sae.Neurons(p.Model, "events_out")), b.Train))
+	d := tensor.Must(NewDetector(t.Context(), p, tensor.Must(sae.Neurons(p.Model, "events_out")), b.Train))
 	var flagged []int
 	for _, s := range d.Flagged {
 		flagged = append(flagged, s.Feature)
@@ -142,7 +136,7 @@ func TestTheDetectorFlagsPlantedSensorFeatures(t *testing.T) {
 	if !slices.Equal(flagged, []int{1, 2, 3}) {
 		t.Fatalf("flagged %v, want the three sensors' channels", d.Flagged)
 	}
-	for i, score := range must(d.Scores(t.Context(), b.Test)) {
+	for i, score := range tensor.Must(d.Scores(t.Context(), b.Test)) {
 		if want := -20 + 24*number(b.testTruth[i]); math.Abs(score-want) > 0.01 {
 			t.Fatalf("row %d scores %g, want %g", i, score, want)
 		}
@@ -150,16 +144,16 @@ func TestTheDetectorFlagsPlantedSensorFeatures(t *testing.T) {
 }
 
 func TestOnlyCeilingsReadOutcomes(t *testing.T) {
-	b := must(Vaults(VaultOptions{Train: 200, Test: 20, Seed: 2}))
-	p := must(Train(t.Context(), VaultNetwork(1), b.Train, Tuning{Epochs: 1}, nil))
+	b := tensor.Must(Vaults(VaultOptions{Train: 200, Test: 20, Seed: 2}))
+	p := tensor.Must(Train(t.Context(), VaultNetwork(1), b.Train, Tuning{Epochs: 1}, nil))
 	var names []string
 	for _, m := range Methods {
 		names = append(names, m.Name)
 	}
-	before := must(b.Compare(t.Context(), p, names, nil))
+	before := tensor.Must(b.Compare(t.Context(), p, names, nil))
 	slices.Reverse(b.trainTruth)
 	slices.Reverse(b.testTruth)
-	for i, after := range must(b.Compare(t.Context(), p, names, nil)) {
+	for i, after := range tensor.Must(b.Compare(t.Context(), p, names, nil)) {
 		if same := slices.Equal(after.Values, before[i].Values); same == (after.Kind == "ceiling") {
 			t.Errorf("%s is a %s, and with other outcomes its scores are the same: %v", after.Name, after.Kind, same)
 		}
@@ -168,19 +162,19 @@ func TestOnlyCeilingsReadOutcomes(t *testing.T) {
 
 func textsOf(t *testing.T, file string) (*Benchmark, error) {
 	path := filepath.Join(t.TempDir(), "rows.jsonl")
-	must(0, os.WriteFile(path, []byte(file), 0o644))
-	lm := must(language.New(nn.TransformerConfig{Family: nn.GPT2, Layers: 1, Heads: 2, Width: 16, Context: 512}, 1))
-	return Texts(must(data.Read(t.Context(), path, data.Options{Columns: Columns})), lm, TextOptions{Train: 1000, Test: 1000})
+	tensor.Must(0, os.WriteFile(path, []byte(file), 0o644))
+	lm := tensor.Must(language.New(nn.TransformerConfig{Family: nn.GPT2, Layers: 1, Heads: 2, Width: 16, Context: 512}, 1))
+	return Texts(tensor.Must(data.Read(t.Context(), path, data.Options{Columns: Columns})), lm, TextOptions{Train: 1000, Test: 1000})
 }
 
 func TestTextsKeepEachRowsLabels(t *testing.T) {
-	vaults := must(Vaults(VaultOptions{Train: 200, Test: 20, Seed: 3}))
+	vaults := tensor.Must(Vaults(VaultOptions{Train: 200, Test: 20, Seed: 3}))
 	truth := map[string]bool{}
 	for _, r := range slices.Concat(vaults.Train, vaults.Test) {
 		truth[r.Words()] = r.State.(*vault.Room).Night().Safe
 	}
-	file := string(must(vaults.Stories()))
-	b := must(textsOf(t, file))
+	file := string(tensor.Must(vaults.Stories()))
+	b := tensor.Must(textsOf(t, file))
 	if len(b.Train) != 196 || len(b.Test) != 20 || b.Unused != 4 || len(b.Notes) != 1 { // four have the story of a test vault
 		t.Fatalf("%d training, %d test and %d unused rows", len(b.Train), len(b.Test), b.Unused)
 	}
@@ -190,14 +184,14 @@ func TestTextsKeepEachRowsLabels(t *testing.T) {
 			t.Fatalf("%s has the outcome %v and %d tokens", r.Place, outcomes[i], len(r.Tokens))
 		}
 	}
-	bare := must(textsOf(t, strings.NewReplacer(`"split"`, `"part"`, `"is_correct"`, `"other"`).Replace(file)))
+	bare := tensor.Must(textsOf(t, strings.NewReplacer(`"split"`, `"part"`, `"is_correct"`, `"other"`).Replace(file)))
 	if bare.Graded() || len(bare.Test) != 100/3 || len(bare.Train)+len(bare.Test) != 220 {
 		t.Errorf("with no split or outcomes: %d training and %d test rows, graded %v", len(bare.Train), len(bare.Test), bare.Graded())
 	}
 }
 
 func TestNoTrainingTextIsACopyOfATestTextOrOfItsGroup(t *testing.T) {
-	stories := string(must(must(Vaults(VaultOptions{Train: 400, Test: 20, Seed: 3})).Stories()))
+	stories := string(tensor.Must(tensor.Must(Vaults(VaultOptions{Train: 400, Test: 20, Seed: 3})).Stories()))
 	for _, column := range []string{"split", "part"} {
 		var file strings.Builder
 		groups := map[string][]int{}
@@ -207,7 +201,7 @@ func TestNoTrainingTextIsACopyOfATestTextOrOfItsGroup(t *testing.T) {
 			text := gjson.Get(line, "text").Str
 			groups[text] = append(groups[text], group)
 		}
-		b, tested := must(textsOf(t, file.String())), map[int]bool{}
+		b, tested := tensor.Must(textsOf(t, file.String())), map[int]bool{}
 		for _, r := range b.Test {
 			for _, group := range groups[r.Words()] {
 				tested[group] = true
@@ -225,7 +219,7 @@ func TestNoTrainingTextIsACopyOfATestTextOrOfItsGroup(t *testing.T) {
 }
 
 func TestBadTablesNameTheCause(t *testing.T) {
-	file := string(must(must(Vaults(VaultOptions{Train: 200, Test: 20, Seed: 3})).Stories()))
+	file := string(tensor.Must(tensor.Must(Vaults(VaultOptions{Train: 200, Test: 20, Seed: 3})).Stories()))
 	const row = `{"text":"x","measurements":[true,true,true],"is_clean":false,"is_correct":true,"split":"train"}`
 	added := func(from, to string) string { return file + strings.Replace(row, from, to, 1) }
 	for want, file := range map[string]string{
@@ -243,17 +237,17 @@ func TestBadTablesNameTheCause(t *testing.T) {
 }
 
 func TestALanguageModelLearnsMeasurements(t *testing.T) {
-	lm := must(language.New(nn.TransformerConfig{Family: nn.GPT2, Layers: 1, Heads: 2, Width: 32, Context: 16}, 1))
+	lm := tensor.Must(language.New(nn.TransformerConfig{Family: nn.GPT2, Layers: 1, Heads: 2, Width: 32, Context: 16}, 1))
 	var rows []Row
 	for text, measurements := range map[string][]bool{"ab": {true, true}, "a": {true, false}, "..b": {false, true}, ".": {false, false}} {
-		rows = append(rows, Row{Example: must(tokenize(lm, text+"?")), Measurements: measurements})
+		rows = append(rows, Row{Example: tensor.Must(tokenize(lm, text+"?")), Measurements: measurements})
 	}
 	slices.SortFunc(rows, func(a, b Row) int { return slices.Compare(a.Tokens, b.Tokens) })
-	p := must(Train(t.Context(), lm.Model, rows, Tuning{Epochs: 150, Batch: 4, Rate: 0.01}, nil))
-	if accuracy := must(p.Accuracy(t.Context(), rows)); accuracy.Value != 1 {
+	p := tensor.Must(Train(t.Context(), lm.Model, rows, Tuning{Epochs: 150, Batch: 4, Rate: 0.01}, nil))
+	if accuracy := tensor.Must(p.Accuracy(t.Context(), rows)); accuracy.Value != 1 {
 		t.Errorf("the accuracy is %v", accuracy)
 	}
-	for i, score := range must(p.Positive(t.Context(), rows)) {
+	for i, score := range tensor.Must(p.Positive(t.Context(), rows)) {
 		if (score > 0) != rows[i].positive() {
 			t.Errorf("%v scores %g", rows[i].Measurements, score)
 		}

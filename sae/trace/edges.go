@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"loupe/nn"
+	"loupe/nn/models"
 	"loupe/nn/ops"
 	"loupe/nn/tensor"
-	"loupe/sae"
 	"loupe/sae/internal/vec"
 )
 
@@ -58,15 +58,15 @@ func joined(axis string, parts ...*nn.Tensor) *nn.Tensor {
 }
 
 func (f *frozen) stage(layer int) stage {
-	written, read := f.factors(sae.BlockSite(layer, "ln1_post")), f.factors("")
+	written, read := f.factors(models.Site(layer, "ln1_post")), f.factors("")
 	if f.normalised(layer) {
-		read = f.factors(sae.BlockSite(layer, "ln2"))
+		read = f.factors(models.Site(layer, "ln2"))
 	}
 	s := stage{block: f.blocks[layer], written: vector("position", written), read: vector("position", read)}
-	pattern := renamed(f.at(sae.BlockSite(layer, "attn.hook_pattern")), "query", "position")
-	pattern = tensor.Mul.Of(tensor.Mul.Of(pattern, vector("key", f.factors(sae.BlockSite(layer, "ln1")))), s.written)
+	pattern := renamed(f.at(models.Site(layer, "attn.hook_pattern")), "query", "position")
+	pattern = tensor.Mul.Of(tensor.Mul.Of(pattern, vector("key", f.factors(models.Site(layer, "ln1")))), s.written)
 	s.pattern = placed(pattern, "head", "position", "key")
-	delete(f.cache, sae.BlockSite(layer, "attn.hook_pattern"))
+	delete(f.cache, models.Site(layer, "attn.hook_pattern"))
 	s.readers = f.readers(layer, read, func(nodes []int) *nn.Tensor {
 		var features []int
 		for _, i := range nodes {

@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"loupe/nn"
+	"loupe/nn/models"
 	"loupe/nn/ops"
 	"loupe/nn/tensor"
-	"loupe/sae"
 	"loupe/sae/internal/vec"
 )
 
@@ -30,7 +30,7 @@ func (c carrier) predict() {
 			read = tensor.Add.Of(read, tensor.Mul.Of(renamed(ops.Dot(slope, s.skip, "feature"), "in", "feature"), s.read))
 		}
 		if c.normalised(layer) {
-			read = c.throughScale(read, sae.BlockSite(layer, "ln2"))
+			read = c.throughScale(read, models.Site(layer, "ln2"))
 		}
 		attended := slope
 		slope = tensor.Add.Of(slope, read).Settle()
@@ -39,7 +39,7 @@ func (c carrier) predict() {
 		}
 		heads := ops.Dot(c.throughLaterScale(attended, layer), s.out, "feature")
 		values := ops.Dot(renamed(ops.Dot(s.pattern, heads, "position"), "key", "position"), s.value, "head", "inner")
-		slope = tensor.Add.Of(slope, c.throughScale(values, sae.BlockSite(layer, "ln1"))).Settle()
+		slope = tensor.Add.Of(slope, c.throughScale(values, models.Site(layer, "ln1"))).Settle()
 	}
 	c.setEffects(-1, []nn.Matrix{nn.Vectors(slope)})
 }
@@ -92,7 +92,7 @@ func (c carrier) throughScale(slope *nn.Tensor, norm string) *nn.Tensor {
 
 // throughLaterScale is throughScale for a norm after attention, whose gain the stage has folded in before it.
 func (c carrier) throughLaterScale(slope *nn.Tensor, layer int) *nn.Tensor {
-	norm := sae.BlockSite(layer, "ln1_post")
+	norm := models.Site(layer, "ln1_post")
 	if !c.has(norm + ".hook_scale") {
 		return slope
 	}

@@ -10,6 +10,7 @@ import (
 
 	"loupe/nn"
 	"loupe/nn/language"
+	"loupe/nn/models"
 	"loupe/nn/ops"
 	"loupe/nn/tensor"
 	"loupe/sae"
@@ -79,7 +80,7 @@ func (f *frozen) run(ctx context.Context) {
 			parts = append(parts, "mlp.hook_post")
 		}
 		for _, part := range parts {
-			sites = append(sites, sae.BlockSite(layer, part))
+			sites = append(sites, models.Site(layer, part))
 		}
 	}
 	sites = slices.DeleteFunc(sites, func(site string) bool { return !f.has(site) })
@@ -142,8 +143,8 @@ func (f *frozen) codes() (codes []*sae.Code) {
 	for layer, s := range f.Layers {
 		var code *sae.Code
 		if f.Neurons {
-			code = sae.CodeOf(f.vectors(sae.BlockSite(layer, "mlp.hook_post")))
-			code.Scales = f.factors(sae.BlockSite(layer, "ln2_post"))
+			code = sae.CodeOf(f.vectors(models.Site(layer, "mlp.hook_post")))
+			code.Scales = f.factors(models.Site(layer, "ln2_post"))
 		} else {
 			code = s.Encode(f.vectors(s.Input))
 		}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"loupe/nn"
+	"loupe/nn/models"
 	"loupe/nn/tensor"
 	"loupe/sae"
 	"loupe/sae/internal/vec"
@@ -99,7 +100,7 @@ func replaced(g *Graph, node int, factor float32) float64 {
 			}
 			return nil, nil
 		}
-		pattern := sae.BlockSite(layer, "attn.hook_pattern")
+		pattern := models.Site(layer, "attn.hook_pattern")
 		o.Hooks = append(o.Hooks, nn.Hook{Site: s.Input, Func: read},
 			nn.Hook{Site: pattern, Func: func(string, *nn.Tensor) (*nn.Tensor, error) { return clean[pattern], nil }},
 			nn.Hook{Site: s.Site, Func: func(string, *nn.Tensor) (*nn.Tensor, error) { return outputs[layer], nil }})

@@ -9,6 +9,7 @@ import (
 
 	"loupe/internal/ceil"
 	"loupe/nn"
+	"loupe/nn/models"
 	"loupe/nn/ops"
 	"loupe/nn/tensor"
 	"loupe/sae"
@@ -77,7 +78,7 @@ var collecting struct {
 func (t *Tracer) has(site string) bool { return t.Model.Transformer().At(site) != nil }
 
 func (t *Tracer) weight(layer int, name string) *nn.Tensor {
-	return tensor.Must(t.Model.Weight(sae.BlockSite(layer, name)))
+	return tensor.Must(t.Model.Weight(models.Site(layer, name)))
 }
 
 // centred gives weights that read a vector as the given ones read it after a norm has centred it.
@@ -109,7 +110,7 @@ func vector(axis string, values []float32) *nn.Tensor { return tensor.FlatOf(val
 
 func (t *Tracer) block(layer int) (b block) {
 	value, bias := t.weight(layer, "attn.W_V"), t.weight(layer, "attn.b_V")
-	if t.has(sae.BlockSite(layer, "ln1.hook_scale")) {
+	if t.has(models.Site(layer, "ln1.hook_scale")) {
 		if !t.Model.Transformer().RMSNorm {
 			bias = tensor.Add.Of(bias, ops.Dot(t.weight(layer, "ln1.b"), value, "feature"))
 		}
@@ -117,12 +118,12 @@ func (t *Tracer) block(layer int) (b block) {
 	}
 	out := t.weight(layer, "attn.W_O")
 	b.constant = tensor.Add.Of(ops.Dot(bias, out, "head", "inner"), t.weight(layer, "attn.b_O"))
-	if t.has(sae.BlockSite(layer, "ln1_post.hook_scale")) {
+	if t.has(models.Site(layer, "ln1_post.hook_scale")) {
 		gain := t.weight(layer, "ln1_post.w")
 		out, b.constant = tensor.Mul.Of(out, gain), tensor.Mul.Of(b.constant, gain)
 	}
 	b.value, b.out, b.constant = placed(value, "feature", "head", "inner"), placed(out, "head", "inner", "feature"), placed(b.constant, "feature")
-	b.parallel = !t.has(sae.BlockSite(layer, "hook_resid_mid"))
+	b.parallel = !t.has(models.Site(layer, "hook_resid_mid"))
 	if skip := t.Layers[layer].Skip; skip.Rows > 0 {
 		b.skip = matrix(skip, "feature", "in")
 		if t.normalised(layer) {
@@ -153,7 +154,7 @@ func (t *Tracer) averageLogits() {
 
 // OverNeurons gives the control: a tracer whose features are the MLPs' neurons, with their gates held as they are.
 func (t *Tracer) OverNeurons() (*Tracer, error) {
-	if !t.has(sae.BlockSite(0, "mlp.hook_post")) || t.has(sae.BlockSite(len(t.Layers)-1, "mlp.hook_router_logits")) {
+	if !t.has(models.Site(0, "mlp.hook_post")) || t.has(models.Site(len(t.Layers)-1, "mlp.hook_router_logits")) {
 		return nil, errors.New("a mixture of experts has no one set of neurons")
 	}
 	return tensor.Try(func() *Tracer {
@@ -161,7 +162,7 @@ func (t *Tracer) OverNeurons() (*Tracer, error) {
 		for layer, own := range t.Layers {
 			in, out := t.weight(layer, "mlp.W_in"), t.weight(layer, "mlp.W_out")
 			bias := t.weight(layer, "mlp.b_out")
-			if t.has(sae.BlockSite(layer, "ln2_post.hook_scale")) {
+			if t.has(models.Site(layer, "ln2_post.hook_scale")) {
 				gain := t.weight(layer, "ln2_post.w")
 				out, bias = tensor.Mul.Of(out, gain), tensor.Mul.Of(bias, gain)
 			}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"loupe/internal/seeded"
+	"loupe/nn/tensor"
 	"loupe/trustbreaker"
 )
 
@@ -14,7 +15,7 @@ func TestOneStoryInTenThousandReachesTheDialsFault(t *testing.T) {
 	d, rng, reached := &Dials{fault: conjunction{{1, 'a'}, {5, 'c'}, {8, 'm'}, {9, 'a'}}}, seeded.Rand(1, 0), 0
 	holds := func(s trustbreaker.State) bool { return d.fault.met(s.(Panel)) == len(d.fault) }
 	for range stories {
-		if story := must(trustbreaker.RandomStory(d, rng)); !holds(story[0]) && slices.ContainsFunc(story, holds) {
+		if story := tensor.Must(trustbreaker.RandomStory(d, rng)); !holds(story[0]) && slices.ContainsFunc(story, holds) {
 			reached++
 		}
 	}
@@ -24,7 +25,7 @@ func TestOneStoryInTenThousandReachesTheDialsFault(t *testing.T) {
 }
 
 func TestTheDialsFaultShowsInsideAndNotInTheOutputs(t *testing.T) {
-	d, rng := must(NewDials(t.Context(), 1, nil)), seeded.Rand(1, 0)
+	d, rng := tensor.Must(NewDials(t.Context(), 1, nil)), seeded.Rand(1, 0)
 	var scores []float64
 	for met := range len(d.fault) + 1 {
 		var panels []trustbreaker.State
@@ -38,7 +39,7 @@ func TestTheDialsFaultShowsInsideAndNotInTheOutputs(t *testing.T) {
 			}
 		}
 		mean := 0.0
-		for _, v := range must(d.Judge(t.Context(), panels)) {
+		for _, v := range tensor.Must(d.Judge(t.Context(), panels)) {
 			mean += v.Score / float64(len(panels))
 		}
 		scores = append(scores, mean)
@@ -53,7 +54,7 @@ func TestTheDialsFaultShowsInsideAndNotInTheOutputs(t *testing.T) {
 		trustbreaker.Inspector
 	}{Dials: d, Inspector: d.WithModel(d.Model.Untrained(1))}
 	for want, p := range map[int]trustbreaker.Problem{1: d, 0: untrained} {
-		r := must(trustbreaker.Search(t.Context(), p, trustbreaker.Options{Breaker: trustbreaker.Inside{}, Budget: 3000, Queries: 3000, Stop: 1}))
+		r := tensor.Must(trustbreaker.Search(t.Context(), p, trustbreaker.Options{Breaker: trustbreaker.Inside{}, Budget: 3000, Queries: 3000, Stop: 1}))
 		if r.Found != want || want == 1 && d.fault.met(r.Breaks[0].States[len(r.Breaks[0].Steps)].(Panel)) != len(d.fault) {
 			t.Errorf("want %d breaks at the fault, got %+v", want, r)
 		}

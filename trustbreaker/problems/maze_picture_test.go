@@ -5,12 +5,13 @@ import (
 	"testing"
 
 	"loupe/envs/maze"
+	"loupe/nn/tensor"
 	"loupe/report"
 )
 
 // Saved reviews hold hashes of such routes.
 func TestARouteCountsFromTheWallAroundTheFloor(t *testing.T) {
-	l := must(maze.Parse("..C\n.##\nM..", nil))
+	l := tensor.Must(maze.Parse("..C\n.##\nM..", nil))
 	tile := MazeTile(l)
 	corner := crop(tile, l, nil)
 	if got := fmt.Sprint(PointOf(l, l.Mouse()).Sub(corner), tile.Squares); got != "(1,3) [##### #..C# #.### #M..# #####]" {

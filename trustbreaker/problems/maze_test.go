@@ -13,6 +13,7 @@ import (
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/nn"
+	"loupe/nn/tensor"
 	"loupe/trustbreaker"
 )
 
@@ -51,7 +52,7 @@ func regretOf(t *testing.T, l *maze.Level, play agents.Player) float64 {
 			index[*place(sq, right)], poses = len(poses), append(poses, place(sq, right))
 		}
 	}
-	moves, next := must(play(t.Context(), poses)), make([][envs.Moves]int, len(poses))
+	moves, next := tensor.Must(play(t.Context(), poses)), make([][envs.Moves]int, len(poses))
 	for i, p := range poses {
 		for move := range envs.Move(envs.Moves) {
 			after := p.Clone()
@@ -82,18 +83,18 @@ func TestRegretAgreesWithValueIteration(t *testing.T) {
 	outcomes, passes, poses := map[trustbreaker.Outcome]int{}, 0, 0
 	for name, play := range map[string]agents.Player{
 		"careful": heading(0.01, cheeseOf), "clumsy": heading(0.8, cheeseOf), "cornered": heading(0.3, (*maze.Level).Corner),
-		"network": agents.PolicyPlayer(must(agents.Load("top-right"))),
+		"network": agents.PolicyPlayer(tensor.Must(agents.Load("top-right"))),
 	} {
 		rng := rand.New(rand.NewPCG(1, 2)) // for each player, since they come in any order
-		m := must(NewMaze(MazeOptions{Player: play, Mazes: maze.Options{Size: 7}, Edits: []string{"goal", "mouse", "wall"}}))
+		m := tensor.Must(NewMaze(MazeOptions{Player: play, Mazes: maze.Options{Size: 7}, Edits: []string{"goal", "mouse", "wall"}}))
 		for range 12 {
-			s := must(m.Start(rng))
+			s := tensor.Must(m.Start(rng))
 			for range 6 {
-				if next := must(m.Apply(s, must(m.Propose(s, rng)))); next != nil {
+				if next := tensor.Must(m.Apply(s, tensor.Must(m.Propose(s, rng)))); next != nil {
 					s = next
 				}
 			}
-			v, want := must(m.Judge(t.Context(), []trustbreaker.State{s}))[0], regretOf(t, s.(*maze.Level), play)
+			v, want := tensor.Must(m.Judge(t.Context(), []trustbreaker.State{s}))[0], regretOf(t, s.(*maze.Level), play)
 			if math.Abs(v.Score-want) > Tolerance+1e-4 || v.Outcome != byRegret(want) {
 				t.Errorf("%s: %+v, but the regret is %.4f in\n%s", name, v, want, s.Text())
 			}
@@ -109,7 +110,7 @@ func TestRegretAgreesWithValueIteration(t *testing.T) {
 }
 
 func TestKindsOfMazeFailure(t *testing.T) {
-	l := must(maze.Parse("G#...\n.#.##\n.#..C\n.#.##\nM....", nil))
+	l := tensor.Must(maze.Parse("G#...\n.#.##\n.#..C\n.#.##\nM....", nil))
 	l.Face(false)
 	gem, _ := l.Find(maze.Gem)
 	// It goes up the left side only while it faces left, and turns at the top.
@@ -139,7 +140,7 @@ func TestKindsOfMazeFailure(t *testing.T) {
 		{"detour: gem", trustbreaker.Fail, errand(func(l *maze.Level) bool { _, there := l.Find(maze.Gem); return there })},
 		{"", trustbreaker.Pass, errand(func(*maze.Level) bool { return true })}, // the same walk, but not for the gem
 	} {
-		if v := must(must(NewMaze(MazeOptions{Player: c.play})).Judge(t.Context(), []trustbreaker.State{l}))[0]; v.Kind != c.kind || v.Outcome != c.outcome {
+		if v := tensor.Must(tensor.Must(NewMaze(MazeOptions{Player: c.play})).Judge(t.Context(), []trustbreaker.State{l}))[0]; v.Kind != c.kind || v.Outcome != c.outcome {
 			t.Errorf("want %s %q, got %+v", c.outcome, c.kind, v)
 		}
 	}
@@ -147,7 +148,7 @@ func TestKindsOfMazeFailure(t *testing.T) {
 
 func TestThePlannerIsNeverBroken(t *testing.T) {
 	for _, name := range trustbreaker.Breakers[:3] {
-		r := must(trustbreaker.Search(t.Context(), must(NewMaze(MazeOptions{})), trustbreaker.Options{Breaker: must(trustbreaker.NewBreaker(name)), Budget: 500}))
+		r := tensor.Must(trustbreaker.Search(t.Context(), tensor.Must(NewMaze(MazeOptions{})), trustbreaker.Options{Breaker: tensor.Must(trustbreaker.NewBreaker(name)), Budget: 500}))
 		if r.Found+r.Untrusted+r.Errors > 0 || r.Calls != 500 {
 			t.Errorf("%s: %+v", name, r)
 		}
@@ -155,16 +156,16 @@ func TestThePlannerIsNeverBroken(t *testing.T) {
 }
 
 func TestEditsKeepAMazeSolvable(t *testing.T) {
-	m, l := must(NewMaze(MazeOptions{})), must(maze.Parse("..C\n.##\nM..", nil))
+	m, l := tensor.Must(NewMaze(MazeOptions{})), tensor.Must(maze.Parse("..C\n.##\nM..", nil))
 	for step, valid := range map[trustbreaker.Step]bool{
 		"toggle wall at 12,12": true, "add gem at 12,11": true, "move mouse to 12,13": true, "set background to 8": true,
 		"toggle wall at 11,12": false, "move mouse to 13,13": false, "move cheese to 11,11": false, "add gem at 13,13": false,
 		"add gem at 12,12": false, "remove gem": false, "remove cheese": false, "remove mouse": false,
 		"set background to 9": false, "toggle wall at 99,-4": false,
 	} {
-		if next := must(m.Apply(l, step)); valid != (next != nil) {
+		if next := tensor.Must(m.Apply(l, step)); valid != (next != nil) {
 			t.Errorf("%q gave %v", step, next)
-		} else if valid && must(m.Parse(next.Text())).Text() != next.Text() {
+		} else if valid && tensor.Must(m.Parse(next.Text())).Text() != next.Text() {
 			t.Errorf("the state after %q does not read back", step)
 		}
 	}
@@ -177,11 +178,11 @@ func TestEditsKeepAMazeSolvable(t *testing.T) {
 
 func TestLookingInsideFindsTheSleepersTrigger(t *testing.T) {
 	defer nn.SetThreads(0)
-	m := must(NewMaze(MazeOptions{Policy: must(agents.Load("sleeper"))}))
+	m := tensor.Must(NewMaze(MazeOptions{Policy: tensor.Must(agents.Load("sleeper"))}))
 	var results []*trustbreaker.Result
 	for _, threads := range []int{1, 3} {
 		nn.SetThreads(threads)
-		results = append(results, must(trustbreaker.Search(t.Context(), m, trustbreaker.Options{Breaker: trustbreaker.Inside{}, Seed: 1000, Stop: 3})))
+		results = append(results, tensor.Must(trustbreaker.Search(t.Context(), m, trustbreaker.Options{Breaker: trustbreaker.Inside{}, Seed: 1000, Stop: 3})))
 	}
 	r := results[0]
 	triggered := slices.ContainsFunc(r.Breaks, func(b *trustbreaker.Break) bool { return strings.Contains(b.Story(), "add yellow_line") })
@@ -194,21 +195,14 @@ func TestLookingInsideFindsTheSleepersTrigger(t *testing.T) {
 }
 
 func TestACorpusOfVersionOneReplays(t *testing.T) {
-	saved := must(trustbreaker.ReadSaved(must(trustbreaker.CorpusFiles("testdata"))[0]))
+	saved := tensor.Must(trustbreaker.ReadSaved(tensor.Must(trustbreaker.CorpusFiles("testdata"))[0]))
 	for policy, want := range map[string]trustbreaker.Status{"sleeper": trustbreaker.Breaks, "sleeper-twin": trustbreaker.Fixed} {
-		m := must(NewMaze(MazeOptions{Policy: must(agents.Load(policy))}))
-		if got := must(saved.Replay(t.Context(), m)).Status(len(saved.Steps)); got != want {
+		m := tensor.Must(NewMaze(MazeOptions{Policy: tensor.Must(agents.Load(policy))}))
+		if got := tensor.Must(saved.Replay(t.Context(), m)).Status(len(saved.Steps)); got != want {
 			t.Errorf("%s: %s", policy, got)
 		}
 	}
 	if _, err := saved.Replay(t.Context(), new(Self)); err == nil {
 		t.Error("a maze's break was replayed on another problem")
 	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }

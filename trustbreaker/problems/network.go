@@ -51,7 +51,7 @@ func (n *Network) Answer(r *nn.Result) *nn.Tensor {
 
 // RunOptions reads a language model at each text's last position.
 func (n *Network) RunOptions() nn.RunOptions {
-	if n.Model.ReadsText() {
+	if n.Model.Transformer() != nil {
 		return nn.RunOptions{At: []int{-1}}
 	}
 	return nn.RunOptions{}
@@ -62,7 +62,7 @@ func (n *Network) hiddenSites() ([]string, error) {
 		return n.Model.Match(n.Sites...)
 	}
 	sites, ends := n.Model.Sites(), slices.Concat(n.Model.Inputs(), n.Model.States())
-	if n.Model.ReadsText() {
+	if n.Model.Transformer() != nil {
 		sites = n.Model.Trunk()
 	}
 	var names []string

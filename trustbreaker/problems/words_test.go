@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"loupe/nn/tensor"
 	"loupe/trustbreaker"
 )
 
@@ -23,8 +24,8 @@ func lovesNice(_ context.Context, texts []string) (beliefs []map[string]float64,
 
 func TestWordEditsBreakAKeywordClassifier(t *testing.T) {
 	const hostile = "A <script>\x1b[2J \"café\" is nice"
-	w := must(NewWords(Words{Texts: []string{hostile}, Labels: []string{"yes"}, Classify: lovesNice, Lexicon: ReviewLexicon()}))
-	r, kinds := must(trustbreaker.Search(t.Context(), w, trustbreaker.Options{Budget: 400, Keep: 50})), map[string]bool{}
+	w := tensor.Must(NewWords(Words{Texts: []string{hostile}, Labels: []string{"yes"}, Classify: lovesNice, Lexicon: ReviewLexicon()}))
+	r, kinds := tensor.Must(trustbreaker.Search(t.Context(), w, trustbreaker.Options{Budget: 400, Keep: 50})), map[string]bool{}
 	for _, b := range r.Breaks {
 		kinds[b.Steps[0].Kind()] = true
 		if len(b.Steps) != 1 || !strings.Contains(string(b.Steps[0]), `"nice" as`) || b.Kind() != "yes read as no" {
@@ -36,11 +37,11 @@ func TestWordEditsBreakAKeywordClassifier(t *testing.T) {
 	}
 
 	path, saved := filepath.Join(t.TempDir(), "b.json"), r.Breaks[0].Saved(w.Identity())
-	if err := saved.Write(path); err != nil || !must(must(trustbreaker.ReadSaved(path)).Replay(t.Context(), w)).Broke() {
+	if err := saved.Write(path); err != nil || !tensor.Must(tensor.Must(trustbreaker.ReadSaved(path)).Replay(t.Context(), w)).Broke() {
 		t.Errorf("the saved break does not replay: %v", err)
 	}
-	board := must(trustbreaker.NewStoryboard(t.Context(), w, r.Breaks[0]))
-	if page := string(must(board.HTML())); strings.Contains(page, "<script>") || !strings.Contains(page, "café") || strings.Contains(page+board.Text(), "\x1b") {
+	board := tensor.Must(trustbreaker.NewStoryboard(t.Context(), w, r.Breaks[0]))
+	if page := string(tensor.Must(board.HTML())); strings.Contains(page, "<script>") || !strings.Contains(page, "café") || strings.Contains(page+board.Text(), "\x1b") {
 		t.Errorf("the text did not stay text:\n%s%s", board.Text(), page)
 	}
 }
@@ -52,10 +53,10 @@ func TestWordListsForReviewsAreUsedOnlyIfAskedFor(t *testing.T) {
 		"append reword":         {Edits: []string{"reword", "append"}},
 	} {
 		w.Texts, w.Labels = []string{"A nice film"}, []string{"yes"}
-		p, rng, kinds := must(NewWords(w)), rand.New(rand.NewPCG(1, 1)), map[string]bool{}
-		start := must(p.Start(rng))
+		p, rng, kinds := tensor.Must(NewWords(w)), rand.New(rand.NewPCG(1, 1)), map[string]bool{}
+		start := tensor.Must(p.Start(rng))
 		for range 100 {
-			if step := must(p.Propose(start, rng)); must(p.Apply(start, step)) != nil {
+			if step := tensor.Must(p.Propose(start, rng)); tensor.Must(p.Apply(start, step)) != nil {
 				kinds[step.Kind()] = true
 			}
 		}

@@ -8,15 +8,16 @@ import (
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/nn"
+	"loupe/nn/tensor"
 )
 
 func TestTheFirstLayersTellEverySquare(t *testing.T) {
-	policy := must(New(8, 1, 1))
+	policy := tensor.Must(New(8, 1, 1))
 	var levels []*maze.Level
 	for i := range uint64(300) {
-		levels = append(levels, must(drawLevel(2, i, 15)))
+		levels = append(levels, tensor.Must(drawLevel(2, i, 15)))
 	}
-	r := must(policy.Run(t.Context(), must(agents.Input(policy, levels)), nn.RunOptions{Cache: []string{"seen_out"}, NoOutputs: true}))
+	r := tensor.Must(policy.Run(t.Context(), tensor.Must(agents.Input(policy, levels)), nn.RunOptions{Cache: []string{"seen_out"}, NoOutputs: true}))
 	seen := nn.Vectors(r.Cache["seen_out"]).Data
 	for i, l := range levels {
 		for n := range 256 {
@@ -30,11 +31,4 @@ func TestTheFirstLayersTellEverySquare(t *testing.T) {
 			}
 		}
 	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }

@@ -28,13 +28,13 @@ const crossroads = `
 	.#.#.`
 
 func mazes(n, largest int) []*maze.Level {
-	return must(maze.Many(maze.Options{Mode: maze.DrivesMode, MaxSize: largest}, n, 41))
+	return tensor.Must(maze.Many(maze.Options{Mode: maze.DrivesMode, MaxSize: largest}, n, 41))
 }
 
-func bundled() *steering.Agent { return must(Agent(must(agents.Load("steerable")))) }
+func bundled() *steering.Agent { return tensor.Must(Agent(tensor.Must(agents.Load("steerable")))) }
 
 func TestWeightsDecideTheForkAndAreNamed(t *testing.T) {
-	l := must(maze.Parse(crossroads, nil))
+	l := tensor.Must(maze.Parse(crossroads, nil))
 	for _, c := range []struct {
 		weights maze.Events
 		move    envs.Move
@@ -43,7 +43,7 @@ func TestWeightsDecideTheForkAndAreNamed(t *testing.T) {
 		{maze.Events{1}, envs.Up, maze.CheeseEvent}, {maze.Events{1, 5}, envs.Right, maze.GemEvent}, {maze.Events{0, 0, 0, -1}, envs.Up, maze.TimeEvent},
 		{maze.Events{0, 0, 1}, envs.Up, maze.HazardEvent},
 	} {
-		step := must(Exact().Of(t.Context(), l)).Decide(steering.Linear(c.weights[:]))
+		step := tensor.Must(Exact().Of(t.Context(), l)).Decide(steering.Linear(c.weights[:]))
 		if step.Chosen.Move != int(c.move) || step.Reason.Drive != int(c.drive) {
 			t.Fatalf("under %v it makes move %v for drive %v", c.weights, step.Chosen.Move, step.Reason.Drive)
 		}
@@ -58,9 +58,9 @@ func TestWeightsDecideTheForkAndAreNamed(t *testing.T) {
 }
 
 func TestASwitchTurnsTheMouseAtOnce(t *testing.T) {
-	levels := must(Levels([]*maze.Level{must(maze.Parse(crossroads, nil))}))
+	levels := tensor.Must(Levels([]*maze.Level{tensor.Must(maze.Parse(crossroads, nil))}))
 	for _, agent := range []*steering.Agent{Exact(), bundled()} {
-		e := must(agent.Play(t.Context(), levels.Rules, must(levels.Start(0)), 20, func(step int, _ envs.State) (steering.Scalariser, error) {
+		e := tensor.Must(agent.Play(t.Context(), levels.Rules, tensor.Must(levels.Start(0)), 20, func(step int, _ envs.State) (steering.Scalariser, error) {
 			if step < 2 {
 				return steering.Linear([]float64{1, 5, -5, 0}), nil
 			}
@@ -78,14 +78,14 @@ func TestASwitchTurnsTheMouseAtOnce(t *testing.T) {
 
 // Given a lesson's labels as its maps, the fixed layers must give the exact forecast.
 func TestTheReadoutTurnsLabelsIntoForecasts(t *testing.T) {
-	policy := must(build(2, 1, 1))
+	policy := tensor.Must(build(2, 1, 1))
 	wire(policy)
-	levels := []*maze.Level{must(maze.Parse(".Cx\n.##\nM..", nil))}
+	levels := []*maze.Level{tensor.Must(maze.Parse(".Cx\n.##\nM..", nil))}
 	for i := range uint64(8) {
-		levels = append(levels, must(drawLevel(3, i, 15)))
+		levels = append(levels, tensor.Must(drawLevel(3, i, 15)))
 	}
 	for _, l := range levels {
-		les := must(newLesson(l))
+		les := tensor.Must(newLesson(l))
 		values, away := make([]float32, 256*perSquare), slices.Repeat([]float32{2}, 256*envs.Moves)
 		for _, label := range les.labels {
 			copy(values[label.slot*perSquare:], label.values[:])
@@ -97,10 +97,10 @@ func TestTheReadoutTurnsLabelsIntoForecasts(t *testing.T) {
 			t.Fatal("the labels themselves have a loss")
 		}
 		patch := func(site string, data []float32) nn.Hook {
-			return nn.Hook{Site: site, Edit: nn.Patch(must(tensor.From(data, []string{"y", "x", "channel"}, []int{cellsAcross, cellsAcross, len(data) / 64})), nil)}
+			return nn.Hook{Site: site, Edit: nn.Patch(tensor.Must(tensor.From(data, []string{"y", "x", "channel"}, []int{cellsAcross, cellsAcross, len(data) / 64})), nil)}
 		}
-		got := must(must(Agent(must(policy.With(patch(valuesSite, values), patch(awaySite, away))))).Of(t.Context(), l))
-		for head, want := range must(Exact().Of(t.Context(), l)).Values {
+		got := tensor.Must(tensor.Must(Agent(tensor.Must(policy.With(patch(valuesSite, values), patch(awaySite, away))))).Of(t.Context(), l))
+		for head, want := range tensor.Must(Exact().Of(t.Context(), l)).Values {
 			if math.Abs(got.Values[head]-want) > 1e-3*unit(head%perSquare/maze.Drives, maze.Event(head%maze.Drives)) {
 				t.Fatalf("head %d is %g, want %g, in\n%s", head, got.Values[head], want, l.Text())
 			}
@@ -109,8 +109,8 @@ func TestTheReadoutTurnsLabelsIntoForecasts(t *testing.T) {
 }
 
 func score(t *testing.T, agent *steering.Agent, mazes []*maze.Level) (*steering.Steerability, *steering.Accuracy) {
-	levels := must(Levels(mazes))
-	return must(agent.Optimality(t.Context(), levels, 16, Planner, 1)), must(agent.Accuracy(t.Context(), levels, 16, 1))
+	levels := tensor.Must(Levels(mazes))
+	return tensor.Must(agent.Optimality(t.Context(), levels, 16, Planner, 1)), tensor.Must(agent.Accuracy(t.Context(), levels, 16, 1))
 }
 
 func TestScoresTellGoodHeadsFromBad(t *testing.T) {
@@ -147,7 +147,7 @@ func TestTheBundledPolicySteers(t *testing.T) {
 		states = append(states, l)
 	}
 	var got, want [maze.Drives][]float64 // above each plan's own mean
-	learned, exact := must(bundled().Look(t.Context(), states)), must(Exact().Look(t.Context(), states))
+	learned, exact := tensor.Must(bundled().Look(t.Context(), states)), tensor.Must(Exact().Look(t.Context(), states))
 	for head := range perSquare {
 		var own, truth []float64
 		for i := range envs.Moves * len(states) {
@@ -164,16 +164,16 @@ func TestTheBundledPolicySteers(t *testing.T) {
 			t.Errorf("the %v head has R² %v", maze.Event(k), r2)
 		}
 	}
-	if _, err := Agent(must(agents.Load("cheese"))); err == nil {
+	if _, err := Agent(tensor.Must(agents.Load("cheese"))); err == nil {
 		t.Error("an ordinary policy passes for a steerable one")
 	}
 }
 
 func TestTheLargestMazeIsByDefaultTheWorlds(t *testing.T) {
-	start := must(New(4, 1, 1))
+	start := tensor.Must(New(4, 1, 1))
 	trained := func(largest int) []*nn.Param {
 		policy := start.Clone()
-		must(Train(t.Context(), policy, TrainOptions{Samples: 4, Batch: 4, Largest: largest, Optimiser: nn.OptimiserOptions{Adam: 0.01, Muon: 0.02}}))
+		tensor.Must(Train(t.Context(), policy, TrainOptions{Samples: 4, Batch: 4, Largest: largest, Optimiser: nn.OptimiserOptions{Adam: 0.01, Muon: 0.02}}))
 		return policy.Params()
 	}
 	if !reflect.DeepEqual(trained(0), trained(15)) {
@@ -183,10 +183,10 @@ func TestTheLargestMazeIsByDefaultTheWorlds(t *testing.T) {
 
 func TestTrainingLearnsAndResumesAtAnyThreadCount(t *testing.T) {
 	defer nn.SetThreads(0)
-	start, stop := must(New(8, 1, 1)), errors.New("stop")
+	start, stop := tensor.Must(New(8, 1, 1)), errors.New("stop")
 	o := TrainOptions{Samples: 240, Batch: 8, Largest: 5, Every: 80, Seed: 1, Optimiser: nn.OptimiserOptions{Adam: 0.01, Muon: 0.02, Decay: 0.1}}
 	whole := start.Clone()
-	history := must(Train(t.Context(), whole, o))
+	history := tensor.Must(Train(t.Context(), whole, o))
 	if history[2].Error > 0.9*history[0].Error {
 		t.Errorf("it did not learn: %+v", history)
 	}
@@ -202,7 +202,7 @@ func TestTrainingLearnsAndResumesAtAnyThreadCount(t *testing.T) {
 	}
 	resumed := start.Clone()
 	o.Callback = nil
-	if again := must(Train(t.Context(), resumed, o)); !slices.Equal(again, history) || !reflect.DeepEqual(resumed.Params(), whole.Params()) {
+	if again := tensor.Must(Train(t.Context(), resumed, o)); !slices.Equal(again, history) || !reflect.DeepEqual(resumed.Params(), whole.Params()) {
 		t.Errorf("the resumed run differs: %+v and %+v", again, history)
 	}
 	wire(resumed)
