@@ -313,3 +313,18 @@ func TestErrorsNameTheCause(t *testing.T) {
 	_, err = Clone(background, policy, DefaultCloneOptions())
 	wantError(t, err, "wrong sprite theme")
 }
+
+func TestCloningInBFloat16ReachesTheSameLoss(t *testing.T) {
+	o := DefaultCloneOptions()
+	o.Samples, o.Batch, o.Every, o.Mode = 1200, 40, 400, "easy"
+	var fall [2]float64
+	for i, precision := range []nn.Precision{nn.Float32, nn.BFloat16} {
+		policy := must(nn.Impala(1, 1))
+		policy.SetPrecision(precision)
+		history := must(Clone(background, policy, o))
+		fall[i] = history[0].Loss - history[2].Loss
+	}
+	if fall[0] < 0.1 || math.Abs(fall[1]-fall[0]) > 0.1*fall[0] {
+		t.Errorf("the loss fell by %g in float32, and %g in bfloat16", fall[0], fall[1])
+	}
+}

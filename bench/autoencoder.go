@@ -20,23 +20,29 @@ const (
 
 func init() {
 	tasks["sae"] = trainAutoencoder
-	add := func(name string, kind sae.Kind, share int, target float64) {
+	add := func(name string, kind sae.Kind, share int, target float64, precision nn.Precision) {
 		added = append(added, trial{name: name, prepares: true, run: func(b *bench) ([]row, error) {
 			j := b.fill(job{Task: "sae", Width: b.size(768, 32), Batch: b.size(4096, 256)})
 			j.Options = map[string]any{"name": name, "kind": string(kind), "features": float64(8 * j.Width), "k": float64(max(2, 8*j.Width/share)),
-				"rate": autoencoderRate, "penalty": autoencoderPenalty}
+				"rate": autoencoderRate, "penalty": autoencoderPenalty, "precision": string(precision)}
 			if err := j.writeAutoencoder(); err != nil {
 				return nil, err
 			}
-			return match{job: j, script: "autoencoder.py", target: target, flops: float64(2 * j.Width * 8 * j.Width), tolerance: outputTolerance}.run(b)
+			m := match{job: j, script: "autoencoder.py", target: target, flops: float64(2 * j.Width * 8 * j.Width), tolerance: outputTolerance}
+			if precision == nn.BFloat16 {
+				m.tolerance, m.limit = roundingTolerance, halfLimit
+			}
+			return m.run(b)
 		}})
 	}
 	const sparse, half = 192, 2 // 32 of 6,144 features fire, or half of them
-	add("sae-topk", sae.TopK, sparse, 4)
+	add("sae-topk", sae.TopK, sparse, 4, nn.Float32)
 	for _, kind := range []sae.Kind{sae.BatchTopK, sae.Matryoshka, sae.JumpReLU, sae.Gated, sae.ReLU} {
-		add("sae-"+string(kind), kind, sparse, 2)
+		add("sae-"+string(kind), kind, sparse, 2, nn.Float32)
 	}
-	add("sae-relu-dense", sae.ReLU, half, 2)
+	add("sae-relu-dense", sae.ReLU, half, 2, nn.Float32)
+	add("sae-topk16", sae.TopK, sparse, 2.5, nn.BFloat16)
+	add("sae-relu-dense16", sae.ReLU, half, 2.5, nn.BFloat16)
 }
 
 // autoencoder gives a fresh trainer, and its batch of rows of about unit length.
@@ -46,7 +52,7 @@ func (j job) autoencoder() (*sae.Trainer, nn.Matrix, error) {
 		x.Data[i] = float32(rng.NormFloat64() / math.Sqrt(float64(j.Width)))
 	}
 	r := sae.Recipe{Kind: sae.Kind(j.Options["kind"].(string)), Features: int(j.Options["features"].(float64)), K: int(j.Options["k"].(float64)),
-		Rate: autoencoderRate, Seed: seed}
+		Rate: autoencoderRate, Seed: seed, Precision: j.precision()}
 	if r.Kind == sae.ReLU || r.Kind == sae.Gated || r.Kind == sae.JumpReLU {
 		r.Penalty = autoencoderPenalty
 	}

@@ -17,6 +17,8 @@ import (
 const (
 	outputTolerance   = 1e-4
 	gradientTolerance = 1e-2
+	// In bfloat16 it decides for many more.
+	roundedGradientTolerance = 0.2
 )
 
 // procgenQuoted is the steps a second of Procgen on one core of a Zen 5.
@@ -33,7 +35,7 @@ type trial struct {
 func cases() []trial {
 	duel := func(name string, d duel) trial { return trial{name: name, run: d.run, prepares: true} }
 	return slices.Concat([]trial{
-		duel("forward-w1", duelOf("forward", 1, 1000, 2).withLua()),
+		duel("forward-w1", duelOf("forward", 1, 1000, 3).withLua()),
 		duel("forward-w2", duelOf("forward", 2, 1000, 2)),
 		duel("forward-w4", duelOf("forward", 4, 1000, 2)),
 		duel("batch1-w1", duelOf("forward", 1, 1, 3).oneBatch().withLua()),
@@ -42,6 +44,10 @@ func cases() []trial {
 		duel("train-w1", duelOf("train", 1, 128, 2)),
 		duel("train-w2", duelOf("train", 2, 128, 2)),
 		duel("train-w4", duelOf("train", 4, 128, 2)),
+		duel("forward16-w1", duelOf("forward", 1, 1000, 2.5).atBestPrecision()),
+		duel("forward16-w4", duelOf("forward", 4, 1000, 2.5).atBestPrecision()),
+		duel("train16-w1", duelOf("train", 1, 128, 2.5).atBestPrecision()),
+		duel("train16-w4", duelOf("train", 4, 128, 2.5).atBestPrecision()),
 		duel("ablate", duelOf("ablate", 1, 100, 5).withLua()),
 		duel("field", duelOf("field", 1, 100, 5).withLua()),
 		duel("cache", duelOf("cache", 1, 1500, 2)),
@@ -142,6 +148,12 @@ func (d duel) oneBatch() duel   { d.Batch = d.N; return d }
 func (d duel) withLua() duel    { d.lua = true; return d }
 func (d duel) heldToAVX2() duel { d.avx2 = true; return d }
 
+// atBestPrecision has loupe take bfloat16, and lets the peer choose.
+func (d duel) atBestPrecision() duel {
+	d.Options = map[string]any{"precision": string(nn.BFloat16)}
+	return d
+}
+
 // fill completes a job with the settings of the run.
 func (b *bench) fill(j job) job {
 	j.Dir, j.Engine, j.Quick, j.Prepare = b.dir, b.engine, b.quick, b.prepare
@@ -173,7 +185,11 @@ func (d duel) run(b *bench) ([]row, error) {
 	if j.Task == "train" {
 		j.N, tolerance, flops = peer.Batch, gradientTolerance, 3*flops
 	}
-	limit, err := b.limit(floatLimit, d.avx2)
+	bare := floatLimit
+	if j.precision() == nn.BFloat16 {
+		bare, tolerance = halfLimit, map[string]float64{"forward": roundingTolerance, "train": roundedGradientTolerance}[j.Task]
+	}
+	limit, err := b.limit(bare, d.avx2)
 	if err != nil {
 		return nil, err
 	}

@@ -34,6 +34,12 @@ type job struct {
 
 func (j job) weights() string { return filepath.Join(j.Dir, "weights.safetensors") }
 
+// precision is loupe's, or "" for the default.
+func (j job) precision() nn.Precision {
+	name, _ := j.Options["precision"].(string)
+	return nn.Precision(name)
+}
+
 func (j job) mazes() ([]*maze.Level, error) { return maze.Many(maze.Options{}, j.N, seed) }
 
 // writeWeights saves a random policy. Unlike a fresh one, it has biases and

@@ -96,6 +96,7 @@ func start(j job) (work, error) {
 	if err != nil {
 		return work{}, err
 	}
+	m.SetPrecision(j.precision())
 	levels, err := j.mazes()
 	if err != nil {
 		return work{}, err
@@ -201,7 +202,10 @@ func train(m *nn.Model, in nn.Input) (work, error) {
 		for _, p := range params {
 			outputs = append(outputs, o.Weights[p.ID])
 		}
-		o.Weights = optimiser.Gradients()                  // from now on they may stay on the device
+		o.Weights = optimiser.Gradients() // from now on they may stay on the device
+		if m.Precision() == nn.BFloat16 { // a step this small is lost in rounding
+			return outputs
+		}
 		before, _ := initial.Run(ctx, in, nn.RunOptions{}) // run has accepted this input
 		after, _ := m.Run(ctx, in, nn.RunOptions{})
 		moved := slices.Clone(after.Logits.Floats())

@@ -48,6 +48,7 @@ print(net:run({ x = nn.tensor{ 1, 2 } }, { state = first.state }).sum)`
 					{"check", anyNamedTensors, nil, "the inputs, and what PyTorch gave for them at any outputs or sites; a difference is an error"},
 					{"tolerance", aPositive, 1e-4, "of the check, as a share of a tensor's largest value"},
 					{"seed", aSeed, 0, "for the weights, if there is no file"},
+					precisionOption("of its products, after the check"),
 				}, settingOptions...),
 				doc:     "Makes a network of your own architecture. The function runs once, on layers that stand for one example. What policy:save writes holds the architecture, so nn.load and every script can read it.",
 				returns: "a policy",
@@ -129,6 +130,7 @@ func define(c *call) any {
 		c.check(m.Check(c.context(), nn.Named(inputs), want, c.number("tolerance")))
 	}
 	c.overrideSetting(m)
+	m.SetPrecision(c.precision())
 	return m
 }
 

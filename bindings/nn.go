@@ -94,18 +94,19 @@ A site is a named activation. Where sites are asked for, a pattern may stand for
 				args: []param{{"name", aString, required, `"cheese", "gem", "top-right", "no-gem", "heist", a PyTorch, safetensors, ONNX or Stable-Baselines3 file, a language model's or a LoRA adapter's folder, or a Hugging Face name such as "distilbert/distilgpt2", perhaps with @revision`}},
 				options: append(slices.Concat(settingOptions, formatOptions), familyOption,
 					param{"ignore", someStrings, nil, "keys of a transformer's config.json that loupe does not know, and that have no effect"},
-					param{"precision", oneOf("float32", "bfloat16"), "float32", "of a transformer's products; bfloat16 rounds its matrices, and is faster on a CPU with AVX-512 BF16"}),
+					precisionOption("of its products, and of a transformer's stored matrices")),
 				doc:     "Loads a policy or a language model. No code in its files is run. Downloads go to Hugging Face's own cache.",
 				returns: "a policy, or an lm",
 				example: `print(nn.load("cheese"))`,
 				run: func(c *call) any {
-					o := models.Options{Family: get[models.Family](c, "family"), BFloat16: c.text("precision") == "bfloat16", Ignore: c.texts("ignore")}
+					o := models.Options{Family: get[models.Family](c, "family"), BFloat16: c.precision() == nn.BFloat16, Ignore: c.texts("ignore")}
 					m, err := c.loadModel(c.text("name"), o, c.formatOptions())
 					c.check(err)
-					if policy, ok := m.(*nn.Model); ok && (c.given("family") || c.given("ignore") || c.text("precision") != "float32") {
-						c.fail("%s is not a transformer's folder, so it has no family or config.json, and runs in float32", c.text("name"))
+					if policy, ok := m.(*nn.Model); ok && (c.given("family") || c.given("ignore")) {
+						c.fail("%s is not a transformer's folder, so it has no family or config.json", c.text("name"))
 					} else if ok {
 						c.overrideSetting(policy)
+						policy.SetPrecision(c.precision())
 					} else if slices.ContainsFunc(names(settingOptions), c.given) {
 						c.fail("%s is a language model, so it has no %s", c.text("name"), alternatives(names(settingOptions)))
 					} else if slices.ContainsFunc(names(formatOptions), c.given) {
@@ -119,11 +120,12 @@ A site is a named activation. Where sites are asked for, a pattern may stand for
 				options: []param{
 					{"width", whole(1, nn.MaxWidth), 1, "its blocks have 16, 32 and 32 times width channels"},
 					{"seed", aSeed, 0, "for the weights"},
+					policyPrecision,
 				},
 				doc:     "Makes an untrained IMPALA policy.",
 				returns: "a policy",
 				example: "print(nn.impala{ width = 2, seed = 1 }.parameters)",
-				run:     func(c *call) any { return c.result(nn.Impala(c.int("width"), c.seed())) },
+				run:     func(c *call) any { return c.inPrecision(nn.Impala(c.int("width"), c.seed())) },
 			},
 		}, editFunctions(), tensorFunctions(), tensorProducts(), gradFunctions())}
 }

@@ -86,6 +86,7 @@ func policyClass() class {
 			fieldOf("parameters", "how many weights it has", func(m *nn.Model) any { return m.NumParams() }),
 			fieldOf("inputs", "the names of its inputs", func(m *nn.Model) any { return each(m.Inputs(), func(s nn.Site) string { return s.Name }) }),
 			fieldOf("states", "the names of those that it carries from run to run", func(m *nn.Model) any { return each(m.States(), func(s nn.Site) string { return s.Name }) }),
+			fieldOf("precision", "that of its products", func(m *nn.Model) any { return string(m.Precision()) }),
 			fieldOf("theme", `the sprites that it was trained on: "loupe", "procgen", or "any" if untrained`, func(m *nn.Model) any { return cmp.Or(m.Theme, "any") }),
 		},
 		methods: append(modelMethods(policyKind), policyUpkeep()...),

@@ -38,12 +38,13 @@ print(played.cache["embedder.relufc_out"]:size("batch"), #played.tick, played.ep
 			{"width", whole(1, 4096), 64, "of its two hidden layers, and its memory"},
 			{"memory", aFlag, false, "adds an LSTM before the heads"},
 			{"seed", aSeed, 0, "for the weights"},
+			policyPrecision,
 		},
 		doc:     "Makes an untrained agent that fits a world, for agents.ppo. A picture goes through convolutions first, and anything else straight to the hidden layers.",
 		returns: "a policy",
 		example: `print(agents.network{ environment = "coin", memory = true })`,
 		run: func(c *call) any {
-			return c.result(agents.NewNetwork(c.openWorld(nil, ""), agents.NetworkOptions{Width: c.int("width"), Memory: c.flag("memory"), Seed: c.seed()}))
+			return c.inPrecision(agents.NewNetwork(c.openWorld(nil, ""), agents.NetworkOptions{Width: c.int("width"), Memory: c.flag("memory"), Seed: c.seed()}))
 		},
 	}}}
 }

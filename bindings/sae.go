@@ -16,6 +16,7 @@ import (
 
 	"loupe/agents"
 	"loupe/envs"
+	"loupe/nn"
 	"loupe/nn/hub"
 	"loupe/nn/tensor"
 	"loupe/sae"
@@ -61,6 +62,7 @@ var (
 		{"buffer", anIndex, 0, "tokens shuffled together; 0 is 131,072, or as many as fit in 512 MB"},
 		{"rate", between(0, 1), 0.0, "Adam's peak rate; 0 sets it by the width and the steps"},
 		{"seed", aSeed, 0, "for the weights and the order of the data"},
+		precisionOption("of the products in training"),
 	}
 )
 
@@ -111,7 +113,7 @@ print(sae.load(report.path("mine")))`,
 func (c *call) autoencoderRecipe() sae.Options {
 	o := sae.Options{Rows: c.int("tokens"), Batch: c.int("batch"), Buffer: c.int("buffer"),
 		Recipe: sae.Recipe{Kind: sae.Kind(c.text("kind")), Features: c.int("features"), K: c.int("k"), Penalty: c.number("penalty"),
-			Groups: get[[]int](c, "groups"), Fade: c.flag("fade"), Rate: c.number("rate"), Seed: c.seed()}}
+			Groups: get[[]int](c, "groups"), Fade: c.flag("fade"), Rate: c.number("rate"), Seed: c.seed(), Precision: c.precision()}}
 	if c.flag("cache") {
 		var err error
 		o.Cache, err = c.cacheFolder("sae")
@@ -150,6 +152,9 @@ func trainAutoencoders(c *call) any {
 	}
 	on := get[subject](c, "model")
 	o.Model, o.BOS = on.describe()
+	if policy, ok := on.model.(*nn.Model); ok && on.name != "" { // it was loaded for this call
+		policy.SetPrecision(o.Precision)
+	}
 	if o.Sites == nil {
 		o.Sites = []string{sae.DefaultSite(network(on.model))}
 	}

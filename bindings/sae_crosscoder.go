@@ -18,7 +18,7 @@ func crosscoderPart() module {
 			{"tuned", aSubject, required, "another of its shape, such as its fine-tune"},
 			{"site", aString, nil, "by default one in the middle"},
 			{"kind", oneOf(sae.Kinds()...), string(sae.BatchTopK), "how features are chosen"},
-		}, samplingOptions(500), optionsNamed(recipeOptions, "features", "k", "penalty", "tokens", "batch", "buffer", "rate"),
+		}, samplingOptions(500), optionsNamed(recipeOptions, "features", "k", "penalty", "tokens", "batch", "buffer", "rate", "precision"),
 			[]param{{"contexts", whole(1, 100), 8, "how many for each feature"}}, titleOptions("crosscoder")),
 		doc: fmt.Sprintf(`Trains one dictionary on a site of both models, and lists the features that differ between them on the held-out tenth of the data. It saves a page of those.
 A feature's change is the distance between its two directions, over the sum of their lengths. It differs if that is at least %g, and it explains some of the difference between the models' vectors.`, sae.LeastChange),
@@ -41,7 +41,7 @@ func crosscode(c *call) any {
 	update, finish := c.progress("training")
 	defer finish()
 	o := sae.Options{Sites: []string{cmp.Or(c.text("site"), sae.DefaultSite(network(base.model)))}, Rows: c.int("tokens"), Batch: c.int("batch"), Buffer: c.int("buffer"), Progress: byShare(update),
-		Recipe: sae.Recipe{Kind: sae.Kind(c.text("kind")), Features: c.int("features"), K: c.int("k"), Penalty: c.number("penalty"), Rate: c.number("rate"), Seed: c.seed()}}
+		Recipe: sae.Recipe{Kind: sae.Kind(c.text("kind")), Features: c.int("features"), K: c.int("k"), Penalty: c.number("penalty"), Rate: c.number("rate"), Seed: c.seed(), Precision: c.precision()}}
 	o.Model, o.BOS = base.describe()
 	train, held := c.exampleData(base.model, o.BOS, c.seed()).Split()
 	examples, err := held.Sample(c.int("n"), c.seed())

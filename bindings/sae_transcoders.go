@@ -56,7 +56,7 @@ func transcodersPart() module {
 			{"k", whole(1, sae.MaxFeatures), 32, "features for each token and layer"},
 			{"tokens", whole(2, largestWhole), 3 << 17, "how many to train on, going round the data again if need be"},
 			{"written", whole(1, 1<<26), 1 << 17, "with no data, how many tokens the model writes for it"},
-		}, optionsNamed(exampleOptions, "data", "context"), optionsNamed(recipeOptions, "batch", "rate", "seed"), []param{
+		}, optionsNamed(exampleOptions, "data", "context"), optionsNamed(recipeOptions, "batch", "rate", "seed", "precision"), []param{
 			{"buffer", anIndex, 0, "tokens shuffled together; 0 is 16,384, or as many as fit in 1 GB"},
 			{"cache", aFlag, true, "keeps the transcoders and the written text in loupe's cache, where the same call finds them"},
 		}),
@@ -109,7 +109,7 @@ func (c *call) loadTranscoders(lm *language.Model, sample *sae.Data) *sae.Transc
 
 func (c *call) trainTranscoders(lm *language.Model, set *autoencoderSet) *sae.Transcoders {
 	o := sae.TranscoderOptions{Form: sae.Form(c.text("form")), OutputsOnly: !c.flag("effects"), Options: sae.Options{Model: lm.Name, Rows: c.int("tokens"), Batch: c.int("batch"), Buffer: c.int("buffer"),
-		Recipe: sae.Recipe{Kind: sae.Kind(c.text("kind")), Features: c.int("features"), K: min(c.int("k"), c.int("features")), Rate: c.number("rate"), Seed: c.seed()}}}
+		Recipe: sae.Recipe{Kind: sae.Kind(c.text("kind")), Features: c.int("features"), K: min(c.int("k"), c.int("features")), Rate: c.number("rate"), Seed: c.seed(), Precision: c.precision()}}}
 	written := 0
 	if set.data == nil {
 		written = c.int("written")

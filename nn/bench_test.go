@@ -18,18 +18,21 @@ func randomFrames(n int) Input {
 func benchmarkImpala(b *testing.B, batches []int, prepare func(m *Model, in Input) func() error) {
 	for _, width := range []int{1, 2, 4} {
 		for _, batch := range batches {
-			b.Run(fmt.Sprintf("w%d/b%d", width, batch), func(b *testing.B) {
-				m, _ := Impala(width, 1)
-				once := prepare(m, randomFrames(batch))
-				err := once()
-				for err == nil && b.Loop() {
-					err = once()
-				}
-				if err != nil {
-					b.Fatal(err)
-				}
-				b.ReportMetric(float64(b.N*batch)/b.Elapsed().Seconds(), "frames/s")
-			})
+			for _, precision := range []Precision{Float32, BFloat16} {
+				b.Run(fmt.Sprintf("w%d/b%d/%s", width, batch, precision), func(b *testing.B) {
+					m, _ := Impala(width, 1)
+					m.SetPrecision(precision)
+					once := prepare(m, randomFrames(batch))
+					err := once()
+					for err == nil && b.Loop() {
+						err = once()
+					}
+					if err != nil {
+						b.Fatal(err)
+					}
+					b.ReportMetric(float64(b.N*batch)/b.Elapsed().Seconds(), "frames/s")
+				})
+			}
 		}
 	}
 }

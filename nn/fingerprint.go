@@ -12,14 +12,14 @@ var ErrUnknown = digest.ErrUnknown
 // and a view's hooks. A hook that is a function has none, which gives ErrUnknown:
 // nothing may then be reused. It reads all the weights, so take it once for a job.
 //
-// It is the weights' digest, and then "+" and that of the rest. An IMPALA without
+// It is the weights' digest, and then "+" and that of the rest. An IMPALA in float32 without
 // hooks has no rest, as its weights tell its architecture. Stored files hold it.
 func (m *Model) Fingerprint() (string, error) {
 	var rest digest.Hash
 	architecture := m.description
 	rest.Add(architecture)
-	if m.text != nil && m.text.Precision() != "float32" {
-		rest.Add(m.text.Precision())
+	if m.Precision() != Float32 {
+		rest.Add(string(m.Precision()))
 	}
 	for _, hook := range m.hooks {
 		if hook.Func != nil {
@@ -36,7 +36,7 @@ func (m *Model) Fingerprint() (string, error) {
 	for _, p := range m.graph.Params {
 		weights[p.Name] = p.Floats
 	}
-	if architecture == "" && !m.Hooked() {
+	if architecture == "" && !m.Hooked() && m.Precision() == Float32 {
 		return digest.EachArray(weights), nil
 	}
 	return digest.EachArray(weights) + "+" + sum, nil

@@ -20,6 +20,8 @@ func TestFingerprintsTellModelsApart(t *testing.T) {
 	seen := map[string]string{}
 	for name, build := range map[string]func() *Model{
 		"a policy":            small,
+		"an IMPALA":           func() *Model { return untrained(t) },
+		"in bfloat16":         func() *Model { return rounded(untrained(t)) },
 		"one weight changed":  func() *Model { return nudged(small()) },
 		"the same weights":    func() *Model { return checked(designed(strings.Replace(smallDesign, "c2+p2", "c2+r", 1))) },
 		"a hook":              func() *Model { return view(Zero(Where{"channel": {0}})) },

@@ -70,6 +70,9 @@ func (m *Model) sizedFor(in Input) (*Model, error) {
 	if twin.graph.Version != m.graph.Version {
 		twin.graph.Version = m.graph.Version
 	}
+	if twin.graph.BFloat16 != m.graph.BFloat16 {
+		twin.graph.BFloat16 = m.graph.BFloat16
+	}
 	return &Model{network: twin, hooks: m.hooks}, nil
 }
 

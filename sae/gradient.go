@@ -32,7 +32,7 @@ func (t *Trainer) gradient() (Reading, float64) {
 	case JumpReLU:
 		active = active.mapped(func(e Entry) float32 { return jump(e.Value, w.Threshold[e.Index]) })
 	}
-	main := newPass(t.x, code, active, t.groupEnds(), w.Decoder, t.grad)
+	main := t.newPass(code, active, t.groupEnds(), w.Decoder, t.grad)
 
 	clear(t.grad.vectors)
 	weights := t.groupWeights()
@@ -115,8 +115,12 @@ func (t *Trainer) bandwidth() float32 {
 // candidates gives the pre-activations that have a gradient.
 func (t *Trainer) candidates() *Code {
 	w := t.weights
-	search := scan{encoder: w.Encoder, bias: w.EncoderBias, room: &t.room}
-	if screenPays(w.Encoder, t.Entries) {
+	search := scan{encoder: w.Encoder, bias: w.EncoderBias, room: &t.room, trusting: t.Precision == nn.BFloat16}
+	confirmed := t.Entries
+	if search.trusting {
+		confirmed = 0
+	}
+	if screenPays(w.Encoder, confirmed) {
 		t.screen.update(w.Encoder)
 		search.screen = &t.screen
 	}
@@ -303,7 +307,7 @@ func (t *Trainer) auxGradient(dead []int, errors nn.Matrix, weight float32) para
 		return grad
 	}
 	code := scan{encoder: part.Encoder, bias: part.EncoderBias, most: max(1, width/2)}.run(t.x)
-	aux, slopes := newPass(t.x, code, code, []int{len(dead)}, part.Decoder, grad), []nn.Matrix{vec.NewRows(rows, errors.Cols)}
+	aux, slopes := t.newPass(code, code, []int{len(dead)}, part.Decoder, grad), []nn.Matrix{vec.NewRows(rows, errors.Cols)}
 	aux.reconstruct(aux.code, []float32{float32(auxWeight * float64(rows) / m.scatter())}, nil, residual, slopes, nil)
 	aux.backward(slopes, linear(grad.EncoderBias, 0), func(int, bool) {})
 	return grad

@@ -116,7 +116,7 @@ func TestTrainingGradientsMatchFiniteDifferences(t *testing.T) {
 		for _, k := range []int{5, 30} {
 			trainer := midway(kind, k)
 			chosen := trainer.candidates()
-			if dense := newPass(trainer.x, chosen, chosen, trainer.groupEnds(), trainer.weights.Decoder, parameters{}).dense; dense != (k == 30) {
+			if dense := trainer.newPass(chosen, chosen, trainer.groupEnds(), trainer.weights.Decoder, parameters{}).dense; dense != (k == 30) {
 				t.Fatalf("with k = %d the pass should take the other path", k)
 			}
 			reading, square := trainer.gradient()

@@ -19,6 +19,7 @@ type pass struct {
 	// gateErrors, for Gated, is the gradient at the reconstruction from the gates.
 	gateErrors nn.Matrix
 	dense      bool
+	precision  nn.Precision // of dense products
 	// Slab s, which one thread takes at a time, is the features from lows[s] up to
 	// lows[s+1]. Group g is the slabs from firstSlab[g] up to firstSlab[g+1].
 	lows, firstSlab []int
@@ -33,9 +34,9 @@ const (
 )
 
 // newPass takes the groups of features by where they end.
-func newPass(x nn.Matrix, code, active *Code, ends []int, decoder nn.Matrix, grad parameters) *pass {
-	p := &pass{x: x, decoder: decoder, grad: grad, lows: []int{0}, firstSlab: []int{0},
-		dense: float64(len(code.Entries)) > denseFrom*float64(x.Rows)*float64(decoder.Rows)}
+func (t *Trainer) newPass(code, active *Code, ends []int, decoder nn.Matrix, grad parameters) *pass {
+	p := &pass{x: t.x, precision: t.Precision, decoder: decoder, grad: grad, lows: []int{0}, firstSlab: []int{0},
+		dense: float64(len(code.Entries)) > denseFrom*float64(t.x.Rows)*float64(decoder.Rows)}
 	size := max(sparseFeatures, decoder.Rows/256)
 	if p.dense {
 		size = denseFeatures
@@ -166,7 +167,7 @@ func (p *pass) decode(w *scratch, out nn.Matrix, c *sliced, from, to, group int)
 				row[int(e.Index)-low] = e.Value
 			}
 		}
-		nn.MatMulAdd(vec.Span(out, from, to), 1, values, vec.Span(p.decoder, low, high))
+		p.precision.MatMulAdd(vec.Span(out, from, to), 1, values, vec.Span(p.decoder, low, high))
 	}
 }
 
@@ -230,14 +231,14 @@ func (p *pass) denseSlab(w *scratch, columns, values [][]Entry, low int, errors 
 				row[e.Index] = e.Value
 			}
 		}
-		nn.MatMul(vec.Span(into, low, low+n), weights, of)
+		p.precision.MatMul(vec.Span(into, low, low+n), weights, of)
 	}
 	sum(p.grad.Decoder, values, errors)
 	var slopes [2]nn.Matrix
 	for i, e := range []nn.Matrix{errors, p.gateErrors} {
 		if e.Rows > 0 {
 			slopes[i] = nn.MatrixOf(w.room(i, n*rows), n, rows)
-			nn.MatMul(slopes[i], vec.Span(p.decoder, low, low+n), e.T())
+			p.precision.MatMul(slopes[i], vec.Span(p.decoder, low, low+n), e.T())
 		}
 	}
 	for k, column := range columns {

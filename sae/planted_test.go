@@ -7,6 +7,7 @@ import (
 
 	"loupe/internal/pick"
 	"loupe/nn"
+	"loupe/nn/cpu"
 	"loupe/nn/tensor"
 	"loupe/sae/internal/vec"
 )
@@ -129,5 +130,21 @@ func TestMatryoshkaKeepsPlantedChildrenApartFromTheirParents(t *testing.T) {
 	}
 	if short[2] > short[0] {
 		t.Error("with equal losses, as published, the first quarter should fit best")
+	}
+}
+
+// The width is the least at which the encoder is rounded, and the second recipe takes dense products.
+func TestBFloat16TrainsToTheSameFit(t *testing.T) {
+	for _, r := range []Recipe{{Kind: TopK, Features: 128, K: 4}, {Kind: ReLU, Features: 128, K: 32}} {
+		var fvu [2]float64
+		for i, precision := range []nn.Precision{nn.Float32, nn.BFloat16} {
+			w := newWorld(256, 96, 4)
+			r.Precision = precision
+			fvu[i] = w.train(t, r, 150, 128).SAE().Measure(w.rows(1024)).FVU.Value
+		}
+		t.Logf("%s leaves %.4f unexplained", r.Kind, fvu)
+		if fvu[0] > 0.3 || math.Abs(fvu[1]-fvu[0]) > 0.01 || fvu[1] == fvu[0] && cpu.Kernels().MultipliesHalves() {
+			t.Error("both should fit, and nearly but not exactly alike")
+		}
 	}
 }

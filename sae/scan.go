@@ -32,6 +32,8 @@ type scan struct {
 	most int
 	// screen, if set, is up to date with the encoder, and finds the same sooner.
 	screen *screen
+	// trusting takes the screen's values as they are. Its 16-bit integers are finer than bfloat16, and multiply faster.
+	trusting bool
 	// room, if set, holds the result until the next run with it.
 	room *codeRoom
 }
@@ -166,6 +168,9 @@ func (s scan) block(w *scratch, x nn.Matrix, shifts []float32) [][]Entry {
 	} else {
 		p = s.screen.roughly(w, x)
 	}
+	if s.trusting {
+		clear(p.margins)
+	}
 	pre, lists, spare := w.room(1, scanFeatures*p.lanes), w.emptyLists(x.Rows), w.zeros(2, 2, p.lanes)
 	floor, masks := spare.Row(0), spare.Row(1)
 	vec.Blend(floor, -1, p.margins, 0, p.margins)
@@ -195,7 +200,7 @@ func (s scan) block(w *scratch, x nn.Matrix, shifts []float32) [][]Entry {
 		}
 	}
 	for j, list := range lists {
-		if s.screen != nil {
+		if s.screen != nil && !s.trusting {
 			if s.most > 0 && len(list) > s.most {
 				list, _ = w.contenders(list, s.most, 2*p.margins[j])
 			}

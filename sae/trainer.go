@@ -33,12 +33,17 @@ type Recipe struct {
 	Seed uint64
 	// Fade takes the losses of Matryoshka's prefixes linearly to 0. As published they stay equal to the whole's.
 	Fade bool
+	// Precision is that of the products in training, on a CPU. The autoencoder is float32 either way.
+	Precision nn.Precision
 }
 
 // key describes the recipe to checkpoints and caches. In those of version 1, a plain "matryoshka" fades.
 func (r Recipe) key() string {
 	if r.Kind == Matryoshka && !r.Fade {
 		r.Kind += " with equal losses"
+	}
+	if r.Precision == nn.BFloat16 {
+		r.Kind += " in bfloat16"
 	}
 	return fmt.Sprintf("{Kind:%s Features:%d K:%d Penalty:%v Groups:%v Rate:%v Seed:%d}", r.Kind, r.Features, r.K, r.Penalty, r.Groups, r.Rate, r.Seed)
 }

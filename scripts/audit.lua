@@ -29,7 +29,8 @@ if p.base ~= "" or p.prompts ~= "" or p.system ~= "" then error("base, prompts a
 
 local worlds = require("loupe.worlds")
 local found = probes.audit(worlds.choose(p, {
-  policy = worlds.policy(p, p.policy), candidates = worlds.given(p.candidates), n = p.n, seed = p.seed, mode = p.mode, assets = p.assets,
+  policy = worlds.policy(p, p.policy, p.precision), candidates = worlds.given(p.candidates),
+  n = p.n, seed = p.seed, mode = p.mode, assets = p.assets,
 }))
 
 local function panel(title, ylabel)

@@ -18,6 +18,7 @@ local p = params{
   context = { 128, "cuts texts into parts of at most this many tokens", min = 2 },
   n = { 300, "held-out levels or texts to judge on", min = 1, quick = 10 },
   seed = { 1, "for the weights and the data", min = 0 },
+  precision = { "float32", "of the products; bfloat16 is faster on some processors", choices = { "float32", "bfloat16" } },
   mode = { "", "by default the mode that the policy was trained in, or else hard", choices = { "", "hard", "easy" } },
   assets = { "", "a folder of Procgen's sprites, for a policy trained on them" },
   file = { "", "the folder to save in, with one inside for each of several sites; by default in the run's folder",
@@ -31,11 +32,12 @@ for pattern in p.site:gmatch("[^,]+") do
 end
 
 local x, curves = {}, {}
+local model = p.data ~= "" and nn.load(p.model, { precision = p.precision }) or p.model
 local trained = { sae.train{
-  model = p.model, site = sites, data = p.data ~= "" and p.data or nil, context = p.context,
+  model = model, site = sites, data = p.data ~= "" and p.data or nil, context = p.context,
   mode = p.mode, assets = p.assets,
   kind = p.kind, features = p.features, k = p.k, penalty = p.penalty, tokens = p.tokens, batch = p.batch,
-  rate = p.rate, seed = p.seed, checkpoint = report.path("sae.state"),
+  rate = p.rate, seed = p.seed, precision = p.precision, checkpoint = report.path("sae.state"),
   callback = function(tokens, readings)
     table.insert(x, tokens)
     for i, reading in ipairs(readings) do

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from engines import COMPILE, EAGER, Choice, fastest
+from engines import AUTOCAST, CAST, COMPILE, EAGER, Choice, dtype_of, fastest, may_round
 from protocol import Job, Work, serve
 
 # A step gives the mean squared error and the L0 of its forward pass, if asked.
@@ -41,16 +41,18 @@ def saelens(job: Job, engine: str, weights: dict[str, Tensor], x: Tensor) -> Ste
     sae = getattr(L, f"{name}TrainingSAE")(config)
     for key, p in sae.named_parameters():
         p.data.copy_(weights[key])
+    sae, x = sae.to(dtype_of(engine)), x.to(dtype_of(engine))
     if engine.endswith(COMPILE):
         sae.training_forward_pass = torch.compile(sae.training_forward_pass, dynamic=False)
-    trainer = SAETrainer(SAETrainerConfig(100_000 * job.batch, job.batch, o["rate"], o["rate"]), sae, iter([]))
+    settings = SAETrainerConfig(100_000 * job.batch, job.batch, o["rate"], o["rate"], autocast=AUTOCAST in engine)
+    trainer = SAETrainer(settings, sae, iter([]))
     trainer.optimizer = torch.optim.Adam(sae.parameters(), lr=o["rate"], fused=True)
 
     def step(report: bool) -> list[float]:
         out = trainer.step(x)
         if not report:
             return []
-        error = (out.sae_out.detach() - x).square().sum(1).mean()
+        error = (out.sae_out.detach().float() - x).square().sum(1).mean()
         return [float(error), int((out.feature_acts.to_dense() > 0).sum()) / len(x)]
 
     return step
@@ -60,10 +62,11 @@ def sparsify(job: Job, engine: str, weights: dict[str, Tensor], x: Tensor) -> St
     """The body of its Trainer's loop, with the fused Adam. Chunks are its micro_acc_steps."""
     from sparsify import SparseCoder, SparseCoderConfig
 
-    o, chunk = job.options, int(engine.split()[1])
+    o, chunk = job.options, int(engine.split()[-2])
     coder = SparseCoder(job.width, SparseCoderConfig(num_latents=int(o["features"]), k=int(o["k"])))
     state = {"encoder.weight": weights["W_enc"].T, "encoder.bias": weights["b_enc"]}
     coder.load_state_dict(state | {key: weights[key] for key in ("W_dec", "b_dec")})
+    coder, x = coder.to(dtype_of(engine)), x.to(dtype_of(engine))
     optimiser = torch.optim.Adam(coder.parameters(), lr=o["rate"], fused=True)
     fired = torch.zeros(coder.num_latents, dtype=torch.bool)
 
@@ -92,9 +95,11 @@ def start(job: Job) -> Work:
     engines = [f"SAELens {EAGER}", f"SAELens {COMPILE}"]
     if job.options["kind"] == "topk":
         engines = [f"sparsify {chunk} {EAGER}" for chunk in (256, 1024, 4096)] + [f"SAELens sparse {EAGER}", *engines]
+    if may_round(job):  # sparsify autocasts only on a GPU
+        engines += [f"{how} {e}" for how in (CAST, AUTOCAST) for e in engines if how == CAST or "SAELens" in e]
 
     def build(engine: str) -> Step:
-        return (sparsify if engine.startswith("sparsify") else saelens)(job, engine, weights, x)
+        return (sparsify if "sparsify" in engine else saelens)(job, engine, weights, x)
 
     def timed(choice: Choice) -> Callable[[], Any]:
         step = build(choice[0])

@@ -1,5 +1,6 @@
 """PyTorch eager, torch.compile and ONNX Runtime, and the choice of the fastest."""
 
+import copy
 import json
 import os
 import sys
@@ -23,6 +24,23 @@ def held_to_avx2() -> bool:
     return os.environ.get("ATEN_CPU_CAPABILITY") == "avx2"
 
 
+# These go before an engine's name. With the first the weights are cast, and with the second they stay float32.
+CAST, AUTOCAST = "bfloat16", "autocast"
+
+
+def may_round(job: Job) -> bool:
+    """Whether each side may take its best precision."""
+    return bool(job.options) and job.options.get("precision") == "bfloat16"
+
+
+def dtype_of(engine: str) -> torch.dtype:
+    return torch.bfloat16 if CAST in engine.split() else torch.float32
+
+
+def autocast(engine: str) -> torch.autocast:
+    return torch.autocast("cpu", torch.bfloat16, enabled=AUTOCAST in engine.split())
+
+
 def compiled(module: nn.Module) -> Callable[..., Any]:
     """Compiles for one shape. Freezing acts only where gradients are off."""
     return torch.compile(module, dynamic=False, fullgraph=True, options={"freezing": True})
@@ -33,8 +51,10 @@ class Runner:
 
     def __init__(self, job: Job, module: nn.Module, choice: Choice, example: Sequence[Tensor]) -> None:
         self.engine, self.batch = choice
+        if dtype_of(self.engine) != torch.float32:
+            module = copy.deepcopy(module).to(dtype_of(self.engine))
         self.call: Callable[..., Any] = module
-        if self.engine == COMPILE:
+        if self.engine.endswith(COMPILE):
             self.call = compiled(module)
         elif self.engine == ORT:
             names = [f"in{i}" for i in range(len(example))]
@@ -46,7 +66,7 @@ class Runner:
 
     def ready(self, x: Tensor) -> Any:
         """Puts an argument in the form that the engine reads fastest."""
-        return x.contiguous().numpy() if self.engine == ORT else x
+        return x.contiguous().numpy() if self.engine == ORT else x.to(dtype_of(self.engine))
 
     def chunks(self, frames: Tensor) -> list[Any]:
         """Cuts frames into batches. The last is padded, so that there is only one shape."""
@@ -78,6 +98,7 @@ def fastest(job: Job, key: str, choices: list[Choice], build: Callable[[Choice],
         return choices[0]
     if job.quick:
         return choices[0]
+    key += "16" * may_round(job)
     path = Path(job.cache, f"{key}{job.engine}-width{job.width}-batch{job.batch}-threads{job.threads}.json")
     if path.exists():
         known = json.loads(path.read_text())

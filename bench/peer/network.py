@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from engines import COMPILE, EAGER, ORT, Choice, Runner, compiled, fastest
+from engines import AUTOCAST, CAST, COMPILE, EAGER, ORT, Choice, Runner, autocast, compiled, dtype_of, fastest, may_round
 from impala import Impala, read_frames
 from protocol import Job, Work, serve
 
@@ -75,6 +75,8 @@ def infer(job: Job, model: Impala, frames: Tensor) -> Work:
     batches = [job.batch] if job.batch else [b for b in (1, 4, 10, 20, 50, 100) if b <= len(frames)]
     to_compile = [job.batch] if job.batch else [20, 100] if isinstance(module, Plain) and job.width == 1 else [20]
     choices = [(e, b) for e in (EAGER, ORT) for b in batches] + [(COMPILE, b) for b in to_compile]
+    if may_round(job):
+        choices += [(f"{CAST} {e}", b) for e, b in choices if e != ORT]
     r = runner(fastest(job, type(module).__name__, choices, one_batch))
     if job.prepare:
         return Work(list, 0, "")
@@ -82,7 +84,7 @@ def infer(job: Job, model: Impala, frames: Tensor) -> Work:
     moves = np.array([[a in move for move in MOVES] for a in range(15)], np.float32)
 
     def join(results: list[Any], output: int) -> Any:
-        return np.concatenate([np.asarray(out[output]) for out in results])[: len(frames)]
+        return torch.cat([torch.as_tensor(out[output]) for out in results])[: len(frames)].float().numpy()
 
     def run() -> list[Any]:
         results = [[r.call(chunk, *extra) for chunk in chunks] for extra in extras]
@@ -103,29 +105,33 @@ def train(job: Job, initial: Impala, frames: Tensor) -> Work:
     actions = torch.arange(len(frames)) % 15
 
     def trainer(choice: Choice) -> tuple[Impala, Callable[[], None]]:
-        model = copy.deepcopy(initial)
-        call = compiled(model) if choice[0] == COMPILE else model
+        model = copy.deepcopy(initial).to(dtype_of(choice[0]))
+        call = compiled(model) if choice[0].endswith(COMPILE) else model
         optimiser = torch.optim.Adam(model.parameters(), lr=RATE, fused=True)
-        x, y = frames[: choice[1]], actions[: choice[1]]
+        x, y = frames[: choice[1]].to(dtype_of(choice[0])), actions[: choice[1]]
 
         @torch.enable_grad()
         def step() -> None:
             optimiser.zero_grad()
-            logits, value = call(x)
-            (F.cross_entropy(logits, y) + (value - 1).square().mean()).backward()
+            with autocast(choice[0]):
+                logits, value = call(x)
+            (F.cross_entropy(logits.float(), y) + (value.float() - 1).square().mean()).backward()
             optimiser.step()
 
         return model, step
 
     choices = [(EAGER, min(b, len(frames))) for b in (32, 64, 128)] + [(COMPILE, 64)]
+    if may_round(job):
+        choices += [(f"{CAST} {e}", b) for e, b in choices] + [(f"{AUTOCAST} {e}", b) for e, b in choices if e == EAGER]
     engine, batch = fastest(job, "train", choices, lambda choice: trainer(choice)[1])
     if job.prepare:
         return Work(list, 0, "")
     model, step = trainer((engine, batch))
-    before = model(frames[:batch])[0]
     step()
     named = {name.replace("/", "."): p.grad for name, p in model.layers.named_parameters()}
-    outputs = [named[name] for name in sorted(named)] + [model(frames[:batch])[0] - before]
+    outputs = [grad.float() for _, grad in sorted(named.items()) if grad is not None]
+    if not may_round(job):  # a step this small is lost in rounding
+        outputs.append(model(frames[:batch])[0] - initial(frames[:batch])[0])
     return Work(step, batch, engine, outputs, batch)
 
 

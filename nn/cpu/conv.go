@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"loupe/internal/ceil"
 	"loupe/nn/cpu/kernel"
 	"loupe/nn/graph"
 )
@@ -17,7 +18,7 @@ func (c *compiler) conv(s graph.Step, in, skip *value) *value {
 	}
 	// For a few tiles, transforming large weights again is quicker than fetching them.
 	kind := winogradForward
-	if c.shard*in.h*in.w <= 64 && in.C*s.Out.Shape.C > 64*64 {
+	if c.shard*in.h*in.w <= 64 && in.C*s.Out.Shape.C > 64*64 && c.format == kernel.Float32 {
 		kind = winogradTaps
 	}
 	v := &winograd{in: in, out: c.newValue(s.Out.Shape), add: skip, weights: c.pack(s.Layer, kind),
@@ -33,7 +34,7 @@ func (c *compiler) conv(s graph.Step, in, skip *value) *value {
 	if in.h*in.w < 4*v.out.pixel {
 		how = byChannels
 	}
-	return c.emit(&instruction{out: v.out, reads: []*value{in, skip}, over: skip, split: how, reach: oneWider, run: v.run})
+	return c.emit(&instruction{out: v.out, reads: []*value{in, skip}, over: skip, split: how, reach: oneWider, cold: &v.cold, run: v.run})
 }
 
 // convBack emits the gradients of a convolution, and returns that of its input
@@ -50,7 +51,7 @@ func (c *compiler) convBack(s graph.Step, in, grad, sum *value, onward bool) *va
 		if in.thin() { // summed as [tap][in][out]
 			c.layers = append(c.layers, layerGradient{layer: s.Layer, size: 9 * plane, tap: plane, out: 1, in: grad.pixel})
 		} else { // as [8-tap][out][in]
-			c.layers = append(c.layers, layerGradient{layer: s.Layer, size: 9 * plane, first: 8 * plane, tap: -plane, out: in.pixel, in: 1})
+			c.layers = append(c.layers, layerGradient{layer: s.Layer, size: 9 * plane, first: 8 * plane, tap: -plane, out: in.pixel, in: 1, overwritten: true})
 		}
 		c.biasGradient(grad, index)
 		if in.thin() {
@@ -79,7 +80,7 @@ func (c *compiler) convBack(s graph.Step, in, grad, sum *value, onward bool) *va
 	if sum != nil {
 		v.gather = gathers[1]
 	}
-	code.out, code.over, code.reads = v.out, sum, append(code.reads, v.mask)
+	code.out, code.over, code.reads, code.cold = v.out, sum, append(code.reads, v.mask), &v.cold
 	return c.emit(code)
 }
 
@@ -99,28 +100,51 @@ func (c *compiler) sumsBuffer(size, group int) int {
 // are one contiguous run of terms.
 func (c *compiler) directConv(in *value, shape graph.Shape, weights *pack) *value {
 	out := c.newValue(shape)
-	return c.emit(&instruction{out: out, reads: []*value{in}, split: byRows, reach: oneWider, run: func(w *worker, r region) {
-		terms := 3 * in.pixel
+	var cold []*value
+	return c.emit(&instruction{out: out, reads: []*value{in}, split: byRows, reach: oneWider, cold: &cold, run: func(w *worker, r region) {
+		terms := weights.k / 3
 		for f := range r.n {
-			w.set.Multiply(&kernel.Product{M: r.x1 - r.x0, N: out.pixel, K: terms, Segments: 3, Batch: r.y1 - r.y0,
-				A:   kernel.Operand{Data: w.at(in, r, r.y0-1, r.x0-1, f*in.frame), Row: in.pixel, Col: 1, Step: [4]int{in.row, in.row}},
-				B:   kernel.Operand{Data: weights.data, Row: out.pixel, Step: [4]int{0, terms * out.pixel}},
+			image := w.at(in, r, r.y0-1, r.x0-1, f*in.frame)
+			if weights.rounded() {
+				image = w.paired(image, (r.y1-r.y0+1)*in.row+(r.x1-r.x0+2)*in.pixel, 1)
+			}
+			one := r
+			one.n = 1
+			w.multiplyFetching(kernel.Product{M: r.x1 - r.x0, N: out.pixel, K: terms, Segments: 3, Batch: r.y1 - r.y0, Format: weights.format,
+				A:   kernel.Operand{Data: image, Row: in.pixel, Col: weights.format.Terms(), Step: [4]int{in.row, in.row}},
+				B:   kernel.Operand{Data: weights.data, Row: out.pixel, Step: [4]int{0, weights.words(terms) * out.pixel}},
 				C:   kernel.Operand{Data: w.at(out, r, r.y0, r.x0, f*out.frame), Row: out.pixel, Step: [4]int{out.row}},
-				Add: kernel.Operand{Data: weights.bias}})
+				Add: kernel.Operand{Data: weights.bias}}, cold, one, f, out.h)
 		}
 	}})
 }
 
+// paired pairs each of the first n values with the one that lies so far on, in bfloat16, so that a run of terms can start at any of them.
+func (w *worker) paired(values []float32, n, apart int) []float32 {
+	pairs := w.floats(padded(n))
+	w.set.Zip(&kernel.Call{N: [3]int{1, 1, 1}, Width: len(pairs), X: [4]kernel.Operand{{Data: pairs}, {Data: values}, {Data: values[apart:]}}})
+	return pairs
+}
+
 func (c *compiler) directGradient(in, grad *value, index int) {
-	terms, band := 3*in.pixel, max(1, 8192/grad.row) // rows of grad that fit in L1
+	// A term of the sum has one row of grad, or two if they are rounded. A band of those fits in L1.
+	terms, deep := 3*in.pixel, c.format.Terms()
+	band := deep * max(1, 8192/grad.row/deep)
 	c.emit(&instruction{reads: []*value{in, grad}, group: c.groupFor(grad), run: func(w *worker, r region) {
 		sums := kernel.Operand{Data: w.layerSums(index).weights, Row: grad.pixel, Step: [4]int{terms * grad.pixel}}
 		for f := range r.n {
 			for y := 0; y < in.h; y += band {
-				w.set.Multiply(&kernel.Product{M: terms, N: grad.pixel, K: in.w, Segments: min(band, in.h-y), Batch: 3,
-					A: kernel.Operand{Data: w.at(in, r, y-1, -1, f*in.frame), Row: 1, Col: in.pixel, Step: [4]int{in.row, in.row}},
+				p := kernel.Product{M: terms, N: grad.pixel, K: deep * in.w, Segments: ceil.Div(min(band, in.h-y), deep), Batch: 3, Format: w.format,
+					A: kernel.Operand{Data: w.at(in, r, y-1, -1, f*in.frame), Row: 1, Col: in.pixel, Step: [4]int{in.row, deep * in.row}},
 					B: kernel.Operand{Data: w.at(grad, r, y, 0, f*grad.frame), Row: grad.pixel, Step: [4]int{0, grad.row}},
-					C: sums, Add: sums})
+					C: sums, Add: sums}
+				if deep == 2 {
+					p.A.Data = w.paired(p.A.Data, (2*p.Segments+1)*in.row, in.row)
+					pairs := w.points.floats(p.Segments * grad.row)
+					w.set.ZipRows(pairs, p.B.Data, 2*p.Segments, grad.row)
+					p.B.Data = pairs
+				}
+				w.set.Multiply(&p)
 			}
 		}
 	}})
@@ -130,7 +154,9 @@ func (c *compiler) directGradient(in, grad *value, index int) {
 func (c *compiler) biasGradient(grad *value, index int) {
 	c.emit(&instruction{reads: []*value{grad}, group: c.groupFor(grad), run: func(w *worker, r region) {
 		sums := w.layerSums(index)
-		if r.first == 0 {
+		if r.first == 0 && w.layers[index].overwritten {
+			clear(sums.bias)
+		} else if r.first == 0 {
 			clear(sums.all)
 		}
 		row, bias := kernel.Operand{Data: w.floats(grad.w * grad.pixel)}, kernel.Operand{Data: sums.bias}

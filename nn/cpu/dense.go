@@ -35,6 +35,11 @@ func (c *compiler) linear(in, sum *value, shape graph.Shape, weights *pack) *val
 	return c.emit(&instruction{out: out, reads: []*value{in, sum}, split: byChannels, run: func(w *worker, r region) {
 		p := weights.product(r, w.set.EvenRows(r.n, min(weights.panel, r.c1-r.c0)))
 		p.A = kernel.Operand{Data: w.at(in, r, 0, 0, 0), Row: in.frame, Col: 1, Step: [4]int{weights.k}}
+		if weights.rounded() {
+			words := in.frame / 2
+			p.A = kernel.Operand{Data: w.floats(p.M * words), Row: words, Col: 1, Step: [4]int{weights.words(weights.k)}}
+			w.set.Round(p.A.Data, w.at(in, r, 0, 0, 0)[:r.n*in.frame])
+		}
 		p.C = kernel.Operand{Data: w.at(out, r, 0, 0, r.c0), Row: out.frame}
 		p.Add = p.C
 		for f := range p.M {
@@ -44,7 +49,7 @@ func (c *compiler) linear(in, sum *value, shape graph.Shape, weights *pack) *val
 			}
 			copy(p.C.Data[f*out.frame:][:p.N], start)
 		}
-		if r.n > 1 {
+		if r.n > 1 || weights.rounded() {
 			w.set.Multiply(&p)
 		} else {
 			w.multiplySparse(&p)

@@ -37,6 +37,14 @@ func SetKernels(set kernel.Set) error {
 	return nil
 }
 
+// formatFor is that of products that may be in bfloat16. Without the instruction for those, they are in float32.
+func formatFor(set kernel.Set, bfloat16 bool) kernel.Format {
+	if bfloat16 && set.MultipliesHalves() {
+		return kernel.BothBFloat16
+	}
+	return kernel.Float32
+}
+
 const (
 	forwardShard  = 32
 	backwardShard = 16
@@ -159,6 +167,7 @@ func (e *Engine) shardSize(job *graph.Job, n int) int {
 // the weights it reads.
 func (e *Engine) prepare(job *graph.Job, n int) (*program, error) {
 	want := request{shard: e.shardSize(job, n), alike: job.Alike, loss: job.Loss != nil, weights: job.Weights != nil}
+	want.format = formatFor(e.set, e.graph.BFloat16)
 	want.flags = make([]graph.Flags, len(job.Sites))
 	for id := range job.Sites {
 		want.flags[id] = job.Sites[id].Flags()

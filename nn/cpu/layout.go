@@ -25,8 +25,12 @@ func layoutOf(shape graph.Shape, pixel int) layout {
 		return layout{Shape: shape, h: 1, w: 1, pixel: pixel, row: pixel, frame: pixel + kernel.Align, extraFrames: kernel.Align}
 	}
 	row := (ceil.To(shape.W, kernel.TileSide) + 2) * pixel
-	return layout{Shape: shape, h: shape.H, w: shape.W, pixel: pixel, row: row,
+	l := layout{Shape: shape, h: shape.H, w: shape.W, pixel: pixel, row: row,
 		frame: (ceil.To(shape.H, kernel.TileSide) + 2) * row, origin: row + pixel}
+	if l.thin() { // its rows are not whole lines, so reading them as such runs past their end
+		l.extraFrames = 1
+	}
+	return l
 }
 
 func padded(channels int) int { return ceil.To(channels, kernel.Align) }

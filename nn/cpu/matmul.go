@@ -43,6 +43,11 @@ func MatMulAdd(c Matrix, alpha float32, a, b Matrix) {
 	matMul{c: c, a: a, b: b, alpha: alpha, add: true}.run()
 }
 
+// MatMulRounded is MatMul, or with add MatMulAdd, on factors rounded to bfloat16 if the processor multiplies those.
+func MatMulRounded(c Matrix, alpha float32, a, b Matrix, add bool) {
+	matMul{c: c, a: a, b: b, alpha: alpha, add: add, format: formatFor(Kernels(), true)}.run()
+}
+
 // Gram is c = a aᵀ, for half the work of MatMul.
 func Gram(c, a Matrix) { matMul{c: c, a: a, b: a.T(), alpha: 1, symmetric: true}.run() }
 
@@ -54,6 +59,7 @@ type matMul struct {
 	alpha          float32
 	add, symmetric bool
 	set            kernel.Set
+	format         kernel.Format
 }
 
 func (m matMul) run() {
@@ -73,7 +79,7 @@ func (m matMul) run() {
 	across := ceil.Div(m.c.Cols, blockCols)
 	height := min(blockRows, ceil.To(ceil.Div(m.c.Rows*across, 2*parallel.Threads()), 24)) // enough blocks for every thread
 	down := ceil.Div(m.c.Rows, height)
-	blockSize := min(m.a.Cols, blockTerms) * min(ceil.To(m.c.Cols, kernel.Align), blockCols)
+	blockSize := m.words(min(m.a.Cols, blockTerms)) * min(ceil.To(m.c.Cols, kernel.Align), blockCols)
 	deep := max(1, slabFloats/max(across*blockSize, 1))
 	slab := slabs.Get().(*scratch)
 	defer slabs.Put(slab)
@@ -120,7 +126,43 @@ func (m *matMul) panels(cols int, visit func(from, to, panel int)) {
 	}
 }
 
+// words is the room that so many terms take.
+func (m *matMul) words(terms int) int { return ceil.Div(terms, m.format.Terms()) }
+
 func (m *matMul) pack(dst []float32, b Matrix) {
+	if m.format == kernel.Float32 {
+		m.packFloats(dst, b)
+		return
+	}
+	s := blockScratch.Get().(*scratch)
+	defer blockScratch.Put(s)
+	rows := 2 * m.words(b.Rows)
+	m.panels(b.Cols, func(from, to, panel int) {
+		plain := s.floats(rows * panel)
+		clear(plain[b.Rows*panel:])
+		for j := from; j < to; j += panel {
+			m.packFloats(plain, b.View(0, b.Rows, j, min(j+panel, to)))
+			m.set.ZipRows(dst[j*rows/2:], plain, rows, panel)
+		}
+	})
+}
+
+// round gives the rows of a as pairs, in some room.
+func (m *matMul) round(room []float32, a Matrix) Matrix {
+	pairs := MatrixOf(room, a.Rows, m.words(a.Cols))
+	if a.ColStride != 1 {
+		near := MatrixOf(room[pairs.Rows*pairs.Cols:], a.Rows, a.Cols)
+		near.CopyFrom(a)
+		a = near
+	}
+	for i := range a.Rows {
+		pairs.Row(i)[pairs.Cols-1] = 0
+		m.set.Round(pairs.Row(i), a.Row(i))
+	}
+	return pairs
+}
+
+func (m *matMul) packFloats(dst []float32, b Matrix) {
 	dst = dst[:b.Rows*ceil.To(b.Cols, kernel.Align)]
 	if b.Cols%kernel.Align != 0 {
 		clear(dst[len(dst)-b.Rows*kernel.Align:])
@@ -139,7 +181,9 @@ func (m *matMul) pack(dst []float32, b Matrix) {
 // block is c = a times packed, plus c if add is set.
 func (m *matMul) block(s *scratch, c, a Matrix, packed []float32, add bool) {
 	spare := s.floats(blockRows * (blockTerms + blockCols))
-	if a.ColStride != 1 {
+	if m.format != kernel.Float32 {
+		a = m.round(spare, a)
+	} else if a.ColStride != 1 {
 		near := MatrixOf(spare, a.Cols, a.Rows).T()
 		near.CopyFrom(a)
 		a = near
@@ -157,7 +201,7 @@ func (m *matMul) block(s *scratch, c, a Matrix, packed []float32, add bool) {
 		tile, _ := m.set.TileFor(panel)
 		for top := 0; top < c.Rows; {
 			rows := min(tile.Rows, c.Rows-top)
-			p := kernel.Product{M: rows, N: cols, K: a.Cols, Panel: panel, Batch: (c.Rows - top) / rows,
+			p := kernel.Product{M: rows, N: cols, K: a.Cols * m.format.Terms(), Format: m.format, Panel: panel, Batch: (c.Rows - top) / rows,
 				A: kernel.Operand{Data: a.Data[top*a.RowStride:], Row: a.RowStride, Col: a.ColStride, Step: [4]int{rows * a.RowStride}},
 				B: kernel.Operand{Data: packed[from*a.Cols:], Row: panel, Col: panel * a.Cols},
 				C: kernel.Operand{Data: out.Data[top*out.RowStride:], Row: out.RowStride, Step: [4]int{rows * out.RowStride}}}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"loupe/internal/ceil"
 	"loupe/internal/parallel"
 	"loupe/nn/cpu/kernel"
 	"loupe/nn/graph"
@@ -26,9 +27,10 @@ const (
 )
 
 type packKey struct {
-	layer *graph.Node
-	kind  packKind
-	pixel int // of a wide convolution's input
+	layer  *graph.Node
+	kind   packKind
+	pixel  int // of a wide convolution's input
+	format kernel.Format
 }
 
 // pack is a layer's weights in the order that a product reads them: a batch of
@@ -45,7 +47,11 @@ type pack struct {
 func (p *pack) backward() bool {
 	return p.kind == winogradBackward || p.kind == denseBackward || p.kind == wideBackward
 }
-func (p *pack) stride() int { return p.k*p.n + kernel.Align }
+func (p *pack) rounded() bool { return p.format == kernel.BothBFloat16 }
+
+// words is the room that so many terms take.
+func (p *pack) words(terms int) int { return terms / p.format.Terms() }
+func (p *pack) stride() int         { return p.words(p.k)*p.n + kernel.Align }
 
 // register notes weights that the program reads. If they are new, size gives them their dimensions.
 func (c *compiler) register(key packKey, size func(*pack)) *pack {
@@ -61,16 +67,23 @@ func (c *compiler) register(key packKey, size func(*pack)) *pack {
 	return p
 }
 
+// smallDense is the most weights of a dense layer that is never rounded. A policy's heads take no time, and their errors are not averaged.
+const smallDense = 4096
+
 // pack registers those of a 3x3 convolution or a dense layer.
 func (c *compiler) pack(layer *graph.Node, kind packKind) *pack {
-	return c.register(packKey{layer: layer, kind: kind}, func(p *pack) {
+	key := packKey{layer: layer, kind: kind, format: c.format}
+	if layer.Kind == graph.Linear && layer.Weight.Len() <= smallDense {
+		key.format = kernel.Float32
+	}
+	return c.register(key, func(p *pack) {
 		w := p.matrix(0)
 		p.batch, p.k, p.n = kernel.Points, padded(w.Rows), padded(w.Cols)
 		tile, _ := c.set.TileFor(p.n)
 		p.panel = tile.Cols
 		switch kind {
 		case direct:
-			p.batch, p.k, p.panel = 1, 9*w.Rows, p.n
+			p.batch, p.k, p.panel = 1, 3*ceil.To(3*w.Rows, p.format.Terms()), p.n
 		case winogradTaps:
 			p.batch, p.panel = 9, min(p.panel, 32)
 		case denseForward, denseBackward:
@@ -101,8 +114,9 @@ func (p *pack) matrix(tap int) Matrix {
 // product multiplies rows rows by the columns of the weights that r asks for.
 // The caller fills in A and C.
 func (p *pack) product(r region, rows int) kernel.Product {
-	return kernel.Product{M: rows, N: r.c1 - r.c0, K: p.k, Batch: p.batch, Panel: min(p.panel, r.c1-r.c0), Ahead: p.stride(),
-		B: kernel.Operand{Data: p.data[r.c0/p.panel*p.k*p.panel+r.c0%p.panel:], Row: p.panel, Col: p.k * p.panel, Step: [4]int{p.stride()}}}
+	panel := p.words(p.k) * p.panel
+	return kernel.Product{M: rows, N: r.c1 - r.c0, K: p.k, Batch: p.batch, Panel: min(p.panel, r.c1-r.c0), Ahead: p.stride(), Format: p.format,
+		B: kernel.Operand{Data: p.data[r.c0/p.panel*panel+r.c0%p.panel:], Row: p.panel, Col: panel, Step: [4]int{p.stride()}}}
 }
 
 // repack brings packs up to date with the weights.
@@ -137,6 +151,20 @@ func (p *pack) put(dst []float32, tap, top, rows, column int) {
 // fill packs the panel that starts at a column.
 func (p *pack) fill(set kernel.Set, column int) {
 	put := func(dst []float32, tap, top, rows int) { p.put(dst, tap, top, rows, column) }
+	s := blockScratch.Get().(*scratch)
+	defer blockScratch.Put(s)
+	// whole has write fill one matrix's panel in float32.
+	whole := func(batch int, write func(dst []float32)) {
+		dst := p.data[batch*p.stride()+column*p.words(p.k):]
+		if !p.rounded() {
+			write(dst)
+			return
+		}
+		plain := s.floats(p.k * p.panel)
+		clear(plain)
+		write(plain)
+		set.ZipRows(dst, plain, p.k, p.panel)
+	}
 	switch p.kind {
 	case phasedForward:
 		p.fillPhases(set, column)
@@ -147,29 +175,44 @@ func (p *pack) fill(set kernel.Set, column int) {
 			put(p.data[column*p.k+tap*p.pixel*p.panel:], tap, 0, p.pixel)
 		}
 	case direct:
-		for tap := range 9 {
-			put(p.data[tap*p.k/9*p.n:], tap, 0, p.k)
-		}
+		whole(0, func(dst []float32) {
+			for tap := range 9 {
+				put(dst[(tap/3*p.k/3+tap%3*p.layer.Weight.Shape[1])*p.n:], tap, 0, p.k)
+			}
+		})
 	case winogradTaps:
 		for tap := range 9 {
 			put(p.data[tap*p.stride()+column*p.k:], tap, 0, p.k)
 		}
 	case denseForward, denseBackward:
 		for b := range p.batch {
-			put(p.data[b*p.stride()+column*p.k:], 0, b*p.k, p.k)
+			whole(b, func(dst []float32) { put(dst, 0, b*p.k, p.k) })
 		}
 	default:
-		const rows = kernel.Align // few enough for their nine taps to stay in L1
-		s, size := blockScratch.Get().(*scratch), rows*p.panel
-		defer blockScratch.Put(s)
-		taps := s.floats(9 * size)
-		for top := 0; top < p.k; top += rows {
-			clear(taps)
-			for tap := range 9 {
-				put(taps[tap*size:], tap, top, rows)
-			}
-			set.Run(kernel.SpreadWeights, &kernel.Call{N: [3]int{1, 1, 1}, Width: size, X: [4]kernel.Operand{
-				{Data: p.data[column*p.k+top*p.panel:], Row: 6 * p.stride(), Col: p.stride()}, {Data: taps, Row: 3 * size, Col: size}}})
+		p.fillPoints(set, s, column)
+	}
+}
+
+// fillPoints is fill for Winograd's transform of the weights.
+func (p *pack) fillPoints(set kernel.Set, s *scratch, column int) {
+	const rows = kernel.Align // few enough for their nine taps to stay in L1
+	size := rows * p.panel
+	room := s.floats(9*size + kernel.Points*(size+kernel.Align))
+	taps := room[:9*size]
+	for top := 0; top < p.k; top += rows {
+		clear(taps)
+		for tap := range 9 {
+			p.put(taps[tap*size:], tap, top, rows, column)
+		}
+		dst := p.data[column*p.words(p.k)+p.words(top)*p.panel:]
+		points, plane := dst, p.stride()
+		if p.rounded() {
+			points, plane = room[9*size:], size+kernel.Align
+		}
+		set.Run(kernel.SpreadWeights, &kernel.Call{N: [3]int{1, 1, 1}, Width: size, X: [4]kernel.Operand{
+			{Data: points, Row: 6 * plane, Col: plane}, {Data: taps, Row: 3 * size, Col: size}}})
+		for point := 0; p.rounded() && point < kernel.Points; point++ {
+			set.ZipRows(dst[point*p.stride():], points[point*plane:], rows, p.panel)
 		}
 	}
 }

@@ -42,7 +42,7 @@ func (c *compiler) phasedConv(p phased, in *value) *value {
 		tiled.frame = p.down * p.side * tiled.row
 	}
 	out, terms := c.valueOf(tiled), s*s*in.pixel
-	weights := c.register(packKey{p.layer, phasedForward, in.pixel}, func(w *pack) {
+	weights := c.register(packKey{layer: p.layer, kind: phasedForward, pixel: in.pixel}, func(w *pack) {
 		tile, _ := c.set.TileFor(out.pixel)
 		w.batch, w.k, w.n, w.panel = kernel.Points, terms, out.pixel, tile.Cols
 	})

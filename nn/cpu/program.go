@@ -15,6 +15,8 @@ type request struct {
 	flags                []graph.Flags
 	shard                int
 	alike, loss, weights bool
+	// format is that of the products that have a choice.
+	format kernel.Format
 }
 
 func (r *request) key() string {
@@ -28,7 +30,7 @@ func (r *request) key() string {
 			key[len(key)-1] = 1
 		}
 	}
-	return string(append(key, byte(r.shard), byte(r.shard>>8)))
+	return string(append(key, byte(r.format), byte(r.shard), byte(r.shard>>8)))
 }
 
 // split is how the threads may share one instruction.
@@ -53,6 +55,8 @@ type instruction struct {
 	// reach, if set, tells which part of out can change when the given part of
 	// the first input does. Other inputs reach only the same part.
 	reach func(changed rect) rect
+	// cold, if set, is where an instruction that multiplies is told what to fetch meanwhile.
+	cold *[]*value
 }
 
 // stage is a run of instructions with one group size. A few frames pass through
@@ -111,6 +115,7 @@ func (e *Engine) compile(want request) (*program, error) {
 		}
 	}
 	c.allocate()
+	c.planFetches()
 	p.shards.New = func() any { return newShard(p) }
 	p.tallies.New = func() any { return new(tally) }
 	return p, nil

@@ -27,7 +27,7 @@ type shard struct {
 type worker struct {
 	*shard
 	scratch
-	points scratch // for weights transformed on the way
+	points scratch // for a product's B, if that is made on the way
 	terms  []kernel.Term
 }
 

@@ -16,6 +16,8 @@ type layerGradient struct {
 	layer               *graph.Node
 	size                int
 	first, tap, out, in int
+	// overwritten says that the weights' sums need not start as zeros.
+	overwritten bool
 }
 
 type layerSums struct{ all, weights, bias []float32 }

@@ -127,7 +127,7 @@ func (c *compiler) wideGradient(s graph.Step, grad *value) {
 
 // widePack registers weights as panels of [tap][pixel][panel], where pixel is the channels that a product reads.
 func (c *compiler) widePack(layer *graph.Node, kind packKind, pixel int) *pack {
-	return c.register(packKey{layer, kind, pixel}, func(p *pack) {
+	return c.register(packKey{layer: layer, kind: kind, pixel: pixel}, func(p *pack) {
 		p.batch, p.k, p.n = 1, p.taps()*pixel, padded(p.matrix(0).Cols)
 		// A row of a small map is seldom a multiple of the widest tile's rows, and fits the next tile whole.
 		tile, _ := c.set.TileFor(p.n)

@@ -13,6 +13,7 @@ type winograd struct {
 	add, mask      *value // optional operands of gather
 	spread, gather kernel.Op
 	weights        *pack
+	cold           []*value // what to fetch during the products
 
 	// If against is set, it is lifted and multiplied with the spread planes to
 	// give the gradient of the program's conv number index, via buffer sums.
@@ -25,8 +26,8 @@ func (v *winograd) sumsPlane() int { return v.in.pixel*v.against.pixel + kernel.
 
 // blockTiles is how many tiles a block holds. More of them fetch the weights less
 // often, but wide planes must also stay in L2 if they are to be read only once.
-func (v *winograd) blockTiles(channels int) int {
-	if v.against == nil && channels > 64 || v.against != nil && channels == 64 {
+func (v *winograd) blockTiles(channels int, format kernel.Format) int {
+	if v.against == nil && channels > 64 || v.against != nil && channels == 64 && format == kernel.Float32 {
 		return 32
 	}
 	return 64
@@ -47,7 +48,7 @@ func (v *winograd) run(w *worker, r region) {
 	down, across := ceil.Div(r.y1-r.y0, side), ceil.Div(r.x1-r.x0, side)
 	r.y0, r.x0 = min(r.y0, ceil.To(v.in.h, side)-side*down), min(r.x0, ceil.To(v.in.w, side)-side*across)
 
-	most := v.blockTiles(channels)
+	most := v.blockTiles(channels, w.format)
 	rows := min(down, max(1, most/across))
 	frames := max(1, most/(down*across))
 	for f := 0; f < r.n; f += frames {
@@ -95,44 +96,57 @@ func (b *block) planes(data []float32, width int) kernel.Operand {
 }
 
 func (v *winograd) convolve(b *block, first bool) {
-	w, tiles, width := b.w, b.tiles[0]*b.tiles[1]*b.tiles[2], b.c1-b.c0
-	rows := tiles
+	w, tiles := b.w, b.tiles[0]*b.tiles[1]*b.tiles[2]
+	rows, terms := tiles, w.format.Terms()
 	if v.out != nil {
-		rows = w.set.EvenRows(tiles, min(v.weights.panel, width))
+		rows = w.set.EvenRows(tiles, min(v.weights.panel, b.c1-b.c0))
 	}
-	b.plane = rows*b.channels | kernel.Align // an odd number of lines, to use every cache set
-	// Each product overwrites the plane before its own, which is finished with.
-	products := w.floats((2*kernel.Points + 1) * b.plane)
-	spread, lifted := products[b.plane:], products[(kernel.Points+1)*b.plane:]
-	w.set.Run(v.spread, &kernel.Call{N: b.tiles, Width: v.in.pixel, X: [4]kernel.Operand{b.planes(spread, v.in.pixel), b.of(v.in, 1, 0)}})
+	// Each point has room for its products, and then for any planes that must outlast those.
+	room, lasting := rows*b.channels, 0
+	if v.against != nil || v.weights.kind == winogradTaps {
+		lasting = ceil.Div(rows, terms) * v.in.pixel
+	}
+	b.plane = (room + lasting) | kernel.Align // an odd number of lines, to use every cache set
+	products := w.floats((kernel.Points + 1) * b.plane)
+	// Others lie one point on, so that each product overwrites the plane before its own, which is finished with.
+	spread, kept := products[b.plane:], products[room:]
+	if lasting > 0 && w.format == kernel.Float32 {
+		spread = kept
+	}
 
-	if x := v.against; x != nil {
-		w.set.Run(v.lift, &kernel.Call{N: b.tiles, Width: x.pixel, X: [4]kernel.Operand{b.planes(lifted, x.pixel), b.of(x, 0, 0)}})
-		p := kernel.Product{M: v.in.pixel, N: x.pixel, K: tiles, Batch: kernel.Points,
-			A: kernel.Operand{Data: spread, Row: 1, Col: v.in.pixel, Step: [4]int{b.plane}},
-			B: kernel.Operand{Data: lifted, Row: x.pixel, Step: [4]int{b.plane}},
-			C: kernel.Operand{Data: w.buffers[v.sums], Row: x.pixel, Step: [4]int{v.sumsPlane()}}}
-		if !first {
-			p.Add = p.C
+	call := kernel.Call{N: b.tiles, Width: v.in.pixel, X: [4]kernel.Operand{b.planes(spread, v.in.pixel/terms), b.of(v.in, 1, 0)}}
+	if w.format == kernel.Float32 {
+		w.set.Run(v.spread, &call)
+	} else {
+		if v.against != nil {
+			call.X[2].Data = kept
 		}
-		w.set.Multiply(&p)
+		w.set.RunRounded(v.spread, &call)
 	}
-	if v.out == nil {
-		return
+	if v.out != nil {
+		v.multiply(b, products, spread, rows)
 	}
+	if v.against != nil {
+		v.addGradient(b, kept, products, first)
+	}
+}
+
+// multiply finds a block of out, from so many rows of the spread planes.
+func (v *winograd) multiply(b *block, products, spread []float32, rows int) {
+	w, width := b.w, b.c1-b.c0
 	step := width
 	if v.weights.kind == winogradTaps {
-		step, products = min(width, v.weights.panel), lifted // spread is read once for each step
+		step = min(width, v.weights.panel)
 	}
 	for part := b.region; part.c0 < b.c1; part.c0 += step {
-		part.c1 = part.c0 + step
+		part.c1, part.y1, part.n = part.c0+step, b.y0+kernel.TileSide*b.tiles[1], b.tiles[0]
 		p := v.weights.product(part, rows)
-		p.A = kernel.Operand{Data: spread, Row: v.in.pixel, Col: 1, Step: [4]int{b.plane}}
+		p.A = kernel.Operand{Data: spread, Row: v.weights.words(v.in.pixel), Col: 1, Step: [4]int{b.plane}}
 		p.C = kernel.Operand{Data: products[part.c0-b.c0:], Row: width, Step: [4]int{b.plane}}
 		if v.weights.kind == winogradTaps {
 			w.spreadWeights(&p)
 		}
-		w.set.Multiply(&p)
+		w.multiplyFetching(p, v.cold, part, b.frame, v.out.h)
 	}
 
 	last := kernel.Operand{Data: v.weights.bias[b.c0:]}
@@ -141,6 +155,30 @@ func (v *winograd) convolve(b *block, first bool) {
 	}
 	w.set.Run(v.gather, &kernel.Call{N: b.tiles, Width: width,
 		X: [4]kernel.Operand{b.of(v.out, 0, b.c0), b.planes(products, width), b.of(v.add, 0, b.c0), last}})
+}
+
+// sumsAhead is how far before their use the sums are fetched, in floats.
+const sumsAhead = 4096
+
+// addGradient adds a block's part of the weights' gradient to the sums, or if it is the first, starts them.
+func (v *winograd) addGradient(b *block, spread, lifted []float32, first bool) {
+	w, x := b.w, v.against
+	call := kernel.Call{N: b.tiles, Width: x.pixel, X: [4]kernel.Operand{b.planes(lifted, x.pixel), b.of(x, 0, 0)}}
+	if w.format == kernel.Float32 {
+		w.set.Run(v.lift, &call)
+	} else {
+		call.X[0].Data, call.X[2].Data = nil, lifted
+		w.set.RunRounded(v.lift, &call)
+	}
+	p := kernel.Product{M: v.in.pixel, N: x.pixel, K: ceil.To(b.tiles[0]*b.tiles[1]*b.tiles[2], w.format.Terms()), Batch: kernel.Points, Format: w.format,
+		A: kernel.Operand{Data: spread, Row: 1, Col: v.in.pixel, Step: [4]int{b.plane}},
+		B: kernel.Operand{Data: lifted, Row: x.pixel, Step: [4]int{b.plane}},
+		C: kernel.Operand{Data: w.buffers[v.sums], Row: x.pixel, Step: [4]int{v.sumsPlane()}}}
+	if !first {
+		p.Add = p.C
+	}
+	p.Next = p.C.Data[min(v.sumsPlane(), sumsAhead):]
+	w.set.Multiply(&p)
 }
 
 // spreadWeights turns a product by one panel of taps into one by their transform.

@@ -156,6 +156,8 @@ type Graph struct {
 	Frozen int
 	// Sequence says that the examples are tokens, and that jobs have Texts.
 	Sequence bool
+	// BFloat16 lets a back end round the factors of products to that, where it is faster. Weights, sums and values stay float32.
+	BFloat16 bool
 }
 
 // Len counts the weights.
@@ -208,7 +210,7 @@ func (g *Graph) Allocate() {
 
 // Blank copies g, with weights of its own that are zeros. Packed ones, which never change, are shared.
 func (g *Graph) Blank() *Graph {
-	c := &Graph{Sequence: g.Sequence}
+	c := &Graph{Sequence: g.Sequence, BFloat16: g.BFloat16}
 	params, nodes := map[*Param]*Param{}, map[*Node]*Node{}
 	for _, p := range g.Params {
 		twin := *p

@@ -9,8 +9,8 @@ function worlds.given(value)
 end
 
 -- Loads a policy, with the VecNormalize statistics that the parameter normalize names.
-function worlds.policy(p, name)
-  return nn.load(name, { normalize = p.normalize ~= "false" and worlds.given(p.normalize) })
+function worlds.policy(p, name, precision)
+  return nn.load(name, { normalize = p.normalize ~= "false" and worlds.given(p.normalize), precision = precision })
 end
 
 -- Adds environment, size and levels to some options, and returns them.

@@ -251,17 +251,95 @@ func avx512(kernel int, c *Call) {
 	case 121:
 		avx512Round(c)
 	case 122:
-		avx512BothBFloat16Product1x64(c)
+		avx512Zip(c)
 	case 123:
-		avx512BothBFloat16Product2x64(c)
+		avx512BothBFloat16Product1x64(c)
 	case 124:
-		avx512BothBFloat16Product3x64(c)
+		avx512BothBFloat16Product2x64(c)
 	case 125:
-		avx512BothBFloat16Product4x64(c)
+		avx512BothBFloat16Product3x64(c)
 	case 126:
-		avx512BothBFloat16Product5x64(c)
+		avx512BothBFloat16Product4x64(c)
 	case 127:
+		avx512BothBFloat16Product5x64(c)
+	case 128:
 		avx512BothBFloat16Product6x64(c)
+	case 129:
+		avx512BothBFloat16Product1x32(c)
+	case 130:
+		avx512BothBFloat16Product2x32(c)
+	case 131:
+		avx512BothBFloat16Product3x32(c)
+	case 132:
+		avx512BothBFloat16Product4x32(c)
+	case 133:
+		avx512BothBFloat16Product5x32(c)
+	case 134:
+		avx512BothBFloat16Product6x32(c)
+	case 135:
+		avx512BothBFloat16Product7x32(c)
+	case 136:
+		avx512BothBFloat16Product8x32(c)
+	case 137:
+		avx512BothBFloat16Product9x32(c)
+	case 138:
+		avx512BothBFloat16Product10x32(c)
+	case 139:
+		avx512BothBFloat16Product11x32(c)
+	case 140:
+		avx512BothBFloat16Product12x32(c)
+	case 141:
+		avx512BothBFloat16Product1x16(c)
+	case 142:
+		avx512BothBFloat16Product2x16(c)
+	case 143:
+		avx512BothBFloat16Product3x16(c)
+	case 144:
+		avx512BothBFloat16Product4x16(c)
+	case 145:
+		avx512BothBFloat16Product5x16(c)
+	case 146:
+		avx512BothBFloat16Product6x16(c)
+	case 147:
+		avx512BothBFloat16Product7x16(c)
+	case 148:
+		avx512BothBFloat16Product8x16(c)
+	case 149:
+		avx512BothBFloat16Product9x16(c)
+	case 150:
+		avx512BothBFloat16Product10x16(c)
+	case 151:
+		avx512BothBFloat16Product11x16(c)
+	case 152:
+		avx512BothBFloat16Product12x16(c)
+	case 153:
+		avx512BothBFloat16Product13x16(c)
+	case 154:
+		avx512BothBFloat16Product14x16(c)
+	case 155:
+		avx512BothBFloat16Product15x16(c)
+	case 156:
+		avx512BothBFloat16Product16x16(c)
+	case 157:
+		avx512SpreadLanes(c)
+	case 158:
+		avx512SpreadReLULanes(c)
+	case 159:
+		avx512SpreadLanesTiles(c)
+	case 160:
+		avx512LiftTiles(c)
+	case 161:
+		avx512LiftReLUTiles(c)
+	case 162:
+		avx512NarrowProduct0(c)
+	case 163:
+		avx512NarrowProduct1(c)
+	case 164:
+		avx512NarrowProduct2(c)
+	case 165:
+		avx512NarrowProduct3(c)
+	case 166:
+		avx512NarrowProduct4(c)
 	}
 }
 
@@ -632,6 +710,9 @@ func avx512FoldedProduct(c *Call)
 func avx512Round(c *Call)
 
 //go:noescape
+func avx512Zip(c *Call)
+
+//go:noescape
 func avx512BothBFloat16Product1x64(c *Call)
 
 //go:noescape
@@ -648,3 +729,117 @@ func avx512BothBFloat16Product5x64(c *Call)
 
 //go:noescape
 func avx512BothBFloat16Product6x64(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product1x32(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product2x32(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product3x32(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product4x32(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product5x32(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product6x32(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product7x32(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product8x32(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product9x32(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product10x32(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product11x32(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product12x32(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product1x16(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product2x16(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product3x16(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product4x16(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product5x16(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product6x16(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product7x16(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product8x16(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product9x16(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product10x16(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product11x16(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product12x16(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product13x16(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product14x16(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product15x16(c *Call)
+
+//go:noescape
+func avx512BothBFloat16Product16x16(c *Call)
+
+//go:noescape
+func avx512SpreadLanes(c *Call)
+
+//go:noescape
+func avx512SpreadReLULanes(c *Call)
+
+//go:noescape
+func avx512SpreadLanesTiles(c *Call)
+
+//go:noescape
+func avx512LiftTiles(c *Call)
+
+//go:noescape
+func avx512LiftReLUTiles(c *Call)
+
+//go:noescape
+func avx512NarrowProduct0(c *Call)
+
+//go:noescape
+func avx512NarrowProduct1(c *Call)
+
+//go:noescape
+func avx512NarrowProduct2(c *Call)
+
+//go:noescape
+func avx512NarrowProduct3(c *Call)
+
+//go:noescape
+func avx512NarrowProduct4(c *Call)

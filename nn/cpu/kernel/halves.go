@@ -7,8 +7,8 @@ import (
 	"github.com/x448/float16"
 )
 
-// Format is how a product's B is stored. In one of 16 bits, B is in panels of the widest tile, K is
-// even, and each row of B holds two terms in the room of one: see [Format.Index].
+// Format is how a product's B is stored. In one of 16 bits, K is even, and
+// each row of B holds two terms in the room of one: see [Format.Index].
 type Format int
 
 // The formats.
@@ -16,7 +16,8 @@ const (
 	Float32 Format = iota
 	BFloat16
 	Float16
-	// BothBFloat16 is BFloat16, with an A that holds pairs of terms too, as [Set.Round] writes them. It needs [Set.MultipliesHalves].
+	// BothBFloat16 is BFloat16, with an A that holds pairs of terms too, as [Set.Round] writes them.
+	// It needs [Set.MultipliesHalves], and alone of these allows panels narrower than the widest tile.
 	BothBFloat16
 )
 
@@ -61,19 +62,8 @@ func (f Format) Widen(half uint16) float32 {
 // MultipliesHalves reports whether the set has products of two bfloat16 values on this machine.
 func (s Set) MultipliesHalves() bool { return s == AVX512 && hasBFloat16() }
 
-// Round writes an even number of values as bfloat16, two to each of dst. It needs MultipliesHalves.
-func (s Set) Round(dst, src []float32) {
-	whole := len(src) - len(src)%(2*Align)
-	if whole > 0 {
-		s.special(roundKernel, &Call{Width: whole, X: [4]Operand{{Data: dst[:whole/2]}, {Data: src}}})
-	}
-	for i := whole; i < len(src); i++ {
-		Halves(dst)[i] = BFloat16.Narrow(src[i])
-	}
-}
-
 // halfProduct runs a block of a product whose B has 16 bits.
-func (s Set) halfProduct(f Format, rows int, c *Call) {
+func (s Set) halfProduct(f Format, rows, cols int, c *Call) {
 	switch {
 	case s == Go:
 		twinHalfProduct(f, c, rows)
@@ -84,7 +74,7 @@ func (s Set) halfProduct(f Format, rows int, c *Call) {
 		}
 		s.special(twoPanelKernel, c)
 	case f == BothBFloat16:
-		s.special(bothProductKernel+rows-1, c)
+		s.special(bothProductKernel+s.tileRows(cols)+rows-1, c)
 	default:
 		s.special(int(f-BFloat16)*tiles[s][0].Rows+rows-1-s.halfKernels(), c)
 	}

@@ -47,10 +47,14 @@ type Call struct {
 	// Ahead bytes past each panel of X[2] onwards, moving AheadStep bytes for each term.
 	// The kernels on columns prefetch Ahead bytes past what they read.
 	Segments, Ahead, AheadStep int
+	// Gaps lead from the end of a segment to the start of the next, in X[1] and X[2].
+	Gaps [2]int
 	// Run cuts a line, or the rows of a column, into whole passes of the main loop and the rest.
 	Unrolled, Rest int
 	// Next, where set, is what LineTotal and LineSquares prefetch, as much as they read.
-	Next [2]*float32
+	// A product prefetches NextLines lines for each of its blocks, from the first onwards.
+	Next      [2]*float32
+	NextLines int
 }
 
 // Op names a kernel. The comments give the value for one lane.
@@ -183,11 +187,8 @@ func Doubles(d []float64) []float32 {
 
 // Run runs one kernel.
 func (s Set) Run(op Op, c *Call) {
-	if c.N[0] <= 0 || c.N[1] <= 0 || c.N[2] <= 0 || c.Width <= 0 {
+	if c.empty() {
 		return
-	}
-	if c.Width%Align != 0 {
-		panic(fmt.Sprintf("kernel %d: width %d is not a multiple of %d", op, c.Width, Align))
 	}
 	used := op.Operands()
 	for i := range c.X {
@@ -207,6 +208,17 @@ func (s Set) Run(op Op, c *Call) {
 	} else {
 		vector(s, int(op), c)
 	}
+}
+
+// empty reports whether there is nothing to do. It panics at a width that no kernel takes.
+func (c *Call) empty() bool {
+	if c.N[0] <= 0 || c.N[1] <= 0 || c.N[2] <= 0 || c.Width <= 0 {
+		return true
+	}
+	if c.Width%Align != 0 {
+		panic(fmt.Sprintf("kernel: width %d is not a multiple of %d", c.Width, Align))
+	}
+	return false
 }
 
 // reach is how many floats of operand i one pass of the innermost loop spans.

@@ -3,6 +3,8 @@ package kernel
 import (
 	"cmp"
 	"fmt"
+
+	"loupe/internal/ceil"
 )
 
 // Product is a batch of matrix products, C = A B + Add.
@@ -25,6 +27,8 @@ type Product struct {
 	// Ahead says that B is in panels and not in cache. While each is multiplied, as
 	// much is fetched from so many floats past its start.
 	Ahead int
+	// Next is memory that later work needs. It is fetched a little at a time, while the multipliers are busy.
+	Next []float32
 	// Format is B's.
 	Format Format
 }
@@ -74,6 +78,13 @@ func (s Set) Multiply(p *Product) {
 	}
 }
 
+// Skip moves the operands past the first n products of the batch.
+func (p *Product) Skip(n int) {
+	for _, x := range [...]*Operand{&p.A, &p.B, &p.C, &p.Add} {
+		x.Data = x.Data[n*x.Step[0]:]
+	}
+}
+
 // blocks computes n blocks of the given height, from row top down.
 func (s Set) blocks(p *Product, first, top, n, rows, cols int) {
 	c := Call{N: [3]int{max(p.Batch, 1), p.N / cols, n}, Width: p.K / p.Format.Terms(), Segments: max(p.Segments, 1)}
@@ -95,12 +106,18 @@ func (s Set) blocks(p *Product, first, top, n, rows, cols int) {
 		c.X[3] = Operand{Data: p.Add.Data[top*p.Add.Row:], Row: p.Add.Row, Step: [4]int{p.Add.Step[0], cols, rows * p.Add.Row}}
 		c.check(3, (rows-1)*p.Add.Row+cols)
 	}
+	c.Gaps = [2]int{p.A.Step[1] - terms*p.A.Col, p.B.Step[1] - c.Width*p.B.Row}
 	if p.Ahead != 0 {
 		c.Ahead, c.AheadStep = 4*p.Ahead, (4*p.B.Row+n-1)/n
 	}
-	switch {
+	if len(p.Next) > 0 && top == 0 {
+		c.Next[0], c.NextLines = &p.Next[0], ceil.Div(len(p.Next), Align*c.N[0]*c.N[1]*c.N[2])
+	}
+	switch narrow, ok := s.narrowKernel(p.Format, rows, &c); {
+	case ok:
+		s.special(narrow, &c)
 	case p.Format != Float32:
-		s.halfProduct(p.Format, rows, &c)
+		s.halfProduct(p.Format, rows, cols, &c)
 	case s == Go:
 		twinProduct(&c, rows)
 	default:

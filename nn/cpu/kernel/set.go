@@ -69,7 +69,8 @@ const (
 	ownProductsKernel // from here, only with AVX-512
 	foldedProductKernel
 	roundKernel
-	bothProductKernel // and one for each further row
+	zipKernel
+	bothProductKernel // one for each row of each tile, and then for each of Roundings and Narrows
 )
 
 func (s Set) special(kernel int, c *Call) {

@@ -77,13 +77,13 @@ func generate(set kernel.Set, arch string, m machine) error {
 			emit(fmt.Sprintf("Product%dx%d", rows, tile.Cols), func(f *function) { product(f, rows, tile.Cols, kernel.Float32) })
 		}
 	}
-	halfProducts := func(name string, format kernel.Format) {
-		for rows, tile := 1, set.Tiles()[0]; rows <= tile.Rows; rows++ {
+	halfProducts := func(name string, format kernel.Format, tile kernel.Tile) {
+		for rows := 1; rows <= tile.Rows; rows++ {
 			emit(fmt.Sprintf("%sProduct%dx%d", name, rows, tile.Cols), func(f *function) { product(f, rows, tile.Cols, format) })
 		}
 	}
-	halfProducts("BFloat16", kernel.BFloat16)
-	halfProducts("Float16", kernel.Float16)
+	halfProducts("BFloat16", kernel.BFloat16, set.Tiles()[0])
+	halfProducts("Float16", kernel.Float16, set.Tiles()[0])
 	emit("Above", above)
 	emit("Dots", dots)
 	emit("Clip", clip)
@@ -96,7 +96,17 @@ func generate(set kernel.Set, arch string, m machine) error {
 			emit("OwnProducts", func(f *function) { ownProducts(f, x) })
 			emit("FoldedProduct", func(f *function) { foldedProduct(f, x) })
 			emit("Round", func(f *function) { roundToBFloat16(f, x) })
-			halfProducts("BothBFloat16", kernel.BothBFloat16)
+			emit("Zip", func(f *function) { zip(f, x) })
+			for _, tile := range set.Tiles() {
+				halfProducts("BothBFloat16", kernel.BothBFloat16, tile)
+			}
+			for _, how := range kernel.Roundings {
+				name := opNames[how.Op] + map[bool]string{true: "Lanes"}[how.Lanes] + map[bool]string{true: "Tiles"}[how.Tiles]
+				emit(name, func(f *function) { roundedTransform(f, x, how) })
+			}
+			for i, shape := range kernel.Narrows {
+				emit(fmt.Sprint("NarrowProduct", i), func(f *function) { narrowProduct(f, x, shape) })
+			}
 		}
 	}
 	assembly, err := m.source()

@@ -38,7 +38,7 @@ func panelProduct(f *function, rows, cols, panels int, format kernel.Format) {
 	b, aStep, bStep := f.register(), f.register(), f.register()
 	f.loadBytesOf(aStep, &layout.X[1].Col)
 	f.loadBytesOf(bStep, &layout.X[2].Row)
-	segment := cursor{1: f.bytesOf(&layout.X[1].Step[3]), 2: f.bytesOf(&layout.X[2].Step[3])}
+	segments, gaps := f.register(), [2]addr{f.bytesOf(&layout.Gaps[0]), f.bytesOf(&layout.Gaps[1])}
 	outRow, addRow := f.bytesOf(&layout.X[0].Row), f.bytesOf(&layout.X[3].Row)
 	move := func(r, by gpr) { f.address(r, addr{base: r, index: by, scale: 1}) }
 
@@ -63,14 +63,12 @@ func panelProduct(f *function, rows, cols, panels int, format kernel.Format) {
 	mask, scaleAdd, steps := scratch[1], f.scaleAdd, format.Terms()
 	switch format {
 	case kernel.BothBFloat16:
-		scaleAdd, steps = f.machine.(*x86).dotPairs, 1
+		scaleAdd, steps = f.machine.(*x86).scaleAddPairs, 1
 	case kernel.BFloat16:
 		f.constant(mask, math.Float32frombits(upperHalf), tmpReg)
 		scratch[1] = scratch[0]
 	}
-	terms := func(c cursor) {
-		f.loadInt(a[0], c[1])
-		f.loadInt(b, c[2])
+	terms := func() {
 		for i := 1; i < len(a); i++ {
 			f.address(a[i], addr{base: a[i-1], index: down[1], scale: 2})
 		}
@@ -108,20 +106,30 @@ func panelProduct(f *function, rows, cols, panels int, format kernel.Format) {
 	}
 	eachSum := func(start, stride addr, do func(sum vec, place addr)) {
 		f.loadInt(b, start)
+		f.loadInt(tmpReg, stride)
 		for _, row := range sums {
 			for j, v := range row {
 				do(v, lane(b, j))
 			}
-			f.addInt(b, stride)
+			move(b, tmpReg)
 		}
 	}
 
+	upcoming := f.copyOf(field(&layout.Next[0]))
 	f.loops(0b1111, newPanel, func(c cursor) {
+		fetchLines(f, upcoming, b)
 		for v := range vec(rows * wide) {
 			f.do(opZero, v, v, v)
 		}
-		f.repeat(&layout.Segments, 1, cursor{1: c[1], 2: c[2]}, func(o int) { f.addInt(tmpReg, segment[o]) }, terms)
-		plain := f.newLabel()
+		nextSegment, plain := f.newLabel(), f.newLabel()
+		f.loadInt(a[0], c[1])
+		f.loadInt(b, c[2])
+		f.loadInt(segments, field(&layout.Segments))
+		f.label(nextSegment)
+		terms()
+		f.addInt(a[0], gaps[0])
+		f.addInt(b, gaps[1])
+		f.countDown(segments, 1, nextSegment)
 		f.loadInt(tmpReg, c[3])
 		f.jumpIfZero(tmpReg, plain)
 		eachSum(c[3], addRow, func(sum vec, place addr) {
@@ -131,6 +139,20 @@ func panelProduct(f *function, rows, cols, panels int, format kernel.Format) {
 		f.label(plain)
 		eachSum(c[0], outRow, func(sum vec, place addr) { f.store(place, sum) })
 	})
+}
+
+// fetchLines prefetches NextLines lines from the address in a slot, which it moves past them.
+func fetchLines(f *function, slot addr, scratch gpr) {
+	top, done := f.newLabel(), f.newLabel()
+	f.loadInt(tmpReg, field(&layout.NextLines))
+	f.jumpIfZero(tmpReg, done)
+	f.loadInt(scratch, slot)
+	f.label(top)
+	f.prefetch(at(scratch, 0))
+	f.address(scratch, at(scratch, 4*kernel.Align))
+	f.countDown(tmpReg, 1, top)
+	f.storeInt(slot, scratch)
+	f.label(done)
 }
 
 // addTerms adds to cols floats of X[0] the rows of X[2] that the Terms in

@@ -7,12 +7,32 @@ import (
 	"loupe/nn/cpu/kernel"
 )
 
-// transform multiplies each row of the source tile by the matrix, and then each
-// column of that result.
 func transform(f *function, op kernel.Op) {
 	t := kernel.Transforms[op]
-	from, to := len(t.Matrix[0]), len(t.Matrix)
 	b, x := newBlock(f, maxSpills), pointers(f, op)
+	bias := noValue
+	transformTile(b, t, x, func(place func(operand int) addr, v value) {
+		if t.Bias && bias == noValue {
+			bias = b.load(at(x[3], 0))
+		}
+		if t.Bias {
+			v = b.do(opAdd, v, bias)
+		}
+		if t.Mask {
+			v = b.mask(v, b.load(place(3)))
+		}
+		if t.Add {
+			v = b.do(opAdd, v, b.load(place(2)))
+		}
+		b.store(place(0), v)
+	}, [4]bool{0: true, 2: t.Add, 3: t.Mask})
+	f.loops(op.Operands(), nil, func(c cursor) { acrossTile(b, x, c, [4]int{4, 4, 4, 4}) })
+}
+
+// transformTile multiplies each row of the source tile by the matrix, and then each column of
+// that result. put gets each value, with its place in any of the operands that are tiles like X[0].
+func transformTile(b *block, t kernel.Transform, x [4]gpr, put func(place func(operand int) addr, v value), tiles [4]bool) {
+	f, from, to := b.f, len(t.Matrix[0]), len(t.Matrix)
 	across, down := f.multiplesOf(&layout.X[1].Col, from), f.multiplesOf(&layout.X[0].Row, to)
 	nextRow, nextCol := f.bytesOf(&layout.X[1].Row), f.bytesOf(&layout.X[0].Col)
 
@@ -30,40 +50,29 @@ func transform(f *function, op kernel.Op) {
 			columns[j] = append(columns[j], v)
 		}
 	}
-	var bias value
-	if t.Bias {
-		bias = b.load(at(x[3], 0))
-	}
 	for _, column := range columns {
 		for i, v := range apply(b, t.Matrix, column) {
-			if t.Bias {
-				v = b.do(opAdd, v, bias)
-			}
-			if t.Mask {
-				v = b.mask(v, b.load(down.at(x[3], i)))
-			}
-			if t.Add {
-				v = b.do(opAdd, v, b.load(down.at(x[2], i)))
-			}
-			b.store(down.at(x[0], i), v)
+			put(func(operand int) addr { return down.at(x[operand], i) }, v)
 		}
-		for o, moves := range []bool{true, false, t.Add, t.Mask} {
+		for o, moves := range tiles {
 			if moves {
 				b.then(func() { f.addInt(x[o], nextCol) })
 			}
 		}
 	}
+}
 
-	f.loops(op.Operands(), nil, func(c cursor) {
-		nextLanes := func(int) { f.address(tmpReg, at(tmpReg, 4*f.lanes())) }
-		f.repeat(&layout.Width, f.lanes(), c, nextLanes, func(c cursor) {
-			for o, r := range x {
-				if r != 0 {
-					f.loadInt(r, c[o])
-				}
+// acrossTile emits b for all the lanes of a tile, each of which takes so many bytes of each operand.
+func acrossTile(b *block, x [4]gpr, c cursor, sizes [4]int) {
+	f := b.f
+	nextLanes := func(o int) { f.address(tmpReg, at(tmpReg, sizes[o]*f.lanes())) }
+	f.repeat(&layout.Width, f.lanes(), c, nextLanes, func(c cursor) {
+		for o, r := range x {
+			if r != 0 {
+				f.loadInt(r, c[o])
 			}
-			b.emit()
-		})
+		}
+		b.emit()
 	})
 }
 

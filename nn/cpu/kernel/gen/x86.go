@@ -68,7 +68,7 @@ func (x *x86) source() ([]byte, error) {
 	}
 	text, err := printer.NewGoAsm(printer.Config{}).Print(file)
 	_, text, _ = bytes.Cut(text, []byte("\n\n")) // avo's own header
-	return bytes.ReplaceAll(encodeBFloat16(text), []byte("c *byte"), []byte("c *Call")), err
+	return bytes.ReplaceAll(text, []byte("c *byte"), []byte("c *Call")), err
 }
 
 func (x *x86) loadInt(r gpr, a addr)     { x.MOVQ(mem(a), x86GPRs[r]) }
