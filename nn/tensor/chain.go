@@ -14,6 +14,8 @@ import (
 const (
 	// chunk is how many values a function gets at once: two such runs fit the first-level cache.
 	chunk = 4096
+	// period is as much as a function gets of an input that repeats, which leaves that cache to the others.
+	period = 512
 	// share is the fewest values that are worth handing to another thread.
 	share = 1 << 15
 	// A chain has at most so many steps, and reads at most so many tensors.
@@ -183,30 +185,33 @@ type step struct {
 }
 
 // single is the chain of one function.
-func single(lanes Lanes, in ...*Tensor) *chain { return compile(&call{lanes: lanes, in: in}) }
+func single(lanes Lanes, in ...*Tensor) *chain {
+	return compile(&call{lanes: lanes, in: in, steps: 1, leaves: len(in)})
+}
 
 func compile(last *call) *chain {
-	c := &chain{}
-	var calls []*call
-	var emit func(*call) int
-	emit = func(next *call) int {
-		if done := slices.Index(calls, next); done >= 0 {
-			return mostLeaves + done
-		}
-		s := step{lanes: next.lanes}
-		for i, x := range next.in {
-			if before := x.waiting(); before != nil && (slices.Contains(calls, before) || x.fuses(before)) {
-				s.in[i] = emit(before)
-			} else if s.in[i] = slices.Index(c.leaves, x.plain()); s.in[i] < 0 {
-				s.in[i], c.leaves = len(c.leaves), append(c.leaves, x.plain())
-			}
-		}
-		calls, c.steps = append(calls, next), append(c.steps, s)
-		return mostLeaves + len(calls) - 1
-	}
-	emit(last)
+	c := &chain{make([]*Tensor, 0, last.leaves), make([]step, 0, last.steps)}
+	c.emit(last, new([mostSteps]*call))
 	c.allocate()
 	return c
+}
+
+// emit adds a call after those that it reads, and gives its operand. calls has that of each step so far.
+func (c *chain) emit(next *call, calls *[mostSteps]*call) int {
+	if done := slices.Index(calls[:len(c.steps)], next); done >= 0 {
+		return mostLeaves + done
+	}
+	s := step{lanes: next.lanes}
+	for i, x := range next.in {
+		if before := x.waiting(); before != nil && (slices.Contains(calls[:len(c.steps)], before) || x.fuses(before)) {
+			s.in[i] = c.emit(before, calls)
+		} else if s.in[i] = slices.Index(c.leaves, x.plain()); s.in[i] < 0 {
+			s.in[i], c.leaves = len(c.leaves), append(c.leaves, x.plain())
+		}
+	}
+	calls[len(c.steps)] = next
+	c.steps = append(c.steps, s)
+	return mostLeaves + len(c.steps) - 1
 }
 
 // allocate gives each step, whose operands so far number the steps, a register that no later step reads.
@@ -245,14 +250,20 @@ func (c *chain) slab(axis string, from, n int) *chain {
 
 // compute writes all of t, which is dense and not yet shared, on all threads, and returns it.
 func (t *Tensor) compute(c *chain) *Tensor {
-	p := t.chunks(t, c)
 	if t.Len() < 2*share {
-		p.run(0, p.count, nil)
+		t.computeAlone(t, c, nil)
 		return t
 	}
+	p := t.chunks(nil, t, c)
 	runs := min(8*parallel.Threads(), t.Len()/share)
 	parallel.Evenly(runs, func(i int) { p.run(i*p.count/runs, (i+1)*p.count/runs, nil) })
 	return t
+}
+
+// computeAlone runs a chain on this thread: into t, or if there is a sink, for that.
+func (t *Tensor) computeAlone(into *Tensor, c *chain, sink func(block)) {
+	p := t.chunks(make([]run, 0, fewLoops), into, c)
+	p.run(0, p.count, sink)
 }
 
 // chunks cuts the two innermost loops over a result into rectangles, each of which is one run of its memory.
@@ -263,12 +274,13 @@ type chunks struct {
 	cols, rows  int   // of a whole rectangle
 	outer       []run // the loops over rectangles
 	count       int
+	whole       [mostLeaves + mostSteps]bool // the operands that a function takes first, which may not be cut to a period
 }
 
 // chunks covers t. The operands of its loops are t, into and then the leaves.
-func (t *Tensor) chunks(into *Tensor, c *chain) chunks {
+func (t *Tensor) chunks(room []run, into *Tensor, c *chain) chunks {
 	all := [mostOperands]*Tensor{into}
-	loops := t.loops(append(all[:1], c.leaves...)...)
+	loops := t.loops(room, append(all[:1], c.leaves...)...)
 	p := chunks{chain: c, result: t.data, inner: loops[0], next: loops[1], outer: loops}
 	p.cols = min(p.inner.n, chunk)
 	p.rows = min(p.next.n, chunk/p.cols)
@@ -279,7 +291,10 @@ func (t *Tensor) chunks(into *Tensor, c *chain) chunks {
 			l.step[k] *= size
 		}
 	}
-	p.count = passes(p.outer)
+	p.count, p.whole[0] = passes(p.outer), true
+	for _, s := range c.steps {
+		p.whole[s.in[0]] = true
+	}
 	return p
 }
 
@@ -338,6 +353,11 @@ func fetchPart(next [2][]float32, part, parts int) {
 
 func (p *chunks) leaf(k int, r *room, at, cols, rows int) []float32 {
 	from, step, rowStep := p.leaves[k].data[at:], p.inner.step[2+k], p.next.step[2+k]
+	if repeats := !p.whole[k] && cols*rows > period && (rowStep == 0 || rows == 1); repeats && step == 0 {
+		cols, rows = period, 1
+	} else if repeats && period%cols == 0 {
+		rows = period / cols
+	}
 	if (step == 1 || cols == 1) && (rowStep == cols || rows == 1) {
 		return from[:cols*rows]
 	}

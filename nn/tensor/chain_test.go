@@ -236,3 +236,18 @@ func TestShortLinesAndRepeatsMatchTheReference(t *testing.T) {
 		}
 	}
 }
+
+func TestInputsThatRepeatMatchTheReference(t *testing.T) {
+	rng := rand.New(rand.NewPCG(7, 7))
+	for _, width := range []int{32, 48, 4700} {
+		sizes := map[string]int{"row": max(2, 4700/width), "lane": width}
+		x := New([]string{"row", "lane"}, []int{sizes["row"], width})
+		x.fill(Abs.Of(scrambled(rng, sizes, x.axes)).plain())
+		lanes, rows := scrambled(rng, sizes, []string{"lane"}), scrambled(rng, sizes, []string{"row"})
+		for f, in := range map[Function][]*Tensor{Pow: {x, lanes}, Div: {x, rows}, Where: {ReLU.Of(Log.Of(x)), lanes, rows}} {
+			if !slices.Equal(Do(f, in...).Floats(), ByReference(f, in...).Floats()) {
+				t.Errorf("%s of %s differs", f, x.Describe())
+			}
+		}
+	}
+}

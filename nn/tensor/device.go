@@ -92,7 +92,11 @@ func (t *Tensor) stored() *Tensor {
 
 // view is another way to see the memory of t, from so many values after its start.
 func (t *Tensor) view(axes []string, shape, strides []int, skip int) *Tensor {
-	out := &Tensor{axes: axes, shape: shape, strides: strides, remote: t.remote, first: t.first + skip}
+	return t.seenBy(&Tensor{axes: axes, shape: shape, strides: strides}, skip)
+}
+
+func (t *Tensor) seenBy(out *Tensor, skip int) *Tensor {
+	out.remote, out.first = t.remote, t.first+skip
 	if t.data != nil {
 		out.data, out.first = t.data[skip:], 0
 	}

@@ -25,7 +25,8 @@ type Definition struct {
 	Positive bool
 }
 
-// Lanes writes dst from as many inputs as the function has. All are of one length, and any may be dst.
+// Lanes writes dst from as many inputs as the function has. Any may be dst, and all are of one length,
+// except that a chain may give y or z as one period of values that repeat.
 type Lanes func(dst, x, y, z []float32)
 
 // Slope is a gradient rule of a function.
@@ -57,15 +58,43 @@ func plainLanes(inputs int, value func(x, y, z float64) float64) Lanes {
 		if inputs < 2 {
 			y = x
 		}
+		inY, inZ := wrapping(y), wrapping(z)
 		for i := range dst {
-			dst[i] = float32(value(float64(x[i]), float64(y[i]), float64(z[i])))
+			dst[i] = float32(value(float64(x[i]), float64(y[i&inY]), float64(z[i&inZ])))
 		}
 	}
 }
 
+// wrapping is the bits of an index that count in an input of Lanes.
+func wrapping(input []float32) int {
+	if len(input) == period {
+		return period - 1
+	}
+	return -1
+}
+
 // Kernel is the Lanes of a vector kernel, whose operands x1 to x3 are the inputs.
 func Kernel(op kernel.Op, scalars ...float32) Lanes {
-	return func(dst, x, y, z []float32) { kernels.Map(op, [4][]float32{dst, x, y, z}, scalars...) }
+	return func(dst, x, y, z []float32) {
+		all := [4][]float32{dst, x, y, z}
+		if len(dst) > period && (len(y) == period || len(z) == period) {
+			mapPeriods(op, &all, scalars)
+		}
+		kernels.Map(op, all, scalars...)
+	}
+}
+
+// mapPeriods runs a kernel over whole periods, and leaves the rest of each operand.
+func mapPeriods(op kernel.Op, all *[4][]float32, scalars []float32) {
+	c := kernel.Call{N: [3]int{1, 1, len(all[0]) / period}, Width: period}
+	copy(c.Scalars[:], scalars)
+	for i, values := range all {
+		c.X[i].Data = values
+		if len(values) > period {
+			c.X[i].Step[2], all[i] = period, values[c.N[2]*period:]
+		}
+	}
+	kernels.Run(op, &c)
 }
 
 // Functions lists those in the table.
@@ -95,7 +124,8 @@ func (Function) TakesPadding() {}
 
 // Shape implements Op.
 func (f Function) Shape(in []*Tensor) Shape {
-	Arity(in, f.Definition().Inputs, f.Definition().Inputs)
+	inputs := f.Definition().Inputs
+	Arity(in, inputs, inputs)
 	shape := ShapeOf(in[0])
 	for _, x := range in[1:] {
 		shape = shape.Union(ShapeOf(x))
@@ -128,12 +158,11 @@ func (t *Tensor) Apply(f Function) *Tensor { return Do(f, t).Settle() }
 // Map applies f to every value, one at a time and with no gradient. [Tensor.Apply] is far faster.
 func (t *Tensor) Map(f func(float32) float32) *Tensor {
 	out := t.blank(t.axes, t.shape)
-	p := out.chunks(out, single(func(dst, x, _, _ []float32) {
+	out.computeAlone(out, single(func(dst, x, _, _ []float32) {
 		for i, v := range x {
 			dst[i] = f(v)
 		}
-	}, t.plain()))
-	p.run(0, p.count, nil)
+	}, t.plain()), nil)
 	return out.marked(t.ragged).cleared()
 }
 

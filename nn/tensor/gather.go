@@ -59,7 +59,12 @@ func (t *Tensor) move(r *run, axis string, indices, table *Tensor, add bool) {
 		return
 	}
 	for i := range r.n {
-		place := &picked[i*r.step[1]+whole(axis, at[i*r.step[2]], size)*stride]
+		index := at[i*r.step[2]]
+		k := int(index)
+		if uint(k) >= uint(size) || float32(k) != index { // a call for each value would double the time
+			k = whole(axis, index, size)
+		}
+		place := &picked[i*r.step[1]+k*stride]
 		if add {
 			*place += own[i*r.step[0]]
 		} else {
@@ -74,7 +79,7 @@ func (op Gather) Compute(shape Shape, in []*Tensor) *Tensor {
 	if indices.Len() == out.Len() {
 		indices.arrange(out)
 	}
-	loops := out.loops(table.at(ShapeOf(table).Find(op.Axis), 0), indices)
+	loops := out.loops(nil, table.at(ShapeOf(table).Find(op.Axis), 0), indices)
 	inPieces(passes(loops[1:])*loops[0].n, func(from, to int) {
 		r := loops[0]
 		for pass := from / r.n; pass < to/r.n; pass++ {
@@ -114,7 +119,7 @@ func (op Scatter) Compute(shape Shape, in []*Tensor) *Tensor {
 	out := New(shape.Axes, shape.Sizes)
 	values := Do(Broadcast{}, in[0], Full(Gather(op).Shape([]*Tensor{out, in[1]}), 0))
 	indices := in[1].plain()
-	loops := values.loops(out.at(shape.Find(op.Axis), 0), indices)
+	loops := values.loops(nil, out.at(shape.Find(op.Axis), 0), indices)
 	for pass := range passes(loops[1:]) {
 		loops[0].at = start(loops[1:], pass)
 		values.move(&loops[0], op.Axis, indices, out, true)

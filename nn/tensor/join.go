@@ -75,13 +75,13 @@ type joint struct {
 
 // join leaves large parts where they are until the whole is needed, which for a reduction it never is.
 func join(axis string, shape Shape, in []*Tensor) *Tensor {
-	j, out := &joint{axis: axis}, in[0].arrange(dense(nil, shape.Axes, shape.Sizes))
-	for _, part := range in {
-		j.parts = append(j.parts, part.plain())
+	j, out := &joint{axis, make([]*Tensor, len(in))}, in[0].arrange(dense(nil, shape.Axes, shape.Sizes))
+	for i, part := range in {
+		j.parts[i] = part.plain()
 	}
 	out.pending = new(pending)
 	out.pending.joint.Store(j)
-	if shape.Len() < share*len(in) {
+	if shape.Len() < chunk*len(in) {
 		return out.plain()
 	}
 	return out

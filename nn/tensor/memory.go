@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"runtime"
+	"runtime/metrics"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -61,8 +62,20 @@ func collectBefore(n int) {
 	const large, enough = 1 << 18, 32 << 20
 	if n >= large && uncollected.Add(int64(n)) >= enough {
 		uncollected.Store(0)
-		runtime.GC()
+		if !collectorKeepsUp() || n >= enough/2 {
+			runtime.GC()
+		}
 	}
+}
+
+var ownCollections atomic.Uint64
+
+// collectorKeepsUp reports whether it has run by itself since the last call, as it does beside a small heap.
+// To ask for more then only shrinks the heap, whose pages are given back and must be fetched again.
+func collectorKeepsUp() bool {
+	count := []metrics.Sample{{Name: "/gc/cycles/automatic:gc-cycles"}}
+	metrics.Read(count)
+	return ownCollections.Swap(count[0].Value.Uint64()) != count[0].Value.Uint64()
 }
 
 // line is the floats in a cache line.

@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"math"
 
-	"gonum.org/v1/gonum/floats"
-
-	"loupe/internal/parallel"
 	"loupe/nn/cpu/kernel"
 )
 
@@ -52,12 +49,19 @@ func (t *Tensor) Total(how Reduction) float64 {
 	if t.isRemote() {
 		return how.Of(t.Detach(), t.axes...).At(Index{})
 	}
-	all, one := newTotals(how, 1), Scalar(0)
-	if count := t.reduce(all, one); how < Max {
-		return how.finished(all.sums[0], count(0))
+	all := newTotals(how, 1)
+	t.reduce(all, onePlace)
+	switch {
+	case how >= Max:
+		return float64(all.extremes[0])
+	case how == Mean && t.IsRagged():
+		return all.sums[0] / t.counts(onePlace)[0]
 	}
-	return float64(all.extremes[0])
+	return how.finished(all.sums[0], float64(t.Len()))
 }
+
+// onePlace is the layout of a single total. Nothing writes to it.
+var onePlace = Scalar(0)
 
 // finished turns the total of so many values into their reduction.
 func (how Reduction) finished(total, count float64) float64 {
@@ -117,73 +121,73 @@ func Count(t *Tensor, axes ...string) *Tensor {
 	return Sum.Of(Do(Broadcast{}, Scalar(1), t.Detach()), axes...)
 }
 
-// Compute implements Fast.
+// Compute implements Fast. Where it can, each thread starts and rounds the totals of its own part, while they are in cache.
 func (op Reduce) Compute(shape Shape, in []*Tensor) *Tensor {
-	out := in[0].blank(shape.Axes, shape.Sizes)
-	if op.How >= Max {
-		in[0].reduce((&totals{extremes: out.data}).restarted(op.How, len(out.data)), out)
-		return out.marked(in[0].ragged).cleared()
+	t := in[0]
+	out := t.blank(shape.Axes, shape.Sizes)
+	scale := op.How.scale(t.Len() / out.Len())
+	switch {
+	case t.IsRagged() && op.How == Mean:
+		Sum.write(out, 1, func(all totals) {
+			t.reduce(all, out)
+			for i, count := range t.counts(out) {
+				all.sums[i] /= count
+			}
+		})
+	case t.IsRagged() || t.unjoined() != nil || out.Len() == 1:
+		op.How.write(out, scale, func(all totals) { t.reduce(all, out) })
+	default:
+		t.folded(out).inParts(func(_ int, part fold) {
+			op.How.write(part.into, scale, func(all totals) { all.add(part) })
+		})
+	}
+	return out.marked(t.ragged).cleared()
+}
+
+// scale is what the total of so many values is multiplied by.
+func (how Reduction) scale(count int) float64 {
+	if how == Mean {
+		return 1 / float64(count)
+	}
+	return 1
+}
+
+// write fills out, which is one run of memory, with the totals that add makes.
+func (how Reduction) write(out *Tensor, scale float64, add func(totals)) {
+	values := out.data[:out.Len()]
+	if how >= Max {
+		add((&totals{extremes: values}).restarted(how, len(values)))
+		return
 	}
 	room := spareTotals.Get().(*totals)
 	defer spareTotals.Put(room)
-	all := room.restarted(op.How, len(out.data))
-	count := in[0].reduce(all, out)
-	if op.How == Mean && in[0].IsRagged() {
-		for i := range all.sums {
-			all.sums[i] /= count(i)
-		}
-	} else if op.How == Mean {
-		floats.Scale(1/count(0), all.sums)
+	all, round := room.restarted(how, len(values)), kernel.RoundScaled
+	if how == Norm {
+		round = kernel.RoundRoot
 	}
-	inPieces(len(out.data), func(from, to int) { narrow(out.data[from:to], all.sums[from:to], op.How == Norm) })
-	return out.marked(in[0].ragged).cleared()
+	add(all)
+	kernels.RoundTotals(round, values, all.sums, scale)
 }
 
-// inPieces shares a loop over n values among the threads, if that pays.
-func inPieces(n int, visit func(from, to int)) {
-	pieces := max(1, min(parallel.Threads(), 4*n/share))
-	parallel.For(pieces, func(i int) { visit(i*n/pieces, (i+1)*n/pieces) })
-}
-
-// narrow rounds totals, or their roots. It takes those by the vector kernel, unless float32 cannot hold a square.
-func narrow(dst []float32, totals []float64, roots bool) {
-	dst = dst[:len(totals)]
-	usual := true
-	for i, v := range totals {
-		dst[i] = float32(v)
-		if roots && !(v >= 1e-37 && v <= 1e38) && v != 0 {
-			usual = false
-		}
-	}
-	if roots {
-		kernels.Map(kernel.Sqrt, [4][]float32{dst, dst})
-	}
-	for i := 0; !usual && i < len(totals); i++ {
-		if v := totals[i]; v < 1e-37 || v > 1e38 {
-			dst[i] = float32(math.Sqrt(v))
-		}
-	}
-}
-
-// reduce folds t into one total for each place in the memory of into, and says how many values each has
-// taken. A pending t is computed on the way, and not kept.
-func (t *Tensor) reduce(all totals, into *Tensor) (count func(i int) float64) {
+// folded is t as the values of a reduction. If it is pending it is computed on the way, and not kept.
+func (t *Tensor) folded(into *Tensor) fold {
 	if c := t.waiting(); c != nil && t.fuses(c) {
-		all.addShared(t, compile(c), into)
-	} else if j := t.unjoined(); j != nil {
-		j.pieces(into, func(part, own *Tensor) { all.from(len(into.data)-len(own.data)).addShared(part, nil, own) })
-	} else if into.Len() == 1 && t.distinct() == 1 && !t.IsRagged() {
+		return fold{t, compile(c), into}
+	}
+	return fold{t.plain(), nil, into}
+}
+
+// reduce folds t into one total for each place in the memory of into.
+func (t *Tensor) reduce(all totals, into *Tensor) {
+	if j := t.unjoined(); j != nil {
+		j.pieces(into, func(part, own *Tensor) { all.from(len(into.data) - len(own.data)).addShared(fold{part, nil, own}) })
+	} else if t.IsRagged() {
+		t.plain().pieces(into, func(piece, into *Tensor, at int) { all.from(at).addShared(fold{piece, nil, into}) })
+	} else if into.Len() == 1 && t.distinct() == 1 {
 		all.addRepeated(t.plain().data[0], t.Len())
 	} else {
-		t = t.plain()
-		t.pieces(into, func(piece, into *Tensor, at int) { all.from(at).addShared(piece, nil, into) })
+		all.addShared(t.folded(into))
 	}
-	if t.IsRagged() && all.how == Mean {
-		counts := t.counts(into)
-		return func(i int) float64 { return counts[i] }
-	}
-	each := float64(t.Len() / into.Len())
-	return func(int) float64 { return each }
 }
 
 // counts is how many values of t, less its padding, go to each place of into.

@@ -95,6 +95,9 @@ func (s Shape) Spare(name string) string {
 // Union is the shape to which two broadcast. Axes match by name, and have one size unless
 // it is 1. The order is that of the one with more axes, and then of the other.
 func (s Shape) Union(other Shape) Shape {
+	if slices.Equal(s.Sizes, other.Sizes) && slices.Equal(s.Axes, other.Axes) {
+		return s
+	}
 	larger, smaller := s, other
 	if len(other.Axes) > len(s.Axes) {
 		larger, smaller = other, s

@@ -135,7 +135,15 @@ func (t *Tensor) pick(i, index int) *Tensor {
 }
 
 func (t *Tensor) at(i, index int) *Tensor {
-	return t.view(without(t.axes, i), without(t.shape, i), without(t.strides, i), index*t.strides[i])
+	out := described(len(t.axes) - 1)
+	for k := range out.axes {
+		from := k
+		if k >= i {
+			from++
+		}
+		out.axes[k], out.shape[k], out.strides[k] = t.axes[from], t.shape[from], t.strides[from]
+	}
+	return t.seenBy(out, index*t.strides[i])
 }
 
 func without[T any](s []T, i int) []T { return slices.Concat(s[:i], s[i+1:]) }

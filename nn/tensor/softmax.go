@@ -77,28 +77,22 @@ func (op SoftmaxAlong) ofLongLines(t *Tensor) *Tensor {
 	rest, n := ShapeOf(t).Without(op.Axis), t.Size(op.Axis)
 	tops, sums := Blank(rest), Blank(rest)
 	t.at(ShapeOf(t).Find(op.Axis), 0).walkShared(tops, n, func(r run) {
-		room := rooms.Get().(*room)
-		defer rooms.Put(room)
 		for k := range r.n {
-			line, at := t.data[r.at[0]+k*r.step[0]:][:n], r.at[1]+k*r.step[1]
-			top, total := (&totals{extremes: tops.data[at : at+1]}).restarted(Max, 1), newTotals(Sum, 1)
-			top.addBlock(block{values: line, cols: n, rows: 1, step: 1})
-			for part := range slices.Chunk(line, chunk) {
-				odds := room.register(0, len(part))
-				kernels.Map(kernel.Exp, [4][]float32{odds, part}, -tops.data[at])
-				total.addBlock(block{values: odds, cols: len(odds), rows: 1, step: 1})
-			}
-			sums.data[at] = float32(1 / total.sums[0])
+			rest, at := t.data[r.at[0]+k*r.step[0]:], r.at[1]+k*r.step[1]
+			line, next := rest[:n], rest[min(r.step[0], len(rest)-n):]
+			(&totals{extremes: tops.data[at : at+1]}).restarted(Max, 1).addBlock(block{values: line, cols: n, rows: 1, step: 1})
+			total := kernels.TotalOdds(line, tops.data[at], next)
+			sums.data[at] = float32(1 / total)
 			if op.Log {
-				sums.data[at] = float32(math.Log(total.sums[0]))
+				sums.data[at] = float32(math.Log(total))
 			}
 		}
 	})
+	in, last := []*Tensor{t, tops, sums}, kernel.Odds
 	if op.Log {
-		return Sub.Of(Sub.Of(t, tops), sums)
+		last = kernel.LogOdds
 	}
-	in := []*Tensor{t, tops, sums}
-	return (&call{lanes: Kernel(kernel.Odds), in: slices.Clone(in), steps: 1}).chained(ShapeOf(t), in)
+	return (&call{lanes: Kernel(last), in: slices.Clone(in), steps: 1, quick: op.Log}).chained(ShapeOf(t), in)
 }
 
 func (op SoftmaxAlong) write(out, logits *Tensor) {

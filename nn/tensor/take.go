@@ -89,8 +89,10 @@ func (t *Tensor) gather(src *Tensor, i int, indices []int) {
 	first, from := t.at(i, 0), src.at(i, 0)
 	// If the indices are innermost, a band of places is one run of t, and a list says where each value comes from.
 	var offsets []int
-	if inner := first.loops(from)[0]; apart == 1 && inner.step[0] == len(indices) {
-		for place := range min(inner.n, max(1, 256/len(indices))) {
+	if inner := first.loops(make([]run, 0, fewLoops), from)[0]; apart == 1 && inner.step[0] == len(indices) {
+		band := min(inner.n, max(1, 256/len(indices)))
+		offsets = make([]int, 0, band*len(indices))
+		for place := range band {
 			for _, index := range indices {
 				offsets = append(offsets, place*inner.step[1]+index*stride)
 			}

@@ -107,9 +107,27 @@ func Check(axes []string, shape []int) (int, error) {
 	return int(n), nil
 }
 
+// described is a tensor with room to describe n axes, which for a few is one allocation. Others may come to
+// share that, so it is apart from the tensor, whose values it would keep from being collected.
+func described(n int) *Tensor {
+	const few = 4
+	if n == 0 {
+		return new(Tensor)
+	} else if n > few {
+		return &Tensor{axes: make([]string, n), shape: make([]int, n), strides: make([]int, n)}
+	}
+	room := new(struct {
+		axes           [few]string
+		shape, strides [few]int
+	})
+	return &Tensor{axes: room.axes[:n:n], shape: room.shape[:n:n], strides: room.strides[:n:n]}
+}
+
 func dense(data []float32, axes []string, shape []int) *Tensor {
-	n, both := len(shape), slices.Concat(shape, shape)
-	t := &Tensor{axes: slices.Clone(axes), shape: both[:n:n], strides: both[n:], data: data}
+	t := described(len(shape))
+	t.data = data
+	copy(t.axes, axes)
+	copy(t.shape, shape)
 	for i, stride := len(shape)-1, 1; i >= 0; i-- {
 		t.strides[i] = stride
 		stride *= shape[i]
@@ -158,6 +176,14 @@ func (t *Tensor) stride(axis string) int {
 		return t.strides[i]
 	}
 	return 0
+}
+
+// find is the place of an axis, or -1. It looks first at a likely one, since tensors that meet mostly have the same axes.
+func (t *Tensor) find(axis string, likely int) int {
+	if likely < len(t.axes) && t.axes[likely] == axis {
+		return likely
+	}
+	return slices.Index(t.axes, axis)
 }
 
 // Floats gives the values in row-major order. They are t's own if it is

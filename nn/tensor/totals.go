@@ -39,45 +39,71 @@ func (s totals) from(at int) totals {
 	return totals{s.how, s.sums[min(at, len(s.sums)):], s.extremes[min(at, len(s.extremes)):]}
 }
 
-// addShared is add on all threads. It cuts t along its slowest axis that into has, if there is one.
-func (s totals) addShared(t *Tensor, c *chain, into *Tensor) {
-	cut := t.slowest(func(axis string) bool { return into.Len() == 1 || into.Size(axis) > 0 })
-	if cut < 0 || t.Len() < 2*share {
-		s.add(t, c, into)
+// fold is values to be reduced, to totals that are laid out as into is. If there is a chain, that computes them.
+type fold struct {
+	values *Tensor
+	chain  *chain
+	into   *Tensor
+}
+
+// mostParts is how many a fold is cut into at most.
+const mostParts = 32
+
+func (f fold) small() bool { return f.values.Len() < 2*share }
+
+// inParts visits parts of f on all threads. It cuts along the slowest axis that into has, or any if that is one value.
+func (f fold) inParts(visit func(i int, part fold)) {
+	t, cut := f.values, -1
+	if !f.small() {
+		cut = t.slowest(func(axis string) bool { return f.into.Len() == 1 || f.into.Size(axis) > 0 })
+	}
+	if cut < 0 {
+		visit(0, f)
 		return
 	}
 	axis, size := t.axes[cut], t.shape[cut]
-	least := ceil.Div(512, max(1, t.strides[cut]))                                            // so that threads read whole runs of memory
-	each := max(least, ceil.Div(size, min(32, 1<<max(1, bits.Len(uint(t.Len()/(8*share))))))) // a power of two, as threads mostly are
+	least := ceil.Div(512, max(1, t.strides[cut]))                        // so that threads read whole runs of memory
+	parts := min(mostParts, 1<<max(1, bits.Len(uint(t.Len()/(8*share))))) // a power of two, as threads mostly are
+	each := max(least, ceil.Div(size, parts))
 	if t.strides[cut] == 1 {
 		each = ceil.To(each, kernel.Align)
 	}
-	parts := ceil.Div(size, each)
-	apart := newTotals(s.how, parts*line) // so that no two share a cache line
-	parallel.Evenly(parts, func(i int) {
-		part, chained := t.slab(axis, i*each, each), c
-		if c != nil {
-			chained = c.slab(axis, i*each, each)
+	parallel.Evenly(ceil.Div(size, each), func(i int) { visit(i, f.slab(axis, i*each, each)) })
+}
+
+func (f fold) slab(axis string, from, n int) fold {
+	f.values = f.values.slab(axis, from, n)
+	if f.chain != nil {
+		f.chain = f.chain.slab(axis, from, n)
+	}
+	if f.into.Len() > 1 {
+		f.into = f.into.slab(axis, from, n)
+	}
+	return f
+}
+
+// addShared is add on all threads.
+func (s totals) addShared(f fold) {
+	switch {
+	case f.small():
+		s.add(f)
+	case f.into.Len() > 1:
+		f.inParts(func(_ int, part fold) { s.from(len(f.into.data) - len(part.into.data)).add(part) })
+	default:
+		apart := newTotals(s.how, mostParts*line) // so that no two share a cache line
+		f.inParts(func(i int, part fold) { apart.from(i * line).add(part) })
+		for i := range mostParts {
+			s.merge(apart.from(i * line))
 		}
-		if into.Len() == 1 {
-			apart.from(i*line).add(part, chained, into)
-		} else {
-			own := into.slab(axis, i*each, each)
-			s.from(len(into.data)-len(own.data)).add(part, chained, own)
-		}
-	})
-	if into.Len() == 1 {
-		s.merge(apart)
 	}
 }
 
-// merge folds all of other into the first total.
+// merge folds the first total of other into that of s.
 func (s totals) merge(other totals) {
-	for _, v := range other.sums {
-		s.sums[0] += v
-	}
-	for _, v := range other.extremes {
-		s.addOne(0, v)
+	if s.how < Max {
+		s.sums[0] += other.sums[0]
+	} else {
+		s.addOne(0, other.extremes[0])
 	}
 }
 
@@ -90,8 +116,8 @@ type block struct {
 	next [2]*float32
 }
 
-// add folds t into the totals, which are laid out as into is. If there is a chain, that computes t.
-func (s totals) add(t *Tensor, c *chain, into *Tensor) {
+func (s totals) add(f fold) {
+	t, c, into := f.values, f.chain, f.into
 	if c == nil && t.distinct() < t.Len() {
 		c = &chain{leaves: []*Tensor{t}}
 	}
@@ -102,8 +128,7 @@ func (s totals) add(t *Tensor, c *chain, into *Tensor) {
 		})
 		return
 	}
-	p := t.chunks(into, c)
-	p.run(0, p.count, s.addBlock)
+	t.computeAlone(into, c, s.addBlock)
 }
 
 func (s totals) addBlock(b block) {
@@ -118,7 +143,7 @@ func (s totals) addBlock(b block) {
 	case b.step != 1 || b.toStep > 1 || done == 0:
 		done = 0
 	case b.toStep == 0:
-		to.run(lineKernels[s.how], b, done)
+		to.addLines(b, done)
 	default:
 		to.addRows(b, done)
 	}
@@ -128,6 +153,19 @@ func (s totals) addBlock(b block) {
 			to.addOne(at+i*b.toStep, from[i*b.step])
 		}
 	}
+}
+
+// addLines folds the first width values of each row into one total. Rows of a few vectors go four at a time.
+func (s totals) addLines(b block, width int) {
+	if fours := b.rows / 4; fours > 0 && b.toRowStep == 1 && width <= 2*kernel.LineRun {
+		kernels.Run(fourKernels[s.how], &kernel.Call{N: [3]int{1, 1, fours}, Width: width,
+			X: [4]kernel.Operand{s.operand(4), {Data: b.values, Row: b.rowStep, Step: [4]int{2: 4 * b.rowStep}}}})
+		if b.rows%4 == 0 {
+			return
+		}
+		s, b.values, b.rows = s.from(4*fours), b.values[4*fours*b.rowStep:], b.rows%4
+	}
+	s.run(lineKernels[s.how], b, width)
 }
 
 // Lines below this length that are not whole vectors are quicker to turn into columns.
@@ -170,11 +208,12 @@ func (s *totals) addOne(at int, v float32) {
 	}
 }
 
-// These fold a run of values into as many totals, lane by lane; many such runs at once; and a run into one total.
+// These fold a run of values into as many totals, lane by lane; many such runs at once; a run into one total; and four runs into four.
 var (
 	laneKernels   = [...]kernel.Op{Sum: kernel.Total, Mean: kernel.Total, Norm: kernel.Squares, Max: kernel.Greater, Min: kernel.Lesser}
 	columnKernels = [...]kernel.Op{Sum: kernel.ColumnTotal, Mean: kernel.ColumnTotal, Norm: kernel.ColumnSquares, Max: kernel.ColumnGreatest, Min: kernel.ColumnLeast}
 	lineKernels   = [...]kernel.Op{Sum: kernel.LineTotal, Mean: kernel.LineTotal, Norm: kernel.LineSquares, Max: kernel.LineGreatest, Min: kernel.LineLeast}
+	fourKernels   = [...]kernel.Op{Sum: kernel.FourTotals, Mean: kernel.FourTotals, Norm: kernel.FourSquares, Max: kernel.FourGreatest, Min: kernel.FourLeast}
 )
 
 // addRows folds the first width values of each row into as many totals. If all rows share those, it

@@ -1,7 +1,6 @@
 package tensor
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -17,11 +16,13 @@ func (t *Tensor) memoryOrder(room *[MaxAxes]int, axes []string) []int {
 	order := room[:len(axes)]
 	for k, axis := range axes {
 		order[k], strides[k] = k, math.MaxInt
-		if i := slices.Index(t.axes, axis); i >= 0 && t.strides[i] != 0 {
+		if i := t.find(axis, k); i >= 0 && t.strides[i] != 0 {
 			strides[k] = t.strides[i]
 		}
+		for j := k; j > 0 && strides[order[j-1]] < strides[k]; j-- { // every op sorts, and the library takes longer than a small one
+			order[j-1], order[j] = k, order[j-1]
+		}
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(strides[b], strides[a]) })
 	return order
 }
 
@@ -76,26 +77,32 @@ type run struct {
 	at, step steps
 }
 
+// fewLoops is as many as most tensors need.
+const fewLoops = 3
+
 // loops cover t in memory order, with the matching places of the others, which
-// repeat along any axis that they lack. There are at least two, innermost first.
-func (t *Tensor) loops(others ...*Tensor) []run {
-	loops := append(make([]run, 0, 2), run{n: 1}) // neighbours are merged where memory allows
+// repeat along any axis that they lack. There are at least two, innermost first, in room if they fit.
+func (t *Tensor) loops(room []run, others ...*Tensor) []run {
+	loops := append(room, run{n: 1}) // neighbours are merged where memory allows
 	for _, i := range slices.Backward(t.memoryOrder(new([MaxAxes]int), t.axes)) {
-		axis, last := t.axes[i], &loops[len(loops)-1]
-		next := run{n: t.shape[i], step: steps{t.stride(axis)}}
-		follows := next.step[0] == last.n*last.step[0]
+		if t.shape[i] == 1 {
+			continue
+		}
+		step, last := steps{t.strides[i]}, &loops[len(loops)-1]
+		follows := step[0] == last.n*last.step[0]
 		for k, other := range others {
-			next.step[1+k] = other.stride(axis)
-			follows = follows && next.step[1+k] == last.n*last.step[1+k]
+			if j := other.find(t.axes[i], i); j >= 0 && other.shape[j] > 1 {
+				step[1+k] = other.strides[j]
+			}
+			follows = follows && step[1+k] == last.n*last.step[1+k]
 		}
 		switch {
-		case next.n == 1:
 		case last.n == 1:
-			*last = next
+			last.n, last.step = t.shape[i], step
 		case follows:
-			last.n *= next.n
+			last.n *= t.shape[i]
 		default:
-			loops = append(loops, next)
+			loops = append(loops, run{n: t.shape[i], step: step})
 		}
 	}
 	if len(loops) == 1 {
@@ -128,7 +135,7 @@ func start(loops []run, i int) (at steps) {
 
 // blocks visits each pass of the two innermost loops: rows.n runs, rows.step apart.
 func (t *Tensor) blocks(a *Tensor, visit func(first, rows run)) {
-	loops := t.loops(a)
+	loops := t.loops(make([]run, 0, fewLoops), a)
 	for i := range passes(loops[2:]) {
 		loops[0].at = start(loops[2:], i)
 		visit(loops[0], loops[1])
@@ -147,7 +154,12 @@ func (t *Tensor) walk(a *Tensor, visit func(run)) {
 
 // walkShared is walk on all threads, which may cut the runs. Each place costs as much as so many values.
 func (t *Tensor) walkShared(a *Tensor, cost int, visit func(run)) {
-	loops, places := t.loops(a), max(1, share/cost)
+	places := max(1, share/cost)
+	if t.Len() <= places {
+		t.walk(a, visit)
+		return
+	}
+	loops := t.loops(nil, a)
 	whole, outer := loops[0], loops[1:]
 	size, total := whole.n, t.Len()
 	parallel.Evenly(ceil.Div(total, places), func(part int) {
@@ -193,4 +205,10 @@ func (t *Tensor) accumulate(src *Tensor) {
 			to[i*r.step[0]] += from[i*r.step[1]]
 		}
 	})
+}
+
+// inPieces shares a loop over n values among the threads, if that pays.
+func inPieces(n int, visit func(from, to int)) {
+	pieces := max(1, min(parallel.Threads(), 4*n/share))
+	parallel.For(pieces, func(i int) { visit(i*n/pieces, (i+1)*n/pieces) })
 }

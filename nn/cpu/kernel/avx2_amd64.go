@@ -37,152 +37,168 @@ func avx2(kernel int, c *Call) {
 	case 14:
 		avx2Odds(c)
 	case 15:
-		avx2Tanh(c)
+		avx2LogOdds(c)
 	case 16:
-		avx2Swish(c)
+		avx2Tanh(c)
 	case 17:
-		avx2SwishBack(c)
+		avx2Swish(c)
 	case 18:
-		avx2GELU(c)
+		avx2SwishBack(c)
 	case 19:
-		avx2GELUBack(c)
+		avx2GELU(c)
 	case 20:
-		avx2AffineRows(c)
+		avx2GELUBack(c)
 	case 21:
-		avx2Sub(c)
+		avx2AffineRows(c)
 	case 22:
-		avx2Div(c)
+		avx2Sub(c)
 	case 23:
-		avx2Abs(c)
+		avx2Div(c)
 	case 24:
-		avx2Sqrt(c)
+		avx2Abs(c)
 	case 25:
-		avx2WholeExp(c)
+		avx2Sqrt(c)
 	case 26:
-		avx2Log(c)
+		avx2WholeExp(c)
 	case 27:
-		avx2WholeTanh(c)
+		avx2Log(c)
 	case 28:
-		avx2Sigmoid(c)
+		avx2WholeTanh(c)
 	case 29:
-		avx2Greater(c)
+		avx2Sigmoid(c)
 	case 30:
-		avx2Lesser(c)
+		avx2Greater(c)
 	case 31:
-		avx2Compare(c)
+		avx2Lesser(c)
 	case 32:
-		avx2Choose(c)
+		avx2Compare(c)
 	case 33:
-		avx2Total(c)
+		avx2Choose(c)
 	case 34:
-		avx2Squares(c)
+		avx2Total(c)
 	case 35:
-		avx2LineTotal(c)
+		avx2Squares(c)
 	case 36:
-		avx2LineSquares(c)
+		avx2LineTotal(c)
 	case 37:
-		avx2LineGreatest(c)
+		avx2LineSquares(c)
 	case 38:
-		avx2LineLeast(c)
+		avx2LineGreatest(c)
 	case 39:
-		avx2ColumnTotal(c)
+		avx2LineLeast(c)
 	case 40:
-		avx2ColumnSquares(c)
+		avx2ColumnTotal(c)
 	case 41:
-		avx2ColumnGreatest(c)
+		avx2ColumnSquares(c)
 	case 42:
-		avx2ColumnLeast(c)
+		avx2ColumnGreatest(c)
 	case 43:
-		avx2Softmax(c)
+		avx2ColumnLeast(c)
 	case 44:
-		avx2Transpose(c)
+		avx2FourTotals(c)
 	case 45:
-		avx2Fetch(c)
+		avx2FourSquares(c)
 	case 46:
-		avx2Pool(c)
+		avx2FourGreatest(c)
 	case 47:
-		avx2PoolWhich(c)
+		avx2FourLeast(c)
 	case 48:
-		avx2PoolBack(c)
+		avx2RoundScaled(c)
 	case 49:
-		avx2Spread(c)
+		avx2RoundRoot(c)
 	case 50:
-		avx2SpreadReLU(c)
+		avx2TotalOdds(c)
 	case 51:
-		avx2Gather(c)
+		avx2Softmax(c)
 	case 52:
-		avx2GatherAdd(c)
+		avx2Transpose(c)
 	case 53:
-		avx2GatherBias(c)
+		avx2Fetch(c)
 	case 54:
-		avx2GatherBiasAdd(c)
+		avx2Pool(c)
 	case 55:
-		avx2GatherMask(c)
+		avx2PoolWhich(c)
 	case 56:
-		avx2GatherMaskAdd(c)
+		avx2PoolBack(c)
 	case 57:
-		avx2Lift(c)
+		avx2Spread(c)
 	case 58:
-		avx2LiftReLU(c)
+		avx2SpreadReLU(c)
 	case 59:
-		avx2SpreadWeights(c)
+		avx2Gather(c)
 	case 60:
-		avx2GatherWeights(c)
+		avx2GatherAdd(c)
 	case 61:
-		avx2GatherFiveBias(c)
+		avx2GatherBias(c)
 	case 62:
-		avx2SpreadTwoWeights(c)
+		avx2GatherBiasAdd(c)
 	case 63:
-		avx2AddTerms16(c)
+		avx2GatherMask(c)
 	case 64:
-		avx2Product1x16(c)
+		avx2GatherMaskAdd(c)
 	case 65:
-		avx2Product2x16(c)
+		avx2Lift(c)
 	case 66:
-		avx2Product3x16(c)
+		avx2LiftReLU(c)
 	case 67:
-		avx2Product4x16(c)
+		avx2SpreadWeights(c)
 	case 68:
-		avx2Product5x16(c)
+		avx2GatherWeights(c)
 	case 69:
-		avx2Product6x16(c)
+		avx2GatherFiveBias(c)
 	case 70:
-		avx2BFloat16Product1x16(c)
+		avx2SpreadTwoWeights(c)
 	case 71:
-		avx2BFloat16Product2x16(c)
+		avx2AddTerms16(c)
 	case 72:
-		avx2BFloat16Product3x16(c)
+		avx2Product1x16(c)
 	case 73:
-		avx2BFloat16Product4x16(c)
+		avx2Product2x16(c)
 	case 74:
-		avx2BFloat16Product5x16(c)
+		avx2Product3x16(c)
 	case 75:
-		avx2BFloat16Product6x16(c)
+		avx2Product4x16(c)
 	case 76:
-		avx2Float16Product1x16(c)
+		avx2Product5x16(c)
 	case 77:
-		avx2Float16Product2x16(c)
+		avx2Product6x16(c)
 	case 78:
-		avx2Float16Product3x16(c)
+		avx2BFloat16Product1x16(c)
 	case 79:
-		avx2Float16Product4x16(c)
+		avx2BFloat16Product2x16(c)
 	case 80:
-		avx2Float16Product5x16(c)
+		avx2BFloat16Product3x16(c)
 	case 81:
-		avx2Float16Product6x16(c)
+		avx2BFloat16Product4x16(c)
 	case 82:
-		avx2Above(c)
+		avx2BFloat16Product5x16(c)
 	case 83:
-		avx2Dots(c)
+		avx2BFloat16Product6x16(c)
 	case 84:
-		avx2Clip(c)
+		avx2Float16Product1x16(c)
 	case 85:
-		avx2SubtractDoubles(c)
+		avx2Float16Product2x16(c)
 	case 86:
-		avx2TwoPanelProduct(c)
+		avx2Float16Product3x16(c)
 	case 87:
-		avx2Pair(c)
+		avx2Float16Product4x16(c)
 	case 88:
+		avx2Float16Product5x16(c)
+	case 89:
+		avx2Float16Product6x16(c)
+	case 90:
+		avx2Above(c)
+	case 91:
+		avx2Dots(c)
+	case 92:
+		avx2Clip(c)
+	case 93:
+		avx2SubtractDoubles(c)
+	case 94:
+		avx2TwoPanelProduct(c)
+	case 95:
+		avx2Pair(c)
+	case 96:
 		avx2PairProduct(c)
 	}
 }
@@ -231,6 +247,9 @@ func avx2Exp(c *Call)
 
 //go:noescape
 func avx2Odds(c *Call)
+
+//go:noescape
+func avx2LogOdds(c *Call)
 
 //go:noescape
 func avx2Tanh(c *Call)
@@ -315,6 +334,27 @@ func avx2ColumnGreatest(c *Call)
 
 //go:noescape
 func avx2ColumnLeast(c *Call)
+
+//go:noescape
+func avx2FourTotals(c *Call)
+
+//go:noescape
+func avx2FourSquares(c *Call)
+
+//go:noescape
+func avx2FourGreatest(c *Call)
+
+//go:noescape
+func avx2FourLeast(c *Call)
+
+//go:noescape
+func avx2RoundScaled(c *Call)
+
+//go:noescape
+func avx2RoundRoot(c *Call)
+
+//go:noescape
+func avx2TotalOdds(c *Call)
 
 //go:noescape
 func avx2Softmax(c *Call)

@@ -1855,6 +1855,153 @@ l4:
 	VZEROUPPER
 	RET
 
+// func avx2LogOdds(c *Call)
+// Requires: AVX
+TEXT ·avx2LogOdds(SB), $536-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Y0
+	VBROADCASTSS 340(AX), Y1
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 320(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 328(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 336(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 344(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 352(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 360(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 368(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 376(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 384(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 392(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 400(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 408(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 416(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 424(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 432(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 440(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 448(SP)
+	MOVQ 416(SP), CX
+	MOVQ CX, 456(SP)
+	MOVQ 424(SP), CX
+	MOVQ CX, 464(SP)
+	MOVQ 432(SP), CX
+	MOVQ CX, 472(SP)
+	MOVQ 440(SP), CX
+	MOVQ CX, 480(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 488(SP)
+	MOVQ 456(SP), CX
+	MOVQ CX, 496(SP)
+	MOVQ 464(SP), CX
+	MOVQ CX, 504(SP)
+	MOVQ 472(SP), CX
+	MOVQ CX, 512(SP)
+	MOVQ 480(SP), CX
+	MOVQ CX, 520(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 528(SP)
+	MOVQ 496(SP), SI
+	MOVQ 504(SP), DI
+	MOVQ 512(SP), R8
+	MOVQ 520(SP), R9
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS (DI), Y2
+	VMOVUPS (R8), Y3
+	VSUBPS  Y3, Y2, Y2
+	VMOVUPS (R9), Y3
+	VSUBPS  Y3, Y2, Y2
+	VMOVUPS Y2, (SI)
+	LEAQ    32(SI), SI
+	LEAQ    32(DI), DI
+	LEAQ    32(R8), R8
+	LEAQ    32(R9), R9
+	SUBQ    $0x08, CX
+	JG      l4
+	MOVQ    496(SP), CX
+	ADDQ    336(SP), CX
+	MOVQ    CX, 496(SP)
+	MOVQ    504(SP), CX
+	ADDQ    360(SP), CX
+	MOVQ    CX, 504(SP)
+	MOVQ    512(SP), CX
+	ADDQ    384(SP), CX
+	MOVQ    CX, 512(SP)
+	MOVQ    520(SP), CX
+	ADDQ    408(SP), CX
+	MOVQ    CX, 520(SP)
+	MOVQ    528(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    456(SP), CX
+	ADDQ    328(SP), CX
+	MOVQ    CX, 456(SP)
+	MOVQ    464(SP), CX
+	ADDQ    352(SP), CX
+	MOVQ    CX, 464(SP)
+	MOVQ    472(SP), CX
+	ADDQ    376(SP), CX
+	MOVQ    CX, 472(SP)
+	MOVQ    480(SP), CX
+	ADDQ    400(SP), CX
+	MOVQ    CX, 480(SP)
+	MOVQ    488(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    416(SP), CX
+	ADDQ    320(SP), CX
+	MOVQ    CX, 416(SP)
+	MOVQ    424(SP), CX
+	ADDQ    344(SP), CX
+	MOVQ    CX, 424(SP)
+	MOVQ    432(SP), CX
+	ADDQ    368(SP), CX
+	MOVQ    CX, 432(SP)
+	MOVQ    440(SP), CX
+	ADDQ    392(SP), CX
+	MOVQ    CX, 440(SP)
+	MOVQ    448(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
 // func avx2Tanh(c *Call)
 // Requires: AVX, AVX2, FMA3
 TEXT ·avx2Tanh(SB), $440-8
@@ -6028,6 +6175,930 @@ l8:
 	MOVQ      64(SP), CX
 	SUBQ      $0x01, CX
 	JG        l1
+	VZEROUPPER
+	RET
+
+// func avx2FourTotals(c *Call)
+// Requires: AVX, MMX+
+TEXT ·avx2FourTotals(SB), $120-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), SI
+	SHLQ $0x02, SI
+	LEAQ (SI)(SI*2), DI
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 48(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 56(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 112(SP)
+	MOVQ   96(SP), DX
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   104(SP), BX
+	MOVQ   24(AX), CX
+
+l4:
+	VCVTPS2PD    (BX), Y8
+	VADDPD       Y8, Y0, Y0
+	VCVTPS2PD    16(BX), Y8
+	VADDPD       Y8, Y0, Y0
+	PREFETCHT0   4096(BX)
+	VCVTPS2PD    (BX)(SI*1), Y8
+	VADDPD       Y8, Y1, Y1
+	VCVTPS2PD    16(BX)(SI*1), Y8
+	VADDPD       Y8, Y1, Y1
+	PREFETCHT0   4096(BX)(SI*1)
+	VCVTPS2PD    (BX)(SI*2), Y8
+	VADDPD       Y8, Y2, Y2
+	VCVTPS2PD    16(BX)(SI*2), Y8
+	VADDPD       Y8, Y2, Y2
+	PREFETCHT0   4096(BX)(SI*2)
+	VCVTPS2PD    (BX)(DI*1), Y8
+	VADDPD       Y8, Y3, Y3
+	VCVTPS2PD    16(BX)(DI*1), Y8
+	VADDPD       Y8, Y3, Y3
+	PREFETCHT0   4096(BX)(DI*1)
+	LEAQ         32(BX), BX
+	SUBQ         $0x08, CX
+	JG           l4
+	VUNPCKLPD    Y1, Y0, Y9
+	VUNPCKHPD    Y1, Y0, Y0
+	VADDPD       Y9, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X9
+	VADDPD       X9, X0, X0
+	VMOVUPS      (DX), X8
+	VADDPD       Y8, Y0, Y0
+	VMOVUPS      X0, (DX)
+	VUNPCKLPD    Y3, Y2, Y9
+	VUNPCKHPD    Y3, Y2, Y2
+	VADDPD       Y9, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X9
+	VADDPD       X9, X2, X2
+	VMOVUPS      16(DX), X8
+	VADDPD       Y8, Y2, Y2
+	VMOVUPS      X2, 16(DX)
+	MOVQ         96(SP), CX
+	ADDQ         16(SP), CX
+	MOVQ         CX, 96(SP)
+	MOVQ         104(SP), CX
+	ADDQ         40(SP), CX
+	MOVQ         CX, 104(SP)
+	MOVQ         112(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         72(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 72(SP)
+	MOVQ         80(SP), CX
+	ADDQ         32(SP), CX
+	MOVQ         CX, 80(SP)
+	MOVQ         88(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         48(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 48(SP)
+	MOVQ         56(SP), CX
+	ADDQ         24(SP), CX
+	MOVQ         CX, 56(SP)
+	MOVQ         64(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx2FourSquares(c *Call)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2FourSquares(SB), $120-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), SI
+	SHLQ $0x02, SI
+	LEAQ (SI)(SI*2), DI
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 48(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 56(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 112(SP)
+	MOVQ   96(SP), DX
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   104(SP), BX
+	MOVQ   24(AX), CX
+
+l4:
+	VCVTPS2PD    (BX), Y8
+	VFMADD231PD  Y8, Y8, Y0
+	VCVTPS2PD    16(BX), Y8
+	VFMADD231PD  Y8, Y8, Y0
+	PREFETCHT0   4096(BX)
+	VCVTPS2PD    (BX)(SI*1), Y8
+	VFMADD231PD  Y8, Y8, Y1
+	VCVTPS2PD    16(BX)(SI*1), Y8
+	VFMADD231PD  Y8, Y8, Y1
+	PREFETCHT0   4096(BX)(SI*1)
+	VCVTPS2PD    (BX)(SI*2), Y8
+	VFMADD231PD  Y8, Y8, Y2
+	VCVTPS2PD    16(BX)(SI*2), Y8
+	VFMADD231PD  Y8, Y8, Y2
+	PREFETCHT0   4096(BX)(SI*2)
+	VCVTPS2PD    (BX)(DI*1), Y8
+	VFMADD231PD  Y8, Y8, Y3
+	VCVTPS2PD    16(BX)(DI*1), Y8
+	VFMADD231PD  Y8, Y8, Y3
+	PREFETCHT0   4096(BX)(DI*1)
+	LEAQ         32(BX), BX
+	SUBQ         $0x08, CX
+	JG           l4
+	VUNPCKLPD    Y1, Y0, Y9
+	VUNPCKHPD    Y1, Y0, Y0
+	VADDPD       Y9, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X9
+	VADDPD       X9, X0, X0
+	VMOVUPS      (DX), X8
+	VADDPD       Y8, Y0, Y0
+	VMOVUPS      X0, (DX)
+	VUNPCKLPD    Y3, Y2, Y9
+	VUNPCKHPD    Y3, Y2, Y2
+	VADDPD       Y9, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X9
+	VADDPD       X9, X2, X2
+	VMOVUPS      16(DX), X8
+	VADDPD       Y8, Y2, Y2
+	VMOVUPS      X2, 16(DX)
+	MOVQ         96(SP), CX
+	ADDQ         16(SP), CX
+	MOVQ         CX, 96(SP)
+	MOVQ         104(SP), CX
+	ADDQ         40(SP), CX
+	MOVQ         CX, 104(SP)
+	MOVQ         112(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         72(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 72(SP)
+	MOVQ         80(SP), CX
+	ADDQ         32(SP), CX
+	MOVQ         CX, 80(SP)
+	MOVQ         88(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         48(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 48(SP)
+	MOVQ         56(SP), CX
+	ADDQ         24(SP), CX
+	MOVQ         CX, 56(SP)
+	MOVQ         64(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx2FourGreatest(c *Call)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2FourGreatest(SB), $120-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), SI
+	SHLQ $0x02, SI
+	LEAQ (SI)(SI*2), DI
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 48(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 56(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ         CX, 112(SP)
+	MOVQ         96(SP), DX
+	VBROADCASTSS (DX), Y0
+	VMULPS       Y0, Y0, Y4
+	VBROADCASTSS 4(DX), Y1
+	VMULPS       Y1, Y1, Y5
+	VBROADCASTSS 8(DX), Y2
+	VMULPS       Y2, Y2, Y6
+	VBROADCASTSS 12(DX), Y3
+	VMULPS       Y3, Y3, Y7
+	MOVQ         104(SP), BX
+	MOVQ         24(AX), CX
+
+l4:
+	VMOVUPS      (BX), Y8
+	VMAXPS       Y8, Y0, Y0
+	VFMADD231PS  Y8, Y8, Y4
+	PREFETCHT0   4096(BX)
+	VMOVUPS      (BX)(SI*1), Y8
+	VMAXPS       Y8, Y1, Y1
+	VFMADD231PS  Y8, Y8, Y5
+	PREFETCHT0   4096(BX)(SI*1)
+	VMOVUPS      (BX)(SI*2), Y8
+	VMAXPS       Y8, Y2, Y2
+	VFMADD231PS  Y8, Y8, Y6
+	PREFETCHT0   4096(BX)(SI*2)
+	VMOVUPS      (BX)(DI*1), Y8
+	VMAXPS       Y8, Y3, Y3
+	VFMADD231PS  Y8, Y8, Y7
+	PREFETCHT0   4096(BX)(DI*1)
+	LEAQ         32(BX), BX
+	SUBQ         $0x08, CX
+	JG           l4
+	VUNPCKLPS    Y2, Y0, Y9
+	VUNPCKHPS    Y2, Y0, Y0
+	VMAXPS       Y9, Y0, Y0
+	VUNPCKLPS    Y3, Y1, Y9
+	VUNPCKHPS    Y3, Y1, Y1
+	VMAXPS       Y9, Y1, Y1
+	VUNPCKLPS    Y1, Y0, Y9
+	VUNPCKHPS    Y1, Y0, Y0
+	VMAXPS       Y9, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X9
+	VMAXPS       X9, X0, X0
+	VUNPCKLPS    Y6, Y4, Y9
+	VUNPCKHPS    Y6, Y4, Y4
+	VADDPS       Y9, Y4, Y4
+	VUNPCKLPS    Y7, Y5, Y9
+	VUNPCKHPS    Y7, Y5, Y5
+	VADDPS       Y9, Y5, Y5
+	VUNPCKLPS    Y5, Y4, Y9
+	VUNPCKHPS    Y5, Y4, Y4
+	VADDPS       Y9, Y4, Y4
+	VEXTRACTF128 $0x01, Y4, X9
+	VADDPS       X9, X4, X4
+	VCMPPS       $0x00, Y4, Y4, Y9
+	VBLENDVPS    Y9, Y0, Y4, Y4
+	VMOVUPS      X4, (DX)
+	MOVQ         96(SP), CX
+	ADDQ         16(SP), CX
+	MOVQ         CX, 96(SP)
+	MOVQ         104(SP), CX
+	ADDQ         40(SP), CX
+	MOVQ         CX, 104(SP)
+	MOVQ         112(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         72(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 72(SP)
+	MOVQ         80(SP), CX
+	ADDQ         32(SP), CX
+	MOVQ         CX, 80(SP)
+	MOVQ         88(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         48(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 48(SP)
+	MOVQ         56(SP), CX
+	ADDQ         24(SP), CX
+	MOVQ         CX, 56(SP)
+	MOVQ         64(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx2FourLeast(c *Call)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2FourLeast(SB), $120-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), SI
+	SHLQ $0x02, SI
+	LEAQ (SI)(SI*2), DI
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 48(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 56(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ         CX, 112(SP)
+	MOVQ         96(SP), DX
+	VBROADCASTSS (DX), Y0
+	VMULPS       Y0, Y0, Y4
+	VBROADCASTSS 4(DX), Y1
+	VMULPS       Y1, Y1, Y5
+	VBROADCASTSS 8(DX), Y2
+	VMULPS       Y2, Y2, Y6
+	VBROADCASTSS 12(DX), Y3
+	VMULPS       Y3, Y3, Y7
+	MOVQ         104(SP), BX
+	MOVQ         24(AX), CX
+
+l4:
+	VMOVUPS      (BX), Y8
+	VMINPS       Y8, Y0, Y0
+	VFMADD231PS  Y8, Y8, Y4
+	PREFETCHT0   4096(BX)
+	VMOVUPS      (BX)(SI*1), Y8
+	VMINPS       Y8, Y1, Y1
+	VFMADD231PS  Y8, Y8, Y5
+	PREFETCHT0   4096(BX)(SI*1)
+	VMOVUPS      (BX)(SI*2), Y8
+	VMINPS       Y8, Y2, Y2
+	VFMADD231PS  Y8, Y8, Y6
+	PREFETCHT0   4096(BX)(SI*2)
+	VMOVUPS      (BX)(DI*1), Y8
+	VMINPS       Y8, Y3, Y3
+	VFMADD231PS  Y8, Y8, Y7
+	PREFETCHT0   4096(BX)(DI*1)
+	LEAQ         32(BX), BX
+	SUBQ         $0x08, CX
+	JG           l4
+	VUNPCKLPS    Y2, Y0, Y9
+	VUNPCKHPS    Y2, Y0, Y0
+	VMINPS       Y9, Y0, Y0
+	VUNPCKLPS    Y3, Y1, Y9
+	VUNPCKHPS    Y3, Y1, Y1
+	VMINPS       Y9, Y1, Y1
+	VUNPCKLPS    Y1, Y0, Y9
+	VUNPCKHPS    Y1, Y0, Y0
+	VMINPS       Y9, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X9
+	VMINPS       X9, X0, X0
+	VUNPCKLPS    Y6, Y4, Y9
+	VUNPCKHPS    Y6, Y4, Y4
+	VADDPS       Y9, Y4, Y4
+	VUNPCKLPS    Y7, Y5, Y9
+	VUNPCKHPS    Y7, Y5, Y5
+	VADDPS       Y9, Y5, Y5
+	VUNPCKLPS    Y5, Y4, Y9
+	VUNPCKHPS    Y5, Y4, Y4
+	VADDPS       Y9, Y4, Y4
+	VEXTRACTF128 $0x01, Y4, X9
+	VADDPS       X9, X4, X4
+	VCMPPS       $0x00, Y4, Y4, Y9
+	VBLENDVPS    Y9, Y0, Y4, Y4
+	VMOVUPS      X4, (DX)
+	MOVQ         96(SP), CX
+	ADDQ         16(SP), CX
+	MOVQ         CX, 96(SP)
+	MOVQ         104(SP), CX
+	ADDQ         40(SP), CX
+	MOVQ         CX, 104(SP)
+	MOVQ         112(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         72(SP), CX
+	ADDQ         8(SP), CX
+	MOVQ         CX, 72(SP)
+	MOVQ         80(SP), CX
+	ADDQ         32(SP), CX
+	MOVQ         CX, 80(SP)
+	MOVQ         88(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         48(SP), CX
+	ADDQ         (SP), CX
+	MOVQ         CX, 48(SP)
+	MOVQ         56(SP), CX
+	ADDQ         24(SP), CX
+	MOVQ         CX, 56(SP)
+	MOVQ         64(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
+	VZEROUPPER
+	RET
+
+// func avx2RoundScaled(c *Call)
+// Requires: AVX
+TEXT ·avx2RoundScaled(SB), $168-8
+	MOVQ c+0(FP), AX
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 72(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 80(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 88(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 96(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 112(SP)
+	MOVQ 88(SP), CX
+	MOVQ CX, 120(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 128(SP)
+	MOVQ 104(SP), CX
+	MOVQ CX, 136(SP)
+	MOVQ 112(SP), CX
+	MOVQ CX, 144(SP)
+	MOVQ 120(SP), CX
+	MOVQ CX, 152(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 160(SP)
+	MOVQ 136(SP), DX
+	MOVQ 144(SP), BX
+	MOVQ 152(SP), SI
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS    (BX), Y0
+	VMOVUPS    (SI), Y1
+	VMULPD     Y1, Y0, Y0
+	VCVTPD2PSY Y0, X0
+	VMOVUPS    X0, (DX)
+	VMOVUPS    32(BX), Y0
+	VMOVUPS    (SI), Y1
+	VMULPD     Y1, Y0, Y0
+	VCVTPD2PSY Y0, X0
+	VMOVUPS    X0, 16(DX)
+	LEAQ       32(DX), DX
+	LEAQ       64(BX), BX
+	SUBQ       $0x08, CX
+	JG         l4
+	MOVQ       136(SP), CX
+	ADDQ       16(SP), CX
+	MOVQ       CX, 136(SP)
+	MOVQ       144(SP), CX
+	ADDQ       40(SP), CX
+	MOVQ       CX, 144(SP)
+	MOVQ       152(SP), CX
+	ADDQ       64(SP), CX
+	MOVQ       CX, 152(SP)
+	MOVQ       160(SP), CX
+	SUBQ       $0x01, CX
+	JG         l3
+	MOVQ       104(SP), CX
+	ADDQ       8(SP), CX
+	MOVQ       CX, 104(SP)
+	MOVQ       112(SP), CX
+	ADDQ       32(SP), CX
+	MOVQ       CX, 112(SP)
+	MOVQ       120(SP), CX
+	ADDQ       56(SP), CX
+	MOVQ       CX, 120(SP)
+	MOVQ       128(SP), CX
+	SUBQ       $0x01, CX
+	JG         l2
+	MOVQ       72(SP), CX
+	ADDQ       (SP), CX
+	MOVQ       CX, 72(SP)
+	MOVQ       80(SP), CX
+	ADDQ       24(SP), CX
+	MOVQ       CX, 80(SP)
+	MOVQ       88(SP), CX
+	ADDQ       48(SP), CX
+	MOVQ       CX, 88(SP)
+	MOVQ       96(SP), CX
+	SUBQ       $0x01, CX
+	JG         l1
+	VZEROUPPER
+	RET
+
+// func avx2RoundRoot(c *Call)
+// Requires: AVX
+TEXT ·avx2RoundRoot(SB), $120-8
+	MOVQ c+0(FP), AX
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 48(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 56(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 112(SP)
+	MOVQ 96(SP), DX
+	MOVQ 104(SP), BX
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS    (BX), Y0
+	VSQRTPD    Y0, Y0
+	VCVTPD2PSY Y0, X0
+	VMOVUPS    X0, (DX)
+	VMOVUPS    32(BX), Y0
+	VSQRTPD    Y0, Y0
+	VCVTPD2PSY Y0, X0
+	VMOVUPS    X0, 16(DX)
+	LEAQ       32(DX), DX
+	LEAQ       64(BX), BX
+	SUBQ       $0x08, CX
+	JG         l4
+	MOVQ       96(SP), CX
+	ADDQ       16(SP), CX
+	MOVQ       CX, 96(SP)
+	MOVQ       104(SP), CX
+	ADDQ       40(SP), CX
+	MOVQ       CX, 104(SP)
+	MOVQ       112(SP), CX
+	SUBQ       $0x01, CX
+	JG         l3
+	MOVQ       72(SP), CX
+	ADDQ       8(SP), CX
+	MOVQ       CX, 72(SP)
+	MOVQ       80(SP), CX
+	ADDQ       32(SP), CX
+	MOVQ       CX, 80(SP)
+	MOVQ       88(SP), CX
+	SUBQ       $0x01, CX
+	JG         l2
+	MOVQ       48(SP), CX
+	ADDQ       (SP), CX
+	MOVQ       CX, 48(SP)
+	MOVQ       56(SP), CX
+	ADDQ       24(SP), CX
+	MOVQ       CX, 56(SP)
+	MOVQ       64(SP), CX
+	SUBQ       $0x01, CX
+	JG         l1
+	VZEROUPPER
+	RET
+
+// func avx2TotalOdds(c *Call)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·avx2TotalOdds(SB), $584-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DI
+	ANDQ         $-64, DI
+	LEAQ         160(SP), R8
+	ANDQ         $-64, R8
+	VBROADCASTSS 336(AX), Y2
+	MOVQ         $0x00000000c2b00000, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Y3
+	MOVQ         $0x0000000042b00000, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Y4
+	MOVQ         $0x000000004b40007f, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Y5
+	MOVQ         $0x000000003fb8aa3b, CX
+	VMOVQ        CX, X6
+	VBROADCASTSS X6, Y6
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 416(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 424(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 432(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 440(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 448(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 456(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 464(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 472(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 480(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 488(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 496(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 504(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 512(SP)
+	MOVQ 488(SP), CX
+	MOVQ CX, 520(SP)
+	MOVQ 496(SP), CX
+	MOVQ CX, 528(SP)
+	MOVQ 504(SP), CX
+	MOVQ CX, 536(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 544(SP)
+	MOVQ 520(SP), CX
+	MOVQ CX, 552(SP)
+	MOVQ 528(SP), CX
+	MOVQ CX, 560(SP)
+	MOVQ 536(SP), CX
+	MOVQ CX, 568(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 576(SP)
+	MOVQ   552(SP), DX
+	VMOVSD (DX), X0
+	VXORPS X1, X1, X1
+	MOVQ   560(SP), BX
+	MOVQ   568(SP), SI
+	MOVQ   24(AX), CX
+
+l4:
+	VMOVUPS      (BX), Y7
+	VADDPS       Y2, Y7, Y7
+	VMINPS       Y7, Y4, Y7
+	VMAXPS       Y7, Y3, Y7
+	VMOVAPS      Y5, Y8
+	VFMADD231PS  Y6, Y7, Y8
+	VSUBPS       Y5, Y8, Y9
+	MOVQ         $0x000000003f318000, R9
+	VMOVQ        R9, X10
+	VBROADCASTSS X10, Y10
+	VFNMADD231PS Y10, Y9, Y7
+	MOVQ         $0x00000000b95e8083, R9
+	VMOVQ        R9, X10
+	VBROADCASTSS X10, Y10
+	VFNMADD231PS Y10, Y9, Y7
+	MOVQ         $0x000000003ab5121a, R9
+	VMOVQ        R9, X9
+	VBROADCASTSS X9, Y9
+	MOVQ         $0x000000003c091cf1, R9
+	VMOVQ        R9, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y7, Y9, Y10
+	MOVQ         $0x000000003d2aac79, R9
+	VMOVQ        R9, X9
+	VBROADCASTSS X9, Y9
+	VFMADD231PS  Y7, Y10, Y9
+	MOVQ         $0x000000003e2aaa49, R9
+	VMOVQ        R9, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y7, Y9, Y10
+	MOVQ         $0x000000003efffffe, R9
+	VMOVQ        R9, X9
+	VBROADCASTSS X9, Y9
+	VFMADD231PS  Y7, Y10, Y9
+	MOVQ         $0x000000003f800000, R9
+	VMOVQ        R9, X10
+	VBROADCASTSS X10, Y10
+	VFMADD231PS  Y7, Y9, Y10
+	MOVQ         $0x000000003f800000, R9
+	VMOVQ        R9, X9
+	VBROADCASTSS X9, Y9
+	VFMADD231PS  Y7, Y10, Y9
+	VPSLLD       $0x17, Y8, Y7
+	VMULPS       Y9, Y7, Y7
+	VMOVUPS      Y7, (DI)
+	VCVTPS2PD    (DI), Y7
+	VADDPD       Y7, Y0, Y0
+	VCVTPS2PD    16(DI), Y8
+	VADDPD       Y8, Y1, Y1
+	PREFETCHT1   (SI)
+	LEAQ         32(BX), BX
+	LEAQ         32(SI), SI
+	SUBQ         $0x08, CX
+	JG           l4
+	VADDPD       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X1, X0, X0
+	VMOVHLPS     X0, X0, X1
+	VADDPD       X1, X0, X0
+	VMOVSD       X0, (DX)
+	MOVQ         552(SP), CX
+	ADDQ         432(SP), CX
+	MOVQ         CX, 552(SP)
+	MOVQ         560(SP), CX
+	ADDQ         456(SP), CX
+	MOVQ         CX, 560(SP)
+	MOVQ         568(SP), CX
+	ADDQ         480(SP), CX
+	MOVQ         CX, 568(SP)
+	MOVQ         576(SP), CX
+	SUBQ         $0x01, CX
+	JG           l3
+	MOVQ         520(SP), CX
+	ADDQ         424(SP), CX
+	MOVQ         CX, 520(SP)
+	MOVQ         528(SP), CX
+	ADDQ         448(SP), CX
+	MOVQ         CX, 528(SP)
+	MOVQ         536(SP), CX
+	ADDQ         472(SP), CX
+	MOVQ         CX, 536(SP)
+	MOVQ         544(SP), CX
+	SUBQ         $0x01, CX
+	JG           l2
+	MOVQ         488(SP), CX
+	ADDQ         416(SP), CX
+	MOVQ         CX, 488(SP)
+	MOVQ         496(SP), CX
+	ADDQ         440(SP), CX
+	MOVQ         CX, 496(SP)
+	MOVQ         504(SP), CX
+	ADDQ         464(SP), CX
+	MOVQ         CX, 504(SP)
+	MOVQ         512(SP), CX
+	SUBQ         $0x01, CX
+	JG           l1
 	VZEROUPPER
 	RET
 
@@ -17499,7 +18570,7 @@ l6:
 	RET
 
 // func avx2Clip(c *Call)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Clip(SB), $216-8
 	MOVQ         c+0(FP), AX
 	MOVQ         $0x0000000000000000, CX
@@ -17584,68 +18655,69 @@ l3:
 	MOVQ 24(AX), CX
 
 l4:
-	VMOVUPS (BX), Y1
-	VMOVUPS (SI), Y2
-	VSUBPS  Y2, Y1, Y1
-	VMOVUPS (DI), Y2
-	VSUBPS  Y2, Y0, Y2
-	VMAXPS  Y2, Y1, Y3
-	VSUBPS  Y3, Y0, Y3
-	VMAXPS  Y2, Y3, Y2
-	VSUBPS  Y1, Y1, Y1
-	VSUBPS  Y2, Y1, Y1
-	VMOVUPS Y1, (DX)
-	LEAQ    32(DX), DX
-	LEAQ    32(BX), BX
-	LEAQ    32(SI), SI
-	LEAQ    32(DI), DI
-	SUBQ    $0x08, CX
-	JG      l4
-	MOVQ    176(SP), CX
-	ADDQ    16(SP), CX
-	MOVQ    CX, 176(SP)
-	MOVQ    184(SP), CX
-	ADDQ    40(SP), CX
-	MOVQ    CX, 184(SP)
-	MOVQ    192(SP), CX
-	ADDQ    64(SP), CX
-	MOVQ    CX, 192(SP)
-	MOVQ    200(SP), CX
-	ADDQ    88(SP), CX
-	MOVQ    CX, 200(SP)
-	MOVQ    208(SP), CX
-	SUBQ    $0x01, CX
-	JG      l3
-	MOVQ    136(SP), CX
-	ADDQ    8(SP), CX
-	MOVQ    CX, 136(SP)
-	MOVQ    144(SP), CX
-	ADDQ    32(SP), CX
-	MOVQ    CX, 144(SP)
-	MOVQ    152(SP), CX
-	ADDQ    56(SP), CX
-	MOVQ    CX, 152(SP)
-	MOVQ    160(SP), CX
-	ADDQ    80(SP), CX
-	MOVQ    CX, 160(SP)
-	MOVQ    168(SP), CX
-	SUBQ    $0x01, CX
-	JG      l2
-	MOVQ    96(SP), CX
-	ADDQ    (SP), CX
-	MOVQ    CX, 96(SP)
-	MOVQ    104(SP), CX
-	ADDQ    24(SP), CX
-	MOVQ    CX, 104(SP)
-	MOVQ    112(SP), CX
-	ADDQ    48(SP), CX
-	MOVQ    CX, 112(SP)
-	MOVQ    120(SP), CX
-	ADDQ    72(SP), CX
-	MOVQ    CX, 120(SP)
-	MOVQ    128(SP), CX
-	SUBQ    $0x01, CX
-	JG      l1
+	VMOVUPS    (BX), Y1
+	VMOVUPS    (SI), Y2
+	VSUBPS     Y2, Y1, Y1
+	VMOVUPS    (DI), Y2
+	VSUBPS     Y2, Y0, Y2
+	VMAXPS     Y2, Y1, Y3
+	VSUBPS     Y3, Y0, Y3
+	VMAXPS     Y2, Y3, Y2
+	VSUBPS     Y1, Y1, Y1
+	VSUBPS     Y2, Y1, Y1
+	VMOVUPS    Y1, (DX)
+	PREFETCHT1 16384(BX)
+	LEAQ       32(DX), DX
+	LEAQ       32(BX), BX
+	LEAQ       32(SI), SI
+	LEAQ       32(DI), DI
+	SUBQ       $0x08, CX
+	JG         l4
+	MOVQ       176(SP), CX
+	ADDQ       16(SP), CX
+	MOVQ       CX, 176(SP)
+	MOVQ       184(SP), CX
+	ADDQ       40(SP), CX
+	MOVQ       CX, 184(SP)
+	MOVQ       192(SP), CX
+	ADDQ       64(SP), CX
+	MOVQ       CX, 192(SP)
+	MOVQ       200(SP), CX
+	ADDQ       88(SP), CX
+	MOVQ       CX, 200(SP)
+	MOVQ       208(SP), CX
+	SUBQ       $0x01, CX
+	JG         l3
+	MOVQ       136(SP), CX
+	ADDQ       8(SP), CX
+	MOVQ       CX, 136(SP)
+	MOVQ       144(SP), CX
+	ADDQ       32(SP), CX
+	MOVQ       CX, 144(SP)
+	MOVQ       152(SP), CX
+	ADDQ       56(SP), CX
+	MOVQ       CX, 152(SP)
+	MOVQ       160(SP), CX
+	ADDQ       80(SP), CX
+	MOVQ       CX, 160(SP)
+	MOVQ       168(SP), CX
+	SUBQ       $0x01, CX
+	JG         l2
+	MOVQ       96(SP), CX
+	ADDQ       (SP), CX
+	MOVQ       CX, 96(SP)
+	MOVQ       104(SP), CX
+	ADDQ       24(SP), CX
+	MOVQ       CX, 104(SP)
+	MOVQ       112(SP), CX
+	ADDQ       48(SP), CX
+	MOVQ       CX, 112(SP)
+	MOVQ       120(SP), CX
+	ADDQ       72(SP), CX
+	MOVQ       CX, 120(SP)
+	MOVQ       128(SP), CX
+	SUBQ       $0x01, CX
+	JG         l1
 	VZEROUPPER
 	RET
 

@@ -37,308 +37,324 @@ func avx512(kernel int, c *Call) {
 	case 14:
 		avx512Odds(c)
 	case 15:
-		avx512Tanh(c)
+		avx512LogOdds(c)
 	case 16:
-		avx512Swish(c)
+		avx512Tanh(c)
 	case 17:
-		avx512SwishBack(c)
+		avx512Swish(c)
 	case 18:
-		avx512GELU(c)
+		avx512SwishBack(c)
 	case 19:
-		avx512GELUBack(c)
+		avx512GELU(c)
 	case 20:
-		avx512AffineRows(c)
+		avx512GELUBack(c)
 	case 21:
-		avx512Sub(c)
+		avx512AffineRows(c)
 	case 22:
-		avx512Div(c)
+		avx512Sub(c)
 	case 23:
-		avx512Abs(c)
+		avx512Div(c)
 	case 24:
-		avx512Sqrt(c)
+		avx512Abs(c)
 	case 25:
-		avx512WholeExp(c)
+		avx512Sqrt(c)
 	case 26:
-		avx512Log(c)
+		avx512WholeExp(c)
 	case 27:
-		avx512WholeTanh(c)
+		avx512Log(c)
 	case 28:
-		avx512Sigmoid(c)
+		avx512WholeTanh(c)
 	case 29:
-		avx512Greater(c)
+		avx512Sigmoid(c)
 	case 30:
-		avx512Lesser(c)
+		avx512Greater(c)
 	case 31:
-		avx512Compare(c)
+		avx512Lesser(c)
 	case 32:
-		avx512Choose(c)
+		avx512Compare(c)
 	case 33:
-		avx512Total(c)
+		avx512Choose(c)
 	case 34:
-		avx512Squares(c)
+		avx512Total(c)
 	case 35:
-		avx512LineTotal(c)
+		avx512Squares(c)
 	case 36:
-		avx512LineSquares(c)
+		avx512LineTotal(c)
 	case 37:
-		avx512LineGreatest(c)
+		avx512LineSquares(c)
 	case 38:
-		avx512LineLeast(c)
+		avx512LineGreatest(c)
 	case 39:
-		avx512ColumnTotal(c)
+		avx512LineLeast(c)
 	case 40:
-		avx512ColumnSquares(c)
+		avx512ColumnTotal(c)
 	case 41:
-		avx512ColumnGreatest(c)
+		avx512ColumnSquares(c)
 	case 42:
-		avx512ColumnLeast(c)
+		avx512ColumnGreatest(c)
 	case 43:
-		avx512Softmax(c)
+		avx512ColumnLeast(c)
 	case 44:
-		avx512Transpose(c)
+		avx512FourTotals(c)
 	case 45:
-		avx512Fetch(c)
+		avx512FourSquares(c)
 	case 46:
-		avx512Pool(c)
+		avx512FourGreatest(c)
 	case 47:
-		avx512PoolWhich(c)
+		avx512FourLeast(c)
 	case 48:
-		avx512PoolBack(c)
+		avx512RoundScaled(c)
 	case 49:
-		avx512Spread(c)
+		avx512RoundRoot(c)
 	case 50:
-		avx512SpreadReLU(c)
+		avx512TotalOdds(c)
 	case 51:
-		avx512Gather(c)
+		avx512Softmax(c)
 	case 52:
-		avx512GatherAdd(c)
+		avx512Transpose(c)
 	case 53:
-		avx512GatherBias(c)
+		avx512Fetch(c)
 	case 54:
-		avx512GatherBiasAdd(c)
+		avx512Pool(c)
 	case 55:
-		avx512GatherMask(c)
+		avx512PoolWhich(c)
 	case 56:
-		avx512GatherMaskAdd(c)
+		avx512PoolBack(c)
 	case 57:
-		avx512Lift(c)
+		avx512Spread(c)
 	case 58:
-		avx512LiftReLU(c)
+		avx512SpreadReLU(c)
 	case 59:
-		avx512SpreadWeights(c)
+		avx512Gather(c)
 	case 60:
-		avx512GatherWeights(c)
+		avx512GatherAdd(c)
 	case 61:
-		avx512GatherFiveBias(c)
+		avx512GatherBias(c)
 	case 62:
-		avx512SpreadTwoWeights(c)
+		avx512GatherBiasAdd(c)
 	case 63:
-		avx512AddTerms64(c)
+		avx512GatherMask(c)
 	case 64:
-		avx512Product1x64(c)
+		avx512GatherMaskAdd(c)
 	case 65:
-		avx512Product2x64(c)
+		avx512Lift(c)
 	case 66:
-		avx512Product3x64(c)
+		avx512LiftReLU(c)
 	case 67:
-		avx512Product4x64(c)
+		avx512SpreadWeights(c)
 	case 68:
-		avx512Product5x64(c)
+		avx512GatherWeights(c)
 	case 69:
-		avx512Product6x64(c)
+		avx512GatherFiveBias(c)
 	case 70:
-		avx512AddTerms32(c)
+		avx512SpreadTwoWeights(c)
 	case 71:
-		avx512Product1x32(c)
+		avx512AddTerms64(c)
 	case 72:
-		avx512Product2x32(c)
+		avx512Product1x64(c)
 	case 73:
-		avx512Product3x32(c)
+		avx512Product2x64(c)
 	case 74:
-		avx512Product4x32(c)
+		avx512Product3x64(c)
 	case 75:
-		avx512Product5x32(c)
+		avx512Product4x64(c)
 	case 76:
-		avx512Product6x32(c)
+		avx512Product5x64(c)
 	case 77:
-		avx512Product7x32(c)
+		avx512Product6x64(c)
 	case 78:
-		avx512Product8x32(c)
+		avx512AddTerms32(c)
 	case 79:
-		avx512Product9x32(c)
+		avx512Product1x32(c)
 	case 80:
-		avx512Product10x32(c)
+		avx512Product2x32(c)
 	case 81:
-		avx512Product11x32(c)
+		avx512Product3x32(c)
 	case 82:
-		avx512Product12x32(c)
+		avx512Product4x32(c)
 	case 83:
-		avx512AddTerms16(c)
+		avx512Product5x32(c)
 	case 84:
-		avx512Product1x16(c)
+		avx512Product6x32(c)
 	case 85:
-		avx512Product2x16(c)
+		avx512Product7x32(c)
 	case 86:
-		avx512Product3x16(c)
+		avx512Product8x32(c)
 	case 87:
-		avx512Product4x16(c)
+		avx512Product9x32(c)
 	case 88:
-		avx512Product5x16(c)
+		avx512Product10x32(c)
 	case 89:
-		avx512Product6x16(c)
+		avx512Product11x32(c)
 	case 90:
-		avx512Product7x16(c)
+		avx512Product12x32(c)
 	case 91:
-		avx512Product8x16(c)
+		avx512AddTerms16(c)
 	case 92:
-		avx512Product9x16(c)
+		avx512Product1x16(c)
 	case 93:
-		avx512Product10x16(c)
+		avx512Product2x16(c)
 	case 94:
-		avx512Product11x16(c)
+		avx512Product3x16(c)
 	case 95:
-		avx512Product12x16(c)
+		avx512Product4x16(c)
 	case 96:
-		avx512Product13x16(c)
+		avx512Product5x16(c)
 	case 97:
-		avx512Product14x16(c)
+		avx512Product6x16(c)
 	case 98:
-		avx512Product15x16(c)
+		avx512Product7x16(c)
 	case 99:
-		avx512Product16x16(c)
+		avx512Product8x16(c)
 	case 100:
-		avx512BFloat16Product1x64(c)
+		avx512Product9x16(c)
 	case 101:
-		avx512BFloat16Product2x64(c)
+		avx512Product10x16(c)
 	case 102:
-		avx512BFloat16Product3x64(c)
+		avx512Product11x16(c)
 	case 103:
-		avx512BFloat16Product4x64(c)
+		avx512Product12x16(c)
 	case 104:
-		avx512BFloat16Product5x64(c)
+		avx512Product13x16(c)
 	case 105:
-		avx512BFloat16Product6x64(c)
+		avx512Product14x16(c)
 	case 106:
-		avx512Float16Product1x64(c)
+		avx512Product15x16(c)
 	case 107:
-		avx512Float16Product2x64(c)
+		avx512Product16x16(c)
 	case 108:
-		avx512Float16Product3x64(c)
+		avx512BFloat16Product1x64(c)
 	case 109:
-		avx512Float16Product4x64(c)
+		avx512BFloat16Product2x64(c)
 	case 110:
-		avx512Float16Product5x64(c)
+		avx512BFloat16Product3x64(c)
 	case 111:
-		avx512Float16Product6x64(c)
+		avx512BFloat16Product4x64(c)
 	case 112:
-		avx512Above(c)
+		avx512BFloat16Product5x64(c)
 	case 113:
-		avx512Dots(c)
+		avx512BFloat16Product6x64(c)
 	case 114:
-		avx512Clip(c)
+		avx512Float16Product1x64(c)
 	case 115:
-		avx512SubtractDoubles(c)
+		avx512Float16Product2x64(c)
 	case 116:
-		avx512TwoPanelProduct(c)
+		avx512Float16Product3x64(c)
 	case 117:
-		avx512Pair(c)
+		avx512Float16Product4x64(c)
 	case 118:
-		avx512PairProduct(c)
+		avx512Float16Product5x64(c)
 	case 119:
-		avx512OwnProducts(c)
+		avx512Float16Product6x64(c)
 	case 120:
-		avx512FoldedProduct(c)
+		avx512Above(c)
 	case 121:
-		avx512Round(c)
+		avx512Dots(c)
 	case 122:
-		avx512Zip(c)
+		avx512Clip(c)
 	case 123:
-		avx512BothBFloat16Product1x64(c)
+		avx512SubtractDoubles(c)
 	case 124:
-		avx512BothBFloat16Product2x64(c)
+		avx512TwoPanelProduct(c)
 	case 125:
-		avx512BothBFloat16Product3x64(c)
+		avx512Pair(c)
 	case 126:
-		avx512BothBFloat16Product4x64(c)
+		avx512PairProduct(c)
 	case 127:
-		avx512BothBFloat16Product5x64(c)
+		avx512OwnProducts(c)
 	case 128:
-		avx512BothBFloat16Product6x64(c)
+		avx512FoldedProduct(c)
 	case 129:
-		avx512BothBFloat16Product1x32(c)
+		avx512Round(c)
 	case 130:
-		avx512BothBFloat16Product2x32(c)
+		avx512Zip(c)
 	case 131:
-		avx512BothBFloat16Product3x32(c)
+		avx512BothBFloat16Product1x64(c)
 	case 132:
-		avx512BothBFloat16Product4x32(c)
+		avx512BothBFloat16Product2x64(c)
 	case 133:
-		avx512BothBFloat16Product5x32(c)
+		avx512BothBFloat16Product3x64(c)
 	case 134:
-		avx512BothBFloat16Product6x32(c)
+		avx512BothBFloat16Product4x64(c)
 	case 135:
-		avx512BothBFloat16Product7x32(c)
+		avx512BothBFloat16Product5x64(c)
 	case 136:
-		avx512BothBFloat16Product8x32(c)
+		avx512BothBFloat16Product6x64(c)
 	case 137:
-		avx512BothBFloat16Product9x32(c)
+		avx512BothBFloat16Product1x32(c)
 	case 138:
-		avx512BothBFloat16Product10x32(c)
+		avx512BothBFloat16Product2x32(c)
 	case 139:
-		avx512BothBFloat16Product11x32(c)
+		avx512BothBFloat16Product3x32(c)
 	case 140:
-		avx512BothBFloat16Product12x32(c)
+		avx512BothBFloat16Product4x32(c)
 	case 141:
-		avx512BothBFloat16Product1x16(c)
+		avx512BothBFloat16Product5x32(c)
 	case 142:
-		avx512BothBFloat16Product2x16(c)
+		avx512BothBFloat16Product6x32(c)
 	case 143:
-		avx512BothBFloat16Product3x16(c)
+		avx512BothBFloat16Product7x32(c)
 	case 144:
-		avx512BothBFloat16Product4x16(c)
+		avx512BothBFloat16Product8x32(c)
 	case 145:
-		avx512BothBFloat16Product5x16(c)
+		avx512BothBFloat16Product9x32(c)
 	case 146:
-		avx512BothBFloat16Product6x16(c)
+		avx512BothBFloat16Product10x32(c)
 	case 147:
-		avx512BothBFloat16Product7x16(c)
+		avx512BothBFloat16Product11x32(c)
 	case 148:
-		avx512BothBFloat16Product8x16(c)
+		avx512BothBFloat16Product12x32(c)
 	case 149:
-		avx512BothBFloat16Product9x16(c)
+		avx512BothBFloat16Product1x16(c)
 	case 150:
-		avx512BothBFloat16Product10x16(c)
+		avx512BothBFloat16Product2x16(c)
 	case 151:
-		avx512BothBFloat16Product11x16(c)
+		avx512BothBFloat16Product3x16(c)
 	case 152:
-		avx512BothBFloat16Product12x16(c)
+		avx512BothBFloat16Product4x16(c)
 	case 153:
-		avx512BothBFloat16Product13x16(c)
+		avx512BothBFloat16Product5x16(c)
 	case 154:
-		avx512BothBFloat16Product14x16(c)
+		avx512BothBFloat16Product6x16(c)
 	case 155:
-		avx512BothBFloat16Product15x16(c)
+		avx512BothBFloat16Product7x16(c)
 	case 156:
-		avx512BothBFloat16Product16x16(c)
+		avx512BothBFloat16Product8x16(c)
 	case 157:
-		avx512SpreadLanes(c)
+		avx512BothBFloat16Product9x16(c)
 	case 158:
-		avx512SpreadReLULanes(c)
+		avx512BothBFloat16Product10x16(c)
 	case 159:
-		avx512SpreadLanesTiles(c)
+		avx512BothBFloat16Product11x16(c)
 	case 160:
-		avx512LiftTiles(c)
+		avx512BothBFloat16Product12x16(c)
 	case 161:
-		avx512LiftReLUTiles(c)
+		avx512BothBFloat16Product13x16(c)
 	case 162:
-		avx512NarrowProduct0(c)
+		avx512BothBFloat16Product14x16(c)
 	case 163:
-		avx512NarrowProduct1(c)
+		avx512BothBFloat16Product15x16(c)
 	case 164:
-		avx512NarrowProduct2(c)
+		avx512BothBFloat16Product16x16(c)
 	case 165:
-		avx512NarrowProduct3(c)
+		avx512SpreadLanes(c)
 	case 166:
+		avx512SpreadReLULanes(c)
+	case 167:
+		avx512SpreadLanesTiles(c)
+	case 168:
+		avx512LiftTiles(c)
+	case 169:
+		avx512LiftReLUTiles(c)
+	case 170:
+		avx512NarrowProduct0(c)
+	case 171:
+		avx512NarrowProduct1(c)
+	case 172:
+		avx512NarrowProduct2(c)
+	case 173:
+		avx512NarrowProduct3(c)
+	case 174:
 		avx512NarrowProduct4(c)
 	}
 }
@@ -387,6 +403,9 @@ func avx512Exp(c *Call)
 
 //go:noescape
 func avx512Odds(c *Call)
+
+//go:noescape
+func avx512LogOdds(c *Call)
 
 //go:noescape
 func avx512Tanh(c *Call)
@@ -471,6 +490,27 @@ func avx512ColumnGreatest(c *Call)
 
 //go:noescape
 func avx512ColumnLeast(c *Call)
+
+//go:noescape
+func avx512FourTotals(c *Call)
+
+//go:noescape
+func avx512FourSquares(c *Call)
+
+//go:noescape
+func avx512FourGreatest(c *Call)
+
+//go:noescape
+func avx512FourLeast(c *Call)
+
+//go:noescape
+func avx512RoundScaled(c *Call)
+
+//go:noescape
+func avx512RoundRoot(c *Call)
+
+//go:noescape
+func avx512TotalOdds(c *Call)
 
 //go:noescape
 func avx512Softmax(c *Call)

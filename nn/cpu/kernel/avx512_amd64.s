@@ -1850,6 +1850,153 @@ l4:
 	VZEROUPPER
 	RET
 
+// func avx512LogOdds(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512LogOdds(SB), $792-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DX
+	ANDQ         $-64, DX
+	VBROADCASTSS 336(AX), Z0
+	VBROADCASTSS 340(AX), Z1
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 576(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 584(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 592(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 600(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 608(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 616(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 624(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 632(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 640(SP)
+	MOVQ         288(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 648(SP)
+	MOVQ         296(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 656(SP)
+	MOVQ         304(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 664(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 672(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 680(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 688(SP)
+	MOVQ         248(AX), CX
+	MOVQ         CX, 696(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 704(SP)
+	MOVQ 672(SP), CX
+	MOVQ CX, 712(SP)
+	MOVQ 680(SP), CX
+	MOVQ CX, 720(SP)
+	MOVQ 688(SP), CX
+	MOVQ CX, 728(SP)
+	MOVQ 696(SP), CX
+	MOVQ CX, 736(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 744(SP)
+	MOVQ 712(SP), CX
+	MOVQ CX, 752(SP)
+	MOVQ 720(SP), CX
+	MOVQ CX, 760(SP)
+	MOVQ 728(SP), CX
+	MOVQ CX, 768(SP)
+	MOVQ 736(SP), CX
+	MOVQ CX, 776(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 784(SP)
+	MOVQ 752(SP), SI
+	MOVQ 760(SP), DI
+	MOVQ 768(SP), R8
+	MOVQ 776(SP), R9
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS (DI), Z2
+	VMOVUPS (R8), Z3
+	VSUBPS  Z3, Z2, Z2
+	VMOVUPS (R9), Z3
+	VSUBPS  Z3, Z2, Z2
+	VMOVUPS Z2, (SI)
+	LEAQ    64(SI), SI
+	LEAQ    64(DI), DI
+	LEAQ    64(R8), R8
+	LEAQ    64(R9), R9
+	SUBQ    $0x10, CX
+	JG      l4
+	MOVQ    752(SP), CX
+	ADDQ    592(SP), CX
+	MOVQ    CX, 752(SP)
+	MOVQ    760(SP), CX
+	ADDQ    616(SP), CX
+	MOVQ    CX, 760(SP)
+	MOVQ    768(SP), CX
+	ADDQ    640(SP), CX
+	MOVQ    CX, 768(SP)
+	MOVQ    776(SP), CX
+	ADDQ    664(SP), CX
+	MOVQ    CX, 776(SP)
+	MOVQ    784(SP), CX
+	SUBQ    $0x01, CX
+	JG      l3
+	MOVQ    712(SP), CX
+	ADDQ    584(SP), CX
+	MOVQ    CX, 712(SP)
+	MOVQ    720(SP), CX
+	ADDQ    608(SP), CX
+	MOVQ    CX, 720(SP)
+	MOVQ    728(SP), CX
+	ADDQ    632(SP), CX
+	MOVQ    CX, 728(SP)
+	MOVQ    736(SP), CX
+	ADDQ    656(SP), CX
+	MOVQ    CX, 736(SP)
+	MOVQ    744(SP), CX
+	SUBQ    $0x01, CX
+	JG      l2
+	MOVQ    672(SP), CX
+	ADDQ    576(SP), CX
+	MOVQ    CX, 672(SP)
+	MOVQ    680(SP), CX
+	ADDQ    600(SP), CX
+	MOVQ    CX, 680(SP)
+	MOVQ    688(SP), CX
+	ADDQ    624(SP), CX
+	MOVQ    CX, 688(SP)
+	MOVQ    696(SP), CX
+	ADDQ    648(SP), CX
+	MOVQ    CX, 696(SP)
+	MOVQ    704(SP), CX
+	SUBQ    $0x01, CX
+	JG      l1
+	VZEROUPPER
+	RET
+
 // func avx512Tanh(c *Call)
 // Requires: AVX, AVX512F
 TEXT ·avx512Tanh(SB), $696-8
@@ -6006,6 +6153,951 @@ l8:
 	MOVQ    64(SP), CX
 	SUBQ    $0x01, CX
 	JG      l1
+	VZEROUPPER
+	RET
+
+// func avx512FourTotals(c *Call)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512FourTotals(SB), $120-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), SI
+	SHLQ $0x02, SI
+	LEAQ (SI)(SI*2), DI
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 48(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 56(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 112(SP)
+	MOVQ   96(SP), DX
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   104(SP), BX
+	MOVQ   24(AX), CX
+
+l4:
+	VCVTPS2PD     (BX), Z8
+	VADDPD        Z8, Z0, Z0
+	VCVTPS2PD     32(BX), Z8
+	VADDPD        Z8, Z0, Z0
+	PREFETCHT0    4096(BX)
+	VCVTPS2PD     (BX)(SI*1), Z8
+	VADDPD        Z8, Z1, Z1
+	VCVTPS2PD     32(BX)(SI*1), Z8
+	VADDPD        Z8, Z1, Z1
+	PREFETCHT0    4096(BX)(SI*1)
+	VCVTPS2PD     (BX)(SI*2), Z8
+	VADDPD        Z8, Z2, Z2
+	VCVTPS2PD     32(BX)(SI*2), Z8
+	VADDPD        Z8, Z2, Z2
+	PREFETCHT0    4096(BX)(SI*2)
+	VCVTPS2PD     (BX)(DI*1), Z8
+	VADDPD        Z8, Z3, Z3
+	VCVTPS2PD     32(BX)(DI*1), Z8
+	VADDPD        Z8, Z3, Z3
+	PREFETCHT0    4096(BX)(DI*1)
+	LEAQ          64(BX), BX
+	SUBQ          $0x10, CX
+	JG            l4
+	VUNPCKLPD     Z1, Z0, Z9
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPD        Z9, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y9
+	VADDPD        Y9, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X9
+	VADDPD        X9, X0, X0
+	VMOVUPS       (DX), X8
+	VADDPD        Z8, Z0, Z0
+	VMOVUPS       X0, (DX)
+	VUNPCKLPD     Z3, Z2, Z9
+	VUNPCKHPD     Z3, Z2, Z2
+	VADDPD        Z9, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y9
+	VADDPD        Y9, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X9
+	VADDPD        X9, X2, X2
+	VMOVUPS       16(DX), X8
+	VADDPD        Z8, Z2, Z2
+	VMOVUPS       X2, 16(DX)
+	MOVQ          96(SP), CX
+	ADDQ          16(SP), CX
+	MOVQ          CX, 96(SP)
+	MOVQ          104(SP), CX
+	ADDQ          40(SP), CX
+	MOVQ          CX, 104(SP)
+	MOVQ          112(SP), CX
+	SUBQ          $0x01, CX
+	JG            l3
+	MOVQ          72(SP), CX
+	ADDQ          8(SP), CX
+	MOVQ          CX, 72(SP)
+	MOVQ          80(SP), CX
+	ADDQ          32(SP), CX
+	MOVQ          CX, 80(SP)
+	MOVQ          88(SP), CX
+	SUBQ          $0x01, CX
+	JG            l2
+	MOVQ          48(SP), CX
+	ADDQ          (SP), CX
+	MOVQ          CX, 48(SP)
+	MOVQ          56(SP), CX
+	ADDQ          24(SP), CX
+	MOVQ          CX, 56(SP)
+	MOVQ          64(SP), CX
+	SUBQ          $0x01, CX
+	JG            l1
+	VZEROUPPER
+	RET
+
+// func avx512FourSquares(c *Call)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512FourSquares(SB), $120-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), SI
+	SHLQ $0x02, SI
+	LEAQ (SI)(SI*2), DI
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 48(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 56(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 112(SP)
+	MOVQ   96(SP), DX
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   104(SP), BX
+	MOVQ   24(AX), CX
+
+l4:
+	VCVTPS2PD     (BX), Z8
+	VFMADD231PD   Z8, Z8, Z0
+	VCVTPS2PD     32(BX), Z8
+	VFMADD231PD   Z8, Z8, Z0
+	PREFETCHT0    4096(BX)
+	VCVTPS2PD     (BX)(SI*1), Z8
+	VFMADD231PD   Z8, Z8, Z1
+	VCVTPS2PD     32(BX)(SI*1), Z8
+	VFMADD231PD   Z8, Z8, Z1
+	PREFETCHT0    4096(BX)(SI*1)
+	VCVTPS2PD     (BX)(SI*2), Z8
+	VFMADD231PD   Z8, Z8, Z2
+	VCVTPS2PD     32(BX)(SI*2), Z8
+	VFMADD231PD   Z8, Z8, Z2
+	PREFETCHT0    4096(BX)(SI*2)
+	VCVTPS2PD     (BX)(DI*1), Z8
+	VFMADD231PD   Z8, Z8, Z3
+	VCVTPS2PD     32(BX)(DI*1), Z8
+	VFMADD231PD   Z8, Z8, Z3
+	PREFETCHT0    4096(BX)(DI*1)
+	LEAQ          64(BX), BX
+	SUBQ          $0x10, CX
+	JG            l4
+	VUNPCKLPD     Z1, Z0, Z9
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPD        Z9, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y9
+	VADDPD        Y9, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X9
+	VADDPD        X9, X0, X0
+	VMOVUPS       (DX), X8
+	VADDPD        Z8, Z0, Z0
+	VMOVUPS       X0, (DX)
+	VUNPCKLPD     Z3, Z2, Z9
+	VUNPCKHPD     Z3, Z2, Z2
+	VADDPD        Z9, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y9
+	VADDPD        Y9, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X9
+	VADDPD        X9, X2, X2
+	VMOVUPS       16(DX), X8
+	VADDPD        Z8, Z2, Z2
+	VMOVUPS       X2, 16(DX)
+	MOVQ          96(SP), CX
+	ADDQ          16(SP), CX
+	MOVQ          CX, 96(SP)
+	MOVQ          104(SP), CX
+	ADDQ          40(SP), CX
+	MOVQ          CX, 104(SP)
+	MOVQ          112(SP), CX
+	SUBQ          $0x01, CX
+	JG            l3
+	MOVQ          72(SP), CX
+	ADDQ          8(SP), CX
+	MOVQ          CX, 72(SP)
+	MOVQ          80(SP), CX
+	ADDQ          32(SP), CX
+	MOVQ          CX, 80(SP)
+	MOVQ          88(SP), CX
+	SUBQ          $0x01, CX
+	JG            l2
+	MOVQ          48(SP), CX
+	ADDQ          (SP), CX
+	MOVQ          CX, 48(SP)
+	MOVQ          56(SP), CX
+	ADDQ          24(SP), CX
+	MOVQ          CX, 56(SP)
+	MOVQ          64(SP), CX
+	SUBQ          $0x01, CX
+	JG            l1
+	VZEROUPPER
+	RET
+
+// func avx512FourGreatest(c *Call)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512FourGreatest(SB), $120-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), SI
+	SHLQ $0x02, SI
+	LEAQ (SI)(SI*2), DI
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 48(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 56(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ         CX, 112(SP)
+	MOVQ         96(SP), DX
+	VBROADCASTSS (DX), Z0
+	VMULPS       Z0, Z0, Z4
+	VBROADCASTSS 4(DX), Z1
+	VMULPS       Z1, Z1, Z5
+	VBROADCASTSS 8(DX), Z2
+	VMULPS       Z2, Z2, Z6
+	VBROADCASTSS 12(DX), Z3
+	VMULPS       Z3, Z3, Z7
+	MOVQ         104(SP), BX
+	MOVQ         24(AX), CX
+
+l4:
+	VMOVUPS       (BX), Z8
+	VMAXPS        Z8, Z0, Z0
+	VFMADD231PS   Z8, Z8, Z4
+	PREFETCHT0    4096(BX)
+	VMOVUPS       (BX)(SI*1), Z8
+	VMAXPS        Z8, Z1, Z1
+	VFMADD231PS   Z8, Z8, Z5
+	PREFETCHT0    4096(BX)(SI*1)
+	VMOVUPS       (BX)(SI*2), Z8
+	VMAXPS        Z8, Z2, Z2
+	VFMADD231PS   Z8, Z8, Z6
+	PREFETCHT0    4096(BX)(SI*2)
+	VMOVUPS       (BX)(DI*1), Z8
+	VMAXPS        Z8, Z3, Z3
+	VFMADD231PS   Z8, Z8, Z7
+	PREFETCHT0    4096(BX)(DI*1)
+	LEAQ          64(BX), BX
+	SUBQ          $0x10, CX
+	JG            l4
+	VUNPCKLPS     Z2, Z0, Z9
+	VUNPCKHPS     Z2, Z0, Z0
+	VMAXPS        Z9, Z0, Z0
+	VUNPCKLPS     Z3, Z1, Z9
+	VUNPCKHPS     Z3, Z1, Z1
+	VMAXPS        Z9, Z1, Z1
+	VUNPCKLPS     Z1, Z0, Z9
+	VUNPCKHPS     Z1, Z0, Z0
+	VMAXPS        Z9, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y9
+	VMAXPS        Y9, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X9
+	VMAXPS        X9, X0, X0
+	VUNPCKLPS     Z6, Z4, Z9
+	VUNPCKHPS     Z6, Z4, Z4
+	VADDPS        Z9, Z4, Z4
+	VUNPCKLPS     Z7, Z5, Z9
+	VUNPCKHPS     Z7, Z5, Z5
+	VADDPS        Z9, Z5, Z5
+	VUNPCKLPS     Z5, Z4, Z9
+	VUNPCKHPS     Z5, Z4, Z4
+	VADDPS        Z9, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z4, Y9
+	VADDPS        Y9, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X9
+	VADDPS        X9, X4, X4
+	VCMPPS        $0x00, Z4, Z4, K1
+	VMOVAPS       Z0, K1, Z4
+	VMOVUPS       X4, (DX)
+	MOVQ          96(SP), CX
+	ADDQ          16(SP), CX
+	MOVQ          CX, 96(SP)
+	MOVQ          104(SP), CX
+	ADDQ          40(SP), CX
+	MOVQ          CX, 104(SP)
+	MOVQ          112(SP), CX
+	SUBQ          $0x01, CX
+	JG            l3
+	MOVQ          72(SP), CX
+	ADDQ          8(SP), CX
+	MOVQ          CX, 72(SP)
+	MOVQ          80(SP), CX
+	ADDQ          32(SP), CX
+	MOVQ          CX, 80(SP)
+	MOVQ          88(SP), CX
+	SUBQ          $0x01, CX
+	JG            l2
+	MOVQ          48(SP), CX
+	ADDQ          (SP), CX
+	MOVQ          CX, 48(SP)
+	MOVQ          56(SP), CX
+	ADDQ          24(SP), CX
+	MOVQ          CX, 56(SP)
+	MOVQ          64(SP), CX
+	SUBQ          $0x01, CX
+	JG            l1
+	VZEROUPPER
+	RET
+
+// func avx512FourLeast(c *Call)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512FourLeast(SB), $120-8
+	MOVQ c+0(FP), AX
+	MOVQ 128(AX), SI
+	SHLQ $0x02, SI
+	LEAQ (SI)(SI*2), DI
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 48(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 56(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ         CX, 112(SP)
+	MOVQ         96(SP), DX
+	VBROADCASTSS (DX), Z0
+	VMULPS       Z0, Z0, Z4
+	VBROADCASTSS 4(DX), Z1
+	VMULPS       Z1, Z1, Z5
+	VBROADCASTSS 8(DX), Z2
+	VMULPS       Z2, Z2, Z6
+	VBROADCASTSS 12(DX), Z3
+	VMULPS       Z3, Z3, Z7
+	MOVQ         104(SP), BX
+	MOVQ         24(AX), CX
+
+l4:
+	VMOVUPS       (BX), Z8
+	VMINPS        Z8, Z0, Z0
+	VFMADD231PS   Z8, Z8, Z4
+	PREFETCHT0    4096(BX)
+	VMOVUPS       (BX)(SI*1), Z8
+	VMINPS        Z8, Z1, Z1
+	VFMADD231PS   Z8, Z8, Z5
+	PREFETCHT0    4096(BX)(SI*1)
+	VMOVUPS       (BX)(SI*2), Z8
+	VMINPS        Z8, Z2, Z2
+	VFMADD231PS   Z8, Z8, Z6
+	PREFETCHT0    4096(BX)(SI*2)
+	VMOVUPS       (BX)(DI*1), Z8
+	VMINPS        Z8, Z3, Z3
+	VFMADD231PS   Z8, Z8, Z7
+	PREFETCHT0    4096(BX)(DI*1)
+	LEAQ          64(BX), BX
+	SUBQ          $0x10, CX
+	JG            l4
+	VUNPCKLPS     Z2, Z0, Z9
+	VUNPCKHPS     Z2, Z0, Z0
+	VMINPS        Z9, Z0, Z0
+	VUNPCKLPS     Z3, Z1, Z9
+	VUNPCKHPS     Z3, Z1, Z1
+	VMINPS        Z9, Z1, Z1
+	VUNPCKLPS     Z1, Z0, Z9
+	VUNPCKHPS     Z1, Z0, Z0
+	VMINPS        Z9, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y9
+	VMINPS        Y9, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X9
+	VMINPS        X9, X0, X0
+	VUNPCKLPS     Z6, Z4, Z9
+	VUNPCKHPS     Z6, Z4, Z4
+	VADDPS        Z9, Z4, Z4
+	VUNPCKLPS     Z7, Z5, Z9
+	VUNPCKHPS     Z7, Z5, Z5
+	VADDPS        Z9, Z5, Z5
+	VUNPCKLPS     Z5, Z4, Z9
+	VUNPCKHPS     Z5, Z4, Z4
+	VADDPS        Z9, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z4, Y9
+	VADDPS        Y9, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X9
+	VADDPS        X9, X4, X4
+	VCMPPS        $0x00, Z4, Z4, K1
+	VMOVAPS       Z0, K1, Z4
+	VMOVUPS       X4, (DX)
+	MOVQ          96(SP), CX
+	ADDQ          16(SP), CX
+	MOVQ          CX, 96(SP)
+	MOVQ          104(SP), CX
+	ADDQ          40(SP), CX
+	MOVQ          CX, 104(SP)
+	MOVQ          112(SP), CX
+	SUBQ          $0x01, CX
+	JG            l3
+	MOVQ          72(SP), CX
+	ADDQ          8(SP), CX
+	MOVQ          CX, 72(SP)
+	MOVQ          80(SP), CX
+	ADDQ          32(SP), CX
+	MOVQ          CX, 80(SP)
+	MOVQ          88(SP), CX
+	SUBQ          $0x01, CX
+	JG            l2
+	MOVQ          48(SP), CX
+	ADDQ          (SP), CX
+	MOVQ          CX, 48(SP)
+	MOVQ          56(SP), CX
+	ADDQ          24(SP), CX
+	MOVQ          CX, 56(SP)
+	MOVQ          64(SP), CX
+	SUBQ          $0x01, CX
+	JG            l1
+	VZEROUPPER
+	RET
+
+// func avx512RoundScaled(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512RoundScaled(SB), $168-8
+	MOVQ c+0(FP), AX
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 216(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 48(SP)
+	MOVQ 224(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 56(SP)
+	MOVQ 232(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 64(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 72(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 80(SP)
+	MOVQ 176(AX), CX
+	MOVQ CX, 88(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 96(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 112(SP)
+	MOVQ 88(SP), CX
+	MOVQ CX, 120(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 128(SP)
+	MOVQ 104(SP), CX
+	MOVQ CX, 136(SP)
+	MOVQ 112(SP), CX
+	MOVQ CX, 144(SP)
+	MOVQ 120(SP), CX
+	MOVQ CX, 152(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 160(SP)
+	MOVQ 136(SP), DX
+	MOVQ 144(SP), BX
+	MOVQ 152(SP), SI
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS   (BX), Z0
+	VMOVUPS   (SI), Z1
+	VMULPD    Z1, Z0, Z0
+	VCVTPD2PS Z0, Y0
+	VMOVUPS   Y0, (DX)
+	VMOVUPS   64(BX), Z0
+	VMOVUPS   (SI), Z1
+	VMULPD    Z1, Z0, Z0
+	VCVTPD2PS Z0, Y0
+	VMOVUPS   Y0, 32(DX)
+	LEAQ      64(DX), DX
+	LEAQ      128(BX), BX
+	SUBQ      $0x10, CX
+	JG        l4
+	MOVQ      136(SP), CX
+	ADDQ      16(SP), CX
+	MOVQ      CX, 136(SP)
+	MOVQ      144(SP), CX
+	ADDQ      40(SP), CX
+	MOVQ      CX, 144(SP)
+	MOVQ      152(SP), CX
+	ADDQ      64(SP), CX
+	MOVQ      CX, 152(SP)
+	MOVQ      160(SP), CX
+	SUBQ      $0x01, CX
+	JG        l3
+	MOVQ      104(SP), CX
+	ADDQ      8(SP), CX
+	MOVQ      CX, 104(SP)
+	MOVQ      112(SP), CX
+	ADDQ      32(SP), CX
+	MOVQ      CX, 112(SP)
+	MOVQ      120(SP), CX
+	ADDQ      56(SP), CX
+	MOVQ      CX, 120(SP)
+	MOVQ      128(SP), CX
+	SUBQ      $0x01, CX
+	JG        l2
+	MOVQ      72(SP), CX
+	ADDQ      (SP), CX
+	MOVQ      CX, 72(SP)
+	MOVQ      80(SP), CX
+	ADDQ      24(SP), CX
+	MOVQ      CX, 80(SP)
+	MOVQ      88(SP), CX
+	ADDQ      48(SP), CX
+	MOVQ      CX, 88(SP)
+	MOVQ      96(SP), CX
+	SUBQ      $0x01, CX
+	JG        l1
+	VZEROUPPER
+	RET
+
+// func avx512RoundRoot(c *Call)
+// Requires: AVX, AVX512F
+TEXT ·avx512RoundRoot(SB), $120-8
+	MOVQ c+0(FP), AX
+	MOVQ 72(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, (SP)
+	MOVQ 80(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 8(SP)
+	MOVQ 88(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 16(SP)
+	MOVQ 144(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 24(SP)
+	MOVQ 152(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 32(SP)
+	MOVQ 160(AX), CX
+	SHLQ $0x02, CX
+	MOVQ CX, 40(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 48(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 56(SP)
+	MOVQ (AX), CX
+
+l1:
+	MOVQ CX, 64(SP)
+	MOVQ 48(SP), CX
+	MOVQ CX, 72(SP)
+	MOVQ 56(SP), CX
+	MOVQ CX, 80(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 88(SP)
+	MOVQ 72(SP), CX
+	MOVQ CX, 96(SP)
+	MOVQ 80(SP), CX
+	MOVQ CX, 104(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ CX, 112(SP)
+	MOVQ 96(SP), DX
+	MOVQ 104(SP), BX
+	MOVQ 24(AX), CX
+
+l4:
+	VMOVUPS   (BX), Z0
+	VSQRTPD   Z0, Z0
+	VCVTPD2PS Z0, Y0
+	VMOVUPS   Y0, (DX)
+	VMOVUPS   64(BX), Z0
+	VSQRTPD   Z0, Z0
+	VCVTPD2PS Z0, Y0
+	VMOVUPS   Y0, 32(DX)
+	LEAQ      64(DX), DX
+	LEAQ      128(BX), BX
+	SUBQ      $0x10, CX
+	JG        l4
+	MOVQ      96(SP), CX
+	ADDQ      16(SP), CX
+	MOVQ      CX, 96(SP)
+	MOVQ      104(SP), CX
+	ADDQ      40(SP), CX
+	MOVQ      CX, 104(SP)
+	MOVQ      112(SP), CX
+	SUBQ      $0x01, CX
+	JG        l3
+	MOVQ      72(SP), CX
+	ADDQ      8(SP), CX
+	MOVQ      CX, 72(SP)
+	MOVQ      80(SP), CX
+	ADDQ      32(SP), CX
+	MOVQ      CX, 80(SP)
+	MOVQ      88(SP), CX
+	SUBQ      $0x01, CX
+	JG        l2
+	MOVQ      48(SP), CX
+	ADDQ      (SP), CX
+	MOVQ      CX, 48(SP)
+	MOVQ      56(SP), CX
+	ADDQ      24(SP), CX
+	MOVQ      CX, 56(SP)
+	MOVQ      64(SP), CX
+	SUBQ      $0x01, CX
+	JG        l1
+	VZEROUPPER
+	RET
+
+// func avx512TotalOdds(c *Call)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512TotalOdds(SB), $872-8
+	MOVQ         c+0(FP), AX
+	LEAQ         64(SP), DI
+	ANDQ         $-64, DI
+	LEAQ         192(SP), R8
+	ANDQ         $-64, R8
+	VBROADCASTSS 336(AX), Z2
+	MOVQ         $0x00000000c2b00000, CX
+	VMOVQ        CX, X3
+	VBROADCASTSS X3, Z3
+	MOVQ         $0x0000000042b00000, CX
+	VMOVQ        CX, X4
+	VBROADCASTSS X4, Z4
+	MOVQ         $0x000000004b40007f, CX
+	VMOVQ        CX, X5
+	VBROADCASTSS X5, Z5
+	MOVQ         $0x000000003fb8aa3b, CX
+	VMOVQ        CX, X6
+	VBROADCASTSS X6, Z6
+	MOVQ         $0x000000003f318000, CX
+	VMOVQ        CX, X7
+	VBROADCASTSS X7, Z7
+	MOVQ         $0x00000000b95e8083, CX
+	VMOVQ        CX, X8
+	VBROADCASTSS X8, Z8
+	MOVQ         $0x000000003ab5121a, CX
+	VMOVQ        CX, X9
+	VBROADCASTSS X9, Z9
+	MOVQ         $0x000000003c091cf1, CX
+	VMOVQ        CX, X10
+	VBROADCASTSS X10, Z10
+	MOVQ         $0x000000003d2aac79, CX
+	VMOVQ        CX, X11
+	VBROADCASTSS X11, Z11
+	MOVQ         $0x000000003e2aaa49, CX
+	VMOVQ        CX, X12
+	VBROADCASTSS X12, Z12
+	MOVQ         $0x000000003efffffe, CX
+	VMOVQ        CX, X13
+	VBROADCASTSS X13, Z13
+	MOVQ         $0x000000003f800000, CX
+	VMOVQ        CX, X14
+	VBROADCASTSS X14, Z14
+	MOVQ         72(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 704(SP)
+	MOVQ         80(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 712(SP)
+	MOVQ         88(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 720(SP)
+	MOVQ         144(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 728(SP)
+	MOVQ         152(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 736(SP)
+	MOVQ         160(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 744(SP)
+	MOVQ         216(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 752(SP)
+	MOVQ         224(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 760(SP)
+	MOVQ         232(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 768(SP)
+	MOVQ         32(AX), CX
+	MOVQ         CX, 776(SP)
+	MOVQ         104(AX), CX
+	MOVQ         CX, 784(SP)
+	MOVQ         176(AX), CX
+	MOVQ         CX, 792(SP)
+	MOVQ         (AX), CX
+
+l1:
+	MOVQ CX, 800(SP)
+	MOVQ 776(SP), CX
+	MOVQ CX, 808(SP)
+	MOVQ 784(SP), CX
+	MOVQ CX, 816(SP)
+	MOVQ 792(SP), CX
+	MOVQ CX, 824(SP)
+	MOVQ 8(AX), CX
+
+l2:
+	MOVQ CX, 832(SP)
+	MOVQ 808(SP), CX
+	MOVQ CX, 840(SP)
+	MOVQ 816(SP), CX
+	MOVQ CX, 848(SP)
+	MOVQ 824(SP), CX
+	MOVQ CX, 856(SP)
+	MOVQ 16(AX), CX
+
+l3:
+	MOVQ   CX, 864(SP)
+	MOVQ   840(SP), DX
+	VMOVSD (DX), X0
+	VXORPS X1, X1, X1
+	MOVQ   848(SP), BX
+	MOVQ   856(SP), SI
+	MOVQ   24(AX), CX
+
+l4:
+	VMOVUPS       (BX), Z15
+	VADDPS        Z2, Z15, Z15
+	VMINPS        Z15, Z4, Z15
+	VMAXPS        Z15, Z3, Z15
+	VMOVAPS       Z5, Z16
+	VFMADD231PS   Z6, Z15, Z16
+	VSUBPS        Z5, Z16, Z17
+	VFNMADD231PS  Z7, Z17, Z15
+	VFNMADD231PS  Z8, Z17, Z15
+	VMOVAPS       Z10, Z17
+	VFMADD231PS   Z15, Z9, Z17
+	VMOVAPS       Z11, Z18
+	VFMADD231PS   Z15, Z17, Z18
+	VMOVAPS       Z12, Z17
+	VFMADD231PS   Z15, Z18, Z17
+	VMOVAPS       Z13, Z18
+	VFMADD231PS   Z15, Z17, Z18
+	VMOVAPS       Z14, Z17
+	VFMADD231PS   Z15, Z18, Z17
+	VMOVAPS       Z14, Z18
+	VFMADD231PS   Z15, Z17, Z18
+	VPSLLD        $0x17, Z16, Z15
+	VMULPS        Z18, Z15, Z15
+	VMOVUPS       Z15, (DI)
+	VCVTPS2PD     (DI), Z15
+	VADDPD        Z15, Z0, Z0
+	VCVTPS2PD     32(DI), Z16
+	VADDPD        Z16, Z1, Z1
+	PREFETCHT1    (SI)
+	LEAQ          64(BX), BX
+	LEAQ          64(SI), SI
+	SUBQ          $0x10, CX
+	JG            l4
+	VADDPD        Z1, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPD        Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X1, X0, X0
+	VMOVHLPS      X0, X0, X1
+	VADDPD        X1, X0, X0
+	VMOVSD        X0, (DX)
+	MOVQ          840(SP), CX
+	ADDQ          720(SP), CX
+	MOVQ          CX, 840(SP)
+	MOVQ          848(SP), CX
+	ADDQ          744(SP), CX
+	MOVQ          CX, 848(SP)
+	MOVQ          856(SP), CX
+	ADDQ          768(SP), CX
+	MOVQ          CX, 856(SP)
+	MOVQ          864(SP), CX
+	SUBQ          $0x01, CX
+	JG            l3
+	MOVQ          808(SP), CX
+	ADDQ          712(SP), CX
+	MOVQ          CX, 808(SP)
+	MOVQ          816(SP), CX
+	ADDQ          736(SP), CX
+	MOVQ          CX, 816(SP)
+	MOVQ          824(SP), CX
+	ADDQ          760(SP), CX
+	MOVQ          CX, 824(SP)
+	MOVQ          832(SP), CX
+	SUBQ          $0x01, CX
+	JG            l2
+	MOVQ          776(SP), CX
+	ADDQ          704(SP), CX
+	MOVQ          CX, 776(SP)
+	MOVQ          784(SP), CX
+	ADDQ          728(SP), CX
+	MOVQ          CX, 784(SP)
+	MOVQ          792(SP), CX
+	ADDQ          752(SP), CX
+	MOVQ          CX, 792(SP)
+	MOVQ          800(SP), CX
+	SUBQ          $0x01, CX
+	JG            l1
 	VZEROUPPER
 	RET
 
@@ -25334,7 +26426,7 @@ l6:
 	RET
 
 // func avx512Clip(c *Call)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Clip(SB), $216-8
 	MOVQ         c+0(FP), AX
 	MOVQ         $0x0000000000000000, CX
@@ -25419,68 +26511,69 @@ l3:
 	MOVQ 24(AX), CX
 
 l4:
-	VMOVUPS (BX), Z1
-	VMOVUPS (SI), Z2
-	VSUBPS  Z2, Z1, Z1
-	VMOVUPS (DI), Z2
-	VSUBPS  Z2, Z0, Z2
-	VMAXPS  Z2, Z1, Z3
-	VSUBPS  Z3, Z0, Z3
-	VMAXPS  Z2, Z3, Z2
-	VSUBPS  Z1, Z1, Z1
-	VSUBPS  Z2, Z1, Z1
-	VMOVUPS Z1, (DX)
-	LEAQ    64(DX), DX
-	LEAQ    64(BX), BX
-	LEAQ    64(SI), SI
-	LEAQ    64(DI), DI
-	SUBQ    $0x10, CX
-	JG      l4
-	MOVQ    176(SP), CX
-	ADDQ    16(SP), CX
-	MOVQ    CX, 176(SP)
-	MOVQ    184(SP), CX
-	ADDQ    40(SP), CX
-	MOVQ    CX, 184(SP)
-	MOVQ    192(SP), CX
-	ADDQ    64(SP), CX
-	MOVQ    CX, 192(SP)
-	MOVQ    200(SP), CX
-	ADDQ    88(SP), CX
-	MOVQ    CX, 200(SP)
-	MOVQ    208(SP), CX
-	SUBQ    $0x01, CX
-	JG      l3
-	MOVQ    136(SP), CX
-	ADDQ    8(SP), CX
-	MOVQ    CX, 136(SP)
-	MOVQ    144(SP), CX
-	ADDQ    32(SP), CX
-	MOVQ    CX, 144(SP)
-	MOVQ    152(SP), CX
-	ADDQ    56(SP), CX
-	MOVQ    CX, 152(SP)
-	MOVQ    160(SP), CX
-	ADDQ    80(SP), CX
-	MOVQ    CX, 160(SP)
-	MOVQ    168(SP), CX
-	SUBQ    $0x01, CX
-	JG      l2
-	MOVQ    96(SP), CX
-	ADDQ    (SP), CX
-	MOVQ    CX, 96(SP)
-	MOVQ    104(SP), CX
-	ADDQ    24(SP), CX
-	MOVQ    CX, 104(SP)
-	MOVQ    112(SP), CX
-	ADDQ    48(SP), CX
-	MOVQ    CX, 112(SP)
-	MOVQ    120(SP), CX
-	ADDQ    72(SP), CX
-	MOVQ    CX, 120(SP)
-	MOVQ    128(SP), CX
-	SUBQ    $0x01, CX
-	JG      l1
+	VMOVUPS    (BX), Z1
+	VMOVUPS    (SI), Z2
+	VSUBPS     Z2, Z1, Z1
+	VMOVUPS    (DI), Z2
+	VSUBPS     Z2, Z0, Z2
+	VMAXPS     Z2, Z1, Z3
+	VSUBPS     Z3, Z0, Z3
+	VMAXPS     Z2, Z3, Z2
+	VSUBPS     Z1, Z1, Z1
+	VSUBPS     Z2, Z1, Z1
+	VMOVUPS    Z1, (DX)
+	PREFETCHT1 16384(BX)
+	LEAQ       64(DX), DX
+	LEAQ       64(BX), BX
+	LEAQ       64(SI), SI
+	LEAQ       64(DI), DI
+	SUBQ       $0x10, CX
+	JG         l4
+	MOVQ       176(SP), CX
+	ADDQ       16(SP), CX
+	MOVQ       CX, 176(SP)
+	MOVQ       184(SP), CX
+	ADDQ       40(SP), CX
+	MOVQ       CX, 184(SP)
+	MOVQ       192(SP), CX
+	ADDQ       64(SP), CX
+	MOVQ       CX, 192(SP)
+	MOVQ       200(SP), CX
+	ADDQ       88(SP), CX
+	MOVQ       CX, 200(SP)
+	MOVQ       208(SP), CX
+	SUBQ       $0x01, CX
+	JG         l3
+	MOVQ       136(SP), CX
+	ADDQ       8(SP), CX
+	MOVQ       CX, 136(SP)
+	MOVQ       144(SP), CX
+	ADDQ       32(SP), CX
+	MOVQ       CX, 144(SP)
+	MOVQ       152(SP), CX
+	ADDQ       56(SP), CX
+	MOVQ       CX, 152(SP)
+	MOVQ       160(SP), CX
+	ADDQ       80(SP), CX
+	MOVQ       CX, 160(SP)
+	MOVQ       168(SP), CX
+	SUBQ       $0x01, CX
+	JG         l2
+	MOVQ       96(SP), CX
+	ADDQ       (SP), CX
+	MOVQ       CX, 96(SP)
+	MOVQ       104(SP), CX
+	ADDQ       24(SP), CX
+	MOVQ       CX, 104(SP)
+	MOVQ       112(SP), CX
+	ADDQ       48(SP), CX
+	MOVQ       CX, 112(SP)
+	MOVQ       120(SP), CX
+	ADDQ       72(SP), CX
+	MOVQ       CX, 120(SP)
+	MOVQ       128(SP), CX
+	SUBQ       $0x01, CX
+	JG         l1
 	VZEROUPPER
 	RET
 

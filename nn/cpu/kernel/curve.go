@@ -49,6 +49,8 @@ func twinCurve(op Op, s *[6]float32, x0, x1, x2, x3 []float32) {
 			y = math.Exp(x + s0)
 		case Odds:
 			y = math.Exp(float64(x1[i]-x2[i])) * float64(x3[i])
+		case LogOdds:
+			y = float64(x1[i] - x2[i] - x3[i])
 		case Tanh:
 			y = s0 * math.Tanh(x*s1/2)
 		case Swish, SwishBack:

@@ -79,6 +79,7 @@ const (
 	Affine    // x0 = (x1 + s0)*s1
 	Exp       // x0 = exp(x1 + s0)
 	Odds      // x0 = exp(x1 - x2)*x3
+	LogOdds   // x0 = (x1 - x2) - x3
 	Tanh      // x0 = s0*tanh(x1*s1/2)
 	Swish     // x0 = x1*sigmoid(x1*(s0 + s1*x1*x1))
 	SwishBack // x0 = x2 times its slope
@@ -119,6 +120,17 @@ const (
 	ColumnGreatest
 	ColumnLeast
 
+	// These take four lines of x1, which lie its Row apart, into four adjacent values of x0. They suit short lines.
+
+	FourTotals
+	FourSquares
+	FourGreatest
+	FourLeast
+
+	RoundScaled // x0 = x1*x2[0], where x1 and x2 hold float64 values, and x2 repeats its first Align/2 times
+	RoundRoot   // x0 = sqrt(x1), where x1 holds float64 values
+
+	TotalOdds // as LineTotal, of exp(x1 + s0); meanwhile it starts to bring x2 into the cache
 	Softmax   // x0 = the softmax of all the lanes of x1, or zeros if they are all -Inf
 	Transpose // four rows of x0 = the first four columns of x1, which has a row for each lane
 	Fetch     // starts to bring x1 and x2 into the cache
@@ -154,15 +166,16 @@ func (op Op) Operands() int {
 	switch op {
 	case ReLU, Copy, Evict, Unit, Pool, Affine, Exp, Tanh, Swish, GELU, Abs, Sqrt, WholeExp, Log, WholeTanh, Sigmoid,
 		Total, Squares, LineTotal, LineSquares, LineGreatest, LineLeast,
-		ColumnTotal, ColumnSquares, ColumnGreatest, ColumnLeast, Softmax, Transpose:
+		ColumnTotal, ColumnSquares, ColumnGreatest, ColumnLeast, Softmax, Transpose,
+		FourTotals, FourSquares, FourGreatest, FourLeast, RoundRoot:
 		return 0b0011
-	case Add, Blend, PoolWhich, PoolBack, Mul, Max, SwishBack, GELUBack, Sub, Div, Greater, Lesser, Compare:
+	case Add, Blend, PoolWhich, PoolBack, Mul, Max, SwishBack, GELUBack, Sub, Div, Greater, Lesser, Compare, RoundScaled, TotalOdds:
 		return 0b0111
 	case Fetch:
 		return 0b0110
 	case Mask:
 		return 0b1011
-	case MaskAdd, Adam, MulAdd, Odds, AffineRows, Choose:
+	case MaskAdd, Adam, MulAdd, Odds, LogOdds, AffineRows, Choose:
 		return 0b1111
 	}
 	t, used := &Transforms[op], 0b0011
@@ -237,10 +250,12 @@ func (c *Call) reach(op Op, i int) int {
 		return max(0, c.Segments-1)*x.Row + c.Width
 	case (op == Total || op == Squares || op == ColumnTotal || op == ColumnSquares) && i == 0:
 		return 2 * c.Width
-	case (op == LineTotal || op == LineSquares) && i == 0:
+	case (op == LineTotal || op == LineSquares || op == TotalOdds) && i == 0:
 		return 2
 	case (op == LineGreatest || op == LineLeast) && i == 0:
 		return 1
+	case op >= FourTotals && op <= RoundRoot:
+		return c.reachOfTotals(op, i)
 	case op >= Pool && op <= PoolBack && i == 1:
 		return max(x.Row, c.LastRow) + max(x.Col, c.LastCol) + c.Width
 	case op < Spread || i == 3 && Transforms[op].Bias:

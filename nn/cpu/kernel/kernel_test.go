@@ -42,7 +42,7 @@ func agree(t *testing.T, what string, got, want []float32) {
 func TestKernelsMatchTheirTwins(t *testing.T) {
 	forVectorSets(t, func(t *testing.T, s Set) {
 		for op := range NumOps {
-			if op >= Sub && op <= ColumnLeast {
+			if op >= Sub && op <= TotalOdds {
 				continue // they have tests of their own
 			}
 			rng := rand.New(rand.NewPCG(1, uint64(op)))

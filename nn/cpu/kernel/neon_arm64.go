@@ -37,148 +37,164 @@ func neon(kernel int, c *Call) {
 	case 14:
 		neonOdds(c)
 	case 15:
-		neonTanh(c)
+		neonLogOdds(c)
 	case 16:
-		neonSwish(c)
+		neonTanh(c)
 	case 17:
-		neonSwishBack(c)
+		neonSwish(c)
 	case 18:
-		neonGELU(c)
+		neonSwishBack(c)
 	case 19:
-		neonGELUBack(c)
+		neonGELU(c)
 	case 20:
-		neonAffineRows(c)
+		neonGELUBack(c)
 	case 21:
-		neonSub(c)
+		neonAffineRows(c)
 	case 22:
-		neonDiv(c)
+		neonSub(c)
 	case 23:
-		neonAbs(c)
+		neonDiv(c)
 	case 24:
-		neonSqrt(c)
+		neonAbs(c)
 	case 25:
-		neonWholeExp(c)
+		neonSqrt(c)
 	case 26:
-		neonLog(c)
+		neonWholeExp(c)
 	case 27:
-		neonWholeTanh(c)
+		neonLog(c)
 	case 28:
-		neonSigmoid(c)
+		neonWholeTanh(c)
 	case 29:
-		neonGreater(c)
+		neonSigmoid(c)
 	case 30:
-		neonLesser(c)
+		neonGreater(c)
 	case 31:
-		neonCompare(c)
+		neonLesser(c)
 	case 32:
-		neonChoose(c)
+		neonCompare(c)
 	case 33:
-		neonTotal(c)
+		neonChoose(c)
 	case 34:
-		neonSquares(c)
+		neonTotal(c)
 	case 35:
-		neonLineTotal(c)
+		neonSquares(c)
 	case 36:
-		neonLineSquares(c)
+		neonLineTotal(c)
 	case 37:
-		neonLineGreatest(c)
+		neonLineSquares(c)
 	case 38:
-		neonLineLeast(c)
+		neonLineGreatest(c)
 	case 39:
-		neonColumnTotal(c)
+		neonLineLeast(c)
 	case 40:
-		neonColumnSquares(c)
+		neonColumnTotal(c)
 	case 41:
-		neonColumnGreatest(c)
+		neonColumnSquares(c)
 	case 42:
-		neonColumnLeast(c)
+		neonColumnGreatest(c)
 	case 43:
-		neonSoftmax(c)
+		neonColumnLeast(c)
 	case 44:
-		neonTranspose(c)
+		neonFourTotals(c)
 	case 45:
-		neonFetch(c)
+		neonFourSquares(c)
 	case 46:
-		neonPool(c)
+		neonFourGreatest(c)
 	case 47:
-		neonPoolWhich(c)
+		neonFourLeast(c)
 	case 48:
-		neonPoolBack(c)
+		neonRoundScaled(c)
 	case 49:
-		neonSpread(c)
+		neonRoundRoot(c)
 	case 50:
-		neonSpreadReLU(c)
+		neonTotalOdds(c)
 	case 51:
-		neonGather(c)
+		neonSoftmax(c)
 	case 52:
-		neonGatherAdd(c)
+		neonTranspose(c)
 	case 53:
-		neonGatherBias(c)
+		neonFetch(c)
 	case 54:
-		neonGatherBiasAdd(c)
+		neonPool(c)
 	case 55:
-		neonGatherMask(c)
+		neonPoolWhich(c)
 	case 56:
-		neonGatherMaskAdd(c)
+		neonPoolBack(c)
 	case 57:
-		neonLift(c)
+		neonSpread(c)
 	case 58:
-		neonLiftReLU(c)
+		neonSpreadReLU(c)
 	case 59:
-		neonSpreadWeights(c)
+		neonGather(c)
 	case 60:
-		neonGatherWeights(c)
+		neonGatherAdd(c)
 	case 61:
-		neonGatherFiveBias(c)
+		neonGatherBias(c)
 	case 62:
-		neonSpreadTwoWeights(c)
+		neonGatherBiasAdd(c)
 	case 63:
-		neonAddTerms16(c)
+		neonGatherMask(c)
 	case 64:
-		neonProduct1x16(c)
+		neonGatherMaskAdd(c)
 	case 65:
-		neonProduct2x16(c)
+		neonLift(c)
 	case 66:
-		neonProduct3x16(c)
+		neonLiftReLU(c)
 	case 67:
-		neonProduct4x16(c)
+		neonSpreadWeights(c)
 	case 68:
-		neonProduct5x16(c)
+		neonGatherWeights(c)
 	case 69:
-		neonProduct6x16(c)
+		neonGatherFiveBias(c)
 	case 70:
-		neonBFloat16Product1x16(c)
+		neonSpreadTwoWeights(c)
 	case 71:
-		neonBFloat16Product2x16(c)
+		neonAddTerms16(c)
 	case 72:
-		neonBFloat16Product3x16(c)
+		neonProduct1x16(c)
 	case 73:
-		neonBFloat16Product4x16(c)
+		neonProduct2x16(c)
 	case 74:
-		neonBFloat16Product5x16(c)
+		neonProduct3x16(c)
 	case 75:
-		neonBFloat16Product6x16(c)
+		neonProduct4x16(c)
 	case 76:
-		neonFloat16Product1x16(c)
+		neonProduct5x16(c)
 	case 77:
-		neonFloat16Product2x16(c)
+		neonProduct6x16(c)
 	case 78:
-		neonFloat16Product3x16(c)
+		neonBFloat16Product1x16(c)
 	case 79:
-		neonFloat16Product4x16(c)
+		neonBFloat16Product2x16(c)
 	case 80:
-		neonFloat16Product5x16(c)
+		neonBFloat16Product3x16(c)
 	case 81:
-		neonFloat16Product6x16(c)
+		neonBFloat16Product4x16(c)
 	case 82:
-		neonAbove(c)
+		neonBFloat16Product5x16(c)
 	case 83:
-		neonDots(c)
+		neonBFloat16Product6x16(c)
 	case 84:
-		neonClip(c)
+		neonFloat16Product1x16(c)
 	case 85:
-		neonSubtractDoubles(c)
+		neonFloat16Product2x16(c)
 	case 86:
+		neonFloat16Product3x16(c)
+	case 87:
+		neonFloat16Product4x16(c)
+	case 88:
+		neonFloat16Product5x16(c)
+	case 89:
+		neonFloat16Product6x16(c)
+	case 90:
+		neonAbove(c)
+	case 91:
+		neonDots(c)
+	case 92:
+		neonClip(c)
+	case 93:
+		neonSubtractDoubles(c)
+	case 94:
 		neonTwoPanelProduct(c)
 	}
 }
@@ -227,6 +243,9 @@ func neonExp(c *Call)
 
 //go:noescape
 func neonOdds(c *Call)
+
+//go:noescape
+func neonLogOdds(c *Call)
 
 //go:noescape
 func neonTanh(c *Call)
@@ -311,6 +330,27 @@ func neonColumnGreatest(c *Call)
 
 //go:noescape
 func neonColumnLeast(c *Call)
+
+//go:noescape
+func neonFourTotals(c *Call)
+
+//go:noescape
+func neonFourSquares(c *Call)
+
+//go:noescape
+func neonFourGreatest(c *Call)
+
+//go:noescape
+func neonFourLeast(c *Call)
+
+//go:noescape
+func neonRoundScaled(c *Call)
+
+//go:noescape
+func neonRoundRoot(c *Call)
+
+//go:noescape
+func neonTotalOdds(c *Call)
 
 //go:noescape
 func neonSoftmax(c *Call)

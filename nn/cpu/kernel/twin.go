@@ -29,6 +29,12 @@ func twin(op Op, c *Call) {
 			twinTranspose(c, x0, x1)
 		case op == Softmax:
 			twinSoftmax(x0, x1[:c.Width])
+		case op == TotalOdds:
+			*(*float64)(unsafe.Pointer(&x0[0])) += twinTotalOdds(x1[:c.Width], c.Scalars[0])
+		case op >= RoundScaled:
+			twinRound(op, x0[:c.Width], x1, x2)
+		case op >= FourTotals:
+			twinFour(op, c, x0, x1)
 		case op >= ColumnTotal:
 			for row := range c.Segments {
 				twinColumn(op, x0, x1[row*c.X[1].Row:][:c.Width])

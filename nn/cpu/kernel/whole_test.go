@@ -62,15 +62,19 @@ func TestLineKernelsMatchTheirTwins(t *testing.T) {
 		x[row*stride+row] = []float32{inf - inf, 1e30, -inf, inf - inf, -9}[row%5]
 	}
 	forVectorSets(t, func(t *testing.T, s Set) {
-		for op := LineTotal; op <= LineLeast; op++ {
+		for _, op := range []Op{LineTotal, LineSquares, LineGreatest, LineLeast, FourTotals, FourSquares, FourGreatest, FourLeast} {
+			each, first := 1, LineTotal // the rows in a pass, and the first kernel that has so many
+			if op >= FourTotals {
+				each, first = 4, FourTotals
+			}
 			var results [2][]float64
 			for side, set := range []Set{s, Go} {
 				sums, extremes := slices.Repeat([]float64{0.5}, rows), slices.Repeat([]float32{0.5, 7, -7, inf - inf}, rows/4)
-				into := Operand{Data: extremes, Step: [4]int{2: 1}}
-				if op < LineGreatest {
-					into = Operand{Data: Doubles(sums), Step: [4]int{2: 2}}
+				into := Operand{Data: extremes, Step: [4]int{2: each}}
+				if op-first < LineGreatest-LineTotal {
+					into = Operand{Data: Doubles(sums), Step: [4]int{2: 2 * each}}
 				}
-				set.Run(op, &Call{N: [3]int{1, 1, rows}, Width: width, X: [4]Operand{into, {Data: x, Step: [4]int{2: stride}}}})
+				set.Run(op, &Call{N: [3]int{1, 1, rows / each}, Width: width, X: [4]Operand{into, {Data: x, Row: stride, Step: [4]int{2: each * stride}}}})
 				for results[side] = sums; len(extremes) > 0; extremes = extremes[1:] {
 					results[side] = append(results[side], float64(extremes[0]))
 				}
@@ -80,6 +84,33 @@ func TestLineKernelsMatchTheirTwins(t *testing.T) {
 					t.Fatalf("kernel %d gives %g in row %d, want %g", op, got, i%rows, want)
 				}
 			}
+		}
+	})
+}
+
+func TestTotalsAreRoundedOnce(t *testing.T) {
+	totals := []float64{0, 1e-80, 1e70, math.Inf(1)} // whose roots float32 holds
+	for _, v := range noise(rand.New(rand.NewPCG(9, 0)), 49) {
+		totals = append(totals, math.Exp(float64(v)))
+	}
+	forVectorSets(t, func(t *testing.T, s Set) {
+		scaled, roots := make([]float32, len(totals)), make([]float32, len(totals))
+		s.RoundTotals(RoundScaled, scaled, totals, 1./3)
+		s.RoundTotals(RoundRoot, roots, totals, 1)
+		for i, v := range totals {
+			if scaled[i] != float32(v*(1./3)) || roots[i] != float32(math.Sqrt(v)) {
+				t.Fatalf("a third of %g is %g, and its root %g", v, scaled[i], roots[i])
+			}
+		}
+	})
+}
+
+func TestTotalOddsMatchesItsTwin(t *testing.T) {
+	x := noise(rand.New(rand.NewPCG(10, 0)), 203)
+	x[5] = float32(math.Inf(-1))
+	forVectorSets(t, func(t *testing.T, s Set) {
+		if got, want := s.TotalOdds(x, 4, x), Go.TotalOdds(x, 4, x); !(math.Abs(got/want-1) < 1e-7) {
+			t.Errorf("the total is %g, want %g", got, want)
 		}
 	})
 }

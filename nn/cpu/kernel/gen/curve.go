@@ -91,6 +91,8 @@ func curve(f *function, op kernel.Op) {
 		out = b.exp(b.add(in, s0))
 	case kernel.Odds:
 		out = b.mul(b.wholeExp(b.sub(in, get(2))), get(3))
+	case kernel.LogOdds:
+		out = b.sub(b.sub(in, get(2)), get(3))
 	case kernel.Tanh:
 		out = b.fused(opFMS, s0, b.add(s0, s0), b.inverseOfOnePlus(b.exp(b.mul(in, s1))))
 	case kernel.Swish, kernel.SwishBack:

@@ -9,6 +9,7 @@ func clip(f *function) {
 	d, floor := b.do(opSub, b.load(at(x[1], 0)), b.load(at(x[2], 0))), negated(b.load(at(x[3], 0)))
 	opposite := b.do(opMax, negated(b.do(opMax, d, floor)), floor)
 	b.store(at(x[0], 0), b.do(opSub, b.do(opSub, d, d), opposite))
+	b.then(func() { f.prefetch(at(x[1], 1<<14)) }) // so that memory is read while the caller works on these rows
 	acrossLanes(f, like, x, b)
 }
 

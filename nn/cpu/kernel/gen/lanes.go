@@ -40,11 +40,11 @@ func alongRow(f *function, op kernel.Op, x [4]gpr, c cursor, body func()) {
 // laneBytes is how far that loop moves an operand for each lane.
 func laneBytes(op kernel.Op, operand int) int {
 	switch {
-	case op == kernel.AffineRows && operand > 1, op == kernel.Transpose && operand == 1:
+	case op == kernel.AffineRows && operand > 1, op == kernel.Transpose && operand == 1, op == kernel.RoundScaled && operand == 2:
 		return 0
 	case op == kernel.Unit && operand == 1:
 		return 1
-	case (op == kernel.Total || op == kernel.Squares) && operand == 0:
+	case (op == kernel.Total || op == kernel.Squares) && operand == 0, (op == kernel.RoundScaled || op == kernel.RoundRoot) && operand == 1:
 		return 8
 	}
 	return 4

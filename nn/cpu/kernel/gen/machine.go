@@ -39,10 +39,14 @@ const (
 	opBinade   // d = the bits of a above its fraction, as a float
 	opAddWide  // on float64 values
 	opFMAWide
+	opMulWide
+	opSqrtWide
 	opScale // d = a 2^b, for a whole b; only with 16 lanes
 	// These act on each quad of lanes.
-	opZipLow  // d = a0 b0 a1 b1
-	opZipHigh // d = a2 b2 a3 b3
+	opZipLow      // d = a0 b0 a1 b1
+	opZipHigh     // d = a2 b2 a3 b3
+	opZipLowWide  // d = a0 a1 b0 b1
+	opZipHighWide // d = a2 a3 b2 b3
 )
 
 // machine is an instruction set, as far as the kernels use it.
@@ -86,12 +90,17 @@ type machine interface {
 	fence()
 	// across leaves in the first lane of v all its lanes combined by opAdd, opMax, opMin or opAddWide.
 	across(op vop, v, scratch vec)
+	// acrossQuads is across that stops at the first quad, and storeQuad stores that.
+	acrossQuads(op vop, v, scratch vec)
+	storeQuad(a addr, v vec)
 	// storeFirst stores the first lane, which is a float64 if wide is set.
 	storeFirst(a addr, v vec, wide bool)
 	// loadDouble loads one float64, and clears the other lanes.
 	loadDouble(d vec, a addr)
 	// widen loads half a vector of floats, as float64 values.
 	widen(d vec, a addr)
+	// storeNarrow stores float64 values as half a vector of floats. It may overwrite v.
+	storeNarrow(a addr, v vec)
 	// constant may overwrite scratch.
 	constant(d vec, value float32, scratch gpr)
 	do(op vop, d, a, b vec)

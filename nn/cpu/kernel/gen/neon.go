@@ -98,6 +98,10 @@ func (n *neon) loadQuad(d vec, a addr, _ int) { n.load(d, a) }
 func (n *neon) storeFar(a addr, v vec) { n.store(a, v) }
 func (n *neon) fence()                 {}
 
+// A vector is one quad.
+func (n *neon) acrossQuads(vop, vec, vec) {}
+func (n *neon) storeQuad(a addr, v vec)   { n.store(a, v) }
+
 func (n *neon) across(op vop, v, _ vec) {
 	switch op {
 	case opAddWide:
@@ -127,6 +131,11 @@ func (n *neon) loadDouble(d vec, a addr) { n.put("FMOVD %s, F%d", n.mem(a), d) }
 func (n *neon) widen(d vec, a addr) {
 	n.loadDouble(d, a)
 	n.word("fcvtl", 0x0e617800, d, d, 0)
+}
+
+func (n *neon) storeNarrow(a addr, v vec) {
+	n.word("fcvtn", 0x0e616800, v, v, 0)
+	n.storeFirst(a, v, true)
 }
 
 func (n *neon) broadcast(d vec, a addr) {
@@ -168,6 +177,14 @@ func (n *neon) do(op vop, d, a, b vec) {
 		n.word("fadd.2d", 0x4e60d400, d, a, b)
 	case opFMAWide:
 		n.word("fmla.2d", 0x4e60cc00, d, a, b)
+	case opMulWide:
+		n.word("fmul.2d", 0x6e60dc00, d, a, b)
+	case opSqrtWide:
+		n.word("fsqrt.2d", 0x6ee1f800, d, a, 0)
+	case opZipLowWide:
+		n.put("VZIP1 V%d.D2, V%d.D2, V%d.D2", b, a, d)
+	case opZipHighWide:
+		n.put("VZIP2 V%d.D2, V%d.D2, V%d.D2", b, a, d)
 	case opSqrt:
 		n.word("fsqrt", 0x6ea1f800, d, a, 0)
 	case opFMA:

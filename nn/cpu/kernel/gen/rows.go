@@ -43,6 +43,31 @@ func softmax(f *function) {
 	})
 }
 
+// totalOdds sums exponentials as it makes them, on the units that they leave idle. It widens them by way of memory.
+func totalOdds(f *function) {
+	x, odds := pointers(f, kernel.TotalOdds), newBlock(f, 1).spillBase
+	b := formula{newBlock(f, 8), f.register()}
+	_, low := b.pin()
+	_, high := b.pin()
+	b.store(at(odds, 0), b.exp(b.add(b.load(at(x[1], 0)), b.scalar(0))))
+	for half, sum := range []vec{low, high} {
+		b.result(false, func(d vec, _ []vec) {
+			f.widen(d, at(odds, 2*f.lanes()*half))
+			f.do(opAddWide, sum, sum, d)
+		})
+	}
+	b.then(func() { f.prefetch(at(x[2], 0)) })
+	f.loops(kernel.TotalOdds.Operands(), nil, func(c cursor) {
+		f.loadInt(x[0], c[0])
+		f.loadDouble(low, at(x[0], 0))
+		f.do(opZero, high, high, high)
+		alongRow(f, kernel.TotalOdds, [4]gpr{1: x[1], 2: x[2]}, c, b.emit)
+		f.do(opAddWide, low, low, high)
+		f.across(opAddWide, low, high)
+		f.storeFirst(at(x[0], 0), low, true)
+	})
+}
+
 // transpose fills each quad of four vectors from four rows, and turns the quads in place.
 func transpose(f *function) {
 	x := pointers(f, kernel.Transpose)

@@ -128,7 +128,9 @@ func (x *x86) loadQuad(d vec, a addr, quad int) {
 func (x *x86) storeFar(a addr, v vec) { x.VMOVNTPS(x.v(v), mem(a)) }
 func (x *x86) fence()                 { x.SFENCE() }
 
-func (x *x86) across(op vop, v, scratch vec) {
+func (x *x86) storeQuad(a addr, v vec) { x.VMOVUPS(low(v), mem(a)) }
+
+func (x *x86) acrossQuads(op vop, v, scratch vec) {
 	half := func(r vec) reg.Register { return reg.Vector.Lookup(reg.Index(r), reg.S256) }
 	combine := x.binary(op)
 	if x.width == 16 {
@@ -137,6 +139,11 @@ func (x *x86) across(op vop, v, scratch vec) {
 	}
 	x.VEXTRACTF128(operand.U8(1), half(v), low(scratch))
 	combine(low(scratch), low(v), low(v))
+}
+
+func (x *x86) across(op vop, v, scratch vec) {
+	combine := x.binary(op)
+	x.acrossQuads(op, v, scratch)
 	x.VMOVHLPS(low(v), low(v), low(scratch))
 	combine(low(scratch), low(v), low(v))
 	if op != opAddWide {
@@ -156,6 +163,17 @@ func (x *x86) storeFirst(a addr, v vec, wide bool) {
 func (x *x86) loadDouble(d vec, a addr) { x.VMOVSD(mem(a), low(d)) }
 func (x *x86) widen(d vec, a addr)      { x.VCVTPS2PD(mem(a), x.v(d)) }
 
+func (x *x86) storeNarrow(a addr, v vec) {
+	half := low(v)
+	if x.width == 16 {
+		half = reg.Vector.Lookup(reg.Index(v), reg.S256)
+		x.VCVTPD2PS(x.v(v), half)
+	} else {
+		x.VCVTPD2PSY(x.v(v), half)
+	}
+	x.VMOVUPS(half, mem(a))
+}
+
 func (x *x86) loadBytes(d vec, a addr) {
 	x.VPMOVZXBD(mem(a), x.v(d))
 	x.VCVTDQ2PS(x.v(d), x.v(d))
@@ -171,6 +189,8 @@ func (x *x86) do(op vop, d, a, b vec) {
 	switch op {
 	case opSqrt:
 		x.VSQRTPS(x.v(a), x.v(d))
+	case opSqrtWide:
+		x.VSQRTPD(x.v(a), x.v(d))
 	case opExponent:
 		x.VPSLLD(operand.U8(23), x.v(a), x.v(d))
 	case opBinade:
@@ -190,6 +210,7 @@ func (x *x86) binary(op vop) func(...operand.Op) {
 		opAdd: x.VADDPS, opSub: x.VSUBPS, opMul: x.VMULPS, opDiv: x.VDIVPS,
 		opMax: x.VMAXPS, opMin: x.VMINPS, opFMA: x.VFMADD231PS, opFMS: x.VFNMADD231PS, opAddWide: x.VADDPD, opFMAWide: x.VFMADD231PD,
 		opScale: x.VSCALEFPS, opZipLow: x.VUNPCKLPS, opZipHigh: x.VUNPCKHPS,
+		opMulWide: x.VMULPD, opZipLowWide: x.VUNPCKLPD, opZipHighWide: x.VUNPCKHPD,
 	}[op]
 }
 
