@@ -26,7 +26,7 @@ func (e *Engine) Compute(n *graph.Node, in []*tensor.Tensor, lend func(values in
 		}
 	case ops.Contract:
 		batched := ops.Contract{Keep: append([]string{graph.Batch}, op.Keep...)}
-		return contractIn(batched, batched.Shape(in), in, lend)
+		return contractIn(batched, batched.Shape(in), in, lend, multiply)
 	case ops.Normalise:
 		if len(op.Axes) == 1 {
 			return alongRows(in[0], op.Axes[0], lend, func(out, x Matrix) { normalise(e.set, op, out, x) })

@@ -3,6 +3,7 @@ package cpu
 import (
 	"slices"
 
+	"loupe/internal/ceil"
 	"loupe/internal/parallel"
 	"loupe/nn/cpu/kernel"
 	"loupe/nn/ops"
@@ -13,17 +14,23 @@ func init() { tensor.Claim(contract) }
 
 // contract does an ops.Contract as a batch of matrix products.
 func contract(op ops.Contract, shape tensor.Shape, in []*tensor.Tensor) *tensor.Tensor {
-	return contractIn(op, shape, in, tensor.AllocDirty)
+	return contractIn(op, shape, in, tensor.AllocDirty, func(c, a, b Matrix) {
+		if b.Cols == 1 && b.RowStride == 1 && a.ColStride == 1 && a.Cols%kernel.Align == 0 {
+			byVector(c, a, b.Data[:b.Rows])
+		} else {
+			multiply(c, a, b)
+		}
+	})
 }
 
-func contractIn(op ops.Contract, shape tensor.Shape, in []*tensor.Tensor, r room) *tensor.Tensor {
+func contractIn(op ops.Contract, shape tensor.Shape, in []*tensor.Tensor, r room, product func(c, a, b Matrix)) *tensor.Tensor {
 	return op.ByProducts(shape, in, func(p ops.Products) *tensor.Tensor {
 		if n := shape.Only(p.Rows...).Len(); n < kernel.Align && n < shape.Only(p.Cols...).Len() { // the second factor is the one to be packed
 			p.A, p.B, p.Rows, p.Cols = p.B, p.A, p.Cols, p.Rows
 		}
 		out := r.tensor(p.Shape())
 		c, left, right := stackOf(out, p.Batch, p.Rows, p.Cols), stackOf(p.A, p.Batch, p.Rows, p.Terms), stackOf(p.B, p.Batch, p.Terms, p.Cols)
-		parallel.For(shape.Only(p.Batch...).Len(), func(i int) { multiply(c(i), left(i), right(i)) })
+		parallel.For(shape.Only(p.Batch...).Len(), func(i int) { product(c(i), left(i), right(i)) })
 		return out
 	})
 }
@@ -35,6 +42,26 @@ func multiply(c, a, b Matrix) {
 	} else {
 		MatMul(c, a, b)
 	}
+}
+
+// byVector is MatMul by one column, for which that would do the work of Align. Its bits are
+// not MatMul's, so it does not suit a network, whose examples must not depend on their batch.
+func byVector(c, a Matrix, vector []float32) {
+	const band, share = 64, 1 << 16 // the rows for a kernel, and the values for a thread
+	rows := ceil.To(ceil.Div(share, a.Cols), band)
+	parallel.Evenly(ceil.Div(a.Rows, rows), func(part int) {
+		var room [band]kernel.Term
+		for i := range room {
+			room[i].Offset = i * a.RowStride
+		}
+		for top := part * rows; top < min(a.Rows, (part+1)*rows); top += band {
+			terms := room[:min(band, a.Rows-top)]
+			Kernels().Dots(terms, vector, a.Data[top*a.RowStride:])
+			for i, term := range terms {
+				c.Data[(top+i)*c.RowStride] = term.Value
+			}
+		}
+	})
 }
 
 // stackOf presents t as a matrix for each place of the batch. It copies t only if its strides do not allow that.

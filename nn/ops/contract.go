@@ -15,7 +15,8 @@ func init() {
 	keep := func(axes string) Contract { return Contract{strings.Fields(axes)} }
 	tensor.Register("contract", tensor.On(keep("i k"), "i 3, j 19", "j 19, k 17"), tensor.On(keep("k b i"), "j 4, b 2, i 17", "b 2, k 3, j 4"),
 		tensor.On(keep("i h k"), "i 2, j 3, h 2, l 2", "l 2, k 3, j 3"), tensor.On(keep(""), "i 5", "i 5"), tensor.On(keep("i j"), "i 2", "j 3"),
-		tensor.On(keep("b k"), "b 1, j 3, i 2", "b 2, j 3, k 2"), tensor.On(keep("i"), "i 20, j 1", "j 4"))
+		tensor.On(keep("b k"), "b 1, j 3, i 2", "b 2, j 3, k 2"), tensor.On(keep("i"), "i 20, j 1", "j 4"),
+		tensor.On(keep("i k"), "i 1, j 16", "k 67, j 16"))
 }
 
 // Dot sums the product of a and b over some axes.

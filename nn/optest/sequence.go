@@ -34,6 +34,8 @@ var Blocks = []Block{
 	{Name: "partly rotated", Width: 5, Heads: 1, KeyHeads: 1, Depth: 7, Centred: true, Pairs: 2, Activation: graph.GELU, Lengths: []int{2, 5}},
 	{Name: "grouped", Width: 7, Heads: 4, KeyHeads: 2, Depth: 4, Pairs: 2, Window: 3, Cap: 2, Activation: graph.SiLU, Lengths: []int{5, 2}},
 	{Name: "wide", Width: 270, Heads: 2, KeyHeads: 1, Depth: 36, Centred: true, Pairs: 18, Lengths: []int{3, 2}, Large: true},
+	{Name: "8 pairs", Width: 4, Heads: 2, KeyHeads: 1, Depth: 20, Pairs: 8, Lengths: []int{3}, Large: true},
+	{Name: "16 pairs", Width: 4, Heads: 2, KeyHeads: 1, Depth: 32, Pairs: 16, Lengths: []int{3}, Large: true},
 	{Name: "long", Width: 4, Heads: 1, KeyHeads: 1, Depth: 4, Pairs: 1, Lengths: []int{2, 261}, Large: true},
 }
 
