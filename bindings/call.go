@@ -119,10 +119,12 @@ func (p param) read(r *Runtime, v lua.LValue) (argument, error) {
 	return argument{p.name, value, true}, nil
 }
 
+var noOptions = interp.List(nil)
+
 // readOptions checks table, which may be nil, against the options.
 func (r *Runtime) readOptions(options []param, table *lua.LTable) (arguments, error) {
 	if table == nil {
-		table = r.state.CreateTable(0, 0)
+		table = noOptions
 	}
 	for key, value := range pairs(table) {
 		name, ok := key.(lua.LString)

@@ -74,7 +74,7 @@ func pythonValue(v lua.LValue, depth int) (any, error) {
 			}
 			list, keyed[key.String()] = append(list, value), value
 		}
-		if isList(v) {
+		if interp.IsList(v) {
 			return list, nil
 		}
 		return keyed, nil

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
+
+	"loupe/bindings/interp"
 )
 
 // kind is a type of argument: its name in prose, and its conversion to Go.
@@ -134,7 +136,7 @@ func unwrap[T any](v lua.LValue) (value T, ok bool) {
 func listOf[T any](name string, item kind) kind {
 	return kind{name, func(r *Runtime, v lua.LValue) (any, error) {
 		table, ok := v.(*lua.LTable)
-		if !ok || !isList(table) {
+		if !ok || !interp.IsList(table) {
 			return nil, errKind
 		}
 		list := make([]T, table.Len())

@@ -9,6 +9,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"loupe/bindings/interp"
 	"loupe/nn/tensor"
 	"loupe/probes"
 	"loupe/report"
@@ -169,7 +170,7 @@ func (r *Runtime) snapshot(v lua.LValue, depth int, size *int) (any, error) {
 			}
 			entries = append(entries, named[any]{name, value})
 		}
-		if isList(v) {
+		if interp.IsList(v) {
 			return each(entries, func(entry named[any]) any { return entry.value }), nil
 		}
 		return entries, nil

@@ -11,6 +11,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"loupe/bindings/interp"
 	"loupe/envs"
 	"loupe/envs/maze"
 	"loupe/nn/tensor"
@@ -39,7 +40,7 @@ var (
 		mapped(object[envs.State](""), func(_ *Runtime, s envs.State) (any, error) { return sceneOf(s), nil }),
 		mapped(object[frame](""), func(_ *Runtime, f frame) (any, error) { return sceneOf(f.level), nil }))
 	someSquares = mapped(kind{"a square or a list of them", aTable.convert}, func(r *Runtime, t *lua.LTable) (any, error) {
-		if _, list := t.RawGetInt(1).(*lua.LTable); list || isList(t) && t.Len() == 0 {
+		if _, list := t.RawGetInt(1).(*lua.LTable); list || interp.IsList(t) && t.Len() == 0 {
 			return listOf[envs.Square]("", aSquare).convert(r, t)
 		}
 		return mapped(aSquare, func(_ *Runtime, sq envs.Square) (any, error) { return []envs.Square{sq}, nil }).convert(r, t)

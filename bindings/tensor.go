@@ -35,8 +35,9 @@ var (
 )
 
 func shapeOf(sizes []named[int]) (shape tensor.Shape) {
+	shape.Axes, shape.Sizes = slices.Grow(shape.Axes, len(sizes)), slices.Grow(shape.Sizes, len(sizes))
 	for _, size := range sizes {
-		shape = shape.With(size.name, size.value)
+		shape.Axes, shape.Sizes = append(shape.Axes, size.name), append(shape.Sizes, size.value)
 	}
 	return shape
 }
@@ -86,15 +87,21 @@ func (c *call) do(op tensor.Op, others ...*tensor.Tensor) any {
 	return tensorOrNumber(tensor.Do(op, append([]*tensor.Tensor{c.tensor()}, others...)...))
 }
 
-// nested makes lists within lists from row-major data.
-func (r *Runtime) nested(data []float32, shape []int) lua.LValue {
+// nested makes lists within lists of one shape, as many as row-major data fills.
+func nested(data []float32, shape []int) (lists []lua.LValue) {
+	const together = 1024 // the values of short lists that share memory, all of which any one of them keeps
 	if len(shape) == 0 {
-		return lua.LNumber(data[0])
-	} else if len(shape) == 1 {
-		return boxedList(each(data, func(v float32) lua.LNumber { return lua.LNumber(v) }))
+		return boxed(each(data, func(v float32) lua.LNumber { return lua.LNumber(v) }))
 	}
-	size := len(data) / shape[0]
-	return r.list(shape[0], func(i int) lua.LValue { return r.nested(data[i*size:(i+1)*size], shape[1:]) })
+	size := tensor.Shape{Sizes: shape}.Len()
+	if len(data) <= max(size, together) {
+		return interp.Lists(nested(data, shape[1:]), len(data)/size, func(int) int { return shape[0] })
+	}
+	lists = make([]lua.LValue, 0, len(data)/size)
+	for some := range slices.Chunk(data, max(1, together/size)*size) {
+		lists = append(lists, nested(some, shape)...)
+	}
+	return lists
 }
 
 func (r *Runtime) listed(t *tensor.Tensor) (lua.LValue, error) {
@@ -102,7 +109,7 @@ func (r *Runtime) listed(t *tensor.Tensor) (lua.LValue, error) {
 		return nil, fmt.Errorf("%s has %d values, and a table takes at most %d; index or reduce it first", t.Describe(), t.Len(), mostListed)
 	}
 	if !t.IsRagged() {
-		return r.nested(t.Floats(), t.Shape()), nil
+		return nested(t.Floats(), t.Shape())[0], nil
 	}
 	rows := r.state.CreateTable(t.Shape()[0], 0)
 	for i := range t.Shape()[0] {
@@ -148,13 +155,16 @@ func (r *Runtime) flatten(data []float32, v lua.LValue, shape []int) ([]float32,
 	return data, err
 }
 
+// listedAxes are the names for lists that come with none, by their depth.
+var listedAxes = map[int][]string{1: {"feature"}, 2: {"batch", "feature"}, 3: {"channel", "y", "x"}, 4: {"batch", "channel", "y", "x"}}
+
 func (r *Runtime) tensorFrom(values *lua.LTable, axes []string) (*tensor.Tensor, error) {
 	var shape []int
 	for list, ok := values, true; ok && len(shape) <= tensor.MaxAxes; list, ok = list.RawGetInt(1).(*lua.LTable) {
 		shape = append(shape, list.Len())
 	}
 	if axes == nil {
-		axes = map[int][]string{1: {"feature"}, 2: {"batch", "feature"}, 3: {"channel", "y", "x"}, 4: {"batch", "channel", "y", "x"}}[len(shape)]
+		axes = listedAxes[len(shape)]
 	}
 	if slices.Contains(shape, 0) {
 		return nil, errors.New("the values must be lists of numbers, and none may be empty")

@@ -172,3 +172,15 @@ func TestMisusedTensorMathsNamesTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestListsThatShareMemoryChangeApart(t *testing.T) {
+	run(t, `
+		for _, shape in ipairs{ { 3, 2, 2 }, { 5, 70, 7 }, { 2, 2, 1500 } } do
+			local x = nn.range("all", shape[1] * shape[2] * shape[3]):split("all", { a = shape[1], b = shape[2], c = shape[3] })
+			local lists = x:totable()
+			assert(nn.tensor(lists, { "a", "b", "c" }) == x)
+			table.insert(lists[1][1], -1)
+			table.insert(lists[1], { -1 })
+			assert(lists[1][2][1] == shape[3] and lists[2][1][1] == shape[2] * shape[3])
+		end`)
+}

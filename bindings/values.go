@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"reflect"
+	"slices"
 	"strings"
 	"unsafe"
 
@@ -49,13 +50,13 @@ func (r *Runtime) toLua(value any) lua.LValue {
 			return &lua.LUserData{Value: v, Metatable: r.metatables[reflect.TypeFor[layer]()], Env: r.state.Env}
 		}
 	case []int:
-		return boxedList(each(v, func(n int) lua.LNumber { return lua.LNumber(n) }))
+		return wholeList(v)
 	case []float64:
 		return boxedList(each(v, func(x float64) lua.LNumber { return lua.LNumber(x) }))
 	case []string:
 		return boxedList(each(v, func(s string) lua.LString { return lua.LString(s) }))
 	case [][]bool:
-		return r.list(len(v), func(i int) lua.LValue { return r.list(len(v[i]), func(j int) lua.LValue { return lua.LBool(v[i][j]) }) })
+		return nestedLists(v, func(flag bool) lua.LValue { return lua.LBool(flag) })
 	case record:
 		table := r.toLua(dictionary(v)).(*lua.LTable)
 		table.Metatable = r.recordMeta
@@ -94,14 +95,47 @@ func (r *Runtime) list(n int, item func(i int) lua.LValue) *lua.LTable {
 	return table
 }
 
-// boxedList points each item into values, as the interpreter does for its own numbers, which spares an allocation for each.
+// nestedLists makes a list for each row.
+func nestedLists[T any](rows [][]T, convert func(T) lua.LValue) *lua.LTable {
+	size := 0
+	for _, row := range rows {
+		size += len(row)
+	}
+	items := make([]lua.LValue, 0, size)
+	for _, row := range rows {
+		for _, v := range row {
+			items = append(items, convert(v))
+		}
+	}
+	return interp.List(interp.Lists(items, len(rows), func(i int) int { return len(rows[i]) }))
+}
+
+// smallNumbers are those from 0, which lists of labels and indices can share.
+var smallNumbers = boxed(each(pick.Range(256), func(n int) lua.LNumber { return lua.LNumber(n) }))
+
+func wholeList(values []int) *lua.LTable {
+	if slices.ContainsFunc(values, func(n int) bool { return n < 0 || n >= len(smallNumbers) }) {
+		return boxedList(each(values, func(n int) lua.LNumber { return lua.LNumber(n) }))
+	}
+	items := make([]lua.LValue, len(values))
+	for i, n := range values {
+		items[i] = smallNumbers[n]
+	}
+	return interp.List(items)
+}
+
 func boxedList[T lua.LNumber | lua.LString](values []T) *lua.LTable {
+	return interp.List(boxed(values))
+}
+
+// boxed points each item into values, as the interpreter does for its own numbers, which spares an allocation for each.
+func boxed[T lua.LNumber | lua.LString](values []T) []lua.LValue {
 	items, item := make([]lua.LValue, len(values)), any(*new(T)).(lua.LValue)
 	for i := range values {
 		(*[2]unsafe.Pointer)(unsafe.Pointer(&item))[1] = unsafe.Pointer(&values[i])
 		items[i] = item
 	}
-	return interp.List(items)
+	return items
 }
 
 // each is short for pick.Map.
@@ -115,18 +149,6 @@ func pairs(t *lua.LTable) iter.Seq2[lua.LValue, lua.LValue] {
 			key, value, _ = interp.Next(t, key)
 		}
 	}
-}
-
-// isList reports whether the keys of t are 1, 2, ... with no gaps.
-func isList(t *lua.LTable) bool {
-	next := lua.LNumber(1)
-	for key := range pairs(t) {
-		if n, ok := key.(lua.LNumber); !ok || n != next {
-			return false
-		}
-		next++
-	}
-	return true
 }
 
 func stringKeys(t *lua.LTable) []string {

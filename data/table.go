@@ -130,9 +130,15 @@ const fewCells = 8
 // An error of convert completes a sentence that starts with the column's name.
 func parse[T any](t *Table, c *column, convert func(string) (T, error)) ([]T, error) {
 	values, known, firsts := make([]T, t.Len()), make([]string, 0, fewCells+1), [fewCells + 1]int{}
+	dense := c.rows == nil && len(c.cells) == t.rows
 rows:
 	for i := range values {
-		cell := c.at(t.stored(i))
+		var cell string
+		if dense {
+			cell = c.cells[t.stored(i)]
+		} else {
+			cell = c.at(t.stored(i))
+		}
 		if len(known) <= fewCells && cell != "" {
 			for k, seen := range known {
 				if len(seen) == len(cell) && seen[0] == cell[0] && seen == cell {

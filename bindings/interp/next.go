@@ -23,6 +23,23 @@ func List(items []lua.LValue) *lua.LTable {
 	return (*lua.LTable)(unsafe.Pointer(&layout{Metatable: lua.LNil, array: items}))
 }
 
+// IsList reports whether the keys of a table are 1, 2, ... with no gaps.
+func IsList(table *lua.LTable) bool {
+	t := (*layout)(unsafe.Pointer(table))
+	return len(t.dict)+len(t.strdict) == 0 && !slices.ContainsFunc(t.array[:table.Len()], func(v lua.LValue) bool { return v.Type() == lua.LTNil })
+}
+
+// Lists cuts items, none of which is nil, into n tables of the given lengths, which are allocated together.
+func Lists(items []lua.LValue, n int, length func(i int) int) []lua.LValue {
+	lists, tables := make([]lua.LValue, n), make([]layout, n)
+	for i := range lists {
+		t, size := &tables[i], length(i)
+		t.Metatable, t.array, items = lua.LNil, items[:size:size], items[size:]
+		lists[i] = (*lua.LTable)(unsafe.Pointer(t))
+	}
+	return lists
+}
+
 // A ledger lets walks pass over removed keys. It lies among the keys of a table that has more than fewKeys.
 //
 // Lua lets a walk remove keys and put them back, so these keep their slots until a new key
