@@ -48,13 +48,17 @@ func (c *Code) Scale(row int) float32 {
 	return c.Scales[row]
 }
 
-// Scatter writes the values into a matrix of zeros with a column for each feature.
+// Scatter writes the values into a matrix with a column for each feature, and zeros between them.
 func (c *Code) Scatter(dense nn.Matrix) {
-	for i := range c.Rows() {
-		for _, e := range c.Row(i) {
-			dense.Row(i)[e.Index] = e.Value
+	inBlocks(c.Rows(), scanRows, func(_, from, to int) {
+		for i := from; i < to; i++ {
+			row := dense.Row(i)
+			clear(row)
+			for _, e := range c.Row(i) {
+				row[e.Index] = e.Value
+			}
 		}
-	}
+	})
 }
 
 // CodeOf lists the values that are not 0, of a matrix with a column for each feature.

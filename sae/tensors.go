@@ -114,8 +114,8 @@ func (s *SAE) EncodeTensor(t *nn.Tensor) (*nn.Tensor, error) {
 	if features, ok := s.onDevice(t, tensor.Shape{Axes: axes, Sizes: shape}, func(x *nn.Tensor) *nn.Tensor { return s.encodeRows(x).features }); ok {
 		return features.Like(t)
 	}
-	features := tensor.New(axes, shape)
-	s.Encode(vec.MatrixOf(t, outer)).Scatter(vec.MatrixOf(features, outer))
+	code, features := s.Encode(vec.MatrixOf(t, outer)), tensor.Blank(tensor.Shape{Axes: axes, Sizes: shape})
+	code.Scatter(vec.MatrixOf(features, outer))
 	return features.Like(t)
 }
 
