@@ -60,6 +60,41 @@ type shrinker struct {
 	*cachedJudge
 	start, best *Trail
 	calls       int
+	// moves has where steps have led, or nil for an invalid one. Candidates mostly pass through the same states.
+	moves map[move]*Trail
+}
+
+type move struct {
+	from key
+	step Step
+}
+
+// mostMoves is how many a shrinker remembers, each with a state.
+const mostMoves = 1 << 14
+
+// follow takes steps from the start as far as they are valid.
+func (s *shrinker) follow(steps []Step) (*Trail, error) {
+	if s.moves == nil || len(s.moves) > mostMoves {
+		s.moves = map[move]*Trail{}
+	}
+	t := s.start
+	for _, step := range steps {
+		next, known := s.moves[move{t.key, step}]
+		if !known {
+			var err error
+			if next, err = extend(s.Problem, t, step); err != nil {
+				return nil, err
+			}
+			s.moves[move{t.key, step}] = next
+		}
+		if next == nil {
+			break
+		} else if next.Parent != t { // another story has led to the same state
+			next = &Trail{Parent: t, Step: step, State: next.State, Depth: t.Depth + 1, key: next.key}
+		}
+		t = next
+	}
+	return t, nil
 }
 
 func (c *cachedJudge) minimise(ctx context.Context, b *Break) (*Break, int, error) {
@@ -108,7 +143,7 @@ func (s *shrinker) shrink(ctx context.Context, original []Step) error {
 // A candidate is cut at its first failure, so an invalid step after that does not matter.
 func (s *shrinker) attempt(ctx context.Context, kind string, candidates ...[]Step) (bool, error) {
 	for _, steps := range candidates {
-		t, _, err := follow(s.Problem, s.start, steps)
+		t, err := s.follow(steps)
 		if err != nil {
 			return false, err
 		}

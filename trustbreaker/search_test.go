@@ -275,3 +275,28 @@ func TestALearnedBreakerKeepsWhatItLearned(t *testing.T) {
 		t.Errorf("trained %+v\nfresh %+v", trained, fresh)
 	}
 }
+
+// stepCounter counts how often each step is taken from each state.
+type stepCounter struct {
+	Problem
+	taken map[string]int
+}
+
+func (c stepCounter) Apply(s State, step Step) (State, error) {
+	c.taken[s.Text()+" "+string(step)]++
+	return c.Problem.Apply(s, step)
+}
+
+func TestMinimisingTakesNoStepTwice(t *testing.T) {
+	p := stepCounter{spell("abcdef", holdsAll("abc")), map[string]int{}}
+	long := tensor.Must(Replay(t.Context(), p.Problem, spelt(":"), []Step{"d", "a", "e", "f", "b", "d", "e", "c"}))
+	least, _, err := Minimise(t.Context(), p, long.Break())
+	if err != nil || !reflect.DeepEqual(least.Steps, []Step{"a", "b", "c"}) {
+		t.Fatal(least, err)
+	}
+	for move, n := range p.taken {
+		if n > 1 {
+			t.Errorf("%q was taken %d times", move, n)
+		}
+	}
+}
