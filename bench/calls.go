@@ -52,7 +52,7 @@ func callCases() (trials []trial) {
 	entries, _ := callFiles.ReadDir("calls") // it is embedded
 	for _, e := range entries {
 		if group := strings.TrimSuffix(e.Name(), ".lua"); group != "worker" {
-			trials = append(trials, trial{name: "calls-" + group, run: func(b *bench) ([]row, error) { return nil, b.calls(group) }})
+			trials = append(trials, trial{name: "calls-" + group, prepares: group == "gym", run: func(b *bench) ([]row, error) { return nil, b.calls(group) }})
 		}
 	}
 	return trials
@@ -70,7 +70,7 @@ func (b *bench) calls(group string) error {
 	if group == "gym" { // both sides run its environments
 		peerEnv = gymEnv
 		python, err := gymEnv.python(b.cache)
-		if err != nil {
+		if err != nil || b.prepare {
 			return err
 		}
 		lua.Env = append(lua.Env, "LOUPE_PYTHON="+python)
