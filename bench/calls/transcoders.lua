@@ -11,7 +11,7 @@ case{ "sae.transcoders", "tokens", 2048, 16384, function(n) return function() re
 local t = train(8192)
 local graph = t:trace(prompt)
 local strongest = graph:nodes{ kind = "feature", top = 16 }
-case{ "transcoders:trace", "tokens", 4, 32, function(n) return function() return t:trace(("a"):rep(n)) end end }
+case{ "transcoders:trace", "tokens", 4, 24, function(n) return function() return t:trace(("a"):rep(n)) end end }
 case{ "transcoders:fit", function() return t:fit() end }
 case{ "transcoders:splice and run", function() return t:splice{ error = false }:run(prompt) end }
 case{ "transcoders:label and save", function() return t:label(strongest[1], "a label"), t:save(report.path("transcoders")) end }
