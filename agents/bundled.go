@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"loupe/envs"
@@ -21,7 +22,7 @@ import (
 //go:embed policies
 var bundled embed.FS
 
-const extension = ".safetensors"
+const extension, patchExtension = ".safetensors", ".patch"
 
 // hardSizes are those of the levels of each game in hard mode, all of which the bundled policies were trained on.
 var hardSizes = map[string]envs.Sizes{maze.Family: {3, 25}, heist.Family: {5, 13}}
@@ -29,8 +30,10 @@ var hardSizes = map[string]envs.Sizes{maze.Family: {3, 25}, heist.Family: {5, 13
 // Bundled lists the names of the policies inside the binary.
 func Bundled() []string {
 	names, _ := fs.Glob(bundled, "policies/*"+extension) // the pattern is valid
+	patches, _ := fs.Glob(bundled, "policies/*"+patchExtension)
+	names = slices.Sorted(slices.Values(append(names, patches...)))
 	for i, name := range names {
-		names[i] = strings.TrimSuffix(path.Base(name), extension)
+		names[i] = strings.TrimSuffix(path.Base(name), path.Ext(name))
 	}
 	return names
 }
@@ -65,6 +68,25 @@ func LoadWith(name string, o formats.Options) (*nn.Model, error) {
 
 // BundledFile gives the bytes of a bundled policy, if there is one of that name.
 func BundledFile(name string) ([]byte, bool) {
+	if patch, err := bundled.ReadFile("policies/" + name + patchExtension); err == nil {
+		return patched(string(patch))
+	}
 	data, err := bundled.ReadFile("policies/" + name + extension)
 	return data, err == nil
+}
+
+// patched applies a patch, as policies/README.md describes it.
+func patched(patch string) ([]byte, bool) {
+	lines := strings.Split(strings.TrimSpace(patch), "\n")
+	data, found := BundledFile(strings.TrimSpace(lines[0]))
+	if !found {
+		return nil, false
+	}
+	for _, line := range lines[1:] {
+		var at int
+		var value byte
+		_, _ = fmt.Sscan(line, &at, &value) // a test has the hash of the result
+		data[at] = value
+	}
+	return data, true
 }
