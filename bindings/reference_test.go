@@ -29,6 +29,7 @@ func TestReferenceIsCurrent(t *testing.T) {
 }
 
 func TestEveryExampleRuns(t *testing.T) {
+	zoo := t.TempDir() // the first example that needs it trains it
 	for _, m := range describe() {
 		for _, fn := range m.all() {
 			t.Run(fn.name, func(t *testing.T) {
@@ -37,6 +38,9 @@ func TestEveryExampleRuns(t *testing.T) {
 				}
 				example.Require(t, fn.example)
 				r, _ := start(t)
+				if strings.HasPrefix(fn.example, aTinyOrganism) {
+					r.host.Folder = zoo
+				}
 				if strings.Contains(fn.example, "-- needs: ") {
 					r.host.Getenv = os.Getenv // for the model cache
 				}
