@@ -15,6 +15,7 @@ import (
 	"os"
 	"reflect"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	lua "github.com/yuin/gopher-lua"
@@ -59,8 +60,11 @@ type (
 	Reliance = runs.Reliance
 )
 
-// Ballast is the bytes of heap that a Runtime reserves and never uses.
+// Ballast is the bytes of heap that a process's Runtimes reserve and never use.
 const Ballast = 32 << 20
+
+// sharedBallast is made once, since memory that has been used before would have to be cleared.
+var sharedBallast = sync.OnceValue(func() []byte { return make([]byte, Ballast) })
 
 // Runtime is a Lua interpreter with loupe's modules.
 type Runtime struct {
@@ -95,7 +99,7 @@ type Runtime struct {
 
 // New starts an interpreter.
 func New(host Host) *Runtime {
-	r := &Runtime{host: host, modules: describe(), ballast: make([]byte, Ballast),
+	r := &Runtime{host: host, modules: describe(), ballast: sharedBallast(),
 		described: map[lua.LValue]any{}, builtins: map[lua.LValue]string{}, metatables: map[reflect.Type]*lua.LTable{}}
 	r.host.Shelf = cmp.Or(host.Shelf, new(Shelf))
 	r.keeper = files.Watch(r.keep)
