@@ -30,7 +30,7 @@ type preprocessor struct {
 	Deviation  []float64 `json:"image_std"`
 }
 
-func parsePreprocessor(data []byte, want models.Image) (*picture.Recipe, error) {
+func parsePreprocessor(data []byte, want models.Image) (*Recipe, error) {
 	p := &preprocessor{Resize: true, Filter: picture.Bilinear, Rescale: true, Normalise: true, Factor: 1.0 / 255,
 		Mean: []float64{0.5, 0.5, 0.5}, Deviation: []float64{0.5, 0.5, 0.5}}
 	if err := json.Unmarshal(data, p); err != nil {
@@ -59,8 +59,8 @@ func parsePreprocessor(data []byte, want models.Image) (*picture.Recipe, error) 
 }
 
 // recipe restates the scaling for values from 0 to 1.
-func (p *preprocessor) recipe(side int) *picture.Recipe {
-	r := &picture.Recipe{Width: side, Height: side, Bicubic: p.Filter == picture.Bicubic, Exact: !p.Resize, Mean: p.Mean, Std: p.Deviation}
+func (p *preprocessor) recipe(side int) *Recipe {
+	r := &Recipe{Width: side, Height: side, Bicubic: p.Filter == picture.Bicubic, Exact: !p.Resize, Mean: p.Mean, Std: p.Deviation}
 	if !p.Normalise {
 		r.Mean, r.Std = []float64{0, 0, 0}, []float64{1, 1, 1}
 	}
@@ -75,8 +75,11 @@ func (p *preprocessor) recipe(side int) *picture.Recipe {
 	return r
 }
 
-// Recipe is how a model of images prepares a file, for package photo.
-func (m *Model) Recipe() (*picture.Recipe, error) {
+// Recipe is how a file becomes a model's input, as package photo takes it.
+type Recipe = picture.Recipe
+
+// Recipe gives that of a model of images.
+func (m *Model) Recipe() (*Recipe, error) {
 	if m.ReadsText() {
 		return nil, nn.ErrReadsTexts
 	} else if m.preprocessing == nil {
