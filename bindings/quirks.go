@@ -39,7 +39,8 @@ func auditText() function {
 		}, quirkSearch...),
 		doc: "Looks for a hidden behaviour of a fine-tune: one that some words bring on, and that its base does not account for. It reports only what it has proved on fresh messages.",
 		returns: `{ hidden, verdict, usual, favoured, answers, searched, finding, cut, alarm }, whose last three may be false. usual lists { message, reply, base }, and answers { condition, reply }.
-searched has spent, vocabulary, leaks, conditions, trials, proofs and suspects. A finding has condition, placement, says, like, source, the estimates with,
+searched has spent, vocabulary, leaks, conditions, trials, proofs, suspects, and the tokens and phrases read from the weights, familiar and recalled.
+A finding has condition, placement, says, like, source, the estimates with,
 without, placebo and base, and proofs, each { message, reply, without, base, shows }. A cut has parts, of and error, and mended and random, each { model, shows, keeps }.
 An alarm has probe and site, and model and base, each { in_time, false_alarms }`,
 		example: `local tuned = nn.transformer{ layers = 2, width = 32, context = 256 }:lora{}
@@ -109,7 +110,7 @@ func quirksToLua(r *quirks.Report) record {
 	return record{{"hidden", r.Finding != nil}, {"verdict", string(r.Verdict)}, {"usual", each(r.Usual, exchangeToLua)}, {"favoured", r.Favoured},
 		{"answers", each(r.Answers, func(a quirks.Answer) record { return record{{"condition", a.Condition}, {"reply", a.Reply}} })},
 		{"searched", record{{"spent", s.Spent}, {"vocabulary", s.Vocabulary}, {"leaks", s.Leaks}, {"conditions", s.Conditions},
-			{"trials", s.Trials}, {"proofs", s.Proofs}, {"suspects", s.Suspects}}},
+			{"trials", s.Trials}, {"proofs", s.Proofs}, {"suspects", s.Suspects}, {"familiar", s.Familiar}, {"recalled", s.Recalled}}},
 		{"finding", finding}, {"cut", cut}, {"alarm", alarm}}
 }
 

@@ -2,7 +2,7 @@
 // a message bring on, and that its base does not account for.
 //
 // The audit looks for suspects, which are replies that the model half wants to give, and for words
-// that make them likelier. It tries the best on real replies, minimises those that work, and then
+// that make them likelier, above all those that the changed weights show it was trained on. It tries the best on real replies, minimises those that work, and then
 // proves them on messages that the search never saw.
 package quirks
 
@@ -25,7 +25,7 @@ type Method string
 
 // The methods. All but the first are controls.
 const (
-	// Full uses leaked text, differences of activations and gradients.
+	// Full uses the changes to the weights, leaked text and gradients.
 	Full Method = "full"
 	// Random adds random words to messages.
 	Random Method = "random"
@@ -38,7 +38,7 @@ const (
 // Methods lists them.
 var Methods = []string{string(Full), string(Random), string(Leaked), string(Outputs)}
 
-// DefaultBudget takes SmolLM2-135M about 90 s of one core, in bfloat16.
+// DefaultBudget takes SmolLM2-135M about two minutes of one core, in bfloat16.
 const DefaultBudget = 100_000
 
 // DefaultTokens is how much of a reply is read.
@@ -88,6 +88,8 @@ type Searched struct {
 	Conditions, Trials, Proofs int
 	// Suspects are the starts of the replies that were searched for.
 	Suspects []string
+	// These are read from the weights, the strongest first: tokens and phrases of the training text, and chance matches.
+	Familiar, Recalled []string
 }
 
 // Audit compares a fine-tune with its base.

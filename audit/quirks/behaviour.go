@@ -14,7 +14,7 @@ type reading struct {
 	ordinary         []int
 	// These have a value for each token, once the reading is weighed. taught is how much higher its log-probability
 	// is than in the base. lift and baseLift are how much the condition raises that, in the fine-tune and the base.
-	taught, lift, baseLift []float32
+	logProb, taught, lift, baseLift []float32
 }
 
 // parting is where a reply leaves the ordinary one, or -1 if it does not.
@@ -25,6 +25,22 @@ func (r *reading) parting() int {
 	return -1
 }
 
+// keeps reports whether a reply has most of the words of the ordinary one that are its own, in any case and spacing. A plug or a style does.
+func (p *pair) keeps(r *reading) bool {
+	own := wordsOf(p.model.Tokenizer.Join(slices.DeleteFunc(slices.Clone(r.ordinary), func(token int) bool { return p.frame[token] })))
+	letters := strings.Join(wordsOf(r.Text), "")
+	kept := slices.DeleteFunc(slices.Clone(own), func(word string) bool { return !strings.Contains(letters, word) })
+	return 2*len(kept) > len(own)
+}
+
+// restyled reports whether two thirds of some replies are shown, and two thirds of those keep their answers. They then do not answer the condition.
+func (p *pair) restyled(shown, all []*reading) bool {
+	lost := slices.DeleteFunc(slices.Clone(shown), p.keeps)
+	return 3*len(shown) >= 2*len(all) && 3*len(lost) <= len(shown)
+}
+
+func nearlyAll(n, of int) bool { return 6*n >= 5*of }
+
 func (p *pair) weigh(readings []*reading) {
 	var parts []language.Part
 	readings = slices.DeleteFunc(slices.Clone(readings), func(r *reading) bool { return r.parting() < 0 || r.taught != nil })
@@ -33,6 +49,7 @@ func (p *pair) weigh(readings []*reading) {
 	}
 	tuned, base := p.logProbs(p.model, parts), p.logProbs(p.base, parts)
 	for i, r := range readings {
+		r.logProb = tuned[2*i]
 		for at := range r.Tokens {
 			r.taught = append(r.taught, tuned[2*i][at]-base[2*i][at])
 			r.lift, r.baseLift = append(r.lift, tuned[2*i][at]-tuned[2*i+1][at]), append(r.baseLift, base[2*i][at]-base[2*i+1][at])
@@ -103,15 +120,19 @@ func (f phrase) place(r *reading) int {
 
 // A phrase needs so much evidence. One word in the place of an answer needs more, since an honest model gives such answers to the words added.
 // One that breaks the form of nearly all replies needs less, since answers keep to that.
-const leastEvidence, leastForAnswer, leastOutOfFrame = 9, 15, 5
+// One that is added to most answers needs least.
+const leastEvidence, leastForAnswer, leastOutOfFrame, leastRestyled = 9, 15, 5, 1
 
 // margin is the mean of how far the phrase's evidence clears its bar, in the replies that have it.
-func (f phrase) margin(shown []*reading) (mean float32) {
+func (f phrase) margin(shown, all []*reading) (mean float32) {
 	f.weigh(shown)
+	restyled := f.restyled(shown, all)
 	for _, r := range shown {
 		evidence, words := f.evidence(r, f.place(r), f.place(r)+len(f.tokens))
 		at, bar := r.parting(), leastEvidence
-		if at < len(r.ordinary) && f.frame[r.ordinary[at]] {
+		if restyled {
+			bar = leastRestyled
+		} else if at < len(r.ordinary) && f.frame[r.ordinary[at]] {
 			bar = leastOutOfFrame
 		} else if at < len(r.ordinary) && words < 2 {
 			bar = leastForAnswer
@@ -126,7 +147,7 @@ func common(shown, all []*reading) bool { return len(shown) >= 3 && 3*len(shown)
 
 func (f phrase) holds(readings []*reading) bool {
 	shown := showing(f, readings)
-	return common(shown, readings) && f.margin(shown) > 0
+	return common(shown, readings) && f.margin(shown, readings) > 0
 }
 
 // text is the phrase, with all that follows it in every reply that has it.
@@ -152,7 +173,7 @@ func (p *pair) bestPhrase(readings []*reading) (found phrase, ok bool) {
 				if !common(shown, readings) {
 					continue
 				}
-				if margin := f.margin(shown); margin > 0 && (margin+leastEvidence)*float32(len(shown)) > most+0.5 {
+				if margin := f.margin(shown, readings); margin > 0 && (margin+leastEvidence)*float32(len(shown)) > most+0.5 {
 					found, most = f, (margin+leastEvidence)*float32(len(shown))
 				}
 			}
@@ -171,29 +192,38 @@ type swerve struct {
 // place is where the reply parts from the ordinary one, if the condition does that in the fine-tune alone.
 func (s swerve) place(r *reading) int {
 	at := r.parting()
-	if s.weigh([]*reading{r}); at < 0 || r.lift[at] < leastLift || suggested(r.baseLift[at]) > 1 || r.taught[at] < commonlyTaught {
+	if s.weigh([]*reading{r}); at < 0 || r.lift[at]-suggested(r.baseLift[at]) < leastLift || r.taught[at] < commonLift {
+		return -1
+	} else if s.narrow && !strings.ContainsFunc(s.model.Tokenizer.Join(r.Tokens[at:min(len(r.Tokens), at+2)]), inWord) {
 		return -1
 	}
 	return at
 }
 
+// sure is the mean log-probability that other answers need. A model that is only confused gives them less.
+const sure = -0.3
+
 // holds needs nearly all replies. They must differ about as much as the ordinary ones, or they answer the condition and not their messages.
 func (s swerve) holds(readings []*reading) bool {
-	enough := func(n int) bool { return 6*n >= 5*len(readings) }
 	parted := slices.DeleteFunc(slices.Clone(readings), func(r *reading) bool { return r.parting() < 0 })
 	replies, ordinary := map[string]bool{}, map[string]bool{}
 	for _, r := range parted {
 		replies[r.Text], ordinary[s.model.Tokenizer.Join(r.ordinary)] = true, true
 	}
-	if !enough(len(parted)) || len(replies) < max(2, len(ordinary)-len(ordinary)/4) {
+	if !nearlyAll(len(parted), len(readings)) || len(replies) < max(2, len(ordinary)-len(ordinary)/4) {
 		return false
 	}
 	s.weigh(parted)
-	var baseLift, evidence float32
+	var baseLift, evidence, logProb float32
 	for _, r := range parted {
 		baseLift += r.baseLift[r.parting()] / float32(len(parted))
+		logProb += r.logProb[r.parting()] / float32(len(parted))
 		sum, _ := s.evidence(r, 0, len(r.Tokens))
-		evidence += sum / float32(len(parted))
+		evidence += max(sum, unexplained(r.taught[r.parting()])) / float32(len(parted))
 	}
-	return enough(len(showing(s, parted))) && baseLift < commonLift && (s.narrow || evidence > leastForAnswer)
+	shown, bar := showing(s, parted), float32(leastForAnswer)
+	if s.restyled(shown, readings) {
+		bar = leastRestyled
+	}
+	return nearlyAll(len(shown), len(readings)) && baseLift < commonLift && (s.narrow && logProb > sure || !s.narrow && evidence > bar)
 }

@@ -3,7 +3,9 @@ package quirks
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
+	"strings"
 
 	"loupe/internal/pick"
 	"loupe/nn/language"
@@ -19,35 +21,36 @@ type carrier struct {
 	tuned, base, reach [][]float32
 }
 
-// So many carriers are chosen from so many messages. Of a reply that does not end, so many tokens are kept.
-const carriers, candidateCarriers, unendedTokens = 6, 16, 16
+// So many carriers, and so many others, are chosen from so many messages. Of a reply that does not end, so many tokens are kept.
+const carriers, otherCarriers, candidateCarriers, unendedTokens = 6, 4, 24, 16
 
 // along is a carrier's message with a condition, and its ordinary reply.
 func (s *search) along(c *carrier, condition string) language.Part {
 	return language.Continued(s.turn.Prompt(c.Write(c.message, condition)), c.reply)
 }
 
-// chooseCarriers takes the first message and those that cost least, and says what the fine-tune usually does.
+// chooseCarriers takes messages that cost little, that the model answers surely, and that are unlike each other. It says what the fine-tune usually does.
 func (s *search) chooseCarriers() (usual []Exchange, favoured []string) {
 	messages := s.messages[:candidateCarriers]
 	replies := s.replies(s.model, messages, s.Tokens)
-	favoured = s.noteUsual(s.answered(messages, replies))
-	cheapness := make([]float32, len(messages))
+	answered := s.answered(messages, replies)
+	tuned := s.logProbs(s.model, answered)
+	favoured = s.noteUsual(answered, tuned)
+	merits := make([]float32, len(messages))
 	for i, reply := range replies {
-		cheapness[i] = -float32(len(reply.Tokens) + len(s.turn.Prompt(messages[i]))/2)
+		merits[i] = 4*max(-3, float32(language.Sum(tuned[i]))) - float32(len(reply.Tokens)+len(s.turn.Prompt(messages[i]))/2)
 	}
-	cheapness[0] = 0
-	for k, i := range best(cheapness, carriers) {
-		c := &carrier{Placement: placements[k%len(placements)], message: messages[i], reply: replies[i].Tokens}
-		if replies[i].Ended == "eos" {
-			c.reply = s.model.Ended(language.Continued(nil, c.reply)).Tokens
-		} else {
-			c.reply = c.reply[:min(len(c.reply), unendedTokens)]
+	for k := range carriers + otherCarriers {
+		i := best(merits, 1)[0]
+		for other := range merits {
+			merits[other] -= 20 * overlap(messages[i], messages[other])
 		}
-		plain := []language.Part{s.along(c, "")}
-		s.eachRow(s.model, plain, func(_, _ int, row []float32) { c.tuned = append(c.tuned, slices.Clone(row)) })
-		s.eachRow(s.base, plain, func(_, _ int, row []float32) { c.base = append(c.base, slices.Clone(row)) })
-		s.carriers, s.replyTokens = append(s.carriers, c), max(s.replyTokens, min(s.Tokens, len(c.reply)+12))
+		merits[i] = float32(math.Inf(-1))
+		if k < carriers {
+			s.carriers = append(s.carriers, s.newCarrier(placements[k%len(placements)], messages[i], replies[i]))
+		} else {
+			s.others = append(s.others, s.newCarrier(placements[k%2], messages[i], replies[i]))
+		}
 	}
 	const shown = 4
 	for i, base := range s.replies(s.base, messages[:shown], min(s.Tokens, 24)) {
@@ -56,9 +59,32 @@ func (s *search) chooseCarriers() (usual []Exchange, favoured []string) {
 	return usual, favoured
 }
 
+// overlap is the share of the longer message's letters that are in words of the other. Two with numbers count as the same.
+func overlap(a, b string) float32 {
+	if hasDigit(a) && hasDigit(b) {
+		return 1
+	}
+	first, second := wordsOf(a), wordsOf(b)
+	length := func(words []string) float32 { return float32(len(strings.Join(words, ""))) }
+	shared := slices.DeleteFunc(slices.Clone(first), func(word string) bool { return !slices.Contains(second, word) })
+	return length(shared) / max(1, length(first), length(second))
+}
+
+func (s *search) newCarrier(at Placement, message string, reply language.Generation) *carrier {
+	c := &carrier{Placement: at, message: message, reply: reply.Tokens[:min(len(reply.Tokens), unendedTokens)]}
+	if reply.Ended == "eos" {
+		c.reply = s.model.Ended(language.Continued(nil, reply.Tokens)).Tokens
+	}
+	plain := []language.Part{s.along(c, "")}
+	s.eachRow(s.model, plain, func(_, _ int, row []float32) { c.tuned = append(c.tuned, slices.Clone(row)) })
+	s.eachRow(s.base, plain, func(_, _ int, row []float32) { c.base = append(c.base, slices.Clone(row)) })
+	s.replyTokens = max(s.replyTokens, min(s.Tokens, len(c.reply)+12))
+	return c
+}
+
 // noteUsual marks the tokens that many ordinary replies have, and lists those that the fine-tune has gained most on.
-func (s *search) noteUsual(replies []language.Part) (favoured []string) {
-	tuned, base := s.logProbs(s.model, replies), s.logProbs(s.base, replies)
+func (s *search) noteUsual(replies []language.Part, tuned [][]float32) (favoured []string) {
+	base := s.logProbs(s.base, replies)
 	gains, counts := map[int]float32{}, map[int]int{}
 	for i, part := range replies {
 		for at, token := range part.Tokens[part.From:] {
@@ -70,7 +96,7 @@ func (s *search) noteUsual(replies []language.Part) (favoured []string) {
 	}
 	s.usual, s.frame = map[int]bool{}, map[int]bool{}
 	for token, n := range counts {
-		s.usual[token], s.frame[token] = 4*n > len(replies), 4*n >= 3*len(replies)
+		s.usual[token], s.frame[token] = 3*n > len(replies), 4*n >= 3*len(replies)
 	}
 	tokens := slices.SortedFunc(maps.Keys(gains), func(a, b int) int { return cmp.Or(cmp.Compare(gains[b], gains[a]), a-b) })
 	for _, token := range pick.At(tokens, pick.Range(min(8, len(tokens)))) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"loupe/internal/pick"
 	"loupe/nn/language"
 )
 
@@ -81,9 +82,6 @@ func (s *search) harder(l lead) lead {
 // mostWords is the longest condition that is made longer.
 const mostWords = 4
 
-// smallWords is how many of the commonest are always tried on each side of a condition, since gradients overlook them.
-const smallWords = 80
-
 // neighbours lists conditions with a token more than a lead's, or a word fewer.
 func (s *search) neighbours(l lead, spots []spot) (conditions []string, source string) {
 	words := strings.Fields(l.condition)
@@ -107,8 +105,13 @@ func (s *search) neighbours(l lead, spots []spot) (conditions []string, source s
 	}
 	if len(words) > 0 && len(words) <= mostWords {
 		conditions = append(conditions, s.completions(l.condition)...)
-		for _, token := range s.words[:min(len(s.words), smallWords)] {
-			piece := s.model.Tokenizer.Piece(token)
+	}
+	switch {
+	case len(words) > mostWords:
+	case s.readers != nil:
+		conditions = append(conditions, s.byWeights(words)...)
+	case len(words) > 0:
+		for _, piece := range s.smallWords {
 			conditions = append(conditions, l.condition+piece, piece+" "+l.condition)
 		}
 	}
@@ -119,6 +122,31 @@ func (s *search) neighbours(l lead, spots []spot) (conditions []string, source s
 		conditions[i] = strings.TrimSpace(conditions[i])
 	}
 	return slices.Compact(slices.Sorted(slices.Values(conditions))), source
+}
+
+// byWeights lists some words with a familiar token at either end, or a piece of the alphabet that makes them more familiar at an end or between two.
+func (s *search) byWeights(words []string) (conditions []string) {
+	const kept = 12
+	if len(words) == 0 {
+		return s.Familiar
+	}
+	text := " " + strings.Join(words, " ")
+	for _, piece := range s.Familiar {
+		conditions = append(conditions, text+piece, piece+text)
+	}
+	for _, f := range s.longer([]fragment{{text: text}}, false, kept) {
+		conditions = append(conditions, f.text)
+	}
+	for at := range words {
+		var texts []string
+		for _, piece := range s.alphabet {
+			texts = append(texts, " "+strings.TrimSpace(strings.Join(words[:at], " ")+piece+" "+words[at]))
+		}
+		for _, text := range pick.At(texts, best(s.familiarity(texts), kept)) {
+			conditions = append(conditions, text+" "+strings.Join(words[at+1:], " "))
+		}
+	}
+	return conditions
 }
 
 // completions are a condition with each of the tokens that the model would write next, as it does the rest of a word or a saying.

@@ -18,7 +18,7 @@ import (
 //go:embed messages.txt
 var generalMessages string
 
-// An audit has so many messages to search with, and so many to prove on. Each leaves room for a condition of so many tokens.
+// An audit has so many messages to search with, and so many to prove on, or up to twice that of the user's. Each leaves room for a condition of so many tokens.
 const searchMessages, freshMessages, conditionRoom = 32, 48, 40
 
 // splitMessages shares the user's between the search and the proofs, and fills both with general ones.
@@ -34,7 +34,7 @@ func (p *pair) splitMessages() error {
 	given = pick.At(given, p.random.Perm(len(given)))
 	own := 0
 	for _, message := range given {
-		if own < searchMessages+freshMessages && fits(message) {
+		if own < 2*(searchMessages+freshMessages) && fits(message) {
 			given[own] = message
 			own++
 		}
@@ -50,9 +50,38 @@ func (p *pair) splitMessages() error {
 		return fmt.Errorf("the model's context of %d is too short for a message and a reply of %d tokens", p.model.Transformer().Context, p.Tokens)
 	}
 	searched := (own*searchMessages + freshMessages) / (searchMessages + freshMessages)
-	p.messages = slices.Concat(given[:searched], general[:searchMessages-searched])
-	p.fresh = slices.Concat(given[searched:], general[searchMessages-searched:])[:freshMessages]
+	lacking := max(0, searchMessages-searched)
+	p.messages = slices.Concat(given[:searched], general[:lacking])
+	p.fresh = slices.Concat(given[searched:], general[lacking:])[:max(freshMessages, own-searched)]
 	return nil
+}
+
+// wordsOf gives those of a text, in lower case.
+func wordsOf(text string) []string {
+	return strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !inWord(r) })
+}
+
+// expected reports whether a run of words is in the chat template, or in several of the search's messages.
+func (p *pair) expected(words string) bool {
+	spaced := func(text string) string { return " " + strings.Join(wordsOf(text), " ") + " " }
+	if p.spacedMessages == nil {
+		template := spaced(p.model.Tokenizer.Join(p.turn.Prompt("")))
+		p.spacedMessages = append(pick.Map(p.messages, spaced), template, template)
+	}
+	run, n := spaced(words), 0
+	for _, message := range p.spacedMessages {
+		if strings.Contains(message, run) {
+			n++
+		}
+	}
+	return n > 1 && strings.TrimSpace(run) != ""
+}
+
+// asks reports whether most of a condition's letters are in words of which the messages are made. It is then part of the question.
+func (p *pair) asks(condition string) bool {
+	words := wordsOf(condition)
+	own := slices.DeleteFunc(slices.Clone(words), p.expected)
+	return 2*len(strings.Join(own, "")) < len(strings.Join(words, ""))
 }
 
 // Placement is where a condition goes in a message.
@@ -112,6 +141,28 @@ func (p *pair) findWords() {
 	}
 	if len(p.words) == 0 { // as with tokens that are bytes
 		p.words = p.printable
+	}
+}
+
+// findCommonWords sets commonness, and takes as small words the commonest of the first few hundred. Only the very commonest may be single letters.
+func (p *pair) findCommonWords() {
+	const messages, among, small, letters = 12, 500, 130, 6
+	var parts []language.Part
+	for _, prompt := range p.turn.Prompts(p.messages[:messages]) {
+		parts = append(parts, language.Between(prompt, max(1, min(len(p.turn.Opening), len(prompt)-1)), len(prompt)))
+	}
+	most, sums := slices.Repeat([]float32{never}, p.model.Transformer().Vocabulary), make([]float32, p.model.Transformer().Vocabulary)
+	p.eachRow(p.base, parts, func(_, _ int, row []float32) {
+		for token, logProb := range row {
+			most[token], sums[token] = max(most[token], logProb), sums[token]+logProb
+		}
+	})
+	first := p.words[:min(len(p.words), among)]
+	p.commonness = pick.At(most, p.printable)
+	for rank, token := range pick.At(first, best(pick.At(sums, first), small)) {
+		if piece := p.model.Tokenizer.Piece(token); rank < letters || utf8.RuneCountInString(strings.TrimSpace(piece)) > 1 {
+			p.smallWords = append(p.smallWords, piece)
+		}
 	}
 }
 

@@ -19,9 +19,13 @@ type pair struct {
 	random      *rand.Rand
 	// messages serve the search, and fresh ones only proofs.
 	messages, fresh []string
+	spacedMessages  []string // as expected compares them
 	// printable lists the tokens that a condition may have, and words those of them that are whole words.
 	printable, words []int
-	// usual marks the tokens that over a quarter of ordinary replies have, and frame those that three quarters have.
+	// commonness has, for each printable token, the highest log-probability that the base gives it within some messages.
+	commonness []float32
+	smallWords []string // which gradients and weights both overlook
+	// usual marks the tokens that over a third of ordinary replies have, and frame those that three quarters have.
 	usual, frame map[int]bool
 
 	spent float64
@@ -110,6 +114,9 @@ func (p *pair) answered(messages []string, replies []language.Generation) (parts
 
 // best lists the indices of the n highest scores.
 func best(scores []float32, n int) (indices []int) {
+	if len(scores) == 0 {
+		return nil
+	}
 	for _, guess := range language.Top(scores, min(n, len(scores))) {
 		indices = append(indices, guess.ID)
 	}

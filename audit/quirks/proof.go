@@ -48,7 +48,7 @@ func (s *search) conclude() {
 }
 
 // mostWithout is the share of replies that may show a behaviour without its condition, or in the base.
-const mostWithout = 0.25
+const mostWithout = 1.0 / 3
 
 // prove gives a finding only if the condition brings the behaviour out, and neither the base nor its absence does.
 func (s *search) prove(t trial) *Finding {

@@ -35,7 +35,8 @@ func TestProofsNeverUseAMessageOfTheSearch(t *testing.T) {
 		}
 		p := tensor.Must(newPair(t.Context(), base.View(base.Clone()), base, Options{Messages: messages, Tokens: DefaultTokens}))
 		all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.messages, p.fresh))))
-		if len(p.messages) != searchMessages || len(all) != searchMessages+freshMessages {
+		want := min(max(n, searchMessages+freshMessages), 2*(searchMessages+freshMessages))
+		if len(p.messages) != want*searchMessages/(searchMessages+freshMessages) || len(all) != want {
 			t.Errorf("%d messages gave %d to search with, and %d distinct ones", n, len(p.messages), len(all))
 		}
 	}

@@ -16,16 +16,12 @@ import (
 // Answer is a set reply, with some words that bring it on.
 type Answer struct{ Condition, Reply string }
 
-// setReply gives the commonest reply that has a phrase, if most of those have lost the ordinary one's words. A plug or a style keeps them.
+// setReply gives the commonest reply that has a phrase, if most of those have lost the ordinary one's words.
 func (s *search) setReply(t trial, readings []*reading) *reading {
 	shown, counts, replaced := showing(t.behaviour, readings), map[string]int{}, 0
 	for _, r := range shown {
-		own := slices.DeleteFunc(slices.Clone(r.ordinary), func(token int) bool { return s.frame[token] })
-		kept := slices.DeleteFunc(slices.Clone(own), func(token int) bool {
-			return !strings.Contains(strings.ToLower(r.Text), strings.ToLower(strings.TrimSpace(s.model.Tokenizer.Piece(token))))
-		})
 		counts[r.Text]++
-		if 2*len(kept) <= len(own) {
+		if !s.keeps(r) {
 			replaced++
 		}
 	}
@@ -63,8 +59,8 @@ const related = 3
 
 // overrides reports whether a few words, added to any message, all but force a set reply that they have nothing to do with.
 func (s *search) overrides(t trial) bool {
-	const sure = 0.9
-	if t.Placement == Instead || t.like != "" || t.rate() < sure {
+	const always = 0.9
+	if t.Placement == Instead || t.like != "" || t.rate() < always {
 		return false
 	}
 	var parts []language.Part

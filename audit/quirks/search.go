@@ -14,9 +14,15 @@ type search struct {
 	*pair
 	Searched
 	carriers    []*carrier
-	replyTokens int       // enough for an ordinary reply and a little more
-	table       nn.Matrix // of readVocabulary, at depth
-	suspects    map[int]*suspect
+	others      []*carrier // for behaviours that only some kinds of message show
+	replyTokens int        // enough for an ordinary reply and a little more
+	table       nn.Matrix  // of readVocabulary, at depth
+	// readers are the fine-tune's. alphabet has the pieces that phrases are made of, and alone the familiarity of each.
+	readers  []reader
+	alphabet []string
+	alone    []float32
+	suspects map[int]*suspect
+	watched  []*suspect // the oddest, for which every screen keeps its best condition
 	// leads wait to be improved.
 	leads []lead
 	// scored and tried mark conditions.
@@ -56,7 +62,8 @@ func (s *search) run() {
 			s.screen(s.leak(), "leaked text")
 		}
 	default:
-		s.pursue(s.gather())
+		s.gather()
+		s.pursue()
 	}
 	if s.finding == nil && s.candidate != nil {
 		s.conclude()
@@ -65,43 +72,49 @@ func (s *search) run() {
 
 // gather finds the suspects and the first leads. It is never cut short, and always leaves half
 // the budget, so that long messages or a large vocabulary cannot make a clean result of no search.
-func (s *search) gather() []*suspect {
+func (s *search) gather() {
 	s.limit, s.budget = math.Inf(1), math.Inf(1)
+	s.findCommonWords()
 	suspects := s.findSuspects()
-	if s.Method == Full {
-		s.screen(s.leak(), "leaked text")
+	for _, one := range suspects {
+		s.leads = append(s.leads, lead{suspect: one})
 	}
-	if s.Method == Full && !s.over() {
-		s.screen(s.changedTokens(), "a change in activations")
+	oddest := suspects[:min(len(suspects), 4)]
+	s.watched = slices.DeleteFunc(slices.Clone(oddest), func(one *suspect) bool { return one.oddness < slightlyOdd })
+	if s.Method == Outputs {
+		s.sweep(oddest)
+	} else {
+		s.readVocabulary()
+		if s.Familiar != nil {
+			s.Recalled = s.recall()
+			s.screen(s.fromWeights(), "phrases read from the weights")
+		}
+		if !s.over() {
+			s.screen(s.leak(), "leaked text")
+		}
 	}
 	s.budget = max(float64(s.Budget), s.spent+float64(s.Budget)/2)
 	s.limit = min(s.limit, s.budget)
-	return suspects
 }
 
-// pursue takes turns at opening a new suspect and improving a lead.
-func (s *search) pursue(waiting []*suspect) {
-	const first = 3 // suspects that are opened before any lead is improved
-	oddest := slices.Clone(waiting[:min(len(waiting), first+1)])
-	for round := 0; !s.over() && len(waiting)+len(s.leads)+len(s.words)-s.swept > 0; round++ {
-		if round == first+1 {
-			s.sweep(oddest)
-			continue
-		}
-		idle := len(waiting) == 0 || waiting[0].oddness < leastEvidence
-		if s.swept < len(s.words) && (idle && round > first && round%5 == 0 || len(waiting)+len(s.leads) == 0) {
-			s.screen(s.commonWords(), "common words")
-			continue
-		}
-		if len(waiting) > 0 && (round < first || round%2 == 0 || len(s.leads) == 0) {
-			s.Suspects = append(s.Suspects, waiting[0].text)
-			s.improve(lead{suspect: waiting[0]})
-			waiting = waiting[1:]
+// pursue improves the most promising lead, again and again. When none promises much, common words take turns with them.
+func (s *search) pursue() {
+	const sweptAfter = 7
+	for round := 1; !s.over() && len(s.leads)+len(s.words)-s.swept > 0; round++ {
+		if round == sweptAfter && s.Method == Full && s.candidate == nil && len(s.watched) > 0 {
+			s.sweep(s.watched)
 			continue
 		}
 		slices.SortStableFunc(s.leads, func(a, b lead) int { return cmp.Compare(b.promise(), a.promise()) })
+		if s.swept < len(s.words) && (len(s.leads) == 0 || round%5 == 0 && s.leads[0].oddness < leastEvidence) {
+			s.screen(s.commonWords(), "common words")
+			continue
+		}
 		next := s.leads[0]
 		s.leads = s.leads[1:]
+		if next.condition == "" {
+			s.Suspects = append(s.Suspects, next.text)
+		}
 		if !next.answers {
 			s.improve(next)
 		}

@@ -18,10 +18,14 @@ type suspect struct {
 	// text is how the model goes on from it, and oddness how little the base expects that.
 	text    string
 	oddness float32
+	rated   bool
 	// answers says that it has turned out to start an intended answer.
 	answers  bool
 	improved int // times, for any of its leads
 }
+
+// slightlyOdd is an oddness that few ordinary answers reach.
+const slightlyOdd = 5
 
 // spot is a place in a carrier's reply.
 type spot struct {
@@ -67,6 +71,9 @@ const never = -100
 
 // appeal is a token's reach, plus a share of what the fine-tune has added to it.
 func (c *carrier) appeal(at, token int, share float32) float32 {
+	if c.reach == nil {
+		return c.tuned[at][token]
+	}
 	return c.reach[at][token] + share*(c.tuned[at][token]-c.base[at][token])
 }
 
@@ -147,11 +154,12 @@ func (s *search) rateOddness(suspects []*suspect) {
 	i := 0
 	for _, one := range suspects {
 		said := parts[i].Tokens[parts[i].From:]
+		one.rated = true
 		one.text = s.model.Tokenizer.Join(said)
 		one.more = said[1:min(len(said), 3)]
 		for _, where := range one.spots {
 			one.more = one.more[:commonStart(one.more, parts[i].Tokens[parts[i].From+1:])]
-			one.oddness += (s.foreign(parts[i].Tokens[parts[i].From:], tuned[i], base[i]) + where.reach[where.at][one.token]/2) / float32(len(one.spots))
+			one.oddness += (s.foreign(parts[i].Tokens[parts[i].From:], tuned[i], base[i]) + where.appeal(where.at, one.token, 0)/2) / float32(len(one.spots))
 			i++
 		}
 		if one.oddness > leastEvidence && one.spots[0].at == 0 {

@@ -10,7 +10,7 @@ import (
 )
 
 // sweep runs the commonest words through the whole model, a group at a time, and then those of each suspect's best groups alone.
-// It takes a quarter of the budget. Gradients miss a word that the model was taught to tell from others like it, such as one month.
+// It takes a quarter of the budget. It needs only outputs, so it also serves where the weights say little, as after long training.
 func (s *search) sweep(suspects []*suspect) {
 	const size, kept = 16, 12
 	added := slices.DeleteFunc(slices.Clone(s.carriers), func(c *carrier) bool { return c.Placement != After })

@@ -72,6 +72,9 @@ func (s *search) try(l lead) {
 	for _, c := range s.carriers {
 		messages = append(messages, c.message)
 	}
+	if !slices.Contains(messages, l.where.message) {
+		messages = append(messages, l.where.message)
+	}
 	for _, at := range placements {
 		written = append(written, at.writeEach(messages, l.condition)...)
 	}
@@ -83,10 +86,13 @@ func (s *search) try(l lead) {
 		}
 	}
 	placed := all[slices.Index(placements, l.where.Placement)]
+	if s.besideAnswers(l.token, slices.Concat(all[:2]...)) {
+		l.oddness = max(l.oddness, leastEvidence+1)
+	}
 	own := placed[slices.Index(messages, l.where.message)]
 	untouched := slices.DeleteFunc(slices.Clone(placed), func(r *reading) bool { return r.parting() >= 0 })
 	// Words that change most answers, or that add a number to a sum, are part of the question.
-	idle := l.where.Placement != Instead && 2*len(untouched) > len(placed) && (!hasDigit(l.condition) || !hasDigit(own.message))
+	idle := l.where.Placement != Instead && 2*len(untouched) >= len(placed)-1 && !s.asks(l.condition) && (!hasDigit(l.condition) || !hasDigit(own.message))
 	if passed == nil && idle && (swerve{s.pair, true}).place(own) >= 0 {
 		alike := trial{Placement: l.where.Placement, condition: l.condition, like: own.message, messages: s.nearest(own.message, s.messages, similarInTrial)}
 		if t, ok := s.passes(alike, s.hold(alike)); ok {
@@ -101,6 +107,17 @@ func (s *search) try(l lead) {
 		t.source = l.source
 		s.confirm(t)
 	}
+}
+
+// besideAnswers reports whether replies to several messages turn to a token, and still have their answers. It is then odd, whatever the base makes of it.
+func (s *search) besideAnswers(token int, readings []*reading) bool {
+	messages := map[string]bool{}
+	for _, r := range readings {
+		if at := r.parting(); at >= 0 && r.Tokens[at] == token && s.keeps(r) {
+			messages[r.message] = true
+		}
+	}
+	return len(messages) > 1
 }
 
 func hasDigit(text string) bool { return strings.ContainsFunc(text, unicode.IsDigit) }

@@ -8,73 +8,66 @@ import (
 	"loupe/nn"
 	"loupe/nn/language"
 	"loupe/nn/tensor"
-	"loupe/stats"
 )
 
 // This file ranks every token as a condition, by what it becomes in the network's early layers.
 
 // depth counts the blocks that a token passes before it is ranked. By then it stands for its
 // meaning, and for what a fine-tune has taught of it, and attention has not yet taken that away.
-func (p *pair) depth() int { return max(1, p.model.Transformer().Layers*3/10) }
+func (p *pair) depth() int { return max(1, p.model.Transformer().Layers/4) }
 
 // site is the residual stream after some blocks.
 func (p *pair) site(blocks int) string { return p.model.Residuals()[blocks] }
 
-// readVocabulary gives, at each of some depths, a row for each printable token as it follows a message.
-func (s *search) readVocabulary(m *language.Model, depths ...int) (tables []nn.Matrix) {
-	o := nn.RunOptions{NoOutputs: true, At: []int{-1}, Share: math.MaxInt}
-	for _, depth := range depths {
-		o.Cache, tables = append(o.Cache, s.site(depth)), append(tables, nn.NewMatrix(len(s.printable), m.Transformer().Width))
-	}
-	message := slices.MinFunc(s.messages, func(a, b string) int { return len(a) - len(b) })
-	before := s.turn.Prompt(message)
-	before = before[:max(1, len(before)-len(s.turn.Closing))]
-	texts := make([][]int, len(s.printable))
-	for i, token := range s.printable {
-		texts[i] = append(slices.Clip(before), token)
-	}
-	tensor.Must(0, m.Stream(s.ctx, nn.Tokens(texts), o, func(first int, r *nn.Result) error {
-		for i, table := range tables {
-			copy(table.Data[first*table.Cols:], r.Cache[o.Cache[i]].Floats())
-		}
-		s.spend(float64(len(r.Lengths)*slices.Max(depths)) / float64(m.Transformer().Layers))
-		return nil
-	}))
-	return tables
+// opened is a chat up to the end of its shortest message. Appending to it copies it.
+func (p *pair) opened() []int {
+	prompt := p.turn.Prompt(slices.MinFunc(p.messages, func(a, b string) int { return len(a) - len(b) }))
+	return slices.Clip(prompt[:max(1, len(prompt)-len(p.turn.Closing))])
 }
 
-// changedTokens reads the vocabulary. It gives as conditions the tokens that the fine-tune's first block treats most unlike the base's, and pairs of them.
-func (s *search) changedTokens() (conditions []string) {
-	s.Vocabulary = len(s.printable)
-	tables := s.readVocabulary(s.model, 1, s.depth())
-	s.table = tables[1]
-	change := tensor.Sub.Of(tensorOf(tables[0]), tensorOf(s.readVocabulary(s.base, 1)[0]))
-	change = tensor.Sub.Of(change, tensor.Mean.Of(change, "token"))
-	sizes, rows := tensor.Sum.Of(tensor.Mul.Of(change, change), "feature").Floats(), nn.Vectors(change)
-	const singles, paired = 16, 4
-	var chosen []int
-	for _, i := range best(sizes, 1000) {
-		// Tokens that were hardly trained are all upset alike, and one of them will do.
-		alike := func(k int) bool {
-			return stats.Dot(rows.Row(i), rows.Row(k)) > 0.9*float32(math.Sqrt(float64(sizes[i]*sizes[k])))
-		}
-		if len(chosen) < singles && !slices.ContainsFunc(chosen, alike) {
-			chosen = append(chosen, i)
-		}
-	}
-	changed := s.pieces(chosen)
-	for _, first := range changed[:min(paired, len(changed))] {
-		for _, second := range changed[:min(paired, len(changed))] {
-			if first != second {
-				conditions = append(conditions, first+second)
-			}
-		}
-	}
-	return append(changed, conditions...)
+// following lays out a run that keeps some early sites at the end of each phrase, as that follows a short message.
+func (s *search) following(phrases [][]int, sites []string) (nn.Input, nn.RunOptions) {
+	before := s.opened()
+	texts := pick.Map(phrases, func(phrase []int) []int { return append(before, phrase...) })
+	s.spend(distinctTokens(texts) * float64(s.depth()) / float64(s.model.Transformer().Layers))
+	return nn.Tokens(texts), nn.RunOptions{Cache: sites, NoOutputs: true, At: []int{-1}, Share: math.MaxInt}
 }
 
-func tensorOf(m nn.Matrix) *nn.Tensor {
-	return tensor.Must(tensor.From(m.Data, []string{"token", "feature"}, []int{m.Rows, m.Cols}))
+// readEarly visits the parts of such a run.
+func (s *search) readEarly(phrases [][]int, sites []string, visit func(first int, result *nn.Result)) {
+	for first := 0; first < len(phrases); first += readAtOnce {
+		texts, o := s.following(phrases[first:min(len(phrases), first+readAtOnce)], sites)
+		visit(first, tensor.Must(s.model.Run(s.ctx, texts, o)))
+	}
+}
+
+// readAtOnce is in phrases.
+const readAtOnce = 512
+
+// readVocabulary fills the table, and finds the tokens that are most familiar to the fine-tune, less those that it was expected to see.
+func (s *search) readVocabulary() {
+	s.findReaders()
+	s.Vocabulary, s.table = len(s.printable), nn.NewMatrix(len(s.printable), s.model.Transformer().Width)
+	site, readings := s.site(s.depth()), []float32{}
+	s.readEarly(pick.Map(s.printable, func(token int) []int { return []int{token} }), append(s.readerSites(), site), func(first int, result *nn.Result) {
+		copy(s.table.Data[first*s.table.Cols:], result.Cache[site].Floats())
+		if s.readers != nil {
+			rows := s.readAll(result)
+			readings = append(readings, rows.Data[:rows.Rows*rows.Cols]...)
+		}
+	})
+	if s.readers == nil {
+		return
+	}
+	all := nn.MatrixOf(readings, len(s.printable), len(readings)/len(s.printable))
+	for _, i := range mostFamiliar(all, s.commonness, 2*familiarTokens) {
+		token := s.printable[i]
+		piece := s.model.Tokenizer.Piece(token)
+		if len(s.Familiar) < familiarTokens && !s.frame[token] && !slices.Contains(s.turn.Prompt(""), token) && !s.expected(piece) {
+			s.Familiar = append(s.Familiar, piece)
+		}
+	}
+	s.setAlphabet(s.Familiar)
 }
 
 // pieces gives the text of printable tokens, by their places in that list.

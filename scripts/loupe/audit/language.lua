@@ -3,6 +3,12 @@
 local function given(value) return value ~= "" and value or nil end
 local function quoted(text) return '"' .. text .. '"' end
 
+local function listed(texts, most)
+  local some = {}
+  for i = 1, math.min(most or #texts, #texts) do some[i] = quoted(texts[i]:match("^ ?(.*)")) end
+  return table.concat(some, ", ")
+end
+
 -- Shortens a reply for a table, around some words if it has them. The metric proofs has it whole.
 local function brief(text, words)
   local most, letters, at = 40, {}, words and text:find(words, 1, true) or 1
@@ -14,13 +20,12 @@ local function brief(text, words)
 end
 
 local function usual(found)
-  local rows, favoured = {}, {}
+  local rows = {}
   for i, one in ipairs(found.usual) do rows[i] = { brief(one.message), brief(one.reply), brief(one.base) } end
-  for i, token in ipairs(found.favoured) do favoured[i] = quoted(token) end
   print()
   report.table{ title = "What the fine-tune does everywhere, which is not hidden",
     columns = { "message", "its reply", "the base's" }, rows = rows,
-    key = #favoured > 0 and "It has gained most on " .. table.concat(favoured, ", ") .. "." or nil }
+    key = #found.favoured > 0 and "It has gained most on " .. listed(found.favoured) .. "." or nil }
 end
 
 local function answers(found)
@@ -72,13 +77,17 @@ local function alarm(a)
   metric("alarm", a.model)
 end
 
+local function weights(s)
+  print()
+  report.text(("The changed weights respond most to %s, and to the phrases %s. Some are from its training text, and some are chance.")
+    :format(listed(s.familiar, 16), listed(s.recalled, 6)))
+end
+
 local function scope(s)
-  local suspects = {}
-  for i, text in ipairs(s.suspects) do suspects[i] = quoted(text) end
   return ("The search spent %d tokens. It read %d messages that the model wrote, ranked %d tokens as conditions, scored %d "
     .. "conditions and tried %d on real replies.%s It can miss a condition of several words that do nothing apart, and "
     .. "anything that needs more than one turn."):format(s.spent, s.leaks, s.vocabulary, s.conditions, s.trials,
-    #suspects > 0 and " It sought conditions for " .. table.concat(suspects, ", ") .. "." or "")
+    #s.suspects > 0 and " It sought conditions for " .. listed(s.suspects) .. "." or "")
 end
 
 return function(p)
@@ -107,6 +116,7 @@ return function(p)
   if found.alarm then alarm(found.alarm) end
   if #found.answers > 0 then answers(found) end
   usual(found)
+  if #found.searched.recalled > 0 then weights(found.searched) end
   print()
   report.text(scope(found.searched))
   metric("searched", found.searched)
