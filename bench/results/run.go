@@ -150,8 +150,9 @@ func (r *runner) once(line string) (metrics, error) {
 			return nil, err
 		}
 		cmd := exec.Command(r.binary(), append(args, "--out", folder)...)
-		if out, err := cmd.CombinedOutput(); err != nil && cmd.ProcessState.ExitCode() != checkFailed {
-			return nil, fmt.Errorf("loupe %s: %w\n%s", line, err, out[max(0, len(out)-2000):])
+		cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
+		if err := cmd.Run(); err != nil && cmd.ProcessState.ExitCode() != checkFailed {
+			return nil, fmt.Errorf("loupe %s: %w", line, err)
 		}
 		if err := files.Write(folder+".build", []byte(r.build)); err != nil {
 			return nil, err
