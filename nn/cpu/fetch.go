@@ -39,7 +39,8 @@ func (w *worker) multiplyFetching(p kernel.Product, cold []*value, r region, fra
 	left := p.Batch
 	for i, v := range cold {
 		top, bottom := r.y0*v.h/height, min(v.h, r.y1*v.h/height)
-		p.Next = w.at(v, r, top, 0, frame*v.frame)[:(r.n-1)*v.frame+(bottom-top)*v.row]
+		p.Next = w.at(v, r, top, 0, frame*v.frame)
+		p.Next = p.Next[:min(len(p.Next), (r.n-1)*v.frame+(bottom-top)*v.row)] // a map may have no border below
 		p.Batch = left / (len(cold) - i)
 		w.set.Multiply(&p)
 		if left -= p.Batch; left > 0 {

@@ -137,7 +137,11 @@ func (c *compiler) groupFor(v *value) int {
 	if c.alike && v.h*v.w >= 256 {
 		return 1
 	}
-	return min(c.shard, cmp.Or(v.group, max(1, 1024/(v.h*v.w))))
+	pixels := 1024
+	if !c.weights && v.pixel == 2*kernel.Align { // with half as many, a stage's maps and weights all stay in L2
+		pixels /= 2
+	}
+	return min(c.shard, cmp.Or(v.group, max(1, pixels/(v.h*v.w))))
 }
 
 // emit appends an instruction, and returns its result.

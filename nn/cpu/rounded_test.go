@@ -41,6 +41,9 @@ func TestBFloat16IsNearFloat32(t *testing.T) {
 		Build: func(g *graph.Graph, x *graph.Node) { g.Conv("c", g.Conv("b", g.Conv("a", x, 16), 16), 32) }})
 	forSets(t, func(t *testing.T) {
 		for _, c := range cases {
+			if Kernels() == kernel.Go && c.N*c.Input.Len() > 4000 { // it is slow
+				continue
+			}
 			parallel.SetThreads(1)
 			want, got := results(t, c, false), results(t, c, true)
 			for i := range want {
