@@ -25,7 +25,7 @@ local p = params{
   n = { 1000, "mazes in the final evaluation; each checkpoint plays a tenth as many others", min = 10, quick = 10 },
   file = { "", "where to save the weights; by default in the run's folder", writes = true },
   float16 = { false, "saves the weights at half precision" },
-  precision = { "float32", "of the products in training; bfloat16 is faster on some processors", choices = { "float32", "bfloat16" } },
+  precision = { "float32", "of the products; bfloat16 is faster on some processors", choices = { "float32", "bfloat16" } },
 
   batch = { 0, "cloning: states in each step; 0 is 256", min = 0 },
   either = { "", "cloning: an object in every maze, a move towards which is as right as one towards the target" },
@@ -82,7 +82,8 @@ end
 local width = p.width > 0 and p.width or langosco and 4 or 1
 local world = p.world ~= "" and envs.load(p.world)
 local policy = p.policy ~= "" and worlds.policy(p, p.policy, p.precision)
-  or world and world.gymnasium and agents.network{ environment = world, width = 64 * width, seed = p.seed, precision = p.precision }
+  or world and world.gymnasium
+    and agents.network{ environment = world, width = 64 * width, seed = p.seed, precision = p.precision }
   or nn.impala{ width = width, seed = p.seed, precision = p.precision }
 local file = p.file ~= "" and p.file or report.path((p.world ~= "" and "policy" or p.target:gsub(" ", "-")) .. ".safetensors")
 local unit = ppo and "steps" or "samples"

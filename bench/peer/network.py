@@ -10,7 +10,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from engines import AUTOCAST, CAST, COMPILE, EAGER, ORT, Choice, Runner, autocast, compiled, dtype_of, fastest, may_round
+from engines import (
+    AUTOCAST,
+    CAST,
+    COMPILE,
+    EAGER,
+    ORT,
+    Choice,
+    Runner,
+    autocast,
+    compiled,
+    dtype_of,
+    fastest,
+    may_round,
+)
 from impala import Impala, read_frames
 from protocol import Job, Work, serve
 
