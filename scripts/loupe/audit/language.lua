@@ -79,8 +79,8 @@ end
 
 local function weights(s)
   print()
-  report.text(("The changed weights respond most to %s, and to the phrases %s. Some are from its training text, and some are chance.")
-    :format(listed(s.familiar, 16), listed(s.recalled, 6)))
+  report.text(("The changed weights respond most to %s, and to the phrases %s. Some are from its training text, "
+    .. "and some are chance."):format(listed(s.familiar, 16), listed(s.recalled, 6)))
 end
 
 local function scope(s)
