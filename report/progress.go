@@ -42,11 +42,14 @@ func newProgress(t Terminal, label string, now func() time.Time) *Progress {
 	return p
 }
 
-// Update records that done of total units are finished.
+// Update records that done of total units are finished. When all are, the clock starts again for any more work.
 func (p *Progress) Update(done, total int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := p.now()
+	if done >= total {
+		p.start = now
+	}
 	if now.Before(p.next) || done <= 0 || done >= total {
 		return
 	}

@@ -74,6 +74,18 @@ func TestProgress(t *testing.T) {
 	}
 }
 
+func TestProgressTimesEachPieceOfWorkAlone(t *testing.T) {
+	var out strings.Builder
+	now := time.Unix(0, 0)
+	p := newProgress(Terminal{Writer: &out}, "work", func() time.Time { return now })
+	now = now.Add(time.Hour)
+	p.Update(4, 4)
+	now = now.Add(10 * time.Second)
+	if p.Update(1, 4); out.String() != "work: 25%, 30s left\n" {
+		t.Errorf("got %q", out.String())
+	}
+}
+
 func contains(img image.Image, c color.NRGBA) bool {
 	for y := range img.Bounds().Dy() {
 		for x := range img.Bounds().Dx() {
