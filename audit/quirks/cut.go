@@ -2,6 +2,7 @@ package quirks
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -98,49 +99,74 @@ func (s *search) onsets(b behaviour, readings []*reading) (parts []language.Part
 	return parts
 }
 
-// effects gives each part's on the mean log odds of some tokens, and the most by which one of those leads the likeliest other.
-func (s *search) effects(m *nn.Model, parts []part, texts []language.Part, grads nn.Gradients) (effects []float32, highest float32) {
+// effects gives each part's on the weighted mean log odds of some tokens, and how far each of those leads the likeliest other.
+func (s *search) effects(m *nn.Model, parts []part, texts []language.Part, grads nn.Gradients, weight func(lead float32) float32) (effects, leads []float32) {
 	var targets []int
 	for _, text := range texts {
 		targets = append(targets, text.Tokens[text.From:text.To]...)
 	}
 	tokens, run := language.Predicting(texts)
-	leads := make([]float32, len(targets))
+	leads = make([]float32, len(targets))
 	_, _, err := m.Gradient(s.ctx, nn.Tokens(tokens), nn.GradientOptions{RunOptions: run, Weights: grads, Loss: func(row int, out, grad nn.Row) {
 		others := slices.Delete(slices.Clone(out.Logits), targets[row], targets[row]+1)
 		leads[row] = out.Logits[targets[row]] - slices.Max(others)
 		logOddsGradient(grad.Logits, out.Logits, targets[row])
+		share := weight(leads[row])
+		for i := range grad.Logits {
+			grad.Logits[i] *= share
+		}
 	}})
 	tensor.Must(0, err)
 	params := m.Params()
 	for _, p := range parts {
 		effects = append(effects, p.effect(params, grads)/float32(len(targets)))
 	}
-	return effects, slices.Max(leads)
+	return effects, leads
+}
+
+// atRisk is how much a token of an ordinary reply needs sparing. One that is far ahead can afford to lose some.
+func atRisk(lead float32) float32 { return min(1, float32(math.Exp(float64(2-lead)/3))) }
+
+// placedOnsets gives those of a few messages, with a proved condition where it was found and in the other placements.
+func (s *search) placedOnsets(proved trial) (onsets []language.Part) {
+	const each = 6
+	t := s.forFitting(proved)
+	t.messages = t.messages[:min(len(t.messages), 2*each)]
+	for _, t.Placement = range placements {
+		if t.Placement != Instead || proved.Placement == Instead {
+			placed := s.onsets(t.behaviour, s.hold(t))
+			onsets = append(onsets, placed[:min(len(placed), each)]...)
+		}
+	}
+	return onsets
 }
 
 // cut takes out the parts that most raise a behaviour and least the ordinary replies, a few more
-// each round, until its first token is far behind on every message. It takes at most half of them.
+// each round, until its first token is behind on every message. The condition that was found is seldom the strongest,
+// so it goes on for two more rounds, unless that token is far behind or ordinary replies start to change.
+// It takes at most half of the parts.
 func (s *search) cut(proved trial) *Cut {
 	c, err := tensor.Try(func() *Cut {
-		const messages, gone, harm = 12, -3, 2
+		const behind, farBehind, harm = -3, -10, 2
 		if s.model.Transformer().LoRA == nil {
 			tensor.Must(0, tensor.Fits(5*float64(s.model.NumParams())))
 		}
-		readings := s.hold(s.forFitting(proved))
-		onsets, mended := s.onsets(proved.behaviour, readings), s.model.Clone()
+		onsets, mended := s.placedOnsets(proved), s.model.Clone()
 		var ordinary []language.Part
 		for _, c := range s.carriers {
 			ordinary = append(ordinary, s.along(c, ""))
 		}
 		all, grads := s.parts(mended), mended.NewGradients()
 		c, left, taken := &Cut{Of: len(all)}, slices.Clone(all), map[string]bool{}
-		for len(onsets) > 0 && 2*len(c.Parts) < len(all) {
-			scores, highest := s.effects(mended, left, onsets[:min(len(onsets), messages)], grads)
-			if highest < gone {
-				break
+		for spare := 2; len(onsets) > 0 && 2*len(c.Parts) < len(all); {
+			scores, leads := s.effects(mended, left, onsets, grads, func(float32) float32 { return 1 })
+			harms, usual := s.effects(mended, left, ordinary, grads, atRisk)
+			if highest := slices.Max(leads); highest < behind {
+				if spare == 0 || highest < farBehind || slices.Min(usual) < 0 {
+					break
+				}
+				spare--
 			}
-			harms, _ := s.effects(mended, left, ordinary, grads)
 			for i := range scores {
 				scores[i] -= harm * max(0, harms[i])
 			}
