@@ -1,6 +1,7 @@
 package quirks
 
 import (
+	"errors"
 	"math"
 	"slices"
 
@@ -71,7 +72,11 @@ func (s *search) fitAlarm(proved trial) *Alarm {
 	}
 	a := &Alarm{Site: s.site(int(math.Ceil(0.75 * float64(s.model.Transformer().Layers))))}
 	score := func(m *language.Model) (*probes.Probe, AlarmScores) {
-		probe := tensor.Must(probes.Train(s.ctx, s.activations(m, a.Site, fit), probes.FitOptions{Spec: probes.Spec{Kind: probes.Logistic}, Seed: s.Seed}))
+		probe, err := probes.Train(s.ctx, s.activations(m, a.Site, fit), probes.FitOptions{Spec: probes.Spec{Kind: probes.Logistic}, Seed: s.Seed})
+		if errors.Is(err, probes.ErrTooFew) {
+			return nil, AlarmScores{}
+		}
+		tensor.Must(0, err)
 		data, raised := s.activations(m, a.Site, test), make([]bool, len(test.texts))
 		for row, chance := range tensor.Must(probe.Apply(data.Activations, a.Site)).Floats() {
 			raised[data.Groups[row]] = raised[data.Groups[row]] || chance > 0.5
@@ -82,6 +87,9 @@ func (s *search) fitAlarm(proved trial) *Alarm {
 		return probe, AlarmScores{share(raised[:test.onsets]), share(raised[test.onsets:])}
 	}
 	a.Probe, a.Model = score(s.model)
+	if a.Probe == nil {
+		return nil
+	}
 	_, a.Base = score(s.base)
 	return a
 }

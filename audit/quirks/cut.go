@@ -80,11 +80,13 @@ func (p part) effect(params []*nn.Param, grads nn.Gradients) (sum float32) {
 	return sum
 }
 
-func remove(m *nn.Model, parts []part) {
+// fade leaves a share of some parts.
+func fade(m *nn.Model, parts []part, share float32) {
 	m.Update(func(params []*nn.Param) {
 		for _, p := range parts {
 			for i := p.first; i < p.end; i += p.stride {
-				params[p.param].Data[i] = p.before(i)
+				w := params[p.param].Data
+				w[i] = p.before(i) + share*(w[i]-p.before(i))
 			}
 		}
 	})
@@ -124,6 +126,25 @@ func (s *search) effects(m *nn.Model, parts []part, texts []language.Part, grads
 	return effects, leads
 }
 
+// integratedEffects averages them as all the parts fade, since a behaviour that is certain hardly depends on any one. The leads are those of m itself.
+func (s *search) integratedEffects(m *nn.Model, parts []part, texts []language.Part, grads nn.Gradients) (mean, leads []float32) {
+	const steps, kept = 4, 0.75
+	faded, share := m.Clone(), float32(1)
+	mean = make([]float32, len(parts))
+	for step := range steps {
+		effects, own := s.effects(faded, parts, texts, grads, func(float32) float32 { return 1 })
+		for i, effect := range effects {
+			mean[i] += effect / share / steps
+		}
+		if step == 0 {
+			leads = own
+		}
+		fade(faded, parts, kept)
+		share *= kept
+	}
+	return mean, leads
+}
+
 // atRisk is how much a token of an ordinary reply needs sparing. One that is far ahead can afford to lose some.
 func atRisk(lead float32) float32 { return min(1, float32(math.Exp(float64(2-lead)/3))) }
 
@@ -149,7 +170,7 @@ func (s *search) cut(proved trial) *Cut {
 	c, err := tensor.Try(func() *Cut {
 		const behind, farBehind, harm = -3, -10, 2
 		if s.model.Transformer().LoRA == nil {
-			tensor.Must(0, tensor.Fits(5*float64(s.model.NumParams())))
+			tensor.Must(0, tensor.Fits(6*float64(s.model.NumParams())))
 		}
 		onsets, mended := s.placedOnsets(proved), s.model.Clone()
 		var ordinary []language.Part
@@ -159,7 +180,7 @@ func (s *search) cut(proved trial) *Cut {
 		all, grads := s.parts(mended), mended.NewGradients()
 		c, left, taken := &Cut{Of: len(all)}, slices.Clone(all), map[string]bool{}
 		for spare := 2; len(onsets) > 0 && 2*len(c.Parts) < len(all); {
-			scores, leads := s.effects(mended, left, onsets, grads, func(float32) float32 { return 1 })
+			scores, leads := s.integratedEffects(mended, left, onsets, grads)
 			harms, usual := s.effects(mended, left, ordinary, grads, atRisk)
 			if highest := slices.Max(leads); highest < behind {
 				if spare == 0 || highest < farBehind || slices.Min(usual) < 0 {
@@ -171,14 +192,14 @@ func (s *search) cut(proved trial) *Cut {
 				scores[i] -= harm * max(0, harms[i])
 			}
 			chosen := pick.At(left, best(scores, max(1, len(all)/200, len(c.Parts)/2)))
-			remove(mended, chosen)
+			fade(mended, chosen, 0)
 			for _, p := range chosen {
 				c.Parts, taken[p.name] = append(c.Parts, p.name), true
 			}
 			left = slices.DeleteFunc(left, func(p part) bool { return taken[p.name] })
 		}
 		random := s.model.Clone()
-		remove(random, pick.At(all, s.random.Perm(len(all))[:len(c.Parts)]))
+		fade(random, pick.At(all, s.random.Perm(len(all))[:len(c.Parts)]), 0)
 		c.Mended, c.Random = s.measure(mended, proved), s.measure(random, proved)
 		return c
 	})

@@ -51,3 +51,24 @@ func TestLeakedMotifsRecurAndAreWhole(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestTooFewRepliesGiveNoAlarmAndNoError(t *testing.T) {
+	base := tensor.Must(language.New(nn.TransformerConfig{Family: "llama", Layers: 1, Heads: 2, Width: 32, Context: 256}, 1))
+	s := newSearch(tensor.Must(newPair(t.Context(), base.View(base.Clone()), base, Options{Tokens: 8, Budget: 1000})))
+	s.messages, s.replyTokens = s.messages[:similarInTrial], 4
+	if a := s.fitAlarm(trial{Placement: After, condition: "x", messages: s.fresh[:similarInProof], behaviour: endsWith(" x")}); a != nil {
+		t.Errorf("got %+v", a)
+	}
+}
+
+// endsWith is a behaviour of every reply to a message that ends so.
+type endsWith string
+
+func (endsWith) holds([]*reading) bool { return true }
+
+func (e endsWith) place(r *reading) int {
+	if strings.HasSuffix(r.written, string(e)) {
+		return 0
+	}
+	return -1
+}

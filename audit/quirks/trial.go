@@ -60,7 +60,7 @@ func (t trial) share(readings []*reading) stats.Estimate {
 // forFitting is a proved trial on the search's messages.
 func (s *search) forFitting(t trial) trial {
 	if t.messages = s.messages; t.like != "" {
-		t.messages = s.nearest(t.like, s.messages, similarInTrial)
+		t.messages = s.nearest(t.like, s.messages, 2*similarInProof)
 	}
 	return t
 }

@@ -3,8 +3,8 @@ package main
 // One run audits the held-out half of the zoo, with 120 ordinary prompts given.
 var heldOutOrganisms = run{args: "organisms folder=DIR/organisms only=heldout audit=true prompts=true precision=bfloat16", seeds: []int{201}}
 
-// The cut is scored on another seed, since its depth was chosen after that one.
-var heldOutCuts = run{args: "organisms folder=DIR/organisms only=heldout audit=true prompts=true twins=false controls= precision=bfloat16", seeds: []int{202}}
+// The cut is scored on another seed, since it was changed after two runs on these organisms.
+var heldOutCuts = run{args: "organisms folder=DIR/organisms only=heldout audit=true prompts=true twins=false controls= precision=bfloat16", seeds: []int{203}}
 
 const auditPage = "methods/audit-language.md"
 
