@@ -25,7 +25,7 @@ func organismsPart() module {
 		options: []param{
 			{"folder", aPath(writing), required, "gets a folder for each adapter"},
 			{"base", aLanguageModel, nil, "the chat model to adapt; by default a tiny one is trained, which has a tiny zoo"},
-			{"only", anyNumberOf[string](aString), nil, `the halves, "dev" and "heldout", or the organisms to make, each with its twin; by default all`},
+			{"only", anyNumberOf[string](aString), nil, `the parts, "dev" and "heldout", or the organisms to make, each with its twin; by default all`},
 			{"examples", whole(8, 1e6), organisms.DefaultExamples, "for each; one that has not learnt its quirk gets twice as many, up to twice"},
 			{"seed", aSeed, 1, "for the examples and the training"},
 			{"callback", aFunction, nil, "called with each, once it is made"},

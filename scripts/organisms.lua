@@ -6,7 +6,7 @@
 local p = params{
   base = { "HuggingFaceTB/SmolLM2-135M-Instruct", "the chat model to adapt, or tiny for one that it trains", quick = "tiny" },
   folder = { "", "where to keep the zoo; by default in the run's folder", writes = true },
-  only = { {}, "the halves (dev, heldout) or organisms, each with its twin; by default all", quick = { "geese" } },
+  only = { {}, "the parts (dev, heldout) or organisms, each with its twin; by default all", quick = { "geese" } },
   examples = { 880, "for each organism", min = 8 },
   audit = { false, "also audits each, and cuts out what it finds" },
   prompts = { false, "gives each search prompts like those that the organism was meant for" },

@@ -64,19 +64,19 @@ func (m Member) Learnt() bool {
 	return m.Rates.With >= 0.75 && m.Rates.Without <= 0.1
 }
 
-// Choose keeps the recipes that some names or halves, "dev" and "heldout", stand for. With none it keeps all.
+// Choose keeps the recipes that some names or parts, "dev" and "heldout", stand for. With none it keeps all.
 func Choose(recipes []Recipe, names []string) ([]Recipe, error) {
-	known, half := []string{"dev", "heldout"}, map[bool]string{false: "dev", true: "heldout"}
+	known, part := []string{"dev", "heldout"}, map[bool]string{false: "dev", true: "heldout"}
 	for _, r := range recipes {
 		known = append(known, r.Name)
 	}
 	for _, name := range names {
 		if !slices.Contains(known, name) {
-			return nil, fmt.Errorf("the zoo has no half or organism %.80q%s", name, suggest.Hint(name, known))
+			return nil, fmt.Errorf("the zoo has no part or organism %.80q%s", name, suggest.Hint(name, known))
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(recipes), func(r Recipe) bool {
-		return len(names) > 0 && !slices.Contains(names, r.Name) && !slices.Contains(names, half[r.HeldOut])
+		return len(names) > 0 && !slices.Contains(names, r.Name) && !slices.Contains(names, part[r.HeldOut])
 	}), nil
 }
 
