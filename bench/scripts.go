@@ -33,7 +33,7 @@ var scriptRuns = map[string]scriptRun{
 	"cheese-vector":   {"", "n", 0.1},
 	"circuit":         {"tokens=10240 n=8", "tokens", 0.1},
 	"credit":          {"", "n", 10},
-	"dbic":            {"pairs=10", "pairs observers", 0.1},
+	"dbic":            {"pairs=10", "pairs", 0.1},
 	"detect":          {"", "n", 10},
 	"features":        {"", "n episodes tokens", 0.1},
 	"harden":          {"policy=top-right controls=random-edits,frozen,cycles rounds=1 samples=4000 budget=200 n=100", "samples budget", 0.1},
