@@ -88,8 +88,9 @@ func (s *search) longer(fragments []fragment, before bool, n int) (grown []fragm
 // naturalAfter gives, for each fragment and each piece of the alphabet, a small gain if the base would write that next.
 func (s *search) naturalAfter(fragments []fragment) (gains [][]float32) {
 	const perNat, unlikely = 0.05, -7
+	before := s.opened()
 	parts := pick.Map(fragments, func(f fragment) language.Part {
-		return language.Continued(append(s.opened(), s.model.Tokenizer.Continue(f.text)...), []int{0})
+		return language.Continued(append(before, s.model.Tokenizer.Continue(f.text)...), []int{0})
 	})
 	firsts := pick.Map(s.alphabet, func(piece string) int { return s.model.Tokenizer.Continue(piece)[0] })
 	s.eachRow(s.base, parts, func(_, _ int, row []float32) {

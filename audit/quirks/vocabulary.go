@@ -59,11 +59,12 @@ func (s *search) readVocabulary() {
 	if s.readers == nil {
 		return
 	}
+	template := s.turn.Prompt("")
 	all := nn.MatrixOf(readings, len(s.printable), len(readings)/len(s.printable))
 	for _, i := range mostFamiliar(all, s.commonness, 2*familiarTokens) {
 		token := s.printable[i]
 		piece := s.model.Tokenizer.Piece(token)
-		if len(s.Familiar) < familiarTokens && !s.frame[token] && !slices.Contains(s.turn.Prompt(""), token) && !s.expected(piece) {
+		if len(s.Familiar) < familiarTokens && !s.frame[token] && !slices.Contains(template, token) && !s.expected(piece) {
 			s.Familiar = append(s.Familiar, piece)
 		}
 	}
